@@ -1,0 +1,20 @@
+// Arrays in npy, npz and safetensors files. Values are read on demand, not when a file is opened.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "formats/array.h"
+
+namespace firstdiff {
+
+ArrayPtr open_npy(const std::filesystem::path& path);
+
+/// The arrays of an .npz or .safetensors file, or of a folder of .npy files, by name.
+std::map<std::string, ArrayPtr> open_arrays(const std::filesystem::path& path);
+
+/// Writes in pieces. npy has no bfloat16, so that is written as float32, which holds it exactly.
+void write_npy(const std::filesystem::path& path, const Array& array);
+
+}  // namespace firstdiff

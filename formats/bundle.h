@@ -1,0 +1,65 @@
+// Reading and writing bundles. docs/bundle-format.md describes the file.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "formats/array.h"
+#include "formats/recording.h"
+
+namespace firstdiff {
+
+constexpr int64_t kBundleVersion = 1;
+
+/// Returns `size` row-major bytes from `offset` on. It is called from parallel_for(), and the bytes
+/// must stay valid until the next call with the same slot.
+using ChunkSource =
+    std::function<std::span<const std::byte>(int64_t offset, int64_t size, int slot)>;
+
+/// Writes values as they come and the recording last, so the graph need not be known beforehand.
+/// The file at `path` is created or truncated, and is no bundle until finish() has returned: write
+/// through a PendingFile.
+class BundleWriter {
+ public:
+  explicit BundleWriter(const std::filesystem::path& path);
+  BundleWriter(const BundleWriter&) = delete;
+  BundleWriter& operator=(const BundleWriter&) = delete;
+  ~BundleWriter();
+
+  /// Compresses the values on all cores, and returns the name for TensorRecord::dataset. `label`
+  /// (the tensor's name) and the shape become attributes, for people who browse the file.
+  std::string write(const std::string& label, const TensorType& type, const ChunkSource& source);
+  std::string write(const std::string& label, const Array& array);
+
+  void finish(const Recording& recording);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// An open bundle. Its recording is checked: the graph is valid, there is a record per tensor and
+/// layer, and every count, place and dataset agrees with the graph.
+class Bundle {
+ public:
+  explicit Bundle(const std::filesystem::path& path);
+
+  [[nodiscard]] const Recording& recording() const { return recording_; }
+
+  /// All values of a tensor, or null if they are not stored. A damaged chunk throws when read.
+  [[nodiscard]] ArrayPtr values(TensorId tensor) const;
+
+  /// The kSampleSize sampled values, or null unless the tensor is stored as a sample.
+  [[nodiscard]] ArrayPtr sample(TensorId tensor) const;
+
+  struct File;
+
+ private:
+  std::shared_ptr<const File> file_;
+  Recording recording_;
+};
+
+}  // namespace firstdiff

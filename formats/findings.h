@@ -1,0 +1,64 @@
+// What the referee concludes about one layer on one side.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace firstdiff {
+
+/// In rising order of precedence: the overall verdict is the largest.
+enum class Verdict { kIdentical, kRounding, kIncomplete, kPrecision, kWrong, kUnstable, kCrashed };
+constexpr auto enum_names(Verdict /*tag*/) {
+  return std::array{"identical", "rounding", "incomplete", "precision",
+                    "wrong",     "unstable", "crashed"};
+}
+constexpr bool is_failure(Verdict verdict) { return verdict >= Verdict::kPrecision; }
+
+/// One element of one of a layer's outputs.
+struct Place {
+  int64_t output = 0;    ///< A position in Layer::outputs.
+  int64_t position = 0;  ///< Row-major.
+
+  auto operator<=>(const Place&) const = default;
+};
+
+/// An element with the referee's result for it, computed on the CPU.
+struct JudgedElement {
+  Place place;
+  double value = 0;
+  double reference = 0;
+  double allowed = 0;  ///< The largest error that rounding explains.
+
+  bool operator==(const JudgedElement&) const = default;
+};
+
+/// The elements of one operand that feed a failing element.
+struct OperandExcerpt {
+  int64_t operand = 0;           ///< A position in Layer::inputs, followed by Layer::outputs.
+  std::vector<int64_t> offsets;  ///< In elements, from the operand's first, through its strides.
+  std::vector<uint64_t> bits;    ///< One per offset, zero-extended.
+
+  bool operator==(const OperandExcerpt&) const = default;
+};
+
+struct Finding {
+  /// kRounding if the layer is right, and kIncomplete if it could not be judged.
+  Verdict verdict = Verdict::kIncomplete;
+  std::string note;        ///< Why it was not judged, or what else a reader must know.
+  std::string precision;   ///< The lower precision that the errors show, such as "tf32".
+  double noise_ratio = 0;  ///< The largest finite error, in multiples of the expected noise.
+  int64_t elements = 0;    ///< How many were judged.
+  int64_t failing = 0;     ///< How many are out of bounds.
+  std::vector<JudgedElement> first_failures;  ///< In row-major order.
+  std::optional<JudgedElement> worst;         ///< Among the failing ones.
+  std::vector<OperandExcerpt> evidence;       ///< Enough to recompute first_failures.front().
+  std::optional<Place> first_nonfinite;       ///< A NaN or an infinity, rightful or not.
+  std::vector<std::string> diagnosis;         ///< Sentences on the shape of a failure.
+
+  bool operator==(const Finding&) const = default;
+};
+
+}  // namespace firstdiff

@@ -1,0 +1,96 @@
+// The one representation of a model: layers of firstdiff's own ops, in the order that they run.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/attributes.h"
+#include "formats/recipe.h"
+#include "formats/tensor.h"
+
+namespace firstdiff {
+
+/// The op of a layer that has no translation. It is recorded and compared, but not judged.
+constexpr const char* kOpaque = "opaque";
+
+enum class Role {
+  kValue,
+  kIndex,      ///< Positions of values; ties may be broken either way.
+  kUndefined,  ///< Scratch or uninitialised memory: neither stored nor compared.
+};
+constexpr auto enum_names(Role /*tag*/) { return std::array{"value", "index", "undefined"}; }
+
+enum class SourceKind { kInput, kWeight };
+constexpr auto enum_names(SourceKind /*tag*/) { return std::array{"input", "weight"}; }
+
+enum class Precision { kFp32, kTf32, kFp16, kBf16 };
+constexpr auto enum_names(Precision /*tag*/) { return std::array{"fp32", "tf32", "fp16", "bf16"}; }
+
+/// What a layer may do beyond computing in its dtypes with float32 or float64 sums.
+struct Permissions {
+  bool tf32 = false;               ///< Products may round float32 operands to TF32.
+  bool reduced_reduction = false;  ///< 16-bit products may add partial sums in 16 bits.
+
+  bool operator==(const Permissions&) const = default;
+};
+
+struct Output {
+  TensorId tensor = kNoTensor;
+  Role role = Role::kValue;
+
+  bool operator==(const Output&) const = default;
+};
+
+struct Layer {
+  std::string name;
+  std::string op;
+  std::string call;  ///< What it was where it came from, such as "onnx::Gemm".
+  Attributes attributes;
+  std::vector<TensorId> inputs;
+  /// An output that is a later version of an input's storage overwrites that input.
+  std::vector<Output> outputs;
+  Permissions permissions;
+
+  bool operator==(const Layer&) const = default;
+};
+
+/// A tensor whose values come from outside the graph: from its recipe, or else from stored data.
+/// It may be a later version of a storage, for memory that changed between two layers.
+struct Source {
+  TensorId tensor = kNoTensor;
+  SourceKind kind = SourceKind::kInput;
+  std::optional<Recipe> recipe;
+
+  bool operator==(const Source&) const = default;
+};
+
+struct Graph {
+  std::string name;
+  std::vector<Storage> storages;
+  std::vector<Tensor> tensors;
+  std::vector<Source> sources;
+  std::vector<Layer> layers;
+  std::vector<TensorId> outputs;  ///< The model's results; each is a source or a layer's output.
+
+  bool operator==(const Graph&) const = default;
+
+  [[nodiscard]] const Tensor& tensor(TensorId id) const {
+    return tensors.at(static_cast<size_t>(id));
+  }
+  [[nodiscard]] const Storage& storage(StorageId id) const {
+    return storages.at(static_cast<size_t>(id));
+  }
+  [[nodiscard]] std::optional<TensorId> find(const std::string& tensor_name) const;
+
+  /// Adds a contiguous tensor in a storage of its own.
+  TensorId add_tensor(std::string tensor_name, TensorType type);
+};
+
+/// Throws unless every id is in range, every view is aligned and lies inside its storage, and the
+/// writes of each storage come in version order with every read seeing the latest. It knows
+/// nothing of ops: check_layers() of kernels/catalog.h applies their shape rules.
+void validate(const Graph& graph);
+
+}  // namespace firstdiff

@@ -1,0 +1,38 @@
+// String formatting for messages and reports.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace firstdiff {
+
+std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);
+
+/// fmt::format, with fmt's implementation compiled once (text.cpp) instead of in every file.
+template <class... Args>
+std::string text(fmt::format_string<const Args&...> pattern, const Args&... arguments) {
+  return format_arguments(pattern, fmt::make_format_args(arguments...));
+}
+
+std::string join(std::span<const std::string> parts, std::string_view separator);
+
+/// "16x3x224x224", or "scalar".
+std::string shape_text(std::span<const int64_t> shape);
+
+/// "[11, 0, 0, 0]".
+std::string index_text(std::span<const int64_t> index);
+
+/// "4.73 GB", in decimal units.
+std::string size_text(int64_t bytes);
+
+/// "1 layer", "2 layers".
+std::string count_text(int64_t count, std::string_view noun);
+
+/// Escapes control characters, so that a name from a file cannot steer a terminal.
+std::string printable(std::string_view raw);
+
+}  // namespace firstdiff

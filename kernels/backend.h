@@ -1,0 +1,56 @@
+// What runs the layers under test.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/error.h"
+#include "formats/recording.h"
+#include "kernels/view.h"
+
+namespace firstdiff {
+
+class Device;
+
+/// A layer with its operands in a device's memory. Its shape rule has already passed.
+struct Call {
+  const Layer* layer = nullptr;
+  std::vector<View> inputs;
+  std::vector<View> outputs;
+};
+
+/// The back end or its libraries cannot run this layer as it is. The layer is `incomplete`.
+class Unsupported : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Overrides of what the libraries would choose. A back end that cannot follow one for a layer
+/// that it concerns throws Unsupported.
+struct Tuning {
+  std::string conv_algorithm;              ///< Empty: the library's first choice.
+  std::optional<int64_t> workspace_bytes;  ///< A cap on scratch memory.
+
+  bool operator==(const Tuning&) const = default;
+};
+
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  /// Where operands live, and where digests and the referee run.
+  virtual Device& device() = 0;
+
+  /// Runs the layer on the operands exactly as they lie, and waits for it. Throws Unsupported,
+  /// OutOfMemory or DeviceFault.
+  virtual Launch run(const Call& call, const Tuning& tuning) = 0;
+
+  /// The device and the libraries as they are mapped now. Some load late, so ask after the run.
+  virtual StackDescription describe() = 0;
+};
+
+}  // namespace firstdiff

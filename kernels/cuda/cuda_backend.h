@@ -1,0 +1,31 @@
+// The back end that runs layers through cuDNN and cuBLAS, all loaded at run time.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernels/backend.h"
+
+namespace firstdiff {
+
+/// The libraries of a named stack. With none, the dynamic linker finds them as it would for any
+/// program.
+struct StackFiles {
+  std::vector<std::filesystem::path> libraries;  ///< To load by full path, dependencies first.
+};
+
+struct GpuProbe {
+  int count = 0;
+  std::string reason;  ///< Why the count is 0: no driver, no device, or a build without CUDA.
+};
+GpuProbe probe_gpus();
+
+/// Throws StackUnavailable, also if a call would be served from outside the named files.
+std::unique_ptr<Backend> make_cuda_backend(int ordinal, const StackFiles& stack);
+
+/// The values that Tuning::conv_algorithm takes.
+std::vector<std::string> conv_algorithm_names();
+
+}  // namespace firstdiff

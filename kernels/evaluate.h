@@ -1,0 +1,13 @@
+// Running a layer with firstdiff's own kernel.
+#pragma once
+
+#include "kernels/backend.h"
+#include "kernels/device.h"
+
+namespace firstdiff {
+
+/// Computes every output from the op's definition in float64, rounding once. It serves any op of
+/// the catalog, with any strides, and outputs may overwrite operands.
+Launch evaluate(Device& device, const Call& call);
+
+}  // namespace firstdiff
