@@ -1,0 +1,3 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(firstdiff_capture STATIC ${sources})
+target_link_libraries(firstdiff_capture PUBLIC firstdiff_kernels PRIVATE dep::json)
