@@ -1,0 +1,47 @@
+#include "formats/anonymous.h"
+
+#include <gtest/gtest.h>
+
+#include <utility>
+
+namespace firstdiff {
+namespace {
+
+using Rewrites = std::initializer_list<std::pair<const char*, const char*>>;
+
+void expect_rewrites(const Identity& identity, Rewrites rewrites) {
+  for (const auto& [raw, expected] : rewrites) EXPECT_EQ(anonymous(raw, identity), expected);
+}
+
+TEST(Anonymous, RemovesHomesUsersAndHosts) {
+  expect_rewrites({{"/home/mark/"}, {"mark"}, {"mark-pc.lab.example", "mark-pc"}},
+                  {{"/home/mark/env/lib/libcudnn.so.9", "~/env/lib/libcudnn.so.9"},
+                   {"/home/mark:/home/mark/lib", "~:~/lib"},
+                   {"cannot open '/home/mark/a.h5'", "cannot open '~/a.h5'"},
+                   {"/home/marketa/env", "/home/<user>/env"},
+                   {"/nfs/home/mark/env", "/nfs/home/<user>/env"},
+                   {"/scratch/mark/pytest-of-mark/x", "/scratch/<user>/pytest-of-<user>/x"},
+                   {"mark", "<user>"},
+                   {"sent by mark@mark-pc.lab.example", "sent by <user>@<host>"},
+                   {"no GPU on mark-pc", "no GPU on <host>"},
+                   {"/opt/benchmark/lib", "/opt/benchmark/lib"},
+                   {"the file has no end mark", "the file has no end mark"},
+                   {"", ""}});
+}
+
+TEST(Anonymous, LeavesNamesThatIdentifyNobody) {
+  expect_rewrites({{"/root", "/", ""}, {"root", "cuda", "13", ""}, {"gpu"}},
+                  {{"/root/.venv/lib", "~/.venv/lib"},
+                   {"/rootfs/opt/root/lib", "/rootfs/opt/root/lib"},
+                   {"the square root on a gpu", "the square root on a gpu"},
+                   {"/usr/local/cuda/lib/libcublas.so.13", "/usr/local/cuda/lib/libcublas.so.13"}});
+}
+
+TEST(Anonymous, KnowsThisProcess) {
+  const char* home = std::getenv("HOME");
+  if (home == nullptr || std::string_view(home).size() < 2) GTEST_SKIP() << "no home folder";
+  EXPECT_EQ(anonymous(std::string(home) + "/a.h5"), "~/a.h5");
+}
+
+}  // namespace
+}  // namespace firstdiff
