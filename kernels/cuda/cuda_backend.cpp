@@ -1,0 +1,89 @@
+#include "kernels/cuda/cuda_backend.h"
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/cuda/library_ops.h"
+#include "kernels/evaluate.h"
+
+namespace firstdiff {
+namespace {
+
+struct LibraryRoute {
+  std::string_view op;
+  cuda::LibraryOp run;
+};
+
+constexpr std::array<LibraryRoute, 11> kLibraryRoutes{{
+    {"conv", cuda::run_conv},
+    {"conv_transpose", cuda::run_conv},
+    {"matmul", cuda::run_matmul},
+    {"gemm", cuda::run_matmul},
+    {"batch_norm", cuda::run_batch_norm},
+    {"softmax", cuda::run_softmax},
+    {"log_softmax", cuda::run_softmax},
+    {"max_pool", cuda::run_pool},
+    {"avg_pool", cuda::run_pool},
+    {"global_max_pool", cuda::run_pool},
+    {"global_avg_pool", cuda::run_pool},
+}};
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(int ordinal, const StackFiles& stack) : session_(ordinal, stack) {}
+
+  Device& device() override { return session_.device(); }
+
+  Launch run(const Call& call, const Tuning& tuning) override {
+    const auto* route =
+        std::find_if(kLibraryRoutes.begin(), kLibraryRoutes.end(),
+                     [&](const LibraryRoute& row) { return row.op == call.layer->op; });
+    if (route == kLibraryRoutes.end()) return evaluate(session_.device(), call);
+
+    session_.gpu().enter();
+    Launch launch;
+    try {
+      launch = cuda::run_in_library(route->run, session_, call, tuning);
+    } catch (const Error&) {
+      // A failure of a mixture says nothing about the stack that was named.
+      session_.libraries().refuse_foreign_parts();
+      throw;
+    }
+    session_.libraries().refuse_foreign_parts();
+    return launch;
+  }
+
+  StackDescription describe() override {
+    StackDescription stack;
+    session_.gpu().describe(stack);
+    session_.libraries().describe(stack);
+    return stack;
+  }
+
+ private:
+  cuda::Session session_;
+};
+
+void require_cuda_build() {
+  if constexpr (FIRSTDIFF_HAS_CUDA == 0) {
+    fail<StackUnavailable>("this firstdiff was built without a CUDA toolkit, for the CPU alone");
+  }
+}
+
+}  // namespace
+
+GpuProbe probe_gpus() {
+  try {
+    require_cuda_build();
+    return {cuda::DriverApi().start(), ""};
+  } catch (const Error& error) {
+    return {0, error.what()};
+  }
+}
+
+std::unique_ptr<Backend> make_cuda_backend(int ordinal, const StackFiles& stack) {
+  require_cuda_build();
+  return std::make_unique<CudaBackend>(ordinal, stack);
+}
+
+}  // namespace firstdiff

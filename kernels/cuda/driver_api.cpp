@@ -1,0 +1,68 @@
+#include "kernels/cuda/driver_api.h"
+
+#include <fstream>
+
+#include "formats/error.h"
+#include "kernels/cuda/library_name.h"
+
+namespace firstdiff::cuda {
+namespace {
+
+SharedLibrary open_driver() {
+  try {
+    return SharedLibrary("libcuda.so.1");
+  } catch (const StackUnavailable& error) {
+    fail<StackUnavailable>("no NVIDIA driver was found ({})", error.what());
+  }
+}
+
+}  // namespace
+
+DriverApi::DriverApi() : Api(open_driver()) {}
+
+int DriverApi::start() const {
+  const std::string file = library().file().string();
+  if (!init.exists()) fail<StackUnavailable>("{} is not an NVIDIA driver", file);
+  int count = 0;
+  int status = init.status(0);
+  if (status == 0) status = device_count.status(&count);
+  if (status == cu::kStubLibrary) {
+    fail<StackUnavailable>("{} is a stub, not a driver; take its folder off LD_LIBRARY_PATH", file);
+  }
+  if (status != 0 && status != cu::kNoDevice) {
+    fail<StackUnavailable>("the NVIDIA driver {} does not start: {}", file, status_text(status));
+  }
+  if (count == 0) {
+    fail<StackUnavailable>("the NVIDIA driver sees no GPU{}",
+                           std::getenv("CUDA_VISIBLE_DEVICES") != nullptr
+                               ? "; CUDA_VISIBLE_DEVICES is set, and may hide it"
+                               : "");
+  }
+  return count;
+}
+
+void DriverApi::check(int status, const char* call) const {
+  if (status == 0) return;
+  if (status == cu::kOutOfMemory) fail<OutOfMemory>("out of GPU memory in {}", call);
+  fail<DeviceFault>("{} failed: {}", call, status_text(status));
+}
+
+std::string DriverApi::status_text(int status) const {
+  const char* name = nullptr;
+  const char* meaning = nullptr;
+  error_name.quietly(status, &name);
+  error_string.quietly(status, &meaning);
+  if (name == nullptr || meaning == nullptr) return text("CUDA error {}", status);
+  return text("{} ({})", name, meaning);
+}
+
+std::string DriverApi::release() const {
+  std::string version = version_in_name(library().file());
+  // A copy that keeps the name libcuda.so.1, or WSL's libcuda.so.1.1, says nothing.
+  if (version.size() > 3) return version;
+  version.clear();
+  std::ifstream("/sys/module/nvidia/version") >> version;
+  return version;
+}
+
+}  // namespace firstdiff::cuda

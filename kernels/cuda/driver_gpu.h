@@ -1,0 +1,84 @@
+// The Gpu interface on the driver API.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "formats/stack.h"
+#include "kernels/cuda/driver_api.h"
+#include "kernels/cuda/gpu.h"
+
+namespace firstdiff::cuda {
+
+/// Kernels, ours and the libraries', run on the default stream. Transfers take a stream from a pool
+/// of non-blocking ones, so they wait neither for a kernel nor for each other.
+class DriverGpu final : public Gpu {
+ public:
+  /// Throws StackUnavailable, or OutOfMemory if the GPU has no room for a context.
+  DriverGpu(const DriverApi& driver, int ordinal);
+  DriverGpu(const DriverGpu&) = delete;
+  DriverGpu& operator=(const DriverGpu&) = delete;
+  ~DriverGpu() override;
+
+  [[nodiscard]] bool is_host() const override { return false; }
+  Buffer allocate(int64_t bytes) override;
+  Buffer allocate_staging(int64_t bytes) override;
+  void upload(void* to, std::span<const std::byte> from) override;
+  void download(std::span<std::byte> to, const void* from) override;
+  void copy(void* to, const void* from, int64_t bytes) override;
+  void fill(void* to, uint8_t byte, int64_t bytes) override;
+
+  bool load(const char* ptx) override;
+  void launch(const char* ptx, const char* kernel, int64_t blocks, int threads,
+              const void* argument) override;
+  [[nodiscard]] int multiprocessors() const override { return multiprocessors_; }
+
+  /// Makes the context current on the calling thread, as the libraries need.
+  void enter() const;
+
+  /// Waits for the default stream. `what` names the work in the error.
+  void wait(const char* what) const;
+
+  /// Frees the blocks that were kept for reuse. Returns whether there were any.
+  bool empty_cache();
+
+  /// "12 GB of 85 GB are free".
+  [[nodiscard]] std::string memory_text() const;
+
+  /// Everything but the libraries and the environment.
+  void describe(StackDescription& stack);
+
+ private:
+  struct Module {
+    Handle handle;  ///< Null if the PTX did not load.
+    std::map<std::string, void*> functions;
+  };
+
+  [[nodiscard]] int attribute(int which) const;
+  void recycle(void* block, size_t bytes) noexcept;
+  Module& module(const char* ptx);
+
+  template <class Transfer>
+  void transfer(const char* what, int64_t bytes, const Transfer& start);
+
+  const DriverApi& driver_;
+  int device_ = 0;
+  void* context_ = nullptr;  ///< The primary one, kept until exit: libraries hold state in it.
+  int multiprocessors_ = 0;
+  size_t cache_limit_ = 0;
+
+  std::mutex cache_mutex_;
+  std::multimap<size_t, void*> cache_;
+  size_t cached_bytes_ = 0;
+
+  std::mutex stream_mutex_;
+  std::vector<Handle> idle_streams_;
+
+  std::mutex module_mutex_;
+  std::map<const char*, Module> modules_;
+  std::string ptx_failure_;
+};
+
+}  // namespace firstdiff::cuda

@@ -1,0 +1,18 @@
+// The ops that go to a library, one to a file. run_in_library() has seen to it that the operands
+// are floats and not empty.
+#pragma once
+
+#include "kernels/cuda/attempt.h"
+
+namespace firstdiff::cuda {
+
+Launch run_conv(Attempt& attempt);
+Launch run_pool(Attempt& attempt);
+Launch run_batch_norm(Attempt& attempt);
+Launch run_softmax(Attempt& attempt);
+Launch run_matmul(Attempt& attempt);
+
+/// run_matmul() as it goes on a stack without cuBLASLt.
+Launch run_matmul_without_lt(Attempt& attempt);
+
+}  // namespace firstdiff::cuda

@@ -1,0 +1,50 @@
+// A GPU with its libraries: what the ops of this folder work with.
+#pragma once
+
+#include "kernels/cuda/driver_gpu.h"
+#include "kernels/cuda/libraries.h"
+
+namespace firstdiff::cuda {
+
+/// Handles are made on first use, so that a model pays only for the libraries that it needs.
+class Session {
+ public:
+  /// Throws StackUnavailable or OutOfMemory.
+  Session(int ordinal, const StackFiles& stack);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  DriverGpu& gpu() { return *gpu_; }
+  Device& device() { return *device_; }
+  Libraries& libraries() { return *libraries_; }
+  [[nodiscard]] const CudnnApi& cudnn() const { return libraries_->cudnn(); }
+
+  void* cudnn_handle();
+  void* cublas_handle();
+  void* cublas_lt_handle();
+
+  /// Calls a function that starts kernels, and waits for them, so that a fault is laid to that
+  /// call and its temporaries can be reused.
+  template <class Function, class... Args>
+  void run(const Function& function, Args... arguments) {
+    function(arguments...);
+    ++runs_;
+    gpu_->wait(function.name());
+  }
+
+  /// How many calls of run() have started their kernels.
+  [[nodiscard]] int64_t runs() const { return runs_; }
+
+ private:
+  DriverApi driver_;
+  std::unique_ptr<Libraries> libraries_;
+  std::unique_ptr<DriverGpu> gpu_;
+  std::unique_ptr<Device> device_;
+  Handle cudnn_handle_;
+  Handle cublas_handle_;
+  Handle cublas_lt_handle_;
+  int64_t runs_ = 0;
+};
+
+}  // namespace firstdiff::cuda
