@@ -1,4 +1,26 @@
+include(${PROJECT_SOURCE_DIR}/cmake/Ptx.cmake)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(firstdiff_kernels STATIC ${sources})
 target_link_libraries(firstdiff_kernels PUBLIC firstdiff_formats PRIVATE dep::openblas)
-target_compile_definitions(firstdiff_kernels PRIVATE FIRSTDIFF_HAS_CUDA=1)
+target_compile_definitions(firstdiff_kernels PUBLIC FIRSTDIFF_HAS_CUDA=${FIRSTDIFF_HAS_CUDA})
+target_include_directories(firstdiff_kernels SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+# A file in ops/ joins the catalog, and becomes a PTX module, just by being there.
+file(GLOB op_files CONFIGURE_DEPENDS ops/*.cpp)
+foreach(file IN LISTS op_files)
+  cmake_path(GET file STEM op)
+  string(APPEND declarations "namespace ops::${op} { std::vector<OpDefinition> definitions(); }\n")
+  string(APPEND functions "ops::${op}::definitions, ")
+  if(FIRSTDIFF_HAS_CUDA)
+    firstdiff_add_ptx(${op} ${CMAKE_CURRENT_SOURCE_DIR}/cuda/own/op_kernels.cu
+                      -DFIRSTDIFF_OP=${op} "-DFIRSTDIFF_OP_FILE=\"${file}\"")
+  endif()
+endforeach()
+file(CONFIGURE OUTPUT op_files.h CONTENT
+  "#pragma once\nnamespace firstdiff {\n@declarations@constexpr std::array kOpFiles{@functions@};\n}\n")
+
+if(FIRSTDIFF_HAS_CUDA)
+  firstdiff_add_ptx(tensor_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/own/tensor_kernels.cu)
+endif()
+firstdiff_embed_ptx(firstdiff_kernels)

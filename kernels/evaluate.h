@@ -10,4 +10,7 @@ namespace firstdiff {
 /// the catalog, with any strides, and outputs may overwrite operands.
 Launch evaluate(Device& device, const Call& call);
 
+/// The call with each input that an output overlaps replaced by a copy, which `copies` then owns.
+Call with_inputs_preserved(Memory& memory, Call call, std::vector<Buffer>& copies);
+
 }  // namespace firstdiff

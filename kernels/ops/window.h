@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdint>
 
+#include "kernels/view.h"
+
 namespace firstdiff {
 
 constexpr int kWindowAxes = 3;
@@ -22,5 +24,30 @@ struct Window {
 };
 
 constexpr int64_t volume(const WindowDims& dims) { return dims[0] * dims[1] * dims[2]; }
+
+/// The coordinate of a row-major position in `dims`.
+constexpr WindowDims window_index(int64_t position, const WindowDims& dims) {
+  return {position / dims[2] / dims[1], position / dims[2] % dims[1], position % dims[2]};
+}
+
+/// The strides of a tensor [N, C, ...] along the window's three axes.
+constexpr WindowDims spatial_strides(const View& view) {
+  return {view.rank > 4 ? view.strides[view.rank - 3] : 0,
+          view.rank > 3 ? view.strides[view.rank - 2] : 0, view.strides[view.rank - 1]};
+}
+
+constexpr int64_t dot(const WindowDims& a, const WindowDims& b) {
+  return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+}
+
+/// Calls visit(index) for each index from `first` up to but not including `end`, row-major.
+template <class Visit>
+void for_each_index(const WindowDims& first, const WindowDims& end, const Visit& visit) {
+  for (int64_t i = first[0]; i < end[0]; ++i) {
+    for (int64_t j = first[1]; j < end[1]; ++j) {
+      for (int64_t k = first[2]; k < end[2]; ++k) visit(WindowDims{i, j, k});
+    }
+  }
+}
 
 }  // namespace firstdiff

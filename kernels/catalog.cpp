@@ -1,0 +1,110 @@
+#include "kernels/catalog.h"
+
+#include <map>
+
+#include "kernels/cpu/cpu_device.h"
+#include "kernels/evaluate.h"
+#include "kernels/op.h"
+#include "op_files.h"  // Made by CMake from the files in ops/.
+
+namespace firstdiff {
+namespace {
+
+const std::map<std::string, OpDefinition>& definitions_by_name() {
+  static const auto kByName = [] {
+    std::map<std::string, OpDefinition> by_name;
+    for (const auto definitions : kOpFiles) {
+      for (const OpDefinition& definition : definitions()) by_name[definition.name] = definition;
+    }
+    return by_name;
+  }();
+  return kByName;
+}
+
+/// A call whose inputs have shapes and strides but no data.
+Call dry_call(const Graph& graph, const Layer& layer) {
+  Call call{.layer = &layer};
+  for (const TensorId id : layer.inputs) {
+    call.inputs.push_back(
+        id == kNoTensor ? View{} : make_view(nullptr, graph.tensor(id).type, graph.tensor(id).strides));
+  }
+  return call;
+}
+
+class Catalog final : public OpCatalog {
+ public:
+  [[nodiscard]] std::vector<std::string> names() const override {
+    std::vector<std::string> all;
+    for (const auto& [name, definition] : definitions_by_name()) all.push_back(name);
+    return all;
+  }
+
+  [[nodiscard]] std::vector<OutputType> infer(const Graph& graph, const Layer& layer) const override {
+    return plan_of(dry_call(graph, layer)).outputs;
+  }
+
+  [[nodiscard]] std::vector<ArrayPtr> evaluate(const Graph& graph, const Layer& layer,
+                                               const std::vector<ArrayPtr>& inputs) const override {
+    Call call{.layer = &layer};
+    std::vector<std::vector<std::byte>> operands;
+    for (const ArrayPtr& input : inputs) {
+      operands.push_back(input ? read_bytes(*input) : std::vector<std::byte>{});
+      call.inputs.push_back(input ? contiguous_view(operands.back().data(), input->type()) : View{});
+    }
+    std::vector<std::vector<std::byte>> results;
+    for (const Output& output : layer.outputs) {
+      const TensorType& type = graph.tensor(output.tensor).type;
+      call.outputs.push_back(contiguous_view(results.emplace_back(byte_count(type)).data(), type));
+    }
+    firstdiff::evaluate(cpu_device(), call);
+    std::vector<ArrayPtr> arrays;
+    for (size_t i = 0; i < results.size(); ++i) {
+      arrays.push_back(array_from_bytes(type_of(call.outputs[i]), std::move(results[i])));
+    }
+    return arrays;
+  }
+};
+
+}  // namespace
+
+const OpCatalog& op_catalog() {
+  static const Catalog kCatalog;
+  return kCatalog;
+}
+
+bool is_known_op(const std::string& op) { return definitions_by_name().contains(op); }
+
+Plan plan_of(const Call& call) {
+  Signature signature(*call.layer, call.inputs);
+  if (!is_known_op(signature.op())) signature.reject("there is no such op");
+  Plan plan = definitions_by_name().at(signature.op()).plan(signature);
+  signature.finish();
+  for (const OutputType& output : plan.outputs) {
+    const Shape& shape = output.type.shape;
+    if (shape.size() > kMaxRank || element_count(shape) > static_cast<int64_t>(kPositionMask)) {
+      signature.reject("its output, {}, has more than {} dimensions or 2^{} elements",
+                       shape_text(shape), kMaxRank, kPositionBits);
+    }
+  }
+  return plan;
+}
+
+void check_layers(const Graph& graph) {
+  for (const Layer& layer : graph.layers) {
+    if (!is_known_op(layer.op)) continue;
+    const std::vector<OutputType> expected = op_catalog().infer(graph, layer);
+    if (expected.size() != layer.outputs.size()) {
+      fail("layer '{}' has {}, but {} gives {}", layer.name,
+           count_text(std::ssize(layer.outputs), "output"), layer.op, expected.size());
+    }
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const Tensor& tensor = graph.tensor(layer.outputs[i].tensor);
+      if (tensor.type != expected[i].type) {
+        fail("output '{}' of layer '{}' is {}, but {} gives {}", tensor.name, layer.name,
+             type_text(tensor.type), layer.op, type_text(expected[i].type));
+      }
+    }
+  }
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,133 @@
+#include "kernels/cpu/cpu_device.h"
+
+#include <atomic>
+#include <cstring>
+
+#include "kernels/cpu/host_memory.h"
+#include "kernels/cpu/pieces.h"
+#include "kernels/cpu/tiles.h"
+#include "kernels/difference.h"
+#include "kernels/digest.h"
+#include "kernels/generate.h"
+#include "kernels/views.h"
+
+namespace firstdiff {
+namespace {
+
+/// Keeps threads from writing to one cache line.
+template <class T>
+struct alignas(128) Padded {
+  T value;
+};
+
+class CpuDevice final : public Device {
+ public:
+  Memory& memory() override { return host_memory(); }
+
+  std::vector<uint64_t> digest(const void* data, int64_t bytes) override {
+    const std::span all(static_cast<const std::byte*>(data), static_cast<size_t>(bytes));
+    std::vector<uint64_t> digests(static_cast<size_t>(chunk_count(bytes)));
+    parallel_for(std::ssize(digests), [&](int64_t chunk, int /*slot*/) {
+      const int64_t start = chunk * kChunkBytes;
+      digests[chunk] = digest_of_chunk(all.subspan(start, std::min(kChunkBytes, bytes - start)));
+    });
+    return digests;
+  }
+
+  void generate(const Recipe& recipe, const View& to) override {
+    fill(operand_of(to),
+         [&](int64_t position) { return encode(to.dtype, generated_value(recipe, position)); });
+  }
+
+  void assign(const View& to, const View& from) override {
+    const Operand source = operand_of(from);
+    if (to.dtype == from.dtype && source.dense && is_contiguous(to)) {
+      memory().copy(to.data, from.data, reach_of(to));
+      return;
+    }
+    fill(operand_of(to), [&](int64_t position) { return converted_bits(source, position, to.dtype); });
+  }
+
+  Difference difference(const View& a, const View& b) override {
+    const Operand first = operand_of(a);
+    const Operand second = operand_of(b);
+    std::vector<Padded<Difference>> pieces(static_cast<size_t>(piece_count(first.size)));
+    for_each_position(first.size, [&](int64_t position, int64_t piece, int /*slot*/) {
+      pieces[piece].value.add(first, second, position);
+    });
+    Difference total;
+    for (const auto& piece : pieces) total.merge(piece.value);
+    return total;
+  }
+
+  void compute(const Invocation& invocation) override {
+    const Kernel& kernel = *invocation.kernel;
+    const void* op = invocation.reference.data();
+    const Context context = invocation.context();
+    const Operand& to = invocation.target();
+    if (invocation.stage == Invocation::kNoStage) {
+      fill(to, [&](int64_t position) { return encode(to.dtype, kernel.element(op, context, position)); });
+      return;
+    }
+    for_each_position(to.shape[0], [&](int64_t row, int64_t /*piece*/, int /*slot*/) {
+      static_cast<Row*>(to.data)[row] = kernel.table_row(op, context, invocation.stage, row);
+    });
+  }
+
+  Tally judge(const Invocation& invocation) override {
+    const Kernel& kernel = *invocation.kernel;
+    const void* op = invocation.reference.data();
+    const Context context = invocation.context();
+    std::vector<Padded<Tally>> tallies(static_cast<size_t>(thread_count()));
+    const auto count = [&](const Ruling& ruling, int64_t position, int slot) {
+      tallies[slot].value.extremes.add(ruling, position);
+      ++tallies[slot].value.histogram[ruling.bin];
+      if (!ruling.right && invocation.failures != nullptr) {
+        std::atomic_ref(invocation.failures[position / 32]) |= 1U << (position % 32);
+      }
+    };
+    // The CPU back end runs float64 products through the same dgemm, which must not judge itself.
+    if (invocation.tiled() && context.result().dtype != DType::kFloat64) {
+      multiply_in_tiles(invocation, TileMode::kFloat64WithSquares,
+                        [&](int64_t position, double total, double squares, int slot) {
+                          count(kernel.product->rule(op, context, position, total, squares), position, slot);
+                        });
+    } else {
+      for_each_position(context.result().size, [&](int64_t position, int64_t /*piece*/, int slot) {
+        count(rule(context, kernel.element(op, context, position), position), position, slot);
+      });
+    }
+    Tally total;
+    for (const auto& tally : tallies) total.merge(tally.value);
+    return total;
+  }
+
+ private:
+  template <class Bits>
+  static void fill(const Operand& to, const Bits& bits) {
+    for_each_position(to.size, [&](int64_t position, int64_t /*piece*/, int /*slot*/) {
+      store_bits(to.data, to.dtype, to.at(position), bits(position));
+    });
+  }
+};
+
+}  // namespace
+
+Device& cpu_device() {
+  static CpuDevice device;
+  return device;
+}
+
+uint64_t digest_of_chunk(std::span<const std::byte> chunk) {
+  const int64_t words = std::ssize(chunk) / 8;
+  uint64_t digest = 0;
+  for (int64_t index = 0; index < words; ++index) {
+    uint64_t word = 0;
+    std::memcpy(&word, chunk.data() + index * 8, 8);
+    digest += digest_term(word, index);
+  }
+  if (chunk.size() % 8 == 0) return digest;
+  return digest + digest_term(word_at(chunk.data(), std::ssize(chunk), words), words);
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,41 @@
+// What the host passes to our GPU kernels. Also compiled as GPU code.
+#pragma once
+
+#include "formats/recipe.h"
+#include "kernels/difference.h"
+
+namespace firstdiff {
+
+constexpr int kBlockThreads = 256;
+
+/// A product's tile: each thread of a block holds 8 rows by 4 columns.
+constexpr int kTileRows = 128;
+constexpr int kTileColumns = 64;
+
+/// Blocks that share the digest of one chunk.
+constexpr int kBlocksPerChunk = 8;
+
+/// Each kernel takes a pointer to one of the following in GPU memory.
+struct OpArguments {
+  Context context;
+  const void* reference = nullptr;
+  int32_t stage = -1;
+  uint32_t* failures = nullptr;
+  Tally tally;
+};
+
+struct DigestArguments {
+  const void* data = nullptr;
+  int64_t bytes = 0;
+  int64_t chunk_bytes = 0;
+  uint64_t* digests = nullptr;  ///< Zero at the start.
+};
+
+struct PairArguments {
+  Operand a;
+  Operand b;
+  Recipe recipe;
+  Difference* blocks = nullptr;  ///< One result per block.
+};
+
+}  // namespace firstdiff

@@ -1,0 +1,171 @@
+// Starts our own kernels on a GPU.
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/cpu/cpu_device.h"
+#include "kernels/cuda/gpu.h"
+#include "kernels/cuda/own/arguments.h"
+#include "kernels/cuda/own/host_mirror.h"
+#include "kernels/cuda/own/ptx.h"
+#include "kernels/kernel.h"
+
+namespace firstdiff {
+namespace {
+
+constexpr const char* kTensorKernels = "tensor_kernels";
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(Gpu& gpu) : gpu_(gpu) {}
+
+  Memory& memory() override { return gpu_; }
+
+  std::vector<uint64_t> digest(const void* data, int64_t bytes) override {
+    if (bytes == 0) return {};
+    if (!usable(kTensorKernels)) return cpu_device().digest(HostMirror(gpu_).fetch(data, bytes), bytes);
+    std::vector<uint64_t> digests(static_cast<size_t>(chunk_count(bytes)));
+    const Buffer sums = put(std::span<const uint64_t>(digests));
+    run(kTensorKernels, "digest", std::ssize(digests) * kBlocksPerChunk,
+        DigestArguments{data, bytes, kChunkBytes, reinterpret_cast<uint64_t*>(sums.get())});
+    gpu_.download(std::as_writable_bytes(std::span(digests)), sums.get());
+    return digests;
+  }
+
+  void generate(const Recipe& recipe, const View& to) override {
+    if (usable(kTensorKernels)) {
+      run(kTensorKernels, "generate", blocks_for(to.count()), PairArguments{operand_of(to), {}, recipe});
+      return;
+    }
+    HostMirror mirror(gpu_);
+    const View copy = mirror.fetch(to);
+    cpu_device().generate(recipe, copy);
+    mirror.put_back(to, copy);
+  }
+
+  void assign(const View& to, const View& from) override {
+    if (to.dtype == from.dtype && is_contiguous(to) && is_contiguous(from)) {
+      if (to.count() > 0) gpu_.copy(to.data, from.data, reach_of(to));
+    } else if (usable(kTensorKernels)) {
+      run(kTensorKernels, "assign", blocks_for(to.count()), PairArguments{operand_of(to), operand_of(from)});
+    } else {
+      HostMirror mirror(gpu_);
+      const View copy = mirror.fetch(to);
+      cpu_device().assign(copy, mirror.fetch(from));
+      mirror.put_back(to, copy);
+    }
+  }
+
+  Difference difference(const View& a, const View& b) override {
+    if (!usable(kTensorKernels)) {
+      HostMirror mirror(gpu_);
+      return cpu_device().difference(mirror.fetch(a), mirror.fetch(b));
+    }
+    std::vector<Difference> blocks(static_cast<size_t>(blocks_for(a.count())));
+    const Buffer results = put(std::span<const Difference>(blocks));
+    run(kTensorKernels, "difference", std::ssize(blocks),
+        PairArguments{operand_of(a), operand_of(b), {}, reinterpret_cast<Difference*>(results.get())});
+    gpu_.download(std::as_writable_bytes(std::span(blocks)), results.get());
+    Difference total;
+    for (const Difference& block : blocks) total.merge(block);
+    return total;
+  }
+
+  void compute(const Invocation& invocation) override {
+    const Operand& to = invocation.target();
+    if (!usable(invocation.kernel->module)) {
+      HostMirror mirror(gpu_);
+      const Invocation copy = mirrored(invocation, mirror);
+      cpu_device().compute(copy);
+      mirror.put_back(to, copy.target());
+    } else if (invocation.stage == Invocation::kNoStage) {
+      run_op(invocation, "compute", blocks_for(to.size));
+    } else {
+      run_op(invocation, "compute_stage", blocks_for(to.shape[0]));
+    }
+  }
+
+  Tally judge(const Invocation& invocation) override {
+    if (!usable(invocation.kernel->module)) return judge_on_cpu(invocation);
+    const Buffer arguments = invocation.tiled()
+                                 ? run_op(invocation, "judge_tiles", tiles_of(invocation))
+                                 : run_op(invocation, "judge", blocks_for(invocation.target().size));
+    Tally tally;
+    gpu_.download(std::as_writable_bytes(std::span(&tally, 1)),
+                  arguments.get() + offsetof(OpArguments, tally));
+    return tally;
+  }
+
+ private:
+  bool usable(const char* module) {
+    const char* ptx = embedded_ptx(module);
+    return ptx != nullptr && gpu_.load(ptx);
+  }
+
+  /// Enough blocks to fill the GPU several times over; the kernels loop over the rest.
+  [[nodiscard]] int64_t blocks_for(int64_t items) const {
+    return std::clamp<int64_t>(math::divide_up(items, kBlockThreads), 1, int64_t{32} * gpu_.multiprocessors());
+  }
+
+  static int64_t tiles_of(const Invocation& invocation) {
+    const ProductSize size = invocation.kernel->product->size(invocation.reference.data());
+    return std::max<int64_t>(size.batches, 0) * math::divide_up(size.rows, kTileRows) *
+           math::divide_up(size.columns, kTileColumns);
+  }
+
+  template <class T>
+  Buffer put(std::span<const T> values) {
+    Buffer buffer = gpu_.allocate(static_cast<int64_t>(values.size_bytes()));
+    gpu_.upload(buffer.get(), std::as_bytes(values));
+    return buffer;
+  }
+
+  void launch(const char* module, const char* kernel, int64_t blocks, const Buffer& arguments) {
+    const void* pointer = arguments.get();
+    if (blocks > 0) gpu_.launch(embedded_ptx(module), kernel, blocks, kBlockThreads, &pointer);
+  }
+
+  template <class Arguments>
+  void run(const char* module, const char* kernel, int64_t blocks, const Arguments& arguments) {
+    launch(module, kernel, blocks, put(std::span(&arguments, 1)));
+  }
+
+  /// Sends the arguments, the operands and the op in one block, and returns that block.
+  Buffer run_op(const Invocation& invocation, const char* kernel, int64_t blocks) {
+    const auto operands = std::as_bytes(std::span(invocation.operands));
+    std::vector<std::byte> block(sizeof(OpArguments));
+    block.insert(block.end(), operands.begin(), operands.end());
+    block.insert(block.end(), invocation.reference.begin(), invocation.reference.end());
+    Buffer buffer = gpu_.allocate(std::ssize(block));
+    OpArguments arguments{invocation.settings, buffer.get() + sizeof(OpArguments) + operands.size(),
+                          invocation.stage, invocation.failures};
+    arguments.context.operands = reinterpret_cast<const Operand*>(buffer.get() + sizeof(OpArguments));
+    std::memcpy(block.data(), &arguments, sizeof arguments);
+    gpu_.upload(buffer.get(), block);
+    launch(invocation.kernel->module, kernel, blocks, buffer);
+    return buffer;
+  }
+
+  static Invocation mirrored(Invocation invocation, HostMirror& mirror) {
+    for (Operand& operand : invocation.operands) operand.data = mirror.fetch(operand).data;
+    return invocation;
+  }
+
+  Tally judge_on_cpu(const Invocation& invocation) {
+    HostMirror mirror(gpu_);
+    Invocation copy = mirrored(invocation, mirror);
+    if (invocation.failures == nullptr) return cpu_device().judge(copy);
+    const int64_t bytes = math::divide_up(invocation.target().size, 32) * 4;
+    copy.failures = reinterpret_cast<uint32_t*>(mirror.fetch(invocation.failures, bytes));
+    const Tally tally = cpu_device().judge(copy);
+    mirror.put_back(invocation.failures, copy.failures, bytes);
+    return tally;
+  }
+
+  Gpu& gpu_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_cuda_device(Gpu& gpu) { return std::make_unique<CudaDevice>(gpu); }
+
+}  // namespace firstdiff

@@ -1,0 +1,33 @@
+// The few GPU facilities that our kernels use, from clang's builtins: no CUDA header is needed.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#define FIRSTDIFF_KERNEL extern "C" __attribute__((global, launch_bounds(256)))
+#define FIRSTDIFF_DEVICE __attribute__((device)) inline
+#define FIRSTDIFF_SHARED __attribute__((shared))
+
+namespace firstdiff::gpu {
+
+FIRSTDIFF_DEVICE int thread() { return __nvvm_read_ptx_sreg_tid_x(); }
+FIRSTDIFF_DEVICE int64_t block() { return __nvvm_read_ptx_sreg_ctaid_x(); }
+FIRSTDIFF_DEVICE int64_t blocks() { return __nvvm_read_ptx_sreg_nctaid_x(); }
+FIRSTDIFF_DEVICE int64_t block_threads() { return __nvvm_read_ptx_sreg_ntid_x(); }
+
+FIRSTDIFF_DEVICE void atomic_add(uint64_t& to, uint64_t value) {
+  if (value != 0) __atomic_fetch_add(&to, value, __ATOMIC_RELAXED);
+}
+
+FIRSTDIFF_DEVICE void atomic_max(uint64_t& to, uint64_t value) {
+  if (value > __atomic_load_n(&to, __ATOMIC_RELAXED)) __atomic_fetch_max(&to, value, __ATOMIC_RELAXED);
+}
+
+/// Spreads [0, count) over all threads of the grid.
+template <class Body>
+FIRSTDIFF_DEVICE void for_each(int64_t count, const Body& body) {
+  const int64_t stride = blocks() * block_threads();
+  for (int64_t i = block() * block_threads() + thread(); i < count; i += stride) body(i);
+}
+
+}  // namespace firstdiff::gpu

@@ -1,0 +1,115 @@
+// The GPU kernels of one file of kernels/ops/, which FIRSTDIFF_OP_FILE and FIRSTDIFF_OP name. Each
+// file is a module of its own, so that the driver compiles only the ops that a model uses.
+#include "kernels/cuda/own/intrinsics.cuh"
+
+#pragma clang force_cuda_host_device begin
+#include "kernels/cuda/own/arguments.h"
+#include FIRSTDIFF_OP_FILE
+#pragma clang force_cuda_host_device end
+
+#include "kernels/cuda/own/tile.cuh"
+
+namespace firstdiff {
+namespace {
+
+using Op = ops::FIRSTDIFF_OP::Reference;
+
+/// Calls the op out of line, so that the module holds one copy of it for the driver to compile.
+struct Outlined : Op {
+  __attribute__((device, noinline)) Estimate element(const Context& context, int64_t position) const {
+    return Op::element(context, position);
+  }
+};
+
+FIRSTDIFF_DEVICE const Outlined& op_of(const OpArguments& arguments) {
+  return *static_cast<const Outlined*>(arguments.reference);
+}
+
+/// A thread's share of the tally. A block's threads must all make and finish one.
+class Counter {
+ public:
+  FIRSTDIFF_DEVICE explicit Counter(OpArguments& arguments) : arguments_(arguments) {
+    if (gpu::thread() < kBins) histogram()[gpu::thread()] = 0;
+    __syncthreads();
+  }
+
+  FIRSTDIFF_DEVICE void add(const Ruling& ruling, int64_t position) {
+    extremes_.add(ruling, position);
+    __atomic_fetch_add(&histogram()[ruling.bin], 1, __ATOMIC_RELAXED);
+    if (!ruling.right && arguments_.failures != nullptr) {
+      __atomic_fetch_or(&arguments_.failures[position / 32], 1U << (position % 32), __ATOMIC_RELAXED);
+    }
+  }
+
+  FIRSTDIFF_DEVICE void finish() {
+    __syncthreads();
+    Tally& tally = arguments_.tally;
+    if (gpu::thread() < kBins) gpu::atomic_add(tally.histogram[gpu::thread()], histogram()[gpu::thread()]);
+    gpu::atomic_add(tally.extremes.failing, extremes_.failing);
+    gpu::atomic_max(tally.extremes.first_failing, extremes_.first_failing);
+    gpu::atomic_max(tally.extremes.worst_failing, extremes_.worst_failing);
+    gpu::atomic_max(tally.extremes.first_nonfinite, extremes_.first_nonfinite);
+    gpu::atomic_max(tally.extremes.first_invalid, extremes_.first_invalid);
+    gpu::atomic_max(tally.extremes.noisiest, extremes_.noisiest);
+  }
+
+ private:
+  FIRSTDIFF_DEVICE static std::array<uint32_t, kBins>& histogram() {
+    FIRSTDIFF_SHARED std::array<uint32_t, kBins> bins;
+    return bins;
+  }
+
+  OpArguments& arguments_;
+  Extremes extremes_;
+};
+
+template <class Reference>
+FIRSTDIFF_DEVICE void fill_table(const Reference& op, const Context& context, int stage) {
+  if constexpr (Staged<Reference>) {
+    const Operand& table = context.operands[context.inputs + context.outputs + stage];
+    gpu::for_each(table.shape[0], [&](int64_t row) {
+      static_cast<Row*>(table.data)[row] = op.table_row(context, stage, row);
+    });
+  }
+}
+
+template <class Reference>
+FIRSTDIFF_DEVICE void judge_product(const Reference& op, OpArguments& arguments) {
+  if constexpr (Product<Reference>) {
+    Counter counter(arguments);
+    for_each_in_tile(op, arguments.context, [&](int64_t position, double total, double squares) {
+      counter.add(rule_on_tile(op, arguments.context, position, total, squares), position);
+    });
+    counter.finish();
+  }
+}
+
+}  // namespace
+
+FIRSTDIFF_KERNEL void compute_stage(const OpArguments* __restrict arguments) {
+  fill_table(op_of(*arguments), arguments->context, arguments->stage);
+}
+
+FIRSTDIFF_KERNEL void compute(const OpArguments* __restrict arguments) {
+  const Operand& to = arguments->context.result();
+  gpu::for_each(to.size, [&](int64_t position) {
+    const Estimate estimate = op_of(*arguments).element(arguments->context, position);
+    store_bits(to.data, to.dtype, to.at(position), encode(to.dtype, estimate));
+  });
+}
+
+FIRSTDIFF_KERNEL void judge(OpArguments* arguments) {
+  const Context& context = arguments->context;
+  Counter counter(*arguments);
+  gpu::for_each(context.result().size, [&](int64_t position) {
+    counter.add(rule(context, op_of(*arguments).element(context, position), position), position);
+  });
+  counter.finish();
+}
+
+/// One block per tile.
+FIRSTDIFF_KERNEL void judge_tiles(OpArguments* arguments) {
+  judge_product(op_of(*arguments), *arguments);
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,33 @@
+#include "kernels/evaluate.h"
+
+#include <algorithm>
+
+#include "kernels/catalog.h"
+#include "kernels/invocation.h"
+
+namespace firstdiff {
+
+Call with_inputs_preserved(Memory& memory, Call call, std::vector<Buffer>& copies) {
+  for (View& input : call.inputs) {
+    const auto overwrites = [&](const View& output) { return overlap(input, output); };
+    if (std::none_of(call.outputs.begin(), call.outputs.end(), overwrites)) continue;
+    std::byte* copy = copies.emplace_back(memory.allocate(reach_of(input))).get();
+    memory.copy(copy, input.data, reach_of(input));
+    input.data = copy;
+  }
+  return call;
+}
+
+Launch evaluate(Device& device, const Call& call) {
+  std::vector<Buffer> copies;
+  const Call safe = with_inputs_preserved(device.memory(), call, copies);
+  const Plan plan = plan_of(safe);
+  Invocation invocation = bind(plan, safe, 0, plain_arithmetic(safe.outputs.at(0).dtype), false);
+  const std::vector<Buffer> tables = fill_tables(device, invocation);
+  for (Context& settings = invocation.settings; settings.output < settings.outputs; ++settings.output) {
+    device.compute(invocation);
+  }
+  return {.library = "firstdiff", .method = Method::kDirect, .settings = {{"compute", "float64"}}};
+}
+
+}  // namespace firstdiff

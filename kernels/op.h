@@ -1,0 +1,67 @@
+// What a file in kernels/ops/ includes. Each such file NAME.cpp is compiled twice, for the host and
+// as GPU code, and defines in namespace firstdiff::ops::NAME:
+//
+//   struct Reference    plain data with kModule = "NAME", and element(context, position), which
+//                       returns the float64 result and the allowed error of one output element
+//   definitions()       host only: each op's name and shape rule
+#pragma once
+
+#include "kernels/reference/product.h"
+
+#ifndef __CUDA_ARCH__
+
+#include <cstring>
+#include <functional>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "formats/model.h"
+#include "formats/names.h"
+#include "kernels/kernel.h"
+#include "kernels/signature.h"
+
+namespace firstdiff {
+
+/// What a shape rule makes of a layer.
+struct Plan {
+  std::vector<OutputType> outputs;
+  const Kernel* kernel = nullptr;
+  std::vector<std::byte> reference;
+  /// The methods that a library could use for this layer besides the direct one.
+  bool winograd_possible = false;
+  bool fft_possible = false;
+
+  template <class Reference>
+  Plan(const Reference& op, std::vector<OutputType> types)
+      : outputs(std::move(types)), reference(sizeof op) {
+    static_assert(std::is_trivially_copyable_v<Reference>);
+    static const Kernel kKernel = kernel_of<Reference>();
+    kernel = &kKernel;
+    std::memcpy(reference.data(), &op, sizeof op);
+  }
+
+  template <class Reference>
+  Plan(const Reference& op, DType dtype, Shape shape) : Plan(op, {{{dtype, std::move(shape)}}}) {}
+};
+
+struct OpDefinition {
+  std::string name;
+  std::function<Plan(Signature&)> plan;
+};
+
+/// One definition per name, for a file whose ops are the values of `Kind` in the same order.
+template <class Kind>
+std::vector<OpDefinition> define_kinds(std::initializer_list<const char*> names,
+                                       Plan (*plan)(Signature&, Kind)) {
+  std::vector<OpDefinition> definitions;
+  for (const char* name : names) {
+    const auto kind = static_cast<Kind>(definitions.size());
+    definitions.push_back({name, [=](Signature& signature) { return plan(signature, kind); }});
+  }
+  return definitions;
+}
+
+}  // namespace firstdiff
+
+#endif

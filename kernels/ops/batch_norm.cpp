@@ -1,0 +1,58 @@
+// Batch normalisation with given statistics.
+#include "kernels/op.h"
+#ifndef __CUDA_ARCH__
+#include "kernels/ops/geometry.h"
+#endif
+
+namespace firstdiff::ops::batch_norm {
+
+struct Reference {
+  static constexpr const char* kModule = "batch_norm";
+
+  double epsilon = 0;
+
+  [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
+    const Operand& input = context.input(0);
+    const int64_t channel = position / input.span(2, input.rank) % input.shape[1];
+    const auto parameter = [&](int i) { return context.input(i).real(context.input(i).at(channel)); };
+    const double x = input.real(input.at(position));
+    const double bias = parameter(2);
+    const double mean = parameter(3);
+    const double gain = parameter(1) / math::sqrt(parameter(4) + epsilon);
+    // Libraries often compute x * gain + (bias - mean * gain), which cancels if x is near the mean.
+    const double scale = (magnitude(x) + magnitude(mean)) * magnitude(gain) + magnitude(bias);
+    return {(x - mean) * gain + bias, context.arithmetic.slack(1.5 * scale, 2 * scale), 0,
+            scale <= context.arithmetic.compute.largest() ? Leeway::kNone : Leeway::kNonfinite};
+  }
+};
+
+#ifndef __CUDA_ARCH__
+namespace {
+
+double read_epsilon(Signature& signature) { return signature.real("epsilon", 1e-5); }
+
+Plan plan(Signature& signature) {
+  signature.expect_inputs(5, 5);
+  const Shape shape = signature.shape(0);
+  if (shape.size() < 2) signature.reject("the input needs a batch axis and a channel axis");
+  for (int i = 1; i < 5; ++i) {
+    if (signature.shape(i) != Shape{shape[1]} || !is_float(signature.input(i).dtype)) {
+      signature.reject("operand {} needs one float for each of the {} channels", i, shape[1]);
+    }
+  }
+  return {Reference{read_epsilon(signature)}, signature.float_dtype(0, 1), shape};
+}
+
+}  // namespace
+
+std::vector<OpDefinition> definitions() { return {{"batch_norm", plan}}; }
+#endif
+
+}  // namespace firstdiff::ops::batch_norm
+
+#ifndef __CUDA_ARCH__
+double firstdiff::batch_norm_epsilon(const Call& call) {
+  Signature signature(*call.layer, call.inputs);
+  return ops::batch_norm::read_epsilon(signature);
+}
+#endif

@@ -1,0 +1,131 @@
+// What an op's float64 reference reads and returns. Also compiled as GPU code.
+#pragma once
+
+#include <array>
+
+#include "kernels/reference/arithmetic.h"
+#include "kernels/view.h"
+
+namespace firstdiff {
+
+/// A view with shortcuts for kernels.
+struct Operand : View {
+  int64_t size = 0;
+  bool dense = false;  ///< Offsets equal row-major positions.
+
+  [[nodiscard]] int64_t at(int64_t position) const {
+    return dense ? position : offset_of(position);
+  }
+
+  [[nodiscard]] int64_t at(const Dims& index) const {
+    int64_t offset = 0;
+    for (int axis = 0; axis < rank; ++axis) offset += index[axis] * strides[axis];
+    return offset;
+  }
+
+  [[nodiscard]] Dims index_of(int64_t position) const {
+    Dims index{};
+    for (int axis = rank - 1; axis >= 0; --axis) {
+      index[axis] = position % shape[axis];
+      position /= shape[axis];
+    }
+    return index;
+  }
+
+  /// The offset of the element that broadcasts to a position of `whole`.
+  [[nodiscard]] int64_t broadcast(const Operand& whole, int64_t position) const {
+    if (size == whole.size) return at(position);
+    int64_t offset = 0;
+    for (int axis = rank - 1; axis >= 0 && size > 1; --axis) {
+      const int64_t length = whole.shape[axis + whole.rank - rank];
+      if (shape[axis] > 1) offset += position % length * strides[axis];
+      position /= length;
+    }
+    return offset;
+  }
+
+  /// The product of the dimensions [first, end).
+  [[nodiscard]] int64_t span(int first, int end) const {
+    int64_t product = 1;
+    for (int axis = first; axis < end; ++axis) product *= shape[axis];
+    return product;
+  }
+};
+
+/// Results that are right although they are not near the reference.
+enum class Leeway : int32_t {
+  kNone,
+  kNonfinite,    ///< An honest intermediate may overflow, or a NaN nearby may spread.
+  kUnspecified,  ///< Libraries differ by design: the maximum with NaN, a cast out of range.
+  kInvalid,      ///< The operands break the op's rules, so there is nothing to judge by.
+};
+
+/// The referee's result for one element.
+struct Estimate {
+  double value = 0;
+  double slack = 0;     ///< The allowed error before the result is rounded to its dtype.
+  int64_t integer = 0;  ///< Stands in for `value` if the output is an integer or a bool.
+  Leeway leeway = Leeway::kNone;
+};
+
+inline Estimate exact_integer(int64_t value) { return {static_cast<double>(value), 0, value}; }
+inline Estimate truth(bool value) { return exact_integer(value ? 1 : 0); }
+
+inline Estimate unspecified(Estimate estimate, bool condition = true) {
+  if (condition) estimate.leeway = Leeway::kUnspecified;
+  return estimate;
+}
+
+/// A copy of one element, of any dtype.
+inline Estimate copy_of(const Operand& operand, int64_t offset) {
+  const uint64_t bits = operand.bits(offset);
+  return {decode(operand.dtype, bits), 0,
+          is_float(operand.dtype) ? 0 : decode_integer(operand.dtype, bits)};
+}
+
+/// Compares two elements of one dtype exactly, also beyond 2^53.
+inline bool is_less(DType dtype, const Estimate& a, const Estimate& b) {
+  if (is_float(dtype)) return a.value < b.value;
+  if (dtype != DType::kUInt64) return a.integer < b.integer;
+  return static_cast<uint64_t>(a.integer) < static_cast<uint64_t>(b.integer);
+}
+
+/// Ops whose elements share work (a row's maximum, say) do it in stages before the outputs. A
+/// stage fills a table of rows, which later stages and the outputs read.
+constexpr int kRowWidth = 4;
+using Row = std::array<double, kRowWidth>;
+
+struct Context {
+  const Operand* operands = nullptr;  ///< The inputs, then the outputs, then the stages' tables.
+  int32_t inputs = 0;
+  int32_t outputs = 0;
+  int32_t output = 0;  ///< The one that is being computed or judged.
+  /// The outputs hold the values under test. Where several results are right, as with ties, the
+  /// reference looks at them and picks the one that was chosen.
+  bool judging = false;
+  Arithmetic arithmetic;
+
+  [[nodiscard]] bool has(int i) const { return i < inputs && operands[i].present(); }
+  [[nodiscard]] const Operand& input(int i) const { return operands[i]; }
+  [[nodiscard]] const Operand& result() const { return operands[inputs + output]; }
+
+  /// Input i, broadcast to a position of the result.
+  [[nodiscard]] Estimate broadcast(int i, int64_t position) const {
+    return copy_of(input(i), input(i).broadcast(result(), position));
+  }
+
+  [[nodiscard]] Estimate under_test(int64_t position) const {
+    return copy_of(result(), result().at(position));
+  }
+
+  [[nodiscard]] double table(int stage, int64_t row, int column) const {
+    return operands[inputs + outputs + stage].real(row * kRowWidth + column);
+  }
+};
+
+template <class Reference>
+concept Staged = requires {
+  Reference::kStages;
+};
+
+}  // namespace firstdiff

@@ -1,0 +1,114 @@
+// Long sums and their allowed error (docs/referee.md, "Sums"). Also compiled as GPU code.
+#pragma once
+
+#include <array>
+
+#include "kernels/reference/context.h"
+
+namespace firstdiff {
+
+struct Sum {
+  double total = 0;
+  double squares = 0;  ///< Of the terms.
+  int64_t terms = 0;
+  double peak = 0;   ///< The largest partial sum, if it was looked for.
+  double drift = 0;  ///< What roundings that lean one way add up to, if it was looked for.
+
+  void add(double term) {
+    total += term;
+    squares += term * term;
+    ++terms;
+  }
+
+  /// The size of a typical partial sum: a random walk plus the trend.
+  [[nodiscard]] double scale() const {
+    return math::max(math::sqrt(squares) + magnitude(total), peak);
+  }
+
+  [[nodiscard]] double slack(const Arithmetic& arithmetic) const {
+    const auto count = static_cast<double>(terms);
+    // Two rounded factors put each term off by up to 4 roundoffs, if they are truncated.
+    const double operands = 4 * math::sqrt(squares) + 2 * magnitude(total);
+    return arithmetic.slack(math::sqrt(count) * scale(), operands) + drift +
+           count * arithmetic.underflow();
+  }
+
+  /// Whether some order of summation could overflow.
+  [[nodiscard]] bool may_overflow(const Arithmetic& arithmetic) const {
+    const double bound = math::sqrt(squares * static_cast<double>(terms));
+    return is_finite(total) && bound > arithmetic.compute.largest();
+  }
+
+  /// total * factor, allowing for that product too.
+  [[nodiscard]] Estimate estimate(const Arithmetic& arithmetic, double factor = 1) const {
+    return {total * factor, slack(arithmetic) * magnitude(factor), 0,
+            may_overflow(arithmetic) ? Leeway::kNonfinite : Leeway::kNone};
+  }
+
+  [[nodiscard]] Estimate mean(const Arithmetic& arithmetic, int64_t count) const {
+    return estimate(arithmetic, 1 / static_cast<double>(count));
+  }
+};
+
+/// The largest partial sum when the terms are added in order, or dealt out to vector lanes.
+template <class Walk>
+double peak_of(const Walk& walk) {
+  constexpr int kLanes = 16;
+  std::array<double, kLanes> lanes{};
+  double partial = 0;
+  double peak = 0;
+  int64_t count = 0;
+  walk([&](double term) {
+    partial += term;
+    peak = math::max(peak, magnitude(partial));
+    lanes[count++ % kLanes] += term;
+  });
+  double squares = 0;
+  for (const double lane : lanes) squares += lane * lane;
+  return math::max(peak, math::sqrt(squares / kLanes));
+}
+
+/// A running sum is a multiple of its spacing, so adding a term rounds that term to a multiple,
+/// whatever the sum's value. These errors cancel for varied terms but add up for repeated or tiny
+/// ones. Their total is computed for each spacing that the last stretch of the sum passes through.
+template <class Walk>
+double drift_of(const Arithmetic& arithmetic, const Sum& sum, const Walk& walk) {
+  constexpr int kSpacings = 4;
+  const double top = arithmetic.compute.spacing(math::max(sum.peak, magnitude(sum.total)));
+  std::array<double, kSpacings> rounded{};
+  double truncated = 0;
+  walk([&](double term) {
+    double step = top;
+    for (double& total : rounded) {
+      total += math::nearest(term / step) * step - term;
+      step /= 2;
+    }
+    truncated += math::trunc(term / top * 2) * top / 2 - term;
+  });
+  double drift = 0;
+  for (const double total : rounded) drift = math::max(drift, magnitude(total));
+  if (arithmetic.truncating) {
+    // Tensor cores truncate each term, and the running sum once for each group of terms.
+    const double groups = static_cast<double>(sum.terms) / 8;
+    drift = math::max(drift, magnitude(truncated)) +
+            groups * arithmetic.compute.roundoff() * sum.scale();
+  }
+  // The referee's own float64 sum drifts as well.
+  if (arithmetic.compute.digits == 53) return 2 * drift;
+  // A float32 sum that has stalled is a fault of the algorithm, however honest each step.
+  return arithmetic.compute.digits < 24 ? drift : math::min(drift, sum.scale() / 16);
+}
+
+/// Adds up the terms that walk(visit) passes to visit(term). `walk` may be called several times.
+template <class Walk>
+Sum sum_of(const Arithmetic& arithmetic, const Walk& walk) {
+  Sum sum;
+  walk([&](double term) { sum.add(term); });
+  if (arithmetic.thorough && is_finite(sum.squares)) {
+    sum.peak = peak_of(walk);
+    sum.drift = drift_of(arithmetic, sum, walk);
+  }
+  return sum;
+}
+
+}  // namespace firstdiff
