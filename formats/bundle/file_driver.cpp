@@ -1,0 +1,147 @@
+#include "formats/bundle/file_driver.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <limits>
+#include <new>
+
+#include "formats/bundle/hdf5_calls.h"
+
+namespace firstdiff {
+namespace {
+
+struct DriverSettings {
+  DriverFile* file;
+};
+
+struct DriverHandle : H5FD_t {
+  DriverFile* file = nullptr;
+  haddr_t allocated = 0;  ///< The end of the addresses that HDF5 has handed out.
+};
+
+DriverFile& file_behind(const H5FD_t* handle) {
+  return *static_cast<const DriverHandle*>(handle)->file;
+}
+
+// Passing the limit would raise SIGXFSZ, which kills the process unless it is ignored.
+bool may_write_up_to(DriverFile& file, uint64_t end) {
+  rlimit limit{};
+  if (file.write_error == 0 && getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur) {
+    file.write_error = EFBIG;
+  }
+  return file.write_error == 0;
+}
+
+H5FD_t* driver_open(const char* /*name*/, unsigned /*flags*/, hid_t access, haddr_t /*limit*/) {
+  const auto* settings = static_cast<const DriverSettings*>(H5Pget_driver_info(access));
+  if (settings == nullptr) return nullptr;
+  return new (std::nothrow) DriverHandle{{}, settings->file};
+}
+
+herr_t driver_close(H5FD_t* handle) {
+  delete static_cast<DriverHandle*>(handle);
+  return 0;
+}
+
+herr_t driver_query(const H5FD_t* /*handle*/, unsigned long* features) {
+  *features = H5FD_FEAT_AGGREGATE_METADATA | H5FD_FEAT_AGGREGATE_SMALLDATA;
+  return 0;
+}
+
+haddr_t driver_get_allocated(const H5FD_t* handle, H5FD_mem_t /*type*/) {
+  return static_cast<const DriverHandle*>(handle)->allocated;
+}
+
+herr_t driver_set_allocated(H5FD_t* handle, H5FD_mem_t /*type*/, haddr_t end) {
+  static_cast<DriverHandle*>(handle)->allocated = end;
+  return 0;
+}
+
+haddr_t driver_get_size(const H5FD_t* handle, H5FD_mem_t /*type*/) {
+  return file_behind(handle).size;
+}
+
+herr_t driver_read(H5FD_t* handle, H5FD_mem_t /*type*/, hid_t /*transfer*/, haddr_t address,
+                   size_t size, void* buffer) {
+  DriverFile& file = file_behind(handle);
+  auto* bytes = static_cast<std::byte*>(buffer);
+  size_t done = 0;
+  while (done < size) {
+    const ssize_t count =
+        pread(file.descriptor.get(), bytes + done, size - done, static_cast<off_t>(address + done));
+    if (count == 0) break;
+    if (count > 0) {
+      done += static_cast<size_t>(count);
+    } else if (errno != EINTR) {
+      file.read_error = errno;
+      return -1;
+    }
+  }
+  std::memset(bytes + done, 0, size - done);  // HDF5 reads ahead, and expects zeros past the end.
+  return 0;
+}
+
+herr_t driver_write(H5FD_t* handle, H5FD_mem_t /*type*/, hid_t /*transfer*/, haddr_t address,
+                    size_t size, const void* buffer) {
+  DriverFile& file = file_behind(handle);
+  const auto* bytes = static_cast<const std::byte*>(buffer);
+  for (size_t done = 0; done < size && may_write_up_to(file, address + size);) {
+    const ssize_t count = pwrite(file.descriptor.get(), bytes + done, size - done,
+                                 static_cast<off_t>(address + done));
+    if (count > 0) {
+      done += static_cast<size_t>(count);
+    } else if (count == 0 || errno != EINTR) {
+      file.write_error = count == 0 ? ENOSPC : errno;
+    }
+  }
+  file.size = std::max<uint64_t>(file.size, address + size);
+  return 0;
+}
+
+herr_t driver_truncate(H5FD_t* handle, hid_t /*transfer*/, hbool_t /*closing*/) {
+  DriverFile& file = file_behind(handle);
+  const haddr_t end = static_cast<DriverHandle*>(handle)->allocated;
+  if (end != file.size && may_write_up_to(file, end) &&
+      ftruncate(file.descriptor.get(), static_cast<off_t>(end)) != 0) {
+    file.write_error = errno;
+  }
+  file.size = end;
+  return 0;
+}
+
+hid_t register_file_driver() {
+  H5FD_class_t driver{};  // Filled by name, as its layout differs between versions of HDF5.
+#if H5_VERSION_GE(1, 14, 0)
+  driver.version = H5FD_CLASS_VERSION;
+  driver.value = 511;  // From the range that HDF5 leaves to unregistered drivers.
+#endif
+  driver.name = "firstdiff";
+  driver.maxaddr = std::numeric_limits<off_t>::max();
+  driver.fc_degree = H5F_CLOSE_WEAK;
+  driver.fapl_size = sizeof(DriverSettings);
+  driver.open = driver_open;
+  driver.close = driver_close;
+  driver.query = driver_query;
+  driver.get_eoa = driver_get_allocated;
+  driver.set_eoa = driver_set_allocated;
+  driver.get_eof = driver_get_size;
+  driver.read = driver_read;
+  driver.write = driver_write;
+  driver.truncate = driver_truncate;
+  const hid_t id = H5FDregister(&driver);
+  check_hdf5(id);
+  return id;
+}
+
+}  // namespace
+
+void use_driver_file(const H5::FileAccPropList& access, DriverFile& file) {
+  static const hid_t kDriver = register_file_driver();
+  const DriverSettings settings{&file};
+  access.setDriver(kDriver, &settings);
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,27 @@
+// An HDF5 file driver that hides failed writes from HDF5 and keeps them for the caller.
+//
+// With its own drivers HDF5 cannot close a file on a full disk: the half-closed file stays in its
+// tables, and the process crashes at exit. They also take file locks, which some network file
+// systems refuse.
+#pragma once
+
+#include <H5Cpp.h>
+
+#include <cstdint>
+
+#include "formats/descriptor.h"
+
+namespace firstdiff {
+
+struct DriverFile {
+  OwnedDescriptor descriptor;
+  uint64_t size = 0;    ///< As HDF5 believes it to be.
+  int write_error = 0;  ///< The errno of the first failed write. Later writes are dropped.
+  int read_error = 0;   ///< The errno of the last failed read.
+};
+
+/// Makes HDF5 use `file`, whatever name it is given. `file` must outlive the H5File. Call it
+/// within with_hdf5().
+void use_driver_file(const H5::FileAccPropList& access, DriverFile& file);
+
+}  // namespace firstdiff

@@ -1,0 +1,207 @@
+#include "formats/bundle/opened_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cerrno>
+
+#include "formats/bundle.h"
+#include "formats/bundle/hdf5_calls.h"
+#include "formats/error.h"
+
+namespace firstdiff {
+namespace {
+
+constexpr std::string_view kHdf5Signature = "\x89HDF\r\n\x1a\n";
+
+struct ForeignLink {
+  std::array<char, 128> name{};
+  H5L_type_t type = H5L_TYPE_HARD;
+};
+
+herr_t stop_at_foreign_link(hid_t /*group*/, const char* name, const H5L_info_t* link, void* data) {
+  if (link->type == H5L_TYPE_HARD) return 0;
+  auto& found = *static_cast<ForeignLink*>(data);
+  std::string_view(name).copy(found.name.data(), found.name.size() - 1);
+  found.type = link->type;
+  return 1;
+}
+
+}  // namespace
+
+void OpenedBundleFile::Closer::operator()(H5::H5File* file) const {
+  const auto lock = lock_hdf5();
+  delete file;
+}
+
+OpenedBundleFile::OpenedBundleFile(const std::filesystem::path& path)
+    : name_(printable(path.string())) {
+  open_descriptor(path);
+  open_hdf5();
+  check_identity();
+  check_links();
+}
+
+void OpenedBundleFile::open_descriptor(const std::filesystem::path& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) fail("cannot open '{}': {}", name_, system_error_text(errno));
+  input_.descriptor = OwnedDescriptor(descriptor);
+  struct stat status {};
+  if (fstat(descriptor, &status) != 0)
+    fail("cannot read '{}': {}", name_, system_error_text(errno));
+  if (!S_ISREG(status.st_mode)) {
+    fail("'{}' is not a bundle: it is {}", name_,
+         S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
+  }
+  if (status.st_size == 0) fail("'{}' is not a bundle: the file is empty", name_);
+  input_.size = static_cast<uint64_t>(status.st_size);
+}
+
+void OpenedBundleFile::open_hdf5() {
+  constexpr ssize_t kSuperblockBytes = 48;
+  std::array<char, kSuperblockBytes> start{};
+  const ssize_t count = pread(input_.descriptor.get(), start.data(), start.size(), 0);
+  if (count < 0) fail("cannot read '{}': {}", name_, system_error_text(errno));
+  const std::string_view found(start.data(), static_cast<size_t>(count));
+  if (!kHdf5Signature.starts_with(found.substr(0, kHdf5Signature.size()))) {
+    fail("'{}' is not a bundle: it is not an HDF5 file ('firstdiff capture' makes bundles)", name_);
+  }
+  try {
+    guard("its header", [&] {
+      with_hdf5([&] {
+        const H5::FileAccPropList access;
+        use_driver_file(access, input_);
+        file_.reset(new H5::H5File("bundle", H5F_ACC_RDONLY, H5::FileCreatPropList(), access));
+      });
+    });
+  } catch (const Error& error) {
+    const bool cut = std::string_view(error.what()).find("truncated file:") != std::string::npos;
+    if (!cut && count == kSuperblockBytes) throw;
+    fail("'{}' is truncated: it ends after {}; was its download or copy cut short?", name_,
+         size_text(static_cast<int64_t>(input_.size)));
+  }
+}
+
+void OpenedBundleFile::check_identity() const {
+  std::optional<std::string> format;
+  std::optional<int64_t> version;
+  guard("its header", [&] {
+    with_hdf5([&] {
+      format = read_text_attribute(*file_, kFormatAttribute);
+      version = read_integer_attribute(*file_, kVersionAttribute);
+    });
+  });
+  if (format != kFormatName) fail("'{}' is an HDF5 file, but not a firstdiff bundle", name_);
+  if (!version || *version < 1) fail("'{}' is damaged: it has no valid format version", name_);
+  if (*version > kBundleVersion) {
+    fail(
+        "'{}' is a bundle of version {}, and this firstdiff reads up to version {}; use a newer "
+        "firstdiff",
+        name_, *version, kBundleVersion);
+  }
+}
+
+// H5Lvisit reports links without following them.
+void OpenedBundleFile::check_links() const {
+  ForeignLink link;
+  guard("its list of datasets", [&] {
+    with_hdf5([&] {
+      check_hdf5(
+          H5Lvisit(file_->getId(), H5_INDEX_NAME, H5_ITER_NATIVE, stop_at_foreign_link, &link));
+    });
+  });
+  if (link.type != H5L_TYPE_HARD) {
+    fail("'{}' is refused: '{}' is {} link, and a bundle must be self-contained", name_,
+         printable(link.name.data()), link.type == H5L_TYPE_SOFT ? "a soft" : "an external");
+  }
+}
+
+Manifest OpenedBundleFile::read_manifest() const {
+  Manifest manifest;
+  guard("its manifest", [&] {
+    DatasetLayout layout;
+    Workspace workspace;
+    std::span<const std::byte> frame;
+    with_hdf5([&] {
+      ChunkedDataset dataset;
+      dataset.open(*file_, kManifestDataset);
+      const int64_t size = dataset.elements();
+      if (size < 1 || size > kMaxManifestBytes) {
+        fail("it has {} bytes, outside the limits of 1 to {}", size, kMaxManifestBytes);
+      }
+      layout = DatasetLayout::for_text(size);
+      dataset.expect(layout);
+      frame = dataset.read_frame(0, workspace.frame);
+    });
+    std::string source(static_cast<size_t>(layout.bytes()), '\0');
+    workspace.decoder.decode(frame, layout.format(), std::as_writable_bytes(std::span(source)));
+    manifest = parse_manifest(source);
+  });
+  return manifest;
+}
+
+void OpenedBundleFile::check_dataset(const std::string& name, const DatasetEntry& entry) const {
+  const auto dataset = open_dataset(name, entry);
+  guard(text("dataset '{}'", name), [&] {
+    with_hdf5([&] {
+      for (int64_t chunk = 0; chunk < std::ssize(entry.checksums); ++chunk) {
+        static_cast<void>(dataset->frame_size(chunk));
+      }
+    });
+  });
+}
+
+std::unique_ptr<ChunkedDataset> OpenedBundleFile::open_dataset(const std::string& name,
+                                                               const DatasetEntry& entry) const {
+  auto dataset = std::make_unique<ChunkedDataset>();
+  guard(text("dataset '{}'", name), [&] {
+    with_hdf5([&] {
+      dataset->open(*file_, name);
+      dataset->expect(DatasetLayout::for_values(entry.dtype, entry.elements));
+    });
+  });
+  return dataset;
+}
+
+void OpenedBundleFile::read_chunk(const ChunkedDataset& dataset, const std::string& name,
+                                  const DatasetEntry& entry, int64_t chunk,
+                                  std::span<std::byte> values) const {
+  std::unique_ptr<Workspace> workspace = borrow_workspace();
+  guard(text("chunk {} of dataset '{}'", chunk, name), [&] {
+    std::span<const std::byte> frame;
+    with_hdf5([&] { frame = dataset.read_frame(chunk, workspace->frame); });
+    if (frame_checksum(frame) != entry.checksums.at(static_cast<size_t>(chunk))) {
+      fail("its checksum is not the one in the manifest");
+    }
+    const auto layout = DatasetLayout::for_values(entry.dtype, entry.elements);
+    workspace->decoder.decode(frame, layout.format(), values);
+  });
+  const std::lock_guard lock(idle_mutex_);
+  idle_.push_back(std::move(workspace));
+}
+
+std::unique_ptr<OpenedBundleFile::Workspace> OpenedBundleFile::borrow_workspace() const {
+  const std::lock_guard lock(idle_mutex_);
+  if (idle_.empty()) return std::make_unique<Workspace>();
+  std::unique_ptr<Workspace> workspace = std::move(idle_.back());
+  idle_.pop_back();
+  return workspace;
+}
+
+void OpenedBundleFile::guard(const std::string& part, const std::function<void()>& reading) const {
+  try {
+    reading();
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const Error& error) {
+    const auto lock = lock_hdf5();
+    if (input_.read_error != 0) {
+      fail("cannot read '{}': {}", name_, system_error_text(input_.read_error));
+    }
+    fail("'{}' is damaged: {}: {}", name_, part, printable(error.what()));
+  }
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,64 @@
+// A bundle's HDF5 file, open for reading.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "formats/bundle/chunked_dataset.h"
+#include "formats/bundle/file_driver.h"
+#include "formats/bundle/manifest.h"
+
+namespace firstdiff {
+
+/// Several threads may use it at once. Every error names the file.
+class OpenedBundleFile {
+ public:
+  /// Throws unless the file is a bundle of a known version, with none but hard links.
+  explicit OpenedBundleFile(const std::filesystem::path& path);
+  OpenedBundleFile(const OpenedBundleFile&) = delete;
+  OpenedBundleFile& operator=(const OpenedBundleFile&) = delete;
+  ~OpenedBundleFile() = default;
+
+  [[nodiscard]] Manifest read_manifest() const;
+
+  /// Throws unless the dataset is as its entry says, and has all its chunks.
+  void check_dataset(const std::string& name, const DatasetEntry& entry) const;
+
+  /// The result must not outlive this file.
+  [[nodiscard]] std::unique_ptr<ChunkedDataset> open_dataset(const std::string& name,
+                                                             const DatasetEntry& entry) const;
+
+  /// Fills `values` with a whole chunk, less its padding, and verifies it.
+  void read_chunk(const ChunkedDataset& dataset, const std::string& name, const DatasetEntry& entry,
+                  int64_t chunk, std::span<std::byte> values) const;
+
+ private:
+  struct Workspace {
+    ChunkDecoder decoder;
+    std::vector<std::byte> frame;
+  };
+  struct Closer {
+    void operator()(H5::H5File* file) const;
+  };
+
+  void open_descriptor(const std::filesystem::path& path);
+  void open_hdf5();
+  void check_identity() const;
+  void check_links() const;
+  [[nodiscard]] std::unique_ptr<Workspace> borrow_workspace() const;
+
+  /// Runs `reading`, and reports its errors as damage to `part`.
+  void guard(const std::string& part, const std::function<void()>& reading) const;
+
+  std::string name_;
+  DriverFile input_;
+  std::unique_ptr<H5::H5File, Closer> file_;
+  mutable std::mutex idle_mutex_;
+  mutable std::vector<std::unique_ptr<Workspace>> idle_;  ///< At most one per reading thread.
+};
+
+}  // namespace firstdiff

@@ -1,0 +1,16 @@
+// The consistency of a recording.
+#pragma once
+
+#include "formats/recording.h"
+
+namespace firstdiff {
+
+/// Throws unless the graph is valid and every record agrees with it, so that whatever a record
+/// counts or points at can be indexed without a further check:
+/// - there is one entry per tensor and per layer, and a digest per chunk;
+/// - each source has a record, and a recipe or all its values;
+/// - a layer that ran has a record for each output that is not undefined;
+/// - each place and excerpt of a finding lies inside its tensor.
+void validate(const Recording& recording);
+
+}  // namespace firstdiff
