@@ -1,6 +1,7 @@
 #include "formats/bundle/hdf5_calls.h"
 
 #include <array>
+#include <cstdlib>
 
 #include "formats/error.h"
 
@@ -59,6 +60,10 @@ std::optional<H5::Attribute> single_valued_attribute(const H5::H5Object& object,
 std::unique_lock<std::recursive_mutex> lock_hdf5() {
   static std::recursive_mutex mutex;
   std::unique_lock lock(mutex);
+  // HDF5 leaks after it has met a damaged header, and would complain of that in its own exit
+  // handler. This one is registered later, so it runs first.
+  [[maybe_unused]] static const int kQuietExit =
+      std::atexit([] { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); });
   // A thread-safe build of HDF5 has an error handler per thread.
   thread_local bool prepared = false;
   if (!prepared) {

@@ -27,12 +27,12 @@ namespace {
 
 std::unique_ptr<H5::H5File> create_bundle_file(DriverFile& output) {
   const H5::FileCreatPropList creation;
-  // With the default of 32, the index of even a one-chunk dataset takes 2 kB.
-  creation.setIstorek(4);
   check_hdf5(H5Pset_obj_track_times(creation.getId(), false));
   const H5::FileAccPropList access;
   use_driver_file(access, output);
-  access.setLibverBounds(H5F_LIBVER_V18, H5F_LIBVER_V18);  // The first with checksummed headers.
+  // The first format that checksums the index of chunks as well as the headers. It also spares a
+  // one-chunk dataset the 2 kB that an index takes in the older ones.
+  access.setLibverBounds(H5F_LIBVER_V110, H5F_LIBVER_V110);
   auto file = std::make_unique<H5::H5File>("bundle", H5F_ACC_TRUNC, creation, access);
   write_attribute(*file, kFormatAttribute, kFormatName);
   write_attribute(*file, kVersionAttribute, kBundleVersion);
