@@ -21,7 +21,7 @@ endfunction()
 firstdiff_dependency(hdf5 HEADER H5Cpp.h SUFFIXES hdf5/serial
                      LIBRARIES "hdf5_serial_cpp|hdf5_cpp" "hdf5_serial|hdf5" sz aec z)
 firstdiff_dependency(zstd HEADER zstd.h LIBRARIES zstd)
-firstdiff_dependency(minizip HEADER minizip/unzip.h LIBRARIES minizip z)
+firstdiff_dependency(zlib HEADER zlib.h LIBRARIES z)
 firstdiff_dependency(protobuf HEADER google/protobuf/message_lite.h LIBRARIES protobuf-lite)
 firstdiff_dependency(openblas HEADER cblas.h SUFFIXES openblas-pthread openblas LIBRARIES openblas)
 firstdiff_dependency(fmt HEADER fmt/core.h)

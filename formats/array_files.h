@@ -14,6 +14,16 @@ ArrayPtr open_npy(const std::filesystem::path& path);
 /// The arrays of an .npz or .safetensors file, or of a folder of .npy files, by name.
 std::map<std::string, ArrayPtr> open_arrays(const std::filesystem::path& path);
 
+/// Takes single arrays from files, and lists each file only once.
+class ArrayFiles {
+ public:
+  /// An .npy file, or the entry `key` of anything that open_arrays() reads.
+  ArrayPtr open(const std::filesystem::path& path, const std::string& key);
+
+ private:
+  std::map<std::filesystem::path, std::map<std::string, ArrayPtr>> files_;
+};
+
 /// Writes in pieces. npy has no bfloat16, so that is written as float32, which holds it exactly.
 void write_npy(const std::filesystem::path& path, const Array& array);
 

@@ -1,0 +1,134 @@
+#include "formats/array_files.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <system_error>
+
+#include "formats/arrays/bytes.h"
+#include "formats/arrays/npy.h"
+#include "formats/arrays/safetensors.h"
+#include "formats/arrays/zip_entry.h"
+#include "formats/error.h"
+#include "formats/suggest.h"
+
+namespace firstdiff {
+namespace {
+
+using NamedArrays = std::map<std::string, ArrayPtr>;
+
+enum class ArrayFileKind { kNpy, kNpz, kSafetensors, kFolder, kUnknown };
+
+// By contents, since downloads and caches often lose the extension.
+ArrayFileKind array_file_kind(const std::filesystem::path& path) {
+  if (std::error_code error; std::filesystem::is_directory(path, error)) {
+    return ArrayFileKind::kFolder;
+  }
+  const std::string head = read_text(*file_bytes(path), 0, 9);
+  if (head.starts_with("\x93NUMPY")) return ArrayFileKind::kNpy;
+  if (head.starts_with("PK\3\4") || head.starts_with("PK\5\6")) return ArrayFileKind::kNpz;
+  return head.size() == 9 && head[8] == '{' ? ArrayFileKind::kSafetensors : ArrayFileKind::kUnknown;
+}
+
+NamedArrays open_npz(const std::filesystem::path& path) {
+  const ZipUnpacker unpacker;
+  NamedArrays arrays;
+  for (ZipEntry& entry : list_zip(file_bytes(path), path.string())) {
+    const std::string what = text("'{}' in {}", printable(entry.name), path.string());
+    if (!entry.name.ends_with(".npy")) {
+      fail("{} is not an npy file{}", what,
+           entry.name.ends_with(".pkl") ? "; save PyTorch tensors as npz or safetensors" : "");
+    }
+    std::string name = entry.name.substr(0, entry.name.size() - 4);
+    const std::string head = zip_head(entry, kNpyHeadBytes, what);
+    ArrayPtr array = parse_npy(head, unpacker.open(std::move(entry), what), what);
+    if (!arrays.emplace(std::move(name), std::move(array)).second) fail("{} occurs twice", what);
+  }
+  return arrays;
+}
+
+NamedArrays open_npy_folder(const std::filesystem::path& folder) {
+  NamedArrays arrays;
+  std::error_code error;
+  for (std::filesystem::recursive_directory_iterator entry(folder, error), end;
+       !error && entry != end; entry.increment(error)) {
+    if (entry->path().extension() != ".npy" || entry->is_directory(error)) continue;
+    arrays[entry->path().lexically_relative(folder).replace_extension().generic_string()] =
+        open_npy(entry->path());
+  }
+  if (error) fail("cannot list {}: {}", folder.string(), error.message());
+  if (arrays.empty()) fail("the folder {} holds no .npy file", folder.string());
+  return arrays;
+}
+
+void write_npy_contents(std::ofstream& file, const std::filesystem::path& path,
+                        const Array& array) {
+  const TensorType& type = array.type();
+  const DType saved = type.dtype == DType::kBFloat16 ? DType::kFloat32 : type.dtype;
+  file << npy_header({saved, type.shape});
+  const int64_t total = byte_count(type);
+  for (int64_t offset = 0; offset < total && file.good(); offset += kChunkBytes) {
+    std::string piece(static_cast<size_t>(std::min(kChunkBytes, total - offset)), '\0');
+    array.read(offset, std::as_writable_bytes(std::span(piece)));
+    if (saved != type.dtype) {  // A bfloat16 is the upper half of a float32, NaN payload and all.
+      std::string wide(2 * piece.size(), '\0');
+      for (size_t i = 0; i < piece.size(); ++i) wide[i / 2 * 4 + 2 + i % 2] = piece[i];
+      piece = std::move(wide);
+    }
+    file << piece;
+  }
+  if (file.good()) file.close();
+  if (!file) fail("cannot write {}: {}", path.string(), std::generic_category().message(errno));
+}
+
+}  // namespace
+
+ArrayPtr open_npy(const std::filesystem::path& path) {
+  const ArrayPtr bytes = file_bytes(path);
+  return parse_npy(read_text(*bytes, 0, kNpyHeadBytes), bytes, path.string());
+}
+
+NamedArrays open_arrays(const std::filesystem::path& path) {
+  switch (array_file_kind(path)) {
+    case ArrayFileKind::kFolder: return open_npy_folder(path);
+    case ArrayFileKind::kNpz: return open_npz(path);
+    case ArrayFileKind::kSafetensors: return parse_safetensors(file_bytes(path), path.string());
+    case ArrayFileKind::kNpy:
+      fail("{} holds one array without a name; an npz or safetensors file is needed here",
+           path.string());
+    default:
+      fail("{} is neither an npz nor a safetensors file{}", path.string(),
+           lfs_hint(read_text(*file_bytes(path), 0, 64)));
+  }
+}
+
+ArrayPtr ArrayFiles::open(const std::filesystem::path& path, const std::string& key) {
+  auto known = files_.find(path);
+  if (known == files_.end()) {
+    const ArrayFileKind kind = array_file_kind(path);
+    if (kind == ArrayFileKind::kNpy ||
+        (kind == ArrayFileKind::kUnknown && path.extension() == ".npy")) {
+      return open_npy(path);
+    }
+    known = files_.emplace(path, open_arrays(path)).first;
+  }
+  const NamedArrays& arrays = known->second;
+  if (const auto found = arrays.find(key); found != arrays.end()) return found->second;
+  fail("{} has no array '{}'; {}", path.string(), printable(key), suggest(key, keys_of(arrays)));
+}
+
+void write_npy(const std::filesystem::path& path, const Array& array) {
+  std::ofstream file(path, std::ios::binary);
+  if (!file) fail("cannot write {}: {}", path.string(), std::generic_category().message(errno));
+  try {
+    write_npy_contents(file, path, array);
+  } catch (...) {
+    std::error_code ignored;
+    if (std::filesystem::is_regular_file(std::filesystem::symlink_status(path, ignored))) {
+      std::filesystem::remove(path, ignored);
+    }
+    throw;
+  }
+}
+
+}  // namespace firstdiff

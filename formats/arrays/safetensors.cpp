@@ -1,0 +1,56 @@
+#include "formats/arrays/safetensors.h"
+
+#include <algorithm>
+#include <array>
+
+#include "formats/arrays/bytes.h"
+#include "formats/error.h"
+#include "formats/json_node.h"
+
+namespace firstdiff {
+namespace {
+
+constexpr uint64_t kLongestSafetensorsHeader = 100'000'000;  // The format's own limit.
+
+// In the order of DType.
+constexpr std::array<std::string_view, 13> kSafetensorsCodes{
+    "F64", "F32", "F16", "BF16", "I64", "I32", "I16", "I8", "U64", "U32", "U16", "U8", "BOOL"};
+
+ArrayPtr safetensors_array(const JsonNode& entry, const ArrayPtr& data, const std::string& what) {
+  const std::string& code = entry.at("dtype").string();
+  const auto* found = std::find(kSafetensorsCodes.begin(), kSafetensorsCodes.end(), code);
+  if (found == kSafetensorsCodes.end()) {
+    entry.reject(text("has dtype {}, which is not supported", printable(code)));
+  }
+  TensorType type{static_cast<DType>(found - kSafetensorsCodes.begin()),
+                  entry.at("shape").integers()};
+  const std::vector<int64_t> range = entry.at("data_offsets").integers();
+  if (range.size() != 2 || range[0] < 0 || range[1] < range[0] ||
+      range[1] - range[0] != byte_count(type)) {
+    entry.reject(text("has data_offsets {}, but {} takes {} bytes", index_text(range),
+                      type_text(type), byte_count(type)));
+  }
+  return typed_view(data, range[0], std::move(type),
+                    text("'{}' in {}", printable(entry.key()), what));
+}
+
+}  // namespace
+
+std::map<std::string, ArrayPtr> parse_safetensors(const ArrayPtr& bytes, const std::string& what) {
+  const int64_t total = byte_count(bytes->type());
+  const uint64_t length = total < 8 ? 0 : little_endian(read_text(*bytes, 0, 8), 0, 8);
+  if (length > kLongestSafetensorsHeader || std::cmp_greater(8 + length, total)) {
+    fail("{} is truncated or damaged: it has {} bytes, and its safetensors header claims {}", what,
+         total, length);
+  }
+  const int64_t start = 8 + static_cast<int64_t>(length);
+  const JsonNode header = JsonNode::parse(read_text(*bytes, 8, start - 8), what);
+  const ArrayPtr data = typed_view(bytes, start, bytes_type(total - start), what);
+  std::map<std::string, ArrayPtr> arrays;
+  for (const JsonNode& entry : header.members()) {
+    if (entry.key() != "__metadata__") arrays[entry.key()] = safetensors_array(entry, data, what);
+  }
+  return arrays;
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,30 @@
+// The contents of the files in a zip archive.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "formats/arrays/zip_directory.h"
+
+namespace firstdiff {
+
+/// Up to `count` first bytes. They are not checked against the CRC.
+std::string zip_head(const ZipEntry& entry, int64_t count, const std::string& what);
+
+/// Opens the entries of one archive, and keeps only the few that were read last unpacked.
+class ZipUnpacker {
+ public:
+  ZipUnpacker();
+
+  /// The entry's bytes. The first read checks the whole entry's CRC. A stored entry is read in
+  /// place; a deflated one is unpacked into memory or, if large, into a nameless temporary file.
+  /// The result may outlive this object.
+  [[nodiscard]] ArrayPtr open(ZipEntry entry, std::string what) const;
+
+ private:
+  class Recent;
+  class Bytes;
+  std::shared_ptr<Recent> recent_;
+};
+
+}  // namespace firstdiff
