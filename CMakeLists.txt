@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(firstdiff VERSION 0.1.0 LANGUAGES CXX)
 
 option(FIRSTDIFF_TESTS "Build the tests" ON)
+option(FIRSTDIFF_STATIC "Link everything but glibc into the program" ON)
+option(FIRSTDIFF_SANITIZE "Build with ASan and UBSan" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -21,7 +23,16 @@ endif()
 # Generated values and rounding must have the same bits everywhere, so no implicit FMA.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
                     -fno-math-errno -ffunction-sections -fdata-sections)
-add_link_options(-static-libstdc++ -static-libgcc -Wl,--gc-sections)
+add_link_options(-Wl,--gc-sections)
+if(FIRSTDIFF_SANITIZE)
+  # GCC leaves the conversion of an out-of-range float to an integer out of "undefined".
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_compile_options(${sanitizers} -fno-omit-frame-pointer)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(${sanitizers})
+elseif(FIRSTDIFF_STATIC)
+  add_link_options(-static-libstdc++ -static-libgcc)
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 include(cmake/Dependencies.cmake)
@@ -29,7 +40,20 @@ include(cmake/Dependencies.cmake)
 # Each folder links only to those before it.
 add_subdirectory(formats)
 
+# This file must be the first to include fmt, so it cannot share a unit with others.
+set_source_files_properties(formats/text.cpp DIRECTORY formats
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+include(GNUInstallDirs)
+install(PROGRAMS ${PROJECT_BINARY_DIR}/firstdiff TYPE BIN)
+install(FILES README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+
 if(FIRSTDIFF_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  if(FIRSTDIFF_STATIC AND NOT FIRSTDIFF_SANITIZE)
+    add_test(NAME needs_only_glibc
+             COMMAND ${PROJECT_SOURCE_DIR}/tests/needs_only_glibc.sh ${PROJECT_BINARY_DIR}/firstdiff)
+  endif()
 endif()

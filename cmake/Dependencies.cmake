@@ -1,6 +1,8 @@
-# Third-party libraries, as interface targets. Static archives come first, so that the program
-# needs only glibc; where there is no archive the shared library serves.
-set(CMAKE_FIND_LIBRARY_SUFFIXES .a .so)
+# Third-party libraries, as interface targets. With FIRSTDIFF_STATIC, archives come first, so that
+# the program needs only glibc; where there is no archive the shared library serves.
+if(FIRSTDIFF_STATIC)
+  set(CMAKE_FIND_LIBRARY_SUFFIXES .a .so)
+endif()
 find_package(Threads REQUIRED)
 
 # firstdiff_dependency(TARGET HEADER file [SUFFIXES dir...] [LIBRARIES name|alternative...])
@@ -18,8 +20,11 @@ function(firstdiff_dependency target)
 endfunction()
 
 # FindHDF5's static list names shared curl and crypto, which only the S3 driver needs.
-firstdiff_dependency(hdf5 HEADER H5Cpp.h SUFFIXES hdf5/serial
-                     LIBRARIES "hdf5_serial_cpp|hdf5_cpp" "hdf5_serial|hdf5" sz aec z)
+set(hdf5_libraries "hdf5_serial_cpp|hdf5_cpp" "hdf5_serial|hdf5")
+if(FIRSTDIFF_STATIC)
+  list(APPEND hdf5_libraries sz aec z)
+endif()
+firstdiff_dependency(hdf5 HEADER H5Cpp.h SUFFIXES hdf5/serial LIBRARIES ${hdf5_libraries})
 firstdiff_dependency(zstd HEADER zstd.h LIBRARIES zstd)
 firstdiff_dependency(zlib HEADER zlib.h LIBRARIES z)
 firstdiff_dependency(protobuf HEADER google/protobuf/message_lite.h LIBRARIES protobuf-lite)
