@@ -4,6 +4,7 @@
 
 #include "formats/tensor.h"
 #include "kernels/evaluate.h"
+#include "kernels/reference/ruling.h"
 
 namespace firstdiff::cuda {
 namespace {
@@ -45,8 +46,8 @@ View Attempt::temporary(const View& like, Layout layout) {
   const int64_t count = element_count({view.shape.data(), static_cast<size_t>(view.rank)});
   buffers_.push_back(session_.gpu().allocate(count * size_of(view.dtype)));
   view.data = buffers_.back().get();
-  // All ones is a NaN in every float type, so what the library leaves unwritten still shows.
-  session_.gpu().fill(view.data, 0xFF, count * size_of(view.dtype));
+  // So that what the library leaves unwritten still shows.
+  session_.gpu().fill(view.data, kMarkerByte, count * size_of(view.dtype));
   return view;
 }
 
@@ -84,7 +85,7 @@ View Attempt::output(const View& view, bool usable, Layout layout) {
 
 bool Attempt::overwrites_input(const View& view) const {
   return std::any_of(call_.inputs.begin(), call_.inputs.end(),
-                     [&](const View& input) { return overlaps(input, view); });
+                     [&](const View& input) { return overlap(input, view); });
 }
 
 Launch Attempt::finish(Launch launch) {

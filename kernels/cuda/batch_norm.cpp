@@ -55,7 +55,7 @@ Launch run_batch_norm(Attempt& attempt) {
   const Layout layout = working_layout(attempt, input);
   const bool in_place = is_same_view(input, output) &&
                         std::none_of(values.begin(), values.end(),
-                                     [&](const View& view) { return overlaps(view, output); });
+                                     [&](const View& view) { return overlap(view, output); });
   input = cudnn_input(attempt, input, layout);
   output = in_place ? attempt.output(output, cudnn_takes(output), layout)
                     : cudnn_output(attempt, output, layout);

@@ -98,7 +98,7 @@ Launch describe_lt_launch(const CublasLtApi& lt, const blas::Suggestion& choice,
 
 }  // namespace
 
-Launch multiply_with_lt(Attempt& attempt, const Product& product) {
+Launch multiply_with_lt(Attempt& attempt, const MatrixProduct& product) {
   Session& session = attempt.session();
   void* handle = session.cublas_lt_handle();
   const CublasLtApi& lt = *session.libraries().cublas_lt();
@@ -144,7 +144,7 @@ Launch multiply_with_lt(Attempt& attempt, const Product& product) {
   return launch;
 }
 
-Launch multiply_with_cublas(Attempt& attempt, const Product& product) {
+Launch multiply_with_cublas(Attempt& attempt, const MatrixProduct& product) {
   Session& session = attempt.session();
   const CublasApi& cublas = session.libraries().cublas();
   if (attempt.tuning().workspace_bytes) {

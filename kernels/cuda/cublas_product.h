@@ -17,7 +17,7 @@ struct Matrices {
 };
 
 /// y = alpha * a @ b + beta * c + bias. Only a and b may be transposed, and c may be y.
-struct Product {
+struct MatrixProduct {
   Matrices a;
   Matrices b;
   Matrices c;
@@ -28,9 +28,9 @@ struct Product {
   double beta = 0;
 };
 
-Launch multiply_with_lt(Attempt& attempt, const Product& product);
+Launch multiply_with_lt(Attempt& attempt, const MatrixProduct& product);
 
 /// Takes no bias, and c must be y.
-Launch multiply_with_cublas(Attempt& attempt, const Product& product);
+Launch multiply_with_cublas(Attempt& attempt, const MatrixProduct& product);
 
 }  // namespace firstdiff::cuda

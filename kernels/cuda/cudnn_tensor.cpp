@@ -5,6 +5,8 @@
 namespace firstdiff::cuda {
 namespace {
 
+int64_t reach(const View& view) { return reach_of(view) / size_of(view.dtype); }
+
 /// How many batch items cuDNN can address at once.
 int64_t addressable_items(const View& view) {
   const int64_t item = reach(narrowed(view, 0, 0, 1));

@@ -62,21 +62,6 @@ bool is_unaliased(const View& view) {
   return true;
 }
 
-int64_t reach(const View& view) {
-  if (view.count() == 0) return 0;
-  int64_t end = 1;
-  for (int axis = 0; axis < view.rank; ++axis) end += (view.shape[axis] - 1) * view.strides[axis];
-  return end;
-}
-
-bool overlaps(const View& a, const View& b) {
-  const auto begin = [](const View& view) { return reinterpret_cast<uintptr_t>(view.data); };
-  const auto end = [&](const View& view) {
-    return begin(view) + static_cast<uintptr_t>(reach(view) * size_of(view.dtype));
-  };
-  return a.count() > 0 && b.count() > 0 && begin(a) < end(b) && begin(b) < end(a);
-}
-
 bool is_same_view(const View& a, const View& b) {
   if (a.data != b.data || a.dtype != b.dtype || a.rank != b.rank) return false;
   for (int axis = 0; axis < a.rank; ++axis) {

@@ -5,7 +5,7 @@
 #include <limits>
 #include <optional>
 
-#include "kernels/view.h"
+#include "kernels/views.h"
 
 namespace firstdiff::cuda {
 
@@ -29,11 +29,6 @@ View with_plain_unit_strides(View view, Layout layout);
 /// Whether each element provably has an address of its own.
 bool is_unaliased(const View& view);
 
-/// Elements from the first that the view touches to just past the last.
-int64_t reach(const View& view);
-
-/// Whether the address ranges meet.
-bool overlaps(const View& a, const View& b);
 bool is_same_view(const View& a, const View& b);
 
 /// The largest power of two, up to 256, that divides the address.

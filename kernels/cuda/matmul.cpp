@@ -63,11 +63,11 @@ bool is_bias(const View& c) {
 }
 
 /// Decides how c is added, and leaves in `views.c` what the library is to read as C.
-void place_addend(Attempt& attempt, MatmulGeometry& views, bool with_lt, Product& product) {
+void place_addend(Attempt& attempt, MatmulGeometry& views, bool with_lt, MatrixProduct& product) {
   const View c = std::exchange(views.c, views.y);
   if (!c.present()) return;
   const bool as_given = with_lt && !attempt.plain();
-  if (as_given && views.beta == 1 && is_bias(c) && !overlaps(c, views.y) &&
+  if (as_given && views.beta == 1 && is_bias(c) && !overlap(c, views.y) &&
       attempt.session().libraries().cublas_lt()->version() >= kFirstWithBias) {
     product.bias = c.data;
     return;
@@ -99,7 +99,7 @@ void merge_batch_axes(std::array<View, 4>& views) {
 }
 
 /// The library takes one batch axis, the longest; the others become separate calls.
-Launch multiply_batches(Attempt& attempt, std::array<View, 4> views, Product product,
+Launch multiply_batches(Attempt& attempt, std::array<View, 4> views, MatrixProduct product,
                         bool with_lt) {
   merge_batch_axes(views);
   const Dims shape = views[0].shape;
@@ -147,13 +147,13 @@ Launch multiply(Attempt& attempt, bool with_lt) {
              views.alpha,
              views.beta};
   }
-  const bool clobbers = overlaps(views.y, views.a) || overlaps(views.y, views.b) ||
-                        (overlaps(views.y, views.c) && !is_same_view(views.y, views.c));
+  const bool clobbers = overlap(views.y, views.a) || overlap(views.y, views.b) ||
+                        (overlap(views.y, views.c) && !is_same_view(views.y, views.c));
   views.a = matrix_operand(attempt, views.a, "an operand");
   views.b = matrix_operand(attempt, views.b, "an operand");
   views.y = attempt.output(views.y, lies_by_rows(views.y) && is_unaliased(views.y) && !clobbers,
                            Layout::kRowMajor);
-  Product product;
+  MatrixProduct product;
   product.alpha = views.alpha;
   place_addend(attempt, views, with_lt, product);
   return multiply_batches(attempt, {views.a, views.b, views.c, views.y}, product, with_lt);
