@@ -45,6 +45,7 @@ struct Invocation {
   int stage = kNoStage;
   /// If not null, judge() sets bit p % 32 of word p / 32 of this device memory for each failing p.
   uint32_t* failures = nullptr;
+  bool allow_tiles = true;
 
   [[nodiscard]] Context context() const {
     Context bound = settings;
@@ -54,7 +55,7 @@ struct Invocation {
 
   /// Whether it is a product of floats that is large enough to be run in tiles.
   [[nodiscard]] bool tiled() const {
-    return stage == kNoStage && kernel->product != nullptr && is_float(target().dtype) &&
+    return allow_tiles && stage == kNoStage && kernel->product != nullptr && is_float(target().dtype) &&
            kernel->product->size(reference.data()).worth_tiling();
   }
 

@@ -5,7 +5,7 @@
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cuda/gpu.h"
 #include "kernels/cuda/own/arguments.h"
-#include "kernels/cuda/own/host_mirror.h"
+#include "kernels/host_mirror.h"
 #include "kernels/cuda/own/ptx.h"
 #include "kernels/kernel.h"
 

@@ -1,4 +1,4 @@
-// Host copies of GPU tensors, for work that the CPU must do because our PTX did not load.
+// Host copies of GPU tensors, for work that the CPU must do in the GPU's place.
 #pragma once
 
 #include <vector>

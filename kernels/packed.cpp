@@ -1,0 +1,25 @@
+#include "kernels/packed.h"
+
+#include "kernels/digest.h"
+#include "kernels/views.h"
+
+namespace firstdiff {
+
+Packed::Packed(Device& device, const View& view) : Array(type_of(view)), device_(device) {
+  if (is_contiguous(view)) {
+    view_ = contiguous_view(view.data, type());
+    return;
+  }
+  copy_ = device.memory().allocate(bytes());
+  view_ = contiguous_view(copy_.get(), type());
+  device.assign(view_, view);
+}
+
+uint64_t combined_digest(const TensorType& type, std::span<const uint64_t> digests) {
+  uint64_t sum = digest_term(static_cast<uint64_t>(type.dtype), 0) +
+                 digest_term(static_cast<uint64_t>(byte_count(type)), 1);
+  for (int64_t index = 2; const uint64_t digest : digests) sum += digest_term(digest, index++);
+  return sum;
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,53 @@
+// The ways in which a layer may have been computed, in the order that the referee tries them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/backend.h"
+#include "kernels/device.h"
+#include "kernels/op.h"
+
+namespace firstdiff {
+
+struct Hypothesis {
+  Arithmetic arithmetic;
+  std::string precision;  ///< The lower precision that it stands for, if any.
+  std::string note;       ///< For the report, if this is what explains the errors.
+  /// It is loose, and explains errors only if the whole output has errors of about that size. A
+  /// different algorithm changes every element; a few bad ones among exact ones are a fault.
+  bool must_be_general = false;
+};
+
+class Hypotheses {
+ public:
+  Hypotheses(Device& device, const Plan& plan, const Call& call, int output, Method method);
+
+  /// What the layer was allowed to do. The first explains nearly every healthy result.
+  [[nodiscard]] std::vector<Hypothesis> allowed() const;
+
+  /// Lower precisions than were allowed.
+  [[nodiscard]] std::vector<Hypothesis> forbidden() const;
+
+  /// The first allowed one without TF32.
+  [[nodiscard]] const Arithmetic& strict() const { return strict_; }
+
+ private:
+  /// The error that rounding the float inputs to `format` brings: none if they fit it exactly.
+  [[nodiscard]] double roundoff_in(const FloatFormat& format) const;
+  void add_tf32_emulations(std::vector<Hypothesis>& to) const;
+  void add_transforms(std::vector<Hypothesis>& to, Arithmetic arithmetic,
+                      const std::string& precision) const;
+
+  Device& device_;
+  const Plan& plan_;
+  const Call& call_;
+  Method method_;
+  DType result_;
+  DType operands_;
+  bool product_;
+  bool tf32_;
+  Arithmetic strict_;
+};
+
+}  // namespace firstdiff

@@ -1,0 +1,46 @@
+// Recomputes single elements on the CPU, since the GPU may be the broken part.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "formats/findings.h"
+#include "kernels/backend.h"
+#include "kernels/memory.h"
+#include "kernels/op.h"
+
+namespace firstdiff {
+
+class OperandReader;
+
+class Probe {
+ public:
+  struct Result {
+    JudgedElement element;
+    bool right = false;
+  };
+
+  /// Fetches from `memory` just the pages that an element needs.
+  Probe(Memory& memory, const Plan& plan, const Call& call);
+  /// Reads from excerpts alone, and throws std::out_of_range for a value that they lack.
+  Probe(const std::vector<OperandExcerpt>& excerpts, const Plan& plan, const Call& call);
+  Probe(const Probe&) = delete;
+  Probe& operator=(const Probe&) = delete;
+  ~Probe();
+
+  Result at(Place place, const Arithmetic& arithmetic);
+
+  /// The operand values that the element depends on; empty if there are too many to store.
+  std::vector<OperandExcerpt> evidence(Place place);
+
+ private:
+  const Plan& plan_;
+  const Call& call_;
+  std::vector<std::unique_ptr<OperandReader>> readers_;  ///< The inputs, then the outputs.
+};
+
+/// The arithmetic under which evidence is gathered and recomputed: it reads no neighbours.
+Arithmetic evidence_arithmetic(const Call& call, Place place);
+
+}  // namespace firstdiff

@@ -1,0 +1,23 @@
+// Judges a layer's outputs against float64 results computed from that layer's own inputs.
+#pragma once
+
+#include "formats/findings.h"
+#include "kernels/backend.h"
+#include "kernels/device.h"
+
+namespace firstdiff {
+
+/// Stored findings count only if they have this version. Raise it whenever a reference or an
+/// allowed error changes.
+constexpr int64_t kRefereeVersion = 1;
+
+/// The call's inputs must be as they were before the layer ran (with_inputs_preserved). `method` is
+/// kUnknown for another runtime's outputs. Every element is judged on `device`, and every element
+/// that the finding lists has been recomputed on the CPU.
+Finding judge(Device& device, const Call& call, Method method);
+
+/// Recomputes the float64 result for a finding's first failure from its evidence alone; the call's
+/// views need no data. Empty if the finding has no evidence, or not enough.
+std::optional<JudgedElement> recompute_from_evidence(const Call& call, const Finding& finding);
+
+}  // namespace firstdiff
