@@ -63,7 +63,7 @@ void ChunkedDataset::label(const std::string& tensor_name, const Shape& shape) c
 }
 
 void ChunkedDataset::write_frame(int64_t chunk, std::span<const std::byte> frame) const {
-  const auto first = static_cast<hsize_t>(chunk * layout_.chunk_elements);
+  const hsize_t first = chunk * layout_.chunk_elements;
   check_hdf5(H5Dwrite_chunk(dataset_->getId(), H5P_DEFAULT, 0, &first, frame.size(), frame.data()));
 }
 
@@ -96,7 +96,7 @@ void ChunkedDataset::expect(const DatasetLayout& layout) {
 }
 
 int64_t ChunkedDataset::frame_size(int64_t chunk) const {
-  const auto first = static_cast<hsize_t>(chunk * layout_.chunk_elements);
+  const hsize_t first = chunk * layout_.chunk_elements;
   hsize_t size = 0;
   if (H5Dget_chunk_storage_size(dataset_->getId(), &first, &size) < 0 || size == 0) {
     H5Eclear2(H5E_DEFAULT);
@@ -110,7 +110,7 @@ int64_t ChunkedDataset::frame_size(int64_t chunk) const {
 
 std::span<const std::byte> ChunkedDataset::read_frame(int64_t chunk,
                                                       std::vector<std::byte>& buffer) const {
-  const auto first = static_cast<hsize_t>(chunk * layout_.chunk_elements);
+  const hsize_t first = chunk * layout_.chunk_elements;
   const auto size = static_cast<size_t>(frame_size(chunk));
   if (buffer.size() < size) buffer.resize(size);
   uint32_t skipped_filters = 0;

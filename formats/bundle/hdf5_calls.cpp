@@ -36,7 +36,7 @@ H5::DataType hdf5_16_bit_float(size_t mantissa_bits) {
 }
 
 H5::DataType hdf5_boolean() {
-  const H5::EnumType type(H5::IntType(H5::PredType::STD_I8LE));
+  const H5::EnumType type(H5::IntType{H5::PredType::STD_I8LE});
   for (int8_t value = 0; const char* name : {"FALSE", "TRUE"}) {
     type.insert(name, &value);
     ++value;
