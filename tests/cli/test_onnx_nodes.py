@@ -1,0 +1,110 @@
+"""ONNX's own node tests: firstdiff must compute their outputs, and its referee must accept them."""
+
+import os
+import re
+import shutil
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import pytest
+from model_tools import ROOT, capture, extract, input_options, report
+from onnx import TensorProto, numpy_helper
+from onnx.backend.test.loader import load_model_tests
+from record_onnxruntime import save
+
+FLOOR = 700
+
+DTYPES = {
+    getattr(TensorProto, name)
+    for name in ["DOUBLE", "FLOAT", "FLOAT16", "BFLOAT16", "BOOL"]
+    + [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
+}
+
+# Cases of supported operators in the modes that docs/models.md says are refused.
+REFUSED = re.compile(
+    r"batchnorm_.*training_mode|training_dropout(?!_zero_ratio$)|dropout_default_mask"
+    r"|with_argmax_2d_precomputed_strides|tf_crop_and_resize"
+)
+
+
+def documented_operators():
+    manual = (ROOT / "docs" / "models.md").read_text()
+    table = manual[manual.index("| Kind | Operators |") :].split("\n\n")[0]
+    return set(re.findall(r"`(\w+)`", table))
+
+
+def is_supported(model, operators):
+    graph = model.graph
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    dtypes = {value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]}
+    dtypes |= {attribute.i for attribute in attributes if attribute.name == "to"}
+    nodes = [node for node in graph.node if node.op_type != "Constant"]
+    return (
+        nodes and dtypes <= DTYPES and all(n.op_type in operators and not n.domain for n in nodes)
+    )
+
+
+def by_name(declared, values):
+    return {
+        info.name: numpy_helper.to_array(v) if isinstance(v, TensorProto) else np.asarray(v)
+        for info, v in zip(declared, values, strict=True)
+    }
+
+
+def assert_matches(actual, expected, case):
+    rtol = case.rtol
+    if expected.dtype.name == "bfloat16":  # npy has none. ONNX's runner allows two steps too.
+        expected, rtol = expected.astype(np.float32), max(rtol, 2**-6)
+    if expected.dtype.kind == "f":
+        np.testing.assert_allclose(actual, expected, rtol=rtol, atol=case.atol, strict=True)
+    else:
+        np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def run_case(case, folder):
+    model, bundle = folder / "model.onnx", folder / "bundle.h5"
+    onnx.save(case.model, model)
+    graph = case.model.graph
+    for inputs, outputs in case.data_sets:
+        options = input_options(folder, by_name(graph.input, inputs))
+        if REFUSED.search(case.name):
+            assert re.search("unsupported|training", capture(model, bundle, *options, status=2))
+            continue
+        expected = by_name(graph.output, outputs)
+        capture(model, bundle, *options)
+        for name, array in expected.items():
+            assert_matches(extract(bundle, name), array, case)
+        if len(graph.node) == 1:
+            save(folder / "expected.npz", expected)
+            capture(model, bundle, *options, "--recorded", folder / "expected.npz")
+            assert [layer["judged"] for layer in report("check", bundle)["layers"]] == [True]
+
+
+@pytest.mark.slow
+def test_every_supported_node_case(tmp_path, capsys):
+    operators = documented_operators()
+    with warnings.catch_warnings(action="ignore"):  # The cases overflow on purpose.
+        cases = [c for c in load_model_tests(kind="node") if is_supported(c.model, operators)]
+
+    def failure(case):
+        folder = tmp_path / case.name
+        folder.mkdir()
+        try:
+            run_case(case, folder)
+        except AssertionError as error:
+            return f"{case.name}: {error}"
+        shutil.rmtree(folder)
+        return None
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        failures = [message for message in pool.map(failure, cases) if message]
+    computed = [case for case in cases if not REFUSED.search(case.name)]
+    with capsys.disabled():
+        print(
+            f"\nONNX {onnx.__version__} node tests: {len(computed)} to compute, "
+            f"{len(cases) - len(computed)} to refuse, {len(failures)} failed"
+        )
+    assert not failures, "\n".join(failures)
+    assert len(computed) >= FLOOR
