@@ -33,7 +33,7 @@ class DeviceFault : public Error {
 
 template <class Exception = Error, class... Args>
 [[noreturn]] void fail(fmt::format_string<const Args&...> pattern, const Args&... arguments) {
-  throw Exception(format_arguments(pattern, fmt::make_format_args(arguments...)));
+  throw Exception(format_arguments(pattern_text(pattern), fmt::make_format_args(arguments...)));
 }
 
 }  // namespace firstdiff

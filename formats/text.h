@@ -12,10 +12,20 @@ namespace firstdiff {
 
 std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);
 
+/// fmt 9 has only the implicit conversion, which fmt 12 deprecates.
+template <class Pattern>
+fmt::string_view pattern_text(const Pattern& pattern) {
+#if FMT_VERSION >= 100000
+  return pattern.get();
+#else
+  return pattern;
+#endif
+}
+
 /// fmt::format, with fmt's implementation compiled once (text.cpp) instead of in every file.
 template <class... Args>
 std::string text(fmt::format_string<const Args&...> pattern, const Args&... arguments) {
-  return format_arguments(pattern, fmt::make_format_args(arguments...));
+  return format_arguments(pattern_text(pattern), fmt::make_format_args(arguments...));
 }
 
 std::string join(std::span<const std::string> parts, std::string_view separator);
