@@ -40,6 +40,9 @@ include(cmake/Dependencies.cmake)
 # Each folder links only to those before it.
 add_subdirectory(formats)
 add_subdirectory(kernels)
+add_subdirectory(capture)
+add_subdirectory(compare)
+add_subdirectory(cli)
 
 # This file must be the first to include fmt, so it cannot share a unit with others.
 set_source_files_properties(formats/text.cpp DIRECTORY formats

@@ -22,6 +22,8 @@ struct ModelOptions {
   std::map<std::string, std::filesystem::path> inputs;  ///< --input NAME=FILE.npy
   std::map<std::string, Shape> shapes;                  ///< --shape NAME=16x3x224x224
   std::optional<uint64_t> seed;                         ///< --seed N
+  /// The arrays of --recorded. One that has the name of an input or weight is its --input.
+  std::map<std::string, ArrayPtr> recorded;
 };
 
 /// One result of a shape rule.

@@ -88,8 +88,9 @@ void ModelBuilder::check_option_names(const std::vector<std::string>& sources,
 
 ArrayPtr ModelBuilder::given_values(const std::string& name, DType dtype) {
   const auto given = options_.inputs.find(name);
-  if (given == options_.inputs.end()) return nullptr;
-  ArrayPtr array = open(given->second, name);
+  const bool typed = given != options_.inputs.end();
+  if (!typed && !options_.recorded.contains(name)) return nullptr;
+  ArrayPtr array = typed ? open(given->second, name) : options_.recorded.at(name);
   if (const auto shape = given_shape(name); shape && *shape != array->type().shape) {
     fail("--shape gives '{}' the shape {}, but its --input file has {}", name, shape_text(*shape),
          shape_text(array->type().shape));

@@ -21,16 +21,6 @@ const std::map<std::string, OpDefinition>& definitions_by_name() {
   return kByName;
 }
 
-/// A call whose inputs have shapes and strides but no data.
-Call dry_call(const Graph& graph, const Layer& layer) {
-  Call call{.layer = &layer};
-  for (const TensorId id : layer.inputs) {
-    call.inputs.push_back(
-        id == kNoTensor ? View{} : make_view(nullptr, graph.tensor(id).type, graph.tensor(id).strides));
-  }
-  return call;
-}
-
 class Catalog final : public OpCatalog {
  public:
   [[nodiscard]] std::vector<std::string> names() const override {
@@ -39,7 +29,8 @@ class Catalog final : public OpCatalog {
     return all;
   }
 
-  [[nodiscard]] std::vector<OutputType> infer(const Graph& graph, const Layer& layer) const override {
+  [[nodiscard]] std::vector<OutputType> infer(const Graph& graph,
+                                              const Layer& layer) const override {
     return plan_of(dry_call(graph, layer)).outputs;
   }
 
@@ -49,7 +40,8 @@ class Catalog final : public OpCatalog {
     std::vector<std::vector<std::byte>> operands;
     for (const ArrayPtr& input : inputs) {
       operands.push_back(input ? read_bytes(*input) : std::vector<std::byte>{});
-      call.inputs.push_back(input ? contiguous_view(operands.back().data(), input->type()) : View{});
+      call.inputs.push_back(input ? contiguous_view(operands.back().data(), input->type())
+                                  : View{});
     }
     std::vector<std::vector<std::byte>> results;
     for (const Output& output : layer.outputs) {
@@ -72,11 +64,25 @@ const OpCatalog& op_catalog() {
   return kCatalog;
 }
 
+Call dry_call(const Graph& graph, const Layer& layer) {
+  const auto view = [&](TensorId id) {
+    return id == kNoTensor ? View{}
+                           : make_view(nullptr, graph.tensor(id).type, graph.tensor(id).strides);
+  };
+  Call call{.layer = &layer};
+  for (const TensorId id : layer.inputs) call.inputs.push_back(view(id));
+  for (const Output& output : layer.outputs) call.outputs.push_back(view(output.tensor));
+  return call;
+}
+
 bool is_known_op(const std::string& op) { return definitions_by_name().contains(op); }
 
 Plan plan_of(const Call& call) {
   Signature signature(*call.layer, call.inputs);
-  if (!is_known_op(signature.op())) signature.reject("there is no such op");
+  if (!is_known_op(signature.op())) {
+    fail<Unsupported>("firstdiff cannot run {}",
+                      call.layer->call.empty() ? signature.op() : call.layer->call);
+  }
   Plan plan = definitions_by_name().at(signature.op()).plan(signature);
   signature.finish();
   for (const OutputType& output : plan.outputs) {

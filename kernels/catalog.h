@@ -10,10 +10,13 @@ struct Plan;
 
 const OpCatalog& op_catalog();
 
+/// A call whose operands have shapes and strides but no data.
+Call dry_call(const Graph& graph, const Layer& layer);
+
 /// False for an opaque layer, and for an op that only a later release knows.
 bool is_known_op(const std::string& op);
 
-/// Applies the shape rule of a known op to a call's operands.
+/// Applies the shape rule to a call's operands. Throws Unsupported if the op is not known.
 Plan plan_of(const Call& call);
 
 /// Throws unless each layer of a known op has the outputs that its shape rule gives. Kernels trust

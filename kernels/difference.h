@@ -6,11 +6,13 @@
 namespace firstdiff {
 
 struct Difference {
-  uint64_t differing = 0;            ///< Elements whose bits (across dtypes: values) differ.
-  uint64_t nonfinite_one_side = 0;   ///< Elements that are finite on one side only.
-  uint64_t first = 0;                ///< The rank (rank_of) of the first that differs; 0 if none.
-  uint64_t largest = 0;              ///< The rank of the largest finite difference.
-  double squared_difference = 0;     ///< These sums are over the pairs of finite elements.
+  uint64_t differing = 0;    ///< Elements whose bits (across dtypes: values) differ.
+  uint64_t nonfinite_a = 0;  ///< Elements that are NaN or infinite in a and finite in b.
+  uint64_t nonfinite_b = 0;
+  uint64_t first = 0;             ///< The rank (rank_of) of the first that differs; 0 if none.
+  uint64_t first_nonfinite = 0;   ///< The rank of the first that is finite on one side only.
+  uint64_t largest = 0;           ///< The rank of the largest finite difference.
+  double squared_difference = 0;  ///< These sums are over the pairs of finite elements.
   double squared_a = 0;
   double squared_b = 0;
 
@@ -31,7 +33,8 @@ struct Difference {
       squared_difference += math::square(x - y);
       largest = math::max(largest, rank_of(magnitude(x - y), position));
     } else if (is_finite(x) || is_finite(y)) {
-      ++nonfinite_one_side;
+      ++(is_finite(y) ? nonfinite_a : nonfinite_b);
+      first_nonfinite = math::max(first_nonfinite, rank_of(0, position));
     }
   }
 
@@ -41,8 +44,10 @@ struct Difference {
       return rank == 0 ? 0 : rank - static_cast<uint64_t>(start);
     };
     differing += piece.differing;
-    nonfinite_one_side += piece.nonfinite_one_side;
+    nonfinite_a += piece.nonfinite_a;
+    nonfinite_b += piece.nonfinite_b;
     first = math::max(first, shifted(piece.first));
+    first_nonfinite = math::max(first_nonfinite, shifted(piece.first_nonfinite));
     largest = math::max(largest, shifted(piece.largest));
     squared_difference += piece.squared_difference;
     squared_a += piece.squared_a;

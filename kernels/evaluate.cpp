@@ -24,7 +24,8 @@ Launch evaluate(Device& device, const Call& call) {
   const Plan plan = plan_of(safe);
   Invocation invocation = bind(plan, safe, 0, plain_arithmetic(safe.outputs.at(0).dtype), false);
   const std::vector<Buffer> tables = fill_tables(device, invocation);
-  for (Context& settings = invocation.settings; settings.output < settings.outputs; ++settings.output) {
+  for (Context& settings = invocation.settings; settings.output < settings.outputs;
+       ++settings.output) {
     device.compute(invocation);
   }
   return {.library = "firstdiff", .method = Method::kDirect, .settings = {{"compute", "float64"}}};

@@ -1,5 +1,5 @@
-// The values of a recipe. Bundles store recipes in place of values, so this can never change, and it
-// uses only operations that IEEE 754 defines to the bit. Also compiled as GPU code.
+// The values of a recipe. Bundles store recipes in place of values, so this can never change, and
+// it uses only operations that IEEE 754 defines to the bit. Also compiled as GPU code.
 #pragma once
 
 #include "formats/recipe.h"

@@ -19,7 +19,8 @@ Invocation bind(const Plan& plan, const Call& call, int output, const Arithmetic
   for (const View& view : call.inputs) invocation.operands.push_back(operand_of(view));
   for (const View& view : call.outputs) invocation.operands.push_back(operand_of(view));
   for (int stage = 0; stage < plan.kernel->stages; ++stage) {
-    const int64_t rows = plan.kernel->table_rows(plan.reference.data(), invocation.context(), stage);
+    const int64_t rows =
+        plan.kernel->table_rows(plan.reference.data(), invocation.context(), stage);
     invocation.operands.push_back(
         operand_of(contiguous_view(nullptr, {DType::kFloat64, {rows, kRowWidth}})));
   }

@@ -55,13 +55,14 @@ struct Invocation {
 
   /// Whether it is a product of floats that is large enough to be run in tiles.
   [[nodiscard]] bool tiled() const {
-    return allow_tiles && stage == kNoStage && kernel->product != nullptr && is_float(target().dtype) &&
-           kernel->product->size(reference.data()).worth_tiling();
+    return allow_tiles && stage == kNoStage && kernel->product != nullptr &&
+           is_float(target().dtype) && kernel->product->size(reference.data()).worth_tiling();
   }
 
   /// What compute() fills or judge() reads.
   [[nodiscard]] const Operand& target() const {
-    return operands[settings.inputs + (stage == kNoStage ? settings.output : settings.outputs + stage)];
+    return operands[settings.inputs +
+                    (stage == kNoStage ? settings.output : settings.outputs + stage)];
   }
 };
 

@@ -1,6 +1,7 @@
 #include "kernels/packed.h"
 
 #include "kernels/digest.h"
+#include "kernels/reference/ruling.h"
 #include "kernels/views.h"
 
 namespace firstdiff {
@@ -13,6 +14,14 @@ Packed::Packed(Device& device, const View& view) : Array(type_of(view)), device_
   copy_ = device.memory().allocate(bytes());
   view_ = contiguous_view(copy_.get(), type());
   device.assign(view_, view);
+}
+
+void mark_unwritten(Device& device, const View& view) {
+  const int64_t size = size_of(view.dtype);
+  const Buffer marker = device.memory().allocate(size);
+  device.memory().fill(marker.get(), kMarkerByte, size);
+  device.assign(
+      view, {.data = marker.get(), .dtype = view.dtype, .rank = view.rank, .shape = view.shape});
 }
 
 uint64_t combined_digest(const TensorType& type, std::span<const uint64_t> digests) {

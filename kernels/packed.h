@@ -26,6 +26,9 @@ class Packed final : public Array {
   View view_;
 };
 
+/// Fills the view's elements, and nothing between them, with the marker byte.
+void mark_unwritten(Device& device, const View& view);
+
 /// One digest for a whole tensor, from its dtype and its chunks' digests.
 uint64_t combined_digest(const TensorType& type, std::span<const uint64_t> digests);
 

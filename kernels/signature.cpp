@@ -117,7 +117,8 @@ Shape Signature::integers(const std::string& name, size_t count, int64_t least,
   constexpr int64_t kMost = int64_t{1} << 31;
   Shape values = fallback && !has(name) ? Shape{*fallback} : integers(name);
   if (values.size() == 1) values.assign(count, int64_t{values.front()});
-  if (values.size() != count) reject("'{}' is {}, but needs {} numbers", name, index_text(values), count);
+  if (values.size() != count)
+    reject("'{}' is {}, but needs {} numbers", name, index_text(values), count);
   for (const int64_t value : values) {
     if (value < least || value > kMost) {
       reject("'{}' is {}, but each must lie in [{}, {}]", name, index_text(values), least, kMost);

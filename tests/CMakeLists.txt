@@ -1,8 +1,20 @@
 find_package(GTest REQUIRED)
+add_compile_options(-O0)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+add_library(firstdiff_test_support STATIC ${support})
+target_link_libraries(firstdiff_test_support PUBLIC firstdiff_compare GTest::gtest_main)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS formats/*.cpp kernels/*.cpp capture/*.cpp compare/*.cpp)
-add_executable(firstdiff_tests ${sources} ${support})
-target_link_libraries(firstdiff_tests PRIVATE firstdiff_formats dep::hdf5 dep::json GTest::gtest_main)
-target_compile_options(firstdiff_tests PRIVATE -O0)
+add_executable(firstdiff_tests ${sources})
+target_link_libraries(firstdiff_tests PRIVATE firstdiff_test_support dep::hdf5 dep::json dep::xtensor)
 add_test(NAME unit COMMAND firstdiff_tests)
+
+# One program, to be copied to a machine with a GPU. Without a GPU it exits with 77.
+file(GLOB sources CONFIGURE_DEPENDS gpu/*.cpp)
+add_executable(firstdiff_gpu_tests ${sources})
+target_link_libraries(firstdiff_gpu_tests PRIVATE firstdiff_test_support)
+add_test(NAME gpu COMMAND firstdiff_gpu_tests)
+set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 77)
+
+add_subdirectory(standins)

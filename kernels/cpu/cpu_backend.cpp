@@ -38,7 +38,8 @@ class CpuBackend final : public Backend {
   // TF32 is a permission, which this back end does not use.
   Launch run(const Call& call, const Tuning& tuning) override {
     if (!tuning.conv_algorithm.empty() && call.layer->op.starts_with("conv")) {
-      fail<Unsupported>("the convolution algorithm {} is cuDNN's, and this is the CPU", tuning.conv_algorithm);
+      fail<Unsupported>("the convolution algorithm {} is cuDNN's, and this is the CPU",
+                        tuning.conv_algorithm);
     }
     std::vector<Buffer> copies;
     const Call safe = with_inputs_preserved(device().memory(), call, copies);

@@ -45,7 +45,8 @@ class CpuDevice final : public Device {
       memory().copy(to.data, from.data, reach_of(to));
       return;
     }
-    fill(operand_of(to), [&](int64_t position) { return converted_bits(source, position, to.dtype); });
+    fill(operand_of(to),
+         [&](int64_t position) { return converted_bits(source, position, to.dtype); });
   }
 
   Difference difference(const View& a, const View& b) override {
@@ -66,7 +67,9 @@ class CpuDevice final : public Device {
     const Context context = invocation.context();
     const Operand& to = invocation.target();
     if (invocation.stage == Invocation::kNoStage) {
-      fill(to, [&](int64_t position) { return encode(to.dtype, kernel.element(op, context, position)); });
+      fill(to, [&](int64_t position) {
+        return encode(to.dtype, kernel.element(op, context, position));
+      });
       return;
     }
     for_each_position(to.shape[0], [&](int64_t row, int64_t /*piece*/, int /*slot*/) {
@@ -90,7 +93,8 @@ class CpuDevice final : public Device {
     if (invocation.tiled() && context.result().dtype != DType::kFloat64) {
       multiply_in_tiles(invocation, TileMode::kFloat64WithSquares,
                         [&](int64_t position, double total, double squares, int slot) {
-                          count(kernel.product->rule(op, context, position, total, squares), position, slot);
+                          count(kernel.product->rule(op, context, position, total, squares),
+                                position, slot);
                         });
     } else {
       for_each_position(context.result().size, [&](int64_t position, int64_t /*piece*/, int slot) {

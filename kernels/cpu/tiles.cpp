@@ -43,7 +43,9 @@ class TileWorker {
         squares_(with_squares ? std::make_unique<Panels<float>>() : nullptr) {}
 
   void run(int64_t batch, int64_t m, int64_t n, const TileVisitor& visit, int slot) {
-    const auto up_to = [](int64_t rest) { return static_cast<int>(std::min<int64_t>(rest, kTile)); };
+    const auto up_to = [](int64_t rest) {
+      return static_cast<int>(std::min<int64_t>(rest, kTile));
+    };
     const int rows = up_to(size_.rows - m);
     const int columns = up_to(size_.columns - n);
     for (int64_t k = 0; k < size_.depth; k += kTile) {
@@ -86,7 +88,8 @@ class TileWorker {
       const auto* data = static_cast<const float*>(from.data);
       for (int64_t i = 0; i < count; ++i) to[i] = offsets_[i] < 0 ? 0 : data[offsets_[i]];
     } else {
-      for (int64_t i = 0; i < count; ++i) to[i] = static_cast<Real>(factor(context_, from, offsets_[i]));
+      for (int64_t i = 0; i < count; ++i)
+        to[i] = static_cast<Real>(factor(context_, from, offsets_[i]));
     }
   }
 
@@ -109,7 +112,8 @@ void run_tiles(const Invocation& invocation, bool with_squares, const TileVisito
   parallel_for(size.batches * down * across, [&](int64_t tile, int slot) {
     auto& worker = workers[slot];
     if (!worker) worker = std::make_unique<TileWorker<Real>>(invocation, with_squares);
-    worker->run(tile / down / across, tile % down * kTile, tile / down % across * kTile, visit, slot);
+    worker->run(tile / down / across, tile % down * kTile, tile / down % across * kTile, visit,
+                slot);
   });
 }
 

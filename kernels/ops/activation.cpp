@@ -29,7 +29,9 @@ struct Value {
 };
 
 inline double sigmoid(double x) { return 1 / (1 + math::exp(-x)); }
-inline double softplus(double x) { return math::max(x, 0.0) + math::log1p(math::exp(-magnitude(x))); }
+inline double softplus(double x) {
+  return math::max(x, 0.0) + math::log1p(math::exp(-magnitude(x)));
+}
 
 struct Reference {
   static constexpr const char* kModule = "activation";
@@ -68,7 +70,8 @@ struct Reference {
       case Kind::kSigmoid: return {sigmoid(x), 1};
       case Kind::kTanh: return {math::tanh(x), 1};
       case Kind::kSilu: return gated(sigmoid(x));
-      case Kind::kHardSigmoid: return {math::clamp(alpha * x + beta, 0.0, 1.0), 1 + magnitude(beta)};
+      case Kind::kHardSigmoid:
+        return {math::clamp(alpha * x + beta, 0.0, 1.0), 1 + magnitude(beta)};
       case Kind::kHardSwish: return gated(math::clamp(x / 6 + 0.5, 0.0, 1.0));
       case Kind::kSoftplus: return {softplus(x), 1 + softplus(x)};
       case Kind::kSoftsign: return {x / (1 + magnitude(x)), math::min(magnitude(x), 1.0)};
@@ -91,7 +94,8 @@ Reference read_parameters(Signature& signature, Kind kind) {
     case Kind::kSelu:
       return {kind, signature.real("alpha", 1.6732632423543772),
               signature.real("gamma", 1.0507009873554805)};
-    case Kind::kHardSigmoid: return {kind, signature.real("alpha", 0.2), signature.real("beta", 0.5)};
+    case Kind::kHardSigmoid:
+      return {kind, signature.real("alpha", 0.2), signature.real("beta", 0.5)};
     case Kind::kGelu:
       return {signature.choice<bool>("approximate", {"none", "tanh"}) ? Kind::kGeluTanh : kind};
     default: return {kind};
@@ -107,10 +111,10 @@ Plan plan(Signature& signature, Kind kind) {
 }  // namespace
 
 std::vector<OpDefinition> definitions() {
-  return define_kinds({"relu", "leaky_relu", "thresholded_relu", "elu", "celu", "selu", "sigmoid",
-                       "tanh", "silu", "hard_sigmoid", "hard_swish", "softplus", "softsign", "mish",
-                       "gelu"},
-                      plan);
+  return define_kinds(
+      {"relu", "leaky_relu", "thresholded_relu", "elu", "celu", "selu", "sigmoid", "tanh", "silu",
+       "hard_sigmoid", "hard_swish", "softplus", "softsign", "mish", "gelu"},
+      plan);
 }
 #endif
 

@@ -14,7 +14,9 @@ struct Reference {
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
     const Operand& input = context.input(0);
     const int64_t channel = position / input.span(2, input.rank) % input.shape[1];
-    const auto parameter = [&](int i) { return context.input(i).real(context.input(i).at(channel)); };
+    const auto parameter = [&](int i) {
+      return context.input(i).real(context.input(i).at(channel));
+    };
     const double x = input.real(input.at(position));
     const double bias = parameter(2);
     const double mean = parameter(3);

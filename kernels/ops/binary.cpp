@@ -34,7 +34,8 @@ struct Reference {
 
  private:
   /// `a` carries the slack of the operands before it.
-  [[nodiscard]] Estimate of_floats(const Arithmetic& arithmetic, const Estimate& a, double b) const {
+  [[nodiscard]] Estimate of_floats(const Arithmetic& arithmetic, const Estimate& a,
+                                   double b) const {
     const double x = a.value;
     const auto relative = [&](double y, double steps) {
       return Estimate{y, arithmetic.slack(magnitude(y) * steps, 2 * magnitude(y) * steps)};
@@ -117,8 +118,9 @@ Plan plan(Signature& signature, Kind kind) {
   } else {
     signature.expect_inputs(2, 2);
   }
-  const DType dtype = kind == Kind::kMean ? signature.float_dtype()
-                                          : signature.dtype(0, kind == Kind::kPow ? 1 : Signature::kAnyNumber);
+  const DType dtype = kind == Kind::kMean
+                          ? signature.float_dtype()
+                          : signature.dtype(0, kind == Kind::kPow ? 1 : Signature::kAnyNumber);
   return {Reference{kind, kind == Kind::kMod && signature.flag("fmod")}, dtype,
           signature.broadcast_inputs()};
 }
@@ -126,7 +128,8 @@ Plan plan(Signature& signature, Kind kind) {
 }  // namespace
 
 std::vector<OpDefinition> definitions() {
-  return define_kinds({"add", "mul", "min", "max", "mean", "sub", "div", "prelu", "pow", "mod"}, plan);
+  return define_kinds({"add", "mul", "min", "max", "mean", "sub", "div", "prelu", "pow", "mod"},
+                      plan);
 }
 #endif
 

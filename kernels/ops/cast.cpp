@@ -31,7 +31,8 @@ std::vector<OpDefinition> definitions() {
              const std::string name = signature.word("to");
              const auto to = find_name<DType>(name);
              if (!to) {
-               signature.reject("'to' is '{}'; expected one of: {}", name, join(all_names<DType>(), ", "));
+               signature.reject("'to' is '{}'; expected one of: {}", name,
+                                join(all_names<DType>(), ", "));
              }
              return Plan(Reference{}, *to, signature.shape(0));
            }}};

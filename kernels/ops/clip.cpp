@@ -33,8 +33,9 @@ std::vector<OpDefinition> definitions() {
                  signature.reject("each limit must have one element");
                }
              }
-             return Plan(Reference{signature.real("min", -kInfinity), signature.real("max", kInfinity)},
-                         signature.dtype(), signature.shape(0));
+             return Plan(
+                 Reference{signature.real("min", -kInfinity), signature.real("max", kInfinity)},
+                 signature.dtype(), signature.shape(0));
            }}};
 }
 #endif

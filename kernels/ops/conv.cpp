@@ -41,10 +41,10 @@ struct Reference {
 
   [[nodiscard]] Step step(const Context& context, int64_t channel, const WindowDims& tap) const {
     const Operand& w = context.input(1);
-    return {channel * w.strides[transposed ? 0 : 1] + dot(tap, spatial_strides(w)),
-            channel * context.input(0).strides[1],
-            {tap[0] * window.dilations[0], tap[1] * window.dilations[1],
-             tap[2] * window.dilations[2]}};
+    return {
+        channel * w.strides[transposed ? 0 : 1] + dot(tap, spatial_strides(w)),
+        channel * context.input(0).strides[1],
+        {tap[0] * window.dilations[0], tap[1] * window.dilations[1], tap[2] * window.dilations[2]}};
   }
 
   [[nodiscard]] Step step(const Context& context, int64_t k) const {
@@ -80,7 +80,8 @@ struct Reference {
     const double bias = context.has(2) ? bias_of(context, plane % filters()) : 0;
     Estimate estimate = starting_at(sum, bias).estimate(context.arithmetic);
     if (context.arithmetic.spread != Spread::kNone) {
-      allow_for_neighbours(context, plane, window_index(position % places, window.output), estimate);
+      allow_for_neighbours(context, plane, window_index(position % places, window.output),
+                           estimate);
     }
     return with_bias(context, estimate, bias);
   }
@@ -102,15 +103,17 @@ struct Reference {
     };
     Sum sum = sum_of(context.arithmetic, [&](const auto& visit) {
       for (int64_t channel = 0; channel < channels; ++channel) {
-        for_each_index({}, window.kernel, [&](const WindowDims& tap) { visit(term(channel, tap)); });
+        for_each_index({}, window.kernel,
+                       [&](const WindowDims& tap) { visit(term(channel, tap)); });
       }
     });
     if (context.arithmetic.thorough) {  // Channels-last kernels add in the other order.
       sum.peak = math::max(sum.peak, peak_of([&](const auto& visit) {
-        for_each_index({}, window.kernel, [&](const WindowDims& tap) {
-          for (int64_t channel = 0; channel < channels; ++channel) visit(term(channel, tap));
-        });
-      }));
+                             for_each_index({}, window.kernel, [&](const WindowDims& tap) {
+                               for (int64_t channel = 0; channel < channels; ++channel)
+                                 visit(term(channel, tap));
+                             });
+                           }));
     }
     Estimate estimate = finish(context, position, sum);
     // A library may skip the padding, or multiply its zeros.
@@ -152,7 +155,8 @@ struct Reference {
   }
 
   [[nodiscard]] int64_t cell_size(const Context& context, int axis) const {
-    return context.arithmetic.spread == Spread::kTile ? 4 : math::max<int64_t>(window.output[axis], 1);
+    return context.arithmetic.spread == Spread::kTile ? 4
+                                                      : math::max<int64_t>(window.output[axis], 1);
   }
 
   [[nodiscard]] WindowDims cells(const Context& context) const {
@@ -163,7 +167,8 @@ struct Reference {
     return counts;
   }
 
-  [[nodiscard]] double filter_energy(const Context& context, int64_t filter, int64_t channel) const {
+  [[nodiscard]] double filter_energy(const Context& context, int64_t filter,
+                                     int64_t channel) const {
     const int64_t start = row(context, filter / size.rows, filter % size.rows);
     double energy = 0;
     for_each_index({}, window.kernel, [&](const WindowDims& tap) {
@@ -226,12 +231,13 @@ struct Reference {
 namespace {
 
 void grow(Signature& signature, Window& window) {
-  const WindowDims extra = window_dims(
-      signature.integers("output_padding", static_cast<size_t>(window.axes), 0, 0), 0);
+  const WindowDims extra =
+      window_dims(signature.integers("output_padding", static_cast<size_t>(window.axes), 0, 0), 0);
   for (int axis = 0; axis < kWindowAxes; ++axis) {
     window.output[axis] = element_count(Shape{window.input[axis], window.strides[axis]}) -
-                          window.strides[axis] + (window.kernel[axis] - 1) * window.dilations[axis] +
-                          1 + extra[axis] - window.pad_begin[axis] - window.pad_end[axis];
+                          window.strides[axis] +
+                          (window.kernel[axis] - 1) * window.dilations[axis] + 1 + extra[axis] -
+                          window.pad_begin[axis] - window.pad_end[axis];
     if (window.output[axis] < 1) signature.reject("the padding leaves no output");
   }
 }
@@ -278,7 +284,8 @@ Plan plan(Signature& signature) {
   result.fft_possible = window.dilations == kOnes && window.kernel != kOnes &&
                         (window.strides == kOnes || volume(window.kernel) >= 25);
   result.winograd_possible = result.fft_possible && window.strides == kOnes &&
-                             window.kernel[0] <= 5 && window.kernel[1] <= 5 && window.kernel[2] <= 5;
+                             window.kernel[0] <= 5 && window.kernel[1] <= 5 &&
+                             window.kernel[2] <= 5;
   return result;
 }
 

@@ -15,7 +15,8 @@ struct Reference {
     const int64_t size = x.shape[axis];
     const int64_t index = indices.integer(indices.at(position / inner % indices.size));
     if (index < -size || index >= size) return {.leeway = Leeway::kInvalid};
-    const int64_t line = position / inner / indices.size * size + (index < 0 ? index + size : index);
+    const int64_t line =
+        position / inner / indices.size * size + (index < 0 ? index + size : index);
     return copy_of(x, x.at(line * inner + position % inner));
   }
 };
@@ -24,7 +25,8 @@ struct Reference {
 std::vector<OpDefinition> definitions() {
   return {{"gather", [](Signature& signature) {
              signature.expect_inputs(2, 2);
-             if (is_float(signature.input(1).dtype)) signature.reject("the indices must be integers");
+             if (is_float(signature.input(1).dtype))
+               signature.reject("the indices must be integers");
              const int32_t axis = signature.axis(signature.integer("axis", 0), signature.rank(0));
              const Shape indices = signature.shape(1);
              Shape shape = signature.shape(0);

@@ -39,7 +39,8 @@ struct Reference {
       case Kind::kNot: return a.value == 0;
       case Kind::kIsNan: return is_nan(a.value);
       case Kind::kIsInf:
-        return (detect_positive && a.value == kInfinity) || (detect_negative && a.value == -kInfinity);
+        return (detect_positive && a.value == kInfinity) ||
+               (detect_negative && a.value == -kInfinity);
       case Kind::kEqual: return equal;
       case Kind::kLess: return is_less(dtype, a, b);
       case Kind::kLessEqual: return equal || is_less(dtype, a, b);

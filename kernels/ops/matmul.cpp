@@ -41,7 +41,8 @@ struct Reference {
 
   [[nodiscard]] Estimate finish(const Context& context, int64_t position, const Sum& sum) const {
     // As in BLAS, c is not read if beta is 0.
-    const double bias = context.has(2) && beta != 0 ? beta * context.broadcast(2, position).value : 0;
+    const double bias =
+        context.has(2) && beta != 0 ? beta * context.broadcast(2, position).value : 0;
     const Sum whole = starting_at(sum, alpha == 0 ? 0 : bias / alpha);
     return with_bias(context, whole.estimate(context.arithmetic, alpha), bias);
   }
@@ -61,12 +62,12 @@ struct Reference {
       if (context.has(2)) total += static_cast<uint64_t>(context.broadcast(2, position).integer);
       return exact_integer(static_cast<int64_t>(total));
     }
-    return finish(context, position, sum_of(context.arithmetic, [&](const auto& visit) {
-                    for (int64_t k = 0; k < size.depth; ++k) {
-                      visit(factor(context, a, left + k * a_depth) *
-                            factor(context, b, right + k * b_depth));
-                    }
-                  }));
+    return finish(
+        context, position, sum_of(context.arithmetic, [&](const auto& visit) {
+          for (int64_t k = 0; k < size.depth; ++k) {
+            visit(factor(context, a, left + k * a_depth) * factor(context, b, right + k * b_depth));
+          }
+        }));
   }
 };
 

@@ -21,7 +21,8 @@ struct Reference {
       const int64_t at = index[axis] - added[axis];
       const bool inside = at >= 0 && at < kept[axis];
       if (!inside && mode == Mode::kConstant) {
-        return context.has(1) ? copy_of(context.input(1), 0) : Estimate{value, 0, to_integer(value)};
+        return context.has(1) ? copy_of(context.input(1), 0)
+                              : Estimate{value, 0, to_integer(value)};
       }
       index[axis] = cropped[axis] + (inside ? at : folded(at, kept[axis]));
     }

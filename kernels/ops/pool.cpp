@@ -112,7 +112,8 @@ Plan plan(Signature& signature) {
 }  // namespace
 
 std::vector<OpDefinition> definitions() {
-  return {{"max_pool", plan}, {"avg_pool", plan}, {"global_max_pool", plan}, {"global_avg_pool", plan}};
+  return {
+      {"max_pool", plan}, {"avg_pool", plan}, {"global_max_pool", plan}, {"global_avg_pool", plan}};
 }
 #endif
 

@@ -87,8 +87,10 @@ Plan slice(Signature& signature) {
   const Shape starts = signature.integers("starts");
   const Shape ends = signature.integers("ends");
   const Shape axes = signature.has("axes") ? signature.integers("axes") : counting(starts.size());
-  const Shape steps = signature.has("steps") ? signature.integers("steps") : Shape(starts.size(), 1);
-  if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
+  const Shape steps =
+      signature.has("steps") ? signature.integers("steps") : Shape(starts.size(), 1);
+  if (ends.size() != starts.size() || axes.size() != starts.size() ||
+      steps.size() != starts.size()) {
     signature.reject("'starts', 'ends', 'axes' and 'steps' must be equally long");
   }
   Reference reference = along(signature.input(0), counting(shape.size()));

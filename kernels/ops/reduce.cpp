@@ -90,7 +90,8 @@ struct Reference {
     } else {
       const Estimate first{a.value, 0, a.integer};
       const Estimate second{b.value, 0, b.integer};
-      const bool better = kind == Kind::kMax ? is_less(dtype, first, second) : is_less(dtype, second, first);
+      const bool better =
+          kind == Kind::kMax ? is_less(dtype, first, second) : is_less(dtype, second, first);
       if (better || is_nan(b.value)) a = b;
     }
   }
@@ -112,7 +113,8 @@ struct Reference {
     return reduced.count() == 0 ? unspecified({}) : exact_integer(all.integer / reduced.count());
   }
 
-  [[nodiscard]] Estimate of_sum(const Context& context, int64_t position, const Partial& all) const {
+  [[nodiscard]] Estimate of_sum(const Context& context, int64_t position,
+                                const Partial& all) const {
     const Arithmetic& arithmetic = context.arithmetic;
     const int64_t count = reduced.count();
     const int64_t base = kept.offset_of(position);
@@ -133,9 +135,10 @@ struct Reference {
     if (kind != Kind::kLogSum) return total;
     const double y = math::log(total.value);
     // Within its slack the sum may be zero or negative, and then any logarithm may come out.
-    return unspecified({y, arithmetic.slack(1 + magnitude(y)) - math::log1p(-total.slack / total.value),
-                        0, total.leeway},
-                       total.value != 0 && magnitude(total.value) <= total.slack);
+    return unspecified(
+        {y, arithmetic.slack(1 + magnitude(y)) - math::log1p(-total.slack / total.value), 0,
+         total.leeway},
+        total.value != 0 && magnitude(total.value) <= total.slack);
   }
 
   [[nodiscard]] Estimate of_others(const Context& context, const Partial& all) const {
@@ -145,12 +148,15 @@ struct Reference {
     const double steps = math::sqrt(count) + (arithmetic.thorough ? count / kNoiseMultiple : 0);
     if (kind == Kind::kProd) {
       const bool may_overflow = all.companion > arithmetic.compute.largest();
-      return {all.value, arithmetic.slack(steps * magnitude(all.value), count * magnitude(all.value)),
-              0, may_overflow ? Leeway::kNonfinite : Leeway::kNone};
+      return {all.value,
+              arithmetic.slack(steps * magnitude(all.value), count * magnitude(all.value)), 0,
+              may_overflow ? Leeway::kNonfinite : Leeway::kNone};
     }
     const double y = all.shift + math::log(all.value);
-    return {y, arithmetic.slack(2 * steps + magnitude(all.shift) + magnitude(y), magnitude(all.shift) + 1),
-            0, is_finite(y) ? Leeway::kNone : Leeway::kNonfinite};
+    return {
+        y,
+        arithmetic.slack(2 * steps + magnitude(all.shift) + magnitude(y), magnitude(all.shift) + 1),
+        0, is_finite(y) ? Leeway::kNone : Leeway::kNonfinite};
   }
 };
 
@@ -182,10 +188,10 @@ Plan plan(Signature& signature, Kind kind) {
 }  // namespace
 
 std::vector<OpDefinition> definitions() {
-  return define_kinds({"reduce_sum", "reduce_mean", "reduce_l1", "reduce_sum_square", "reduce_l2",
-                       "reduce_log_sum", "reduce_log_sum_exp", "reduce_prod", "reduce_max",
-                       "reduce_min"},
-                      plan);
+  return define_kinds(
+      {"reduce_sum", "reduce_mean", "reduce_l1", "reduce_sum_square", "reduce_l2", "reduce_log_sum",
+       "reduce_log_sum_exp", "reduce_prod", "reduce_max", "reduce_min"},
+      plan);
 }
 #endif
 

@@ -51,7 +51,9 @@ Plan plan(Signature& signature, Kind kind) {
 
 }  // namespace
 
-std::vector<OpDefinition> definitions() { return define_kinds({"copy", "reshape", "flatten"}, plan); }
+std::vector<OpDefinition> definitions() {
+  return define_kinds({"copy", "reshape", "flatten"}, plan);
+}
 #endif
 
 }  // namespace firstdiff::ops::reshape

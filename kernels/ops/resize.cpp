@@ -15,7 +15,8 @@ void for_each_between(int rank, const Dims& first, const Dims& last, const Visit
   Dims index = first;
   for (int axis = 0; axis >= 0;) {
     visit(index);
-    for (axis = rank - 1; axis >= 0 && ++index[axis] > last[axis]; --axis) index[axis] = first[axis];
+    for (axis = rank - 1; axis >= 0 && ++index[axis] > last[axis]; --axis)
+      index[axis] = first[axis];
   }
 }
 
@@ -140,7 +141,8 @@ struct Reference {
     if (!is_finite(largest)) return unspecified({sum.total / weights});
     // The cubic's coefficients cancel, so its weights are accurate relative to 1. A coordinate that
     // is off moves the result by at most the slope, which is below 3 times the largest neighbour.
-    const double steps = math::sqrt(static_cast<double>(sum.terms)) * (mode == Mode::kCubic ? 2 : 1);
+    const double steps =
+        math::sqrt(static_cast<double>(sum.terms)) * (mode == Mode::kCubic ? 2 : 1);
     return {sum.total / weights,
             context.arithmetic.slack(steps * largest, 2 * largest) + 3 * wobble * largest};
   }
@@ -152,7 +154,8 @@ namespace {
 /// Returns the output's shape.
 Shape read_scales(Signature& signature, Reals& scales) {
   const Shape input = signature.shape(0);
-  if (!signature.has("sizes") && !signature.has("scales")) signature.reject("it needs 'sizes' or 'scales'");
+  if (!signature.has("sizes") && !signature.has("scales"))
+    signature.reject("it needs 'sizes' or 'scales'");
   Shape shape = signature.has("sizes") ? signature.integers("sizes", input.size(), 0) : input;
   const auto given = signature.has("scales") ? signature.reals("scales") : std::vector<double>{};
   if (signature.has("scales") && given.size() != input.size()) {

@@ -35,7 +35,8 @@ struct Reference {
     switch (kind) {
       case Kind::kNeg: return {-x};
       case Kind::kAbs: return {magnitude(x)};
-      case Kind::kSign: return unspecified({x > 0 ? 1 : math::max(x < 0 ? -1 : x, -1.0)}, is_nan(x));
+      case Kind::kSign:
+        return unspecified({x > 0 ? 1 : math::max(x < 0 ? -1 : x, -1.0)}, is_nan(x));
       case Kind::kFloor: return {math::floor(x)};
       case Kind::kCeil: return {math::ceil(x)};
       case Kind::kRound: return {math::nearest(x)};

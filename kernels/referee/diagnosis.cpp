@@ -28,7 +28,8 @@ std::string runs_text(const std::vector<bool>& hit) {
   for (auto first = std::find(hit.begin(), hit.end(), true); first != hit.end();) {
     const auto end = std::find(first, hit.end(), false);
     const int64_t from = first - hit.begin();
-    runs.push_back(end - first == 1 ? text("{}", from) : text("{} to {}", from, end - hit.begin() - 1));
+    runs.push_back(end - first == 1 ? text("{}", from)
+                                    : text("{} to {}", from, end - hit.begin() - 1));
     if (runs.size() > 4) return "";
     first = std::find(end, hit.end(), true);
   }
@@ -57,7 +58,8 @@ std::string where(const Survey& survey) {
     return text("{}: {} of {}.", share, survey.failing == box ? "all" : "nearly all", named);
   }
   const int64_t tail = count - survey.first.front();
-  if (survey.first.front() > count / 20 && fills(tail)) return text("{}: the last {}.", share, tail);
+  if (survey.first.front() > count / 20 && fills(tail))
+    return text("{}: the last {}.", share, tail);
   return places.empty() ? share + "." : text("{}, within {}.", share, named);
 }
 
@@ -90,9 +92,9 @@ std::optional<int> flipped_bit(DType dtype, const JudgedElement& element) {
 
 /// The sample with the largest reference fixes the factor best.
 std::optional<double> common_factor(const std::vector<JudgedElement>& samples) {
-  const auto largest = std::max_element(samples.begin(), samples.end(), [](const auto& a, const auto& b) {
-    return magnitude(a.reference) < magnitude(b.reference);
-  });
+  const auto largest = std::max_element(
+      samples.begin(), samples.end(),
+      [](const auto& a, const auto& b) { return magnitude(a.reference) < magnitude(b.reference); });
   const double factor = largest->value / largest->reference;
   const auto fits = [&](const JudgedElement& sample) {
     const double slack = 2 * (1 + magnitude(factor)) * std::max(sample.allowed, largest->allowed);
@@ -105,8 +107,9 @@ std::optional<double> common_factor(const std::vector<JudgedElement>& samples) {
 
 bool equals_bias(const Survey& survey, const std::vector<double>& bias) {
   if (bias.size() != survey.channel_values.size()) return false;
-  return std::equal(bias.begin(), bias.end(), survey.channel_values.begin(),
-                    [](double b, const std::optional<double>& value) { return value.value_or(b) == b; });
+  return std::equal(
+      bias.begin(), bias.end(), survey.channel_values.begin(),
+      [](double b, const std::optional<double>& value) { return value.value_or(b) == b; });
 }
 
 std::string finite_pattern(const Survey& survey, const std::vector<JudgedElement>& samples,
@@ -128,7 +131,8 @@ std::string finite_pattern(const Survey& survey, const std::vector<JudgedElement
   if (bit && std::all_of(samples.begin(), samples.end(), [&](const JudgedElement& sample) {
         return flipped_bit(survey.type.dtype, sample) == bit;
       })) {
-    return text("Flipping bit {} makes {} right.", *bit, one ? "it" : text("the {} examined", samples.size()));
+    return text("Flipping bit {} makes {} right.", *bit,
+                one ? "it" : text("the {} examined", samples.size()));
   }
   if (const auto factor = common_factor(samples)) {
     return text("The {} examined are {:.6g} times the right value.", samples.size(), *factor);

@@ -36,7 +36,8 @@ Arithmetic with_narrowing(Arithmetic arithmetic, Narrowing narrowing, const Floa
 
 }  // namespace
 
-Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int output, Method method)
+Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int output,
+                       Method method)
     : device_(device),
       plan_(plan),
       call_(call),
@@ -65,7 +66,8 @@ double Hypotheses::roundoff_in(const FloatFormat& format) const {
 }
 
 void Hypotheses::add_tf32_emulations(std::vector<Hypothesis>& to) const {
-  for (const Narrowing way : {Narrowing::kNearestAway, Narrowing::kNearestEven, Narrowing::kTruncated}) {
+  for (const Narrowing way :
+       {Narrowing::kNearestAway, Narrowing::kNearestEven, Narrowing::kTruncated}) {
     to.push_back({with_narrowing(strict_, way, tf32_format()), "tf32"});
   }
 }
@@ -97,7 +99,8 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
   if (tf32_) add_transforms(all, with_roundoff(strict_, tf32_format().roundoff()), "tf32");
 
   // Another runtime may keep steps in 16 bits, or hand the next layer more bits than it recorded.
-  const bool rounds_steps = method_ != Method::kDirect || call_.layer->permissions.reduced_reduction;
+  const bool rounds_steps =
+      method_ != Method::kDirect || call_.layer->permissions.reduced_reduction;
   if (rounds_steps && size_of(result_) == 2) {
     const Arithmetic stepwise = with_roundoff(usual, strict_.result.roundoff());
     all.push_back({stepwise, "", "its errors show intermediate results in 16 bits", product_});

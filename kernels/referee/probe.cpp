@@ -69,7 +69,8 @@ class LazyTable final : public ElementSource {
 std::vector<std::unique_ptr<OperandReader>> readers_for(Memory* memory, const Call& call) {
   std::vector<std::unique_ptr<OperandReader>> readers;
   for (const auto* views : {&call.inputs, &call.outputs}) {
-    for (const View& view : *views) readers.push_back(std::make_unique<OperandReader>(memory, view));
+    for (const View& view : *views)
+      readers.push_back(std::make_unique<OperandReader>(memory, view));
   }
   return readers;
 }

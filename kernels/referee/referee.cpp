@@ -54,9 +54,9 @@ class Trial {
       if (!passes(best.tally.extremes.first_failing, hypothesis)) continue;
       // Where none explains everything, name the elements that stand out from the rest.
       const Outcome next{hypothesis, scan(hypothesis.arithmetic)};
-      const bool better = hypothesis.must_be_general
-                              ? errors_are_general(next.tally) && 2 * next.failing() < best.failing()
-                              : next.failing() < best.failing();
+      const bool better = hypothesis.must_be_general ? errors_are_general(next.tally) &&
+                                                           2 * next.failing() < best.failing()
+                                                     : next.failing() < best.failing();
       if (better) best = next;
     }
     return best.failing() == 0 ? acquit(best) : convict(best);
@@ -79,7 +79,8 @@ class Trial {
     invocation.allow_tiles = tiles_;
     const std::vector<Buffer> tables = fill_tables(device_, invocation);
     const Tally tally = device_.judge(invocation);
-    const uint64_t judged = std::accumulate(tally.histogram.begin(), tally.histogram.end(), uint64_t{0});
+    const uint64_t judged =
+        std::accumulate(tally.histogram.begin(), tally.histogram.end(), uint64_t{0});
     if (judged != static_cast<uint64_t>(result().count())) throw Unconfirmed();
     return tally;
   }
@@ -110,17 +111,21 @@ class Trial {
     }
     if (extremes.first_invalid != 0) {
       finding.verdict = Verdict::kIncomplete;
-      finding.note = text("element {} has no right answer: an index is out of range",
-                          index_text(coordinate(place_of(extremes.first_invalid).position, shape_of(result()))));
+      finding.note = text(
+          "element {} has no right answer: an index is out of range",
+          index_text(coordinate(place_of(extremes.first_invalid).position, shape_of(result()))));
     }
     return finding;
   }
 
   std::string lower_precision(const Extremes& extremes) {
     for (const Hypothesis& hypothesis : hypotheses_.forbidden()) {
-      if (!passes(extremes.worst_failing, hypothesis) || !passes(extremes.first_failing, hypothesis)) continue;
+      if (!passes(extremes.worst_failing, hypothesis) ||
+          !passes(extremes.first_failing, hypothesis))
+        continue;
       const Tally tally = scan(hypothesis.arithmetic);
-      if (tally.extremes.failing == 0 && (!hypothesis.must_be_general || errors_are_general(tally))) {
+      if (tally.extremes.failing == 0 &&
+          (!hypothesis.must_be_general || errors_are_general(tally))) {
         return hypothesis.precision;
       }
     }
@@ -167,7 +172,8 @@ class Trial {
     finding.diagnosis = diagnose(survey, confirmed(survey.spread, arithmetic), bias);
   }
 
-  std::vector<JudgedElement> confirmed(const std::vector<int64_t>& positions, const Arithmetic& arithmetic) {
+  std::vector<JudgedElement> confirmed(const std::vector<int64_t>& positions,
+                                       const Arithmetic& arithmetic) {
     std::vector<JudgedElement> elements;
     for (const int64_t position : positions) {
       const Probe::Result result = probe_.at({output_, position}, arithmetic);
@@ -198,7 +204,8 @@ Finding judge_output(Device& device, const Plan& plan, Call call, int output, Me
     for (View& view : *views) view = mirror.fetch(view);
   }
   Finding finding = judge_output(cpu_device(), plan, call, output, method);
-  finding.note = "judged on the CPU, which did not confirm the GPU's referee: the GPU may be faulty";
+  finding.note =
+      "judged on the CPU, which did not confirm the GPU's referee: the GPU may be faulty";
   return finding;
 }
 
@@ -226,7 +233,8 @@ Finding judge(Device& device, const Call& call, Method method) {
   const Plan plan = plan_of(call);
   Finding finding{.verdict = Verdict::kIdentical};
   for (int output = 0; output < std::ssize(call.outputs); ++output) {
-    if (output < std::ssize(layer.outputs) && layer.outputs[output].role == Role::kUndefined) continue;
+    if (output < std::ssize(layer.outputs) && layer.outputs[output].role == Role::kUndefined)
+      continue;
     merge_into(finding, judge_output(device, plan, call, output, method));
   }
   if (finding.verdict == Verdict::kIdentical) return {.note = "all its outputs are undefined"};

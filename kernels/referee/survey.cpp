@@ -17,7 +17,8 @@ class Surveyor {
       : survey_{.type = type},
         index_(type.shape.size()),
         spread_step_(std::max<int64_t>(failing / kSpreadFailures, 1)) {
-    for (const int64_t size : type.shape) survey_.hit.emplace_back(size > kLongestSurveyedAxis ? 0 : size);
+    for (const int64_t size : type.shape)
+      survey_.hit.emplace_back(size > kLongestSurveyedAxis ? 0 : size);
     if (type.shape.size() > 2) survey_.channel_values.resize(survey_.hit[1].size());
     survey_.constant_per_channel = !survey_.channel_values.empty();
   }
@@ -75,7 +76,8 @@ class Surveyor {
 
 }  // namespace
 
-Survey survey_failures(Memory& memory, const uint32_t* failures, int64_t failing, const Array& output) {
+Survey survey_failures(Memory& memory, const uint32_t* failures, int64_t failing,
+                       const Array& output) {
   constexpr int64_t kPiece = int64_t{1} << 20;
   const DType dtype = output.type().dtype;
   const int64_t count = element_count(output.type().shape);
@@ -90,7 +92,8 @@ Survey survey_failures(Memory& memory, const uint32_t* failures, int64_t failing
     values.resize(static_cast<size_t>(size * size_of(dtype)));
     output.read(start * size_of(dtype), values);
     for (int64_t i = 0; i < size; ++i) {
-      if ((words[i / 32] >> (i % 32) & 1U) != 0) surveyor.add(start + i, load_bits(values.data(), dtype, i));
+      if ((words[i / 32] >> (i % 32) & 1U) != 0)
+        surveyor.add(start + i, load_bits(values.data(), dtype, i));
     }
   }
   return surveyor.finish();

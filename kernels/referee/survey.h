@@ -12,8 +12,8 @@ namespace firstdiff {
 struct Survey {
   TensorType type;
   int64_t failing = 0;
-  std::vector<int64_t> first;    ///< The first few failing positions.
-  std::vector<int64_t> spread;   ///< A few failing positions with finite values, from all over.
+  std::vector<int64_t> first;   ///< The first few failing positions.
+  std::vector<int64_t> spread;  ///< A few failing positions with finite values, from all over.
   int64_t last = -1;
   /// For each axis, which coordinates have a failing element. Empty for a very long axis.
   std::vector<std::vector<bool>> hit;
@@ -31,6 +31,7 @@ struct Survey {
 };
 
 /// `failures` is the bitmap that Device::judge() set in `memory`, with `failing` bits.
-Survey survey_failures(Memory& memory, const uint32_t* failures, int64_t failing, const Array& output);
+Survey survey_failures(Memory& memory, const uint32_t* failures, int64_t failing,
+                       const Array& output);
 
 }  // namespace firstdiff

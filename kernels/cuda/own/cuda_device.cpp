@@ -5,8 +5,8 @@
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cuda/gpu.h"
 #include "kernels/cuda/own/arguments.h"
-#include "kernels/host_mirror.h"
 #include "kernels/cuda/own/ptx.h"
+#include "kernels/host_mirror.h"
 #include "kernels/kernel.h"
 
 namespace firstdiff {
@@ -22,7 +22,8 @@ class CudaDevice final : public Device {
 
   std::vector<uint64_t> digest(const void* data, int64_t bytes) override {
     if (bytes == 0) return {};
-    if (!usable(kTensorKernels)) return cpu_device().digest(HostMirror(gpu_).fetch(data, bytes), bytes);
+    if (!usable(kTensorKernels))
+      return cpu_device().digest(HostMirror(gpu_).fetch(data, bytes), bytes);
     std::vector<uint64_t> digests(static_cast<size_t>(chunk_count(bytes)));
     const Buffer sums = put(std::span<const uint64_t>(digests));
     run(kTensorKernels, "digest", std::ssize(digests) * kBlocksPerChunk,
@@ -33,7 +34,8 @@ class CudaDevice final : public Device {
 
   void generate(const Recipe& recipe, const View& to) override {
     if (usable(kTensorKernels)) {
-      run(kTensorKernels, "generate", blocks_for(to.count()), PairArguments{operand_of(to), {}, recipe});
+      run(kTensorKernels, "generate", blocks_for(to.count()),
+          PairArguments{operand_of(to), {}, recipe});
       return;
     }
     HostMirror mirror(gpu_);
@@ -46,7 +48,8 @@ class CudaDevice final : public Device {
     if (to.dtype == from.dtype && is_contiguous(to) && is_contiguous(from)) {
       if (to.count() > 0) gpu_.copy(to.data, from.data, reach_of(to));
     } else if (usable(kTensorKernels)) {
-      run(kTensorKernels, "assign", blocks_for(to.count()), PairArguments{operand_of(to), operand_of(from)});
+      run(kTensorKernels, "assign", blocks_for(to.count()),
+          PairArguments{operand_of(to), operand_of(from)});
     } else {
       HostMirror mirror(gpu_);
       const View copy = mirror.fetch(to);
@@ -63,7 +66,8 @@ class CudaDevice final : public Device {
     std::vector<Difference> blocks(static_cast<size_t>(blocks_for(a.count())));
     const Buffer results = put(std::span<const Difference>(blocks));
     run(kTensorKernels, "difference", std::ssize(blocks),
-        PairArguments{operand_of(a), operand_of(b), {}, reinterpret_cast<Difference*>(results.get())});
+        PairArguments{
+            operand_of(a), operand_of(b), {}, reinterpret_cast<Difference*>(results.get())});
     gpu_.download(std::as_writable_bytes(std::span(blocks)), results.get());
     Difference total;
     for (const Difference& block : blocks) total.merge(block);
@@ -86,9 +90,9 @@ class CudaDevice final : public Device {
 
   Tally judge(const Invocation& invocation) override {
     if (!usable(invocation.kernel->module)) return judge_on_cpu(invocation);
-    const Buffer arguments = invocation.tiled()
-                                 ? run_op(invocation, "judge_tiles", tiles_of(invocation))
-                                 : run_op(invocation, "judge", blocks_for(invocation.target().size));
+    const Buffer arguments =
+        invocation.tiled() ? run_op(invocation, "judge_tiles", tiles_of(invocation))
+                           : run_op(invocation, "judge", blocks_for(invocation.target().size));
     Tally tally;
     gpu_.download(std::as_writable_bytes(std::span(&tally, 1)),
                   arguments.get() + offsetof(OpArguments, tally));
@@ -103,7 +107,8 @@ class CudaDevice final : public Device {
 
   /// Enough blocks to fill the GPU several times over; the kernels loop over the rest.
   [[nodiscard]] int64_t blocks_for(int64_t items) const {
-    return std::clamp<int64_t>(math::divide_up(items, kBlockThreads), 1, int64_t{32} * gpu_.multiprocessors());
+    return std::clamp<int64_t>(math::divide_up(items, kBlockThreads), 1,
+                               int64_t{32} * gpu_.multiprocessors());
   }
 
   static int64_t tiles_of(const Invocation& invocation) {
@@ -138,7 +143,8 @@ class CudaDevice final : public Device {
     Buffer buffer = gpu_.allocate(std::ssize(block));
     OpArguments arguments{invocation.settings, buffer.get() + sizeof(OpArguments) + operands.size(),
                           invocation.stage, invocation.failures};
-    arguments.context.operands = reinterpret_cast<const Operand*>(buffer.get() + sizeof(OpArguments));
+    arguments.context.operands =
+        reinterpret_cast<const Operand*>(buffer.get() + sizeof(OpArguments));
     std::memcpy(block.data(), &arguments, sizeof arguments);
     gpu_.upload(buffer.get(), block);
     launch(invocation.kernel->module, kernel, blocks, buffer);

@@ -20,7 +20,8 @@ FIRSTDIFF_DEVICE void atomic_add(uint64_t& to, uint64_t value) {
 }
 
 FIRSTDIFF_DEVICE void atomic_max(uint64_t& to, uint64_t value) {
-  if (value > __atomic_load_n(&to, __ATOMIC_RELAXED)) __atomic_fetch_max(&to, value, __ATOMIC_RELAXED);
+  if (value > __atomic_load_n(&to, __ATOMIC_RELAXED))
+    __atomic_fetch_max(&to, value, __ATOMIC_RELAXED);
 }
 
 /// Spreads [0, count) over all threads of the grid.

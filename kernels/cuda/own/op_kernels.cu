@@ -16,7 +16,8 @@ using Op = ops::FIRSTDIFF_OP::Reference;
 
 /// Calls the op out of line, so that the module holds one copy of it for the driver to compile.
 struct Outlined : Op {
-  __attribute__((device, noinline)) Estimate element(const Context& context, int64_t position) const {
+  __attribute__((device, noinline)) Estimate element(const Context& context,
+                                                     int64_t position) const {
     return Op::element(context, position);
   }
 };
@@ -37,14 +38,16 @@ class Counter {
     extremes_.add(ruling, position);
     __atomic_fetch_add(&histogram()[ruling.bin], 1, __ATOMIC_RELAXED);
     if (!ruling.right && arguments_.failures != nullptr) {
-      __atomic_fetch_or(&arguments_.failures[position / 32], 1U << (position % 32), __ATOMIC_RELAXED);
+      __atomic_fetch_or(&arguments_.failures[position / 32], 1U << (position % 32),
+                        __ATOMIC_RELAXED);
     }
   }
 
   FIRSTDIFF_DEVICE void finish() {
     __syncthreads();
     Tally& tally = arguments_.tally;
-    if (gpu::thread() < kBins) gpu::atomic_add(tally.histogram[gpu::thread()], histogram()[gpu::thread()]);
+    if (gpu::thread() < kBins)
+      gpu::atomic_add(tally.histogram[gpu::thread()], histogram()[gpu::thread()]);
     gpu::atomic_add(tally.extremes.failing, extremes_.failing);
     gpu::atomic_max(tally.extremes.first_failing, extremes_.first_failing);
     gpu::atomic_max(tally.extremes.worst_failing, extremes_.worst_failing);

@@ -37,7 +37,8 @@ FIRSTDIFF_KERNEL void digest(const DigestArguments* given) {
   uint64_t sum = 0;
   int64_t i = gpu::block() % kBlocksPerChunk * kBlockThreads + gpu::thread();
 #pragma unroll 4
-  for (; i < whole_words; i += kStride) sum += digest_term(reinterpret_cast<const uint64_t*>(data)[i], i);
+  for (; i < whole_words; i += kStride)
+    sum += digest_term(reinterpret_cast<const uint64_t*>(data)[i], i);
   for (; i * 8 < bytes; i += kStride) sum += digest_term(word_at(data, bytes, i), i);
   sum = merge_in_block(sum, [](uint64_t& a, uint64_t b) { a += b; });
   if (gpu::thread() == 0) gpu::atomic_add(arguments.digests[chunk], sum);
@@ -54,7 +55,8 @@ FIRSTDIFF_KERNEL void generate(const PairArguments* __restrict arguments) {
 FIRSTDIFF_KERNEL void assign(const PairArguments* __restrict arguments) {
   const Operand& to = arguments->a;
   gpu::for_each(to.size, [&](int64_t position) {
-    store_bits(to.data, to.dtype, to.at(position), converted_bits(arguments->b, position, to.dtype));
+    store_bits(to.data, to.dtype, to.at(position),
+               converted_bits(arguments->b, position, to.dtype));
   });
 }
 

@@ -25,13 +25,15 @@ struct alignas(16) Slab {
   }
 };
 
-/// What a thread adds up. Its columns come in pairs half a tile apart, which keeps a warp's reads of
-/// shared memory free of bank conflicts.
+/// What a thread adds up. Its columns come in pairs half a tile apart, which keeps a warp's reads
+/// of shared memory free of bank conflicts.
 struct ThreadSums {
   std::array<double, kThreadRows * kThreadColumns> totals{};
   std::array<float, kThreadRows * kThreadColumns> squares{};
 
-  FIRSTDIFF_DEVICE static int row(int i) { return gpu::thread() / kThreadsAcross * kThreadRows + i; }
+  FIRSTDIFF_DEVICE static int row(int i) {
+    return gpu::thread() / kThreadsAcross * kThreadRows + i;
+  }
   FIRSTDIFF_DEVICE static int column(int j) {
     return j / 2 * (kTileColumns / 2) + gpu::thread() % kThreadsAcross * 2 + j % 2;
   }
@@ -75,13 +77,15 @@ class SlabLoader {
     }
 #pragma unroll
     for (int i = 0; i < kRightLoads; ++i) {
-      right_[i] = load(right_data_, right_depth(i) < count ? op_.locate(cursor_, steps[right_depth(i)]) : -1);
+      right_[i] = load(right_data_,
+                       right_depth(i) < count ? op_.locate(cursor_, steps[right_depth(i)]) : -1);
     }
   }
 
   FIRSTDIFF_DEVICE void put(Slab<kTileRows>& left, Slab<kTileColumns>& right) const {
 #pragma unroll
-    for (int i = 0; i < kLeftLoads; ++i) left.put(left_depth(i), gpu::thread() % kTileRows, value(left_[i]));
+    for (int i = 0; i < kLeftLoads; ++i)
+      left.put(left_depth(i), gpu::thread() % kTileRows, value(left_[i]));
 #pragma unroll
     for (int i = 0; i < kRightLoads; ++i) {
       right.put(right_depth(i), gpu::thread() % kTileColumns, value(right_[i]));
@@ -89,7 +93,9 @@ class SlabLoader {
   }
 
  private:
-  FIRSTDIFF_DEVICE static int left_depth(int i) { return gpu::thread() / kTileRows * kLeftLoads + i; }
+  FIRSTDIFF_DEVICE static int left_depth(int i) {
+    return gpu::thread() / kTileRows * kLeftLoads + i;
+  }
   FIRSTDIFF_DEVICE static int right_depth(int i) {
     return gpu::thread() / kTileColumns * kRightLoads + i;
   }
@@ -120,7 +126,8 @@ class SlabLoader {
 
 /// Calls visit(position, total, squares) for each element of this block's tile.
 template <class Reference, class Visit>
-FIRSTDIFF_DEVICE void for_each_in_tile(const Reference& op, const Context& context, const Visit& visit) {
+FIRSTDIFF_DEVICE void for_each_in_tile(const Reference& op, const Context& context,
+                                       const Visit& visit) {
   FIRSTDIFF_SHARED std::array<Slab<kTileRows>, 2> left;
   FIRSTDIFF_SHARED std::array<Slab<kTileColumns>, 2> right;
   FIRSTDIFF_SHARED std::array<Step, kBlockThreads> steps;

@@ -1,0 +1,38 @@
+#include "capture/backend_choice.h"
+
+#include <charconv>
+
+#include "formats/anonymous.h"
+#include "kernels/cpu/cpu_backend.h"
+
+namespace firstdiff {
+namespace {
+
+int gpu_ordinal(const std::string& device) {
+  if (device == "auto" || device == "cpu" || device == "cuda") return 0;
+  int ordinal = -1;
+  const char* end = device.data() + device.size();
+  if (!device.starts_with("cuda:") || std::from_chars(device.data() + 5, end, ordinal).ptr != end ||
+      ordinal < 0) {
+    fail("--device is '{}'; expected auto, cpu or cuda:N", device);
+  }
+  return ordinal;
+}
+
+}  // namespace
+
+void check_device_name(const std::string& device) { gpu_ordinal(device); }
+
+std::unique_ptr<Backend> open_backend(const std::string& device, const StackFiles& stack,
+                                      std::vector<std::string>& notes) {
+  if (device == "cpu") return make_cpu_backend();
+  const int ordinal = gpu_ordinal(device);
+  const GpuProbe probe = probe_gpus();
+  if (probe.count > 0) return make_cuda_backend(ordinal, stack);
+  if (device != "auto") fail("--device {} needs a GPU, but {}", device, probe.reason);
+  if (!stack.libraries.empty()) fail<StackUnavailable>("--stack needs a GPU, but {}", probe.reason);
+  notes.push_back(text("ran on the CPU, since {}", anonymous(probe.reason)));
+  return make_cpu_backend();
+}
+
+}  // namespace firstdiff

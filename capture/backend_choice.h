@@ -1,0 +1,20 @@
+// Opening the back end that --device names.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernels/cuda/cuda_backend.h"
+
+namespace firstdiff {
+
+/// Throws unless `device` is "auto", "cpu", "cuda" or "cuda:N".
+void check_device_name(const std::string& device);
+
+/// "auto" takes the first GPU, or else the CPU with a line in `notes`; with a named stack it needs
+/// a GPU. Throws StackUnavailable.
+std::unique_ptr<Backend> open_backend(const std::string& device, const StackFiles& stack,
+                                      std::vector<std::string>& notes);
+
+}  // namespace firstdiff

@@ -1,0 +1,30 @@
+// Running a model and writing its bundle.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "capture/layer_run.h"
+#include "capture/recorded_outputs.h"
+
+namespace firstdiff {
+
+struct Crash {
+  int64_t layer = 0;
+  std::string reason;
+};
+
+struct CaptureOptions {
+  Keep keep = Keep::kFull;
+  RunOptions run;
+  /// If set, these are stored and judged in place of a run.
+  std::optional<RecordedOutputs> recorded;
+  /// What an earlier attempt met. The layers before it run again, to bring back its inputs.
+  std::optional<Crash> crash;
+};
+
+/// Writes a complete bundle to `path`, or throws.
+Recording capture(const Model& model, Backend& backend, const CaptureOptions& options,
+                  const std::filesystem::path& path, Progress& progress);
+
+}  // namespace firstdiff

@@ -1,0 +1,127 @@
+#include "capture/layer_run.h"
+
+#include <algorithm>
+
+#include "capture/rerun.h"
+#include "formats/anonymous.h"
+#include "kernels/evaluate.h"
+#include "kernels/referee/referee.h"
+#include "kernels/views.h"
+
+namespace firstdiff {
+
+LayerRun::LayerRun(GraphMemory& memory, int64_t index, Progress& progress)
+    : memory_(memory), index_(index), progress_(progress) {
+  progress.enter(index, Phase::kPreparing);
+  call_ = memory.prepare(index);
+  const std::vector<TensorId>& inputs = layer().inputs;
+  inputs_known_ =
+      std::all_of(inputs.begin(), inputs.end(), [&](TensorId id) { return memory.known(id); });
+  if (!inputs_known_) return;
+  for (const TensorId id : inputs) record_.input_digests.push_back(memory.digest(id));
+  preserved_ = with_inputs_preserved(memory.device().memory(), call_, copies_);
+}
+
+LayerRun::~LayerRun() { memory_.retire(index_); }
+
+void LayerRun::skip(LayerStatus status, std::string reason) {
+  record_.status = status;
+  record_.finding = {
+      .verdict = status == LayerStatus::kCrashed ? Verdict::kCrashed : Verdict::kIncomplete,
+      .note = std::move(reason)};
+  for (const Output& output : layer().outputs) memory_.forget(output.tensor);
+}
+
+void LayerRun::run(Backend& backend, const Tuning& tuning) {
+  if (!inputs_known_)
+    return skip(LayerStatus::kSkipped, "an earlier layer left its inputs unknown");
+  progress_.enter(index_, Phase::kRunning);
+  try {
+    record_.launch = backend.run(call_, tuning);
+  } catch (const Unsupported& error) {
+    progress_.enter(index_, Phase::kJudging);
+    return skip(LayerStatus::kSkipped, anonymous(error.what()));
+  }
+  progress_.enter(index_, Phase::kJudging);
+  collect();
+}
+
+void LayerRun::load(Transfer& transfer, const std::vector<ArrayPtr>& outputs,
+                    const Launch& launch) {
+  for (int64_t i = 0; i < std::ssize(outputs); ++i) {
+    if (outputs[i]) replace(i, transfer, *outputs[i]);
+  }
+  record_.launch = launch;
+  progress_.enter(index_, Phase::kJudging);
+  collect();
+}
+
+void LayerRun::collect() {
+  record_.status = LayerStatus::kRan;
+  for (int64_t i = 0; i < std::ssize(call_.outputs); ++i) {
+    const auto [tensor, role] = layer().outputs[i];
+    if (role == Role::kUndefined) continue;
+    auto values = std::make_unique<Packed>(memory_.device(), call_.outputs[i]);
+    std::vector<uint64_t> digests = values->digests();
+    memory_.set(tensor, combined_digest(values->type(), digests));
+    results_.push_back({i, tensor, std::move(values), std::move(digests)});
+  }
+}
+
+void LayerRun::judge() {
+  if (!ran()) return;
+  record_.finding = inputs_known_
+                        ? firstdiff::judge(memory_.device(), preserved_, record_.launch.method)
+                        : Finding{.note = "its inputs are not known"};
+}
+
+void LayerRun::replace(int64_t output, Transfer& transfer, const Array& values) {
+  transfer.load(call_.outputs[output], values);
+  memory_.set(layer().outputs[output].tensor, std::nullopt);
+}
+
+void LayerRun::replace(int64_t output, const View& values) {
+  memory_.device().assign(call_.outputs[output], values);
+  memory_.set(layer().outputs[output].tensor, std::nullopt);
+}
+
+void LayerRun::examine(Backend& backend, const RunOptions& options) {
+  if (!ran()) return;
+  check_surroundings();
+  const bool suspect = record_.finding.verdict == Verdict::kWrong && record_.finding.failing > 0;
+  check_repeats(backend, options.tuning, std::max<int64_t>(options.repeat, suspect ? 3 : 1));
+}
+
+void LayerRun::check_surroundings() {
+  const Graph& graph = memory_.graph();
+  std::vector<std::string> damage;
+  for (const Output& output : layer().outputs) {
+    if (const auto where = memory_.guard_damage(output.tensor)) {
+      damage.push_back(
+          text("It wrote out of bounds: {} of '{}'.", *where, graph.tensor(output.tensor).name));
+    }
+  }
+  for (size_t i = 0; i < preserved_.inputs.size(); ++i) {
+    if (!preserved_.inputs[i].present()) continue;
+    const Packed input(memory_.device(), preserved_.inputs[i]);
+    if (combined_digest(input.type(), input.digests()) == record_.input_digests[i]) continue;
+    damage.push_back(
+        text("Its input '{}' was overwritten, by this layer or by one since it was made.",
+             graph.tensor(layer().inputs[i]).name));
+    memory_.set(layer().inputs[i], std::nullopt);  // So that later readers are not blamed too.
+  }
+  if (damage.empty()) return;
+  Finding& finding = record_.finding;
+  finding.verdict = Verdict::kWrong;
+  finding.diagnosis.insert(finding.diagnosis.end(), damage.begin(), damage.end());
+}
+
+void LayerRun::check_repeats(Backend& backend, const Tuning& tuning, int64_t runs) {
+  if (runs <= 1) return;
+  Rerun rerun(backend, call_, preserved_, [&](Phase phase) { progress_.enter(index_, phase); });
+  std::vector<std::vector<uint64_t>> first;
+  for (const Result& result : results_) first.push_back(result.digests);
+  record_.finding = with_repeats(rerun, tuning, runs, first, record_.finding);
+}
+
+}  // namespace firstdiff

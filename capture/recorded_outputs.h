@@ -1,0 +1,14 @@
+// Matching another runtime's outputs (--recorded) to a model's tensors.
+#pragma once
+
+#include "formats/model.h"
+
+namespace firstdiff {
+
+using RecordedOutputs = std::map<TensorId, ArrayPtr>;
+
+/// Returns the arrays that are layers' outputs, in the graph's dtypes, and adds notes to the model
+/// on whatever was converted, missing or unused. Throws if a shape differs or nothing matches.
+RecordedOutputs match_recorded(const std::map<std::string, ArrayPtr>& arrays, Model& model);
+
+}  // namespace firstdiff

@@ -1,0 +1,43 @@
+// Running a layer again on the same operands, at the same addresses.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "capture/progress.h"
+#include "kernels/backend.h"
+#include "kernels/device.h"
+
+namespace firstdiff {
+
+class Rerun {
+ public:
+  /// `call` has run once, and `preserved` has its inputs as they were before.
+  Rerun(Backend& backend, const Call& call, const Call& preserved,
+        std::function<void(Phase)> enter);
+
+  /// Marks the outputs, restores the inputs that they overwrote, and runs. Returns the digests of
+  /// each output that is not undefined.
+  std::vector<std::vector<uint64_t>> run(const Tuning& tuning);
+
+  /// The finding on the latest run.
+  Finding judge();
+
+  /// Puts the first run's outputs back.
+  void restore();
+
+ private:
+  Backend& backend_;
+  const Call& call_;
+  const Call& preserved_;
+  std::function<void(Phase)> enter_;
+  std::vector<Buffer> saved_;
+  Launch launch_;
+};
+
+/// Runs until there have been `runs` in all. Returns the first run's finding, made `unstable` if
+/// the runs differ by more than rounding.
+Finding with_repeats(Rerun& rerun, const Tuning& tuning, int64_t runs,
+                     const std::vector<std::vector<uint64_t>>& first_digests, Finding first);
+
+}  // namespace firstdiff

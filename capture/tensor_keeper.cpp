@@ -1,0 +1,45 @@
+#include "capture/tensor_keeper.h"
+
+#include <algorithm>
+
+namespace firstdiff {
+
+TensorRecord TensorKeeper::keep(const std::string& name, const Packed& values,
+                                std::vector<uint64_t> digests, Stored wanted) {
+  const TensorType& type = values.type();
+  if (wanted == Stored::kNothing) return {std::move(digests), wanted, ""};
+  const std::pair key(combined_digest(type, digests), type.shape);
+  if (!datasets_.contains(key)) {
+    if (wanted == Stored::kSample && element_count(type.shape) > kSampleSize) {
+      return {std::move(digests), wanted, write_sample(name, values)};
+    }
+    datasets_[key] = writer_.write(name, type, transfer_.chunks_of(values));
+  }
+  return {std::move(digests), Stored::kAll, datasets_[key]};
+}
+
+std::string TensorKeeper::write_sample(const std::string& name, const Packed& values) {
+  // A download costs about as much as moving this many bytes, so near elements share one.
+  constexpr int64_t kWindow = 256 << 10;
+  const DType dtype = values.type().dtype;
+  const int64_t size = size_of(dtype);
+  const int64_t count = element_count(values.type().shape);
+  const int64_t window_size = values.bytes() / kSampleSize < kWindow / 4 ? kWindow : size;
+  std::vector<std::byte> sample;
+  std::vector<std::byte> window;
+  int64_t start = 0;
+  for (int64_t i = 0; i < kSampleSize; ++i) {
+    const int64_t at = sample_position(i, count) * size;
+    if (at >= start + std::ssize(window)) {
+      start = at;
+      window.resize(static_cast<size_t>(std::min(window_size, values.bytes() - start)));
+      values.read(start, window);
+    }
+    sample.insert(sample.end(), window.begin() + (at - start),
+                  window.begin() + (at - start + size));
+  }
+  return writer_.write(name + " (sample)",
+                       *array_from_bytes({dtype, {kSampleSize}}, std::move(sample)));
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,65 @@
+// A child process that does the work, so that the supervisor outlives whatever happens to it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "formats/descriptor.h"
+
+namespace firstdiff {
+
+/// The one argument that makes the program a worker.
+constexpr const char* kWorkerArgument = "--worker";
+
+/// Whole messages over a socket.
+class Channel {
+ public:
+  explicit Channel(OwnedDescriptor socket) : socket_(std::move(socket)) {}
+
+  /// A message to a process that has gone is dropped.
+  void send(const std::string& message);
+
+  /// Whether receive() would return at once. Also returns false when a signal arrives.
+  bool wait(int milliseconds);
+
+  /// Empty when the other side has gone.
+  std::optional<std::string> receive();
+
+ private:
+  bool read_exactly(char* to, size_t size);
+
+  OwnedDescriptor socket_;
+};
+
+class WorkerProcess {
+ public:
+  /// Starts `program` with kWorkerArgument and the given changes to the environment. Whatever it
+  /// prints goes to stderr.
+  WorkerProcess(const std::filesystem::path& program,
+                const std::map<std::string, std::string>& environment);
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+  /// Kills it if it still runs.
+  ~WorkerProcess();
+
+  Channel& channel() { return *channel_; }
+
+  /// Waits for its end. Returns its exit code, or minus the signal that ended it.
+  int wait();
+
+ private:
+  pid_t pid_ = -1;
+  std::optional<Channel> channel_;
+};
+
+/// The worker's end of the channel.
+Channel supervisor_channel();
+
+/// Makes the worker remove `unfinished` (if not empty) and end when the supervisor dies.
+void follow_supervisor(const std::filesystem::path& unfinished);
+
+}  // namespace firstdiff

@@ -1,0 +1,69 @@
+// How a subcommand describes itself. Only program.cpp includes CLI11, which is slow to compile.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "formats/names.h"
+
+namespace firstdiff::cli {
+
+struct Option {
+  enum class Kind { kOptional, kRequired, kRepeated, kFlag };
+
+  std::string names;  ///< "-o,--output"; without a dash it is positional.
+  std::string value;  ///< What the value is called in the help.
+  std::string help;
+  std::function<void(const std::string&)> take;
+  Kind kind = Kind::kOptional;
+};
+
+using Options = std::vector<Option>;
+
+class Command {
+ public:
+  Command() = default;
+  Command(const Command&) = delete;
+  Command& operator=(const Command&) = delete;
+  virtual ~Command() = default;
+
+  [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual std::string summary() const = 0;
+  virtual Options options() = 0;
+
+  /// Called after the options have taken their values. Returns the exit code.
+  virtual int run() = 0;
+};
+
+std::unique_ptr<Command> capture_command();
+std::unique_ptr<Command> compare_command();
+std::unique_ptr<Command> check_command();
+std::unique_ptr<Command> inspect_command();
+
+/// For a string or a path.
+template <class Text>
+Option text_option(std::string names, std::string value, std::string help, Text& to,
+                   Option::Kind kind = Option::Kind::kOptional) {
+  return {names, std::move(value), std::move(help),
+          [&to, names](const std::string& typed) {
+            if (typed.empty()) fail("{} is empty", names);
+            to = typed;
+          },
+          kind};
+}
+
+inline Option flag_option(std::string names, std::string help, bool& to) {
+  return {std::move(names), "", std::move(help), [&to](const std::string&) { to = true; },
+          Option::Kind::kFlag};
+}
+
+/// `To` is the enum or an optional one.
+template <class Enum, class To>
+Option enum_option(const std::string& name, std::string help, To& to) {
+  return {name, join(all_names<Enum>(), "|"), std::move(help),
+          [&to, name](const std::string& typed) { to = parse_name<Enum>(typed, name); }};
+}
+
+}  // namespace firstdiff::cli

@@ -1,0 +1,5 @@
+#include "cli/program.h"
+
+int main(int count, char** arguments) {
+  return firstdiff::cli::run_program(count, arguments, firstdiff::open_backend);
+}

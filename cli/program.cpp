@@ -1,0 +1,85 @@
+#include "cli/program.h"
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <iostream>
+
+#include "cli/command.h"
+#include "cli/terminal.h"
+
+namespace firstdiff::cli {
+namespace {
+
+constexpr const char* kFooter =
+    "Exit codes: 0 identical or rounding; 1 precision, unstable, wrong or crashed;\n"
+    "125 incomplete; 2 bad usage or bad input.";
+
+CLI::Option* declare(CLI::App& app, const Option& option) {
+  if (option.kind == Option::Kind::kFlag)
+    return app.add_flag(option.names)->description(option.help);
+  CLI::Option* declared =
+      app.add_option(option.names)->description(option.help)->type_name(option.value);
+  if (option.kind == Option::Kind::kRepeated)
+    declared->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  return declared->required(option.kind == Option::Kind::kRequired);
+}
+
+int run_command_line(int count, char** arguments) {
+  CLI::App app(
+      "Finds the first layer and element at which a model diverges between CUDA stacks, and "
+      "which side is wrong.",
+      "firstdiff");
+  app.set_version_flag("--version", std::string("firstdiff " FIRSTDIFF_VERSION) +
+                                        (FIRSTDIFF_HAS_CUDA == 1 ? "" : " (CPU only)"));
+  app.footer(kFooter);
+  app.require_subcommand(0, 1);
+  const std::array commands{capture_command(), compare_command(), check_command(),
+                            inspect_command()};
+  std::vector<std::pair<CLI::Option*, Option>> options;
+  for (const auto& command : commands) {
+    CLI::App* subcommand = app.add_subcommand(command->name(), command->summary());
+    for (const Option& option : command->options())
+      options.emplace_back(declare(*subcommand, option), option);
+  }
+  try {
+    app.parse(count, arguments);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kExitUsage;
+  }
+  for (const auto& [declared, option] : options) {
+    for (const std::string& typed : declared->results()) option.take(typed);
+  }
+  for (const auto& command : commands) {
+    if (app.got_subcommand(command->name())) return command->run();
+  }
+  std::cerr << app.help();
+  return kExitUsage;
+}
+
+/// An error may quote names from a file. Its own line breaks stay.
+void print_error(std::string_view message) {
+  std::cerr << "firstdiff: ";
+  for (size_t start = 0; start <= message.size();) {
+    const size_t end = std::min(message.find('\n', start), message.size());
+    std::cerr << printable(message.substr(start, end - start)) << '\n';
+    start = end + 1;
+  }
+}
+
+}  // namespace
+
+int run_program(int count, char** arguments, const BackendOpener& open) {
+  try {
+    if (count != 2 || std::string_view(arguments[1]) != kWorkerArgument)
+      return run_command_line(count, arguments);
+    serve(supervisor_channel(), open);
+    return 0;
+  } catch (const Interrupted& interrupted) {
+    return 128 + interrupted.signal;
+  } catch (const std::exception& error) {
+    print_error(error.what());
+    return kExitUsage;
+  }
+}
+
+}  // namespace firstdiff::cli

@@ -1,0 +1,37 @@
+// Where a report goes.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "cli/command.h"
+#include "compare/report.h"
+
+namespace firstdiff::cli {
+
+class ReportOutput {
+ public:
+  void add_json_option(Options& options);
+  void add_options(Options& options, bool with_fail_on);
+
+  /// Before the work: throws if the JSON file could not be written, or is one of `others`.
+  void check(const std::vector<std::filesystem::path>& others) const;
+
+  /// The text goes to stdout, or to stderr if the JSON takes stdout.
+  void write(const std::string& text, const std::function<std::string()>& json) const;
+
+  /// Returns the exit code for the report.
+  [[nodiscard]] int write(const Report& report, const std::string& closing = "") const;
+
+ private:
+  std::filesystem::path json_;
+  bool every_layer_ = false;
+  FailOn fail_on_ = FailOn::kPrecision;
+};
+
+/// Throws if writing `output` would destroy one of `inputs`.
+void require_distinct(const std::filesystem::path& output,
+                      const std::vector<std::filesystem::path>& inputs);
+
+}  // namespace firstdiff::cli

@@ -1,0 +1,73 @@
+#include "cli/run_flags.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "kernels/cuda/cuda_backend.h"
+
+namespace firstdiff::cli {
+namespace {
+
+template <class Number>
+Number parse_at_least(Number least, const std::string& typed, const std::string& option) {
+  Number number{};
+  const char* end = typed.data() + typed.size();
+  const auto result = std::from_chars(typed.data(), end, number);
+  if (result.ec != std::errc() || result.ptr != end || !(number >= least)) {
+    fail("{} is '{}'; expected a {}number of at least {}", option, typed,
+         std::is_integral_v<Number> ? "whole " : "", least);
+  }
+  return number;
+}
+
+std::string parse_algorithm(const std::string& typed) {
+  const std::vector<std::string> names = conv_algorithm_names();
+  if (std::count(names.begin(), names.end(), typed) == 0) {
+    fail("unknown --conv-algorithm '{}'; expected one of: {}", typed, join(names, ", "));
+  }
+  return typed;
+}
+
+}  // namespace
+
+uint64_t parse_whole_number(const std::string& typed, const std::string& option) {
+  return parse_at_least<uint64_t>(0, typed, option);
+}
+
+void add_place_options(Options& options, Job& job, Supervision& supervision) {
+  options.push_back(text_option("--device", "auto|cpu|cuda:N",
+                                "Where to run (auto: a GPU if there is one)", job.device));
+  options.push_back(
+      {"--stack", "DIR",
+       "Load cuDNN and cuBLAS from this toolkit, conda or pip environment, or library "
+       "folder. Repeat to overlay; the later wins",
+       [&](const std::string& folder) { supervision.stacks.emplace_back(folder); },
+       Option::Kind::kRepeated});
+}
+
+void add_run_options(Options& options, Job& job, Supervision& supervision) {
+  RunOptions& run = job.replay.run;
+  const Options added{
+      enum_option<Precision>(
+          "--precision",
+          "Convert all floats to this precision (default: as the model or bundle has them)",
+          job.replay.precision),
+      {"--repeat", "N", "Run each layer N times, to find unstable ones",
+       [&](const std::string& typed) {
+         run.repeat = parse_at_least<int64_t>(1, typed, "--repeat");
+       }},
+      {"--conv-algorithm", "NAME", "Force cuDNN's algorithm: " + join(conv_algorithm_names(), ", "),
+       [&](const std::string& typed) { run.tuning.conv_algorithm = parse_algorithm(typed); }},
+      {"--workspace", "BYTES", "Limit the scratch memory of cuDNN and cuBLAS",
+       [&](const std::string& typed) {
+         run.tuning.workspace_bytes = parse_at_least<int64_t>(0, typed, "--workspace");
+       }},
+      {"--timeout", "SECONDS",
+       text("A layer that runs longer has hung (default: {} on a GPU; 0: never)", kGpuPatience),
+       [&](const std::string& typed) {
+         supervision.timeout = parse_at_least<double>(0, typed, "--timeout");
+       }}};
+  options.insert(options.end(), added.begin(), added.end());
+}
+
+}  // namespace firstdiff::cli

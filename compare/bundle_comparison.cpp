@@ -1,0 +1,143 @@
+#include "compare/bundle_comparison.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "compare/check.h"
+#include "compare/verdict.h"
+#include "formats/error.h"
+
+namespace firstdiff {
+namespace {
+
+/// What must agree for two layers to be the same computation. Dtypes may differ.
+std::string call_text(const Graph& graph, const Layer& layer) {
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  for (const TensorId id : layer.inputs) {
+    inputs.push_back(id == kNoTensor ? "none"
+                                     : text("{} {}", graph.tensor(id).name,
+                                            shape_text(graph.tensor(id).type.shape)));
+  }
+  for (const auto& [id, role] : layer.outputs) {
+    outputs.push_back(role == Role::kUndefined ? "undefined"
+                                               : shape_text(graph.tensor(id).type.shape));
+  }
+  return text("'{}', {}({}) -> {}", layer.name, layer.op == kOpaque ? layer.call : layer.op,
+              join(inputs, ", "), join(outputs, ", "));
+}
+
+Attributes without_dtypes(Attributes attributes) {
+  attributes.erase("to");
+  attributes.erase("out_dtype");
+  return attributes;
+}
+
+void require_same_model(const Graph& a, const Graph& b) {
+  constexpr const char* kLead = "the bundles are not of the same model";
+  for (size_t i = 0; i < std::min(a.layers.size(), b.layers.size()); ++i) {
+    if (call_text(a, a.layers[i]) != call_text(b, b.layers[i])) {
+      fail("{}: layer {} is {} in the first and {} in the second", kLead, i + 1,
+           call_text(a, a.layers[i]), call_text(b, b.layers[i]));
+    }
+    if (without_dtypes(a.layers[i].attributes) != without_dtypes(b.layers[i].attributes)) {
+      fail("{}: layer '{}' has different attributes in the two", kLead, a.layers[i].name);
+    }
+  }
+  if (a.layers.size() != b.layers.size()) {
+    fail("{}: the first has {} and the second {}", kLead, count_text(std::ssize(a.layers), "layer"),
+         b.layers.size());
+  }
+}
+
+/// Two right answers to different questions would pass as rounding.
+void require_same_sources(const Recording& a, const Recording& b, std::vector<std::string>& notes) {
+  std::map<std::string, const Source*> others;
+  for (const Source& source : b.graph.sources) others[b.graph.tensor(source.tensor).name] = &source;
+  bool converted = false;
+  for (const Source& source : a.graph.sources) {
+    const Tensor& tensor = a.graph.tensor(source.tensor);
+    const auto found = others.find(tensor.name);
+    if (found == others.end()) continue;
+    const Source& other = *found->second;
+    const bool same_type = tensor.type == b.graph.tensor(other.tensor).type;
+    converted |= !same_type;
+    const bool differ = same_type
+                            ? a.tensors[source.tensor]->digests != b.tensors[other.tensor]->digests
+                            : source.recipe && other.recipe && source.recipe != other.recipe;
+    if (differ) {
+      fail(
+          "the bundles were captured with different values of '{}', so their outputs cannot be "
+          "compared. Use the same --input and --seed for both, or `check` each alone",
+          tensor.name);
+    }
+  }
+  if (converted)
+    notes.emplace_back(
+        "the bundles hold inputs or weights in different dtypes, whose values were not compared");
+}
+
+class BundlePair {
+ public:
+  BundlePair(const Bundle& capture, const Bundle& replay) : capture_(capture), replay_(replay) {}
+
+  /// The result lasts until the next call.
+  std::vector<OutputPair> outputs_of(size_t index) {
+    open_.clear();
+    std::vector<OutputPair> pairs;
+    const auto& first = capture_.recording().graph.layers[index].outputs;
+    const auto& second = replay_.recording().graph.layers[index].outputs;
+    for (int64_t i = 0; i < std::ssize(first); ++i) {
+      if (!capture_.recording().tensors[first[i].tensor] ||
+          !replay_.recording().tensors[second[i].tensor])
+        continue;
+      OutputPair pair{i, open_.emplace_back(capture_, first[i].tensor).known(),
+                      open_.emplace_back(replay_, second[i].tensor).known()};
+      if (!pair.same_bits() && pair.capture.all != nullptr && pair.replay.all != nullptr) {
+        pair.difference = streamed_difference(*pair.capture.all, *pair.replay.all);
+      }
+      pairs.push_back(std::move(pair));
+    }
+    return pairs;
+  }
+
+ private:
+  const Bundle& capture_;
+  const Bundle& replay_;
+  std::deque<BundleValues> open_;
+};
+
+}  // namespace
+
+Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
+                       Progress& progress) {
+  const Graph& graph = capture.recording().graph;
+  require_same_model(graph, replay.recording().graph);
+  Report report = outline("compare", capture.recording());
+  report.judge = judge;
+  report.replay_stack = replay.recording().stack;
+  for (const std::string& note : replay.recording().notes) {
+    if (std::count(report.notes.begin(), report.notes.end(), note) == 0)
+      report.notes.push_back("replay: " + note);
+  }
+  require_same_sources(capture.recording(), replay.recording(), report.notes);
+  const std::vector<LayerRecord> first = current_findings(capture, report.notes);
+  const std::vector<LayerRecord> second = current_findings(replay, report.notes);
+
+  BundlePair bundles(capture, replay);
+  FinalOutputs finals(graph);
+  for (int64_t index = 0; index < std::ssize(graph.layers); ++index) {
+    progress.enter(index, Phase::kJudging);
+    LayerReport& row = report.layers[index];
+    row.capture = first[index];
+    row.replay = second[index];
+    const std::vector<OutputPair> pairs = bundles.outputs_of(index);
+    decide(row, pairs, judge);
+    finals.take(graph.layers[index], pairs);
+  }
+  report.outputs = finals.reports();
+  report.finished = true;
+  return report;
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,14 @@
+// Comparing two bundles of one model.
+#pragma once
+
+#include "capture/progress.h"
+#include "compare/report.h"
+#include "formats/bundle.h"
+
+namespace firstdiff {
+
+/// Reads only the tensors whose digests differ. Throws if the bundles are of different models.
+Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
+                       Progress& progress);
+
+}  // namespace firstdiff

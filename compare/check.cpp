@@ -1,0 +1,105 @@
+#include "compare/check.h"
+
+#include "capture/bundle_sources.h"
+#include "capture/layer_run.h"
+#include "compare/verdict.h"
+#include "kernels/catalog.h"
+#include "kernels/cpu/cpu_device.h"
+#include "kernels/referee/referee.h"
+
+namespace firstdiff {
+namespace {
+
+/// Instability and stray writes were seen in the run, and the stored values cannot show them.
+bool needs_the_run(const Finding& finding) {
+  return finding.verdict == Verdict::kUnstable ||
+         (is_failure(finding.verdict) && finding.failing == 0);
+}
+
+void require_recorded_digests(const Recording& recording, const LayerRun& layer) {
+  for (const LayerRun::Result& result : layer.results()) {
+    if (result.digests != recording.tensors[result.tensor]->digests) {
+      fail_damaged(recording.graph.tensor(result.tensor).name);
+    }
+  }
+}
+
+/// Recomputes a stored failure's first element from the operands that were kept with it.
+void confirm_from_evidence(const Call& call, Finding& finding) {
+  const auto element = recompute_from_evidence(call, finding);
+  if (!element) return;
+  const JudgedElement& stored = finding.first_failures.front();
+  const auto near = [](double a, double b, double slack) {
+    return a == b || (is_nan(a) && is_nan(b)) || magnitude(a - b) <= slack;
+  };
+  if (near(element->reference, stored.reference, stored.allowed) &&
+      near(element->value, stored.value, 0)) {
+    finding.diagnosis.emplace_back("The first was recomputed here from its stored operands.");
+  } else if (finding.verdict != Verdict::kUnstable) {
+    finding = {.note =
+                   text("the stored finding has {} for the right value, but its operands give {}",
+                        stored.reference, element->reference)};
+  }
+}
+
+}  // namespace
+
+std::vector<LayerRecord> rejudge(const Bundle& bundle, Device& device, Progress& progress,
+                                 std::vector<std::string>& notes) {
+  const Recording& recording = bundle.recording();
+  std::vector<LayerRecord> records = recording.layers;
+  Transfer transfer(device);
+  GraphMemory memory(recording.graph, device, bundle_sources(bundle, transfer));
+  int64_t taken = 0;
+  for (int64_t index = 0; index < std::ssize(records); ++index) {
+    LayerRecord& record = records[index];
+    const Layer& described = recording.graph.layers[index];
+    const std::vector<ArrayPtr> outputs = stored_outputs(bundle, described);
+    const bool ran = record.status == LayerStatus::kRan;
+    bool recomputed = false;
+    if (ran && !outputs.empty()) {
+      LayerRun layer(memory, index, progress);
+      layer.load(transfer, outputs, record.launch);
+      require_recorded_digests(recording, layer);
+      recomputed = layer.inputs_known() && !needs_the_run(record.finding);
+      if (recomputed) {
+        layer.judge();
+        record.finding = layer.record().finding;
+      }
+    } else {
+      memory.pass_over(index);
+    }
+    if (!ran || recomputed || record.finding.verdict == Verdict::kIncomplete) continue;
+    ++taken;
+    confirm_from_evidence(dry_call(recording.graph, described), record.finding);
+  }
+  if (taken > 0) {
+    notes.push_back(
+        text("{} of {} could not be recomputed from the bundle; they show what the referee{} found "
+             "at capture",
+             taken, count_text(std::ssize(records), "layer"),
+             recording.referee == kRefereeVersion ? "" : " of another release"));
+  }
+  return records;
+}
+
+std::vector<LayerRecord> current_findings(const Bundle& bundle, std::vector<std::string>& notes) {
+  if (bundle.recording().referee == kRefereeVersion) return bundle.recording().layers;
+  Progress quiet;
+  return rejudge(bundle, cpu_device(), quiet, notes);
+}
+
+Report report_alone(const std::string& command, const Recording& recording) {
+  Report report = outline(command, recording);
+  for (LayerReport& row : report.layers) decide_alone(row);
+  report.finished = true;
+  return report;
+}
+
+Report check(const Bundle& bundle, Device& device, Progress& progress) {
+  Recording recording = bundle.recording();
+  recording.layers = rejudge(bundle, device, progress, recording.notes);
+  return report_alone("check", recording);
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,64 @@
+// What the supervisor asks of a worker, and what the worker answers.
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capture/capture.h"
+#include "compare/replay.h"
+
+namespace firstdiff {
+
+enum class Task { kCapture, kReplay, kCompareBundles, kCheck, kInspect };
+constexpr auto enum_names(Task /*tag*/) {
+  return std::array{"capture", "replay", "compare_bundles", "check", "inspect"};
+}
+
+struct Job {
+  Task task = Task::kCapture;
+  std::filesystem::path input;   ///< The model, or the bundle.
+  std::filesystem::path other;   ///< The second bundle, or the file of --recorded.
+  std::filesystem::path output;  ///< A PendingFile's path.
+  std::string device = "auto";
+  std::vector<std::filesystem::path> libraries;  ///< StackFiles::libraries.
+
+  std::map<std::string, std::filesystem::path> inputs;
+  std::map<std::string, Shape> shapes;
+  std::optional<uint64_t> seed;
+  Keep keep = Keep::kFull;
+  std::optional<Crash> crash;
+
+  ReplayOptions replay;  ///< Its `precision` and `run` serve a capture too.
+  std::string tensor;    ///< For an inspection to extract to `output`.
+};
+
+/// Why a worker gave up.
+enum class Trouble { kBadInput, kOutOfMemory, kNoStack, kDeviceFault };
+constexpr auto enum_names(Trouble /*tag*/) {
+  return std::array{"bad_input", "out_of_memory", "no_stack", "device_fault"};
+}
+
+/// A message from the worker, with whichever parts are news.
+struct Update {
+  std::optional<std::vector<std::string>> layer_names;
+  std::optional<StackDescription> stack;
+  std::optional<int64_t> layer;  ///< Goes with `phase` or `row`.
+  std::optional<Phase> phase;
+  std::optional<LayerReport> row;
+  std::optional<Report> report;  ///< An outline, or the result.
+  std::optional<Recording> recording;
+  std::optional<Trouble> trouble;
+  std::string message;  ///< Goes with `trouble`.
+  bool done = false;
+};
+
+std::string encode_message(const Job& job);
+std::string encode_message(const Update& update);
+Job decode_job(const std::string& message);
+Update decode_update(const std::string& message);
+
+}  // namespace firstdiff

@@ -1,0 +1,156 @@
+#include "compare/jobs/supervisor.h"
+
+#include <chrono>
+#include <csignal>
+#include <cstring>
+
+#include "capture/backend_choice.h"
+#include "capture/stack_finder.h"
+#include "capture/worker_process.h"
+#include "formats/anonymous.h"
+
+namespace firstdiff {
+namespace {
+
+/// Everything that a worker said before it ended.
+struct Attempt {
+  std::vector<std::string> names;
+  std::optional<StackDescription> stack;
+  std::optional<int64_t> layer;
+  Phase phase = Phase::kPreparing;
+  std::optional<Report> report;
+  std::optional<Recording> recording;
+  std::optional<Trouble> trouble;
+  std::string message;
+  bool done = false;
+
+  void take(Update update) {
+    if (update.layer_names) names = std::move(*update.layer_names);
+    if (update.stack) stack = std::move(update.stack);
+    if (update.phase) {
+      layer = update.layer;
+      phase = *update.phase;
+    }
+    if (update.row && report) report->layers.at(update.layer.value()) = std::move(*update.row);
+    if (update.report) report = std::move(update.report);
+    recording = std::move(update.recording);
+    trouble = update.trouble;
+    message = std::move(update.message);
+    done = update.done;
+  }
+
+  /// Whether the layer under test ended the worker, and not firstdiff's own work around it.
+  [[nodiscard]] bool crashed() const {
+    return trouble == Trouble::kDeviceFault && phase == Phase::kRunning;
+  }
+
+  [[nodiscard]] std::string explanation() const {
+    return layer ? text("at layer '{}': {}", names.at(*layer), message) : message;
+  }
+};
+
+void explain_death(Attempt& attempt, int status, const Job& job) {
+  attempt.message =
+      status < 0 ? text("the worker was ended by signal {} ({})", -status, strsignal(-status))
+                 : text("the worker exited with code {}", status);
+  if (status == -SIGKILL) {
+    attempt.trouble = Trouble::kOutOfMemory;
+    attempt.message += ", which usually means that the host ran out of memory";
+  } else if (status == -SIGINT || status == -SIGTERM || status == -SIGHUP) {
+    attempt.trouble = Trouble::kBadInput;
+  } else if (attempt.names.empty()) {
+    attempt.trouble = Trouble::kBadInput;
+    attempt.message += text(" while it read {}, which may be damaged", job.input.string());
+  } else if (!attempt.layer && !attempt.stack && job.task <= Task::kReplay) {
+    attempt.trouble = Trouble::kNoStack;
+    attempt.message += " while it loaded the stack";
+  } else {
+    attempt.trouble = Trouble::kDeviceFault;
+  }
+}
+
+Attempt attempt_job(const Job& job, const Supervision& supervision, const PreparedStack& stack) {
+  using Clock = std::chrono::steady_clock;
+  Attempt attempt;
+  WorkerProcess worker(supervision.program, stack.environment());
+  worker.channel().send(encode_message(job));
+  for (auto heard = Clock::now(); !attempt.done;) {
+    const bool news = worker.channel().wait(100);
+    if (supervision.tick) supervision.tick(attempt.layer.value_or(-1), attempt.names);
+    if (news) {
+      const std::optional<std::string> message = worker.channel().receive();
+      if (!message) {
+        explain_death(attempt, worker.wait(), job);
+        break;
+      }
+      attempt.take(decode_update(*message));
+      heard = Clock::now();
+      continue;
+    }
+    const bool on_gpu = attempt.stack && attempt.stack->backend == "cuda";
+    const double patience = supervision.timeout.value_or(on_gpu ? kGpuPatience : 0);
+    if (attempt.phase == Phase::kRunning && patience > 0 &&
+        std::chrono::duration<double>(Clock::now() - heard).count() > patience) {
+      attempt.trouble = Trouble::kDeviceFault;
+      attempt.message = text("it hung: no result after {} s (--timeout)", patience);
+      break;
+    }
+  }
+  return attempt;
+}
+
+Attempt require_success(Attempt attempt) {
+  if (attempt.trouble)
+    throw Error(attempt.trouble == Trouble::kBadInput ? attempt.message : attempt.explanation());
+  return attempt;
+}
+
+/// After a crash, a new worker runs the earlier layers again and writes the bundle around it.
+Report supervise_capture(Job job, const Supervision& supervision, const PreparedStack& stack) {
+  while (true) {
+    Attempt attempt = attempt_job(job, supervision, stack);
+    if (!attempt.crashed() || (job.crash && attempt.layer >= job.crash->layer)) {
+      return require_success(std::move(attempt)).report.value();
+    }
+    job.crash = {attempt.layer.value(), anonymous(attempt.message)};
+  }
+}
+
+Report supervise_replay(const Job& job, const Supervision& supervision,
+                        const PreparedStack& stack) {
+  Attempt attempt = attempt_job(job, supervision, stack);
+  const bool reportable =
+      attempt.trouble == Trouble::kOutOfMemory || attempt.trouble == Trouble::kDeviceFault ||
+      (attempt.trouble == Trouble::kNoStack && job.replay.judge == Judge::kReplay);
+  if (!reportable || !attempt.report) return require_success(std::move(attempt)).report.value();
+
+  Report& report = *attempt.report;
+  if (attempt.stack) report.replay_stack = attempt.stack;
+  LayerRecord record{.finding = {.note = anonymous(attempt.message)}};
+  if (attempt.crashed()) {
+    record.status = LayerStatus::kCrashed;
+    record.finding.verdict = Verdict::kCrashed;
+  } else {
+    report.notes.push_back(text("the replay stopped: {}", anonymous(attempt.explanation())));
+  }
+  stop_replay(report, attempt.layer, record);
+  return report;
+}
+
+}  // namespace
+
+Report supervise_report(Job job, const Supervision& supervision) {
+  check_device_name(job.device);
+  const PreparedStack stack(supervision.stacks);
+  job.libraries = stack.files().libraries;
+  if (job.task == Task::kCapture) return supervise_capture(job, supervision, stack);
+  if (job.task == Task::kReplay) return supervise_replay(job, supervision, stack);
+  return require_success(attempt_job(job, supervision, stack)).report.value();
+}
+
+Recording supervise_inspection(const Job& job, const Supervision& supervision) {
+  return require_success(attempt_job(job, supervision, PreparedStack(supervision.stacks)))
+      .recording.value();
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,27 @@
+// The supervisor's side: it starts a worker, and still reports when that crashes or hangs.
+#pragma once
+
+#include <functional>
+
+#include "compare/jobs/job.h"
+
+namespace firstdiff {
+
+struct Supervision {
+  std::filesystem::path program = "/proc/self/exe";  ///< The worker.
+  std::vector<std::filesystem::path> stacks;         ///< --stack folders.
+  /// Seconds that one layer may run, or 0 for ever. Empty: kGpuPatience on a GPU, else no limit.
+  std::optional<double> timeout;
+  /// Called for each layer, and several times a second. It may throw to stop the work.
+  std::function<void(int64_t layer, const std::vector<std::string>& names)> tick;
+};
+
+/// An old stack on a new GPU may spend many minutes compiling in its first call.
+constexpr double kGpuPatience = 900;
+
+/// Runs a capture, check or comparison. `job.output` is complete when this returns.
+Report supervise_report(Job job, const Supervision& supervision);
+
+Recording supervise_inspection(const Job& job, const Supervision& supervision);
+
+}  // namespace firstdiff

@@ -1,0 +1,123 @@
+#include "compare/jobs/worker.h"
+
+#include <algorithm>
+
+#include "capture/bundle_sources.h"
+#include "capture/precision.h"
+#include "compare/bundle_comparison.h"
+#include "compare/check.h"
+#include "compare/jobs/job.h"
+#include "formats/array_files.h"
+#include "kernels/catalog.h"
+
+namespace firstdiff {
+namespace {
+
+class Worker final : public ReplayProgress {
+ public:
+  Worker(Channel& channel, Job job, const BackendOpener& open)
+      : channel_(channel), job_(std::move(job)), open_(open) {}
+
+  /// Sends the last update while the back end is still open: closing a stack takes time, and a
+  /// broken one may never manage it.
+  void work() {
+    Update last;
+    try {
+      last = run_task();
+    } catch (const OutOfMemory& error) {
+      last = trouble(Trouble::kOutOfMemory, error.what());
+    } catch (const std::bad_alloc&) {
+      last = trouble(Trouble::kOutOfMemory, "out of host memory");
+    } catch (const StackUnavailable& error) {
+      last = trouble(Trouble::kNoStack, error.what());
+    } catch (const DeviceFault& error) {
+      last = trouble(Trouble::kDeviceFault, error.what());
+    } catch (const std::exception& error) {
+      last = trouble(Trouble::kBadInput, error.what());
+    }
+    last.done = true;
+    send(last);
+  }
+
+  void enter(int64_t layer, Phase phase) override { send({.layer = layer, .phase = phase}); }
+  void decided(int64_t layer, const LayerReport& row) override {
+    send({.layer = layer, .row = row});
+  }
+
+ private:
+  void send(const Update& update) { channel_.send(encode_message(update)); }
+
+  static Update trouble(Trouble kind, std::string message) {
+    return {.trouble = kind, .message = std::move(message)};
+  }
+
+  void announce(const Graph& graph) {
+    std::vector<std::string> names;
+    for (const Layer& layer : graph.layers) names.push_back(layer.name);
+    send({.layer_names = names});
+  }
+
+  Backend& open(std::vector<std::string>& notes) {
+    backend_ = open_(job_.device, {job_.libraries}, notes);
+    send({.stack = backend_->describe()});
+    return *backend_;
+  }
+
+  Update run_task() {
+    if (job_.task == Task::kCapture) return {.report = run_capture()};
+    const Bundle bundle = open_bundle(job_.input);
+    announce(bundle.recording().graph);
+    std::vector<std::string> unreported;
+    switch (job_.task) {
+      case Task::kReplay: return {.report = run_replay(bundle)};
+      case Task::kCompareBundles:
+        return {.report =
+                    compare_bundles(bundle, open_bundle(job_.other), job_.replay.judge, *this)};
+      case Task::kCheck: return {.report = check(bundle, open(unreported).device(), *this)};
+      default:
+        if (!job_.tensor.empty()) write_npy(job_.output, *extract_tensor(bundle, job_.tensor));
+        return {.recording = bundle.recording()};
+    }
+  }
+
+  Report run_capture() {
+    const bool recorded = !job_.other.empty();
+    ModelOptions given{job_.inputs, job_.shapes, job_.seed};
+    if (recorded) given.recorded = open_arrays(job_.other);
+    Model model = load_model(job_.input, given, op_catalog());
+    if (job_.replay.precision) model = with_precision(std::move(model), *job_.replay.precision);
+    CaptureOptions options{.keep = job_.keep, .run = job_.replay.run, .crash = job_.crash};
+    if (recorded) options.recorded = match_recorded(given.recorded, model);
+    announce(model.graph);
+    std::vector<std::string> notes;
+    Backend& backend = open(notes);
+    // The notes on the device are about this run; the bundle has the stack's description instead.
+    Report report = report_alone("capture", capture(model, backend, options, job_.output, *this));
+    if (!recorded) report.notes.insert(report.notes.end(), notes.begin(), notes.end());
+    return report;
+  }
+
+  Report run_replay(const Bundle& bundle) {
+    Report report = replay_outline(bundle, job_.replay);
+    send({.report = report});
+    replay(bundle, open(report.notes), job_.replay, report, *this);
+    return report;
+  }
+
+  Channel& channel_;
+  Job job_;
+  const BackendOpener& open_;
+  std::unique_ptr<Backend> backend_;
+};
+
+}  // namespace
+
+void serve(Channel channel, const BackendOpener& open) {
+  const std::optional<std::string> message = channel.receive();
+  if (!message) return;
+  Job job = decode_job(*message);
+  follow_supervisor(job.output);
+  Worker(channel, std::move(job), open).work();
+}
+
+}  // namespace firstdiff

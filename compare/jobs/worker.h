@@ -1,0 +1,18 @@
+// The worker's side: it alone parses files and loads libraries.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "capture/backend_choice.h"
+#include "capture/worker_process.h"
+
+namespace firstdiff {
+
+using BackendOpener = std::function<std::unique_ptr<Backend>(
+    const std::string& device, const StackFiles& stack, std::vector<std::string>& notes)>;
+
+/// Does the one job that the supervisor sends. Tests pass an opener that puts faults beneath it.
+void serve(Channel channel, const BackendOpener& open = open_backend);
+
+}  // namespace firstdiff

@@ -1,0 +1,203 @@
+#include "compare/replay.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "capture/bundle_sources.h"
+#include "capture/precision.h"
+#include "compare/check.h"
+#include "compare/verdict.h"
+#include "formats/names.h"
+#include "kernels/referee/referee.h"
+#include "kernels/views.h"
+
+namespace firstdiff {
+namespace {
+
+Graph graph_to_run(const Recording& recording, const ReplayOptions& options) {
+  Graph graph = recording.graph;
+  if (options.settings == Settings::kDefaults) graph = with_library_defaults(std::move(graph));
+  if (options.precision) graph = with_precision(std::move(graph), *options.precision);
+  return graph;
+}
+
+/// A layer's outputs on both sides. Where they differ, the captured values are put on the device.
+class OutputMeeting {
+ public:
+  OutputMeeting(const Bundle& bundle, const LayerRun& layer, Transfer& transfer) {
+    for (const LayerRun::Result& result : layer.results()) {
+      if (!bundle.recording().tensors[result.tensor]) continue;
+      OutputPair& pair = pairs_.emplace_back(
+          OutputPair{result.output,
+                     open_.emplace_back(bundle, result.tensor).known(),
+                     {result.values->type(), result.digests, result.values.get()}});
+      if (pair.same_bits() || pair.capture.all == nullptr) continue;
+      const View captured = fetch(pair, *result.values, transfer,
+                                  bundle.recording().graph.tensor(result.tensor).name);
+      pair.difference = transfer.device().difference(captured, result.values->view());
+      captured_.emplace_back(result.output, captured);
+    }
+  }
+
+  [[nodiscard]] const std::vector<OutputPair>& pairs() const { return pairs_; }
+
+  /// Makes later layers continue from the captured values. Returns whether any differed.
+  bool substitute(LayerRun& layer) const {
+    for (const auto& [output, values] : captured_) layer.replace(output, values);
+    return !captured_.empty();
+  }
+
+ private:
+  /// Starts from a copy of the replay's values, and reads only the chunks that differ.
+  View fetch(const OutputPair& pair, const Packed& replayed, Transfer& transfer,
+             const std::string& name) {
+    Device& device = transfer.device();
+    const KnownValues& captured = pair.capture;
+    const int64_t bytes = byte_count(captured.type);
+    std::byte* data = buffers_.emplace_back(device.memory().allocate(bytes)).get();
+    const bool comparable = captured.type == pair.replay.type;
+    std::vector<int64_t> chunks;
+    for (int64_t chunk = 0; chunk < chunk_count(bytes); ++chunk) {
+      if (!comparable || captured.digests[chunk] != pair.replay.digests[chunk])
+        chunks.push_back(chunk);
+    }
+    if (std::ssize(chunks) < chunk_count(bytes)) device.memory().copy(data, replayed.data(), bytes);
+    const std::vector<uint64_t> read = transfer.upload(*captured.all, data, chunks);
+    for (size_t i = 0; i < chunks.size(); ++i) {
+      if (read[i] != captured.digests[chunks[i]]) fail_damaged(name);
+    }
+    transfer.verify(data, bytes, captured.digests);
+    return contiguous_view(data, captured.type);
+  }
+
+  std::deque<BundleValues> open_;
+  std::vector<Buffer> buffers_;
+  std::vector<OutputPair> pairs_;
+  std::vector<std::pair<int64_t, View>> captured_;
+};
+
+class Replayer {
+ public:
+  Replayer(const Bundle& bundle, Backend& backend, const ReplayOptions& options,
+           ReplayProgress& progress)
+      : bundle_(bundle),
+        backend_(backend),
+        options_(options),
+        progress_(progress),
+        graph_(graph_to_run(bundle.recording(), options)),
+        transfer_(backend.device()),
+        finals_(bundle.recording().graph) {}
+
+  void run(Report& report) {
+    const bool chained = options_.chained || bundle_.recording().keep == Keep::kDigest;
+    bool substituted = false;
+    bool finals_are_end_to_end = true;
+    each_layer([&](int64_t index, LayerRun& layer) {
+      LayerReport& row = report.layers[index];
+      if (may_inherit(index, layer, row.capture)) {
+        layer.inherit(row.capture.finding);
+      } else {
+        layer.judge();
+      }
+      layer.examine(backend_, options_.run);
+      const OutputMeeting meeting(bundle_, layer, transfer_);
+      row.replay = layer.record();
+      decide(row, meeting.pairs(), options_.judge);
+      progress_.decided(index, row);
+      finals_.take(layer.layer(), meeting.pairs());
+      if (substituted && finals_.makes_one(layer.layer())) finals_are_end_to_end = false;
+      if (!chained) substituted |= meeting.substitute(layer);
+    });
+    if (!finals_are_end_to_end) run_chained();
+    report.outputs = finals_.reports();
+  }
+
+ private:
+  template <class Visit>
+  void each_layer(const Visit& visit) {
+    GraphMemory memory(graph_, backend_.device(), bundle_sources(bundle_, transfer_));
+    for (int64_t index = 0; index < std::ssize(graph_.layers); ++index) {
+      LayerRun layer(memory, index, progress_);
+      layer.run(backend_, options_.run.tuning);
+      visit(index, layer);
+      if (layer.ran()) continue;
+      // The layers after one that cannot run here continue from what it gave at capture.
+      const std::vector<ArrayPtr> outputs = stored_outputs(bundle_, layer.layer());
+      for (int64_t i = 0; i < std::ssize(outputs); ++i) {
+        if (outputs[i]) layer.replace(i, transfer_, *outputs[i]);
+      }
+    }
+  }
+
+  /// A second pass without substitutes or a referee, for the end-to-end difference.
+  void run_chained() {
+    each_layer([&](int64_t /*index*/, const LayerRun& layer) {
+      if (finals_.makes_one(layer.layer())) {
+        finals_.take(layer.layer(), OutputMeeting(bundle_, layer, transfer_).pairs());
+      }
+    });
+  }
+
+  /// Only an acquittal is inherited; a failure is judged afresh.
+  [[nodiscard]] bool may_inherit(int64_t index, const LayerRun& layer,
+                                 const LayerRecord& captured) const {
+    const Recording& recording = bundle_.recording();
+    if (!layer.ran() || captured.status != LayerStatus::kRan ||
+        captured.finding.verdict != Verdict::kRounding || recording.referee != kRefereeVersion ||
+        captured.input_digests != layer.record().input_digests ||
+        recording.graph.layers[index].permissions != layer.layer().permissions) {
+      return false;
+    }
+    return std::all_of(
+        layer.results().begin(), layer.results().end(), [&](const LayerRun::Result& result) {
+          return recording.graph.tensor(result.tensor).type == result.values->type() &&
+                 recording.tensors[result.tensor]->digests == result.digests;
+        });
+  }
+
+  const Bundle& bundle_;
+  Backend& backend_;
+  const ReplayOptions& options_;
+  ReplayProgress& progress_;
+  Graph graph_;
+  Transfer transfer_;
+  FinalOutputs finals_;
+};
+
+}  // namespace
+
+Report replay_outline(const Bundle& bundle, const ReplayOptions& options) {
+  Recording recording = bundle.recording();
+  recording.layers = current_findings(bundle, recording.notes);
+  Report report = outline("compare", recording);
+  report.judge = options.judge;
+  report.replay_stack.emplace();
+  if (options.precision)
+    report.notes.push_back(text("replayed with --precision {}", name_of(*options.precision)));
+  if (options.settings == Settings::kDefaults) {
+    report.notes.emplace_back(
+        "replayed with the libraries' defaults: TF32 in convolutions, 16-bit partial sums");
+  }
+  return report;
+}
+
+void replay(const Bundle& bundle, Backend& backend, const ReplayOptions& options, Report& report,
+            ReplayProgress& progress) {
+  Replayer(bundle, backend, options, progress).run(report);
+  report.replay_stack = backend.describe();
+  report.finished = true;
+}
+
+void stop_replay(Report& report, std::optional<int64_t> layer, const LayerRecord& record) {
+  for (int64_t index = 0; index < std::ssize(report.layers); ++index) {
+    LayerReport& row = report.layers[index];
+    // A layer that ran out of memory in the second pass has its verdict already.
+    const bool stopped_here =
+        index == layer && (!row.replay || record.status == LayerStatus::kCrashed);
+    if (row.replay && !stopped_here) continue;
+    row.replay = stopped_here ? record : LayerRecord{.finding = {.note = "not reached"}};
+    decide(row, {}, report.judge);
+  }
+}
+
+}  // namespace firstdiff

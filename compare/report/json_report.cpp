@@ -1,0 +1,199 @@
+// These keys are a contract: add to them, but never rename or remove one.
+#include <nlohmann/json.hpp>
+
+#include "compare/report/render.h"
+#include "compare/report/words.h"
+#include "formats/element.h"
+#include "formats/names.h"
+
+namespace firstdiff {
+namespace {
+
+using Object = nlohmann::ordered_json;
+
+constexpr int kSchema = 1;
+
+Object number(const std::optional<double>& value) {
+  if (!value) return nullptr;
+  if (is_finite(*value)) return *value;
+  if (is_nan(*value)) return "nan";
+  return *value > 0 ? "inf" : "-inf";
+}
+
+Object word_or_null(const std::string& word) { return word.empty() ? Object() : Object(word); }
+
+std::string dumped(const Object& object) {
+  return object.dump(2, ' ', false, Object::error_handler_t::replace) + "\n";
+}
+
+Object stack_json(const StackDescription& stack) {
+  Object libraries = Object::array();
+  for (const LibraryFile& library : stack.libraries) {
+    libraries.push_back({{"name", library.name},
+                         {"version", word_or_null(library.version)},
+                         {"path", word_or_null(library.path)}});
+  }
+  return {{"backend", word_or_null(stack.backend)},
+          {"device", word_or_null(stack.device)},
+          {"driver", word_or_null(stack.driver)},
+          {"libraries", libraries},
+          {"properties", stack.properties},
+          {"environment", stack.environment},
+          {"warnings", stack.warnings}};
+}
+
+Object tensor_json(const std::string& name, const TensorType& type) {
+  return {{"tensor", name}, {"dtype", name_of(type.dtype)}, {"shape", type.shape}};
+}
+
+Object place_json(const std::vector<NamedType>& outputs, int64_t output,
+                  std::optional<int64_t> position) {
+  const NamedType& tensor = outputs.at(output);
+  return {{"tensor", tensor.name},
+          {"index", position ? Object(coordinate(*position, tensor.type.shape)) : Object()}};
+}
+
+Object judged_json(const std::vector<NamedType>& outputs, const JudgedElement& element) {
+  Object object = place_json(outputs, element.place.output, element.place.position);
+  object.update({{"value", number(element.value)},
+                 {"reference", number(element.reference)},
+                 {"allowed", number(element.allowed)}});
+  return object;
+}
+
+Object side_json(const std::vector<NamedType>& outputs, const LayerRecord& record) {
+  const Finding& finding = record.finding;
+  Object failures = Object::array();
+  for (const JudgedElement& element : finding.first_failures)
+    failures.push_back(judged_json(outputs, element));
+  const std::optional<Place>& nonfinite = finding.first_nonfinite;
+  return {{"status", name_of(record.status)},
+          {"verdict", name_of(finding.verdict)},
+          {"library", word_or_null(record.launch.library)},
+          {"algorithm", word_or_null(record.launch.algorithm)},
+          {"settings", record.launch.settings},
+          {"precision", word_or_null(finding.precision)},
+          {"noise_ratio", number(finding.noise_ratio)},
+          {"elements", finding.elements},
+          {"failing", finding.failing},
+          {"first_failures", failures},
+          {"worst", finding.worst ? judged_json(outputs, *finding.worst) : Object()},
+          {"first_nonfinite",
+           nonfinite ? place_json(outputs, nonfinite->output, nonfinite->position) : Object()},
+          {"diagnosis", finding.diagnosis},
+          {"note", word_or_null(finding.note)}};
+}
+
+Object difference_json(const std::optional<TensorDifference>& difference) {
+  if (!difference) return nullptr;
+  return {{"differing", difference->differing},
+          {"max_error", number(difference->largest)},
+          {"relative_error", number(difference->relative)},
+          {"nonfinite_in_capture_only", difference->nonfinite_in_capture},
+          {"nonfinite_in_replay_only", difference->nonfinite_in_replay}};
+}
+
+Object side_name(const LayerReport& layer) {
+  return layer.side ? Object(name_of(*layer.side)) : Object();
+}
+
+Object layer_json(const LayerReport& layer) {
+  Object outputs = Object::array();
+  for (const NamedType& output : layer.outputs)
+    outputs.push_back(tensor_json(output.name, output.type));
+  return {{"layer", layer.name},
+          {"op", layer.op},
+          {"verdict", name_of(layer.verdict)},
+          {"judged", layer.judged},
+          {"same_inputs", layer.same_inputs},
+          {"side", side_name(layer)},
+          {"note", word_or_null(layer.note)},
+          {"outputs", outputs},
+          {"difference", difference_json(layer.difference)},
+          {"capture", side_json(layer.outputs, layer.capture)},
+          {"replay", layer.replay ? side_json(layer.outputs, *layer.replay) : Object()}};
+}
+
+Object element_json(const LayerReport& layer, const ElementReport& element) {
+  Object object{{"layer", layer.name}, {"op", layer.op}};
+  object.update(place_json(layer.outputs, element.output, element.position));
+  object.update({{"capture", number(element.capture)}, {"replay", number(element.replay)}});
+  return object;
+}
+
+Object divergence_json(const LayerReport* layer) {
+  if (layer == nullptr) return nullptr;
+  const ElementReport element = layer->divergence.value_or(ElementReport{});
+  Object object = element_json(*layer, element);
+  object.update({{"reference", number(element.reference)},
+                 {"allowed", number(element.allowed)},
+                 {"verdict", name_of(layer->verdict)},
+                 {"side", side_name(*layer)}});
+  return object;
+}
+
+}  // namespace
+
+std::string render_json(const Report& report) {
+  Object layers = Object::array();
+  for (const LayerReport& layer : report.layers) layers.push_back(layer_json(layer));
+  Object outputs = Object::array();
+  for (const OutputReport& output : report.outputs) {
+    Object& object = outputs.emplace_back(tensor_json(output.tensor.name, output.tensor.type));
+    object["difference"] = difference_json(output.difference);
+  }
+  const LayerReport* bits = first_bit_difference(report);
+  return dumped({{"schema", kSchema},
+                 {"command", report.command},
+                 {"verdict", name_of(overall_verdict(report))},
+                 {"first_divergence", divergence_json(first_divergence(report))},
+                 {"first_bit_difference",
+                  bits == nullptr ? Object() : element_json(*bits, *bits->bit_difference)},
+                 {"layers", layers},
+                 {"outputs", outputs},
+                 {"stacks",
+                  {{"capture", stack_json(report.capture_stack)},
+                   {"replay", report.replay_stack ? stack_json(*report.replay_stack) : Object()}}},
+                 {"notes", all_notes(report)}});
+}
+
+std::string render_contents_json(const Recording& recording) {
+  const Graph& graph = recording.graph;
+  const auto stored_json = [&](TensorId id) {
+    Object object = tensor_json(graph.tensor(id).name, graph.tensor(id).type);
+    const std::optional<TensorRecord>& record = recording.tensors[id];
+    object.update({{"stored", name_of(record ? record->stored : Stored::kNothing)},
+                   {"dataset", word_or_null(record ? record->dataset : "")}});
+    return object;
+  };
+  Object sources = Object::array();
+  for (const Source& source : graph.sources) {
+    sources.emplace_back(stored_json(source.tensor))
+        .update({{"kind", name_of(source.kind)}, {"generated", source.recipe.has_value()}});
+  }
+  Object layers = Object::array();
+  for (const LayerReport& row : outline("inspect", recording).layers) {
+    const Layer& layer = graph.layers[layers.size()];
+    Object inputs = Object::array();
+    Object outputs = Object::array();
+    for (const TensorId id : layer.inputs)
+      inputs.push_back(id == kNoTensor ? Object() : Object(graph.tensor(id).name));
+    for (const Output& output : layer.outputs) outputs.push_back(stored_json(output.tensor));
+    layers.push_back({{"layer", layer.name},
+                      {"op", layer.op},
+                      {"inputs", inputs},
+                      {"outputs", outputs},
+                      {"capture", side_json(row.outputs, row.capture)}});
+  }
+  return dumped({{"schema", kSchema},
+                 {"command", "inspect"},
+                 {"model", graph.name},
+                 {"keep", name_of(recording.keep)},
+                 {"producer", recording.producer},
+                 {"stacks", {{"capture", stack_json(recording.stack)}}},
+                 {"sources", sources},
+                 {"layers", layers},
+                 {"notes", recording.notes}});
+}
+
+}  // namespace firstdiff

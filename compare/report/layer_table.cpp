@@ -1,0 +1,126 @@
+#include "compare/report/layer_table.h"
+
+#include <algorithm>
+#include <cctype>
+#include <span>
+
+#include "compare/report/words.h"
+#include "formats/names.h"
+
+namespace firstdiff {
+namespace {
+
+constexpr size_t kScreenRows = 24;
+
+/// How much neighbours may differ and still share a line.
+enum class Folding { kNone, kSameRemarks, kSameVerdict, kSameOutcome };
+
+using Run = std::span<const LayerReport>;
+
+bool folds(const LayerReport& a, const LayerReport& b, Folding folding) {
+  if (folding == Folding::kNone) return false;
+  if (a.verdict <= Verdict::kRounding && b.verdict <= Verdict::kRounding &&
+      folding == Folding::kSameOutcome)
+    return true;
+  if (a.verdict != b.verdict || a.side != b.side || a.note != b.note) return false;
+  return folding > Folding::kSameRemarks || a.verdict == Verdict::kIdentical ||
+         a.verdict == Verdict::kIncomplete;
+}
+
+std::vector<Run> runs_of(Run layers, Folding folding) {
+  std::vector<Run> runs;
+  for (size_t start = 0, end = 1; start < layers.size(); ++end) {
+    if (end < layers.size() && folds(layers[start], layers[end], folding)) continue;
+    runs.push_back(layers.subspan(start, end - start));
+    start = end;
+  }
+  return runs;
+}
+
+std::string capitals(std::string word) {
+  for (char& letter : word)
+    letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  return word;
+}
+
+std::string passing_remark(Run run) {
+  double noise = 0;
+  std::string precision;
+  int64_t identical = 0;
+  int64_t unjudged = 0;
+  int64_t own_inputs = 0;
+  for (const LayerReport& layer : run) {
+    for (const LayerRecord* record : {&layer.capture, layer.replay ? &*layer.replay : nullptr}) {
+      if (record == nullptr || record->finding.verdict != Verdict::kRounding) continue;
+      noise = std::max(noise, record->finding.noise_ratio);
+      if (!record->finding.precision.empty()) precision = record->finding.precision;
+    }
+    identical += layer.verdict == Verdict::kIdentical ? 1 : 0;
+    unjudged += layer.judged ? 0 : 1;
+    own_inputs += layer.same_inputs ? 0 : 1;
+  }
+  std::vector<std::string> parts;
+  if (identical < std::ssize(run)) {
+    parts.push_back(noise == 0
+                        ? "exact"
+                        : text("{}{:.2g}x expected noise", run.size() > 1 ? "up to " : "", noise));
+    if (!precision.empty()) parts.push_back(capitals(precision) + " ran");
+    if (identical > 0) parts.push_back(text("{} identical", identical));
+    if (own_inputs > 0) parts.emplace_back("each side on its own inputs");
+  }
+  if (run.size() == 1 && !run.front().note.empty()) {
+    parts.push_back(run.front().note);
+  } else if (unjudged > 0) {
+    parts.push_back(text("{} without a referee", unjudged));
+  }
+  return join(parts, ", ");
+}
+
+std::string failing_remark(const LayerReport& layer) {
+  const Finding& finding =
+      layer.side == Side::kCapture ? layer.capture.finding : layer.replay->finding;
+  std::vector<std::string> parts;
+  if (layer.replay)
+    parts.push_back(layer.side == Side::kUnknown ? "side unknown" : name_of(*layer.side));
+  if (layer.verdict == Verdict::kPrecision) parts.push_back("computed in " + finding.precision);
+  return join(parts, ", ");
+}
+
+std::vector<std::string> row_of(Run run, const LayerReport* all) {
+  const LayerReport& first = run.front();
+  const int64_t number = &first - all + 1;
+  Verdict verdict = first.verdict;
+  for (const LayerReport& layer : run) verdict = std::max(verdict, layer.verdict);
+  std::string remark = first.note;
+  if (verdict <= Verdict::kRounding) remark = passing_remark(run);
+  if (is_failure(verdict)) remark = failing_remark(first);
+  return {
+      run.size() == 1 ? text("{}", number) : text("{}-{}", number, number + std::ssize(run) - 1),
+      run.size() == 1 ? first.name : text("{} .. {}", first.name, run.back().name),
+      is_failure(verdict) ? capitals(name_of(verdict)) : name_of(verdict), remark};
+}
+
+}  // namespace
+
+std::string layer_table(const Report& report, bool every_layer) {
+  std::vector<Run> runs =
+      runs_of(report.layers, every_layer ? Folding::kNone : Folding::kSameRemarks);
+  for (const Folding folding : {Folding::kSameVerdict, Folding::kSameOutcome}) {
+    if (!every_layer && runs.size() > kScreenRows) runs = runs_of(report.layers, folding);
+  }
+  const size_t shown = every_layer ? runs.size() : std::min(runs.size(), kScreenRows);
+  std::vector<std::vector<std::string>> rows;
+  for (size_t i = 0; i < shown; ++i) rows.push_back(row_of(runs[i], report.layers.data()));
+  std::string table = table_text(rows, "  ");
+  if (shown < runs.size()) {
+    const Run rest(runs[shown].data(), report.layers.data() + report.layers.size());
+    const auto failing = std::count_if(rest.begin(), rest.end(), [](const LayerReport& layer) {
+      return is_failure(layer.verdict);
+    });
+    table += text("  ... and {} more, of which {} fail (--all-layers lists them)\n", rest.size(),
+                  failing);
+  }
+  return table;
+}
+
+}  // namespace firstdiff

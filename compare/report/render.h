@@ -1,0 +1,20 @@
+// Reports and recordings as text and JSON.
+#pragma once
+
+#include <string>
+
+#include "compare/report.h"
+
+namespace firstdiff {
+
+/// With `every_layer`, runs of similar layers are not folded into one line.
+std::string render_text(const Report& report, bool every_layer = false);
+
+/// docs/reports.md lists the keys.
+std::string render_json(const Report& report);
+
+/// What `inspect` prints.
+std::string render_contents_text(const Recording& recording);
+std::string render_contents_json(const Recording& recording);
+
+}  // namespace firstdiff

@@ -1,0 +1,191 @@
+#include <algorithm>
+
+#include "compare/report/layer_table.h"
+#include "compare/report/render.h"
+#include "compare/report/words.h"
+#include "formats/names.h"
+
+namespace firstdiff {
+namespace {
+
+std::string value_text(const std::optional<double>& value, int digits) {
+  return value ? text("{:.{}g}", *value, digits) : "unknown";
+}
+
+/// The fewest digits, from 6 on, that tell the values apart.
+int digits_for(const ElementReport& element) {
+  const std::array values{element.capture, element.replay, element.reference};
+  const auto blurred = [&](int digits) {
+    const std::optional<double> base = element.reference ? element.reference : element.capture;
+    return std::any_of(values.begin(), values.end(), [&](const std::optional<double>& value) {
+      return value && base && std::abs(*value - *base) > element.allowed.value_or(0) &&
+             value_text(value, digits) == value_text(base, digits);
+    });
+  };
+  int digits = 6;
+  while (digits < 17 && blurred(digits)) ++digits;
+  return digits;
+}
+
+std::string place_text(const LayerReport& layer, int64_t output, int64_t position) {
+  return index_text(coordinate(position, layer.outputs.at(output).type.shape));
+}
+
+std::string heading(const char* title, const Report& report, const LayerReport& layer,
+                    const ElementReport& element) {
+  const NamedType& output = layer.outputs.at(element.output);
+  return printable(text(
+             "{}: layer {}, {} ({}, {}{}){}", title, &layer - report.layers.data() + 1, layer.name,
+             layer.op, layer.outputs.size() > 1 ? text("output {}, ", output.name) : "",
+             type_text(output.type),
+             element.position ? ", element " + place_text(layer, element.output, *element.position)
+                              : "")) +
+         "\n";
+}
+
+std::string values_line(const LayerReport& layer, const ElementReport& element) {
+  if (!element.position) return "";
+  const int digits = digits_for(element);
+  std::string line = "  capture " + value_text(element.capture, digits);
+  if (layer.replay) line += "    replay " + value_text(element.replay, digits);
+  if (element.reference) {
+    line += text("    float64 {}    allowed error {}", value_text(element.reference, digits),
+                 value_text(element.allowed, 2));
+  }
+  return line + "\n";
+}
+
+std::string finding_lines(const std::string& subject, const LayerReport& layer,
+                          const Finding& finding) {
+  if (!is_failure(finding.verdict)) return "";
+  std::string line = text("{} is {}.", subject, name_of(finding.verdict));
+  if (finding.verdict == Verdict::kCrashed) line = text("{} crashed: {}.", subject, finding.note);
+  if (finding.verdict == Verdict::kPrecision) {
+    line = text("{} computed in {}, which was not allowed.", subject, finding.precision);
+  }
+  for (const std::string& sentence : finding.diagnosis) line += " " + sentence;
+  std::string lines = "  " + printable(line) + "\n";
+  if (finding.worst && finding.failing > 1 &&
+      finding.worst->place != finding.first_failures.at(0).place) {
+    const JudgedElement& worst = *finding.worst;
+    lines += text("  Worst: element {}, {:.6g} for {:.6g}, allowed error {:.2g}\n",
+                  place_text(layer, worst.place.output, worst.place.position), worst.value,
+                  worst.reference, worst.allowed);
+  }
+  return lines;
+}
+
+std::string kernel_line(const LayerReport& layer) {
+  const auto described = [](const LayerRecord& record) {
+    return record.launch.library == "recorded" ? "" : launch_text(record.launch);
+  };
+  const std::string before = described(layer.capture);
+  const std::string now = layer.replay ? described(*layer.replay) : before;
+  if (before.empty() && now.empty()) return "";
+  std::string kernels = text("{} before, {} now", before, now);
+  if (before == now) kernels = now + (layer.replay ? " on both sides" : "");
+  if (before.empty() || now.empty())
+    kernels = before.empty() ? now + " in the replay" : before + " at capture";
+  return "  Kernel: " + printable(kernels) + "\n";
+}
+
+std::string failure_section(const char* title, const Report& report, const LayerReport& layer) {
+  const ElementReport element = layer.divergence.value_or(ElementReport{});
+  std::string section = heading(title, report, layer, element) + values_line(layer, element);
+  if (layer.side == Side::kUnknown) return section + "  The side is unknown: " + layer.note + ".\n";
+  if (!layer.replay)
+    return section + finding_lines("The layer", layer, layer.capture.finding) + kernel_line(layer);
+  const std::string replay = finding_lines("The replay", layer, layer.replay->finding);
+  if (layer.side == Side::kBoth && !layer.bit_difference && layer.verdict != Verdict::kCrashed) {
+    return section + replay + "  The capture has the same fault.\n" + kernel_line(layer);
+  }
+  return section + finding_lines("The capture", layer, layer.capture.finding) + replay +
+         kernel_line(layer);
+}
+
+std::string findings_section(const Report& report) {
+  const LayerReport* first = first_divergence(report);
+  if (first == nullptr) {
+    const LayerReport* layer = first_bit_difference(report);
+    if (layer == nullptr) return "";
+    return heading("First bit difference", report, *layer, *layer->bit_difference) +
+           values_line(*layer, *layer->bit_difference);
+  }
+  std::string section = failure_section("First divergence", report, *first);
+  const auto gravest = std::max_element(
+      report.layers.begin(), report.layers.end(),
+      [](const LayerReport& a, const LayerReport& b) { return a.verdict < b.verdict; });
+  if (&*gravest != first) section += failure_section("Graver, later", report, *gravest);
+  return section;
+}
+
+std::string output_change(const OutputReport& output) {
+  if (!output.difference) return "not compared";
+  const auto& [differing, in_capture, in_replay, largest, relative] = *output.difference;
+  if (differing == 0) return "identical";
+  const int64_t count = element_count(output.tensor.type.shape);
+  if (!is_float(output.tensor.type.dtype)) return text("{} of {} changed", differing, count);
+  std::string change = text("{} of {} differ, by up to {:.2g} ({:.2g} of the norm)", differing,
+                            count, largest, relative);
+  if (in_capture > 0) change += text("; {} NaN or infinite in the capture ONLY", in_capture);
+  if (in_replay > 0) change += text("; {} NaN or infinite in the replay ONLY", in_replay);
+  return change;
+}
+
+std::string outputs_section(const Report& report) {
+  constexpr size_t kMostOutputs = 6;
+  std::vector<std::vector<std::string>> rows;
+  for (const OutputReport& output : report.outputs) {
+    if (report.outputs.size() > kMostOutputs && output.difference &&
+        output.difference->differing == 0)
+      continue;
+    rows.push_back({output.tensor.name, type_text(output.tensor.type), output_change(output)});
+  }
+  if (rows.empty() || first_bit_difference(report) == nullptr) return "";
+  const size_t count = rows.size();
+  rows.resize(std::min(count, kMostOutputs));
+  return "Final outputs, end to end:\n" + table_text(rows, "  ") +
+         (count > kMostOutputs ? text("  ... and {} more that differ\n", count - kMostOutputs)
+                               : "");
+}
+
+std::string conclusion(const Report& report) {
+  const Verdict verdict = overall_verdict(report);
+  const auto count = [&](const auto& predicate) {
+    return std::count_if(report.layers.begin(), report.layers.end(), predicate);
+  };
+  const std::string all = count_text(std::ssize(report.layers), "layer");
+  const int64_t skipped =
+      count([](const LayerReport& layer) { return layer.verdict == Verdict::kIncomplete; });
+  const int64_t unjudged = count([](const LayerReport& layer) { return !layer.judged; });
+  std::string detail = text("no fault in {}", all);
+  if (is_failure(verdict)) {
+    detail = text("faults in {} of {}",
+                  count([](const LayerReport& layer) { return is_failure(layer.verdict); }), all);
+    if (skipped > 0) detail += text(", and {} not run or not judged", skipped);
+  } else if (verdict == Verdict::kIncomplete) {
+    detail = skipped > 0 ? text("{} of {} could not be run or judged", skipped, all)
+                         : "the work was not finished";
+  } else if (unjudged > 0) {
+    detail += text(", {} of them without a referee", unjudged);
+  }
+  if (nonfinite_on_one_side(report))
+    detail += "; a final output is NaN or infinite on one side only";
+  return text("Verdict: {} ({})\n", name_of(verdict), detail);
+}
+
+}  // namespace
+
+std::string render_text(const Report& report, bool every_layer) {
+  std::string stacks = text("capture  {}\n", stack_text(report.capture_stack));
+  if (report.replay_stack) stacks += text("replay   {}\n", stack_text(*report.replay_stack));
+  std::string notes;
+  for (const std::string& note : all_notes(report)) notes += "Note: " + printable(note) + "\n";
+  std::vector<std::string> sections{stacks, layer_table(report, every_layer),
+                                    findings_section(report), outputs_section(report),
+                                    notes + conclusion(report)};
+  std::erase(sections, "");
+  return join(sections, "\n");
+}
+
+}  // namespace firstdiff

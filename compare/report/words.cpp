@@ -1,0 +1,129 @@
+#include "compare/report/words.h"
+
+#include <algorithm>
+#include <map>
+
+#include "formats/text.h"
+
+namespace firstdiff {
+namespace {
+
+/// One line for each kind of remark, naming the first layer that has it.
+void add_layer_remarks(const Report& report, std::vector<std::string>& notes) {
+  struct Remark {
+    std::string first;
+    int64_t count = 0;
+  };
+  std::map<std::string, Remark> remarks;
+  for (const LayerReport& layer : report.layers) {
+    const auto add = [&](const LayerRecord& record, const char* side) {
+      const auto count = [&](const std::string& remark) {
+        ++remarks.try_emplace(text("{}{}", side, remark), Remark{layer.name}).first->second.count;
+      };
+      const auto substituted = record.launch.settings.find("substituted");
+      if (substituted != record.launch.settings.end()) count("substituted: " + substituted->second);
+      if (record.finding.verdict != Verdict::kIncomplete && record.status == LayerStatus::kRan &&
+          !record.finding.note.empty()) {
+        count(record.finding.note);
+      }
+    };
+    add(layer.capture, layer.replay ? "capture: " : "");
+    if (layer.replay) add(*layer.replay, "replay: ");
+  }
+  for (const auto& [remark, where] : remarks) {
+    notes.push_back(where.count == 1
+                        ? text("{} ({})", remark, where.first)
+                        : text("{} ({} and {} more)", remark, where.first, where.count - 1));
+  }
+}
+
+void add_first_nonfinite(const Report& report, std::vector<std::string>& notes) {
+  for (const LayerReport& layer : report.layers) {
+    const std::optional<Place> capture = layer.capture.finding.first_nonfinite;
+    const std::optional<Place> replay =
+        layer.replay ? layer.replay->finding.first_nonfinite : std::nullopt;
+    if (!capture && !replay) continue;
+    const Place place = replay ? *replay : *capture;
+    const char* side = capture && replay ? ", on both sides"
+                       : replay          ? ", in the replay"
+                                         : ", in the capture";
+    notes.push_back(
+        text("the first NaN or infinity is in {}, at {}{}{}", layer.name,
+             index_text(coordinate(place.position, layer.outputs.at(place.output).type.shape)),
+             layer.replay ? side : "",
+             is_failure(layer.verdict) ? "" : "; it is no fault of that layer"));
+    return;
+  }
+}
+
+void add_environment_changes(const StackDescription& before, const StackDescription& after,
+                             std::vector<std::string>& notes) {
+  if (before.backend != "cuda" || after.backend != "cuda") return;
+  auto names = before.environment;
+  names.insert(after.environment.begin(), after.environment.end());
+  for (const auto& entry : names) {
+    const auto value = [&](const StackDescription& stack) {
+      const auto found = stack.environment.find(entry.first);
+      return found == stack.environment.end() ? "unset" : text("'{}'", found->second);
+    };
+    if (value(before) != value(after)) {
+      notes.push_back(text("{} was {} at capture and {} in the replay", entry.first, value(before),
+                           value(after)));
+    }
+  }
+}
+
+}  // namespace
+
+std::string stack_text(const StackDescription& stack) {
+  if (stack.backend == "recorded") return "recorded by another runtime";
+  if (stack.backend.empty()) return "not started";
+  std::vector<std::string> parts{stack.backend == "cpu" ? "CPU, " + stack.device : stack.device};
+  if (!stack.driver.empty()) parts.push_back("driver " + stack.driver);
+  for (const char* name : {"cuBLAS", "cuDNN", "OpenBLAS"}) {
+    for (const LibraryFile& library : stack.libraries) {
+      if (library.name == name) parts.push_back(text("{} {}", name, library.version));
+    }
+  }
+  return printable(join(parts, "  "));
+}
+
+std::string launch_text(const Launch& launch) {
+  return launch.algorithm.empty() ? launch.library
+                                  : text("{} {}", launch.library, launch.algorithm);
+}
+
+std::vector<std::string> all_notes(const Report& report) {
+  std::vector<std::string> notes = report.notes;
+  for (const std::string& warning : report.capture_stack.warnings)
+    notes.push_back("capture: " + warning);
+  if (report.replay_stack) {
+    for (const std::string& warning : report.replay_stack->warnings)
+      notes.push_back("replay: " + warning);
+    add_environment_changes(report.capture_stack, *report.replay_stack, notes);
+  }
+  add_layer_remarks(report, notes);
+  add_first_nonfinite(report, notes);
+  return notes;
+}
+
+std::string table_text(const std::vector<std::vector<std::string>>& rows,
+                       const std::string& indent) {
+  constexpr size_t kWidest = 56;  // One long name does not push every row aside.
+  std::vector<size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) {
+      widths[i] = std::max(widths[i], std::min(printable(row[i]).size(), kWidest));
+    }
+  }
+  std::string table;
+  for (const auto& row : rows) {
+    std::string line = indent;
+    for (size_t i = 0; i < row.size(); ++i) line += text("{:<{}}  ", printable(row[i]), widths[i]);
+    table += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  }
+  return table;
+}
+
+}  // namespace firstdiff
