@@ -31,26 +31,24 @@ struct Reference {
   bool antialias = false;
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
-    const Estimate first = sample(context, position, false);
-    if (!context.judging || coordinates == Coordinates::kHalfPixel) return first;
-    // Where input * scale is no whole number, ONNX's reference takes that product as the output's
-    // length, and ONNX Runtime and PyTorch take the whole number.
-    const Estimate second = sample(context, position, true);
-    const double value = context.under_test(position).value;
-    return magnitude(second.value - value) < magnitude(first.value - value) ? second : first;
+    const Dims index = context.result().index_of(position);
+    Reals at{};
+    for (int axis = 0; axis < context.result().rank; ++axis) {
+      at[axis] = source(context, axis, index[axis]);
+    }
+    return mode == Mode::kNearest ? pick(context, position, at) : interpolate(context, at);
   }
 
  private:
-  [[nodiscard]] double source(const Context& context, int axis, int64_t index, bool whole) const {
+  [[nodiscard]] double source(const Context& context, int axis, int64_t index) const {
     const auto in = static_cast<double>(context.input(0).shape[axis]);
     const auto out = static_cast<double>(context.result().shape[axis]);
-    const double length = whole ? out : in * scales[axis];
     const auto at = static_cast<double>(index);
     const double centred = (at + 0.5) / scales[axis] - 0.5;
     switch (coordinates) {
       case Coordinates::kSymmetric: return centred + in / 2 * (1 - out / (in * scales[axis]));
-      case Coordinates::kPytorchHalfPixel: return length > 1 ? centred : (whole ? 0 : -0.5);
-      case Coordinates::kAlignCorners: return length > 1 ? at * (in - 1) / (length - 1) : 0;
+      case Coordinates::kPytorchHalfPixel: return out > 1 ? centred : 0;
+      case Coordinates::kAlignCorners: return out > 1 ? at * (in - 1) / (out - 1) : 0;
       case Coordinates::kAsymmetric: return at / scales[axis];
       default: return centred;
     }
@@ -61,15 +59,6 @@ struct Reference {
     const bool exact = scales[axis] == power_of_two(exponent_of(scales[axis])) &&
                        (coordinates != Coordinates::kAlignCorners || scales[axis] == 1);
     return exact ? 0 : 4 * format_of(DType::kFloat32).roundoff() * (magnitude(coordinate) + 1);
-  }
-
-  [[nodiscard]] Estimate sample(const Context& context, int64_t position, bool whole) const {
-    const Dims index = context.result().index_of(position);
-    Reals at{};
-    for (int axis = 0; axis < context.result().rank; ++axis) {
-      at[axis] = source(context, axis, index[axis], whole);
-    }
-    return mode == Mode::kNearest ? pick(context, position, at) : interpolate(context, at);
   }
 
   [[nodiscard]] int64_t rounded(double at, int64_t size) const {
