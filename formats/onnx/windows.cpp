@@ -70,9 +70,9 @@ void set_total_padding(Translation& node, const Shape& totals) {
   const bool upper = padding_mode(node) == "SAME_UPPER";
   Shape pads(2 * totals.size());
   for (size_t i = 0; i < totals.size(); ++i) {
-    // A negative total lengthens the output; an odd extra element then goes at the end.
-    const int64_t half = totals[i] / 2;
-    pads[i] = upper || totals[i] < 0 ? half : totals[i] - half;
+    // A negative total lengthens the output, which runtimes do only at the end.
+    const int64_t shared = std::max<int64_t>(totals[i], 0);
+    pads[i] = upper ? shared / 2 : shared - shared / 2;
     pads[totals.size() + i] = totals[i] - pads[i];
   }
   node.set("pads", pads);

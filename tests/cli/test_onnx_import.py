@@ -73,7 +73,7 @@ AGAINST_RUNTIME = [
     (7, "Upsample", [], {"scales": SCALES.tolist(), "mode": "linear"}),
     (9, "Upsample", [SCALES], {}),
     (10, "Resize", [np.array([1, 1, 0.6, 0.6], np.float32)], {}),
-    (11, "Resize", [np.zeros(0, np.float32), np.array([1, 1, 1, 0.7], np.float32)], {}),
+    (11, "Resize", [np.zeros(0, np.float32), np.array([1, 1, 1, 0.7], "f4")], {"mode": "cubic"}),
     (18, "GlobalLpPool", [], {"p": 1}),
     (18, "GlobalLpPool", [], {}),
     (18, "Conv", [FILTER], {"group": 2, "auto_pad": "SAME_LOWER", "strides": [2, 3]}),
