@@ -56,7 +56,7 @@ Shape filter_kernel(const Translation& node) {
 
 // NOTSET, VALID, SAME_UPPER or SAME_LOWER.
 std::string padding_mode(const Translation& node) {
-  std::string mode = node.attribute<std::string>("auto_pad", "");
+  auto mode = node.attribute<std::string>("auto_pad", "");
   if (mode.empty() || mode == "NOTSET") return "NOTSET";
   const Shape pads = node.attribute("pads", Shape{});
   if (std::ranges::count(pads, 0) != std::ssize(pads)) {
