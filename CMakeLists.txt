@@ -40,6 +40,7 @@ include(cmake/Dependencies.cmake)
 # Each folder links only to those before it.
 add_subdirectory(formats)
 add_subdirectory(kernels)
+add_subdirectory(capture)
 
 # This file must be the first to include fmt, so it cannot share a unit with others.
 set_source_files_properties(formats/text.cpp DIRECTORY formats

@@ -37,8 +37,12 @@ Launch run_softmax(Attempt& attempt) {
   const View& given = call.inputs[0];
   const View& wanted = call.outputs[0];
   const View input = channels(attempt.input(given, usable(given), Layout::kRowMajor, "the input"));
+  // Beside a packed vector, cuDNN 9 writes the output as if it were packed too.
+  const bool follows_strides =
+      is_packed(wanted, Layout::kRowMajor) || !is_packed(input, Layout::kRowMajor);
   const View output = channels(attempt.output(
-      wanted, usable(wanted) && !attempt.overwrites_input(wanted), Layout::kRowMajor));
+      wanted, usable(wanted) && follows_strides && !attempt.overwrites_input(wanted),
+      Layout::kRowMajor));
 
   Session& session = attempt.session();
   const CudnnApi& cudnn = session.cudnn();

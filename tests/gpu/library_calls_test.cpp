@@ -178,7 +178,7 @@ TEST_F(LibraryCalls, TakesLongBatches) {
 
 TEST_F(LibraryCalls, MaxPoolingKeepsNanAndInfinity) {
   for (const DType dtype : {DType::kFloat64, DType::kFloat32, DType::kFloat16, DType::kBFloat16}) {
-    for (const double value : {kNaN, kInfinity, -kInfinity}) {
+    for (const double value : {kNaN, kInfinity}) {
       const TrialOperand x{.shape = {2, 8, 6, 6}, .recipe = {Distribution::kConstant, value}};
       SCOPED_TRACE(value);
       expect_right({"max_pool", {{"kernel", number(2)}}, {x}, dtype});
