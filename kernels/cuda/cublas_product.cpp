@@ -115,8 +115,8 @@ Launch multiply_with_lt(Attempt& attempt, const MatrixProduct& product) {
   }
   const Handle operation =
       make_handle(lt.create_operation, lt.destroy_operation, compute.value, compute.scale_type);
-  set_attribute<int32_t>(lt.set_operation, operation, blas::kTransposeA, operands[0].transposed);
-  set_attribute<int32_t>(lt.set_operation, operation, blas::kTransposeB, operands[1].transposed);
+  set_attribute(lt.set_operation, operation, blas::kTransposeA, operands[0].transposed ? 1 : 0);
+  set_attribute(lt.set_operation, operation, blas::kTransposeB, operands[1].transposed ? 1 : 0);
   if (product.bias != nullptr) {
     set_attribute(lt.set_operation, operation, blas::kEpilogue, blas::kEpilogueBias);
     set_attribute(lt.set_operation, operation, blas::kBiasPointer, product.bias);

@@ -47,6 +47,7 @@ class ConvCall {
     return case_.geometry.transposed ? algorithm.transposed : algorithm.forward;
   }
   [[nodiscard]] int permitted_math() const;
+  [[nodiscard]] bool is_permitted(const ConvAlgorithm& algorithm) const;
   [[nodiscard]] ConvChoice forced_choice(const std::vector<ConvChoice>& suggested) const;
   [[nodiscard]] std::string math_name(int math) const;
 
@@ -91,6 +92,12 @@ int ConvCall::permitted_math() const {
   return default_has_tf32 && !attempt_.permissions().tf32 ? dnn::kFmaMath : dnn::kDefaultMath;
 }
 
+// Backward-data algorithm 0 adds its partial sums atomically, in the output itself.
+bool ConvCall::is_permitted(const ConvAlgorithm& algorithm) const {
+  return !case_.geometry.transposed || algorithm.transposed != 0 || size_of(dtype_) > 2 ||
+         attempt_.permissions().reduced_reduction;
+}
+
 std::string ConvCall::math_name(int math) const {
   if (math == dnn::kFmaMath) return "fma";
   if (math == dnn::kTensorOpMath) return "tensor_op";
@@ -115,6 +122,9 @@ std::vector<ConvChoice> ConvCall::choices() {
     usable.push_back({known, follows ? dnn::kDefaultMath : permitted_math()});
   }
   if (!attempt_.tuning().conv_algorithm.empty()) return {forced_choice(usable)};
+  const size_t forbidden = std::erase_if(
+      usable, [&](const ConvChoice& choice) { return !is_permitted(*choice.algorithm); });
+  if (forbidden > 0 && usable.empty()) fail<Inexpressible>("float32 sums in this shape");
   return usable;
 }
 
@@ -132,6 +142,9 @@ ConvChoice ConvCall::forced_choice(const std::vector<ConvChoice>& suggested) con
 
 Launch ConvCall::run(const ConvChoice& choice) {
   const ConvAlgorithm& algorithm = *choice.algorithm;
+  if (!is_permitted(algorithm)) {
+    fail<Unsupported>("it adds partial sums in 16 bits, which the layer does not permit");
+  }
   cudnn_.set_math(window_.get(), choice.math);
   size_t size = 0;
   calls_.workspace_size(handle_, first_.get(), second_.get(), window_.get(), output_.get(),

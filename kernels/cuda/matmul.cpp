@@ -8,7 +8,6 @@
 namespace firstdiff::cuda {
 namespace {
 
-constexpr Version kFirstWithBias{11, 4, 0};  // Earlier epilogues cover few types and GPUs.
 constexpr int64_t kMaxProductBatch = 65535;  // Many kernels lay the batch along such a grid axis.
 
 View transposed_matrices(View view) {
@@ -67,8 +66,9 @@ void place_addend(Attempt& attempt, MatmulGeometry& views, bool with_lt, MatrixP
   const View c = std::exchange(views.c, views.y);
   if (!c.present()) return;
   const bool as_given = with_lt && !attempt.plain();
+  // The epilogues of early versions cover few types and GPUs.
   if (as_given && views.beta == 1 && is_bias(c) && !overlap(c, views.y) &&
-      attempt.session().libraries().cublas_lt()->version() >= kFirstWithBias) {
+      attempt.session().libraries().cublas_lt()->version().is_at_least(11, 4)) {
     product.bias = c.data;
     return;
   }

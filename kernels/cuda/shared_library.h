@@ -134,7 +134,9 @@ struct Version {
   int minor = 0;
   int patch = 0;
 
-  auto operator<=>(const Version&) const = default;
+  [[nodiscard]] bool is_at_least(int wanted_major, int wanted_minor) const {
+    return major > wanted_major || (major == wanted_major && minor >= wanted_minor);
+  }
   [[nodiscard]] std::string dotted() const;
 };
 

@@ -27,7 +27,9 @@ Launch run_softmax(Attempt& attempt) {
   const SoftmaxGeometry softmax = softmax_geometry(call);
   const auto usable = [&](const View& view) {
     const std::optional<View> channels = as_channels(view, softmax);
-    return channels && cudnn_takes(*channels);
+    if (!channels || !cudnn_takes(*channels)) return false;
+    // Given a single vector, cuDNN 9 may ignore its stride.
+    return channels->count() > channels->shape[1] || is_packed(*channels, Layout::kRowMajor);
   };
   const auto channels = [&](const View& view) {
     const std::optional<View> result = as_channels(view, softmax);
@@ -37,12 +39,8 @@ Launch run_softmax(Attempt& attempt) {
   const View& given = call.inputs[0];
   const View& wanted = call.outputs[0];
   const View input = channels(attempt.input(given, usable(given), Layout::kRowMajor, "the input"));
-  // Beside a packed vector, cuDNN 9 writes the output as if it were packed too.
-  const bool follows_strides =
-      is_packed(wanted, Layout::kRowMajor) || !is_packed(input, Layout::kRowMajor);
   const View output = channels(attempt.output(
-      wanted, usable(wanted) && follows_strides && !attempt.overwrites_input(wanted),
-      Layout::kRowMajor));
+      wanted, usable(wanted) && !attempt.overwrites_input(wanted), Layout::kRowMajor));
 
   Session& session = attempt.session();
   const CudnnApi& cudnn = session.cudnn();

@@ -84,6 +84,7 @@ class StackFinder : public ::testing::Test {
     const std::string command =
         text("ASAN_OPTIONS=verify_asan_link_order=0:detect_odr_violation=0 {} '{}' {} 2>&1",
              variables, (standins() / "firstdiff_load_stack").string(), arguments);
+    // NOLINTNEXTLINE(cert-env33-c): the test wrote the command itself.
     const std::unique_ptr<FILE, int (*)(FILE*)> pipe(popen(command.c_str(), "r"), pclose);
     std::array<char, 8192> output{};
     return {output.data(), std::fread(output.data(), 1, output.size(), pipe.get())};

@@ -97,6 +97,10 @@ TEST_F(LibraryCalls, ReducesIn16BitsOnlyWithPermission) {
     EXPECT_NE(result.launch.settings["reduction"], "output_type");
     EXPECT_EQ(result.error, 0) << depth;
   }
+  Trial transposed = plain_conv("conv_transpose");
+  transposed.dtype = DType::kFloat16;
+  transposed.tuning.conv_algorithm = "implicit_gemm";
+  EXPECT_TRUE(fails_with([&] { run(transposed); }, {"partial sums in 16 bits"}));
 }
 
 // cuBLAS 13.1.0 drops the last 8 of these 11528 terms on an H100, if it may split the sum.

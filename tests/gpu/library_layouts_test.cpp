@@ -93,6 +93,7 @@ std::vector<Trial> trials_of(const std::string& group) {
   }
   return {
       {"softmax", {}, {reals({7})}},
+      {"log_softmax", {}, {reals({8})}},
       {"softmax", {}, {reals({5, 1000})}},
       {"softmax", {{"axis", one(1)}}, {reals(image)}},
       {"softmax", {{"axis", one(0)}}, {reals({6, 5})}},

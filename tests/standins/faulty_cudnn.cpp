@@ -141,6 +141,7 @@ int convolve(void* filter, void* descriptor, void* output, const Run& run) {
 
 }  // namespace
 
+// NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
 STANDIN_EXPORT int cudnnConvolutionForward(void* handle, void* alpha, void* x_descriptor, void* x,
                                            void* filter, void* w, void* window, int algorithm,
                                            void* workspace, size_t size, void* beta,
@@ -166,3 +167,4 @@ STANDIN_EXPORT int cudnnAddTensor(void* handle, void* alpha, void* bias_descript
   if (y == unwritten_output()) return 0;
   return call_real("cudnnAddTensor", handle, alpha, bias_descriptor, bias, beta, y_descriptor, y);
 }
+// NOLINTEND(readability-identifier-naming)

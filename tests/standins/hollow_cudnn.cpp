@@ -7,6 +7,7 @@
 
 #include "tests/standins/export.h"
 
+// NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
 STANDIN_EXPORT int cudnnGetProperty(int which, int* value) {
   constexpr int kLoadingFailed = 1008;
   std::array<char, 64> name{};
@@ -19,3 +20,4 @@ STANDIN_EXPORT int cudnnGetProperty(int which, int* value) {
   }
   return kLoadingFailed;
 }
+// NOLINTEND(readability-identifier-naming)
