@@ -65,7 +65,7 @@ class Signature {
   template <class... Args>
   [[noreturn]] void reject(fmt::format_string<const Args&...> pattern,
                            const Args&... arguments) const {
-    reject_with(format_arguments(pattern, fmt::make_format_args(arguments...)));
+    reject_with(format_arguments(pattern_text(pattern), fmt::make_format_args(arguments...)));
   }
 
  private:

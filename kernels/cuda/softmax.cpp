@@ -27,7 +27,9 @@ Launch run_softmax(Attempt& attempt) {
   const SoftmaxGeometry softmax = softmax_geometry(call);
   const auto usable = [&](const View& view) {
     const std::optional<View> channels = as_channels(view, softmax);
-    return channels && cudnn_takes(*channels);
+    if (!channels || !cudnn_takes(*channels)) return false;
+    // Given a single vector, cuDNN 9 may ignore its stride.
+    return channels->count() > channels->shape[1] || is_packed(*channels, Layout::kRowMajor);
   };
   const auto channels = [&](const View& view) {
     const std::optional<View> result = as_channels(view, softmax);
