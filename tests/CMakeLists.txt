@@ -5,16 +5,26 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(firstdiff_test_support STATIC ${support})
 target_link_libraries(firstdiff_test_support PUBLIC firstdiff_compare GTest::gtest_main)
 
+# These run on the CPU in one program and on a GPU in the other.
+file(GLOB_RECURSE on_every_backend CONFIGURE_DEPENDS *_backend_test.cpp)
+add_library(firstdiff_backend_tests OBJECT ${on_every_backend})
+target_link_libraries(firstdiff_backend_tests PUBLIC firstdiff_test_support)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS formats/*.cpp kernels/*.cpp capture/*.cpp compare/*.cpp)
+list(REMOVE_ITEM sources ${on_every_backend})
 add_executable(firstdiff_tests ${sources})
-target_link_libraries(firstdiff_tests PRIVATE firstdiff_test_support dep::hdf5 dep::json dep::xtensor)
+target_link_libraries(firstdiff_tests PRIVATE firstdiff_backend_tests dep::hdf5 dep::json dep::xtensor)
 add_test(NAME unit COMMAND firstdiff_tests)
 
 # One program, to be copied to a machine with a GPU. Without a GPU it exits with 77.
 file(GLOB sources CONFIGURE_DEPENDS gpu/*.cpp)
 add_executable(firstdiff_gpu_tests ${sources})
-target_link_libraries(firstdiff_gpu_tests PRIVATE firstdiff_test_support)
+target_link_libraries(firstdiff_gpu_tests PRIVATE firstdiff_backend_tests)
 add_test(NAME gpu COMMAND firstdiff_gpu_tests)
 set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 77)
+
+# The program with faults beneath it, for tests/cli.
+add_executable(firstdiff_faulty cli/faulty_main.cpp)
+target_link_libraries(firstdiff_faulty PRIVATE firstdiff_cli firstdiff_test_support)
 
 add_subdirectory(standins)

@@ -3,6 +3,12 @@
 #include <iostream>
 
 #include "kernels/cuda/cuda_backend.h"
+#include "tests/support/layer_bench.h"
+
+firstdiff::Backend& firstdiff::testing::test_backend() {
+  static Backend* const kBackend = make_cuda_backend(0, {}).release();  // The driver unloads first.
+  return *kBackend;
+}
 
 int main(int count, char** arguments) {
   ::testing::InitGoogleTest(&count, arguments);

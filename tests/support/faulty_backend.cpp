@@ -1,0 +1,89 @@
+#include "tests/support/faulty_backend.h"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "capture/transfer.h"
+#include "kernels/views.h"
+
+namespace firstdiff::testing {
+namespace {
+
+std::vector<double> values_of(Device& device, const View& view) { return read_values(Packed(device, view)); }
+
+/// Writes change(value, position) for each element of `from` to `to`.
+template <class Change>
+void map_values(Device& device, const View& to, const View& from, const Change& change) {
+  std::vector<double> values = values_of(device, from);
+  for (int64_t position = 0; double& value : values) value = change(value, position++);
+  Transfer(device).load(to, *array_from_values(type_of(to), values));
+}
+
+}  // namespace
+
+Launch FaultyBackend::run_healthy(const Call& call, const Tuning& tuning) {
+  if (call.layer->call != "test::halves") return beneath_.run(call, tuning);
+  map_values(device(), call.outputs[0], call.inputs[0], [](double x, int64_t /*at*/) { return x / 2; });
+  map_values(device(), call.outputs[1], call.inputs[0], [](double x, int64_t /*at*/) { return x > 0 ? 1 : 0; });
+  device().generate({.a = static_cast<double>(getpid() + ++calls_)}, call.outputs[2]);
+  return {.library = "test"};
+}
+
+Launch FaultyBackend::run_in_tf32(const Call& call, const Tuning& tuning) {
+  Call narrowed = call;
+  std::vector<Buffer> buffers;
+  for (size_t i = 0; i < 2; ++i) {
+    narrowed.inputs[i].data = buffers.emplace_back(device().memory().allocate(reach_of(call.inputs[i]))).get();
+    map_values(device(), narrowed.inputs[i], call.inputs[i], [](double x, int64_t /*at*/) { return round_to(tf32_format(), x); });
+  }
+  return beneath_.run(narrowed, tuning);
+}
+
+void FaultyBackend::stop_if_asked() const {
+  const std::string& symptom = fault_.symptom;
+  if (symptom == "abort") std::abort();
+  if (symptom == "killed") static_cast<void>(std::raise(SIGKILL));
+  if (symptom == "device_fault") fail<DeviceFault>("an illegal memory access was encountered");
+  if (symptom == "out_of_memory") fail<OutOfMemory>("out of GPU memory: 9 GB wanted");
+  if (symptom == "unsupported") fail<Unsupported>("the library does not support it");
+  if (symptom == "hang") sleep(120);
+}
+
+void FaultyBackend::spoil(const Call& call) {
+  const std::string& symptom = fault_.symptom;
+  const int64_t number = fault_.number;
+  const Operand y = operand_of(call.outputs[0]);
+  const int64_t size = size_of(y.dtype);
+  if (symptom == "overrun") return device().memory().fill(static_cast<std::byte*>(y.data) + reach_of(y), 0, size);
+  if (symptom == "overwrite_input") return device().memory().fill(call.inputs.back().data, 0, size);
+
+  const std::vector<double> bias = call.inputs.size() > 2 ? values_of(device(), call.inputs[2]) : std::vector<double>{};
+  map_values(device(), y, y, [&](double value, int64_t at) {
+    const auto bias_here = [&] { return bias.at(at / y.span(2, y.rank) % y.shape[1]); };
+    const double spoilt = value + 1 + magnitude(value);
+    if (symptom == "element") return at == number ? spoilt : value;
+    if (symptom == "unstable") return at == calls_ % y.size ? spoilt : value;
+    if (symptom == "sometimes") return at == 0 && calls_ == number ? spoilt : value;
+    if (symptom == "batch") return at / y.span(1, y.rank) >= number ? bias_here() : value;
+    if (symptom == "half_nan") return at % 97 == number ? kNaN : bias_here();
+    if (symptom == "negate") return -value;
+    if (symptom == "last_bit") return at == number + calls_ - 1 ? decode(y.dtype, encode(y.dtype, value) + 1) : value;
+    fail("unknown symptom '{}'", symptom);
+  });
+}
+
+Launch FaultyBackend::run(const Call& call, const Tuning& tuning) {
+  if (call.layer->name != fault_.layer) return run_healthy(call, tuning);
+  stop_if_asked();
+  if (fault_.symptom == "unwritten") return {.library = "test", .method = Method::kDirect};
+  if (fault_.symptom == "tf32") return run_in_tf32(call, tuning);
+  const int64_t calls = calls_;
+  Launch launch = run_healthy(call, tuning);
+  calls_ = calls + 1;
+  spoil(call);
+  return launch;
+}
+
+}  // namespace firstdiff::testing

@@ -1,0 +1,36 @@
+// A back end that lies over another and spoils one layer. It is never part of the program.
+#pragma once
+
+#include <string>
+
+#include "kernels/backend.h"
+
+namespace firstdiff::testing {
+
+struct Fault {
+  std::string symptom;  ///< See FaultyBackend::run().
+  std::string layer;
+  int64_t number = 0;  ///< The position, batch item or call that the symptom concerns.
+};
+
+/// It also runs the opaque call "test::halves", whose outputs are x / 2, x's signs, and scratch.
+class FaultyBackend final : public Backend {
+ public:
+  FaultyBackend(Backend& beneath, Fault fault) : beneath_(beneath), fault_(std::move(fault)) {}
+
+  Device& device() override { return beneath_.device(); }
+  StackDescription describe() override { return beneath_.describe(); }
+  Launch run(const Call& call, const Tuning& tuning) override;
+
+ private:
+  Launch run_healthy(const Call& call, const Tuning& tuning);
+  Launch run_in_tf32(const Call& call, const Tuning& tuning);
+  void stop_if_asked() const;
+  void spoil(const Call& call);
+
+  Backend& beneath_;
+  Fault fault_;
+  int64_t calls_ = 0;
+};
+
+}  // namespace firstdiff::testing
