@@ -101,6 +101,7 @@ void LayerRun::check_surroundings() {
           text("It wrote out of bounds: {} of '{}'.", *where, graph.tensor(output.tensor).name));
     }
   }
+  Finding& finding = record_.finding;
   for (size_t i = 0; i < preserved_.inputs.size(); ++i) {
     if (!preserved_.inputs[i].present()) continue;
     const Packed input(memory_.device(), preserved_.inputs[i]);
@@ -109,9 +110,9 @@ void LayerRun::check_surroundings() {
         text("Its input '{}' was overwritten, by this layer or by one since it was made.",
              graph.tensor(layer().inputs[i]).name));
     memory_.set(layer().inputs[i], std::nullopt);  // So that later readers are not blamed too.
+    finding = {};  // The referee may have seen other values than the layer did.
   }
   if (damage.empty()) return;
-  Finding& finding = record_.finding;
   finding.verdict = Verdict::kWrong;
   finding.diagnosis.insert(finding.diagnosis.end(), damage.begin(), damage.end());
 }

@@ -118,11 +118,35 @@ class Trial {
     return finding;
   }
 
+  /// The bounds of a long sum in 16 bits are so wide that they would excuse most faults. So on a
+  /// sample, most elements must be off, and about as far as such a sum really puts them: not much
+  /// further, and less only by what adding in groups saves.
+  bool resembles_running_sum(Arithmetic half) {
+    half.rounds_sums = true;
+    const int64_t count = std::min<int64_t>(result().count(), 32);
+    int64_t off = 0;
+    double seen = 0;
+    double expected = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t stretch = result().count() / count;
+      const Place place{output_, i * stretch + i * 7919 % stretch};
+      const JudgedElement exact = probe_.at(place, hypotheses_.strict()).element;
+      const double error = magnitude(exact.value - exact.reference);
+      if (!is_finite(error)) continue;
+      off += exact.value != 0 && error > half.result.spacing(exact.reference) / 2 ? 1 : 0;
+      seen += error;
+      expected += magnitude(probe_.at(place, half).element.reference - exact.reference);
+    }
+    const double most = 2 + 16 / static_cast<double>(count);  // A small sample says less.
+    return 2 * off > count && seen <= expected * most && seen >= expected / 1024;
+  }
+
   std::string lower_precision(const Extremes& extremes) {
     for (const Hypothesis& hypothesis : hypotheses_.forbidden()) {
       if (!passes(extremes.worst_failing, hypothesis) ||
           !passes(extremes.first_failing, hypothesis))
         continue;
+      if (hypothesis.arithmetic.compute.digits < 24 && !resembles_running_sum(hypothesis.arithmetic)) continue;
       const Tally tally = scan(hypothesis.arithmetic);
       if (tally.extremes.failing == 0 &&
           (!hypothesis.must_be_general || errors_are_general(tally))) {

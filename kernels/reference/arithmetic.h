@@ -33,6 +33,9 @@ struct Arithmetic {
   /// Walk each sum again for roundings that lean one way and for large partial sums. Slow.
   bool thorough = false;
 
+  /// The referee rounds its own running sums to `compute`, to see how large that error is.
+  bool rounds_sums = false;
+
   [[nodiscard]] double narrowed(double x) const {
     if (narrowing == Narrowing::kNone || !is_finite(x)) return x;
     if (narrowing == Narrowing::kNearestEven) return round_to(narrow, x);

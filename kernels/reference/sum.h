@@ -103,7 +103,10 @@ double drift_of(const Arithmetic& arithmetic, const Sum& sum, const Walk& walk) 
 template <class Walk>
 Sum sum_of(const Arithmetic& arithmetic, const Walk& walk) {
   Sum sum;
-  walk([&](double term) { sum.add(term); });
+  walk([&](double term) {
+    sum.add(term);
+    if (arithmetic.rounds_sums) sum.total = round_to(arithmetic.compute, sum.total);
+  });
   if (arithmetic.thorough && is_finite(sum.squares)) {
     sum.peak = peak_of(walk);
     sum.drift = drift_of(arithmetic, sum, walk);

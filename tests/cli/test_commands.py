@@ -23,7 +23,7 @@ def outputs_of(firstdiff, bundle):
     layers = firstdiff.report("inspect", bundle)["layers"]
     with h5py.File(firstdiff.folder / bundle) as file:
         return {
-            output["tensor"]: file["tensors"][output["dataset"]][...].reshape(output["shape"])
+            output["tensor"]: file[output["dataset"]][...].reshape(output["shape"])
             for layer in layers
             for output in layer["outputs"]
         }

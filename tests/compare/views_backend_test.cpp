@@ -133,7 +133,7 @@ TEST_F(AwkwardGraph, ABackEndThatLacksTheOpaqueLayerIsIncomplete) {
   EXPECT_EQ(exit_code(full, FailOn::kPrecision), kExitIncomplete);
   EXPECT_EQ(full.layers[kOpaqueLayer].verdict, Verdict::kIncomplete);
   EXPECT_EQ(full.layers[kTotal].verdict, Verdict::kIdentical);
-  EXPECT_EQ(replayed(captured({}, Keep::kDigest), test_backend()).layers[kTotal].verdict, Verdict::kIncomplete);
+  EXPECT_EQ(replayed(captured({}, Keep::kDigest), test_backend()).layers[kIntoColumn].verdict, Verdict::kIncomplete);
 }
 
 TEST_F(AwkwardGraph, TwoBundlesCompareWithoutAReferee) {

@@ -134,7 +134,7 @@ TrialResult LibraryTest::run(const Trial& trial, Device& device, const Runner& r
 
   TrialResult result{runner(call, trial.tuning)};
   const Difference difference = device.difference(reference.outputs[0], call.outputs[0]);
-  result.error = difference.nonfinite_one_side > 0 ? kInfinity : ranked_size(difference.largest);
+  result.error = difference.first_nonfinite != 0 ? kInfinity : ranked_size(difference.largest);
   result.scale = std::sqrt(difference.squared_a /
                            static_cast<double>(std::max<int64_t>(call.outputs[0].count(), 1)));
   result.wrong = static_cast<int64_t>(difference.differing);

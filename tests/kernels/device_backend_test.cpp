@@ -24,9 +24,9 @@ struct Generated {
 // Bundles hold recipes and digests, so these values are part of the format.
 TEST(Device, GeneratesTheSameBitsEverywhere) {
   const std::vector<std::tuple<Recipe, DType, uint64_t>> frozen{
-      {normal(0, 1), DType::kFloat64, 0},  {normal(1, 3), DType::kFloat32, 0},
-      {normal(0, 1e-4), DType::kFloat16, 0}, {uniform(-1, 2), DType::kBFloat16, 0},
-      {integers(-5, 100), DType::kInt8, 0},  {{Distribution::kRamp, 0.1, 0.3}, DType::kFloat32, 0},
+      {normal(0, 1), DType::kFloat64, 0x644A7E08D7B983C7},  {normal(1, 3), DType::kFloat32, 0x7B1964EB186EC822},
+      {normal(0, 1e-4), DType::kFloat16, 0x93C2BBB2C754C956}, {uniform(-1, 2), DType::kBFloat16, 0x576D05E81332FDFC},
+      {integers(-5, 100), DType::kInt8, 0xCBCB99F83DAE6A30},  {{Distribution::kRamp, 0.1, 0.3}, DType::kFloat32, 0x6D9072A18656355B},
   };
   Device& device = test_backend().device();
   for (const auto& [recipe, dtype, expected] : frozen) {
