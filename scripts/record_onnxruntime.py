@@ -20,6 +20,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from numpy.typing import NDArray
+from onnx import helper
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -50,11 +51,47 @@ def in_model_dtypes(graph: onnx.GraphProto, inputs: Arrays) -> Arrays:
         raise ValueError("add " + " ".join(f"--input {name}=FILE.npy" for name in missing))
     converted = {}
     for name, array in inputs.items():
-        cast = array.astype(onnx.helper.tensor_dtype_to_np_dtype(declared[name]), order="C")
+        cast = array.astype(helper.tensor_dtype_to_np_dtype(declared[name]), order="C")
         if not array.dtype.kind == cast.dtype.kind == "f" and not np.array_equal(array, cast):
             raise ValueError(f"'{name}' must be {cast.dtype}, which would change its values")
         converted[name] = cast
     return converted
+
+
+def lone_node_model(
+    model: onnx.ModelProto,
+    node: onnx.NodeProto,
+    operands: Arrays,
+    weights: list[onnx.TensorProto],
+) -> onnx.ModelProto:
+    inputs = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+        for name, a in operands.items()
+    ]
+    outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]
+    return helper.make_model(
+        helper.make_graph([node], "node", inputs, outputs, weights),
+        opset_imports=model.opset_import,
+        functions=model.functions,
+        ir_version=max(model.ir_version, 4),  # Before 4, weights had to be inputs too.
+    )
+
+
+def open_session(model: onnx.ModelProto, provider: str, folder: Path | None) -> Any:
+    if provider not in onnxruntime.get_available_providers():
+        available = ", ".join(onnxruntime.get_available_providers())
+        raise ValueError(f"this ONNX Runtime has no {provider}; it has: {available}")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if folder is not None:
+        options.add_session_config_entry(
+            "session.model_external_initializers_file_folder_path", str(folder.resolve())
+        )
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, [provider])
+    if session.get_providers()[0] != provider:
+        raise ValueError(f"{provider} did not start, and ONNX Runtime would fall back to another")
+    session.disable_fallback()
+    return session
 
 
 def record(
@@ -63,28 +100,21 @@ def record(
     provider: str = "CPUExecutionProvider",
     folder: Path | None = None,
 ) -> dict[str, NDArray[Any]]:
-    """Every tensor that the model computes. `folder` holds external data that is not loaded."""
-    if provider not in onnxruntime.get_available_providers():
-        available = ", ".join(onnxruntime.get_available_providers())
-        raise ValueError(f"this ONNX Runtime has no {provider}; it has: {available}")
-    names = computed_tensors(model.graph)
-    exposed = onnx.ModelProto()
-    exposed.CopyFrom(model)
-    outputs = {output.name for output in model.graph.output}
-    exposed.graph.output.extend(onnx.ValueInfoProto(name=n) for n in names if n not in outputs)
+    """Every tensor that the model computes. `folder` holds external data that is not loaded.
 
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    if folder is not None:
-        options.add_session_config_entry(
-            "session.model_external_initializers_file_folder_path", str(folder.resolve())
-        )
-    session = onnxruntime.InferenceSession(exposed.SerializeToString(), options, [provider])
-    if session.get_providers()[0] != provider:
-        raise ValueError(f"{provider} did not start, and ONNX Runtime would fall back to another")
-    session.disable_fallback()
-    values = session.run(names, in_model_dtypes(model.graph, inputs))
-    return dict(zip(names, values, strict=True))
+    Each node runs alone, on the recorded values. Given a whole float16 graph, ONNX Runtime passes
+    float32 between nodes even with optimisation off, so that an output would not follow from the
+    recorded inputs and would be judged wrong.
+    """
+    values = dict(in_model_dtypes(model.graph, inputs))
+    initializers = {t.name: t for t in model.graph.initializer if t.name not in values}
+    for node in model.graph.node:
+        operands = {name: values[name] for name in node.input if name in values}
+        weights = [initializers[name] for name in sorted(initializers.keys() & node.input)]
+        session = open_session(lone_node_model(model, node, operands, weights), provider, folder)
+        names = [name for name in node.output if name]
+        values.update(zip(names, session.run(names, operands), strict=True))
+    return {name: values[name] for name in computed_tensors(model.graph)}
 
 
 def save(path: Path, arrays: Arrays) -> None:

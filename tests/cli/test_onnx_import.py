@@ -6,7 +6,7 @@ import pytest
 from model_tools import capture, extract, input_options, report
 from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node
-from record_onnxruntime import record
+from record_onnxruntime import record, save
 
 FLOAT = TensorProto.FLOAT
 
@@ -96,6 +96,19 @@ def test_agrees_with_onnx_runtime(work, opset, op, operands, attributes):
     work.capture(model, x=x)
     expected = record(model, {"x": x})["y"]
     np.testing.assert_allclose(work["y"], expected, rtol=1e-5, atol=1e-5, strict=True)
+
+
+def test_a_float16_recording_holds_the_values_that_each_node_really_read(work):
+    # Had Sub read the unrounded square, it would give 2**-20 and not 0.
+    nodes = [make_node("Mul", ["x", "x"], ["square"]), make_node("Sub", ["square", "c"], ["y"])]
+    weights = [weight("c", [1 + 2**-9], "f2")]
+    model = make_model(nodes, {"x": (TensorProto.FLOAT16, [1])}, weights)
+    x = np.array([1 + 2**-10], "f2")
+    tensors = record(model, {"x": x})
+    assert tensors["y"].tolist() == [0]
+    save(work.folder / "recorded.npz", tensors)
+    work.capture(model, "--recorded", work.folder / "recorded.npz", x=x)
+    assert report("check", work.bundle)["verdict"] == "rounding"
 
 
 @pytest.mark.parametrize("raw", [False, True])

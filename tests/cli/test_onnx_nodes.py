@@ -8,12 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from model_tools import ROOT, capture, extract, input_options, report
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
-from record_onnxruntime import save
+from record_onnxruntime import record, save
 
 FLOOR = 1080
 
@@ -33,6 +32,8 @@ REFUSED = re.compile(
 DISPUTED = re.compile(
     # count the overhang of ceil_mode as padding, which its other pooling cases do not,
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    # are typed in to four digits, which the referee rightly calls wrong,
+    r"|averagepool_2d_ceil_last_window_starts_on_pad"
     # hold a log(1 + tiny) that no sum in the model's dtype can give,
     r"|logsoftmax_small_log_probability_(float64|.*expanded)"
     # or come from the fused operator, which rounds to float16 at other points.
@@ -64,23 +65,6 @@ def by_name(declared, values):
     }
 
 
-def node_by_node(model, inputs):
-    """Given a whole float16 graph, ONNX Runtime would keep float32 between its nodes."""
-    values = dict(inputs)
-    for node in model.graph.node:
-        operands = {name: values[name] for name in node.input if name}
-        declared = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
-            for name, a in operands.items()
-        ]
-        results = [onnx.ValueInfoProto(name=name) for name in node.output]
-        graph = helper.make_graph([node], "node", declared, results)
-        alone = helper.make_model(graph, opset_imports=model.opset_import, ir_version=10)
-        session = onnxruntime.InferenceSession(alone.SerializeToString())
-        values.update(zip(node.output, session.run(None, operands), strict=True))
-    return values
-
-
 def assert_matches(actual, expected, case):
     rtol = case.rtol
     if expected.dtype.name == "bfloat16":  # npy has none. ONNX's runner allows two steps too.
@@ -103,7 +87,7 @@ def run_case(case, folder):
             continue
         expected = by_name(graph.output, outputs)
         if DISPUTED.search(case.name):
-            computed = node_by_node(case.model, given)
+            computed = record(case.model, given)
             expected = {name: computed[name] for name in expected}
         capture(model, bundle, *options)
         for name, array in expected.items():

@@ -40,8 +40,6 @@ class Recorded:
         rest.graph.input.append(
             onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, changed.shape)
         )
-        if layer == "fc":
-            del rest.graph.output[:]
         return record(rest, {**self.inputs, name: changed}) | {name: changed}
 
 
@@ -59,15 +57,16 @@ def test_onnx_runtime_differs_only_by_rounding(resnet):
     assert all(layer["judged"] for layer in result["layers"])
 
 
+# No later ReLU or pooling hides these elements, so each change reaches the logits.
 @pytest.mark.parametrize(
     ("layer", "op", "index"),
     [
-        ("conv1", "conv", (0, 5, 17, 40)),
+        ("conv1", "conv", (0, 6, 46, 14)),
         ("maxpool", "max_pool", (1, 63, 23, 0)),
         ("layer1.1.bn2", "batch_norm", (1, 20, 3, 9)),
         ("layer2.0.add", "add", (0, 100, 11, 11)),
         ("layer3.1.act1", "relu", (1, 7, 2, 4)),
-        ("layer4.1.conv2", "conv", (1, 300, 1, 1)),
+        ("layer4.1.conv2", "conv", (0, 292, 2, 0)),
         ("global_pool", "global_avg_pool", (0, 411, 0, 0)),
         ("fc", "gemm", (1, 999)),
     ],
