@@ -51,9 +51,10 @@ struct Reference {
     // An absolute error in the exponent is a relative one in the result. Kernels that scale x and
     // the maximum before they subtract lose more, but none does so for huge masks.
     const double exponent = maximum - x + math::min(magnitude(maximum), 64.0) / 4 + 1;
+    Estimate estimate{y, arithmetic.slack(y * exponent, y * operands) + y * relative};
     // cuDNN keeps the exponentials in the output, and so in its dtype, until it has their sum.
-    const double parked = arithmetic.result.spacing(y * total) / 2 / total;
-    return {y, arithmetic.slack(y * exponent, y * operands) + y * relative + parked};
+    estimate.allow_rounding(arithmetic.result.spacing(y * total) / 2 / total);
+    return estimate;
   }
 };
 

@@ -18,8 +18,10 @@ namespace {
 struct Unconfirmed : std::exception {};
 
 /// Whether the errors within bounds are of one size: the largest at most 45 times (22 bins) the
-/// upper quartile. Normal errors reach 6 times it, and Winograd's vary further across a tile.
-bool errors_are_general(const Tally& tally) {
+/// upper quartile. Normal errors reach 6 times it, and Winograd's vary further across a tile. A
+/// 16-bit output's own rounding hides most errors, so there the 97th percentile stands in.
+bool errors_are_general(const Tally& tally, const Arithmetic& arithmetic) {
+  const uint64_t percentile = arithmetic.result.digits < 24 ? 97 : 75;
   constexpr int kWithinBounds = kOctavesBelowSlack * kBinsPerOctave + 1;
   const auto bins = std::span(tally.histogram).first(kWithinBounds);
   const uint64_t count = std::accumulate(bins.begin(), bins.end(), uint64_t{0});
@@ -27,7 +29,7 @@ bool errors_are_general(const Tally& tally) {
   int top = 0;
   uint64_t below = 0;
   for (int bin = 0; bin < kWithinBounds; ++bin) {
-    if (4 * below < 3 * count) quartile = bin;
+    if (100 * below < percentile * count) quartile = bin;
     if (bins[bin] > 0) top = bin;
     below += bins[bin];
   }
@@ -54,7 +56,7 @@ class Trial {
       if (!passes(best.tally.extremes.first_failing, hypothesis)) continue;
       // Where none explains everything, name the elements that stand out from the rest.
       const Outcome next{hypothesis, scan(hypothesis.arithmetic)};
-      const bool better = hypothesis.must_be_general ? errors_are_general(next.tally) &&
+      const bool better = hypothesis.must_be_general ? errors_are_general(next.tally, hypothesis.arithmetic) &&
                                                            2 * next.failing() < best.failing()
                                                      : next.failing() < best.failing();
       if (better) best = next;
@@ -149,7 +151,7 @@ class Trial {
       if (hypothesis.arithmetic.compute.digits < 24 && !resembles_running_sum(hypothesis.arithmetic)) continue;
       const Tally tally = scan(hypothesis.arithmetic);
       if (tally.extremes.failing == 0 &&
-          (!hypothesis.must_be_general || errors_are_general(tally))) {
+          (!hypothesis.must_be_general || errors_are_general(tally, hypothesis.arithmetic))) {
         return hypothesis.precision;
       }
     }

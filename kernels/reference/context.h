@@ -66,6 +66,13 @@ struct Estimate {
   double slack = 0;     ///< The allowed error before the result is rounded to its dtype.
   int64_t integer = 0;  ///< Stands in for `value` if the output is an integer or a bool.
   Leeway leeway = Leeway::kNone;
+  double rounding = 0;  ///< The part of the slack that is a sure bound and no multiple of a noise.
+
+  /// Allows for an intermediate result that is rounded to the output's dtype.
+  void allow_rounding(double error) {
+    slack += error;
+    rounding += error;
+  }
 };
 
 inline Estimate exact_integer(int64_t value) { return {static_cast<double>(value), 0, value}; }

@@ -49,7 +49,8 @@ inline Ruling rule_on_float(const FloatFormat& format, const Estimate& estimate,
     if (!ruling.nonfinite) {
       const double error = magnitude(value - estimate.value);
       const double half_step = format.spacing(estimate.value) / 2;
-      if (error > 0) ruling.ratio = error / (half_step + slack / kNoiseMultiple);
+      const double noise = estimate.rounding + (slack - estimate.rounding) / kNoiseMultiple;
+      if (error > 0) ruling.ratio = error / (half_step + noise);
       if (slack > 0 && estimate.value != 0) ruling.bin = bin_of(error - half_step, slack);
       return ruling;
     }

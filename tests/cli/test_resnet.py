@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import resnet_onnx
 from model_tools import capture, input_options, report
@@ -95,3 +96,16 @@ def test_one_changed_element_is_named_with_its_side(resnet, layer, op, index):
 
 def test_the_float16_model_differs_only_by_rounding(tmp_path):
     assert report("compare", Recorded(tmp_path, fp16=True).healthy)["verdict"] == "rounding"
+
+
+def test_a_whole_float16_graph_may_pass_more_bits_than_it_records(tmp_path):
+    resnet = Recorded(tmp_path, fp16=True)
+    whole = onnx.ModelProto()
+    whole.CopyFrom(resnet.model)
+    del whole.graph.output[:]
+    whole.graph.output.extend(onnx.ValueInfoProto(name=name) for name in resnet.tensors)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    values = onnxruntime.InferenceSession(whole.SerializeToString(), options).run(None, resnet.inputs)
+    bundle = resnet.bundle("whole", dict(zip(resnet.tensors, values, strict=True)))
+    assert report("check", bundle)["verdict"] == "rounding"

@@ -5,7 +5,9 @@
 #include <cstdint>
 
 #define FIRSTDIFF_KERNEL extern "C" __attribute__((global, launch_bounds(256)))
-#define FIRSTDIFF_DEVICE __attribute__((device)) inline
+// May use all of a multiprocessor's registers for one block.
+#define FIRSTDIFF_LARGE_KERNEL extern "C" __attribute__((global, launch_bounds(256, 1)))
+#define FIRSTDIFF_DEVICE __attribute__((device, always_inline)) inline
 #define FIRSTDIFF_SHARED __attribute__((shared))
 
 namespace firstdiff::gpu {

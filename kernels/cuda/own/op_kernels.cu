@@ -111,7 +111,7 @@ FIRSTDIFF_KERNEL void judge(OpArguments* arguments) {
 }
 
 /// One block per tile.
-FIRSTDIFF_KERNEL void judge_tiles(OpArguments* arguments) {
+FIRSTDIFF_LARGE_KERNEL void judge_tiles(OpArguments* arguments) {
   judge_product(op_of(*arguments), *arguments);
 }
 

@@ -157,7 +157,13 @@ FIRSTDIFF_DEVICE void for_each_in_tile(const Reference& op, const Context& conte
     }
   }
 
-  const ThreadSums results = sums;  // Indexed in a loop, and so not kept in registers.
+  // The loop below needs them in memory, and the one above in registers.
+  ThreadSums results;
+#pragma unroll
+  for (int at = 0; at < kThreadRows * kThreadColumns; ++at) {
+    results.totals[at] = sums.totals[at];
+    results.squares[at] = sums.squares[at];
+  }
 #pragma nounroll
   for (int at = 0; at < kThreadRows * kThreadColumns; ++at) {
     const int64_t i = m + ThreadSums::row(at / kThreadColumns);
