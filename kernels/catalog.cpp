@@ -87,9 +87,11 @@ Plan plan_of(const Call& call) {
   signature.finish();
   for (const OutputType& output : plan.outputs) {
     const Shape& shape = output.type.shape;
-    if (shape.size() > kMaxRank) signature.reject("its output would have more than {} dimensions", kMaxRank);
+    if (shape.size() > kMaxRank)
+      signature.reject("its output would have more than {} dimensions", kMaxRank);
     if (element_count(shape) > static_cast<int64_t>(kPositionMask)) {
-      signature.reject("its output, {}, would have more than 2^{} elements", shape_text(shape), kPositionBits);
+      signature.reject("its output, {}, would have more than 2^{} elements", shape_text(shape),
+                       kPositionBits);
     }
   }
   return plan;

@@ -12,8 +12,10 @@ SharedLibrary open_driver() {
   try {
     return SharedLibrary("libcuda.so.1");
   } catch (const StackUnavailable& error) {
-    const bool absent = std::string_view(error.what()).find(": libcuda.so.1: cannot open") != std::string_view::npos;
-    fail<StackUnavailable>("no NVIDIA driver was found ({})", absent ? "no libcuda.so.1" : error.what());
+    const bool absent = std::string_view(error.what()).find(": libcuda.so.1: cannot open") !=
+                        std::string_view::npos;
+    fail<StackUnavailable>("no NVIDIA driver was found ({})",
+                           absent ? "no libcuda.so.1" : error.what());
   }
 }
 

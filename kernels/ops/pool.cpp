@@ -33,7 +33,8 @@ struct Reference {
     });
     // cuDNN and ONNX Runtime start from the lowest finite value, which -infinity does not replace.
     const double lowest = -context.arithmetic.result.largest();
-    if (context.judging && best.value == -kInfinity && context.under_test(position).value == lowest) {
+    if (context.judging && best.value == -kInfinity &&
+        context.under_test(position).value == lowest) {
       best.value = lowest;
     }
     return unspecified(context.output == 0 ? best : exact_integer(best_at), any_nan || best_at < 0);

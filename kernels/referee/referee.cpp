@@ -56,9 +56,10 @@ class Trial {
       if (!passes(best.tally.extremes.first_failing, hypothesis)) continue;
       // Where none explains everything, name the elements that stand out from the rest.
       const Outcome next{hypothesis, scan(hypothesis.arithmetic)};
-      const bool better = hypothesis.must_be_general ? errors_are_general(next.tally, hypothesis.arithmetic) &&
-                                                           2 * next.failing() < best.failing()
-                                                     : next.failing() < best.failing();
+      const bool better = hypothesis.must_be_general
+                              ? errors_are_general(next.tally, hypothesis.arithmetic) &&
+                                    2 * next.failing() < best.failing()
+                              : next.failing() < best.failing();
       if (better) best = next;
     }
     return best.failing() == 0 ? acquit(best) : convict(best);
@@ -148,7 +149,9 @@ class Trial {
       if (!passes(extremes.worst_failing, hypothesis) ||
           !passes(extremes.first_failing, hypothesis))
         continue;
-      if (hypothesis.arithmetic.compute.digits < 24 && !resembles_running_sum(hypothesis.arithmetic)) continue;
+      if (hypothesis.arithmetic.compute.digits < 24 &&
+          !resembles_running_sum(hypothesis.arithmetic))
+        continue;
       const Tally tally = scan(hypothesis.arithmetic);
       if (tally.extremes.failing == 0 &&
           (!hypothesis.must_be_general || errors_are_general(tally, hypothesis.arithmetic))) {

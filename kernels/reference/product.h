@@ -55,7 +55,8 @@ inline Estimate with_bias(const Context& context, Estimate estimate, double bias
   const Arithmetic& arithmetic = context.arithmetic;
   if (bias == 0) return estimate;
   if (magnitude(estimate.value) > arithmetic.result.largest()) estimate.leeway = Leeway::kNonfinite;
-  estimate.allow_rounding(arithmetic.result.spacing(magnitude(estimate.value) + estimate.slack) / 2);
+  estimate.allow_rounding(arithmetic.result.spacing(magnitude(estimate.value) + estimate.slack) /
+                          2);
   estimate.slack += arithmetic.slack(magnitude(bias));
   estimate.value += bias;
   return estimate;

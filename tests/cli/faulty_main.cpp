@@ -1,4 +1,5 @@
-// The program, with the fault that FIRSTDIFF_TEST_FAULT names ("SYMPTOM LAYER [NUMBER]") beneath it.
+// The program, with the fault that FIRSTDIFF_TEST_FAULT names ("SYMPTOM LAYER [NUMBER]") beneath
+// it.
 #include <cstdlib>
 #include <sstream>
 
@@ -14,8 +15,10 @@ int main(int count, char** arguments) {
           std::vector<std::string>& notes) -> std::unique_ptr<Backend> {
         const char* described = std::getenv("FIRSTDIFF_TEST_FAULT");
         firstdiff::testing::Fault fault;
-        std::istringstream(described == nullptr ? "" : described) >> fault.symptom >> fault.layer >> fault.number;
-        if (fault.symptom == "no_stack") firstdiff::fail<firstdiff::StackUnavailable>("the stack does not load");
+        std::istringstream(described == nullptr ? "" : described) >> fault.symptom >> fault.layer >>
+            fault.number;
+        if (fault.symptom == "no_stack")
+          firstdiff::fail<firstdiff::StackUnavailable>("the stack does not load");
         beneath = firstdiff::open_backend(device, stack, notes);
         return std::make_unique<firstdiff::testing::FaultyBackend>(*beneath, fault);
       });

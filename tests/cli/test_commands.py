@@ -32,7 +32,9 @@ def outputs_of(firstdiff, bundle):
 def test_the_demo_shows_a_divergence(firstdiff):
     environment = {**os.environ, "FIRSTDIFF": str(PROGRAM)}
     demo = firstdiff.samples / "demo.sh"
-    text = subprocess.run([demo], env=environment, capture_output=True, text=True, check=True).stdout
+    text = subprocess.run(
+        [demo], env=environment, capture_output=True, text=True, check=True
+    ).stdout
     assert "Verdict: identical" in text
     assert "First divergence: layer 5, pool" in text
     assert "provoked on purpose" in text
@@ -176,7 +178,9 @@ def read_until(terminal, words):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_capture_leaves_no_file_and_no_worker(firstdiff, number):
     terminal, line = pty.openpty()
-    process = firstdiff.start("capture", firstdiff.model, "-o", "b.h5", fault="hang pool", stderr=line)
+    process = firstdiff.start(
+        "capture", firstdiff.model, "-o", "b.h5", fault="hang pool", stderr=line
+    )
     os.close(line)
     assert "[#########..." in read_until(terminal, "5/10 pool")
     worker = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().strip()

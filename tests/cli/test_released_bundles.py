@@ -16,7 +16,12 @@ def test_version_1_opens_whole(firstdiff, keep):
         report = firstdiff.report(command, bundle, status=1)
         first = report["first_divergence"]
         assert (first["layer"], first["index"], first["side"]) == ("conv", [0, 6, 11, 4], "capture")
-        assert [row["verdict"] == "wrong" for row in report["layers"]] == [True, False, False, False]
+        assert [row["verdict"] == "wrong" for row in report["layers"]] == [
+            True,
+            False,
+            False,
+            False,
+        ]
         assert all(row["judged"] for row in report["layers"])
     assert firstdiff.report("compare", bundle, "--judge", "replay")["verdict"] == "rounding"
     firstdiff.run("inspect", bundle, "--extract", "scale", "-o", "scale.npy")

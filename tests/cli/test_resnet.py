@@ -106,6 +106,8 @@ def test_a_whole_float16_graph_may_pass_more_bits_than_it_records(tmp_path):
     whole.graph.output.extend(onnx.ValueInfoProto(name=name) for name in resnet.tensors)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    values = onnxruntime.InferenceSession(whole.SerializeToString(), options).run(None, resnet.inputs)
+    values = onnxruntime.InferenceSession(whole.SerializeToString(), options).run(
+        None, resnet.inputs
+    )
     bundle = resnet.bundle("whole", dict(zip(resnet.tensors, values, strict=True)))
     assert report("check", bundle)["verdict"] == "rounding"

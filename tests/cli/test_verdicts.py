@@ -71,7 +71,9 @@ def test_later_differences_are_their_own_unless_chained(firstdiff):
 def test_judge_replay_ignores_a_broken_capture(firstdiff):
     for number, fault in enumerate([ELEMENT, "abort conv2", "half_nan conv3"]):
         bundle = firstdiff.capture(f"{number}.h5", fault=fault)
-        assert firstdiff.report("compare", bundle, status=1)["first_divergence"]["side"] == "capture"
+        assert (
+            firstdiff.report("compare", bundle, status=1)["first_divergence"]["side"] == "capture"
+        )
         assert firstdiff.report("compare", bundle, "--judge", "replay")["verdict"] == "rounding"
         broken = firstdiff.report("compare", bundle, "--judge", "replay", fault=fault, status=1)
         assert broken["first_divergence"]["side"] == "replay"
@@ -101,14 +103,20 @@ def test_tf32_is_a_fault_only_where_it_was_not_allowed(firstdiff):
 def test_a_finding_is_not_inherited_under_a_stricter_precision(firstdiff):
     bundle = firstdiff.capture("b.h5", "--precision", "tf32", fault="tf32 conv2")
     assert firstdiff.report("compare", bundle, fault="tf32 conv2")["verdict"] == "identical"
-    report = firstdiff.report("compare", bundle, "--precision", "fp32", fault="tf32 conv2", status=1)
+    report = firstdiff.report(
+        "compare", bundle, "--precision", "fp32", fault="tf32 conv2", status=1
+    )
     assert blame(report) == ("conv2", "precision", "replay")
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
 def test_another_precision_is_rounding(firstdiff, precision):
     full, half = firstdiff.capture("a.h5"), firstdiff.capture("b.h5", "--precision", precision)
-    for arguments in ([full, half], [full, "--precision", precision], [half, "--precision", "fp32"]):
+    for arguments in (
+        [full, half],
+        [full, "--precision", precision],
+        [half, "--precision", "fp32"],
+    ):
         report = firstdiff.report("compare", *arguments)
         assert report["verdict"] == "rounding"
         assert 0 < report["outputs"][0]["difference"]["relative_error"] < 0.02
@@ -138,7 +146,9 @@ def test_a_crash_keeps_the_earlier_findings(firstdiff, fault, words):
 
 @pytest.mark.parametrize("fault", ["unsupported", "out_of_memory", "killed"])
 def test_skipped_work_is_never_a_pass(firstdiff, fault):
-    report = firstdiff.report("compare", firstdiff.capture("b.h5"), fault=f"{fault} pool", status=125)
+    report = firstdiff.report(
+        "compare", firstdiff.capture("b.h5"), fault=f"{fault} pool", status=125
+    )
     assert (report["verdict"], report["first_divergence"]) == ("incomplete", None)
     assert verdicts(report)["relu2"] == "identical"
     assert verdicts(report)["pool"] == "incomplete"
@@ -156,7 +166,9 @@ def test_instability(firstdiff):
     report = firstdiff.report("compare", bundle, fault="unstable conv2", status=1)
     assert blame(report) == ("conv2", "unstable", "replay")
     firstdiff.run("compare", bundle, fault="sometimes conv2 4")
-    report = firstdiff.report("compare", bundle, "--repeat", "5", fault="sometimes conv2 4", status=1)
+    report = firstdiff.report(
+        "compare", bundle, "--repeat", "5", fault="sometimes conv2 4", status=1
+    )
     assert blame(report) == ("conv2", "unstable", "replay")
     assert "1 of 5 runs went wrong" in diagnosis(report)
 
@@ -166,7 +178,9 @@ def test_instability(firstdiff):
     [("overrun", "4 bytes past the end"), ("overwrite_input", "'conv2.bias' was overwritten")],
 )
 def test_stray_writes_are_faults_though_the_output_is_the_same(firstdiff, fault, words):
-    report = firstdiff.report("compare", firstdiff.capture("a.h5"), fault=f"{fault} conv2", status=1)
+    report = firstdiff.report(
+        "compare", firstdiff.capture("a.h5"), fault=f"{fault} conv2", status=1
+    )
     assert blame(report) == ("conv2", "wrong", "replay")
     assert words in diagnosis(report)
     bundle = firstdiff.capture("b.h5", fault=f"{fault} conv2")

@@ -23,15 +23,23 @@ Model awkward_model() {
   const auto add = [&](const char* name, Shape shape, DType dtype = DType::kFloat32) {
     return graph.add_tensor(name, {dtype, std::move(shape)});
   };
-  const auto view = [&](const char* name, TensorId of, Shape shape, Shape strides, int64_t offset, int64_t version) {
-    graph.tensors.push_back({name, {DType::kFloat32, std::move(shape)}, std::move(strides), offset, graph.tensor(of).storage, version});
+  const auto view = [&](const char* name, TensorId of, Shape shape, Shape strides, int64_t offset,
+                        int64_t version) {
+    graph.tensors.push_back({name,
+                             {DType::kFloat32, std::move(shape)},
+                             std::move(strides),
+                             offset,
+                             graph.tensor(of).storage,
+                             version});
     return std::ssize(graph.tensors) - 1;
   };
   const TensorId x = add("x", {41, 49});
   graph.storages[0].misalignment = 4;
   const TensorId w = add("w", {40, 41});
   const TensorId row = add("row", {41});
-  graph.sources = {{x, SourceKind::kInput, normal(0, 1)}, {w, SourceKind::kWeight, uniform(-1, 1)}, {row, SourceKind::kWeight}};
+  graph.sources = {{x, SourceKind::kInput, normal(0, 1)},
+                   {w, SourceKind::kWeight, uniform(-1, 1)},
+                   {row, SourceKind::kWeight}};
   model.values[row] = array_from_values({DType::kFloat32, {41}}, std::vector<double>(41, 0.3));
 
   const TensorId product = add("product", {48, 41});
@@ -41,10 +49,26 @@ Model awkward_model() {
   graph.layers = {
       {"product", "matmul", "", {}, {view("corner", x, {48, 40}, {1, 49}, 50, 0), w}, {{product}}},
       {"in_place", "add", "", {}, {product, view("rows", row, {48, 41}, {0, 1}, 0, 0)}, {{sum}}},
-      {"opaque", kOpaque, "test::halves", {}, {sum},
-       {{half}, {add("signs", {48, 41}, DType::kInt64), Role::kIndex}, {add("scratch", {5}), Role::kUndefined}}},
-      {"into_column", "copy", "", {}, {view("first_row", half, {41}, {1}, 0, 0)}, {{view("column", x, {41}, {49}, 2, 1)}}},
-      {"total", "reduce_sum", "", {{"axes", Shape{1}}}, {view("x_after", x, {41, 49}, {49, 1}, 0, 1)}, {{total}}},
+      {"opaque",
+       kOpaque,
+       "test::halves",
+       {},
+       {sum},
+       {{half},
+        {add("signs", {48, 41}, DType::kInt64), Role::kIndex},
+        {add("scratch", {5}), Role::kUndefined}}},
+      {"into_column",
+       "copy",
+       "",
+       {},
+       {view("first_row", half, {41}, {1}, 0, 0)},
+       {{view("column", x, {41}, {49}, 2, 1)}}},
+      {"total",
+       "reduce_sum",
+       "",
+       {{"axes", Shape{1}}},
+       {view("x_after", x, {41, 49}, {49, 1}, 0, 1)},
+       {{total}}},
   };
   graph.outputs = {total};
   return model;
@@ -81,7 +105,9 @@ class AwkwardGraph : public ::testing::Test {
     return report;
   }
 
-  Report compared(const Fault& fault) { return compare_bundles(captured(), captured(fault), Judge::kBoth, quiet_); }
+  Report compared(const Fault& fault) {
+    return compare_bundles(captured(), captured(fault), Judge::kBoth, quiet_);
+  }
 
   ScratchFolder folder_;
   ReplayProgress quiet_;
@@ -104,7 +130,8 @@ TEST_F(AwkwardGraph, ReplaysAsItWas) {
     WatchedBackend backend({});
     const Report report = replayed(captured({}, keep), backend, {.run = {.repeat = 2}});
     EXPECT_EQ(overall_verdict(report), Verdict::kIdentical);
-    for (size_t i = 0; i < report.layers.size(); ++i) EXPECT_EQ(report.layers[i].judged, i != kOpaqueLayer);
+    for (size_t i = 0; i < report.layers.size(); ++i)
+      EXPECT_EQ(report.layers[i].judged, i != kOpaqueLayer);
 
     const View& corner = backend.calls["product"].inputs[0];
     EXPECT_EQ(reinterpret_cast<uintptr_t>(corner.data) % kAlignment, 4 + 50 * 4U);
@@ -117,11 +144,13 @@ TEST_F(AwkwardGraph, ReplaysAsItWas) {
 
 TEST_F(AwkwardGraph, AFaultIsBlamedOnItsLayerAlone) {
   const Bundle bundle = captured();
-  for (const auto& [name, index] : {std::pair{"in_place", kInPlace}, {"into_column", kIntoColumn}}) {
+  for (const auto& [name, index] :
+       {std::pair{"in_place", kInPlace}, {"into_column", kIntoColumn}}) {
     WatchedBackend backend({"element", name, 7});
     const Report report = replayed(bundle, backend);
     for (size_t i = 0; i < report.layers.size(); ++i) {
-      EXPECT_EQ(report.layers[i].verdict, i == index ? Verdict::kWrong : Verdict::kIdentical) << name << i;
+      EXPECT_EQ(report.layers[i].verdict, i == index ? Verdict::kWrong : Verdict::kIdentical)
+          << name << i;
     }
     EXPECT_EQ(report.layers[index].divergence.value().position, 7);
     EXPECT_EQ(report.outputs.at(0).difference.value().differing, 1);
@@ -133,7 +162,8 @@ TEST_F(AwkwardGraph, ABackEndThatLacksTheOpaqueLayerIsIncomplete) {
   EXPECT_EQ(exit_code(full, FailOn::kPrecision), kExitIncomplete);
   EXPECT_EQ(full.layers[kOpaqueLayer].verdict, Verdict::kIncomplete);
   EXPECT_EQ(full.layers[kTotal].verdict, Verdict::kIdentical);
-  EXPECT_EQ(replayed(captured({}, Keep::kDigest), test_backend()).layers[kIntoColumn].verdict, Verdict::kIncomplete);
+  EXPECT_EQ(replayed(captured({}, Keep::kDigest), test_backend()).layers[kIntoColumn].verdict,
+            Verdict::kIncomplete);
 }
 
 TEST_F(AwkwardGraph, TwoBundlesCompareWithoutAReferee) {
@@ -145,9 +175,12 @@ TEST_F(AwkwardGraph, TwoBundlesCompareWithoutAReferee) {
 }
 
 TEST_F(AwkwardGraph, CheckRebuildsTheStorages) {
-  const Report report = check(captured({"element", "in_place", 7}), test_backend().device(), quiet_);
-  const std::array expected{Verdict::kRounding, Verdict::kWrong, Verdict::kIncomplete, Verdict::kRounding, Verdict::kRounding};
-  for (size_t i = 0; i < expected.size(); ++i) EXPECT_EQ(report.layers[i].verdict, expected[i]) << i;
+  const Report report =
+      check(captured({"element", "in_place", 7}), test_backend().device(), quiet_);
+  const std::array expected{Verdict::kRounding, Verdict::kWrong, Verdict::kIncomplete,
+                            Verdict::kRounding, Verdict::kRounding};
+  for (size_t i = 0; i < expected.size(); ++i)
+    EXPECT_EQ(report.layers[i].verdict, expected[i]) << i;
   EXPECT_TRUE(report.notes.empty());
 }
 

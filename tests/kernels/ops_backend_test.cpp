@@ -14,7 +14,8 @@ namespace {
 template <class Check>
 void for_each_case(const Check& check) {
   for (int64_t row = 0; const LayerSpec& spec : op_cases()) {
-    for (const DType dtype : {DType::kFloat64, DType::kFloat32, DType::kFloat16, DType::kBFloat16}) {
+    for (const DType dtype :
+         {DType::kFloat64, DType::kFloat32, DType::kFloat16, DType::kBFloat16}) {
       SCOPED_TRACE(text("row {}: {} in {}", row, spec.op, name_of(dtype)));
       LayerBench bench(test_backend(), spec, dtype);
       bench.run();
@@ -39,7 +40,8 @@ TEST(Ops, PassTheRefereeHereAndOnTheCpu) {
     EXPECT_GE(finding.elements, bench.output().count());
 
     const LayerBench copy(*cpu, spec, dtype);
-    for (size_t i = 0; i < bench.call().outputs.size(); ++i) copy.write(copy.output(i), bench.read(bench.output(i)));
+    for (size_t i = 0; i < bench.call().outputs.size(); ++i)
+      copy.write(copy.output(i), bench.read(bench.output(i)));
     const Finding second = copy.judge(Method::kUnknown);
     EXPECT_EQ(second.verdict, Verdict::kRounding) << finding_text(second);
   });
@@ -63,9 +65,10 @@ TEST(Ops, OneChangedElementIsNamed) {
 }
 
 TEST(Ops, EmptyTensorsRun) {
-  for (const LayerSpec& spec : {LayerSpec{"conv", {{{0, 3, 4, 4}}, {{2, 3, 1, 1}}}},
-                                LayerSpec{"matmul", {{{5, 0}}, {{0, 7}}}}, LayerSpec{"softmax", {{{3, 0}}}},
-                                LayerSpec{"reduce_sum", {{{0, 3}}}}, LayerSpec{"add", {{{0, 3}}, {{3}}}}}) {
+  for (const LayerSpec& spec :
+       {LayerSpec{"conv", {{{0, 3, 4, 4}}, {{2, 3, 1, 1}}}},
+        LayerSpec{"matmul", {{{5, 0}}, {{0, 7}}}}, LayerSpec{"softmax", {{{3, 0}}}},
+        LayerSpec{"reduce_sum", {{{0, 3}}}}, LayerSpec{"add", {{{0, 3}}, {{3}}}}}) {
     LayerBench bench(test_backend(), spec);
     bench.run();
     EXPECT_EQ(bench.judge().verdict, Verdict::kRounding) << spec.op;

@@ -9,7 +9,9 @@
 namespace firstdiff::testing {
 namespace {
 
-LayerSpec small_conv() { return {"conv", {{{6, 16, 8, 8}}, {{8, 16, 3, 3}}, {{8}}}, {{"pads", int64_t{1}}}}; }
+LayerSpec small_conv() {
+  return {"conv", {{{6, 16, 8, 8}}, {{8, 16, 3, 3}}, {{8}}}, {{"pads", int64_t{1}}}};
+}
 constexpr int64_t kItem = int64_t{8} * 8 * 8;
 
 /// Runs on operands that were narrowed, and puts the true ones back.
@@ -17,7 +19,8 @@ void run_narrowed(LayerBench& bench, Narrowing way, FloatFormat format) {
   const std::array saved{bench.read(bench.input(0)), bench.read(bench.input(1))};
   const Arithmetic arithmetic{.narrowing = way, .narrow = format};
   for (size_t i = 0; i < 2; ++i) {
-    bench.change(bench.input(i), [&](double x, int64_t /*position*/) { return arithmetic.narrowed(x); });
+    bench.change(bench.input(i),
+                 [&](double x, int64_t /*position*/) { return arithmetic.narrowed(x); });
   }
   bench.run({.workspace_bytes = 0});
   for (size_t i = 0; i < 2; ++i) bench.write(bench.input(i), saved[i]);
@@ -32,20 +35,23 @@ void multiply_in(const LayerBench& bench, FloatFormat format) {
   bench.change(bench.output(), [&](double /*old*/, int64_t position) {
     double sum = 0;
     for (int64_t k = 0; k < depth; ++k) {
-      sum = round_to(format, sum + a[position / columns * depth + k] * b[k * columns + position % columns]);
+      sum = round_to(format,
+                     sum + a[position / columns * depth + k] * b[k * columns + position % columns]);
     }
     return sum;
   });
 }
 
 TEST(Referee, Tf32IsRoundingOnlyWhereItIsAllowed) {
-  for (const Narrowing way : {Narrowing::kNearestEven, Narrowing::kNearestAway, Narrowing::kTruncated}) {
+  for (const Narrowing way :
+       {Narrowing::kNearestEven, Narrowing::kNearestAway, Narrowing::kTruncated}) {
     LayerBench bench(test_backend(), small_conv());
     run_narrowed(bench, way, tf32_format());
     for (const bool allowed : {false, true}) {
       bench.layer().permissions.tf32 = allowed;
       const Finding finding = bench.judge();
-      EXPECT_EQ(finding.verdict, allowed ? Verdict::kRounding : Verdict::kPrecision) << finding_text(finding);
+      EXPECT_EQ(finding.verdict, allowed ? Verdict::kRounding : Verdict::kPrecision)
+          << finding_text(finding);
       EXPECT_EQ(finding.precision, "tf32");
     }
   }
@@ -59,11 +65,13 @@ TEST(Referee, Tf32IsNotNamedWhereItDidNotRun) {
 }
 
 TEST(Referee, NamesTheHalfPrecisionThatRan) {
-  for (const auto& [dtype, name] : {std::pair{DType::kFloat16, "fp16"}, {DType::kBFloat16, "bf16"}}) {
+  for (const auto& [dtype, name] :
+       {std::pair{DType::kFloat16, "fp16"}, {DType::kBFloat16, "bf16"}}) {
     LayerBench bench(test_backend(), small_conv());
     const FloatFormat format = format_of(dtype);
     run_narrowed(bench, Narrowing::kNearestEven, format);
-    bench.change(bench.output(), [&](double y, int64_t /*position*/) { return round_to(format, y); });
+    bench.change(bench.output(),
+                 [&](double y, int64_t /*position*/) { return round_to(format, y); });
     const Finding finding = bench.judge();
     EXPECT_EQ(finding.verdict, Verdict::kPrecision) << finding_text(finding);
     EXPECT_EQ(finding.precision, name);
@@ -83,7 +91,8 @@ TEST(Referee, SmallFaultsAreNotExcusedAsLowerPrecision) {
     LayerBench bench(test_backend(), small_conv());
     bench.run({.workspace_bytes = 0});
     // The outputs are about 12, so this is well within TF32's and Winograd's errors.
-    bench.change(bench.output(), [](double y, int64_t position) { return position == 700 ? y + 8e-4 : y; });
+    bench.change(bench.output(),
+                 [](double y, int64_t position) { return position == 700 ? y + 8e-4 : y; });
     const Finding finding = bench.judge(method);
     ASSERT_EQ(finding.verdict, Verdict::kWrong) << finding_text(finding);
     EXPECT_EQ(finding.first_failures.at(0).place.position, 700);
@@ -91,7 +100,8 @@ TEST(Referee, SmallFaultsAreNotExcusedAsLowerPrecision) {
 }
 
 TEST(Referee, RoundingsThatLeanOneWayAreHonest) {
-  const LayerBench bench(test_backend(), {"matmul", {{{16, 40000}, constant(0.3)}, {{40000, 16}, constant(0.7)}}});
+  const LayerBench bench(test_backend(),
+                         {"matmul", {{{16, 40000}, constant(0.3)}, {{40000, 16}, constant(0.7)}}});
   multiply_in(bench, format_of(DType::kFloat32));
   const double exact = 40000 * static_cast<double>(0.3F) * static_cast<double>(0.7F);
   ASSERT_GT(magnitude(bench.read(bench.output())[0] / exact - 1), kNoiseMultiple * 200 * 0x1p-24);
@@ -99,7 +109,10 @@ TEST(Referee, RoundingsThatLeanOneWayAreHonest) {
 }
 
 TEST(Referee, ADroppedTailOfOnesIsWrongInEveryPrecision) {
-  LayerSpec spec{"matmul", {{{16, 11528}, constant(1)}, {{11528, 16}, constant(1)}}, {{"out_dtype", "float32"}}, {.tf32 = true}};
+  LayerSpec spec{"matmul",
+                 {{{16, 11528}, constant(1)}, {{11528, 16}, constant(1)}},
+                 {{"out_dtype", "float32"}},
+                 {.tf32 = true}};
   for (const DType dtype : {DType::kFloat16, DType::kFloat32}) {
     const LayerBench bench(test_backend(), spec, dtype);
     bench.change(bench.output(), [](double /*old*/, int64_t /*position*/) { return 11521; });
@@ -115,8 +128,10 @@ TEST(Referee, AcceptsTheOverflowAndNanThatFloat64Gives) {
   const Finding finding = bench.judge();
   EXPECT_EQ(finding.verdict, Verdict::kRounding) << finding_text(finding);
   EXPECT_EQ(finding.first_nonfinite, (Place{0, 1}));
-  for (const std::vector<double>& wrong : {std::vector{kNaN, kInfinity, kNaN, kNaN}, {2, 65504, kNaN, kNaN},
-                                           {2, -kInfinity, kNaN, kNaN}, {2, kInfinity, 0, kNaN}}) {
+  for (const std::vector<double>& wrong : {std::vector{kNaN, kInfinity, kNaN, kNaN},
+                                           {2, 65504, kNaN, kNaN},
+                                           {2, -kInfinity, kNaN, kNaN},
+                                           {2, kInfinity, 0, kNaN}}) {
     bench.write(bench.output(), wrong);
     EXPECT_EQ(bench.judge().failing, 1);
   }
@@ -148,18 +163,25 @@ TEST(Referee, DescribesTheShapeOfAFailure) {
   const std::vector<std::pair<Change, std::string>> symptoms{
       {[](double y, int64_t at, double bias) { return at >= 4 * kItem ? bias : y; },
        "33% of elements (1024 of 3072): all of batch items 4 to 5. They equal the bias"},
-      {[](double y, int64_t at, double /*bias*/) { return at / 64 % 8 == 3 ? 0 : y; }, "all of channel 3. They are all zero."},
-      {[](double y, int64_t at, double /*bias*/) { return at >= 6 * kItem - 100 ? kNaN : y; }, "the last 100. They all are NaN."},
-      {[](double y, int64_t /*at*/, double /*bias*/) { return y * 1.5; }, "are 1.5 times the right value"},
-      {[](double y, int64_t at, double /*bias*/) { return at == 9 ? -y : y; }, "1 of 3072 elements. Flipping bit 31"},
-      {[](double /*y*/, int64_t at, double /*bias*/) { return at % 7 == 0 ? kNaN : static_cast<double>(at / 64 % 8 + 100); },
+      {[](double y, int64_t at, double /*bias*/) { return at / 64 % 8 == 3 ? 0 : y; },
+       "all of channel 3. They are all zero."},
+      {[](double y, int64_t at, double /*bias*/) { return at >= 6 * kItem - 100 ? kNaN : y; },
+       "the last 100. They all are NaN."},
+      {[](double y, int64_t /*at*/, double /*bias*/) { return y * 1.5; },
+       "are 1.5 times the right value"},
+      {[](double y, int64_t at, double /*bias*/) { return at == 9 ? -y : y; },
+       "1 of 3072 elements. Flipping bit 31"},
+      {[](double /*y*/, int64_t at, double /*bias*/) {
+         return at % 7 == 0 ? kNaN : static_cast<double>(at / 64 % 8 + 100);
+       },
        "439 are NaN. The others are one constant per channel."},
   };
   for (const auto& symptom : symptoms) {
     LayerBench bench(test_backend(), small_conv());
     bench.run({.workspace_bytes = 0});
     const std::vector<double> bias = bench.read(bench.input(2));
-    bench.change(bench.output(), [&](double y, int64_t at) { return symptom.first(y, at, bias[at / 64 % 8]); });
+    bench.change(bench.output(),
+                 [&](double y, int64_t at) { return symptom.first(y, at, bias[at / 64 % 8]); });
     const Finding finding = bench.judge();
     EXPECT_EQ(finding.verdict, Verdict::kWrong);
     EXPECT_TRUE(mentions(finding_text(finding), {symptom.second}));
@@ -167,7 +189,8 @@ TEST(Referee, DescribesTheShapeOfAFailure) {
 }
 
 TEST(Referee, AnUntouchedOutputWasNeverWritten) {
-  EXPECT_TRUE(mentions(finding_text(LayerBench(test_backend(), small_conv()).judge()), {"wrong", "never written"}));
+  EXPECT_TRUE(mentions(finding_text(LayerBench(test_backend(), small_conv()).judge()),
+                       {"wrong", "never written"}));
 }
 
 TEST(Referee, EvidenceAloneGivesTheReference) {
@@ -175,7 +198,8 @@ TEST(Referee, EvidenceAloneGivesTheReference) {
   Finding finding = bench.judge();
   Call without_data = bench.call();
   for (View& input : without_data.inputs) input.data = nullptr;
-  EXPECT_EQ(recompute_from_evidence(without_data, finding).value().reference, finding.first_failures.at(0).reference);
+  EXPECT_EQ(recompute_from_evidence(without_data, finding).value().reference,
+            finding.first_failures.at(0).reference);
   finding.evidence.erase(finding.evidence.begin());
   EXPECT_FALSE(recompute_from_evidence(without_data, finding));
 }

@@ -27,7 +27,9 @@ Reals reals_of(const LayerBench& bench, const View& view) {
 }
 
 TEST(Reference, ConvolutionIsASumOverWindows) {
-  LayerBench bench(test_backend(), {"conv", {{{1, 3, 9, 9}}, {{4, 3, 3, 2}}}, {{"strides", int64_t{2}}}}, DType::kFloat64);
+  LayerBench bench(test_backend(),
+                   {"conv", {{{1, 3, 9, 9}}, {{4, 3, 3, 2}}}, {{"strides", int64_t{2}}}},
+                   DType::kFloat64);
   bench.run();
   const Reals x = reals_of(bench, bench.input(0));
   const Reals w = reals_of(bench, bench.input(1));
@@ -36,20 +38,27 @@ TEST(Reference, ConvolutionIsASumOverWindows) {
   for (int at = 0; at < 64; ++at) {
     const int row = at / 4 % 4 * 2;
     const int column = at % 4 * 2;
-    const Reals terms = xt::view(x, 0, xt::all(), xt::range(row, row + 3), xt::range(column, column + 2)) * xt::view(w, at / 16);
+    const Reals terms =
+        xt::view(x, 0, xt::all(), xt::range(row, row + 3), xt::range(column, column + 2)) *
+        xt::view(w, at / 16);
     EXPECT_NEAR(y.data()[at], std::accumulate(terms.begin(), terms.end(), 0.0), 1e-13);
   }
 }
 
 TEST(Reference, TransposedConvolutionIsTheAdjoint) {
-  const Attributes attributes{{"strides", int64_t{2}}, {"pads", int64_t{1}}, {"groups", int64_t{2}}};
-  LayerBench forward(test_backend(), {"conv", {{{2, 4, 7, 7}}, {{6, 2, 3, 3}}}, attributes}, DType::kFloat64);
-  LayerBench backward(test_backend(), {"conv_transpose", {{{2, 6, 4, 4}}, {{6, 2, 3, 3}}}, attributes}, DType::kFloat64);
+  const Attributes attributes{
+      {"strides", int64_t{2}}, {"pads", int64_t{1}}, {"groups", int64_t{2}}};
+  LayerBench forward(test_backend(), {"conv", {{{2, 4, 7, 7}}, {{6, 2, 3, 3}}}, attributes},
+                     DType::kFloat64);
+  LayerBench backward(test_backend(),
+                      {"conv_transpose", {{{2, 6, 4, 4}}, {{6, 2, 3, 3}}}, attributes},
+                      DType::kFloat64);
   forward.run();
   backward.run();
   const Reals left = reals_of(forward, forward.output()) * reals_of(backward, backward.input(0));
   const Reals right = reals_of(forward, forward.input(0)) * reals_of(backward, backward.output());
-  EXPECT_NEAR(std::accumulate(left.begin(), left.end(), 0.0), std::accumulate(right.begin(), right.end(), 0.0), 1e-11);
+  EXPECT_NEAR(std::accumulate(left.begin(), left.end(), 0.0),
+              std::accumulate(right.begin(), right.end(), 0.0), 1e-11);
 }
 
 TEST(ShapeRules, NameTheLayerAndTheCause) {
@@ -71,7 +80,8 @@ TEST(ShapeRules, NameTheLayerAndTheCause) {
       {{"pad", {image}, {{"pads", int64_t{1}}, {"mode", "mirror"}}}, "expected one of: constant"},
   };
   for (const auto& row : refused) {
-    EXPECT_TRUE(fails_with([&] { LayerBench(test_backend(), row.first); }, {"layer 'tested'", row.second}));
+    EXPECT_TRUE(
+        fails_with([&] { LayerBench(test_backend(), row.first); }, {"layer 'tested'", row.second}));
   }
 }
 

@@ -11,7 +11,9 @@
 namespace firstdiff::testing {
 namespace {
 
-std::vector<double> values_of(Device& device, const View& view) { return read_values(Packed(device, view)); }
+std::vector<double> values_of(Device& device, const View& view) {
+  return read_values(Packed(device, view));
+}
 
 /// Writes change(value, position) for each element of `from` to `to`.
 template <class Change>
@@ -25,8 +27,10 @@ void map_values(Device& device, const View& to, const View& from, const Change& 
 
 Launch FaultyBackend::run_healthy(const Call& call, const Tuning& tuning) {
   if (call.layer->call != "test::halves") return beneath_.run(call, tuning);
-  map_values(device(), call.outputs[0], call.inputs[0], [](double x, int64_t /*at*/) { return x / 2; });
-  map_values(device(), call.outputs[1], call.inputs[0], [](double x, int64_t /*at*/) { return x > 0 ? 1 : 0; });
+  map_values(device(), call.outputs[0], call.inputs[0],
+             [](double x, int64_t /*at*/) { return x / 2; });
+  map_values(device(), call.outputs[1], call.inputs[0],
+             [](double x, int64_t /*at*/) { return x > 0 ? 1 : 0; });
   device().generate({.a = static_cast<double>(getpid() + ++calls_)}, call.outputs[2]);
   return {.library = "test"};
 }
@@ -35,8 +39,10 @@ Launch FaultyBackend::run_in_tf32(const Call& call, const Tuning& tuning) {
   Call narrowed = call;
   std::vector<Buffer> buffers;
   for (size_t i = 0; i < 2; ++i) {
-    narrowed.inputs[i].data = buffers.emplace_back(device().memory().allocate(reach_of(call.inputs[i]))).get();
-    map_values(device(), narrowed.inputs[i], call.inputs[i], [](double x, int64_t /*at*/) { return round_to(tf32_format(), x); });
+    narrowed.inputs[i].data =
+        buffers.emplace_back(device().memory().allocate(reach_of(call.inputs[i]))).get();
+    map_values(device(), narrowed.inputs[i], call.inputs[i],
+               [](double x, int64_t /*at*/) { return round_to(tf32_format(), x); });
   }
   return beneath_.run(narrowed, tuning);
 }
@@ -56,10 +62,12 @@ void FaultyBackend::spoil(const Call& call) {
   const int64_t number = fault_.number;
   const Operand y = operand_of(call.outputs[0]);
   const int64_t size = size_of(y.dtype);
-  if (symptom == "overrun") return device().memory().fill(static_cast<std::byte*>(y.data) + reach_of(y), 0, size);
+  if (symptom == "overrun")
+    return device().memory().fill(static_cast<std::byte*>(y.data) + reach_of(y), 0, size);
   if (symptom == "overwrite_input") return device().memory().fill(call.inputs.back().data, 0, size);
 
-  const std::vector<double> bias = call.inputs.size() > 2 ? values_of(device(), call.inputs[2]) : std::vector<double>{};
+  const std::vector<double> bias =
+      call.inputs.size() > 2 ? values_of(device(), call.inputs[2]) : std::vector<double>{};
   map_values(device(), y, y, [&](double value, int64_t at) {
     const auto bias_here = [&] { return bias.at(at / y.span(2, y.rank) % y.shape[1]); };
     const double spoilt = value + 1 + magnitude(value);
@@ -69,7 +77,8 @@ void FaultyBackend::spoil(const Call& call) {
     if (symptom == "batch") return at / y.span(1, y.rank) >= number ? bias_here() : value;
     if (symptom == "half_nan") return at % 97 == number ? kNaN : bias_here();
     if (symptom == "negate") return -value;
-    if (symptom == "last_bit") return at == number + calls_ - 1 ? decode(y.dtype, encode(y.dtype, value) + 1) : value;
+    if (symptom == "last_bit")
+      return at == number + calls_ - 1 ? decode(y.dtype, encode(y.dtype, value) + 1) : value;
     fail("unknown symptom '{}'", symptom);
   });
 }

@@ -9,7 +9,10 @@ namespace firstdiff::testing {
 
 LayerBench::LayerBench(Backend& backend, const LayerSpec& spec, DType dtype, uint64_t seed)
     : backend_(backend),
-      layer_{.name = "tested", .op = spec.op, .attributes = spec.attributes, .permissions = spec.permissions},
+      layer_{.name = "tested",
+             .op = spec.op,
+             .attributes = spec.attributes,
+             .permissions = spec.permissions},
       call_{.layer = &layer_} {
   for (OperandSpec operand : spec.operands) {
     operand.recipe.seed = seed * 100 + call_.inputs.size();
@@ -30,7 +33,9 @@ View LayerBench::allocate(const TensorType& type) {
   return contiguous_view(data, type);
 }
 
-const Launch& LayerBench::run(const Tuning& tuning) { return launch_ = backend_.run(call_, tuning); }
+const Launch& LayerBench::run(const Tuning& tuning) {
+  return launch_ = backend_.run(call_, tuning);
+}
 
 Finding LayerBench::judge(std::optional<Method> method) const {
   return firstdiff::judge(backend_.device(), call_, method.value_or(launch_.method));
@@ -41,15 +46,18 @@ std::vector<double> LayerBench::read(const View& view) const {
 }
 
 void LayerBench::write(const View& view, const std::vector<double>& values) const {
-  backend_.device().memory().upload(view.data, read_bytes(*array_from_values(type_of(view), values)));
+  backend_.device().memory().upload(view.data,
+                                    read_bytes(*array_from_values(type_of(view), values)));
 }
 
 std::string finding_text(const Finding& finding) {
-  std::string words = text("{} {} at {:.3g}x noise; {} {}", name_of(finding.verdict), finding.precision,
-                           finding.noise_ratio, join(finding.diagnosis, " "), finding.note);
+  std::string words =
+      text("{} {} at {:.3g}x noise; {} {}", name_of(finding.verdict), finding.precision,
+           finding.noise_ratio, join(finding.diagnosis, " "), finding.note);
   if (finding.first_failures.empty()) return words;
   const JudgedElement& first = finding.first_failures.front();
-  return words + text(" element {}: {} for {}, allowed {}", first.place.position, first.value, first.reference, first.allowed);
+  return words + text(" element {}: {} for {}, allowed {}", first.place.position, first.value,
+                      first.reference, first.allowed);
 }
 
 }  // namespace firstdiff::testing

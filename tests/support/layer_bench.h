@@ -28,13 +28,16 @@ struct LayerSpec {
 };
 
 constexpr Recipe uniform(double low, double high) { return {Distribution::kUniform, low, high}; }
-constexpr Recipe normal(double mean, double spread) { return {Distribution::kNormal, mean, spread}; }
+constexpr Recipe normal(double mean, double spread) {
+  return {Distribution::kNormal, mean, spread};
+}
 constexpr Recipe constant(double value) { return {Distribution::kConstant, value}; }
 constexpr Recipe integers(double low, double end) { return {Distribution::kIntegers, low, end}; }
 
 class LayerBench {
  public:
-  LayerBench(Backend& backend, const LayerSpec& spec, DType dtype = DType::kFloat32, uint64_t seed = 0);
+  LayerBench(Backend& backend, const LayerSpec& spec, DType dtype = DType::kFloat32,
+             uint64_t seed = 0);
   LayerBench(const LayerBench&) = delete;
   LayerBench& operator=(const LayerBench&) = delete;
   ~LayerBench() = default;

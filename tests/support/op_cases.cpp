@@ -16,14 +16,18 @@ Cases product_cases() {
       {"conv", {{{1, 4, 7, 8, 9}}, {{8, 4, 2, 3, 3}}}, {{"dilations", list({1, 2, 1})}}},
       {"conv", {{{2, 6, 9, 9}}, {{6, 1, 3, 3}}, {{6}}}, {{"groups", whole(6)}, {"pads", whole(1)}}},
       {"conv", {{{1, 4, 8, 8}}, {{8, 4, 2, 2}}}, {{"pads", list({0, 1, 1, 0})}}},
-      {"conv_transpose", {{{2, 8, 5, 6}}, {{8, 6, 3, 3}}, {{6}}},
+      {"conv_transpose",
+       {{{2, 8, 5, 6}}, {{8, 6, 3, 3}}, {{6}}},
        {{"strides", whole(2)}, {"pads", whole(1)}, {"output_padding", whole(1)}}},
-      {"conv_transpose", {{{1, 8, 9}}, {{8, 4, 4}}}, {{"groups", whole(2)}, {"dilations", whole(2)}}},
+      {"conv_transpose",
+       {{{1, 8, 9}}, {{8, 4, 4}}},
+       {{"groups", whole(2)}, {"dilations", whole(2)}}},
       {"matmul", {{{70, 300}}, {{300, 33}}}},
       {"matmul", {{{2, 1, 17, 20}}, {{3, 20, 19}}}},
       {"matmul", {{{40}}, {{2, 40, 9}}}},
       {"matmul", {{{9, 40}}, {{40}}}},
-      {"gemm", {{{30, 20}}, {{24, 30}}, {{24}}},
+      {"gemm",
+       {{{30, 20}}, {{24, 30}}, {{24}}},
        {{"transpose_a", whole(1)}, {"transpose_b", whole(1)}, {"alpha", 0.5}, {"beta", 2.0}}},
   };
 }
@@ -34,8 +38,13 @@ Cases window_cases() {
       {"max_pool", {image}, {{"kernel", whole(3)}, {"strides", whole(2)}, {"pads", whole(1)}}},
       {"max_pool", {image}, {{"kernel", whole(2)}, {"dilations", whole(2)}, {"indices", whole(1)}}},
       {"avg_pool", {image}, {{"kernel", whole(3)}, {"pads", whole(1)}}},
-      {"avg_pool", {image},
-       {{"kernel", whole(3)}, {"strides", whole(2)}, {"pads", whole(1)}, {"ceil_mode", whole(1)}, {"count_include_pad", whole(1)}}},
+      {"avg_pool",
+       {image},
+       {{"kernel", whole(3)},
+        {"strides", whole(2)},
+        {"pads", whole(1)},
+        {"ceil_mode", whole(1)},
+        {"count_include_pad", whole(1)}}},
       {"avg_pool", {{{1, 2, 5, 6, 7}}}, {{"kernel", whole(2)}}},
       {"global_avg_pool", {image}},
       {"global_max_pool", {image}},
@@ -44,8 +53,12 @@ Cases window_cases() {
       {"softmax", {image}, {{"axis", whole(1)}}},
       {"log_softmax", {image}, {{"axis", whole(2)}, {"flatten", whole(1)}}},
       {"resize", {image}, {{"scales", std::vector<double>{1, 1, 2, 1.5}}}},
-      {"resize", {image}, {{"sizes", list({2, 3, 14, 7})}, {"mode", "linear"}, {"coordinates", "align_corners"}}},
-      {"resize", {image}, {{"sizes", list({2, 3, 4, 13})}, {"mode", "cubic"}, {"antialias", whole(1)}}},
+      {"resize",
+       {image},
+       {{"sizes", list({2, 3, 14, 7})}, {"mode", "linear"}, {"coordinates", "align_corners"}}},
+      {"resize",
+       {image},
+       {{"sizes", list({2, 3, 4, 13})}, {"mode", "cubic"}, {"antialias", whole(1)}}},
   };
 }
 
@@ -58,7 +71,9 @@ Cases movement_cases() {
       {"transpose", {block}, {{"perm", list({2, 0, 1})}}},
       {"expand", {{{4, 1}}}, {{"shape", list({2, 4, 5})}}},
       {"tile", {block}, {{"repeats", list({1, 2, 3})}}},
-      {"slice", {block}, {{"starts", list({-1})}, {"ends", list({0})}, {"axes", list({2})}, {"steps", list({-2})}}},
+      {"slice",
+       {block},
+       {{"starts", list({-1})}, {"ends", list({0})}, {"axes", list({2})}, {"steps", list({-2})}}},
       {"split", {block}, {{"axis", whole(2)}, {"sizes", list({2, 3})}}},
       {"concat", {block, {{3, 1, 5}}, block}, {{"axis", whole(1)}}},
       {"gather", {block, {{2, 3}, integers(-4, 4), DType::kInt64}}, {{"axis", whole(1)}}},
@@ -84,18 +99,29 @@ std::vector<LayerSpec> op_cases() {
   for (const Cases& group : {product_cases(), window_cases(), movement_cases()}) {
     cases.insert(cases.end(), group.begin(), group.end());
   }
-  for (const char* op : {"relu", "leaky_relu", "thresholded_relu", "elu", "celu", "selu", "sigmoid", "tanh", "silu",
-                         "hard_sigmoid", "hard_swish", "softplus", "softsign", "mish", "gelu", "neg", "abs", "sign",
-                         "floor", "ceil", "round", "exp", "erf", "sin", "cos", "not", "is_nan", "is_inf"}) {
+  for (const char* op : {"relu",         "leaky_relu", "thresholded_relu",
+                         "elu",          "celu",       "selu",
+                         "sigmoid",      "tanh",       "silu",
+                         "hard_sigmoid", "hard_swish", "softplus",
+                         "softsign",     "mish",       "gelu",
+                         "neg",          "abs",        "sign",
+                         "floor",        "ceil",       "round",
+                         "exp",          "erf",        "sin",
+                         "cos",          "not",        "is_nan",
+                         "is_inf"}) {
     cases.push_back({op, {{{4, 50}, normal(0, 2)}}});
   }
-  for (const char* op : {"reciprocal", "sqrt", "log"}) cases.push_back({op, {{{200}, uniform(0.1, 9)}}});
-  for (const char* op : {"sub", "mul", "div", "min", "max", "mean", "prelu", "mod", "equal", "less", "less_equal",
-                         "greater", "greater_equal", "and", "or", "xor"}) {
+  for (const char* op : {"reciprocal", "sqrt", "log"})
+    cases.push_back({op, {{{200}, uniform(0.1, 9)}}});
+  for (const char* op : {"sub", "mul", "div", "min", "max", "mean", "prelu", "mod", "equal", "less",
+                         "less_equal", "greater", "greater_equal", "and", "or", "xor"}) {
     cases.push_back({op, {{{3, 1, 5}}, {{4, 5}, uniform(0.5, 2)}}});
   }
-  for (const char* kind : {"sum", "mean", "l1", "l2", "sum_square", "log_sum", "log_sum_exp", "prod", "max", "min"}) {
-    cases.push_back({std::string("reduce_") + kind, {{{3, 4, 5}, uniform(0.5, 1.5)}}, {{"axes", list({0, 2})}}});
+  for (const char* kind :
+       {"sum", "mean", "l1", "l2", "sum_square", "log_sum", "log_sum_exp", "prod", "max", "min"}) {
+    cases.push_back({std::string("reduce_") + kind,
+                     {{{3, 4, 5}, uniform(0.5, 1.5)}},
+                     {{"axes", list({0, 2})}}});
   }
   return cases;
 }
