@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "capture/bundle_sources.h"
 #include "compare/check.h"
 #include "compare/verdict.h"
 #include "formats/error.h"
@@ -50,31 +51,56 @@ void require_same_model(const Graph& a, const Graph& b) {
   }
 }
 
+/// Whether two arrays of different dtypes could be roundings of the same values.
+bool agree_after_rounding(const ArrayPtr& a, const ArrayPtr& b) {
+  constexpr int64_t kPiece = kChunkBytes / 2;
+  const std::array formats{format_of(a->type().dtype), format_of(b->type().dtype)};
+  const double largest = std::min(formats[0].largest(), formats[1].largest());
+  const int64_t count = element_count(a->type().shape);
+  std::array<std::vector<double>, 2> values;
+  for (int64_t start = 0; start < count; start += kPiece) {
+    for (size_t side = 0; side < 2; ++side) {
+      values[side].resize(std::min(kPiece, count - start));
+      converted(side == 0 ? a : b, DType::kFloat64)
+          ->read(start * 8, std::as_writable_bytes(std::span(values[side])));
+    }
+    const auto near = [&](double x, double y) {
+      const double gap =
+          magnitude(math::clamp(x, -largest, largest) - math::clamp(y, -largest, largest));
+      return gap <= std::max(formats[0].spacing(x), formats[1].spacing(x)) ||
+             (is_nan(x) && is_nan(y));
+    };
+    if (!std::equal(values[0].begin(), values[0].end(), values[1].begin(), near)) return false;
+  }
+  return true;
+}
+
 /// Two right answers to different questions would pass as rounding.
-void require_same_sources(const Recording& a, const Recording& b, std::vector<std::string>& notes) {
+void require_same_sources(const Bundle& first, const Bundle& second) {
+  const Recording& a = first.recording();
+  const Recording& b = second.recording();
   std::map<std::string, const Source*> others;
   for (const Source& source : b.graph.sources) others[b.graph.tensor(source.tensor).name] = &source;
-  bool converted = false;
   for (const Source& source : a.graph.sources) {
     const Tensor& tensor = a.graph.tensor(source.tensor);
     const auto found = others.find(tensor.name);
     if (found == others.end()) continue;
     const Source& other = *found->second;
-    const bool same_type = tensor.type == b.graph.tensor(other.tensor).type;
-    converted |= !same_type;
-    const bool differ = same_type
-                            ? a.tensors[source.tensor]->digests != b.tensors[other.tensor]->digests
-                            : source.recipe && other.recipe && source.recipe != other.recipe;
-    if (differ) {
+    const TensorType& other_type = b.graph.tensor(other.tensor).type;
+    bool same = tensor.type == other_type &&
+                a.tensors[source.tensor]->digests == b.tensors[other.tensor]->digests;
+    if (tensor.type.shape == other_type.shape && tensor.type.dtype != other_type.dtype) {
+      same = (source.recipe && source.recipe == other.recipe) ||
+             agree_after_rounding(extract_tensor(first, tensor.name),
+                                  extract_tensor(second, tensor.name));
+    }
+    if (!same) {
       fail(
           "the bundles were captured with different values of '{}', so their outputs cannot be "
           "compared. Use the same --input and --seed for both, or `check` each alone",
           tensor.name);
     }
   }
-  if (converted)
-    notes.emplace_back(
-        "the bundles hold inputs or weights in different dtypes, whose values were not compared");
 }
 
 class BundlePair {
@@ -120,7 +146,7 @@ Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
     if (std::count(report.notes.begin(), report.notes.end(), note) == 0)
       report.notes.push_back("replay: " + note);
   }
-  require_same_sources(capture.recording(), replay.recording(), report.notes);
+  require_same_sources(capture, replay);
   const std::vector<LayerRecord> first = current_findings(capture, report.notes);
   const std::vector<LayerRecord> second = current_findings(replay, report.notes);
 

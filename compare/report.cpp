@@ -60,14 +60,14 @@ int exit_code(const Report& report, FailOn fail_on) {
       (fail_on == FailOn::kBits && first_bit_difference(report) != nullptr)) {
     return kExitFailure;
   }
-  // A tolerated `precision` must not hide that work was skipped.
-  const bool skipped = first_layer(report, [](const LayerReport& layer) {
-                         return layer.verdict == Verdict::kIncomplete ||
-                                (is_failure(layer.verdict) && !layer.judged);
-                       }) != nullptr;
-  return skipped || overall_verdict(report) == Verdict::kIncomplete || !report.finished
-             ? kExitIncomplete
-             : 0;
+  const auto skipped = [&](const LayerReport& layer) {
+    // A tolerated `precision` must not hide that work was skipped, nor --judge that bits are
+    // absent.
+    return layer.verdict == Verdict::kIncomplete || (is_failure(layer.verdict) && !layer.judged) ||
+           (fail_on == FailOn::kBits && layer.capture.status != LayerStatus::kRan);
+  };
+  const bool complete = report.finished && overall_verdict(report) != Verdict::kIncomplete;
+  return complete && first_layer(report, skipped) == nullptr ? 0 : kExitIncomplete;
 }
 
 }  // namespace firstdiff

@@ -20,7 +20,7 @@ std::optional<JudgedElement> first_failure(const Finding& finding) {
 ElementReport failing_element(const LayerReport& row, const std::vector<OutputPair>& pairs) {
   auto first = row.side == Side::kReplay ? std::nullopt : first_failure(row.capture.finding);
   const auto other = row.side == Side::kCapture ? std::nullopt : first_failure(row.replay->finding);
-  if (other && (!first || other->place <= first->place)) first = other;
+  if (other && (!first || !(first->place < other->place))) first = other;
   if (!first) return {};
 
   const Place place = first->place;

@@ -22,7 +22,10 @@ struct Place {
   int64_t output = 0;    ///< A position in Layer::outputs.
   int64_t position = 0;  ///< Row-major.
 
-  auto operator<=>(const Place&) const = default;
+  bool operator==(const Place&) const = default;
+  bool operator<(const Place& other) const {
+    return output != other.output ? output < other.output : position < other.position;
+  }
 };
 
 /// An element with the referee's result for it, computed on the CPU.

@@ -58,6 +58,7 @@ def compiled_sources() -> dict[Path, tuple[Flags, bool]]:
             # unit may have included already.
             first = re.search(r"^#(\w+)", source.read_text(), re.M) if source.exists() else None
             alone = first is not None and first[1] == "define"
+            alone |= source.name.endswith("main.cpp")  # One unit cannot have two main().
             found.setdefault(source, (flags_of(entry["command"]), alone))
     return found
 

@@ -28,3 +28,4 @@ add_executable(firstdiff_faulty cli/faulty_main.cpp)
 target_link_libraries(firstdiff_faulty PRIVATE firstdiff_cli firstdiff_test_support)
 
 add_subdirectory(standins)
+add_subdirectory(sweep)

@@ -43,30 +43,37 @@ std::string capitals(std::string word) {
   return word;
 }
 
-std::string passing_remark(Run run) {
+void add_noise(Run run, std::vector<std::string>& parts) {
   double noise = 0;
   std::string precision;
-  int64_t identical = 0;
-  int64_t unjudged = 0;
-  int64_t own_inputs = 0;
+  const auto take = [&](const Finding& finding) {
+    if (finding.verdict != Verdict::kRounding) return;
+    noise = std::max(noise, finding.noise_ratio);
+    if (!finding.precision.empty()) precision = finding.precision;
+  };
   for (const LayerReport& layer : run) {
-    for (const LayerRecord* record : {&layer.capture, layer.replay ? &*layer.replay : nullptr}) {
-      if (record == nullptr || record->finding.verdict != Verdict::kRounding) continue;
-      noise = std::max(noise, record->finding.noise_ratio);
-      if (!record->finding.precision.empty()) precision = record->finding.precision;
-    }
-    identical += layer.verdict == Verdict::kIdentical ? 1 : 0;
-    unjudged += layer.judged ? 0 : 1;
-    own_inputs += layer.same_inputs ? 0 : 1;
+    take(layer.capture.finding);
+    if (layer.replay) take(layer.replay->finding);
   }
+  const char* lead = run.size() > 1 ? "up to " : "";
+  parts.push_back(noise == 0 ? "exact" : text("{}{:.2g}x expected noise", lead, noise));
+  if (!precision.empty()) parts.push_back(capitals(precision) + " ran");
+}
+
+std::string passing_remark(Run run) {
+  const auto count = [&](const auto& predicate) {
+    return std::count_if(run.begin(), run.end(), predicate);
+  };
+  const int64_t identical =
+      count([](const LayerReport& layer) { return layer.verdict == Verdict::kIdentical; });
+  const int64_t unjudged = count([](const LayerReport& layer) { return !layer.judged; });
   std::vector<std::string> parts;
   if (identical < std::ssize(run)) {
-    parts.push_back(noise == 0
-                        ? "exact"
-                        : text("{}{:.2g}x expected noise", run.size() > 1 ? "up to " : "", noise));
-    if (!precision.empty()) parts.push_back(capitals(precision) + " ran");
+    add_noise(run, parts);
     if (identical > 0) parts.push_back(text("{} identical", identical));
-    if (own_inputs > 0) parts.emplace_back("each side on its own inputs");
+    if (count([](const LayerReport& layer) { return !layer.same_inputs; }) > 0) {
+      parts.emplace_back("each side on its own inputs");
+    }
   }
   if (run.size() == 1 && !run.front().note.empty()) {
     parts.push_back(run.front().note);

@@ -1,6 +1,7 @@
 #include "formats/json_model/json_sources.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "formats/element.h"
@@ -219,12 +220,34 @@ DType json_dtype(const JsonNode& node) {
   node.reject(text("is not a dtype; {}", suggest(node.string(), all_names<DType>())));
 }
 
+namespace {
+
+/// Tools sort an object's keys, so the usual names have a fixed order. Others keep the written one.
+std::vector<const JsonNode*> in_operand_order(const std::vector<JsonNode>& members) {
+  static constexpr std::array kUsual{"weight", "scale", "bias", "mean", "variance"};
+  const auto place = [](const JsonNode* node) {
+    return std::find(kUsual.begin(), kUsual.end(), node->key());
+  };
+  std::vector<const JsonNode*> nodes;
+  nodes.reserve(members.size());
+  for (const JsonNode& member : members) nodes.push_back(&member);
+  if (std::none_of(nodes.begin(), nodes.end(),
+                   [&](const JsonNode* node) { return place(node) == kUsual.end(); })) {
+    std::sort(nodes.begin(), nodes.end(),
+              [&](const JsonNode* a, const JsonNode* b) { return place(a) < place(b); });
+  }
+  return nodes;
+}
+
+}  // namespace
+
 std::vector<TensorId> add_json_sources(ModelBuilder& builder, const JsonNode& group,
                                        const std::string& prefix, SourceKind kind,
                                        const SourceDefaults& defaults) {
   std::vector<TensorId> ids;
   std::optional<int64_t> fan_in;
-  for (const JsonNode& node : group.members()) {
+  for (const JsonNode* member : in_operand_order(group.members())) {
+    const JsonNode& node = *member;
     ids.push_back(
         JsonSource(builder, node, valid_utf8(prefix + node.key()), kind, defaults).add(fan_in));
     const Shape& shape = builder.graph().tensor(ids.back()).type.shape;

@@ -48,7 +48,11 @@ struct Reference {
     if (is_nan(x.value)) return unspecified({kNaN}, selects);
     const auto [y, scale] = apply(x.value);
     // At -infinity the formula gives -infinity * 0 and the limit is 0.
-    return unspecified({y, context.arithmetic.slack(scale)}, is_nan(y));
+    // In 16-bit steps they are no polynomials, and the error follows the result.
+    const bool saturates = kind == Kind::kSigmoid || kind == Kind::kTanh;
+    const double sensitivity =
+        saturates ? math::min(scale, magnitude(y) * (2 + magnitude(x.value))) : scale;
+    return unspecified({y, context.arithmetic.slack(scale, sensitivity)}, is_nan(y));
   }
 
  private:

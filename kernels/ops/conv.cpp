@@ -209,12 +209,14 @@ struct Reference {
     }
     const double scale = math::sqrt(context.table(kEnergy, index, 0));
     if (!is_finite(scale)) {
-      estimate.leeway = Leeway::kNonfinite;
+      estimate.leeway = context.arithmetic.spread_is_guess ? Leeway::kDoubtful : Leeway::kNonfinite;
       return;
     }
     // The transforms add a few roundings to those of the sum over channels.
     const double steps = math::sqrt(static_cast<double>(size.depth)) + 4;
-    estimate.slack += amplification(context) * context.arithmetic.slack(steps * scale, scale);
+    const double narrowed = 5 * context.arithmetic.transform_roundoff * scale;
+    estimate.slack +=
+        amplification(context) * (context.arithmetic.slack(steps * scale, 0) + narrowed);
   }
 
   /// How much larger the transformed values are than the result. FFT is unitary; Winograd's

@@ -55,7 +55,7 @@ struct Reference {
     for (int axis = 0; axis < kWindowAxes; ++axis) {
       origin[axis] = origin[axis] * window.strides[axis] - window.pad_begin[axis];
       const auto taps_below = [&](int64_t limit) {
-        const int64_t room = math::max<int64_t>(limit - origin[axis], 0);
+        const auto room = math::max<int64_t>(limit - origin[axis], 0);
         return math::min(math::divide_up(room, window.dilations[axis]), window.kernel[axis]);
       };
       first[axis] = taps_below(0);

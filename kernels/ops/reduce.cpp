@@ -31,7 +31,8 @@ struct Reference {
   }
 
   [[nodiscard]] Row table_row(const Context& context, int /*stage*/, int64_t row) const {
-    return __builtin_bit_cast(Row, segment(context, row / segments(), row % segments()));
+    const auto count = math::max<int64_t>(segments(), 1);
+    return __builtin_bit_cast(Row, segment(context, row / count, row % count));
   }
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
@@ -147,10 +148,16 @@ struct Reference {
     // Equal elements round the same way each time, so their errors add up.
     const double steps = math::sqrt(count) + (arithmetic.thorough ? count / kNoiseMultiple : 0);
     if (kind == Kind::kProd) {
-      const bool may_overflow = all.companion > arithmetic.compute.largest();
+      // A partial product may leave the range, and the later factors magnify what underflow lost.
+      const bool stepwise = arithmetic.operand_roundoff > 0;
+      const bool may_overflow =
+          all.companion > (stepwise ? arithmetic.result : arithmetic.compute).largest();
+      const double lost =
+          (stepwise ? arithmetic.result.spacing(0) : arithmetic.underflow()) * all.companion;
       return {all.value,
-              arithmetic.slack(steps * magnitude(all.value), count * magnitude(all.value)), 0,
-              may_overflow ? Leeway::kNonfinite : Leeway::kNone};
+              arithmetic.slack(steps * magnitude(all.value), count * magnitude(all.value)) +
+                  (may_overflow ? 0 : lost),
+              0, may_overflow ? Leeway::kNonfinite : Leeway::kNone};
     }
     const double y = all.shift + math::log(all.value);
     return {

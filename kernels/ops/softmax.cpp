@@ -49,9 +49,11 @@ struct Reference {
     const double y = math::exp(x - maximum) / total;
     if (y == 0) return {0, arithmetic.underflow()};
     // An absolute error in the exponent is a relative one in the result. Kernels that scale x and
-    // the maximum before they subtract lose more, but none does so for huge masks.
+    // the maximum before they subtract lose more, but none does so for huge masks. Nor are
+    // operands too coarse to leave anything of the result an excuse.
     const double exponent = maximum - x + math::min(magnitude(maximum), 64.0) / 4 + 1;
-    Estimate estimate{y, arithmetic.slack(y * exponent, y * operands) + y * relative};
+    Estimate estimate{y,
+                      arithmetic.slack(y * exponent, y * math::min(operands, 32.0)) + y * relative};
     // cuDNN keeps the exponentials in the output, and so in its dtype, until it has their sum.
     estimate.allow_rounding(arithmetic.result.spacing(y * total) / 2 / total);
     return estimate;

@@ -46,12 +46,12 @@ std::string where(const Survey& survey) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const auto hits = std::count(survey.hit[axis].begin(), survey.hit[axis].end(), true);
     const std::string runs = runs_text(survey.hit[axis]);
-    if (hits == shape[axis] || runs.empty()) continue;
+    // A few elements of a damaged axis are right by chance.
+    if (hits >= shape[axis] - shape[axis] / 20 || runs.empty()) continue;
     const AxisWords words = axis_words(axis, shape.size());
     places.push_back(text("{} {}", hits == 1 ? words.one : words.several, runs));
     box = box / shape[axis] * hits;
   }
-  // A few elements of a damaged block are right by chance.
   const auto fills = [&](int64_t size) { return survey.failing >= size - size / 20; };
   const std::string named = join(places, "; ");
   if (!places.empty() && fills(box)) {
@@ -79,12 +79,15 @@ std::string nonfinite_kinds(const Survey& survey) {
   return kinds.empty() ? "" : join(kinds, ", ") + ".";
 }
 
-std::optional<int> flipped_bit(DType dtype, const JudgedElement& element) {
+/// Some bit fits any damage with a chance of about the allowed error over the error, so the error
+/// must be `margin` times the allowed one.
+std::optional<int> flipped_bit(DType dtype, const JudgedElement& element, double margin) {
+  if (!is_float(dtype) && magnitude(element.reference) >= 0x1p53) return std::nullopt;
   const uint64_t bits = encode(dtype, element.value);
   for (auto bit = static_cast<int>(8 * size_of(dtype)); bit-- > 0;) {
     const double restored = decode(dtype, bits ^ uint64_t{1} << static_cast<unsigned>(bit));
-    // Within a few times the allowed error, some low bit fits any damage.
-    const bool distinct = !(magnitude(element.value - element.reference) < 16 * element.allowed);
+    const bool distinct =
+        !(magnitude(element.value - element.reference) < margin * element.allowed);
     if (distinct && magnitude(restored - element.reference) <= element.allowed) return bit;
   }
   return std::nullopt;
@@ -127,9 +130,10 @@ std::string finite_pattern(const Survey& survey, const std::vector<JudgedElement
   if (survey.constant_per_channel && survey.finite() >= 4 * channels) {
     return subject + " are one constant per channel.";
   }
-  const auto bit = flipped_bit(survey.type.dtype, samples.front());
+  const double margin = samples.size() < 4 ? 2000 : 16;
+  const auto bit = flipped_bit(survey.type.dtype, samples.front(), margin);
   if (bit && std::all_of(samples.begin(), samples.end(), [&](const JudgedElement& sample) {
-        return flipped_bit(survey.type.dtype, sample) == bit;
+        return flipped_bit(survey.type.dtype, sample, margin) == bit;
       })) {
     return text("Flipping bit {} makes {} right.", *bit,
                 one ? "it" : text("the {} examined", samples.size()));
@@ -141,6 +145,13 @@ std::string finite_pattern(const Survey& survey, const std::vector<JudgedElement
 }
 
 }  // namespace
+
+bool is_scaled(const std::vector<JudgedElement>& samples) {
+  const auto differs = [&](const JudgedElement& sample) {
+    return magnitude(sample.reference / samples.front().reference - 1) > 0.5;
+  };
+  return std::any_of(samples.begin(), samples.end(), differs) && common_factor(samples);
+}
 
 std::string share_text(int64_t part, int64_t whole) {
   if (part == whole) return whole == 1 ? "The only element" : text("All {} elements", whole);

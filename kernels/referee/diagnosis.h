@@ -14,6 +14,9 @@ namespace firstdiff {
 std::vector<std::string> diagnose(const Survey& survey, const std::vector<JudgedElement>& samples,
                                   const std::vector<double>& bias);
 
+/// Whether samples with quite different right values are all off by one factor, as no noise is.
+bool is_scaled(const std::vector<JudgedElement>& samples);
+
 /// "31% of elements (5 of 16)".
 std::string share_text(int64_t part, int64_t whole);
 

@@ -53,8 +53,6 @@ Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int o
 }
 
 double Hypotheses::roundoff_in(const FloatFormat& format) const {
-  // A transform's values do not fit a format just because its operands do.
-  if (strict_.spread != Spread::kNone) return format.roundoff();
   // Backwards, since weights come late and are small.
   for (auto i = product_ ? 2 : std::ssize(call_.inputs); i-- > 0;) {
     const View& input = call_.inputs[i];
@@ -72,41 +70,71 @@ void Hypotheses::add_tf32_emulations(std::vector<Hypothesis>& to) const {
   }
 }
 
-void Hypotheses::add_transforms(std::vector<Hypothesis>& to, Arithmetic arithmetic,
-                                const std::string& precision) const {
-  if (method_ != Method::kUnknown) return;
-  if (plan_.winograd_possible) {
-    arithmetic.spread = Spread::kTile;
-    to.push_back({arithmetic, precision, "its errors are as large as Winograd's or FFT's", true});
+void Hypotheses::add_transforms(std::vector<Hypothesis>& to, const Hypothesis& usual) const {
+  const auto add = [&](Spread spread, double roundoff, const char* note) {
+    Arithmetic arithmetic = usual.arithmetic;
+    arithmetic.spread = spread;
+    arithmetic.spread_is_guess = method_ == Method::kUnknown;
+    arithmetic.transform_roundoff = roundoff;
+    to.push_back({arithmetic, usual.precision, note, Fit::kGeneral});
+  };
+  if (method_ == Method::kUnknown && plan_.winograd_possible) {
+    add(Spread::kTile, 0, "its errors are as large as Winograd's or FFT's");
   }
-  if (plan_.fft_possible) {
-    arithmetic.spread = Spread::kPlane;
-    to.push_back({arithmetic, precision, "its errors are as large as FFT's", true});
+  if (method_ == Method::kUnknown && plan_.fft_possible)
+    add(Spread::kPlane, 0, "its errors are as large as FFT's");
+  // Tensor cores can take Winograd's transformed values with 11 bits. With fewer, or with the
+  // larger transforms of wider kernels, nothing of the result would be left to call rounding.
+  const Operand weight = operand_of(call_.inputs[1]);
+  const bool winograd =
+      method_ == Method::kWinograd || (method_ == Method::kUnknown && plan_.winograd_possible);
+  if (winograd && (tf32_ || operands_ == DType::kFloat16) && weight.span(2, weight.rank) <= 9) {
+    add(Spread::kTile, tf32_format().roundoff(),
+        "its errors are those of Winograd on tensor cores");
   }
 }
 
 std::vector<Hypothesis> Hypotheses::allowed() const {
-  Arithmetic usual = with_roundoff(strict_, tf32_ ? roundoff_in(tf32_format()) : 0);
-  const std::string precision = usual.operand_roundoff > 0 ? "tf32" : "";
-  std::vector<Hypothesis> all{{usual, precision}};
+  Hypothesis usual{with_roundoff(strict_, tf32_ ? roundoff_in(tf32_format()) : 0)};
+  if (usual.arithmetic.operand_roundoff > 0) usual.precision = "tf32";
+  std::vector<Hypothesis> all{usual};
   if (!is_float(result_)) return all;
 
   // Repeated values round the same way, in the sum and on the way to TF32.
-  usual.thorough = true;
-  all.push_back({usual, precision});
-  if (usual.operand_roundoff > 0) add_tf32_emulations(all);
-  add_transforms(all, strict_, "");
-  if (tf32_) add_transforms(all, with_roundoff(strict_, tf32_format().roundoff()), "tf32");
+  Arithmetic thorough = usual.arithmetic;
+  thorough.thorough = true;
+  all.push_back({thorough, usual.precision});
+  if (thorough.operand_roundoff > 0) add_tf32_emulations(all);
 
   // Another runtime may keep steps in 16 bits, or hand the next layer more bits than it recorded.
   const bool rounds_steps =
-      method_ != Method::kDirect || call_.layer->permissions.reduced_reduction;
+      method_ == Method::kUnknown || call_.layer->permissions.reduced_reduction;
   if (rounds_steps && size_of(result_) == 2) {
-    const Arithmetic stepwise = with_roundoff(usual, strict_.result.roundoff());
-    all.push_back({stepwise, "", "its errors show intermediate results in 16 bits", product_});
-    add_transforms(all, stepwise, "");
+    all.push_back({with_roundoff(thorough, strict_.result.roundoff()), "",
+                   "its errors show intermediate results in 16 bits",
+                   product_ ? Fit::kGeneral : Fit::kNoiseLike});
   }
+  if (product_) add_transforms(all, usual);
   return all;
+}
+
+void Hypotheses::add_half_formats(std::vector<Hypothesis>& to, const Arithmetic& usual) const {
+  const bool half_operands = size_of(operands_) == 2;
+  for (const auto& [name, format] : kHalfFormats) {
+    if (half_operands && format.digits != format_of(operands_).digits) continue;
+    const double roundoff = roundoff_in(format);
+    if (product_ && operands_ == DType::kFloat32 && roundoff > 0) {
+      to.push_back({with_narrowing(usual, Narrowing::kNearestEven, format), name});
+    }
+    // Every output is a 16-bit value, which noise does not bring about.
+    Arithmetic half = with_roundoff(usual, roundoff);
+    half.compute = format_of(DType::kFloat32);
+    half.result = format;
+    if (size_of(result_) > 2) to.push_back({half, name, "", Fit::kNoiseLike});
+    half.compute = format;
+    half.truncating = false;
+    to.push_back({half, std::string(name) + " accumulation", "", Fit::kGeneral});
+  }
 }
 
 std::vector<Hypothesis> Hypotheses::forbidden() const {
@@ -118,35 +146,18 @@ std::vector<Hypothesis> Hypotheses::forbidden() const {
   if (result_ == DType::kFloat64) {
     Arithmetic single = with_roundoff(usual, roundoff_in(format_of(DType::kFloat32)));
     single.compute = format_of(DType::kFloat32);
-    all.push_back({single, "fp32", "", true});
+    all.push_back({single, "fp32", "", Fit::kGeneral});
     single.result = single.compute;
-    all.push_back({single, "fp32"});
+    all.push_back({single, "fp32", "", Fit::kNoiseLike});
   }
-  if (product_ && operands_ == DType::kFloat32) {
-    add_tf32_emulations(all);
-    for (const auto& [name, format] : kHalfFormats) {
-      all.push_back({with_narrowing(usual, Narrowing::kNearestEven, format), name});
-    }
-    if (strict_.spread != Spread::kNone) {
-      all.push_back({with_roundoff(usual, tf32_format().roundoff()), "tf32", "", true});
-    }
-  }
-  for (const auto& [name, format] : kHalfFormats) {
-    if (size_of(operands_) == 2 && size_of(result_) == 2) break;
-    // Every output is a 16-bit value, which chance does not bring about.
-    if (size_of(operands_) == 2 && format.digits != format_of(operands_).digits) continue;
-    Arithmetic half = with_roundoff(usual, roundoff_in(format));
-    half.compute = format_of(DType::kFloat32);
-    half.result = format;
-    if (size_of(result_) > 2) all.push_back({half, name});
-  }
-  for (const auto& [name, format] : kHalfFormats) {
-    if (size_of(operands_) == 2 && format.digits != format_of(operands_).digits) continue;
-    Arithmetic half = with_roundoff(usual, size_of(operands_) == 2 ? 0 : format.roundoff());
-    half.compute = half.result = format;
-    half.truncating = false;
-    all.push_back({half, std::string(name) + " accumulation", "", true});
-  }
+  const bool narrows =
+      product_ && operands_ == DType::kFloat32 && !tf32_ && roundoff_in(tf32_format()) > 0;
+  if (narrows) add_tf32_emulations(all);
+  add_half_formats(all, usual);
+  // TF32 for one factor or for some tiles, or products split into a few 16-bit ones.
+  if (narrows)
+    all.push_back(
+        {with_roundoff(usual, tf32_format().roundoff()), "tf32 or the like", "", Fit::kGeneral});
   return all;
 }
 

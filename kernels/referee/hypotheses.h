@@ -10,13 +10,20 @@
 
 namespace firstdiff {
 
+/// What must hold, besides its bounds, for a hypothesis to explain errors (residue.h).
+enum class Fit {
+  kTight,
+  kNoiseLike,  ///< They follow neither the right values nor the bias.
+  /// That, and the whole output has errors of about that size. Another algorithm changes every
+  /// element; a few bad ones among accurate ones are a fault.
+  kGeneral,
+};
+
 struct Hypothesis {
   Arithmetic arithmetic;
   std::string precision;  ///< The lower precision that it stands for, if any.
   std::string note;       ///< For the report, if this is what explains the errors.
-  /// It is loose, and explains errors only if the whole output has errors of about that size. A
-  /// different algorithm changes every element; a few bad ones among exact ones are a fault.
-  bool must_be_general = false;
+  Fit fit = Fit::kTight;
 };
 
 class Hypotheses {
@@ -36,8 +43,8 @@ class Hypotheses {
   /// The error that rounding the float inputs to `format` brings: none if they fit it exactly.
   [[nodiscard]] double roundoff_in(const FloatFormat& format) const;
   void add_tf32_emulations(std::vector<Hypothesis>& to) const;
-  void add_transforms(std::vector<Hypothesis>& to, Arithmetic arithmetic,
-                      const std::string& precision) const;
+  void add_transforms(std::vector<Hypothesis>& to, const Hypothesis& usual) const;
+  void add_half_formats(std::vector<Hypothesis>& to, const Arithmetic& usual) const;
 
   Device& device_;
   const Plan& plan_;

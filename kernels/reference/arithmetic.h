@@ -26,6 +26,8 @@ struct Arithmetic {
   FloatFormat narrow;
 
   Spread spread = Spread::kNone;
+  bool spread_is_guess = false;   ///< Nothing says that such an algorithm really ran.
+  double transform_roundoff = 0;  ///< Of Winograd's transformed values, if they are narrowed.
 
   /// Sums may run on tensor cores, which truncate instead of rounding.
   bool truncating = false;
@@ -35,6 +37,9 @@ struct Arithmetic {
 
   /// The referee rounds its own running sums to `compute`, to see how large that error is.
   bool rounds_sums = false;
+
+  /// If not null, a product's terms are also written here.
+  double* term_log = nullptr;
 
   [[nodiscard]] double narrowed(double x) const {
     if (narrowing == Narrowing::kNone || !is_finite(x)) return x;

@@ -56,6 +56,7 @@ struct Operand : View {
 enum class Leeway : int32_t {
   kNone,
   kNonfinite,    ///< An honest intermediate may overflow, or a NaN nearby may spread.
+  kDoubtful,     ///< A non-finite result can be neither accepted nor refused.
   kUnspecified,  ///< Libraries differ by design: the maximum with NaN, a cast out of range.
   kInvalid,      ///< The operands break the op's rules, so there is nothing to judge by.
 };

@@ -51,11 +51,15 @@ inline Ruling rule_on_float(const FloatFormat& format, const Estimate& estimate,
       const double half_step = format.spacing(estimate.value) / 2;
       const double noise = estimate.rounding + (slack - estimate.rounding) / kNoiseMultiple;
       if (error > 0) ruling.ratio = error / (half_step + noise);
-      if (slack > 0 && estimate.value != 0) ruling.bin = bin_of(error - half_step, slack);
+      if (slack > 0 && (estimate.value != 0 || error > 0))
+        ruling.bin = bin_of(error - half_step, slack);
       return ruling;
     }
   }
-  if (ruling.nonfinite && estimate.leeway == Leeway::kNonfinite) ruling.right = true;
+  if (!ruling.right && ruling.nonfinite && estimate.leeway != Leeway::kNone) {
+    ruling.right = true;
+    ruling.invalid = estimate.leeway == Leeway::kDoubtful;
+  }
   if (!ruling.right) ruling.ratio = kInfinity;
   return ruling;
 }

@@ -104,6 +104,7 @@ template <class Walk>
 Sum sum_of(const Arithmetic& arithmetic, const Walk& walk) {
   Sum sum;
   walk([&](double term) {
+    if (arithmetic.term_log != nullptr) arithmetic.term_log[sum.terms] = term;
     sum.add(term);
     if (arithmetic.rounds_sums) sum.total = round_to(arithmetic.compute, sum.total);
   });

@@ -97,6 +97,11 @@ def test_bundles_of_different_questions_are_refused(firstdiff):
     seeded = firstdiff.capture("b.h5", "--seed", "1")
     shaped = firstdiff.capture("c.h5", "--shape", "image=2x3x32x32")
     assert "different values of 'image'" in firstdiff.run("compare", first, seeded, status=2)
+    np.save(firstdiff.folder / "x.npy", np.ones((4, 3, 32, 32), np.float32))
+    ones = firstdiff.capture("d.h5", "--input", "image=x.npy")
+    half = firstdiff.capture("e.h5", "--input", "image=x.npy", "--precision", "fp16")
+    assert "different values of 'image'" in firstdiff.run("compare", first, half, status=2)
+    firstdiff.run("compare", ones, half)
     assert "not of the same model" in firstdiff.run("compare", first, shaped, status=2)
     message = firstdiff.run("compare", first, first, "--precision", "fp16", status=2)
     assert "--precision is for a replay" in message
@@ -217,6 +222,13 @@ def test_json_goes_to_a_file_beside_the_text(firstdiff):
     text = firstdiff.run("compare", firstdiff.capture("b.h5"), "--json", "r.json")
     assert "1-10  conv1 .. softmax  identical" in text
     assert json.loads((firstdiff.folder / "r.json").read_text())["verdict"] == "identical"
+
+
+def test_sorting_a_models_keys_changes_nothing(firstdiff):
+    model = json.loads(firstdiff.model.read_text().split("\n", 1)[1])
+    (firstdiff.folder / "sorted.json").write_text(json.dumps(model, sort_keys=True))
+    bundles = firstdiff.capture("a.h5"), firstdiff.capture("b.h5", model="sorted.json")
+    assert firstdiff.report("compare", *bundles)["verdict"] == "identical"
 
 
 def test_usage(firstdiff):

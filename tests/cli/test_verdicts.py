@@ -79,6 +79,11 @@ def test_judge_replay_ignores_a_broken_capture(firstdiff):
         assert broken["first_divergence"]["side"] == "replay"
 
 
+def test_bits_that_were_never_captured_do_not_pass_for_equal(firstdiff):
+    bundle = firstdiff.capture("b.h5", fault="abort conv2")
+    firstdiff.run("compare", bundle, "--judge", "replay", "--fail-on", "bits", status=125)
+
+
 def test_a_last_bit_is_rounding(firstdiff):
     bundle = firstdiff.capture("b.h5")
     fault = f"last_bit conv2 {POSITION}"

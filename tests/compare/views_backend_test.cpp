@@ -94,24 +94,24 @@ class AwkwardGraph : public ::testing::Test {
  protected:
   Bundle captured(const Fault& fault = {}, Keep keep = Keep::kFull) {
     FaultyBackend backend(test_backend(), fault);
-    const auto path = folder_ / std::to_string(++count_);
-    capture(awkward_model(), backend, {.keep = keep}, path, quiet_);
+    const auto path = folder / std::to_string(++bundles);
+    capture(awkward_model(), backend, {.keep = keep}, path, quiet);
     return open_bundle(path);
   }
 
   Report replayed(const Bundle& bundle, Backend& backend, const ReplayOptions& options = {}) {
     Report report = replay_outline(bundle, options);
-    replay(bundle, backend, options, report, quiet_);
+    replay(bundle, backend, options, report, quiet);
     return report;
   }
 
   Report compared(const Fault& fault) {
-    return compare_bundles(captured(), captured(fault), Judge::kBoth, quiet_);
+    return compare_bundles(captured(), captured(fault), Judge::kBoth, quiet);
   }
 
-  ScratchFolder folder_;
-  ReplayProgress quiet_;
-  int count_ = 0;
+  ScratchFolder folder;
+  ReplayProgress quiet;
+  int bundles = 0;
 };
 
 TEST_F(AwkwardGraph, RoundTrips) {
@@ -175,8 +175,7 @@ TEST_F(AwkwardGraph, TwoBundlesCompareWithoutAReferee) {
 }
 
 TEST_F(AwkwardGraph, CheckRebuildsTheStorages) {
-  const Report report =
-      check(captured({"element", "in_place", 7}), test_backend().device(), quiet_);
+  const Report report = check(captured({"element", "in_place", 7}), test_backend().device(), quiet);
   const std::array expected{Verdict::kRounding, Verdict::kWrong, Verdict::kIncomplete,
                             Verdict::kRounding, Verdict::kRounding};
   for (size_t i = 0; i < expected.size(); ++i)

@@ -99,6 +99,66 @@ TEST(Referee, SmallFaultsAreNotExcusedAsLowerPrecision) {
   }
 }
 
+TEST(Referee, LooseBoundsExcuseNoSystematicFault) {
+  const std::vector<LayerSpec> layers{
+      {"conv",
+       {{{1, 64, 8, 8}}, {{16, 64, 5, 5}, normal(0, 0.02)}},
+       {{"pads", int64_t{2}}},
+       {.tf32 = true}},
+      {"matmul", {{{16, 4096}}, {{4096, 16}, normal(0, 0.02)}}},
+      {"softmax", {{{8, 64}, normal(70, 2)}}},
+      {"tanh", {{{512}, normal(0, 0.002)}}},
+  };
+  for (const LayerSpec& spec : layers) {
+    for (const DType dtype : {DType::kFloat32, DType::kFloat16, DType::kBFloat16}) {
+      for (const double factor : {0.0, 1.07}) {
+        LayerBench bench(test_backend(), spec, dtype);
+        bench.run({.workspace_bytes = 0});
+        bench.change(bench.output(), [&](double y, int64_t /*position*/) { return y * factor; });
+        const Finding finding = bench.judge(Method::kUnknown);
+        EXPECT_EQ(finding.verdict, Verdict::kWrong)
+            << spec.op << " " << factor << finding_text(finding);
+      }
+    }
+  }
+}
+
+TEST(Referee, WinogradsBoundsDoNotHideTf32) {
+  LayerBench bench(test_backend(), {"conv", {{{1, 64, 8, 8}}, {{16, 64, 5, 5}}}});
+  run_narrowed(bench, Narrowing::kNearestAway, tf32_format());
+  EXPECT_EQ(bench.judge(Method::kUnknown).verdict, Verdict::kPrecision);
+}
+
+TEST(Referee, NamesTheTermsThatAreMissing) {
+  const std::vector<std::tuple<LayerSpec, std::function<bool(int64_t)>, const char*>> cases{
+      {{"matmul", {{{16, 4096}}, {{4096, 16}}}},
+       [](int64_t at) { return at / 16 >= 4093; },
+       "the last 3 of its 4096 terms"},
+      {small_conv(), [](int64_t at) { return at / 9 % 16 == 5; }, "without input channel 5"},
+      {small_conv(), [](int64_t at) { return at % 9 == 4; }, "without tap 4"},
+  };
+  for (const auto& row : cases) {
+    LayerBench bench(test_backend(), std::get<0>(row), DType::kFloat16);
+    const std::vector<double> weights = bench.read(bench.input(1));
+    bench.change(bench.input(1),
+                 [&](double w, int64_t at) { return std::get<1>(row)(at) ? 0 : w; });
+    bench.run({.workspace_bytes = 0});
+    bench.write(bench.input(1), weights);
+    EXPECT_TRUE(mentions(finding_text(bench.judge()), {"wrong", std::get<2>(row)}));
+  }
+}
+
+TEST(Referee, ANanThatOnlyAnUnknownAlgorithmCouldSpreadIsNotAPass) {
+  LayerBench bench(test_backend(), small_conv());
+  bench.change(bench.input(0), [](double x, int64_t at) { return at == 0 ? kNaN : x; });
+  bench.run({.workspace_bytes = 0});
+  EXPECT_EQ(bench.judge(Method::kUnknown).verdict, Verdict::kRounding);
+  bench.change(bench.output(), [](double y, int64_t at) { return at < kItem ? kNaN : y; });
+  EXPECT_EQ(bench.judge(Method::kUnknown).verdict, Verdict::kIncomplete);
+  EXPECT_EQ(bench.judge(Method::kDirect).verdict, Verdict::kWrong);
+  EXPECT_EQ(bench.judge(Method::kFft).verdict, Verdict::kRounding);
+}
+
 TEST(Referee, RoundingsThatLeanOneWayAreHonest) {
   const LayerBench bench(test_backend(),
                          {"matmul", {{{16, 40000}, constant(0.3)}, {{40000, 16}, constant(0.7)}}});

@@ -68,19 +68,23 @@ void FaultyBackend::spoil(const Call& call) {
 
   const std::vector<double> bias =
       call.inputs.size() > 2 ? values_of(device(), call.inputs[2]) : std::vector<double>{};
-  map_values(device(), y, y, [&](double value, int64_t at) {
-    const auto bias_here = [&] { return bias.at(at / y.span(2, y.rank) % y.shape[1]); };
-    const double spoilt = value + 1 + magnitude(value);
-    if (symptom == "element") return at == number ? spoilt : value;
-    if (symptom == "unstable") return at == calls_ % y.size ? spoilt : value;
-    if (symptom == "sometimes") return at == 0 && calls_ == number ? spoilt : value;
-    if (symptom == "batch") return at / y.span(1, y.rank) >= number ? bias_here() : value;
-    if (symptom == "half_nan") return at % 97 == number ? kNaN : bias_here();
-    if (symptom == "negate") return -value;
-    if (symptom == "last_bit")
-      return at == number + calls_ - 1 ? decode(y.dtype, encode(y.dtype, value) + 1) : value;
-    fail("unknown symptom '{}'", symptom);
-  });
+  const auto hits = [&](int64_t at) {
+    if (symptom == "element") return at == number;
+    if (symptom == "unstable") return at == calls_ % y.size;
+    if (symptom == "sometimes") return at == 0 && calls_ == number;
+    if (symptom == "batch") return at / y.span(1, y.rank) >= number;
+    if (symptom == "last_bit") return at == number + calls_ - 1;
+    return true;
+  };
+  const auto spoilt = [&](double value, int64_t at) {
+    if (symptom == "half_nan" && at % 97 == number) return kNaN;
+    if (symptom == "half_nan" || symptom == "batch")
+      return bias.at(at / y.span(2, y.rank) % y.shape[1]);
+    if (symptom == "last_bit") return decode(y.dtype, encode(y.dtype, value) + 1);
+    return symptom == "negate" ? -value : value + 1 + magnitude(value);
+  };
+  map_values(device(), y, y,
+             [&](double value, int64_t at) { return hits(at) ? spoilt(value, at) : value; });
 }
 
 Launch FaultyBackend::run(const Call& call, const Tuning& tuning) {

@@ -1,0 +1,114 @@
+#include "kernels/referee/residue.h"
+
+#include <numeric>
+
+#include "kernels/invocation.h"
+
+namespace firstdiff {
+namespace {
+
+constexpr int64_t kResidueSample = 48;
+
+/// Fewer errors than this show no pattern.
+constexpr int64_t kFewestErrors = 8;
+
+double inner(const std::vector<double>& a, const std::vector<double>& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+double total_size(const std::vector<double>& values) {
+  return std::accumulate(values.begin(), values.end(), 0.0,
+                         [](double sum, double x) { return sum + magnitude(x); });
+}
+
+/// The factor by which `errors` follow `pattern`, or 0 unless that accounts for most of them. Noise
+/// leaves a share of about 1 / n, and a small sample must be explained almost wholly.
+double common_slope(const std::vector<double>& errors, const std::vector<double>& pattern) {
+  const double overlap = inner(errors, pattern);
+  const double size = inner(pattern, pattern);
+  const double share = std::ssize(errors) < 3 * kFewestErrors ? 0.97 : 0.6;
+  return size > 0 && overlap / size * overlap >= share * inner(errors, errors) ? overlap / size : 0;
+}
+
+}  // namespace
+
+bool errors_are_general(const Tally& tally, const Arithmetic& arithmetic, int64_t outliers) {
+  constexpr int kWithinBounds = kOctavesBelowSlack * kBinsPerOctave + 1;
+  const auto& bins = tally.histogram;
+  const uint64_t count =
+      std::accumulate(bins.begin() + 1, bins.begin() + kWithinBounds, uint64_t{0});
+  const uint64_t all = count + bins[0];
+  if (count < std::min<uint64_t>(kFewestErrors, all / 2 + 1)) return all == 0;
+  // Float32 noise peeps out from under a 16-bit output's own rounding in 1% of elements at most.
+  if (arithmetic.result.digits < 24 && arithmetic.spread == Spread::kNone && count < all / 32)
+    return false;
+  int quartile = 0;
+  int top = 0;
+  uint64_t below = 0;
+  for (int bin = 1; bin < kWithinBounds; ++bin) {
+    if (4 * below < 3 * count) quartile = bin;
+    if (bins[bin] > 0) top = bin;
+    below += bins[bin];
+  }
+  // Honest errors do not crowd the bound, which leaves room for their tail.
+  const int quarter_of_slack = kWithinBounds - 1 - 2 * kBinsPerOctave;
+  if (arithmetic.spread != Spread::kNone && quartile > quarter_of_slack) return false;
+  // Normal errors reach 6 times their upper quartile, and Winograd's vary further across a tile.
+  // Uneven data spreads them more still, but then never in just one or two elements.
+  const bool uneven = arithmetic.spread != Spread::kNone && outliers > 2;
+  return top - quartile <= (uneven ? 30 : 22);
+}
+
+Residue::Residue(Probe& probe, const View& result, int output, std::vector<double> bias)
+    : probe_(probe) {
+  const Operand y = operand_of(result);
+  const int64_t count = std::min(y.size, kResidueSample);
+  for (int64_t i = 0; i < count; ++i) {
+    const auto stretch = std::max<int64_t>(y.size / count, 1);
+    const Place place{output, i * stretch + i * 7919 % stretch};
+    const JudgedElement element = probe.at(place, plain_arithmetic(y.dtype)).element;
+    if (!is_finite(element.value - element.reference)) continue;
+    places_.push_back(place);
+    references_.push_back(element.reference);
+    errors_.push_back(element.value - element.reference);
+    const bool biased = y.rank > 1 && std::ssize(bias) == y.shape[1];
+    biases_.push_back(biased ? bias[y.index_of(place.position)[1]] : 0);
+  }
+}
+
+std::vector<double> Residue::running_errors(Arithmetic arithmetic) {
+  arithmetic.rounds_sums = true;
+  arithmetic.thorough = false;
+  std::vector<double> errors;
+  for (size_t i = 0; i < places_.size(); ++i) {
+    errors.push_back(probe_.at(places_[i], arithmetic).element.reference - references_[i]);
+  }
+  return errors;
+}
+
+bool Residue::is_systematic(const Arithmetic& arithmetic) {
+  const double slope = common_slope(errors_, references_);
+  if (magnitude(slope) >= 0.999) return true;
+  if (std::ssize(errors_) < kFewestErrors) return false;
+  // Truncated factors shrink every product, and equal elements all round the same way.
+  double honest = 4 * (arithmetic.operand_roundoff + arithmetic.transform_roundoff) +
+                  2 * arithmetic.result.roundoff() + 0x1p-13;
+  if (arithmetic.compute.digits < 24) {  // A sum of one sign stalls.
+    honest += 2 * magnitude(common_slope(running_errors(arithmetic), references_));
+  }
+  const double bias_slope = common_slope(errors_, biases_);
+  return magnitude(slope) > honest || magnitude(magnitude(bias_slope) - 1) < 0.25;
+}
+
+bool Residue::resembles_running_sum(const Arithmetic& arithmetic) {
+  int64_t off = 0;
+  for (size_t i = 0; i < errors_.size(); ++i) {
+    off += magnitude(errors_[i]) > arithmetic.result.spacing(references_[i]) / 2 ? 1 : 0;
+  }
+  if (2 * off <= std::ssize(errors_)) return false;
+  const double expected = total_size(running_errors(arithmetic));
+  const double most = 2 + 16 / static_cast<double>(errors_.size());  // A small sample says less.
+  return total_size(errors_) <= expected * most && total_size(errors_) >= expected / 1024;
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,41 @@
+// Tests of whether an output's errors look like rounding noise. A loose bound admits many faults
+// too, so it explains nothing unless they do.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/referee/probe.h"
+
+namespace firstdiff {
+
+/// Whether the errors within bounds are all of about one size. `outliers` counts the elements that
+/// a tight bound rejects. docs/referee.md has the thresholds.
+bool errors_are_general(const Tally& tally, const Arithmetic& arithmetic, int64_t outliers);
+
+/// A sample from all over one output, recomputed on the CPU.
+class Residue {
+ public:
+  /// `bias` is the layer's value for each channel, or empty.
+  Residue(Probe& probe, const View& result, int output, std::vector<double> bias);
+
+  /// Whether the errors follow the right values (a scaled or zeroed output) or the bias (one that
+  /// is left out), by more than `arithmetic` can make them.
+  bool is_systematic(const Arithmetic& arithmetic);
+
+  /// Whether most elements are off, and about as far as a running sum in the arithmetic's format
+  /// really puts them: not much further, and less only by what adding in groups saves.
+  bool resembles_running_sum(const Arithmetic& arithmetic);
+
+ private:
+  /// The errors that a running sum in the arithmetic's format has.
+  std::vector<double> running_errors(Arithmetic arithmetic);
+
+  Probe& probe_;
+  std::vector<Place> places_;
+  std::vector<double> references_;
+  std::vector<double> errors_;
+  std::vector<double> biases_;
+};
+
+}  // namespace firstdiff

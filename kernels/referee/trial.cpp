@@ -1,0 +1,236 @@
+#include "kernels/referee/trial.h"
+
+#include <numeric>
+
+#include "kernels/invocation.h"
+#include "kernels/packed.h"
+#include "kernels/referee/diagnosis.h"
+#include "kernels/referee/hypotheses.h"
+#include "kernels/referee/missing_terms.h"
+#include "kernels/referee/residue.h"
+
+namespace firstdiff {
+namespace {
+
+class Trial {
+ public:
+  Trial(Device& device, const Plan& plan, const Call& call, int output, Method method, bool tiles)
+      : device_(device),
+        plan_(plan),
+        call_(call),
+        output_(output),
+        tiles_(tiles),
+        hypotheses_(device, plan, call, output, method),
+        probe_(device.memory(), plan, call) {}
+
+  /// Tight explanations come before loose ones, allowed or not: Winograd's bounds would hide TF32.
+  Finding run() {
+    const std::vector<Hypothesis> allowed = hypotheses_.allowed();
+    Outcome best{allowed.front(), scan(allowed.front().arithmetic)};
+    improve(best, std::span(allowed).subspan(1), false);
+    if (best.failing() == 0) return acquit(best);
+
+    const std::vector<Hypothesis> forbidden = hypotheses_.forbidden();
+    std::string precision = explanation(best, forbidden, false);
+    if (precision.empty()) improve(best, allowed, true);
+    if (best.failing() == 0) return acquit(best);
+
+    Finding finding = convict(best);
+    if (precision.empty() && !examine(best.hypothesis.arithmetic, finding)) {
+      precision = explanation(best, forbidden, true);
+    }
+    if (!precision.empty()) {
+      finding.verdict = Verdict::kPrecision;
+      finding.precision = precision;
+      finding.diagnosis = {share_text(finding.failing, finding.elements) + "."};
+    }
+    return finding;
+  }
+
+ private:
+  struct Outcome {
+    Hypothesis hypothesis;
+    Tally tally;
+
+    [[nodiscard]] int64_t failing() const { return static_cast<int64_t>(tally.extremes.failing); }
+  };
+
+  [[nodiscard]] const View& result() const { return call_.outputs[output_]; }
+  [[nodiscard]] Place place_of(uint64_t rank) const { return {output_, ranked_position(rank)}; }
+
+  Tally scan(const Arithmetic& arithmetic, uint32_t* failures = nullptr) {
+    Invocation invocation = bind(plan_, call_, output_, arithmetic, true);
+    invocation.failures = failures;
+    invocation.allow_tiles = tiles_;
+    const std::vector<Buffer> tables = fill_tables(device_, invocation);
+    const Tally tally = device_.judge(invocation);
+    const uint64_t judged =
+        std::accumulate(tally.histogram.begin(), tally.histogram.end(), uint64_t{0});
+    if (judged != static_cast<uint64_t>(result().count())) throw Unconfirmed();
+    return tally;
+  }
+
+  bool passes(uint64_t rank, const Hypothesis& hypothesis) {
+    if (place_of(rank).position >= result().count()) throw Unconfirmed();
+    return probe_.at(place_of(rank), hypothesis.arithmetic).right;
+  }
+
+  std::vector<double> bias() {
+    const bool has_one =
+        plan_.kernel->product != nullptr && call_.inputs.size() > 2 && call_.inputs[2].rank == 1;
+    return has_one ? read_values(Packed(device_, call_.inputs[2])) : std::vector<double>{};
+  }
+
+  Residue& residue() {
+    if (!residue_) residue_.emplace(probe_, result(), output_, bias());
+    return *residue_;
+  }
+
+  /// The result of a scan, unless the errors are not of the kind that the hypothesis brings.
+  std::optional<Outcome> attempt(const Hypothesis& hypothesis, const Outcome& so_far) {
+    const Arithmetic& arithmetic = hypothesis.arithmetic;
+    if (!passes(so_far.tally.extremes.first_failing, hypothesis) ||
+        (arithmetic.compute.digits < 24 && !residue().resembles_running_sum(arithmetic)) ||
+        (hypothesis.fit != Fit::kTight && residue().is_systematic(arithmetic))) {
+      return std::nullopt;
+    }
+    const Outcome outcome{hypothesis, scan(arithmetic)};
+    if (hypothesis.fit == Fit::kGeneral &&
+        !errors_are_general(outcome.tally, arithmetic, so_far.failing())) {
+      return std::nullopt;
+    }
+    return outcome;
+  }
+
+  /// Where no hypothesis explains everything, the best names the elements that stand out.
+  void improve(Outcome& best, std::span<const Hypothesis> hypotheses, bool loose) {
+    for (const Hypothesis& hypothesis : hypotheses) {
+      if (best.failing() == 0 || (hypothesis.fit == Fit::kGeneral) != loose) continue;
+      const std::optional<Outcome> next = attempt(hypothesis, best);
+      if (next && next->failing() * (loose ? 2 : 1) < best.failing()) best = *next;
+    }
+  }
+
+  /// The first precision that explains every element; empty if there is none.
+  std::string explanation(const Outcome& failed, std::span<const Hypothesis> hypotheses,
+                          bool loose) {
+    for (const Hypothesis& hypothesis : hypotheses) {
+      if ((hypothesis.fit == Fit::kGeneral) != loose ||
+          !passes(failed.tally.extremes.worst_failing, hypothesis))
+        continue;
+      const std::optional<Outcome> outcome = attempt(hypothesis, failed);
+      if (outcome && outcome->failing() == 0) return hypothesis.precision;
+    }
+    return "";
+  }
+
+  [[nodiscard]] Finding summary(const Outcome& outcome, Verdict verdict) const {
+    const Extremes& extremes = outcome.tally.extremes;
+    Finding finding{.verdict = verdict,
+                    .noise_ratio = ranked_size(extremes.noisiest),
+                    .elements = result().count(),
+                    .failing = outcome.failing()};
+    if (extremes.first_nonfinite != 0) finding.first_nonfinite = place_of(extremes.first_nonfinite);
+    return finding;
+  }
+
+  Finding acquit(const Outcome& outcome) {
+    const Extremes& extremes = outcome.tally.extremes;
+    Finding finding = summary(outcome, Verdict::kRounding);
+    finding.note = outcome.hypothesis.note;
+    // Allowed is not used: TF32 is named only if float32 does not explain the errors.
+    if (!outcome.hypothesis.precision.empty() && extremes.noisiest != 0 &&
+        !passes(extremes.noisiest, {hypotheses_.strict()})) {
+      finding.precision = outcome.hypothesis.precision;
+    }
+    if (extremes.first_invalid != 0) {
+      finding.verdict = Verdict::kIncomplete;
+      finding.note = text(
+          "element {} cannot be judged: {}",
+          index_text(coordinate(place_of(extremes.first_invalid).position, shape_of(result()))),
+          plan_.kernel->product == nullptr
+              ? "an index is out of range"
+              : "only Winograd or FFT would spread a NaN to it, and the algorithm is unknown");
+    }
+    return finding;
+  }
+
+  Finding convict(const Outcome& outcome) {
+    const Extremes& extremes = outcome.tally.extremes;
+    const Arithmetic& arithmetic = outcome.hypothesis.arithmetic;
+    if (passes(extremes.first_failing, outcome.hypothesis) ||
+        passes(extremes.worst_failing, outcome.hypothesis)) {
+      throw Unconfirmed();
+    }
+    Finding finding = summary(outcome, Verdict::kWrong);
+    finding.first_failures = {probe_.at(place_of(extremes.first_failing), arithmetic).element};
+    finding.worst = probe_.at(place_of(extremes.worst_failing), arithmetic).element;
+    finding.evidence = probe_.evidence(place_of(extremes.first_failing));
+    return finding;
+  }
+
+  /// Scans again for a map of the failures, and describes it. Returns whether that found a
+  /// pattern which rules out noise.
+  bool examine(const Arithmetic& arithmetic, Finding& finding) {
+    const int64_t bytes = math::divide_up(result().count(), 32) * 4;
+    const Buffer bitmap = device_.memory().allocate(bytes);
+    device_.memory().fill(bitmap.get(), 0, bytes);
+    auto* failures = reinterpret_cast<uint32_t*>(bitmap.get());
+    scan(arithmetic, failures);
+    const Survey survey =
+        survey_failures(device_.memory(), failures, finding.failing, Packed(device_, result()));
+    if (survey.failing != finding.failing) throw Unconfirmed();
+    finding.first_failures = confirmed(survey.first, arithmetic);
+    if (finding.first_failures.empty()) throw Unconfirmed();
+    const std::vector<JudgedElement> samples = confirmed(survey.spread, arithmetic);
+    finding.diagnosis = diagnose(survey, samples, bias());
+    const std::string missing = missing_from(samples);
+    if (!missing.empty()) finding.diagnosis.push_back(missing);
+    return !missing.empty() || is_scaled(samples);
+  }
+
+  std::string missing_from(const std::vector<JudgedElement>& samples) {
+    constexpr int64_t kLongestSearchedSum = 1 << 18;
+    if (plan_.kernel->product == nullptr) return "";
+    const int64_t depth = plan_.kernel->product->size(plan_.reference.data()).depth;
+    if (depth > kLongestSearchedSum) return "";
+    std::vector<FailedSum> sums;
+    for (const JudgedElement& sample : samples) {
+      Arithmetic logging = plain_arithmetic(result().dtype);
+      logging.term_log =
+          sums.emplace_back(FailedSum{sample, std::vector<double>(depth)}).terms.data();
+      probe_.at(sample.place, logging);
+    }
+    const Operand weight = operand_of(call_.inputs[1]);
+    return missing_terms(sums,
+                         call_.layer->op.starts_with("conv") ? weight.span(2, weight.rank) : 1);
+  }
+
+  std::vector<JudgedElement> confirmed(const std::vector<int64_t>& positions,
+                                       const Arithmetic& arithmetic) {
+    std::vector<JudgedElement> elements;
+    for (const int64_t position : positions) {
+      const Probe::Result result = probe_.at({output_, position}, arithmetic);
+      if (!result.right) elements.push_back(result.element);
+    }
+    return elements;
+  }
+
+  Device& device_;
+  const Plan& plan_;
+  const Call& call_;
+  int output_;
+  bool tiles_;
+  Hypotheses hypotheses_;
+  Probe probe_;
+  std::optional<Residue> residue_;
+};
+
+}  // namespace
+
+Finding try_output(Device& device, const Plan& plan, const Call& call, int output, Method method,
+                   bool tiles) {
+  return Trial(device, plan, call, output, method, tiles).run();
+}
+
+}  // namespace firstdiff
