@@ -195,8 +195,10 @@ class Trial {
     const int64_t depth = plan_.kernel->product->size(plan_.reference.data()).depth;
     if (depth > kLongestSearchedSum) return "";
     std::vector<FailedSum> sums;
-    for (const JudgedElement& sample : samples) {
+    for (JudgedElement sample : samples) {
       Arithmetic logging = plain_arithmetic(result().dtype);
+      sample.allowed +=
+          logging.result.spacing(sample.value) / 2;  // It was rounded at its own size.
       logging.term_log =
           sums.emplace_back(FailedSum{sample, std::vector<double>(depth)}).terms.data();
       probe_.at(sample.place, logging);
