@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "capture/rerun.h"
+#include "capture/arrangement.h"
+#include "capture/remedies.h"
 #include "formats/anonymous.h"
 #include "kernels/evaluate.h"
 #include "kernels/referee/referee.h"
@@ -37,7 +38,7 @@ void LayerRun::run(Backend& backend, const Tuning& tuning) {
     return skip(LayerStatus::kSkipped, "an earlier layer left its inputs unknown");
   progress_.enter(index_, Phase::kRunning);
   try {
-    record_.launch = backend.run(call_, tuning);
+    record_.launch = run_arranged(backend, call_, tuning);
   } catch (const Unsupported& error) {
     progress_.enter(index_, Phase::kJudging);
     return skip(LayerStatus::kSkipped, anonymous(error.what()));
@@ -90,6 +91,12 @@ void LayerRun::examine(Backend& backend, const RunOptions& options) {
   check_surroundings();
   const bool suspect = record_.finding.verdict == Verdict::kWrong && record_.finding.failing > 0;
   check_repeats(backend, options.tuning, std::max<int64_t>(options.repeat, suspect ? 3 : 1));
+}
+
+void LayerRun::seek_remedies(Backend& backend, const Tuning& tuning) {
+  // A crash in one of these runs is not the recorded case's, so the phase stays as it is.
+  Rerun rerun(backend, call_, preserved_, [](Phase /*phase*/) {});
+  firstdiff::seek_remedies(rerun, tuning, record_.launch, record_.finding);
 }
 
 void LayerRun::check_surroundings() {

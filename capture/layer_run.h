@@ -57,6 +57,9 @@ class LayerRun {
   /// and for repeats that disagree.
   void examine(Backend& backend, const RunOptions& options);
 
+  /// After examine(), for a layer with wrong elements: adds which changes make it right.
+  void seek_remedies(Backend& backend, const Tuning& tuning);
+
   /// Overwrites an output, so that later layers continue from `values`.
   void replace(int64_t output, Transfer& transfer, const Array& values);
   void replace(int64_t output, const View& values);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture/arrangement.h"
 #include "kernels/packed.h"
 #include "kernels/referee/referee.h"
 #include "kernels/views.h"
@@ -36,7 +37,8 @@ Rerun::Rerun(Backend& backend, const Call& call, const Call& preserved,
   }
 }
 
-std::vector<std::vector<uint64_t>> Rerun::run(const Tuning& tuning) {
+std::vector<std::vector<uint64_t>> Rerun::run(const Tuning& tuning,
+                                              const Permissions& permissions) {
   Device& device = backend_.device();
   for (const View& output : call_.outputs) mark_unwritten(device, output);
   for (size_t i = 0; i < call_.inputs.size(); ++i) {
@@ -45,8 +47,10 @@ std::vector<std::vector<uint64_t>> Rerun::run(const Tuning& tuning) {
       device.memory().copy(input.data, preserved_.inputs[i].data, reach_of(input));
     }
   }
+  Layer layer = *call_.layer;
+  layer.permissions = permissions;
   enter_(Phase::kRunning);
-  launch_ = backend_.run(call_, tuning);
+  launch_ = run_arranged(backend_, {&layer, call_.inputs, call_.outputs}, tuning);
   enter_(Phase::kJudging);
   std::vector<std::vector<uint64_t>> digests;
   for (size_t i = 0; i < call_.outputs.size(); ++i) {
@@ -72,7 +76,7 @@ Finding with_repeats(Rerun& rerun, const Tuning& tuning, int64_t runs,
   bool unstable = false;
   Finding shown = first;
   for (int64_t run = 1; run < runs; ++run) {
-    const bool same = rerun.run(tuning) == first_digests;
+    const bool same = rerun.run(tuning, rerun.call().layer->permissions) == first_digests;
     const Finding finding = same ? first : rerun.judge();
     differing += same ? 0 : 1;
     failures += is_failure(finding.verdict) ? 1 : 0;

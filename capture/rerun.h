@@ -18,7 +18,9 @@ class Rerun {
 
   /// Marks the outputs, restores the inputs that they overwrote, and runs. Returns the digests of
   /// each output that is not undefined.
-  std::vector<std::vector<uint64_t>> run(const Tuning& tuning);
+  std::vector<std::vector<uint64_t>> run(const Tuning& tuning, const Permissions& permissions);
+
+  [[nodiscard]] const Call& call() const { return call_; }
 
   /// The finding on the latest run.
   Finding judge();

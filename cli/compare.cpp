@@ -48,7 +48,7 @@ class CompareCommand final : public Command {
         {"--precision", replay.precision.has_value()},
         {"--settings", replay.settings != Settings::kRecorded},
         {"--repeat", replay.run.repeat > 1},
-        {"--conv-algorithm or --workspace", replay.run.tuning != Tuning{}},
+        {"--conv-algorithm, --workspace or --layout", replay.run.tuning != Tuning{}},
     }};
     for (const auto& [option, given] : used) {
       if (given)

@@ -62,6 +62,9 @@ void add_run_options(Options& options, Job& job, Supervision& supervision) {
        [&](const std::string& typed) {
          run.tuning.workspace_bytes = parse_at_least<int64_t>(0, typed, "--workspace");
        }},
+      enum_option<Arrangement>("--layout",
+                               "Run each layer on aligned copies of its operands in this layout",
+                               run.tuning.arrangement),
       {"--timeout", "SECONDS",
        text("A layer that runs longer has hung (default: {} on a GPU; 0: never)", kGpuPatience),
        [&](const std::string& typed) {

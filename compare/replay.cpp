@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <utility>
 
 #include "capture/bundle_sources.h"
 #include "capture/precision.h"
@@ -104,6 +105,7 @@ class Replayer {
       row.replay = layer.record();
       decide(row, meeting.pairs(), options_.judge);
       progress_.decided(index, row);
+      seek_remedies_once(index, layer, row);
       finals_.take(layer.layer(), meeting.pairs());
       if (substituted && finals_.makes_one(layer.layer())) finals_are_end_to_end = false;
       if (!chained) substituted |= meeting.substitute(layer);
@@ -127,6 +129,18 @@ class Replayer {
         if (outputs[i]) layer.replace(i, transfer_, *outputs[i]);
       }
     }
+  }
+
+  /// For the first wrong layer, after its verdict is safe with the supervisor.
+  void seek_remedies_once(int64_t index, LayerRun& layer, LayerReport& row) {
+    Finding& finding = row.replay->finding;
+    if (finding.verdict != Verdict::kWrong || finding.failing == 0 ||
+        std::exchange(sought_remedies_, true))
+      return;
+    layer.seek_remedies(backend_, options_.run.tuning);
+    finding.diagnosis = layer.record().finding.diagnosis;
+    finding.remedies = layer.record().finding.remedies;
+    progress_.decided(index, row);
   }
 
   /// A second pass without substitutes or a referee, for the end-to-end difference.
@@ -162,6 +176,7 @@ class Replayer {
   Graph graph_;
   Transfer transfer_;
   FinalOutputs finals_;
+  bool sought_remedies_ = false;
 };
 
 }  // namespace

@@ -129,6 +129,7 @@ void fields(Finding& x, Visit&& visit) {
   visit("evidence", x.evidence);
   visit("first_nonfinite", x.first_nonfinite);
   visit("diagnosis", x.diagnosis);
+  visit("remedies", x.remedies);
 }
 
 template <class Visit>

@@ -60,6 +60,7 @@ struct Finding {
   std::vector<OperandExcerpt> evidence;       ///< Enough to recompute first_failures.front().
   std::optional<Place> first_nonfinite;       ///< A NaN or an infinity, rightful or not.
   std::vector<std::string> diagnosis;         ///< Sentences on the shape of a failure.
+  std::vector<std::string> remedies;          ///< Options with which the layer was right.
 
   bool operator==(const Finding&) const = default;
 };

@@ -26,11 +26,18 @@ class Unsupported : public Error {
   using Error::Error;
 };
 
+enum class Arrangement { kRecorded, kContiguous, kChannelsLast };
+constexpr auto enum_names(Arrangement /*tag*/) {
+  return std::array{"recorded", "contiguous", "channels_last"};
+}
+
 /// Overrides of what the libraries would choose. A back end that cannot follow one for a layer
 /// that it concerns throws Unsupported.
 struct Tuning {
   std::string conv_algorithm;              ///< Empty: the library's first choice.
   std::optional<int64_t> workspace_bytes;  ///< A cap on scratch memory.
+  /// Back ends ignore this: capture/arrangement.h copies the operands before they see them.
+  Arrangement arrangement = Arrangement::kRecorded;
 
   bool operator==(const Tuning&) const = default;
 };

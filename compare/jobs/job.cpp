@@ -10,6 +10,7 @@ template <class Visit>
 void fields(Tuning& x, Visit&& visit) {
   visit("conv_algorithm", x.conv_algorithm);
   visit("workspace_bytes", x.workspace_bytes);
+  visit("arrangement", x.arrangement);
 }
 
 template <class Visit>

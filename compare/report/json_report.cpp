@@ -81,6 +81,7 @@ Object side_json(const std::vector<NamedType>& outputs, const LayerRecord& recor
           {"first_nonfinite",
            nonfinite ? place_json(outputs, nonfinite->output, nonfinite->position) : Object()},
           {"diagnosis", finding.diagnosis},
+          {"remedies", finding.remedies},
           {"note", word_or_null(finding.note)}};
 }
 

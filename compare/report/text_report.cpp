@@ -8,6 +8,8 @@
 namespace firstdiff {
 namespace {
 
+constexpr size_t kLineWidth = 108;
+
 std::string value_text(const std::optional<double>& value, int digits) {
   return value ? text("{:.{}g}", *value, digits) : "unknown";
 }
@@ -63,8 +65,13 @@ std::string finding_lines(const std::string& subject, const LayerReport& layer,
   if (finding.verdict == Verdict::kPrecision) {
     line = text("{} computed in {}, which was not allowed.", subject, finding.precision);
   }
-  for (const std::string& sentence : finding.diagnosis) line += " " + sentence;
-  std::string lines = "  " + printable(line) + "\n";
+  std::string lines;
+  for (const std::string& sentence : finding.diagnosis) {
+    const bool fits = line.size() + sentence.size() < kLineWidth;
+    if (!fits) lines += "  " + printable(line) + "\n";
+    line = fits ? text("{} {}", line, sentence) : sentence;
+  }
+  lines += "  " + printable(line) + "\n";
   if (finding.worst && finding.failing > 1 &&
       finding.worst->place != finding.first_failures.at(0).place) {
     const JudgedElement& worst = *finding.worst;

@@ -166,6 +166,25 @@ def test_a_stack_that_does_not_load_is_skipped_only_when_bisecting(firstdiff):
     firstdiff.run("compare", bundle, "--judge", "replay", fault="no_stack", status=125)
 
 
+@pytest.mark.parametrize(
+    ("fault", "option", "words"),
+    [
+        ("with_workspace", "--workspace 0", "right without workspace"),
+        ("with_tf32", "--precision fp32", "right without TF32"),
+        ("when_contiguous", "--layout channels_last", "right in the channels_last layout"),
+    ],
+)
+def test_the_change_that_makes_a_layer_right_is_named_and_works(firstdiff, fault, option, words):
+    options = {"fault": f"{fault} conv2"}
+    bundle = firstdiff.capture("b.h5", "--precision", "tf32")
+    report = firstdiff.report("compare", bundle, status=1, **options)
+    assert report["layers"][2]["replay"]["remedies"] == [option]
+    assert words in diagnosis(report)
+    assert "It stays wrong" in diagnosis(report)
+    assert verdicts(report)["relu2"] == "identical"
+    firstdiff.run("compare", bundle, *option.split(), **options)
+
+
 def test_instability(firstdiff):
     bundle = firstdiff.capture("b.h5")
     report = firstdiff.report("compare", bundle, fault="unstable conv2", status=1)

@@ -95,7 +95,11 @@ Launch FaultyBackend::run(const Call& call, const Tuning& tuning) {
   const int64_t calls = calls_;
   Launch launch = run_healthy(call, tuning);
   calls_ = calls + 1;
-  spoil(call);
+  launch.settings["workspace_bytes"] = "1024";
+  const bool cured = (fault_.symptom == "with_workspace" && tuning.workspace_bytes == 0) ||
+                     (fault_.symptom == "with_tf32" && !call.layer->permissions.tf32) ||
+                     (fault_.symptom == "when_contiguous" && !is_contiguous(call.outputs[0]));
+  if (!cured) spoil(call);
   return launch;
 }
 

@@ -1,89 +1,21 @@
-// firstdiff_sweep DEVICE LAYERS [SEED [MODEL.onnx]]
-//
-// Runs LAYERS random layers, convolutions once with each algorithm, and judges each result twice:
-// knowing the algorithm, and as another runtime's recording. Exits with 1 on any objection.
 #include <iostream>
-#include <map>
 
 #include "capture/backend_choice.h"
-#include "formats/names.h"
-#include "tests/sweep/cases.h"
-
-namespace firstdiff::sweep {
-namespace {
-
-struct Group {
-  int64_t results = 0;
-  int64_t alarms = 0;
-  double noise = 0;
-};
-
-using Groups = std::map<std::string, Group>;
-
-void judge_result(const Case& tried, const testing::LayerBench& bench, const Launch& launch,
-                  Groups& groups) {
-  std::string kind =
-      tried.spec.op.starts_with("conv") ? "conv, " + name_of(launch.method) : tried.spec.op;
-  if (launch.method == Method::kWinograd)
-    kind += text(" {} taps", tried.spec.operands[1].shape.back());
-  if (launch.library == "firstdiff") kind = "own kernels";
-  Group& group = groups[kind];
-  ++group.results;
-  bool alarm = false;
-  for (const Method method : {launch.method, Method::kUnknown}) {
-    const Finding finding = bench.judge(method);
-    if (method != Method::kUnknown) group.noise = std::max(group.noise, finding.noise_ratio);
-    if (finding.verdict == Verdict::kRounding) continue;
-    alarm = true;
-    std::cout << text("{} by {}, judged as {}: {}\n", tried.description(), launch.algorithm,
-                      name_of(method), testing::finding_text(finding));
-  }
-  group.alarms += alarm ? 1 : 0;
-}
-
-void run_case(Backend& backend, const Case& tried, Groups& groups) {
-  const auto bench = tried.bench(backend);
-  const bool choices = tried.spec.op.starts_with("conv") && !backend.device().memory().is_host();
-  for (const std::string& algorithm :
-       choices ? conv_algorithm_names() : std::vector<std::string>{""}) {
-    try {
-      bench->change(bench->output(), [](double /*old*/, int64_t /*position*/) { return kNaN; });
-      judge_result(tried, *bench, bench->run({.conv_algorithm = algorithm}), groups);
-    } catch (const Unsupported&) {
-      if (!choices) throw;  // Each algorithm takes only some shapes and dtypes.
-    }
-  }
-}
-
-int run(const std::vector<std::string>& words) {
-  if (words.size() < 2) fail("usage: firstdiff_sweep DEVICE LAYERS [SEED [MODEL.onnx]]");
-  std::vector<std::string> notes;
-  const auto backend = open_backend(words[0], {}, notes);
-  CaseMaker maker(words.size() > 2 ? std::stoull(words[2]) : 0, words.size() > 3 ? words[3] : "");
-  Groups groups;
-  for (int64_t layer = std::stoll(words[1]); layer > 0; --layer)
-    run_case(*backend, maker.next(), groups);
-
-  Group all;
-  std::cout
-      << "| Layers | Results | Objections | Largest error / expected noise |\n|---|---|---|---|\n";
-  for (const auto& [kind, group] : groups) {
-    std::cout << text("| {} | {} | {} | {:.2g} |\n", kind, group.results, group.alarms,
-                      group.noise);
-    all.results += group.results;
-    all.alarms += group.alarms;
-  }
-  std::cout << text("{} objections to {} results on {}\n", all.alarms, all.results,
-                    backend->describe().device);
-  return all.results > 0 && all.alarms == 0 ? 0 : 1;
-}
-
-}  // namespace
-}  // namespace firstdiff::sweep
+#include "tests/sweep/sweeps.h"
 
 int main(int count, char** arguments) {
+  namespace sweep = firstdiff::sweep;
+  const std::vector<std::string> words(arguments + 1, arguments + count);
   try {
-    return firstdiff::sweep::run({arguments + 1, arguments + count});
+    if (words.size() < 3 || (words[0] != "alarms" && words[0] != "faults")) {
+      firstdiff::fail("usage: firstdiff_sweep alarms|faults DEVICE COUNT [SEED [MODEL.onnx]]");
+    }
+    std::vector<std::string> notes;
+    const auto backend = firstdiff::open_backend(words[1], {}, notes);
+    sweep::CaseMaker maker(words.size() > 3 ? std::stoull(words[3]) : 0,
+                           words.size() > 4 ? words[4] : "");
+    const auto run = words[0] == "alarms" ? sweep::count_false_alarms : sweep::count_found_faults;
+    return run(*backend, maker, std::stoll(words[2])) ? 0 : 1;
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 2;

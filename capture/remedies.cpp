@@ -1,0 +1,67 @@
+#include "capture/remedies.h"
+
+#include "capture/arrangement.h"
+#include "formats/names.h"
+#include "kernels/cuda/cuda_backend.h"
+
+namespace firstdiff {
+namespace {
+
+struct Variation {
+  std::string phrase;
+  std::string option;
+  Tuning tuning;
+  Permissions permissions;
+};
+
+std::vector<Variation> variations_of(const Call& call, const Tuning& tuning, const Launch& launch) {
+  std::vector<Variation> all;
+  const auto add = [&](std::string phrase, std::string option) -> Variation& {
+    return all.emplace_back(
+        Variation{std::move(phrase), std::move(option), tuning, call.layer->permissions});
+  };
+  const auto workspace = launch.settings.find("workspace_bytes");
+  if (workspace != launch.settings.end() && workspace->second != "0") {
+    add("without workspace", "--workspace 0").tuning.workspace_bytes = 0;
+  }
+  if (call.layer->permissions.tf32)
+    add("without TF32", "--precision fp32").permissions.tf32 = false;
+  for (const Arrangement arrangement : {Arrangement::kContiguous, Arrangement::kChannelsLast}) {
+    const bool distinct = arrangement == Arrangement::kContiguous || call.outputs.front().rank >= 4;
+    if (arrangement == tuning.arrangement || !distinct || !rearranges(call, arrangement)) continue;
+    add(text("in the {} layout", name_of(arrangement)), "--layout " + name_of(arrangement))
+        .tuning.arrangement = arrangement;
+  }
+  for (const std::string& algorithm : conv_algorithm_names()) {
+    if (!call.layer->op.starts_with("conv") || algorithm == launch.algorithm) continue;
+    add("with " + algorithm, "--conv-algorithm " + algorithm).tuning.conv_algorithm = algorithm;
+  }
+  return all;
+}
+
+}  // namespace
+
+void seek_remedies(Rerun& rerun, const Tuning& tuning, const Launch& launch, Finding& finding) {
+  std::vector<std::string> right;
+  std::vector<std::string> wrong;
+  for (const Variation& variation : variations_of(rerun.call(), tuning, launch)) {
+    try {
+      rerun.run(variation.tuning, variation.permissions);
+      if (rerun.judge().verdict != Verdict::kRounding) {
+        wrong.push_back(variation.phrase);
+        continue;
+      }
+      right.push_back(text("{} ({})", variation.phrase, variation.option));
+      finding.remedies.push_back(variation.option);
+    } catch (const Unsupported&) {
+      continue;  // What cannot be tried is not reported either way.
+    } catch (const OutOfMemory&) {
+      continue;
+    }
+  }
+  rerun.restore();
+  if (!right.empty()) finding.diagnosis.push_back(text("It is right {}.", join(right, ", or ")));
+  if (!wrong.empty()) finding.diagnosis.push_back(text("It stays wrong {}.", join(wrong, ", ")));
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,74 @@
+#include <iostream>
+#include <map>
+
+#include "formats/names.h"
+#include "kernels/cuda/cuda_backend.h"
+#include "tests/sweep/sweeps.h"
+
+namespace firstdiff::sweep {
+namespace {
+
+struct Group {
+  int64_t results = 0;
+  int64_t alarms = 0;
+  double noise = 0;
+};
+
+using Groups = std::map<std::string, Group>;
+
+void judge_result(const Case& tried, const testing::LayerBench& bench, const Launch& launch,
+                  Groups& groups) {
+  std::string kind =
+      tried.spec.op.starts_with("conv") ? "conv, " + name_of(launch.method) : tried.spec.op;
+  if (launch.method == Method::kWinograd)
+    kind += text(" {} taps", tried.spec.operands[1].shape.back());
+  if (launch.library == "firstdiff") kind = "own kernels";
+  Group& group = groups[kind];
+  ++group.results;
+  bool alarm = false;
+  for (const Method method : {launch.method, Method::kUnknown}) {
+    const Finding finding = bench.judge(method);
+    if (method != Method::kUnknown) group.noise = std::max(group.noise, finding.noise_ratio);
+    if (finding.verdict == Verdict::kRounding) continue;
+    alarm = true;
+    std::cout << text("{} by {}, judged as {}: {}\n", tried.description(), launch.algorithm,
+                      name_of(method), testing::finding_text(finding));
+  }
+  group.alarms += alarm ? 1 : 0;
+}
+
+void run_case(Backend& backend, const Case& tried, Groups& groups) {
+  const auto bench = tried.bench(backend);
+  const bool choices = tried.spec.op.starts_with("conv") && !backend.device().memory().is_host();
+  for (const std::string& algorithm :
+       choices ? conv_algorithm_names() : std::vector<std::string>{""}) {
+    try {
+      bench->change(bench->output(), [](double /*old*/, int64_t /*position*/) { return kNaN; });
+      judge_result(tried, *bench, bench->run({.conv_algorithm = algorithm}), groups);
+    } catch (const Unsupported&) {
+      if (!choices) throw;  // Each algorithm takes only some shapes and dtypes.
+    }
+  }
+}
+
+}  // namespace
+
+bool count_false_alarms(Backend& backend, CaseMaker& maker, int64_t layers) {
+  Groups groups;
+  for (int64_t layer = 0; layer < layers; ++layer) run_case(backend, maker.next(), groups);
+
+  Group all;
+  std::cout
+      << "| Layers | Results | Objections | Largest error / expected noise |\n|---|---|---|---|\n";
+  for (const auto& [kind, group] : groups) {
+    std::cout << text("| {} | {} | {} | {:.2g} |\n", kind, group.results, group.alarms,
+                      group.noise);
+    all.results += group.results;
+    all.alarms += group.alarms;
+  }
+  std::cout << text("{} objections to {} results on {}\n", all.alarms, all.results,
+                    backend.describe().device);
+  return all.results > 0 && all.alarms == 0;
+}
+
+}  // namespace firstdiff::sweep
