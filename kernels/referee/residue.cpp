@@ -105,7 +105,9 @@ bool Residue::resembles_running_sum(const Arithmetic& arithmetic) {
   for (size_t i = 0; i < errors_.size(); ++i) {
     off += magnitude(errors_[i]) > arithmetic.result.spacing(references_[i]) / 2 ? 1 : 0;
   }
-  if (2 * off <= std::ssize(errors_)) return false;
+  // Even a sum that is rounded just twice is off in a quarter of its elements.
+  const int64_t count = std::ssize(errors_);
+  if (count == 0 || off < std::min<int64_t>(count, 2) || 8 * off < count) return false;
   const double expected = total_size(running_errors(arithmetic));
   const double most = 2 + 16 / static_cast<double>(errors_.size());  // A small sample says less.
   return total_size(errors_) <= expected * most && total_size(errors_) >= expected / 1024;

@@ -23,7 +23,7 @@ class Residue {
   /// is left out), by more than `arithmetic` can make them.
   bool is_systematic(const Arithmetic& arithmetic);
 
-  /// Whether most elements are off, and about as far as a running sum in the arithmetic's format
+  /// Whether many elements are off, and about as far as a running sum in the arithmetic's format
   /// really puts them: not much further, and less only by what adding in groups saves.
   bool resembles_running_sum(const Arithmetic& arithmetic);
 

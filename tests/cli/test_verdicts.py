@@ -238,7 +238,8 @@ def test_the_conv_stack_symptom(firstdiff):
     text = firstdiff.run("compare", bundle, fault="batch conv4 11", status=1)
     assert "layer 5, conv4 (conv, float32 16x512x4x4), element [11, 0, 0, 0]" in text
     assert "The replay is wrong" in text
-    assert "all of batch items 11 to 15. They equal the bias" in text
+    assert "all of batch items 11 to 15." in text
+    assert "They equal the bias" in text
 
 
 def test_the_tiny_linear_symptom(firstdiff):
