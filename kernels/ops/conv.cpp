@@ -220,11 +220,12 @@ struct Reference {
   }
 
   /// How much larger the transformed values are than the result. FFT is unitary; Winograd's
-  /// transforms are not, and worsen quickly with the number of taps.
+  /// transforms are not, and worsen quickly with the tile: cuDNN's has 6 points for 3 taps, and 13
+  /// for 5, whose first and last outputs are sums of far larger numbers.
   [[nodiscard]] double amplification(const Context& context) const {
     if (context.arithmetic.spread == Spread::kPlane) return 0.5;
     double product = 1;
-    for (const int64_t taps : window.kernel) product *= taps == 1 ? 1 : taps <= 3 ? 2.25 : 12;
+    for (const int64_t taps : window.kernel) product *= taps == 1 ? 1 : taps <= 3 ? 2.25 : 48;
     return product;
   }
 };
@@ -283,11 +284,10 @@ Plan plan(Signature& signature) {
   Plan result(Reference{size, window, spatial_strides(signature.input(0)), channels, transposed},
               signature.float_dtype(), windowed_shape(x[0], filters, window));
   constexpr WindowDims kOnes{1, 1, 1};
-  result.fft_possible = window.dilations == kOnes && window.kernel != kOnes &&
-                        (window.strides == kOnes || volume(window.kernel) >= 25);
+  result.fft_possible = window.dilations == kOnes;
   result.winograd_possible = result.fft_possible && window.strides == kOnes &&
-                             window.kernel[0] <= 5 && window.kernel[1] <= 5 &&
-                             window.kernel[2] <= 5;
+                             window.kernel != kOnes && window.kernel[0] <= 5 &&
+                             window.kernel[1] <= 5 && window.kernel[2] <= 5;
   return result;
 }
 

@@ -1,5 +1,7 @@
 #include "kernels/referee/hypotheses.h"
 
+#include <algorithm>
+
 #include "kernels/catalog.h"
 #include "kernels/invocation.h"
 
@@ -71,12 +73,19 @@ void Hypotheses::add_tf32_emulations(std::vector<Hypothesis>& to) const {
 }
 
 void Hypotheses::add_transforms(std::vector<Hypothesis>& to, const Hypothesis& usual) const {
+  const Shape weight = shape_of(call_.inputs[1]);
+  const bool wide = weight.size() > 2 && *std::max_element(weight.begin() + 2, weight.end()) > 3;
   const auto add = [&](Spread spread, double roundoff, const char* note) {
     Arithmetic arithmetic = usual.arithmetic;
     arithmetic.spread = spread;
     arithmetic.spread_is_guess = method_ == Method::kUnknown;
     arithmetic.transform_roundoff = roundoff;
-    to.push_back({arithmetic, usual.precision, note, Fit::kGeneral});
+    // The bound of a wide kernel's tile is that of its worst corner. The others are below a 16-bit
+    // output's own rounding, which leaves no errors to call general.
+    const bool corners = wide && spread == Spread::kTile;
+    const bool hidden = size_of(result_) == 2 && roundoff == 0 && !corners;
+    to.push_back({arithmetic, usual.precision, note, hidden ? Fit::kNoiseLike : Fit::kGeneral,
+                  corners ? 6 : 2});
   };
   if (method_ == Method::kUnknown && plan_.winograd_possible) {
     add(Spread::kTile, 0, "its errors are as large as Winograd's or FFT's");
@@ -85,10 +94,9 @@ void Hypotheses::add_transforms(std::vector<Hypothesis>& to, const Hypothesis& u
     add(Spread::kPlane, 0, "its errors are as large as FFT's");
   // Tensor cores can take Winograd's transformed values with 11 bits. With fewer, or with the
   // larger transforms of wider kernels, nothing of the result would be left to call rounding.
-  const Operand weight = operand_of(call_.inputs[1]);
   const bool winograd =
       method_ == Method::kWinograd || (method_ == Method::kUnknown && plan_.winograd_possible);
-  if (winograd && (tf32_ || operands_ == DType::kFloat16) && weight.span(2, weight.rank) <= 9) {
+  if (winograd && (tf32_ || operands_ == DType::kFloat16) && !wide && weight.size() < 5) {
     add(Spread::kTile, tf32_format().roundoff(),
         "its errors are those of Winograd on tensor cores");
   }
@@ -107,8 +115,10 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
   if (thorough.operand_roundoff > 0) add_tf32_emulations(all);
 
   // Another runtime may keep steps in 16 bits, or hand the next layer more bits than it recorded.
-  const bool rounds_steps =
-      method_ == Method::kUnknown || call_.layer->permissions.reduced_reduction;
+  // cuDNN's transposed convolution may store each tap's sum before it adds the taps.
+  const bool rounds_steps = method_ == Method::kUnknown ||
+                            call_.layer->permissions.reduced_reduction ||
+                            call_.layer->op == "conv_transpose";
   if (rounds_steps && size_of(result_) == 2) {
     all.push_back({with_roundoff(thorough, strict_.result.roundoff()), "",
                    "its errors show intermediate results in 16 bits",

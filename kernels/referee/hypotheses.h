@@ -24,6 +24,8 @@ struct Hypothesis {
   std::string precision;  ///< The lower precision that it stands for, if any.
   std::string note;       ///< For the report, if this is what explains the errors.
   Fit fit = Fit::kTight;
+  /// For kGeneral: honest errors have their upper quartile this many octaves below the bound.
+  int headroom = 0;
 };
 
 class Hypotheses {

@@ -32,7 +32,8 @@ double common_slope(const std::vector<double>& errors, const std::vector<double>
 
 }  // namespace
 
-bool errors_are_general(const Tally& tally, const Arithmetic& arithmetic, int64_t outliers) {
+bool errors_are_general(const Tally& tally, const Hypothesis& hypothesis, int64_t outliers) {
+  const Arithmetic& arithmetic = hypothesis.arithmetic;
   constexpr int kWithinBounds = kOctavesBelowSlack * kBinsPerOctave + 1;
   const auto& bins = tally.histogram;
   const uint64_t count =
@@ -51,8 +52,7 @@ bool errors_are_general(const Tally& tally, const Arithmetic& arithmetic, int64_
     below += bins[bin];
   }
   // Honest errors do not crowd the bound, which leaves room for their tail.
-  const int quarter_of_slack = kWithinBounds - 1 - 2 * kBinsPerOctave;
-  if (arithmetic.spread != Spread::kNone && quartile > quarter_of_slack) return false;
+  if (quartile >= kWithinBounds - hypothesis.headroom * kBinsPerOctave) return false;
   // Normal errors reach 6 times their upper quartile, and Winograd's vary further across a tile.
   // Uneven data spreads them more still, but then never in just one or two elements.
   const bool uneven = arithmetic.spread != Spread::kNone && outliers > 2;

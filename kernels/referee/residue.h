@@ -5,13 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "kernels/referee/hypotheses.h"
 #include "kernels/referee/probe.h"
 
 namespace firstdiff {
 
 /// Whether the errors within bounds are all of about one size. `outliers` counts the elements that
 /// a tight bound rejects. docs/referee.md has the thresholds.
-bool errors_are_general(const Tally& tally, const Arithmetic& arithmetic, int64_t outliers);
+bool errors_are_general(const Tally& tally, const Hypothesis& hypothesis, int64_t outliers);
 
 /// A sample from all over one output, recomputed on the CPU.
 class Residue {

@@ -96,7 +96,7 @@ class Trial {
     }
     const Outcome outcome{hypothesis, scan(arithmetic)};
     if (hypothesis.fit == Fit::kGeneral &&
-        !errors_are_general(outcome.tally, arithmetic, so_far.failing())) {
+        !errors_are_general(outcome.tally, hypothesis, so_far.failing())) {
       return std::nullopt;
     }
     return outcome;

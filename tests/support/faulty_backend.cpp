@@ -57,6 +57,16 @@ void FaultyBackend::stop_if_asked() const {
   if (symptom == "hang") sleep(120);
 }
 
+bool FaultyBackend::hits(const Operand& y, int64_t at) const {
+  const std::string& symptom = fault_.symptom;
+  if (symptom == "element") return at == fault_.number;
+  if (symptom == "unstable") return at == calls_ % y.size;
+  if (symptom == "sometimes") return at == 0 && calls_ == fault_.number;
+  if (symptom == "batch") return at / y.span(1, y.rank) >= fault_.number;
+  if (symptom == "last_bit") return at == fault_.number + calls_ - 1;
+  return true;
+}
+
 void FaultyBackend::spoil(const Call& call) {
   const std::string& symptom = fault_.symptom;
   const int64_t number = fault_.number;
@@ -68,14 +78,6 @@ void FaultyBackend::spoil(const Call& call) {
 
   const std::vector<double> bias =
       call.inputs.size() > 2 ? values_of(device(), call.inputs[2]) : std::vector<double>{};
-  const auto hits = [&](int64_t at) {
-    if (symptom == "element") return at == number;
-    if (symptom == "unstable") return at == calls_ % y.size;
-    if (symptom == "sometimes") return at == 0 && calls_ == number;
-    if (symptom == "batch") return at / y.span(1, y.rank) >= number;
-    if (symptom == "last_bit") return at == number + calls_ - 1;
-    return true;
-  };
   const auto spoilt = [&](double value, int64_t at) {
     if (symptom == "half_nan" && at % 97 == number) return kNaN;
     if (symptom == "half_nan" || symptom == "batch")
@@ -84,7 +86,7 @@ void FaultyBackend::spoil(const Call& call) {
     return symptom == "negate" ? -value : value + 1 + magnitude(value);
   };
   map_values(device(), y, y,
-             [&](double value, int64_t at) { return hits(at) ? spoilt(value, at) : value; });
+             [&](double value, int64_t at) { return hits(y, at) ? spoilt(value, at) : value; });
 }
 
 Launch FaultyBackend::run(const Call& call, const Tuning& tuning) {

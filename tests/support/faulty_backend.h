@@ -4,6 +4,7 @@
 #include <string>
 
 #include "kernels/backend.h"
+#include "kernels/reference/context.h"
 
 namespace firstdiff::testing {
 
@@ -26,6 +27,7 @@ class FaultyBackend final : public Backend {
   Launch run_healthy(const Call& call, const Tuning& tuning);
   Launch run_in_tf32(const Call& call, const Tuning& tuning);
   void stop_if_asked() const;
+  [[nodiscard]] bool hits(const Operand& y, int64_t at) const;
   void spoil(const Call& call);
 
   Backend& beneath_;
