@@ -115,10 +115,8 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
   if (thorough.operand_roundoff > 0) add_tf32_emulations(all);
 
   // Another runtime may keep steps in 16 bits, or hand the next layer more bits than it recorded.
-  // cuDNN's transposed convolution may store each tap's sum before it adds the taps.
-  const bool rounds_steps = method_ == Method::kUnknown ||
-                            call_.layer->permissions.reduced_reduction ||
-                            call_.layer->op == "conv_transpose";
+  const bool rounds_steps =
+      method_ == Method::kUnknown || call_.layer->permissions.reduced_reduction;
   if (rounds_steps && size_of(result_) == 2) {
     all.push_back({with_roundoff(thorough, strict_.result.roundoff()), "",
                    "its errors show intermediate results in 16 bits",

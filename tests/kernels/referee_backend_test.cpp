@@ -176,7 +176,7 @@ TEST(Referee, ADroppedTailOfOnesIsWrongInEveryPrecision) {
   for (const DType dtype : {DType::kFloat16, DType::kFloat32}) {
     const LayerBench bench(test_backend(), spec, dtype);
     bench.change(bench.output(), [](double /*old*/, int64_t /*position*/) { return 11521; });
-    EXPECT_EQ(bench.judge().verdict, Verdict::kWrong);
+    EXPECT_TRUE(mentions(finding_text(bench.judge()), {"wrong", "the last 7 of its 11528 terms"}));
   }
 }
 
