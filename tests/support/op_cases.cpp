@@ -3,11 +3,6 @@
 namespace firstdiff::testing {
 namespace {
 
-using Cases = std::vector<LayerSpec>;
-
-Attribute list(Shape values) { return values; }
-Attribute whole(int64_t value) { return value; }
-
 Cases product_cases() {
   return {
       {"conv", {{{2, 3, 9, 8}}, {{16, 3, 3, 3}}, {{16}}}, {{"pads", whole(1)}}},
@@ -94,7 +89,7 @@ Cases movement_cases() {
 
 }  // namespace
 
-std::vector<LayerSpec> op_cases() {
+Cases op_cases() {
   Cases cases;
   for (const Cases& group : {product_cases(), window_cases(), movement_cases()}) {
     cases.insert(cases.end(), group.begin(), group.end());

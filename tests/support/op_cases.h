@@ -5,8 +5,13 @@
 
 namespace firstdiff::testing {
 
+using Cases = std::vector<LayerSpec>;
+
+inline Attribute list(Shape values) { return values; }
+inline Attribute whole(int64_t value) { return value; }
+
 /// Each runs in every float dtype. To add a case, add a row: the op, its operands (a shape, and
 /// optionally a recipe and a dtype), and its attributes.
-std::vector<LayerSpec> op_cases();
+Cases op_cases();
 
 }  // namespace firstdiff::testing
