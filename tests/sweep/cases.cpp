@@ -1,7 +1,7 @@
 #include "tests/sweep/cases.h"
 
+#include "formats/array_files.h"
 #include "formats/names.h"
-#include "kernels/catalog.h"
 #include "kernels/generate.h"
 
 namespace firstdiff::sweep {
@@ -42,10 +42,9 @@ std::unique_ptr<testing::LayerBench> Case::bench(Backend& backend) const {
   return made;
 }
 
-CaseMaker::CaseMaker(uint64_t seed, const std::filesystem::path& model) : seed_(seed) {
-  if (model.empty()) return;
-  for (const auto& [id, values] :
-       load_model(model, {.shapes = {{"batch", {1}}}}, op_catalog()).values) {
+CaseMaker::CaseMaker(uint64_t seed, const std::filesystem::path& weights) : seed_(seed) {
+  if (weights.empty()) return;
+  for (const auto& [name, values] : open_arrays(weights)) {
     const size_t rank = values->type().shape.size();
     if (is_float(values->type().dtype) && (rank == 2 || rank == 4)) trained_.push_back(values);
   }

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "formats/model.h"
+#include "formats/array.h"
 #include "tests/support/layer_bench.h"
 
 namespace firstdiff::sweep {
@@ -35,8 +35,8 @@ struct Case {
 
 class CaseMaker {
  public:
-  /// `model`, if not empty, supplies trained filters and matrices for a share of the cases.
-  CaseMaker(uint64_t seed, const std::filesystem::path& model);
+  /// `weights`, if not empty, is an array file with trained filters and matrices for some cases.
+  CaseMaker(uint64_t seed, const std::filesystem::path& weights);
 
   Case next();
 

@@ -8,7 +8,7 @@ int main(int count, char** arguments) {
   const std::vector<std::string> words(arguments + 1, arguments + count);
   try {
     if (words.size() < 3 || (words[0] != "alarms" && words[0] != "faults")) {
-      firstdiff::fail("usage: firstdiff_sweep alarms|faults DEVICE COUNT [SEED [MODEL.onnx]]");
+      firstdiff::fail("usage: firstdiff_sweep alarms|faults DEVICE COUNT [SEED [WEIGHTS]]");
     }
     std::vector<std::string> notes;
     const auto backend = firstdiff::open_backend(words[1], {}, notes);
