@@ -22,11 +22,10 @@ Launch evaluate(Device& device, const Call& call) {
   std::vector<Buffer> copies;
   const Call safe = with_inputs_preserved(device.memory(), call, copies);
   const Plan plan = plan_of(safe);
-  Invocation invocation = bind(plan, safe, 0, plain_arithmetic(safe.outputs.at(0).dtype), false);
-  const std::vector<Buffer> tables = fill_tables(device, invocation);
-  for (Context& settings = invocation.settings; settings.output < settings.outputs;
-       ++settings.output) {
-    device.compute(invocation);
+  const Arithmetic arithmetic = plain_arithmetic(safe.outputs.at(0).dtype);
+  for (int output = 0; output < std::ssize(safe.outputs); ++output) {
+    with_tables(device, bind(plan, safe, output, arithmetic, false),
+                [&](const Invocation& part) { device.compute(part); });
   }
   return {.library = "firstdiff", .method = Method::kDirect, .settings = {{"compute", "float64"}}};
 }

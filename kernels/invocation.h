@@ -14,7 +14,9 @@ Arithmetic plain_arithmetic(DType dtype);
 Invocation bind(const Plan& plan, const Call& call, int output, const Arithmetic& arithmetic,
                 bool judging);
 
-/// Runs the stages. The invocation can be used for as long as the result is kept.
-[[nodiscard]] std::vector<Buffer> fill_tables(Device& device, Invocation& invocation);
+/// Runs the stages and then `work`: once, or for one part of the output after another if the tables
+/// of a Lined op have more than `most_rows` together. 0 is a limit that suits the device.
+void with_tables(Device& device, Invocation invocation,
+                 const std::function<void(const Invocation&)>& work, int64_t most_rows = 0);
 
 }  // namespace firstdiff

@@ -16,6 +16,7 @@ struct Kernel {
   int stages = 0;
   int64_t (*table_rows)(const void*, const Context&, int stage) = nullptr;
   Row (*table_row)(const void*, const Context&, int stage, int64_t row) = nullptr;
+  int64_t (*line_length)(const void*, const Context&) = nullptr;  ///< Null unless it is Lined.
 
   /// Null unless the op is a product (kernels/reference/product.h).
   struct ProductHooks {
@@ -114,6 +115,11 @@ Kernel kernel_of() {
     };
     kernel.table_row = [](const void* op, const Context& context, int stage, int64_t row) {
       return as_reference<Reference>(op).table_row(context, stage, row);
+    };
+  }
+  if constexpr (Lined<Reference>) {
+    kernel.line_length = [](const void* op, const Context& context) {
+      return as_reference<Reference>(op).line_length(context);
     };
   }
   if constexpr (Product<Reference>) kernel.product = product_hooks<Reference>();

@@ -31,6 +31,8 @@ struct Plan {
   /// The methods that a library could use for this layer besides the direct one.
   bool winograd_possible = false;
   bool fft_possible = false;
+  /// It multiplies matrices, and so may use TF32, though it is no product itself.
+  bool inner_products = false;
 
   template <class Reference>
   Plan(const Reference& op, std::vector<OutputType> types)

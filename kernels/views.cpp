@@ -59,6 +59,8 @@ bool overlap(const View& a, const View& b) {
   return std::max(start_a, start_b) < std::min(start_a + reach_of(a), start_b + reach_of(b));
 }
 
-Operand operand_of(const View& view) { return {view, view.count(), is_contiguous(view)}; }
+Operand operand_of(const View& view) {
+  return {view, view.count(), is_contiguous(view), 0, view.count()};
+}
 
 }  // namespace firstdiff

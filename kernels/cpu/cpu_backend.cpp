@@ -5,6 +5,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "kernels/attention_steps.h"
 #include "kernels/catalog.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cpu/tiles.h"
@@ -41,6 +42,7 @@ class CpuBackend final : public Backend {
       fail<Unsupported>("the convolution algorithm {} is cuDNN's, and this is the CPU",
                         tuning.conv_algorithm);
     }
+    if (call.layer->op == "attention") return run_attention_in_steps(*this, call, tuning);
     std::vector<Buffer> copies;
     const Call safe = with_inputs_preserved(device().memory(), call, copies);
     const DType dtype = safe.outputs.at(0).dtype;

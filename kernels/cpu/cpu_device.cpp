@@ -72,8 +72,9 @@ class CpuDevice final : public Device {
       });
       return;
     }
-    for_each_position(to.shape[0], [&](int64_t row, int64_t /*piece*/, int /*slot*/) {
-      static_cast<Row*>(to.data)[row] = kernel.table_row(op, context, invocation.stage, row);
+    for_each_in_part(to, [&](int64_t row, int /*slot*/) {
+      static_cast<Row*>(to.data)[row - to.begin] =
+          kernel.table_row(op, context, invocation.stage, row);
     });
   }
 
@@ -97,7 +98,7 @@ class CpuDevice final : public Device {
                                 position, slot);
                         });
     } else {
-      for_each_position(context.result().size, [&](int64_t position, int64_t /*piece*/, int slot) {
+      for_each_in_part(context.result(), [&](int64_t position, int slot) {
         count(rule(context, kernel.element(op, context, position), position), position, slot);
       });
     }
@@ -107,9 +108,16 @@ class CpuDevice final : public Device {
   }
 
  private:
+  template <class Body>
+  static void for_each_in_part(const Operand& operand, const Body& body) {
+    for_each_position(operand.end - operand.begin, [&](int64_t i, int64_t /*piece*/, int slot) {
+      body(operand.begin + i, slot);
+    });
+  }
+
   template <class Bits>
   static void fill(const Operand& to, const Bits& bits) {
-    for_each_position(to.size, [&](int64_t position, int64_t /*piece*/, int /*slot*/) {
+    for_each_in_part(to, [&](int64_t position, int /*slot*/) {
       store_bits(to.data, to.dtype, to.at(position), bits(position));
     });
   }

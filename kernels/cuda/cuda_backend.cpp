@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/attention_steps.h"
 #include "kernels/cuda/library_ops.h"
 #include "kernels/evaluate.h"
 
@@ -35,6 +36,7 @@ class CudaBackend final : public Backend {
   Device& device() override { return session_.device(); }
 
   Launch run(const Call& call, const Tuning& tuning) override {
+    if (call.layer->op == "attention") return run_attention_in_steps(*this, call, tuning);
     const auto* route =
         std::find_if(kLibraryRoutes.begin(), kLibraryRoutes.end(),
                      [&](const LibraryRoute& row) { return row.op == call.layer->op; });

@@ -47,7 +47,8 @@ Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int o
       result_(call.outputs.at(output).dtype),
       operands_(call.inputs.at(0).dtype),
       product_(plan.kernel->product != nullptr),
-      tf32_(product_ && operands_ == DType::kFloat32 && call.layer->permissions.tf32),
+      tf32_((product_ || plan.inner_products) && operands_ == DType::kFloat32 &&
+            call.layer->permissions.tf32),
       strict_(plain_arithmetic(result_)) {
   strict_.truncating = product_ && (tf32_ || size_of(operands_) == 2);
   if (method == Method::kWinograd) strict_.spread = Spread::kTile;
@@ -55,6 +56,7 @@ Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int o
 }
 
 double Hypotheses::roundoff_in(const FloatFormat& format) const {
+  if (plan_.inner_products) return format.roundoff();  // Its intermediate results will not fit.
   // Backwards, since weights come late and are small.
   for (auto i = product_ ? 2 : std::ssize(call_.inputs); i-- > 0;) {
     const View& input = call_.inputs[i];
@@ -112,7 +114,7 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
   Arithmetic thorough = usual.arithmetic;
   thorough.thorough = true;
   all.push_back({thorough, usual.precision});
-  if (thorough.operand_roundoff > 0) add_tf32_emulations(all);
+  if (thorough.operand_roundoff > 0 && product_) add_tf32_emulations(all);
 
   // Another runtime may keep steps in 16 bits, or hand the next layer more bits than it recorded.
   const bool rounds_steps =
@@ -158,9 +160,9 @@ std::vector<Hypothesis> Hypotheses::forbidden() const {
     single.result = single.compute;
     all.push_back({single, "fp32", "", Fit::kNoiseLike});
   }
-  const bool narrows =
-      product_ && operands_ == DType::kFloat32 && !tf32_ && roundoff_in(tf32_format()) > 0;
-  if (narrows) add_tf32_emulations(all);
+  const bool narrows = (product_ || plan_.inner_products) && operands_ == DType::kFloat32 &&
+                       !tf32_ && roundoff_in(tf32_format()) > 0;
+  if (narrows && product_) add_tf32_emulations(all);
   add_half_formats(all, usual);
   // TF32 for one factor or for some tiles, or products split into a few 16-bit ones.
   if (narrows)

@@ -62,8 +62,9 @@ class Trial {
     Invocation invocation = bind(plan_, call_, output_, arithmetic, true);
     invocation.failures = failures;
     invocation.allow_tiles = tiles_;
-    const std::vector<Buffer> tables = fill_tables(device_, invocation);
-    const Tally tally = device_.judge(invocation);
+    Tally tally;
+    with_tables(device_, invocation,
+                [&](const Invocation& part) { tally.merge(device_.judge(part)); });
     const uint64_t judged =
         std::accumulate(tally.histogram.begin(), tally.histogram.end(), uint64_t{0});
     if (judged != static_cast<uint64_t>(result().count())) throw Unconfirmed();

@@ -12,6 +12,10 @@ namespace firstdiff {
 struct Operand : View {
   int64_t size = 0;
   bool dense = false;  ///< Offsets equal row-major positions.
+  /// The part that a kernel is to fill or judge: positions of an output, or the rows that a table
+  /// holds at present.
+  int64_t begin = 0;
+  int64_t end = 0;
 
   [[nodiscard]] int64_t at(int64_t position) const {
     return dense ? position : offset_of(position);
@@ -44,10 +48,10 @@ struct Operand : View {
     return offset;
   }
 
-  /// The product of the dimensions [first, end).
-  [[nodiscard]] int64_t span(int first, int end) const {
+  /// The product of the dimensions [first, stop).
+  [[nodiscard]] int64_t span(int first, int stop) const {
     int64_t product = 1;
-    for (int axis = first; axis < end; ++axis) product *= shape[axis];
+    for (int axis = first; axis < stop; ++axis) product *= shape[axis];
     return product;
   }
 };
@@ -127,13 +131,21 @@ struct Context {
   }
 
   [[nodiscard]] double table(int stage, int64_t row, int column) const {
-    return operands[inputs + outputs + stage].real(row * kRowWidth + column);
+    const Operand& rows = operands[inputs + outputs + stage];
+    return rows.real((row - rows.begin) * kRowWidth + column);
   }
 };
 
 template <class Reference>
 concept Staged = requires {
   Reference::kStages;
+};
+
+/// An op whose tables may be too large to hold has line_length(context): its output is lines of
+/// that many elements, and each line reads only its own equal share of each table.
+template <class Reference>
+concept Lined = requires {
+  &Reference::line_length;
 };
 
 }  // namespace firstdiff

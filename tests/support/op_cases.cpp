@@ -57,6 +57,29 @@ Cases window_cases() {
   };
 }
 
+Cases attention_cases() {
+  const OperandSpec q{{2, 4, 9, 8}};
+  const OperandSpec kv{{2, 2, 11, 8}};
+  const OperandSpec total{{2, 4, 9}, uniform(2, 3)};
+  const OperandSpec packed{{2, 9, 12}};
+  return {
+      {"attention", {q, kv, kv}, {{"causal", whole(1)}, {"logsumexp", whole(1)}}},
+      {"attention", {q, kv, {{2, 2, 11, 5}}, {{9, 11}, integers(0, 9), DType::kBool}}},
+      {"attention",
+       {packed, {{2, 20, 6}}, {{2, 20, 10}}, {{2, 1, 1, 20}}},
+       {{"heads", whole(4)},
+        {"kv_heads", whole(2)},
+        {"softcap", 2.0},
+        {"scale", 0.7},
+        {"causal", whole(1)},
+        {"causal_offset", whole(11)}}},
+      {"attention_backward", {q, q, kv, kv, q, total}, {{"causal", whole(1)}}},
+      {"attention_backward",
+       {packed, packed, packed, packed, packed, total, {{9, 9}}},
+       {{"heads", whole(4)}, {"gradients", list({0, 1, 0, 1})}}},
+  };
+}
+
 Cases movement_cases() {
   const OperandSpec block{{3, 4, 5}};
   return {
@@ -91,7 +114,8 @@ Cases movement_cases() {
 
 Cases op_cases() {
   Cases cases;
-  for (const Cases& group : {product_cases(), window_cases(), movement_cases()}) {
+  for (const Cases& group :
+       {product_cases(), window_cases(), attention_cases(), movement_cases()}) {
     cases.insert(cases.end(), group.begin(), group.end());
   }
   for (const char* op : {"relu",         "leaky_relu", "thresholded_relu",

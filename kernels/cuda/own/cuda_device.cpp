@@ -81,10 +81,9 @@ class CudaDevice final : public Device {
       const Invocation copy = mirrored(invocation, mirror);
       cpu_device().compute(copy);
       mirror.put_back(to, copy.target());
-    } else if (invocation.stage == Invocation::kNoStage) {
-      run_op(invocation, "compute", blocks_for(to.size));
     } else {
-      run_op(invocation, "compute_stage", blocks_for(to.shape[0]));
+      run_op(invocation, invocation.stage == Invocation::kNoStage ? "compute" : "compute_stage",
+             blocks_for(to.end - to.begin));
     }
   }
 

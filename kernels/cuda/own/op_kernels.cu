@@ -66,12 +66,17 @@ class Counter {
   Extremes extremes_;
 };
 
+template <class Body>
+FIRSTDIFF_DEVICE void for_each_in_part(const Operand& operand, const Body& body) {
+  gpu::for_each(operand.end - operand.begin, [&](int64_t i) { body(operand.begin + i); });
+}
+
 template <class Reference>
 FIRSTDIFF_DEVICE void fill_table(const Reference& op, const Context& context, int stage) {
   if constexpr (Staged<Reference>) {
     const Operand& table = context.operands[context.inputs + context.outputs + stage];
-    gpu::for_each(table.shape[0], [&](int64_t row) {
-      static_cast<Row*>(table.data)[row] = op.table_row(context, stage, row);
+    for_each_in_part(table, [&](int64_t row) {
+      static_cast<Row*>(table.data)[row - table.begin] = op.table_row(context, stage, row);
     });
   }
 }
@@ -95,7 +100,7 @@ FIRSTDIFF_KERNEL void compute_stage(const OpArguments* __restrict arguments) {
 
 FIRSTDIFF_KERNEL void compute(const OpArguments* __restrict arguments) {
   const Operand& to = arguments->context.result();
-  gpu::for_each(to.size, [&](int64_t position) {
+  for_each_in_part(to, [&](int64_t position) {
     const Estimate estimate = op_of(*arguments).element(arguments->context, position);
     store_bits(to.data, to.dtype, to.at(position), encode(to.dtype, estimate));
   });
@@ -104,7 +109,7 @@ FIRSTDIFF_KERNEL void compute(const OpArguments* __restrict arguments) {
 FIRSTDIFF_KERNEL void judge(OpArguments* arguments) {
   const Context& context = arguments->context;
   Counter counter(*arguments);
-  gpu::for_each(context.result().size, [&](int64_t position) {
+  for_each_in_part(context.result(), [&](int64_t position) {
     counter.add(rule(context, op_of(*arguments).element(context, position), position), position);
   });
   counter.finish();

@@ -1,0 +1,116 @@
+// Sums whose weights are themselves results, with errors of their own, as in attention
+// (docs/attention.md). Also compiled as GPU code.
+#pragma once
+
+#include <array>
+
+#include "kernels/reference/sum.h"
+
+namespace firstdiff {
+
+/// An intermediate result that multiplies an operand.
+struct Weight {
+  double value = 0;
+  double slack = 0;     ///< The allowed error of computing it.
+  double rounding = 0;  ///< A sure bound on the error of narrowing it for the product.
+  bool may_be_nonfinite = false;
+
+  [[nodiscard]] Row row() const { return {value, slack, rounding, may_be_nonfinite ? 1.0 : 0.0}; }
+
+  static Weight from(const Context& context, int stage, int64_t row) {
+    return {context.table(stage, row, 0), context.table(stage, row, 1),
+            context.table(stage, row, 2), context.table(stage, row, 3) != 0};
+  }
+};
+
+/// Errors with one cause add up in step, and others as a root of squares. This follows the causes
+/// with the largest totals, and takes the rest for distinct.
+class ErrorGroups {
+ public:
+  void add(double cause, double error) {
+    int smallest = 0;
+    for (int i = 0; i < kFollowed; ++i) {
+      if (causes_[i] == cause) {
+        totals_[i] += error;
+        return;
+      }
+      if (magnitude(totals_[i]) < magnitude(totals_[smallest])) smallest = i;
+    }
+    squares_ += math::square(totals_[smallest]);
+    causes_[smallest] = cause;
+    totals_[smallest] = error;
+  }
+
+  [[nodiscard]] double squares() const {
+    double squares = squares_;
+    for (const double total : totals_) squares += total * total;
+    return squares;
+  }
+
+ private:
+  static constexpr int kFollowed = 16;
+  std::array<double, kFollowed> causes_{};
+  std::array<double, kFollowed> totals_{};
+  double squares_ = 0;
+};
+
+/// What the errors of the weights do to a sum.
+class WeightErrors {
+ public:
+  void add(const Weight& weight, double x) {
+    const double noise = noise_of(weight) * x;
+    squares_ += noise * noise;
+    worst_ += (weight.slack + weight.rounding) * magnitude(x);
+    shifted_ += weight.slack * x;
+    scaled_ += __builtin_copysign(weight.slack / 2 + weight.rounding, weight.value) * x;
+  }
+
+  void allow_for(const ErrorGroups& groups) { squares_ = math::max(squares_, groups.squares()); }
+
+  /// Noise, and errors that all lean one way: by one amount, or by one factor.
+  [[nodiscard]] double total() const {
+    return math::min(worst_, math::sqrt(squares_) + magnitude(shifted_) / 2 + magnitude(scaled_));
+  }
+
+  /// A rounding's RMS is 0.42 of its bound, so 4 bounds leave as much room as a slack has.
+  static double noise_of(const Weight& weight) { return weight.slack + 4 * weight.rounding; }
+
+ private:
+  double squares_ = 0;
+  double worst_ = 0;
+  double shifted_ = 0;
+  double scaled_ = 0;
+};
+
+/// The sum of weight * x over what walk(visit) passes to visit(weight, x). Weights are rounded to
+/// `format` for the product, so those that are equal in it have equal errors.
+template <class Walk>
+Estimate weighted_sum(const Arithmetic& arithmetic, const FloatFormat& format, const Walk& walk) {
+  WeightErrors errors;
+  bool may_be_nonfinite = false;
+  bool first_walk = true;
+  const Sum sum = sum_of(arithmetic, [&](const auto& visit) {
+    walk([&](const Weight& weight, double x) {
+      // A kernel may skip what is masked, or multiply it by zero.
+      may_be_nonfinite |= weight.may_be_nonfinite || !is_finite(x);
+      if (weight.value == 0 && (weight.slack == 0 || !is_finite(x))) return;
+      if (first_walk) errors.add(weight, x);
+      visit(weight.value * x);
+    });
+    first_walk = false;
+  });
+  if (arithmetic.thorough && is_finite(sum.squares)) {
+    ErrorGroups groups;
+    walk([&](const Weight& weight, double x) {
+      if (weight.value != 0)
+        groups.add(round_to(format, weight.value), WeightErrors::noise_of(weight) * x);
+    });
+    errors.allow_for(groups);
+  }
+  Estimate estimate = sum.estimate(arithmetic);
+  estimate.slack += errors.total();
+  if (may_be_nonfinite) estimate.leeway = Leeway::kNonfinite;
+  return estimate;
+}
+
+}  // namespace firstdiff
