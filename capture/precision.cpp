@@ -1,6 +1,7 @@
 #include "capture/precision.h"
 
 #include "formats/names.h"
+#include "kernels/catalog.h"
 
 namespace firstdiff {
 namespace {
@@ -58,7 +59,7 @@ Model with_precision(Model model, Precision precision) {
 
 Graph with_library_defaults(Graph graph) {
   for (Layer& layer : graph.layers) {
-    layer.permissions = {.tf32 = layer.op.starts_with("conv"), .reduced_reduction = true};
+    layer.permissions = {.tf32 = is_convolution(layer.op), .reduced_reduction = true};
   }
   return graph;
 }

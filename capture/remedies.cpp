@@ -2,6 +2,7 @@
 
 #include "capture/arrangement.h"
 #include "formats/names.h"
+#include "kernels/catalog.h"
 #include "kernels/cuda/cuda_backend.h"
 
 namespace firstdiff {
@@ -33,7 +34,7 @@ std::vector<Variation> variations_of(const Call& call, const Tuning& tuning, con
         .tuning.arrangement = arrangement;
   }
   for (const std::string& algorithm : conv_algorithm_names()) {
-    if (!call.layer->op.starts_with("conv") || algorithm == launch.algorithm) continue;
+    if (!is_convolution(call.layer->op) || algorithm == launch.algorithm) continue;
     add("with " + algorithm, "--conv-algorithm " + algorithm).tuning.conv_algorithm = algorithm;
   }
   return all;

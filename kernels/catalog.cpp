@@ -77,6 +77,10 @@ Call dry_call(const Graph& graph, const Layer& layer) {
 
 bool is_known_op(const std::string& op) { return definitions_by_name().contains(op); }
 
+bool is_convolution(const std::string& op) {
+  return is_known_op(op) && definitions_by_name().at(op).convolution;
+}
+
 Plan plan_of(const Call& call) {
   Signature signature(*call.layer, call.inputs);
   if (!is_known_op(signature.op())) {
@@ -92,6 +96,16 @@ Plan plan_of(const Call& call) {
     if (element_count(shape) > static_cast<int64_t>(kPositionMask)) {
       signature.reject("its output, {}, would have more than 2^{} elements", shape_text(shape),
                        kPositionBits);
+    }
+  }
+  for (size_t i = 0; i < plan.parts.size(); ++i) {
+    Part& part = plan.parts[i];
+    part.layer.name = call.layer->name;
+    part.layer.permissions = call.layer->permissions;
+    const TensorType type = plan_of(part.call({})).outputs.at(0).type;
+    if (type != plan.outputs[i].type) {
+      signature.reject("its output {} is {}, but {} gives {}", i, type_text(plan.outputs[i].type),
+                       part.layer.op, type_text(type));
     }
   }
   return plan;

@@ -16,6 +16,9 @@ Call dry_call(const Graph& graph, const Layer& layer);
 /// False for an opaque layer, and for an op that only a later release knows.
 bool is_known_op(const std::string& op);
 
+/// Whether the op is a convolution or a gradient of one.
+bool is_convolution(const std::string& op);
+
 /// Applies the shape rule to a call's operands. Throws Unsupported if the op is not known.
 Plan plan_of(const Call& call);
 

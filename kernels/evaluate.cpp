@@ -19,6 +19,8 @@ Call with_inputs_preserved(Memory& memory, Call call, std::vector<Buffer>& copie
 }
 
 Launch evaluate(Device& device, const Call& call) {
+  const auto evaluate_part = [&](const Call& part) { return evaluate(device, part); };
+  if (const auto launch = run_parts(device.memory(), call, evaluate_part)) return *launch;
   std::vector<Buffer> copies;
   const Call safe = with_inputs_preserved(device.memory(), call, copies);
   const Plan plan = plan_of(safe);

@@ -19,6 +19,7 @@
 #include "formats/model.h"
 #include "formats/names.h"
 #include "kernels/kernel.h"
+#include "kernels/parts.h"
 #include "kernels/signature.h"
 
 namespace firstdiff {
@@ -31,6 +32,13 @@ struct Plan {
   /// The methods that a library could use for this layer besides the direct one.
   bool winograd_possible = false;
   bool fft_possible = false;
+  Shape taps;  ///< A convolution's kernel along each spatial axis.
+  /// How many terms in a row belong to one input channel, if a product sums over channels and taps.
+  int64_t terms_per_channel = 1;
+  /// If not empty, one for each output, and the plan has no kernel of its own.
+  std::vector<Part> parts;
+
+  Plan() = default;
 
   template <class Reference>
   Plan(const Reference& op, std::vector<OutputType> types)
@@ -48,7 +56,16 @@ struct Plan {
 struct OpDefinition {
   std::string name;
   std::function<Plan(Signature&)> plan;
+  /// Libraries have named algorithms for it, and use TF32 unless they are told not to.
+  bool convolution = false;
 };
+
+/// Rejects the layer unless input 0, dy, has the shape of the result that it is the gradient of.
+inline void expect_gradient(const Signature& signature, const Shape& result) {
+  if (signature.shape(0) != result) {
+    signature.reject("dy must have the shape of the forward result, {}", shape_text(result));
+  }
+}
 
 /// One definition per name, for a file whose ops are the values of `Kind` in the same order.
 template <class Kind>

@@ -37,10 +37,12 @@ class CpuBackend final : public Backend {
 
   // TF32 is a permission, which this back end does not use.
   Launch run(const Call& call, const Tuning& tuning) override {
-    if (!tuning.conv_algorithm.empty() && call.layer->op.starts_with("conv")) {
+    if (!tuning.conv_algorithm.empty() && is_convolution(call.layer->op)) {
       fail<Unsupported>("the convolution algorithm {} is cuDNN's, and this is the CPU",
                         tuning.conv_algorithm);
     }
+    const auto run_part = [&](const Call& part) { return run(part, tuning); };
+    if (const auto launch = run_parts(device().memory(), call, run_part)) return *launch;
     std::vector<Buffer> copies;
     const Call safe = with_inputs_preserved(device().memory(), call, copies);
     const DType dtype = safe.outputs.at(0).dtype;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/tensor.h"
+#include "kernels/catalog.h"
 #include "kernels/evaluate.h"
 #include "kernels/reference/ruling.h"
 
@@ -104,7 +105,7 @@ Launch run_in_library(LibraryOp op, Session& session, const Call& call, const Tu
     }
     return try_library(op, session, call, tuning);
   } catch (const Inexpressible& lack) {
-    if (!tuning.conv_algorithm.empty() && call.layer->op.starts_with("conv")) {
+    if (!tuning.conv_algorithm.empty() && is_convolution(call.layer->op)) {
       fail<Unsupported>("algorithm {} cannot be used: cuDNN does not take {}",
                         tuning.conv_algorithm, lack.what());
     }

@@ -1,4 +1,4 @@
-// conv and conv_transpose: bringing a case into the form that cuDNN can state.
+// Convolutions and their weight gradient: bringing a case into the form that cuDNN can state.
 #include <algorithm>
 
 #include "kernels/cuda/cudnn_convolution.h"
@@ -8,15 +8,11 @@
 namespace firstdiff::cuda {
 namespace {
 
-int64_t kernel_span(const Window& window, int axis) {
-  return (window.kernel[axis] - 1) * window.dilations[axis] + 1;
-}
-
 /// Whether `pad_begin` on both sides of `wide` gives `narrow` positions. That often holds for
 /// uneven padding too, when the last window stops short of the end.
 bool pads_evenly(const Window& window, const WindowDims& wide, const WindowDims& narrow) {
   for (int axis = 0; axis < kWindowAxes; ++axis) {
-    const int64_t room = wide[axis] + 2 * window.pad_begin[axis] - kernel_span(window, axis);
+    const int64_t room = wide[axis] + 2 * window.pad_begin[axis] - window.span(axis);
     if (window.pad_begin[axis] < 0 || room < 0 || room / window.strides[axis] + 1 != narrow[axis]) {
       return false;
     }
@@ -24,18 +20,23 @@ bool pads_evenly(const Window& window, const WindowDims& wide, const WindowDims&
   return true;
 }
 
-void choose_filter(Attempt& attempt, Convolution& conv) {
+void choose_layouts(const Attempt& attempt, Convolution& conv) {
+  // An input with one channel or one position is in both layouts, and the output then decides.
+  conv.layout =
+      working_layout(attempt, is_packed(conv.x, nearest_layout(conv.y)) ? conv.y : conv.x);
   if (conv.w.count() > kIntLimit) fail<Inexpressible>("2^31 elements in the filter");
   const Layout other = conv.layout == Layout::kRowMajor ? Layout::kChannelsLast : Layout::kRowMajor;
   const bool keeps_other =
       !attempt.plain() && !is_packed(conv.w, conv.layout) && is_packed(conv.w, other);
   conv.filter_layout = keeps_other ? other : conv.layout;
-  conv.w = attempt.input(conv.w, is_packed(conv.w, conv.filter_layout), conv.layout, "the filter");
 }
 
 Launch convolve_in_parts(Attempt& attempt, const Convolution& whole) {
   Launch all;
   for_batch_parts(attempt, whole.x, whole.y, kIntLimit, [&](const View& x, const View& y) {
+    if (whole.filter_gradient && x.shape[0] < whole.x.shape[0]) {
+      fail<Inexpressible>("a sum over 2^31 elements");
+    }
     Convolution part = whole;
     part.x = x;
     part.y = y;
@@ -77,8 +78,8 @@ Launch convolve_transposed(Attempt& attempt, Convolution conv) {
   View to = conv.y;
   const int shift = kWindowAxes - to.rank;
   for (int axis = 2; axis < to.rank; ++axis) {
-    conv.y.shape[axis] = (window.input[axis + shift] - 1) * window.strides[axis + shift] +
-                         kernel_span(window, axis + shift);
+    conv.y.shape[axis] =
+        (window.input[axis + shift] - 1) * window.strides[axis + shift] + window.span(axis + shift);
   }
   conv.y = attempt.temporary(conv.y, conv.layout);
   conv.geometry.window.pad_begin = {};
@@ -126,10 +127,8 @@ Launch run_conv(Attempt& attempt) {
   const Call& call = attempt.call();
   Convolution conv{conv_geometry(call), with_two_spatial_axes(call.inputs[0]),
                    with_two_spatial_axes(call.inputs[1]), with_two_spatial_axes(call.outputs[0])};
-  // An input with one channel or one position is in both layouts, and the output then decides.
-  conv.layout =
-      working_layout(attempt, is_packed(conv.x, nearest_layout(conv.y)) ? conv.y : conv.x);
-  choose_filter(attempt, conv);
+  choose_layouts(attempt, conv);
+  conv.w = attempt.input(conv.w, is_packed(conv.w, conv.filter_layout), conv.layout, "the filter");
   conv.y = cudnn_output(attempt, conv.y, conv.layout);
   Launch launch = conv.geometry.transposed ? convolve_transposed(attempt, conv)
                                            : convolve_forward(attempt, conv);
@@ -142,6 +141,20 @@ Launch run_conv(Attempt& attempt) {
     add_bias(attempt, call.inputs[2], conv.y, conv.layout);
   }
   return launch;
+}
+
+Launch run_weight_gradient(Attempt& attempt) {
+  const Call& call = attempt.call();
+  Convolution conv{.geometry = weight_gradient_geometry(call),
+                   .x = with_two_spatial_axes(call.inputs[1]),
+                   .w = with_two_spatial_axes(call.outputs[0]),
+                   .y = with_two_spatial_axes(call.inputs[0]),
+                   .filter_gradient = true};
+  choose_layouts(attempt, conv);
+  const bool usable = is_packed(conv.w, conv.filter_layout) && !attempt.overwrites_input(conv.w);
+  conv.w = attempt.output(conv.w, usable, conv.filter_layout);
+  conv.y = attempt.input(conv.y, cudnn_takes(conv.y), conv.layout, "dy");
+  return convolve_forward(attempt, conv);
 }
 
 }  // namespace firstdiff::cuda

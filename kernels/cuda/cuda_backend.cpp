@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/library_ops.h"
 #include "kernels/evaluate.h"
+#include "kernels/parts.h"
 
 namespace firstdiff {
 namespace {
@@ -14,9 +15,10 @@ struct LibraryRoute {
   cuda::LibraryOp run;
 };
 
-constexpr std::array<LibraryRoute, 11> kLibraryRoutes{{
+constexpr std::array<LibraryRoute, 12> kLibraryRoutes{{
     {"conv", cuda::run_conv},
     {"conv_transpose", cuda::run_conv},
+    {"conv_weight_gradient", cuda::run_weight_gradient},
     {"matmul", cuda::run_matmul},
     {"gemm", cuda::run_matmul},
     {"batch_norm", cuda::run_batch_norm},
@@ -35,6 +37,8 @@ class CudaBackend final : public Backend {
   Device& device() override { return session_.device(); }
 
   Launch run(const Call& call, const Tuning& tuning) override {
+    const auto run_part = [&](const Call& part) { return run(part, tuning); };
+    if (const auto launch = run_parts(device().memory(), call, run_part)) return *launch;
     const auto* route =
         std::find_if(kLibraryRoutes.begin(), kLibraryRoutes.end(),
                      [&](const LibraryRoute& row) { return row.op == call.layer->op; });

@@ -61,8 +61,8 @@ class CudnnApi final : public Api {
   /// A descriptor, or a read-only address.
   using In = const void*;
 
-  /// The three calls that a convolution needs, forward or transposed. `first` and `second` are the
-  /// input and the filter going forward, and the filter and the input otherwise.
+  /// The three calls that a convolution needs. `first`, `second` and `output` are x, w and y going
+  /// forward; w, x and y if transposed; and x, dy and dw for the filter's gradient.
   struct Convolution {
     /// Handle, first, second, convolution, output, capacity, count, suggestions.
     Entry<void*, In, In, In, In, int, int*, dnn::Suggestion*> suggest;
@@ -97,6 +97,9 @@ class CudnnApi final : public Api {
   Convolution transposed{{this, "cudnnGetConvolutionBackwardDataAlgorithm_v7"},
                          {this, "cudnnGetConvolutionBackwardDataWorkspaceSize"},
                          {this, "cudnnConvolutionBackwardData"}};
+  Convolution filter_gradient{{this, "cudnnGetConvolutionBackwardFilterAlgorithm_v7"},
+                              {this, "cudnnGetConvolutionBackwardFilterWorkspaceSize"},
+                              {this, "cudnnConvolutionBackwardFilter"}};
   Entry<void*, In, In, In, In, In, void*> add{this, "cudnnAddTensor"};
 
   Entry<void**> create_pooling{this, "cudnnCreatePoolingDescriptor"};

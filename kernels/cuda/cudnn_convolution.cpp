@@ -12,20 +12,21 @@ namespace {
 struct ConvAlgorithm {
   const char* name;
   int forward;
-  int transposed;  ///< cuDNN's backward-data algorithm; -1 if there is none.
+  int transposed;       ///< cuDNN's backward-data algorithm; -1 if there is none.
+  int filter_gradient;  ///< Its backward-filter algorithm, likewise.
   Method method;
 };
 
-// cuDNN calls its two implicit products for backward data just 0 and 1.
+// cuDNN only numbers its direct algorithms for the gradients: 0 and 1, and for the filter also 3.
 constexpr std::array<ConvAlgorithm, 8> kConvAlgorithms{{
-    {"implicit_gemm", 0, 0, Method::kDirect},
-    {"implicit_precomp_gemm", 1, 1, Method::kDirect},
-    {"gemm", 2, -1, Method::kDirect},
-    {"direct", 3, -1, Method::kDirect},
-    {"fft", 4, 2, Method::kFft},
-    {"fft_tiling", 5, 3, Method::kFft},
-    {"winograd", 6, 4, Method::kWinograd},
-    {"winograd_nonfused", 7, 5, Method::kWinograd},
+    {"implicit_gemm", 0, 0, 0, Method::kDirect},
+    {"implicit_precomp_gemm", 1, 1, 1, Method::kDirect},
+    {"gemm", 2, -1, 3, Method::kDirect},
+    {"direct", 3, -1, -1, Method::kDirect},
+    {"fft", 4, 2, 2, Method::kFft},
+    {"fft_tiling", 5, 3, 6, Method::kFft},
+    {"winograd", 6, 4, 4, Method::kWinograd},
+    {"winograd_nonfused", 7, 5, 5, Method::kWinograd},
 }};
 
 struct ConvChoice {
@@ -44,6 +45,7 @@ class ConvCall {
 
  private:
   [[nodiscard]] int id(const ConvAlgorithm& algorithm) const {
+    if (case_.filter_gradient) return algorithm.filter_gradient;
     return case_.geometry.transposed ? algorithm.transposed : algorithm.forward;
   }
   [[nodiscard]] int permitted_math() const;
@@ -54,15 +56,17 @@ class ConvCall {
   Attempt& attempt_;
   const Convolution& case_;
   const CudnnApi& cudnn_ = attempt_.session().cudnn();
-  const CudnnApi::Convolution& calls_ =
-      case_.geometry.transposed ? cudnn_.transposed : cudnn_.forward;
+  const CudnnApi::Convolution& calls_ = case_.filter_gradient       ? cudnn_.filter_gradient
+                                        : case_.geometry.transposed ? cudnn_.transposed
+                                                                    : cudnn_.forward;
   const DType dtype_ = case_.x.dtype;
   const DType compute_ = dtype_ == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
   void* handle_ = attempt_.session().cudnn_handle();
   Handle first_ = describe_tensor(cudnn_, case_.x, case_.layout);
   Handle second_ = make_handle(cudnn_.create_filter, cudnn_.destroy_filter);
-  const void* first_data_ = case_.x.data;
-  const void* second_data_ = case_.w.data;
+  void* first_data_ = case_.x.data;
+  void* second_data_ = case_.w.data;
+  void* output_data_ = case_.y.data;
   Handle output_ = describe_tensor(cudnn_, case_.y, case_.layout);
   Handle window_ = make_handle(cudnn_.create_convolution, cudnn_.destroy_convolution);
 };
@@ -83,6 +87,10 @@ ConvCall::ConvCall(Attempt& attempt, const Convolution& convolution)
     std::swap(first_, second_);
     std::swap(first_data_, second_data_);
   }
+  if (case_.filter_gradient) {
+    std::swap(second_, output_);
+    std::swap(second_data_, output_data_);
+  }
 }
 
 // Never ALLOW_CONVERSION, which lets cuDNN round float32 to 16 bits.
@@ -92,10 +100,12 @@ int ConvCall::permitted_math() const {
   return default_has_tf32 && !attempt_.permissions().tf32 ? dnn::kFmaMath : dnn::kDefaultMath;
 }
 
-// Backward-data algorithm 0 adds its partial sums atomically, in the output itself.
+// Backward-data algorithm 0, and backward-filter's 0 and 3, add their partial sums atomically, in
+// the output itself.
 bool ConvCall::is_permitted(const ConvAlgorithm& algorithm) const {
-  return !case_.geometry.transposed || algorithm.transposed != 0 || size_of(dtype_) > 2 ||
-         attempt_.permissions().reduced_reduction;
+  const bool atomic = case_.filter_gradient ? id(algorithm) == 0 || id(algorithm) == 3
+                                            : case_.geometry.transposed && id(algorithm) == 0;
+  return !atomic || size_of(dtype_) > 2 || attempt_.permissions().reduced_reduction;
 }
 
 std::string ConvCall::math_name(int math) const {
@@ -156,7 +166,7 @@ Launch ConvCall::run(const ConvChoice& choice) {
   const Buffer workspace = attempt_.session().gpu().allocate(bytes);
   attempt_.session().run(calls_.run, handle_, Factor(1, dtype_).get(), first_.get(), first_data_,
                          second_.get(), second_data_, window_.get(), id(algorithm), workspace.get(),
-                         size, Factor(0, dtype_).get(), output_.get(), case_.y.data);
+                         size, Factor(0, dtype_).get(), output_.get(), output_data_);
   return {"cuDNN",
           algorithm.name,
           algorithm.method,

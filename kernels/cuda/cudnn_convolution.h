@@ -15,6 +15,7 @@ struct Convolution {
   View y;
   Layout layout = Layout::kRowMajor;
   Layout filter_layout = Layout::kRowMajor;
+  bool filter_gradient = false;  ///< `y` holds dy, and `w` is to be filled with dw.
 };
 
 /// Runs the algorithm that the tuning names, or else the first of the heuristic that can run.

@@ -7,6 +7,7 @@
 namespace firstdiff::cuda {
 
 Launch run_conv(Attempt& attempt);
+Launch run_weight_gradient(Attempt& attempt);
 Launch run_pool(Attempt& attempt);
 Launch run_batch_norm(Attempt& attempt);
 Launch run_softmax(Attempt& attempt);

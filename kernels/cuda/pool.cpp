@@ -62,6 +62,7 @@ Launch run_pool(Attempt& attempt) {
   const Call& call = attempt.call();
   if (call.outputs.size() > 1) fail<Inexpressible>("pooling indices");
   PoolGeometry pool = pool_geometry(call);
+  if (pool.divisor != 0) fail<Inexpressible>("a given divisor");
   require_plain_windows(pool);
 
   View input = with_two_spatial_axes(call.inputs[0]);

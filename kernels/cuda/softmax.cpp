@@ -24,6 +24,7 @@ std::optional<View> as_channels(const View& view, const SoftmaxGeometry& softmax
 
 Launch run_softmax(Attempt& attempt) {
   const Call& call = attempt.call();
+  if (call.inputs[0].dtype != call.outputs[0].dtype) fail<Inexpressible>("a change of dtype");
   const SoftmaxGeometry softmax = softmax_geometry(call);
   const auto usable = [&](const View& view) {
     const std::optional<View> channels = as_channels(view, softmax);

@@ -1,7 +1,8 @@
 // Convolution and transposed convolution.
 #include "kernels/op.h"
+#include "kernels/ops/transforms.h"
 #ifndef __CUDA_ARCH__
-#include "kernels/ops/geometry.h"
+#include "kernels/conv_rule.h"
 #include "kernels/window_rule.h"
 #endif
 
@@ -121,24 +122,23 @@ struct Reference {
     return estimate;
   }
 
-  // Winograd and FFT mix the inputs of a tile, so an element inherits errors from its neighbours.
-  // The stages find, for each cell of outputs, the sum over channels of the filter's squared norm
-  // times the largest squared input that could share a tile with the cell.
+  // For Winograd and FFT, the stages find for each cell of outputs the sum over channels of the
+  // filter's squared norm times the largest squared input that could share a tile with the cell.
 
   [[nodiscard]] int64_t table_rows(const Context& context, int stage) const {
     if (context.arithmetic.spread == Spread::kNone) return 0;
     if (stage == kFilterEnergy) return filters() * channels;
     const int64_t planes = stage == kEnergy ? filters() : size.batches * channels;
-    return context.input(0).shape[0] * planes * volume(cells(context));
+    return context.input(0).shape[0] * planes * volume(cells(context).counts());
   }
 
   [[nodiscard]] Row table_row(const Context& context, int stage, int64_t index) const {
     if (stage == kFilterEnergy) return {filter_energy(context, index / channels, index % channels)};
-    const int64_t count = volume(cells(context));
-    const int64_t plane = index / count;
     if (stage == kInputEnergy) {
-      return {input_energy(context, plane, window_index(index % count, cells(context)))};
+      return cells(context).inputs_around(context.input(0), index, transposed);
     }
+    const int64_t count = volume(cells(context).counts());
+    const int64_t plane = index / count;
     const int64_t filter = plane % filters();
     const int64_t first = (plane / filters() * size.batches + filter / size.rows) * channels;
     double energy = 0;
@@ -154,18 +154,7 @@ struct Reference {
     return context.input(2).real(context.input(2).at(filter));
   }
 
-  [[nodiscard]] int64_t cell_size(const Context& context, int axis) const {
-    return context.arithmetic.spread == Spread::kTile ? 4
-                                                      : math::max<int64_t>(window.output[axis], 1);
-  }
-
-  [[nodiscard]] WindowDims cells(const Context& context) const {
-    WindowDims counts{};
-    for (int axis = 0; axis < kWindowAxes; ++axis) {
-      counts[axis] = math::divide_up(window.output[axis], cell_size(context, axis));
-    }
-    return counts;
-  }
+  [[nodiscard]] Cells cells(const Context& context) const { return {window, context.arithmetic}; }
 
   [[nodiscard]] double filter_energy(const Context& context, int64_t filter,
                                      int64_t channel) const {
@@ -177,104 +166,32 @@ struct Reference {
     return energy;
   }
 
-  [[nodiscard]] double input_energy(const Context& context, int64_t plane,
-                                    const WindowDims& cell) const {
-    WindowDims first{};
-    WindowDims end = window.input;
-    for (int axis = 0; axis < kWindowAxes && context.arithmetic.spread == Spread::kTile; ++axis) {
-      // Winograd has stride 1. Its largest tiles have 6 outputs for 3 taps, and 9 for 5.
-      const int64_t span = window.kernel[axis] - 1;
-      const int64_t reach = span == 0 ? 0 : span * 3 / 2 + 2;
-      const int64_t start = cell[axis] * cell_size(context, axis) +
-                            (transposed ? window.pad_begin[axis] - span : -window.pad_begin[axis]);
-      first[axis] = math::max<int64_t>(start - reach, 0);
-      end[axis] = math::min(start + cell_size(context, axis) + span + reach, end[axis]);
-    }
-    const Operand& x = context.input(0);
-    const int64_t base = plane / x.shape[1] * x.strides[0] + plane % x.shape[1] * x.strides[1];
-    double largest = 0;
-    for_each_index(first, end, [&](const WindowDims& at) {
-      const double value = x.real(base + dot(at, x_strides));
-      largest = is_nan(value) ? kInfinity : math::max(largest, value * value);
-    });
-    return largest;
-  }
-
   void allow_for_neighbours(const Context& context, int64_t plane, const WindowDims& place,
                             Estimate& estimate) const {
-    const WindowDims counts = cells(context);
+    const Cells all = cells(context);
+    const WindowDims counts = all.counts();
     int64_t index = plane;
     for (int axis = 0; axis < kWindowAxes; ++axis) {
-      index = index * counts[axis] + place[axis] / cell_size(context, axis);
+      index = index * counts[axis] + place[axis] / all.size(axis);
     }
-    const double scale = math::sqrt(context.table(kEnergy, index, 0));
-    if (!is_finite(scale)) {
-      estimate.leeway = context.arithmetic.spread_is_guess ? Leeway::kDoubtful : Leeway::kNonfinite;
-      return;
-    }
-    // The transforms add a few roundings to those of the sum over channels.
-    const double steps = math::sqrt(static_cast<double>(size.depth)) + 4;
-    const double narrowed = 5 * context.arithmetic.transform_roundoff * scale;
-    estimate.slack +=
-        amplification(context) * (context.arithmetic.slack(steps * scale, 0) + narrowed);
-  }
-
-  /// How much larger the transformed values are than the result. FFT is unitary; Winograd's
-  /// transforms are not, and worsen quickly with the tile: cuDNN's has 6 points for 3 taps, and 13
-  /// for 5, whose first and last outputs are sums of far larger numbers.
-  [[nodiscard]] double amplification(const Context& context) const {
-    if (context.arithmetic.spread == Spread::kPlane) return 0.5;
-    double product = 1;
-    for (const int64_t taps : window.kernel) product *= taps == 1 ? 1 : taps <= 3 ? 2.25 : 48;
-    return product;
+    all.allow(estimate, math::sqrt(context.table(kEnergy, index, 0)), size.depth);
   }
 };
 
 #ifndef __CUDA_ARCH__
 namespace {
 
-void grow(Signature& signature, Window& window) {
-  const WindowDims extra =
-      window_dims(signature.integers("output_padding", static_cast<size_t>(window.axes), 0, 0), 0);
-  for (int axis = 0; axis < kWindowAxes; ++axis) {
-    window.output[axis] = element_count(Shape{window.input[axis], window.strides[axis]}) -
-                          window.strides[axis] +
-                          (window.kernel[axis] - 1) * window.dilations[axis] + 1 + extra[axis] -
-                          window.pad_begin[axis] - window.pad_end[axis];
-    if (window.output[axis] < 1) signature.reject("the padding leaves no output");
-  }
-}
-
 ConvGeometry read_geometry(Signature& signature) {
   signature.expect_inputs(2, 3);
-  const Shape x = signature.shape(0);
-  const Shape w = signature.shape(1);
-  if (w.size() != spatial_axes(signature) + 2) {
-    signature.reject("the weight needs as many dimensions as the input");
-  }
-  const bool transposed = signature.op() == "conv_transpose";
-  const int64_t groups = signature.integers("groups", 1, 1, 1).front();
-  if (x[1] % groups != 0 || w[0] % groups != 0) {
-    signature.reject("{} groups do not divide the channels", groups);
-  }
-  if (transposed ? w[0] != x[1] : w[1] != x[1] / groups) {
-    signature.reject("the input has {} channels, but the weight is for {}", x[1],
-                     transposed ? w[0] : element_count(Shape{w[1], groups}));
-  }
-  Window window = read_window(signature, {w.begin() + 2, w.end()}, transposed);
-  if (transposed) {
-    grow(signature, window);
-  } else {
-    slide(signature, window, false);
-  }
-  return {window, groups, transposed};
+  return read_convolution(signature, 0, signature.shape(1), signature.op() == "conv_transpose");
 }
 
 Plan plan(Signature& signature) {
-  const auto [window, groups, transposed] = read_geometry(signature);
+  const ConvGeometry geometry = read_geometry(signature);
+  const auto& [window, groups, transposed] = geometry;
   const Shape x = signature.shape(0);
-  const Shape w = signature.shape(1);
-  const int64_t filters = transposed ? element_count(Shape{w[1], groups}) : w[0];
+  const Shape y = convolved_shape(x, signature.shape(1), geometry);
+  const int64_t filters = y[1];
   if (signature.has_input(2) && signature.shape(2) != Shape{filters}) {
     signature.reject("the bias needs one value for each of the {} output channels", filters);
   }
@@ -282,18 +199,18 @@ Plan plan(Signature& signature) {
   const ProductSize size{groups, filters / groups, element_count(windowed_shape(x[0], 1, window)),
                          channels * volume(window.kernel)};
   Plan result(Reference{size, window, spatial_strides(signature.input(0)), channels, transposed},
-              signature.float_dtype(), windowed_shape(x[0], filters, window));
-  constexpr WindowDims kOnes{1, 1, 1};
-  result.fft_possible = window.dilations == kOnes;
-  result.winograd_possible = result.fft_possible && window.strides == kOnes &&
-                             window.kernel != kOnes && window.kernel[0] <= 5 &&
-                             window.kernel[1] <= 5 && window.kernel[2] <= 5;
+              signature.float_dtype(), y);
+  note_transforms(result, window);
+  result.terms_per_channel = volume(window.kernel);
   return result;
 }
 
 }  // namespace
 
-std::vector<OpDefinition> definitions() { return {{"conv", plan}, {"conv_transpose", plan}}; }
+std::vector<OpDefinition> definitions() {
+  return {{.name = "conv", .plan = plan, .convolution = true},
+          {.name = "conv_transpose", .plan = plan, .convolution = true}};
+}
 #endif
 
 }  // namespace firstdiff::ops::conv

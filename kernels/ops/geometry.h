@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/backend.h"
-#include "kernels/ops/window.h"
+#include "kernels/ops/pooling.h"
 
 namespace firstdiff {
 
@@ -14,6 +14,9 @@ struct ConvGeometry {
   bool transposed = false;
 };
 ConvGeometry conv_geometry(const Call& call);
+
+/// conv_weight_gradient: dy, x. The geometry is that of the plain convolution of x.
+ConvGeometry weight_gradient_geometry(const Call& call);
 
 /// matmul and gemm: y = alpha * a @ b + beta * c. Every view is brought to the same rank, with the
 /// batch axes first (stride 0 where broadcast) and a as [M, K], b as [K, N], c and y as [M, N]:
@@ -31,11 +34,6 @@ MatmulGeometry matmul_geometry(const Call& call);
 
 /// max_pool, avg_pool, global_max_pool and global_avg_pool. max_pool may have a second output with
 /// the positions of the maxima.
-struct PoolGeometry {
-  Window window;
-  bool average = false;
-  bool count_include_pad = false;  ///< Counts pad_begin and pad_end, but no overhang beyond them.
-};
 PoolGeometry pool_geometry(const Call& call);
 
 /// batch_norm (inference): x [N, C, ...], then scale, bias, mean and variance, each [C] and each of

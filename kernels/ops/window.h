@@ -21,6 +21,11 @@ struct Window {
   WindowDims dilations{1, 1, 1};
   WindowDims pad_begin{};  ///< Negative only in a transposed convolution.
   WindowDims pad_end{};    ///< Output padding, and the overhang of ceil_mode, are not in it.
+
+  /// How far the dilated kernel reaches.
+  [[nodiscard]] constexpr int64_t span(int axis) const {
+    return (kernel[axis] - 1) * dilations[axis] + 1;
+  }
 };
 
 constexpr int64_t volume(const WindowDims& dims) { return dims[0] * dims[1] * dims[2]; }
@@ -34,6 +39,11 @@ constexpr WindowDims window_index(int64_t position, const WindowDims& dims) {
 constexpr WindowDims spatial_strides(const View& view) {
   return {view.rank > 4 ? view.strides[view.rank - 3] : 0,
           view.rank > 3 ? view.strides[view.rank - 2] : 0, view.strides[view.rank - 1]};
+}
+
+/// Where a plane of a tensor [N, C, ...] begins. Planes are numbered through both axes.
+constexpr int64_t plane_offset(const View& view, int64_t plane) {
+  return plane / view.shape[1] * view.strides[0] + plane % view.shape[1] * view.strides[1];
 }
 
 constexpr int64_t dot(const WindowDims& a, const WindowDims& b) {

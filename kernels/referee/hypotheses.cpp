@@ -73,8 +73,8 @@ void Hypotheses::add_tf32_emulations(std::vector<Hypothesis>& to) const {
 }
 
 void Hypotheses::add_transforms(std::vector<Hypothesis>& to, const Hypothesis& usual) const {
-  const Shape weight = shape_of(call_.inputs[1]);
-  const bool wide = weight.size() > 2 && *std::max_element(weight.begin() + 2, weight.end()) > 3;
+  const Shape& taps = plan_.taps;
+  const bool wide = !taps.empty() && *std::max_element(taps.begin(), taps.end()) > 3;
   const auto add = [&](Spread spread, double roundoff, const char* note) {
     Arithmetic arithmetic = usual.arithmetic;
     arithmetic.spread = spread;
@@ -96,7 +96,7 @@ void Hypotheses::add_transforms(std::vector<Hypothesis>& to, const Hypothesis& u
   // larger transforms of wider kernels, nothing of the result would be left to call rounding.
   const bool winograd =
       method_ == Method::kWinograd || (method_ == Method::kUnknown && plan_.winograd_possible);
-  if (winograd && (tf32_ || operands_ == DType::kFloat16) && !wide && weight.size() < 5) {
+  if (winograd && (tf32_ || operands_ == DType::kFloat16) && !wide && taps.size() < 3) {
     add(Spread::kTile, tf32_format().roundoff(),
         "its errors are those of Winograd on tensor cores");
   }

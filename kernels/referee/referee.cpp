@@ -27,6 +27,26 @@ Finding judge_output(Device& device, const Plan& plan, Call call, int output, Me
   return finding;
 }
 
+Finding judge_part(Device& device, const Part& part, const Call& whole, int output, Method method) {
+  const Call call = part.call(whole.outputs.at(output));
+  // A known method is that of the layer's convolutions.
+  if (method != Method::kUnknown && !is_convolution(part.layer.op)) method = Method::kDirect;
+  return in_whole(judge_output(device, plan_of(call), call, 0, method), part, whole, output);
+}
+
+JudgedElement recompute(const Call& call, Place place,
+                        const std::vector<OperandExcerpt>& evidence) {
+  const Plan plan = plan_of(call);
+  if (plan.parts.empty()) {
+    return Probe(evidence, plan, call).at(place, evidence_arithmetic(call, place)).element;
+  }
+  const Part& part = plan.parts.at(place.output);
+  JudgedElement element = recompute(part.call(call.outputs.at(place.output)), {0, place.position},
+                                    in_part(evidence, part, call, place.output));
+  element.place = place;
+  return element;
+}
+
 /// The gravest output speaks for the layer.
 void merge_into(Finding& layer, Finding output) {
   output.elements += layer.elements;
@@ -35,6 +55,10 @@ void merge_into(Finding& layer, Finding output) {
   if (output.verdict > layer.verdict) {
     layer = std::move(output);
     return;
+  }
+  if (layer.verdict == Verdict::kRounding) {
+    if (layer.note.empty()) layer.note = output.note;
+    if (layer.precision.empty()) layer.precision = output.precision;
   }
   layer.elements = output.elements;
   layer.noise_ratio = output.noise_ratio;
@@ -53,7 +77,9 @@ Finding judge(Device& device, const Call& call, Method method) {
   for (int output = 0; output < std::ssize(call.outputs); ++output) {
     if (output < std::ssize(layer.outputs) && layer.outputs[output].role == Role::kUndefined)
       continue;
-    merge_into(finding, judge_output(device, plan, call, output, method));
+    merge_into(finding, plan.parts.empty()
+                            ? judge_output(device, plan, call, output, method)
+                            : judge_part(device, plan.parts.at(output), call, output, method));
   }
   if (finding.verdict == Verdict::kIdentical) return {.note = "all its outputs are undefined"};
   return finding;
@@ -63,10 +89,8 @@ std::optional<JudgedElement> recompute_from_evidence(const Call& call, const Fin
   if (finding.evidence.empty() || finding.first_failures.empty() || !is_known_op(call.layer->op)) {
     return std::nullopt;
   }
-  const Plan plan = plan_of(call);
-  const Place place = finding.first_failures.front().place;
   try {
-    return Probe(finding.evidence, plan, call).at(place, evidence_arithmetic(call, place)).element;
+    return recompute(call, finding.first_failures.front().place, finding.evidence);
   } catch (const std::out_of_range&) {
     return std::nullopt;
   }

@@ -203,9 +203,7 @@ class Trial {
           sums.emplace_back(FailedSum{sample, std::vector<double>(depth)}).terms.data();
       probe_.at(sample.place, logging);
     }
-    const Operand weight = operand_of(call_.inputs[1]);
-    return missing_terms(sums,
-                         call_.layer->op.starts_with("conv") ? weight.span(2, weight.rank) : 1);
+    return missing_terms(sums, plan_.terms_per_channel);
   }
 
   std::vector<JudgedElement> confirmed(const std::vector<int64_t>& positions,

@@ -43,6 +43,9 @@ static_assert(dnn::kSoftmaxLog == CUDNN_SOFTMAX_LOG);
 static_assert(dnn::kSoftmaxOverChannels == CUDNN_SOFTMAX_MODE_CHANNEL);
 static_assert(sizeof(dnn::Suggestion) == sizeof(cudnnConvolutionFwdAlgoPerf_t));
 static_assert(sizeof(dnn::Suggestion) == sizeof(cudnnConvolutionBwdDataAlgoPerf_t));
+static_assert(sizeof(dnn::Suggestion) == sizeof(cudnnConvolutionBwdFilterAlgoPerf_t));
+static_assert(offsetof(dnn::Suggestion, math) ==
+              offsetof(cudnnConvolutionBwdFilterAlgoPerf_t, mathType));
 static_assert(offsetof(dnn::Suggestion, status) == offsetof(cudnnConvolutionFwdAlgoPerf_t, status));
 static_assert(offsetof(dnn::Suggestion, math) == offsetof(cudnnConvolutionFwdAlgoPerf_t, mathType));
 

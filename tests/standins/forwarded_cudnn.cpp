@@ -61,6 +61,13 @@ FORWARD(int, cudnnGetConvolutionBackwardDataAlgorithm_v7,
         (P a, P b, P c, P d, P e, int f, P g, P h), a, b, c, d, e, f, g, h)
 FORWARD(int, cudnnGetConvolutionBackwardDataWorkspaceSize,
         (P a, P b, P c, P d, P e, int f, P g), a, b, c, d, e, f, g)
+FORWARD(int, cudnnGetConvolutionBackwardFilterAlgorithm_v7,
+        (P a, P b, P c, P d, P e, int f, P g, P h), a, b, c, d, e, f, g, h)
+FORWARD(int, cudnnGetConvolutionBackwardFilterWorkspaceSize,
+        (P a, P b, P c, P d, P e, int f, P g), a, b, c, d, e, f, g)
+FORWARD(int, cudnnConvolutionBackwardFilter,
+        (P a, P b, P c, P d, P e, P f, P g, int h, P i, size_t j, P k, P l, P m),
+        a, b, c, d, e, f, g, h, i, j, k, l, m)
 FORWARD(int, cudnnPoolingForward, (P a, P b, P c, P d, P e, P f, P g, P h), a, b, c, d, e, f, g, h)
 FORWARD(int, cudnnSoftmaxForward,
         (P a, int b, int c, P d, P e, P f, P g, P h, P i), a, b, c, d, e, f, g, h, i)

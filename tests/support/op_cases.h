@@ -14,4 +14,7 @@ inline Attribute whole(int64_t value) { return value; }
 /// optionally a recipe and a dtype), and its attributes.
 Cases op_cases();
 
+/// Its rows for backward ops.
+Cases gradient_cases();
+
 }  // namespace firstdiff::testing

@@ -5,6 +5,7 @@ from layers import Layer
 from torch.nn import functional
 
 FUNCTIONS = {
+    "relu": torch.relu,
     "gelu": functional.gelu,
     "silu": functional.silu,
     "mish": functional.mish,
@@ -16,10 +17,24 @@ FUNCTIONS = {
     "erf": torch.erf,
     "sin": torch.sin,
 }
+GRADIENTS = {
+    "relu": lambda dy, x: torch.ops.aten.threshold_backward(dy, x, 0),
+    "gelu": torch.ops.aten.gelu_backward,
+    "silu": torch.ops.aten.silu_backward,
+    "sigmoid": torch.ops.aten.sigmoid_backward,
+    "tanh": torch.ops.aten.tanh_backward,
+}
 
 
 def cases(draw):
     op = draw.pick("gelu", "gelu", *FUNCTIONS)
     x = draw.data(4, 1000, scale=draw.pick(0.01, 1, 3), mean=draw.pick(0, 0, -5))
     attributes = {"approximate": draw.pick("none", "tanh")} if op == "gelu" else {}
-    return [Layer(op, [x], [FUNCTIONS[op](x, **attributes)], attributes)]
+    y = FUNCTIONS[op](x, **attributes)
+    layers = [Layer(op, [x], [y], attributes)]
+    if op in GRADIENTS:
+        dy = draw.data(*x.shape, scale=draw.pick(1e-4, 1))
+        operands = [dy, x if op in ("gelu", "silu") else y]
+        dx = GRADIENTS[op](*operands, **attributes)
+        layers.append(Layer(f"{op}_backward", operands, [dx], attributes))
+    return layers

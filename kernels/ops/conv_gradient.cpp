@@ -1,0 +1,284 @@
+// The weight gradient of a convolution, and conv_backward, which has that as one of its parts.
+#include "kernels/op.h"
+#include "kernels/ops/transforms.h"
+#ifndef __CUDA_ARCH__
+#include <algorithm>
+
+#include "kernels/conv_rule.h"
+#include "kernels/window_rule.h"
+#endif
+
+namespace firstdiff::ops::conv_gradient {
+
+/// As a product: a batch is a group, a row a channel of dy, a column a channel of x and a tap. The
+/// sum runs over the images and the places in them.
+struct Reference {
+  static constexpr const char* kModule = "conv_gradient";
+  static constexpr int kLeft = 0;
+  static constexpr int kRight = 1;
+  enum Stage { kInputs, kGradients, kScale, kStages };
+
+  ProductSize size;
+  Window window;
+  WindowDims x_strides{};
+  int64_t channels = 0;  ///< Of x, in one group.
+
+  [[nodiscard]] int64_t row(const Context& context, int64_t group, int64_t m) const {
+    return (group * size.rows + m) * context.input(kLeft).strides[1];
+  }
+
+  [[nodiscard]] Cursor column(const Context& context, int64_t group, int64_t n) const {
+    const int64_t taps = volume(window.kernel);
+    Cursor cursor{(group * channels + n / taps) * context.input(kRight).strides[1],
+                  window_index(n % taps, window.kernel)};
+    for (int axis = 0; axis < kWindowAxes; ++axis) {
+      cursor.origin[axis] = cursor.origin[axis] * window.dilations[axis] - window.pad_begin[axis];
+    }
+    return cursor;
+  }
+
+  [[nodiscard]] Step step(const Context& context, int64_t image, const WindowDims& place) const {
+    const Operand& dy = context.input(kLeft);
+    return {
+        image * dy.strides[0] + dot(place, spatial_strides(dy)),
+        image * context.input(kRight).strides[0],
+        {place[0] * window.strides[0], place[1] * window.strides[1], place[2] * window.strides[2]}};
+  }
+
+  [[nodiscard]] Step step(const Context& context, int64_t k) const {
+    const int64_t places = volume(window.output);
+    return step(context, k / places, window_index(k % places, window.output));
+  }
+
+  [[nodiscard]] int64_t locate(const Cursor& cursor, const Step& step) const {
+    int64_t offset = cursor.offset + step.right;
+#pragma GCC unroll 3
+    for (int axis = 0; axis < kWindowAxes; ++axis) {
+      const int64_t at = cursor.origin[axis] + step.tap[axis];
+      if (at < 0 || at >= window.input[axis]) return -1;
+      offset += at * x_strides[axis];
+    }
+    return offset;
+  }
+
+  [[nodiscard]] int64_t position(int64_t group, int64_t m, int64_t n) const {
+    return (group * size.rows + m) * size.columns + n;
+  }
+
+  [[nodiscard]] Estimate finish(const Context& context, int64_t position, const Sum& sum) const {
+    Estimate estimate = sum.estimate(context.arithmetic);
+    if (context.arithmetic.spread != Spread::kNone) {
+      const Cells cells{window, context.arithmetic};
+      cells.allow(estimate, context.table(kScale, position / volume(window.kernel), 0),
+                  images(context) * volume(cells.counts()));
+    }
+    return estimate;
+  }
+
+  [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
+    const int64_t filter = position / size.columns;
+    const int64_t start = row(context, filter / size.rows, filter % size.rows);
+    const Cursor cursor = column(context, filter / size.rows, position % size.columns);
+    bool padding_meets_nonfinite = false;
+    const auto term = [&](int64_t image, const WindowDims& place) {
+      const Step at = step(context, image, place);
+      const double gradient = factor(context, context.input(kLeft), start + at.left);
+      const int64_t offset = locate(cursor, at);
+      if (offset >= 0) return gradient * factor(context, context.input(kRight), offset);
+      padding_meets_nonfinite |= !is_finite(gradient);
+      return 0.0;
+    };
+    const Sum sum = sum_of(context.arithmetic, [&](const auto& visit) {
+      for (int64_t image = 0; image < images(context); ++image) {
+        for_each_index({}, window.output,
+                       [&](const WindowDims& place) { visit(term(image, place)); });
+      }
+    });
+    Estimate estimate = finish(context, position, sum);
+    // A library may skip the padding, or multiply its zeros.
+    if (padding_meets_nonfinite) estimate.leeway = Leeway::kNonfinite;
+    return estimate;
+  }
+
+  // Winograd and FFT transform a cell of dy and the inputs around it, and add up the products of
+  // all cells before they transform back. So the taps of one filter and channel share one scale.
+
+  [[nodiscard]] int64_t table_rows(const Context& context, int stage) const {
+    if (context.arithmetic.spread == Spread::kNone) return 0;
+    if (stage == kScale) return size.batches * size.rows * channels;
+    return images(context) * size.batches * (stage == kInputs ? channels : size.rows) *
+           volume(Cells{window, context.arithmetic}.counts());
+  }
+
+  [[nodiscard]] Row table_row(const Context& context, int stage, int64_t index) const {
+    const Cells cells{window, context.arithmetic};
+    if (stage == kInputs) return cells.inputs_around(context.input(kRight), index, false);
+    if (stage == kGradients) return gradients_in(context.input(kLeft), cells, index);
+    return {scale(context, index / channels, index % channels, volume(cells.counts()))};
+  }
+
+ private:
+  static int64_t images(const Context& context) { return context.input(kLeft).shape[0]; }
+
+  /// The squared norm and the sum of one cell.
+  [[nodiscard]] Row gradients_in(const Operand& dy, const Cells& cells, int64_t index) const {
+    const int64_t count = volume(cells.counts());
+    WindowDims first = window_index(index % count, cells.counts());
+    WindowDims end{};
+    for (int axis = 0; axis < kWindowAxes; ++axis) {
+      first[axis] *= cells.size(axis);
+      end[axis] = math::min(first[axis] + cells.size(axis), window.output[axis]);
+    }
+    const int64_t base = plane_offset(dy, index / count);
+    Sum sum;
+    for_each_index(first, end, [&](const WindowDims& at) {
+      sum.add(dy.real(base + dot(at, spatial_strides(dy))));
+    });
+    return {sum.squares, sum.total};
+  }
+
+  /// As for any sum, a random walk plus the trend. A tap that meets only padding has none itself.
+  [[nodiscard]] double scale(const Context& context, int64_t filter, int64_t channel,
+                             int64_t cells) const {
+    double energy = 0;
+    double trend = 0;
+    for (int64_t image = 0; image < images(context); ++image) {
+      const int64_t dy = (image * size.batches * size.rows + filter) * cells;
+      const int64_t x = ((image * size.batches + filter / size.rows) * channels + channel) * cells;
+      for (int64_t i = 0; i < cells; ++i) {
+        energy += context.table(kGradients, dy + i, 0) * context.table(kInputs, x + i, 0);
+        trend += context.table(kGradients, dy + i, 1) * context.table(kInputs, x + i, 1);
+      }
+    }
+    return math::sqrt(energy) + magnitude(trend);
+  }
+};
+
+#ifndef __CUDA_ARCH__
+namespace {
+
+/// Input 0 is dy and input 1 is x.
+ConvGeometry read_with_gradient(Signature& signature, const Shape& w, bool transposed) {
+  const ConvGeometry geometry = read_convolution(signature, 1, w, transposed);
+  expect_gradient(signature, convolved_shape(signature.shape(1), w, geometry));
+  return geometry;
+}
+
+Shape weight_shape(Signature& signature) {
+  signature.expect_inputs(2, 2);
+  Shape w = signature.integers("kernel", spatial_axes(signature, 1), 1);
+  if (signature.rank(0) != signature.rank(1)) signature.reject("dy needs as many dimensions as x");
+  const int64_t groups = signature.integers("groups", 1, 1, 1).front();
+  w.insert(w.begin(), {signature.shape(0)[1], signature.shape(1)[1] / groups});
+  return w;
+}
+
+Plan plan_weight_gradient(Signature& signature) {
+  const Shape w = weight_shape(signature);
+  const auto [window, groups, transposed] = read_with_gradient(signature, w, false);
+  const ProductSize size{groups, w[0] / groups, element_count(Shape(w.begin() + 1, w.end())),
+                         element_count(windowed_shape(signature.shape(0)[0], 1, window))};
+  Plan result(Reference{size, window, spatial_strides(signature.input(1)), w[1]},
+              signature.float_dtype(), w);
+  note_transforms(result, window);
+  return result;
+}
+
+/// Both products of a backward pass are stated by the plain convolution from its wide side to its
+/// narrow one: x to dy, or for a transposed layer dy to x.
+struct Sides {
+  View wide;
+  Attributes attributes;
+  Shape unreached;  ///< What the last window leaves over at the end of each padded axis.
+};
+
+Sides sides_of(const Signature& signature, const ConvGeometry& geometry) {
+  const Window& window = geometry.window;
+  const WindowDims& narrow = geometry.transposed ? window.input : window.output;
+  Sides sides{signature.input(geometry.transposed ? 0 : 1)};
+  Shape pads = real_axes(window, window.pad_begin);
+  for (int axis = kWindowAxes - window.axes; axis < kWindowAxes; ++axis) {
+    if (window.pad_begin[axis] < 0 || window.pad_end[axis] < 0) {
+      signature.reject("its pads may not be negative");
+    }
+    int64_t& length = sides.wide.shape[axis + sides.wide.rank - kWindowAxes];
+    int64_t pad_end = window.pad_end[axis];
+    int64_t spare = length + window.pad_begin[axis] + pad_end - window.span(axis) -
+                    (narrow[axis] - 1) * window.strides[axis];
+    if (spare >= window.strides[axis]) {  // Output padding with room for a window too many.
+      length -= std::clamp<int64_t>(spare - pad_end, 0, length);
+      pad_end = std::max<int64_t>(pad_end - std::exchange(spare, 0), 0);
+    }
+    pads.push_back(pad_end);
+    sides.unreached.push_back(spare);
+  }
+  sides.attributes = {{"strides", real_axes(window, window.strides)},
+                      {"dilations", real_axes(window, window.dilations)},
+                      {"pads", pads},
+                      {"groups", geometry.groups}};
+  return sides;
+}
+
+Plan plan_backward(Signature& signature) {
+  signature.expect_inputs(3, 3);
+  const View& dy = signature.input(0);
+  const View& x = signature.input(1);
+  const View& w = signature.input(2);
+  const DType dtype = signature.float_dtype();
+  const bool transposed = signature.flag("transposed");
+  const ConvGeometry geometry = read_with_gradient(signature, shape_of(w), transposed);
+  // PyTorch passes zeros to a plain convolution, and ignores them.
+  if (!transposed) signature.integers("output_padding", spatial_axes(signature, 1), 0, 0);
+  const Sides sides = sides_of(signature, geometry);
+  const Shape wanted = signature.integers("gradients", 3, 0, 1);
+
+  Plan plan;
+  const auto add = [&](const char* op, Attributes attributes, std::vector<int64_t> operands,
+                       Shape shape) {
+    Part part{{.op = op, .attributes = std::move(attributes)}, std::move(operands)};
+    for (const int64_t i : part.operands) {
+      const bool cut = transposed && i == 0 && part.operands.size() > 1;
+      part.inputs.push_back(cut ? sides.wide : signature.input(static_cast<int>(i)));
+    }
+    plan.parts.push_back(std::move(part));
+    plan.outputs.push_back({{dtype, std::move(shape)}});
+  };
+  const auto with = [&](const char* name, Shape value) {
+    Attributes attributes = sides.attributes;
+    attributes[name] = std::move(value);
+    return attributes;
+  };
+  if (wanted[0] != 0) {
+    add(transposed ? "conv" : "conv_transpose",
+        transposed ? sides.attributes : with("output_padding", sides.unreached), {0, 2},
+        shape_of(x));
+  }
+  if (wanted[1] != 0) {
+    add("conv_weight_gradient", with("kernel", real_axes(geometry.window, geometry.window.kernel)),
+        transposed ? Shape{1, 0} : Shape{0, 1}, shape_of(w));
+  }
+  if (wanted[2] != 0) {
+    Shape axes{0};
+    for (int axis = 2; axis < dy.rank; ++axis) axes.push_back(axis);
+    add("reduce_sum", {{"axes", axes}, {"keepdims", int64_t{0}}}, {0}, {dy.shape[1]});
+  }
+  if (plan.parts.empty()) signature.reject("'gradients' asks for none of dx, dw and dbias");
+  return plan;
+}
+
+}  // namespace
+
+std::vector<OpDefinition> definitions() {
+  return {{.name = "conv_weight_gradient", .plan = plan_weight_gradient, .convolution = true},
+          {.name = "conv_backward", .plan = plan_backward, .convolution = true}};
+}
+#endif
+
+}  // namespace firstdiff::ops::conv_gradient
+
+#ifndef __CUDA_ARCH__
+firstdiff::ConvGeometry firstdiff::weight_gradient_geometry(const Call& call) {
+  Signature signature(*call.layer, call.inputs);
+  return read_convolution(signature, 1, ops::conv_gradient::weight_shape(signature), false);
+}
+#endif

@@ -1,0 +1,33 @@
+// Layers whose outputs are each computed by another op (Plan::parts).
+#pragma once
+
+#include <functional>
+
+#include "formats/findings.h"
+#include "kernels/backend.h"
+#include "kernels/memory.h"
+
+namespace firstdiff {
+
+/// One output of a layer, as a layer of its own on some of the operands.
+struct Part {
+  Layer layer;
+  std::vector<int64_t> operands;  ///< For each of `inputs`, its position in the whole layer's.
+  std::vector<View> inputs;       ///< They may leave off the end of an axis, which keeps offsets.
+
+  /// Valid for as long as the part.
+  [[nodiscard]] Call call(const View& output) const { return {&layer, inputs, {output}}; }
+};
+
+/// Hands each part of the layer to `run`. Empty if the layer has no parts.
+std::optional<Launch> run_parts(Memory& memory, const Call& call,
+                                const std::function<Launch(const Call&)>& run);
+
+/// Renumbers a finding on a part so that it speaks of that output of the whole call.
+Finding in_whole(Finding finding, const Part& part, const Call& whole, int64_t output);
+
+/// The reverse, for evidence. What the part does not read is dropped.
+std::vector<OperandExcerpt> in_part(const std::vector<OperandExcerpt>& evidence, const Part& part,
+                                    const Call& whole, int64_t output);
+
+}  // namespace firstdiff
