@@ -36,6 +36,8 @@ Arithmetic with_narrowing(Arithmetic arithmetic, Narrowing narrowing, const Floa
   return arithmetic;
 }
 
+bool is_norm(const Call& call) { return call.layer->op.find("_norm") != std::string::npos; }
+
 }  // namespace
 
 Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int output,
@@ -49,6 +51,8 @@ Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int o
       product_(plan.kernel->product != nullptr),
       tf32_(product_ && operands_ == DType::kFloat32 && call.layer->permissions.tf32),
       strict_(plain_arithmetic(result_)) {
+  // Storing a statistic of float32 values as float64 does not promise float64 arithmetic.
+  if (is_norm(call) && operands_ != DType::kFloat64) strict_.compute = format_of(DType::kFloat32);
   strict_.truncating = product_ && (tf32_ || size_of(operands_) == 2);
   if (method == Method::kWinograd) strict_.spread = Spread::kTile;
   if (method == Method::kFft) strict_.spread = Spread::kPlane;
@@ -113,6 +117,11 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
   thorough.thorough = true;
   all.push_back({thorough, usual.precision});
   if (thorough.operand_roundoff > 0) add_tf32_emulations(all);
+
+  if (method_ == Method::kUnknown && is_norm(call_)) {
+    all.push_back({thorough, "", "its errors are those of a variance computed as E[x^2] - mean^2"});
+    all.back().arithmetic.one_pass_variance = true;
+  }
 
   // Another runtime may keep steps in 16 bits, or hand the next layer more bits than it recorded.
   const bool rounds_steps =

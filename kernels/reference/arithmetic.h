@@ -32,6 +32,9 @@ struct Arithmetic {
   /// Sums may run on tensor cores, which truncate instead of rounding.
   bool truncating = false;
 
+  /// A variance may be E[x^2] - mean^2, which cancels. Needs `thorough`.
+  bool one_pass_variance = false;
+
   /// Walk each sum again for roundings that lean one way and for large partial sums. Slow.
   bool thorough = false;
 

@@ -91,7 +91,7 @@ Cases movement_cases() {
 
 Cases op_cases() {
   Cases cases;
-  for (const Cases& group : {product_cases(), window_cases(), movement_cases()}) {
+  for (const Cases& group : {product_cases(), window_cases(), movement_cases(), norm_cases()}) {
     cases.insert(cases.end(), group.begin(), group.end());
   }
   for (const char* op : {"relu",         "leaky_relu", "thresholded_relu",

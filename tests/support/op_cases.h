@@ -13,5 +13,6 @@ inline Attribute whole(int64_t value) { return value; }
 /// Each runs in every float dtype. To add a case, add a row: the op, its operands (a shape, and
 /// optionally a recipe and a dtype), and its attributes.
 Cases op_cases();
+Cases norm_cases();
 
 }  // namespace firstdiff::testing

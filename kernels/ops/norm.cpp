@@ -1,0 +1,203 @@
+// Normalisation by the input's own statistics. docs/norms.md derives the allowed errors.
+#include "kernels/ops/norm_moments.h"
+#ifndef __CUDA_ARCH__
+#include "kernels/ops/norm_shapes.h"
+#endif
+
+namespace firstdiff::ops::norm {
+
+enum Input { kX, kScale, kBias, kOldMean, kOldVariance };
+enum class Result { kY, kMean, kRstd, kRunningMean, kRunningVariance };
+
+struct Reference {
+  static constexpr const char* kModule = "norm";
+  /// After the moments: each set's rstd, and the range of the one that y was computed with.
+  static constexpr int kGain = Moments::kStages;
+  static constexpr int kStages = kGain + 1;
+  enum Column { kRstd, kLowest, kHighest };
+
+  Moments moments;
+  Sets channels;
+  bool broadcasts = false;  ///< The parameters broadcast to x, and are not one for each channel.
+  double momentum = 0;
+  std::array<Result, 5> results{};
+
+  [[nodiscard]] int64_t table_rows(const Context& context, int stage) const {
+    if (stage < kGain) return moments.table_rows(context, stage);
+    return results[context.output] == Result::kY ? moments.sets.count : 0;
+  }
+
+  [[nodiscard]] Row table_row(const Context& context, int stage, int64_t set) const {
+    if (stage < kGain) return moments.table_row(context, stage, set);
+    Interval range = moments.rstd_range(context, set);
+    range.low = math::min(range.low, moments.as_kept(range.low));
+    range.high = math::max(range.high, moments.as_kept(range.high));
+    if (reads_rstd_off(context, set)) narrow(context, set, range);
+    return {moments.rstd(context, set), range.low, range.high};
+  }
+
+  [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
+    const Result result = results[context.output];
+    const int64_t set = result == Result::kY ? moments.sets.set_of(position) : position;
+    Estimate estimate = result == Result::kY      ? normalised(context, set, position)
+                        : result == Result::kRstd ? rstd(context, set)
+                                                  : moment(context, result, set);
+    estimate.leeway = math::max(estimate.leeway, Moments::leeway(context, set));
+    return unspecified(estimate, moments.sets.length() == 0);
+  }
+
+ private:
+  /// y = factor * rstd + bias, and how far each of the two may be off.
+  struct Line {
+    double factor;
+    double factor_slack;
+    double bias;
+    double bias_slack;
+  };
+
+  [[nodiscard]] double parameter(const Context& context, Input input, int64_t position) const {
+    if (!context.has(input)) return input == kScale ? 1 : 0;
+    return broadcasts ? context.broadcast(input, position).value
+                      : value_at(context, input, channels.set_of(position));
+  }
+
+  [[nodiscard]] Line line_at(const Context& context, int64_t set, int64_t position) const {
+    const double x = value_at(context, kX, position);
+    const double mean = context.table(Moments::kMean, set, Moments::kValue);
+    const double scale = parameter(context, kScale, position);
+    const double bias = parameter(context, kBias, position);
+    // Libraries often compute x * gain + (bias - mean * gain), which cancels if x is near the mean.
+    const double slack = context.table(Moments::kMean, set, Moments::kSlackAsUsed) +
+                         context.arithmetic.slack(1.5 * (magnitude(x) + magnitude(mean)));
+    return {(x - mean) * scale, slack * magnitude(scale), bias,
+            context.arithmetic.slack(1.5 * magnitude(bias))};
+  }
+
+  /// Where rstd may be far off, it is still one number for the whole set. Reading it off the output
+  /// keeps the bound of each element tight.
+  [[nodiscard]] static bool reads_rstd_off(const Context& context, int64_t set) {
+    return context.judging &&
+           (context.arithmetic.one_pass_variance || Moments::leeway(context, set) != Leeway::kNone);
+  }
+
+  /// Keeps the part of `range` that gives the set's first outputs, skipping those that none gives.
+  void narrow(const Context& context, int64_t set, Interval& range) const {
+    constexpr int64_t kWitnesses = 64;
+    moments.sets.walk(set, 0, kWitnesses, [&](int64_t position) {
+      const Line line = line_at(context, set, position);
+      const double y = context.under_test(position).value;
+      const double factor = magnitude(line.factor);
+      if (!is_finite(y + factor) || factor <= line.factor_slack) return;
+      const double product = magnitude(y - line.bias);
+      const double slack = line.bias_slack + context.arithmetic.result.spacing(y) / 2;
+      const Interval both{math::max(range.low, (product - slack) / (factor + line.factor_slack)),
+                          math::min(range.high, (product + slack) / (factor - line.factor_slack))};
+      if (both.low <= both.high) range = both;
+    });
+  }
+
+  [[nodiscard]] Estimate normalised(const Context& context, int64_t set, int64_t position) const {
+    const Line line = line_at(context, set, position);
+    const double rstd = context.table(kGain, set, kRstd);
+    const double low = context.table(kGain, set, kLowest);
+    const double high = context.table(kGain, set, kHighest);
+    const double factor = magnitude(line.factor);
+    const double steps = line.factor_slack * high + line.bias_slack;
+    Estimate y{line.factor * rstd + line.bias, steps + factor * math::max(high - rstd, rstd - low)};
+    // The parts of x * gain - mean * gain are this large, and either may overflow.
+    const double parts = steps / context.arithmetic.slack(1.5);
+    y.leeway = leeway_for(context.arithmetic, parts);
+    // Libraries differ on 1 / sqrt(0).
+    if (high == kInfinity) return unspecified(y, !is_nan(rstd));
+    if (reads_rstd_off(context, set)) {
+      const double found = context.under_test(position).value;
+      const double slack = steps + factor * (high - low) / 2;
+      const double error = magnitude(line.factor * (low + high) / 2 + line.bias - found);
+      if (error > slack + context.arithmetic.result.spacing(found) / 2) y.slack = steps;
+    }
+    return y;
+  }
+
+  [[nodiscard]] Estimate rstd(const Context& context, int64_t set) const {
+    const double value = moments.rstd(context, set);
+    const auto [low, high] = moments.rstd_range(context, set);
+    // The range is lopsided where it is wide.
+    const bool above = context.judging && context.under_test(set).value > value;
+    return unspecified({value, above ? high - value : value - low}, high == kInfinity);
+  }
+
+  [[nodiscard]] Estimate moment(const Context& context, Result result, int64_t set) const {
+    const bool variance = result == Result::kRunningVariance;
+    const int stage = variance ? Moments::kVariance : Moments::kMean;
+    const double value = context.table(stage, set, Moments::kValue);
+    if (result == Result::kMean) return {value, context.table(stage, set, Moments::kSlack)};
+    // The running variance is the unbiased one, which a single element does not have.
+    const auto length = static_cast<double>(moments.sets.length());
+    const double weight = variance ? momentum * length / (length - 1) : momentum;
+    const double old = value_at(context, variance ? kOldVariance : kOldMean, set);
+    const double size = magnitude(old) + magnitude(weight * value);
+    return unspecified({(1 - momentum) * old + weight * value,
+                        magnitude(weight) * context.table(stage, set, Moments::kSlackAsUsed) +
+                            context.arithmetic.slack(size),
+                        0, leeway_for(context.arithmetic, size)},
+                       variance && length == 1);
+  }
+};
+
+#ifndef __CUDA_ARCH__
+namespace {
+
+void check_parameter(const Signature& signature, Input input, const Reference& reference) {
+  if (!signature.has_input(input)) return;
+  const char* name = input == kScale ? "scale" : "bias";
+  const Shape shape = signature.shape(input);
+  expect_floats(signature, input, name,
+                reference.broadcasts ? shape : Shape{reference.channels.count});
+  if (reference.broadcasts && signature.broadcast(signature.shape(kX), shape) != signature.shape(kX))
+    signature.reject("the {} must broadcast to the input without enlarging it", name);
+}
+
+Plan plan(Signature& signature, NormKind kind) {
+  const bool batch = kind == NormKind::kBatch;
+  const bool centred = kind != NormKind::kRms;
+  const Input last_parameter = centred ? kBias : kScale;
+  signature.expect_inputs(1, 1 + (batch ? kOldVariance : last_parameter));
+  const DType dtype = signature.float_dtype(kX, kX + 1);
+  const NormShapes shapes = read_norm_shapes(signature, kind, kX);
+  const DType kept = read_float_dtype(signature, "statistics_dtype",
+                                      dtype == DType::kFloat64 ? dtype : DType::kFloat32);
+  Reference reference{{shapes.sets.statistics, centred, read_norm_epsilon(signature), kept},
+                      shapes.sets.parameters,
+                      kind == NormKind::kLayer || kind == NormKind::kRms,
+                      batch ? signature.real("momentum", 0.1) : 0};
+  check_parameter(signature, kScale, reference);
+  check_parameter(signature, kBias, reference);
+
+  std::vector<OutputType> outputs;
+  const auto add = [&](Result result, const TensorType& type) {
+    reference.results.at(outputs.size()) = result;
+    outputs.push_back({type});
+  };
+  add(Result::kY, {dtype, signature.shape(kX)});
+  if (batch || signature.flag("statistics")) {
+    if (centred) add(Result::kMean, {kept, shapes.statistics});
+    add(Result::kRstd, {kept, shapes.statistics});
+  }
+  const auto add_running = [&](Input input, const char* name, Result result) {
+    expect_floats(signature, input, name, shapes.statistics);
+    if (signature.has_input(input)) add(result, type_of(signature.input(input)));
+  };
+  add_running(kOldMean, "running mean", Result::kRunningMean);
+  add_running(kOldVariance, "running variance", Result::kRunningVariance);
+  return {reference, outputs};
+}
+
+}  // namespace
+
+std::vector<OpDefinition> definitions() {
+  return define_kinds(
+      {"layer_norm", "rms_norm", "group_norm", "instance_norm", "batch_norm_training"}, plan);
+}
+#endif
+
+}  // namespace firstdiff::ops::norm

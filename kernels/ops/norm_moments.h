@@ -1,0 +1,112 @@
+// Each set's mean and variance, and how far honest ones may be off (docs/norms.md). Also compiled
+// as GPU code.
+#pragma once
+
+#include "kernels/ops/norm_sets.h"
+
+namespace firstdiff::ops {
+
+struct Interval {
+  double low = 0;
+  double high = 0;
+};
+
+/// The first stages of an op whose input 0 is normalised.
+struct Moments {
+  enum Stage { kValues, kMean, kDeviations, kVariance, kStages };
+  /// kMean and kVariance have a row for each set. Only the second has kSquares, the sum of x^2.
+  enum Column { kValue, kSlack, kSlackAsUsed, kSquares };
+
+  Sets sets;
+  bool centred = true;  ///< If not, the mean counts as 0.
+  double epsilon = 0;
+  DType dtype = DType::kFloat32;  ///< In which the statistics are kept.
+
+  [[nodiscard]] int64_t table_rows(const Context& context, int stage) const {
+    if (stage == kMean || stage == kVariance) return sets.count;
+    return stage == kDeviations || centred ? sets.segment_rows(context) : 0;
+  }
+
+  [[nodiscard]] Row table_row(const Context& context, int stage, int64_t row) const {
+    if (stage == kMean) return centred ? mean(context, row) : Row{};
+    if (stage == kVariance) return variance(context, row);
+    const double centre = stage == kValues ? 0 : context.table(kMean, row % sets.count, kValue);
+    return sets.segment(row, Term{context, stage == kDeviations, centre});
+  }
+
+  /// A statistic after storing it. The slacks have room for float32's rounding already.
+  [[nodiscard]] double as_kept(double value) const {
+    return size_of(dtype) == 2 ? round_to(format_of(dtype), value) : value;
+  }
+
+  [[nodiscard]] double rstd(const Context& context, int64_t set) const {
+    return 1 / math::sqrt(context.table(kVariance, set, kValue) + epsilon);
+  }
+
+  /// Squares that overflow make the variance infinite, and so rstd 0, or NaN.
+  [[nodiscard]] static Leeway leeway(const Context& context, int64_t set) {
+    return leeway_for(context.arithmetic, context.table(kVariance, set, kSquares));
+  }
+
+  /// Where an honest rstd lies. It has no upper end if the root's argument may be 0.
+  [[nodiscard]] Interval rstd_range(const Context& context, int64_t set) const {
+    const Arithmetic& arithmetic = context.arithmetic;
+    const double variance = context.table(kVariance, set, kValue);
+    const double slack = context.table(kVariance, set, kSlack);
+    const double epsilon_error = magnitude(as_kept(epsilon) - epsilon);
+    // Only E[x^2] - mean^2 can be negative. Once that has used up epsilon, it has broken down.
+    const double floor = arithmetic.one_pass_variance ? -epsilon * 15 / 16 : 0;
+    const double least = math::max(variance - slack, floor) + epsilon - epsilon_error;
+    const double most = variance + slack + epsilon + epsilon_error;
+    const double root = arithmetic.slack(1);
+    return {leeway(context, set) == Leeway::kNone ? (1 - root) / math::sqrt(most) : 0,
+            (1 + root) / math::sqrt(math::max(least, 0.0))};
+  }
+
+ private:
+  struct Term {
+    const Context& context;
+    bool squared;
+    double centre;
+
+    double operator()(int64_t /*set*/, int64_t position) const {
+      const double deviation = value_at(context, 0, position) - centre;
+      return squared ? deviation * deviation : deviation;
+    }
+  };
+
+  [[nodiscard]] Row mean(const Context& context, int64_t set) const {
+    const Sum sum = sets.sum(context, kValues, set, Term{context, false, 0});
+    const auto length = static_cast<double>(sets.length());
+    const double value = sum.total / length;  // A quotient is exact for equal elements.
+    const double slack = sum.slack(context.arithmetic) / length;
+    const double kept = math::max(as_kept(value + slack) - value, value - as_kept(value - slack));
+    return {value, slack, math::max(slack, kept)};
+  }
+
+  [[nodiscard]] Row variance(const Context& context, int64_t set) const {
+    const Arithmetic& arithmetic = context.arithmetic;
+    const auto mean_square = [&](double centre) {
+      return sets.sum(context, kDeviations, set, Term{context, true, centre})
+          .mean(arithmetic, sets.length());
+    };
+    const double mean = context.table(kMean, set, kValue);
+    const double mean_slack = context.table(kMean, set, kSlack);
+    const Estimate variance = mean_square(mean);
+    // Two passes measure from a mean that is off, which adds that error's square. Welford's running
+    // mean is off by another amount for each element, which adds its product with the deviations.
+    double slack = variance.slack + math::square(context.table(kMean, set, kSlackAsUsed)) +
+                   math::sqrt(variance.value) * mean_slack;
+    if (arithmetic.one_pass_variance && centred) {
+      slack += mean_square(0).slack + 2 * magnitude(mean) * mean_slack;
+    }
+    const auto length = static_cast<double>(sets.length());
+    if (size_of(dtype) == 2) {  // The variance may be kept in that dtype too, or its sum.
+      const FloatFormat format = format_of(dtype);
+      slack += format.roundoff() * variance.value + format.spacing(0) / 2 / length;
+    }
+    return {variance.value, slack, slack, (variance.value + mean * mean) * length};
+  }
+};
+
+}  // namespace firstdiff::ops
