@@ -29,11 +29,15 @@ struct Reference {
 
   [[nodiscard]] Row table_row(const Context& context, int stage, int64_t set) const {
     if (stage < kGain) return moments.table_row(context, stage, set);
+    const double rstd = moments.rstd(context, set);
     Interval range = moments.rstd_range(context, set);
+    // A formula that leaves no bit of y right is at fault, however honest each step.
+    if (context.arithmetic.one_pass_variance && Moments::leeway(context, set) == Leeway::kNone)
+      range = {math::max(range.low, rstd / 2), math::min(range.high, 2 * rstd)};
     range.low = math::min(range.low, moments.as_kept(range.low));
     range.high = math::max(range.high, moments.as_kept(range.high));
     if (reads_rstd_off(context, set)) narrow(context, set, range);
-    return {moments.rstd(context, set), range.low, range.high};
+    return {rstd, range.low, range.high};
   }
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
@@ -43,6 +47,9 @@ struct Reference {
                         : result == Result::kRstd ? rstd(context, set)
                                                   : moment(context, result, set);
     estimate.leeway = math::max(estimate.leeway, Moments::leeway(context, set));
+    // The rounding of 16-bit statistics dwarfs the rest of the slack, and is no multiple of a
+    // noise.
+    if (size_of(moments.dtype) == 2 && result != Result::kMean) estimate.rounding = estimate.slack;
     return unspecified(estimate, moments.sets.length() == 0);
   }
 
@@ -153,7 +160,8 @@ void check_parameter(const Signature& signature, Input input, const Reference& r
   const Shape shape = signature.shape(input);
   expect_floats(signature, input, name,
                 reference.broadcasts ? shape : Shape{reference.channels.count});
-  if (reference.broadcasts && signature.broadcast(signature.shape(kX), shape) != signature.shape(kX))
+  if (reference.broadcasts &&
+      signature.broadcast(signature.shape(kX), shape) != signature.shape(kX))
     signature.reject("the {} must broadcast to the input without enlarging it", name);
 }
 

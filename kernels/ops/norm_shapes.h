@@ -26,10 +26,11 @@ inline NormShapes read_norm_shapes(Signature& signature, NormKind kind, int inpu
   const Sets channels{shape[0], shape[1], x.span(2, x.rank)};
   if (kind == NormKind::kBatch) return {{channels, channels}, {shape[1]}, {shape[1]}};
   const int64_t groups = kind == NormKind::kGroup ? signature.integer("groups") : shape[1];
-  if (groups < 1 || groups > shape[1] || shape[1] % groups != 0) {
+  if (kind == NormKind::kGroup && (groups < 1 || groups > shape[1] || shape[1] % groups != 0)) {
     signature.reject("its {} channels do not make {} equal groups", shape[1], groups);
   }
-  const Sets grouped{1, shape[0] * groups, shape[1] / groups * channels.inner};
+  const Sets grouped{1, shape[0] * groups,
+                     (kind == NormKind::kGroup ? shape[1] / groups : 1) * channels.inner};
   return {{grouped, channels}, {shape[0], groups}, {shape[1]}};
 }
 

@@ -36,6 +36,12 @@ Arithmetic with_narrowing(Arithmetic arithmetic, Narrowing narrowing, const Floa
   return arithmetic;
 }
 
+Arithmetic summing_in(Arithmetic arithmetic, const FloatFormat& format) {
+  arithmetic.compute = format;
+  arithmetic.truncating = false;
+  return arithmetic;
+}
+
 bool is_norm(const Call& call) { return call.layer->op.find("_norm") != std::string::npos; }
 
 }  // namespace
@@ -50,6 +56,9 @@ Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int o
       operands_(call.inputs.at(0).dtype),
       product_(plan.kernel->product != nullptr),
       tf32_(product_ && operands_ == DType::kFloat32 && call.layer->permissions.tf32),
+      rounds_steps_(method == Method::kUnknown || call.layer->permissions.reduced_reduction),
+      half_gradient_(!product_ && call.layer->op.ends_with("_backward") && is_float(operands_) &&
+                     size_of(operands_) == 2),
       strict_(plain_arithmetic(result_)) {
   // Storing a statistic of float32 values as float64 does not promise float64 arithmetic.
   if (is_norm(call) && operands_ != DType::kFloat64) strict_.compute = format_of(DType::kFloat32);
@@ -123,13 +132,15 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
     all.back().arithmetic.one_pass_variance = true;
   }
 
-  // Another runtime may keep steps in 16 bits, or hand the next layer more bits than it recorded.
-  const bool rounds_steps =
-      method_ == Method::kUnknown || call_.layer->permissions.reduced_reduction;
-  if (rounds_steps && size_of(result_) == 2) {
-    all.push_back({with_roundoff(thorough, strict_.result.roundoff()), "",
+  if (rounds_steps_ && (size_of(result_) == 2 || half_gradient_)) {
+    const FloatFormat half = format_of(size_of(result_) == 2 ? result_ : operands_);
+    all.push_back({with_roundoff(thorough, half.roundoff()), "",
                    "its errors show intermediate results in 16 bits",
                    product_ ? Fit::kGeneral : Fit::kNoiseLike});
+  }
+  if (rounds_steps_ && half_gradient_) {
+    all.push_back({summing_in(thorough, format_of(operands_)), "",
+                   "its errors are those of a running sum in 16 bits", Fit::kGeneral});
   }
   if (product_) add_transforms(all, usual);
   return all;
@@ -148,9 +159,10 @@ void Hypotheses::add_half_formats(std::vector<Hypothesis>& to, const Arithmetic&
     half.compute = format_of(DType::kFloat32);
     half.result = format;
     if (size_of(result_) > 2) to.push_back({half, name, "", Fit::kNoiseLike});
-    half.compute = format;
-    half.truncating = false;
-    to.push_back({half, std::string(name) + " accumulation", "", Fit::kGeneral});
+    // Several threads' 16-bit sums may be added up in a wider gradient.
+    if (half_gradient_) half.result = usual.result;
+    to.push_back(
+        {summing_in(half, format), std::string(name) + " accumulation", "", Fit::kGeneral});
   }
 }
 
@@ -170,7 +182,7 @@ std::vector<Hypothesis> Hypotheses::forbidden() const {
   const bool narrows =
       product_ && operands_ == DType::kFloat32 && !tf32_ && roundoff_in(tf32_format()) > 0;
   if (narrows) add_tf32_emulations(all);
-  add_half_formats(all, usual);
+  if (!(rounds_steps_ && half_gradient_)) add_half_formats(all, usual);
   // TF32 for one factor or for some tiles, or products split into a few 16-bit ones.
   if (narrows)
     all.push_back(

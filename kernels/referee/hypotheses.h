@@ -56,6 +56,11 @@ class Hypotheses {
   DType operands_;
   bool product_;
   bool tf32_;
+  /// Another runtime may keep steps in 16 bits, or hand the next layer more bits than it recorded.
+  bool rounds_steps_;
+  /// A gradient from 16-bit operands. Stock kernels keep the terms or the running sums of these in
+  /// that dtype, even for a float32 result.
+  bool half_gradient_;
   Arithmetic strict_;
 };
 

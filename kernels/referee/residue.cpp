@@ -1,5 +1,6 @@
 #include "kernels/referee/residue.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "kernels/invocation.h"
@@ -79,10 +80,23 @@ Residue::Residue(Probe& probe, const View& result, int output, std::vector<doubl
 std::vector<double> Residue::running_errors(Arithmetic arithmetic) {
   arithmetic.rounds_sums = true;
   arithmetic.thorough = false;
-  std::vector<double> errors;
-  for (size_t i = 0; i < places_.size(); ++i) {
-    errors.push_back(probe_.at(places_[i], arithmetic).element.reference - references_[i]);
+  const auto error_at = [&](size_t i) {
+    return probe_.at(places_[i], arithmetic).element.reference - references_[i];
+  };
+  std::vector<double> errors(places_.size());
+  if (errors.empty() || std::count(references_.begin(), references_.end(), references_.front()) <
+                            std::ssize(references_)) {
+    for (size_t i = 0; i < errors.size(); ++i) errors[i] = error_at(i);
+    return errors;
   }
+  // Equal sums are one observation. Equal terms round up at one spacing and down at the next, so
+  // one long sum may be nearly right by luck where several threads' shorter ones are not.
+  double worst = error_at(0);
+  for (arithmetic.run_length = 8; arithmetic.run_length <= 4096; arithmetic.run_length *= 2) {
+    const double error = error_at(0);
+    if (magnitude(error) > magnitude(worst)) worst = error;
+  }
+  std::fill(errors.begin(), errors.end(), worst);
   return errors;
 }
 

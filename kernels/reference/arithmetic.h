@@ -40,6 +40,8 @@ struct Arithmetic {
 
   /// The referee rounds its own running sums to `compute`, to see how large that error is.
   bool rounds_sums = false;
+  /// If not 0, those sums start afresh after this many terms, as threads that share a sum do.
+  int32_t run_length = 0;
 
   /// If not null, a product's terms are also written here.
   double* term_log = nullptr;

@@ -103,10 +103,14 @@ double drift_of(const Arithmetic& arithmetic, const Sum& sum, const Walk& walk) 
 template <class Walk>
 Sum sum_of(const Arithmetic& arithmetic, const Walk& walk) {
   Sum sum;
+  double earlier_runs = 0;
   walk([&](double term) {
     if (arithmetic.term_log != nullptr) arithmetic.term_log[sum.terms] = term;
     sum.add(term);
-    if (arithmetic.rounds_sums) sum.total = round_to(arithmetic.compute, sum.total);
+    if (!arithmetic.rounds_sums) return;
+    sum.total = earlier_runs + round_to(arithmetic.compute, sum.total - earlier_runs);
+    if (arithmetic.run_length > 0 && sum.terms % arithmetic.run_length == 0)
+      earlier_runs = sum.total;
   });
   if (arithmetic.thorough && is_finite(sum.squares)) {
     sum.peak = peak_of(walk);

@@ -10,6 +10,7 @@ Cases norm_cases() {
   const OperandSpec long_channels{{3, 2, 700}};  // Several segments.
   const Attributes::value_type statistics{"statistics", whole(1)};
   const Attributes::value_type groups{"groups", whole(3)};
+  const auto rstd = [](const Shape& shape) { return OperandSpec{shape, uniform(0.5, 2)}; };
   return {
       {"layer_norm", {rows, {{20}}, {{20}}}},
       {"layer_norm", {rows, {{3, 1, 20}}}, {{"axis", whole(1)}, statistics}},
@@ -20,6 +21,16 @@ Cases norm_cases() {
       {"instance_norm", {image, channels, channels}},
       {"batch_norm_training", {image, single, single, single, single}, {{"momentum", 0.3}}},
       {"batch_norm_training", {long_channels}},
+      {"layer_norm_backward", {rows, rows, {{3, 4, 1}}, rstd({3, 4, 1}), {{20}}}},
+      {"layer_norm_backward",
+       {rows, rows, {{3}}, rstd({3})},
+       {{"axis", whole(1)}, {"gradients", list({1, 0, 1})}, {"parameter_dtype", "float32"}}},
+      {"rms_norm_backward", {rows, rows, rstd({3, 4, 1}), {{20}}}},
+      {"rms_norm_backward", {rows, rows, rstd({3, 4, 1})}},
+      {"group_norm_backward", {image, image, {{2, 3}}, rstd({2, 3}), single}, {groups}},
+      {"instance_norm_backward", {image, image, {{2, 6}}, rstd({2, 6})}},
+      {"batch_norm_backward", {long_channels, long_channels, {{2}}, rstd({2}), {{2}}}},
+      {"batch_norm_backward", {image, image, single, single, single}, {{"training", whole(0)}}},
   };
 }
 
