@@ -32,11 +32,16 @@ struct Arithmetic {
   /// Sums may run on tensor cores, which truncate instead of rounding.
   bool truncating = false;
 
+  /// A variance may be E[x^2] - mean^2, which cancels. Needs `thorough`.
+  bool one_pass_variance = false;
+
   /// Walk each sum again for roundings that lean one way and for large partial sums. Slow.
   bool thorough = false;
 
   /// The referee rounds its own running sums to `compute`, to see how large that error is.
   bool rounds_sums = false;
+  /// If not 0, those sums start afresh after this many terms, as threads that share a sum do.
+  int32_t run_length = 0;
 
   /// If not null, a product's terms are also written here.
   double* term_log = nullptr;
