@@ -4,6 +4,7 @@
 #include <future>
 #include <set>
 
+#include "capture/back_to_back.h"
 #include "capture/tensor_keeper.h"
 #include "kernels/catalog.h"
 #include "kernels/referee/referee.h"
@@ -48,6 +49,7 @@ class Capturer {
       record(layer);
     }
     load_unread_sources();
+    if (options_.run.no_sync) record_races(progress);
     recording_.stack =
         options_.recorded ? StackDescription{.backend = "recorded"} : backend_.describe();
     writer_.finish(recording_);
@@ -67,11 +69,33 @@ class Capturer {
     }
   }
 
+  void record_races(Progress& progress) {
+    if (const std::optional<Crash>& crash = options_.crash) {
+      if (crash->back_to_back)
+        recording_.layers[crash->layer].finding = {Verdict::kCrashed, crash->reason};
+      return;
+    }
+    const auto loader = [this](const Source& source, const View& to) { fill_source(source, to); };
+    for (auto& [index, finding] : find_races(graph_, backend_, loader, recording_.layers,
+                                             options_.run, progress, recording_.notes)) {
+      recording_.layers[index].finding = with_limited_evidence(std::move(finding));
+    }
+  }
+
+  Finding with_limited_evidence(Finding finding) {
+    if (!finding.evidence.empty() && ++with_evidence_ > kLayersWithEvidence)
+      finding.evidence.clear();
+    return finding;
+  }
+
+  std::vector<uint64_t> fill_source(const Source& source, const View& to) {
+    return source.recipe ? transfer_.load(to, *source.recipe, to.dtype)
+                         : transfer_.load(to, *model_.values.at(source.tensor));
+  }
+
   void load_source(const Source& source, const View& to) {
     const std::string& name = graph_.tensor(source.tensor).name;
-    std::vector<uint64_t> digests = source.recipe
-                                        ? transfer_.load(to, *source.recipe, to.dtype)
-                                        : transfer_.load(to, *model_.values.at(source.tensor));
+    std::vector<uint64_t> digests = fill_source(source, to);
     const bool stored = !source.recipe || options_.keep == Keep::kFull;
     recording_.tensors[source.tensor] =
         keeper_.keep(name, Packed(backend_.device(), to), std::move(digests),
@@ -89,9 +113,10 @@ class Capturer {
 
   void produce(LayerRun& layer, int64_t index) {
     const std::optional<Crash>& crash = options_.crash;
-    if (crash && index == crash->layer) return layer.skip(LayerStatus::kCrashed, crash->reason);
-    if (crash && index > crash->layer)
+    if (crash && !crash->back_to_back && index >= crash->layer) {
+      if (index == crash->layer) return layer.skip(LayerStatus::kCrashed, crash->reason);
       return layer.skip(LayerStatus::kSkipped, "not reached after the crash");
+    }
     if (!options_.recorded) return layer.run(backend_, options_.run.tuning);
     std::vector<ArrayPtr> outputs;
     for (const Output& output : layer.layer().outputs) {
@@ -117,9 +142,8 @@ class Capturer {
     layer.judge();
     stored.get();
     if (!options_.recorded) layer.examine(backend_, options_.run);
-    Finding& finding = recording_.layers.emplace_back(layer.record()).finding;
-    if (!finding.evidence.empty() && ++with_evidence_ > kLayersWithEvidence)
-      finding.evidence.clear();
+    recording_.layers.emplace_back(layer.record()).finding =
+        with_limited_evidence(layer.record().finding);
   }
 
   const Model& model_;

@@ -12,6 +12,7 @@ namespace firstdiff {
 struct Crash {
   int64_t layer = 0;
   std::string reason;
+  bool back_to_back = false;  ///< Every layer had run alone before.
 };
 
 struct CaptureOptions {

@@ -11,6 +11,17 @@
 
 namespace firstdiff {
 
+std::vector<std::string> stray_writes(GraphMemory& memory, const Layer& layer) {
+  std::vector<std::string> sentences;
+  for (const Output& output : layer.outputs) {
+    if (const auto where = memory.guard_damage(output.tensor)) {
+      sentences.push_back(text("It wrote out of bounds: {} of '{}'.", *where,
+                               memory.graph().tensor(output.tensor).name));
+    }
+  }
+  return sentences;
+}
+
 LayerRun::LayerRun(GraphMemory& memory, int64_t index, Progress& progress)
     : memory_(memory), index_(index), progress_(progress) {
   progress.enter(index, Phase::kPreparing);
@@ -101,13 +112,7 @@ void LayerRun::seek_remedies(Backend& backend, const Tuning& tuning) {
 
 void LayerRun::check_surroundings() {
   const Graph& graph = memory_.graph();
-  std::vector<std::string> damage;
-  for (const Output& output : layer().outputs) {
-    if (const auto where = memory_.guard_damage(output.tensor)) {
-      damage.push_back(
-          text("It wrote out of bounds: {} of '{}'.", *where, graph.tensor(output.tensor).name));
-    }
-  }
+  std::vector<std::string> damage = stray_writes(memory_, layer());
   Finding& finding = record_.finding;
   for (size_t i = 0; i < preserved_.inputs.size(); ++i) {
     if (!preserved_.inputs[i].present()) continue;

@@ -12,8 +12,12 @@ namespace firstdiff {
 
 struct RunOptions {
   Tuning tuning;
-  int64_t repeat = 1;  ///< How often each layer runs. A wrong one is repeated in any case.
+  int64_t repeat = 1;    ///< How often each layer runs. A wrong one is repeated in any case.
+  bool no_sync = false;  ///< Also run the layers back to back (back_to_back.h).
 };
+
+/// A sentence for each output of a prepared layer whose guard zones have been written.
+std::vector<std::string> stray_writes(GraphMemory& memory, const Layer& layer);
 
 class LayerRun {
  public:

@@ -64,4 +64,9 @@ Graph with_library_defaults(Graph graph) {
   return graph;
 }
 
+Graph with_tolerance(Graph graph, const std::optional<Tolerance>& tolerance) {
+  for (Layer& layer : graph.layers) layer.permissions.tolerance = tolerance;
+  return graph;
+}
+
 }  // namespace firstdiff

@@ -16,4 +16,6 @@ Model with_precision(Model model, Precision precision);
 /// products, and partial sums in 16 bits.
 Graph with_library_defaults(Graph graph);
 
+Graph with_tolerance(Graph graph, const std::optional<Tolerance>& tolerance);
+
 }  // namespace firstdiff

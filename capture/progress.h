@@ -6,9 +6,16 @@
 
 namespace firstdiff {
 
-/// Only a death while kRunning is the layer's own.
-enum class Phase { kPreparing, kRunning, kJudging };
-constexpr auto enum_names(Phase /*tag*/) { return std::array{"preparing", "running", "judging"}; }
+/// With kRunningWithOthers, the layers after it have been started too.
+enum class Phase { kPreparing, kRunning, kRunningWithOthers, kJudging };
+constexpr auto enum_names(Phase /*tag*/) {
+  return std::array{"preparing", "running", "running_with_others", "judging"};
+}
+
+/// Only a death in such a phase is the layer's own.
+constexpr bool is_running(Phase phase) {
+  return phase == Phase::kRunning || phase == Phase::kRunningWithOthers;
+}
 
 class Progress {
  public:

@@ -17,6 +17,7 @@ class CheckCommand final : public Command {
     Options options{
         text_option("BUNDLE", "", "The bundle to judge", job_.input, Option::Kind::kRequired)};
     add_place_options(options, job_, supervision_);
+    add_tolerance_options(options, job_.replay.tolerance);
     output_.add_options(options, true);
     return options;
   }

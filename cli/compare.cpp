@@ -28,6 +28,7 @@ class CompareCommand final : public Command {
                               job_.replay.settings)};
     add_place_options(options, job_, supervision_);
     add_run_options(options, job_, supervision_);
+    add_tolerance_options(options, job_.replay.tolerance);
     output_.add_options(options, true);
     return options;
   }
@@ -43,12 +44,12 @@ class CompareCommand final : public Command {
   /// Ignoring these would pass off a comparison as one that was never made.
   void refuse_replay_options() const {
     const ReplayOptions& replay = job_.replay;
-    const std::array<std::pair<const char*, bool>, 5> used{{
+    const char* run_option = first_run_option(replay.run);
+    const std::array<std::pair<const char*, bool>, 4> used{{
         {"--stack", !supervision_.stacks.empty()},
         {"--precision", replay.precision.has_value()},
         {"--settings", replay.settings != Settings::kRecorded},
-        {"--repeat", replay.run.repeat > 1},
-        {"--conv-algorithm, --workspace or --layout", replay.run.tuning != Tuning{}},
+        {run_option, run_option != nullptr},
     }};
     for (const auto& [option, given] : used) {
       if (given)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "kernels/cuda/cuda_backend.h"
 
@@ -56,6 +57,8 @@ void add_run_options(Options& options, Job& job, Supervision& supervision) {
        [&](const std::string& typed) {
          run.repeat = parse_at_least<int64_t>(1, typed, "--repeat");
        }},
+      flag_option("--no-sync", "Also run the layers back to back, for races that a wait would hide",
+                  run.no_sync),
       {"--conv-algorithm", "NAME", "Force cuDNN's algorithm: " + join(conv_algorithm_names(), ", "),
        [&](const std::string& typed) { run.tuning.conv_algorithm = parse_algorithm(typed); }},
       {"--workspace", "BYTES", "Limit the scratch memory of cuDNN and cuBLAS",
@@ -71,6 +74,27 @@ void add_run_options(Options& options, Job& job, Supervision& supervision) {
          supervision.timeout = parse_at_least<double>(0, typed, "--timeout");
        }}};
   options.insert(options.end(), added.begin(), added.end());
+}
+
+void add_tolerance_options(Options& options, std::optional<Tolerance>& tolerance) {
+  const auto add = [&](const char* name, const char* help, double Tolerance::*part) {
+    options.push_back({name, "X", help, [&tolerance, name, part](const std::string& typed) {
+                         Tolerance given = tolerance.value_or(Tolerance{});
+                         given.*part = parse_at_least<double>(0, typed, name);
+                         if (std::isinf(given.*part)) fail("{} must be finite", name);
+                         tolerance = given;
+                       }});
+  };
+  add("--rtol", "In place of the derived bounds, allow atol + rtol * |float64 result|",
+      &Tolerance::relative);
+  add("--atol", "See --rtol. Where only one of the two is given, the other is 0",
+      &Tolerance::absolute);
+}
+
+const char* first_run_option(const RunOptions& run) {
+  if (run.repeat > 1) return "--repeat";
+  if (run.no_sync) return "--no-sync";
+  return run.tuning != Tuning{} ? "--conv-algorithm, --workspace or --layout" : nullptr;
 }
 
 }  // namespace firstdiff::cli

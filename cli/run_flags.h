@@ -9,8 +9,14 @@ namespace firstdiff::cli {
 /// --device and --stack.
 void add_place_options(Options& options, Job& job, Supervision& supervision);
 
-/// --precision, --repeat, --timeout, and the overrides of the libraries' choices.
+/// --precision, --repeat, --no-sync, --timeout, and the overrides of the libraries' choices.
 void add_run_options(Options& options, Job& job, Supervision& supervision);
+
+/// --rtol and --atol.
+void add_tolerance_options(Options& options, std::optional<Tolerance>& tolerance);
+
+/// The name of an option in use that means nothing unless layers run, or null.
+const char* first_run_option(const RunOptions& run);
 
 uint64_t parse_whole_number(const std::string& typed, const std::string& option);
 

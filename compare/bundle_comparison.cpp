@@ -136,7 +136,7 @@ class BundlePair {
 }  // namespace
 
 Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
-                       Progress& progress) {
+                       const std::optional<Tolerance>& tolerance, Progress& progress) {
   const Graph& graph = capture.recording().graph;
   require_same_model(graph, replay.recording().graph);
   Report report = outline("compare", capture.recording());
@@ -147,8 +147,8 @@ Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
       report.notes.push_back("replay: " + note);
   }
   require_same_sources(capture, replay);
-  const std::vector<LayerRecord> first = current_findings(capture, report.notes);
-  const std::vector<LayerRecord> second = current_findings(replay, report.notes);
+  const std::vector<LayerRecord> first = current_findings(capture, tolerance, report.notes);
+  const std::vector<LayerRecord> second = current_findings(replay, tolerance, report.notes);
 
   BundlePair bundles(capture, replay);
   FinalOutputs finals(graph);

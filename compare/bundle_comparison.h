@@ -9,6 +9,6 @@ namespace firstdiff {
 
 /// Reads only the tensors whose digests differ. Throws if the bundles are of different models.
 Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
-                       Progress& progress);
+                       const std::optional<Tolerance>& tolerance, Progress& progress);
 
 }  // namespace firstdiff

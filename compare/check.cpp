@@ -1,7 +1,10 @@
 #include "compare/check.h"
 
+#include <algorithm>
+
 #include "capture/bundle_sources.h"
 #include "capture/layer_run.h"
+#include "capture/precision.h"
 #include "compare/verdict.h"
 #include "kernels/catalog.h"
 #include "kernels/cpu/cpu_device.h"
@@ -9,12 +12,6 @@
 
 namespace firstdiff {
 namespace {
-
-/// Instability and stray writes were seen in the run, and the stored values cannot show them.
-bool needs_the_run(const Finding& finding) {
-  return finding.verdict == Verdict::kUnstable ||
-         (is_failure(finding.verdict) && finding.failing == 0);
-}
 
 void require_recorded_digests(const Recording& recording, const LayerRun& layer) {
   for (const LayerRun::Result& result : layer.results()) {
@@ -42,14 +39,31 @@ void confirm_from_evidence(const Call& call, Finding& finding) {
   }
 }
 
+/// What a stored finding still says under a tolerance.
+Finding under_tolerance(Finding finding, const Tolerance& tolerance) {
+  for (JudgedElement& element : finding.first_failures) {
+    element.allowed = tolerance.absolute + tolerance.relative * magnitude(element.reference);
+  }
+  std::erase_if(finding.first_failures, [](const JudgedElement& element) {
+    return magnitude(element.value - element.reference) <= element.allowed;
+  });
+  if (finding.first_failures.empty())
+    return {.note = "the bundle lacks the values that --rtol and --atol need"};
+  finding.verdict = Verdict::kWrong;
+  finding.diagnosis = {"The bundle lists only some elements, and an earlier one may be wrong too."};
+  return finding;
+}
+
 }  // namespace
 
-std::vector<LayerRecord> rejudge(const Bundle& bundle, Device& device, Progress& progress,
+std::vector<LayerRecord> rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance,
+                                 Device& device, Progress& progress,
                                  std::vector<std::string>& notes) {
   const Recording& recording = bundle.recording();
   std::vector<LayerRecord> records = recording.layers;
   Transfer transfer(device);
-  GraphMemory memory(recording.graph, device, bundle_sources(bundle, transfer));
+  const Graph graph = with_tolerance(recording.graph, tolerance);
+  GraphMemory memory(graph, device, bundle_sources(bundle, transfer));
   int64_t taken = 0;
   for (int64_t index = 0; index < std::ssize(records); ++index) {
     LayerRecord& record = records[index];
@@ -70,8 +84,17 @@ std::vector<LayerRecord> rejudge(const Bundle& bundle, Device& device, Progress&
       memory.pass_over(index);
     }
     if (!ran || recomputed || record.finding.verdict == Verdict::kIncomplete) continue;
+    if (tolerance && !needs_the_run(record.finding)) {
+      record.finding = under_tolerance(record.finding, *tolerance);
+      continue;
+    }
     ++taken;
     confirm_from_evidence(dry_call(recording.graph, described), record.finding);
+  }
+  if (tolerance) {
+    const std::string note = text("judged by --rtol {} and --atol {}, not by the derived bounds",
+                                  tolerance->relative, tolerance->absolute);
+    if (std::count(notes.begin(), notes.end(), note) == 0) notes.push_back(note);
   }
   if (taken > 0) {
     notes.push_back(
@@ -83,10 +106,12 @@ std::vector<LayerRecord> rejudge(const Bundle& bundle, Device& device, Progress&
   return records;
 }
 
-std::vector<LayerRecord> current_findings(const Bundle& bundle, std::vector<std::string>& notes) {
-  if (bundle.recording().referee == kRefereeVersion) return bundle.recording().layers;
+std::vector<LayerRecord> current_findings(const Bundle& bundle,
+                                          const std::optional<Tolerance>& tolerance,
+                                          std::vector<std::string>& notes) {
+  if (bundle.recording().referee == kRefereeVersion && !tolerance) return bundle.recording().layers;
   Progress quiet;
-  return rejudge(bundle, cpu_device(), quiet, notes);
+  return rejudge(bundle, tolerance, cpu_device(), quiet, notes);
 }
 
 Report report_alone(const std::string& command, const Recording& recording) {
@@ -96,9 +121,10 @@ Report report_alone(const std::string& command, const Recording& recording) {
   return report;
 }
 
-Report check(const Bundle& bundle, Device& device, Progress& progress) {
+Report check(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Device& device,
+             Progress& progress) {
   Recording recording = bundle.recording();
-  recording.layers = rejudge(bundle, device, progress, recording.notes);
+  recording.layers = rejudge(bundle, tolerance, device, progress, recording.notes);
   return report_alone("check", recording);
 }
 

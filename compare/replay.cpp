@@ -4,6 +4,7 @@
 #include <deque>
 #include <utility>
 
+#include "capture/back_to_back.h"
 #include "capture/bundle_sources.h"
 #include "capture/precision.h"
 #include "compare/check.h"
@@ -19,7 +20,7 @@ Graph graph_to_run(const Recording& recording, const ReplayOptions& options) {
   Graph graph = recording.graph;
   if (options.settings == Settings::kDefaults) graph = with_library_defaults(std::move(graph));
   if (options.precision) graph = with_precision(std::move(graph), *options.precision);
-  return graph;
+  return with_tolerance(std::move(graph), options.tolerance);
 }
 
 /// A layer's outputs on both sides. Where they differ, the captured values are put on the device.
@@ -90,6 +91,7 @@ class Replayer {
         finals_(bundle.recording().graph) {}
 
   void run(Report& report) {
+    if (options_.tolerance) rejudge_capture(report);
     const bool chained = options_.chained || bundle_.recording().keep == Keep::kDigest;
     bool substituted = false;
     bool finals_are_end_to_end = true;
@@ -99,6 +101,11 @@ class Replayer {
         layer.inherit(row.capture.finding);
       } else {
         layer.judge();
+      }
+      // A digest bundle lacks what a tolerance needs, but these are the very same values.
+      if (options_.tolerance && !needs_the_run(row.capture.finding) &&
+          has_captured_bits(layer, row.capture)) {
+        row.capture.finding = layer.record().finding;
       }
       layer.examine(backend_, options_.run);
       const OutputMeeting meeting(bundle_, layer, transfer_);
@@ -112,9 +119,29 @@ class Replayer {
     });
     if (!finals_are_end_to_end) run_chained();
     report.outputs = finals_.reports();
+    if (options_.run.no_sync) report_races(report);
   }
 
  private:
+  void rejudge_capture(Report& report) {
+    std::vector<LayerRecord> records =
+        rejudge(bundle_, options_.tolerance, backend_.device(), progress_, report.notes);
+    for (int64_t index = 0; index < std::ssize(records); ++index) {
+      report.layers[index].capture = std::move(records[index]);
+      progress_.decided(index, report.layers[index]);
+    }
+  }
+
+  void report_races(Report& report) {
+    std::vector<LayerRecord> alone;
+    for (const LayerReport& row : report.layers) alone.push_back(row.replay.value());
+    for (auto& [index, finding] : find_races(graph_, backend_, bundle_sources(bundle_, transfer_),
+                                             alone, options_.run, progress_, report.notes)) {
+      LayerReport& row = report.layers[index];
+      row.replay->finding = std::move(finding);
+      decide(row, {}, options_.judge);
+    }
+  }
   template <class Visit>
   void each_layer(const Visit& visit) {
     GraphMemory memory(graph_, backend_.device(), bundle_sources(bundle_, transfer_));
@@ -156,10 +183,16 @@ class Replayer {
   [[nodiscard]] bool may_inherit(int64_t index, const LayerRun& layer,
                                  const LayerRecord& captured) const {
     const Recording& recording = bundle_.recording();
+    return captured.finding.verdict == Verdict::kRounding && recording.referee == kRefereeVersion &&
+           recording.graph.layers[index].permissions == layer.layer().permissions &&
+           has_captured_bits(layer, captured);
+  }
+
+  /// In its inputs and its outputs.
+  [[nodiscard]] bool has_captured_bits(const LayerRun& layer, const LayerRecord& captured) const {
+    const Recording& recording = bundle_.recording();
     if (!layer.ran() || captured.status != LayerStatus::kRan ||
-        captured.finding.verdict != Verdict::kRounding || recording.referee != kRefereeVersion ||
-        captured.input_digests != layer.record().input_digests ||
-        recording.graph.layers[index].permissions != layer.layer().permissions) {
+        captured.input_digests != layer.record().input_digests) {
       return false;
     }
     return std::all_of(
@@ -183,7 +216,8 @@ class Replayer {
 
 Report replay_outline(const Bundle& bundle, const ReplayOptions& options) {
   Recording recording = bundle.recording();
-  recording.layers = current_findings(bundle, recording.notes);
+  // Under a tolerance, replay() judges the capture side again on its own device.
+  if (!options.tolerance) recording.layers = current_findings(bundle, {}, recording.notes);
   Report report = outline("compare", recording);
   report.judge = options.judge;
   report.replay_stack.emplace();

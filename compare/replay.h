@@ -16,6 +16,7 @@ struct ReplayOptions {
   Judge judge = Judge::kBoth;
   Settings settings = Settings::kRecorded;
   std::optional<Precision> precision;
+  std::optional<Tolerance> tolerance;
   RunOptions run;
 };
 

@@ -28,10 +28,20 @@ constexpr auto enum_names(SourceKind /*tag*/) { return std::array{"input", "weig
 enum class Precision { kFp32, kTf32, kFp16, kBf16 };
 constexpr auto enum_names(Precision /*tag*/) { return std::array{"fp32", "tf32", "fp16", "bf16"}; }
 
+/// An error of absolute + relative * |float64 result|.
+struct Tolerance {
+  double relative = 0;
+  double absolute = 0;
+
+  bool operator==(const Tolerance&) const = default;
+};
+
 /// What a layer may do beyond computing in its dtypes with float32 or float64 sums.
 struct Permissions {
   bool tf32 = false;               ///< Products may round float32 operands to TF32.
   bool reduced_reduction = false;  ///< 16-bit products may add partial sums in 16 bits.
+  /// Overrides the referee's bounds for one command. No bundle has one, nor a finding made by one.
+  std::optional<Tolerance> tolerance;
 
   bool operator==(const Permissions&) const = default;
 };

@@ -1,6 +1,7 @@
 // What runs the layers under test.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -55,6 +56,10 @@ class Backend {
   /// Runs the layer on the operands exactly as they lie, and waits for it. Throws Unsupported,
   /// OutOfMemory or DeviceFault.
   virtual Launch run(const Call& call, const Tuning& tuning) = 0;
+
+  /// Calls `work`, which runs `layers` layers, and waits only at its end. Until then run() and the
+  /// device just queue what they are asked for, in order. No other thread may use the device.
+  virtual void run_without_waits(int64_t /*layers*/, const std::function<void()>& work) { work(); }
 
   /// The device and the libraries as they are mapped now. Some load late, so ask after the run.
   virtual StackDescription describe() = 0;

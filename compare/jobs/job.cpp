@@ -17,6 +17,13 @@ template <class Visit>
 void fields(RunOptions& x, Visit&& visit) {
   visit("tuning", x.tuning);
   visit("repeat", x.repeat);
+  visit("no_sync", x.no_sync);
+}
+
+template <class Visit>
+void fields(Tolerance& x, Visit&& visit) {
+  visit("relative", x.relative);
+  visit("absolute", x.absolute);
 }
 
 template <class Visit>
@@ -25,6 +32,7 @@ void fields(ReplayOptions& x, Visit&& visit) {
   visit("judge", x.judge);
   visit("settings", x.settings);
   visit("precision", x.precision);
+  visit("tolerance", x.tolerance);
   visit("run", x.run);
 }
 
@@ -32,6 +40,7 @@ template <class Visit>
 void fields(Crash& x, Visit&& visit) {
   visit("layer", x.layer);
   visit("reason", x.reason);
+  visit("back_to_back", x.back_to_back);
 }
 
 template <class Visit>

@@ -32,8 +32,9 @@ struct Job {
   Keep keep = Keep::kFull;
   std::optional<Crash> crash;
 
-  ReplayOptions replay;  ///< Its `precision` and `run` serve a capture too.
-  std::string tensor;    ///< For an inspection to extract to `output`.
+  ReplayOptions
+      replay;  ///< Its `precision` and `run` serve a capture too, and its `tolerance` a check.
+  std::string tensor;  ///< For an inspection to extract to `output`.
 };
 
 /// Why a worker gave up.

@@ -41,7 +41,7 @@ struct Attempt {
 
   /// Whether the layer under test ended the worker, and not firstdiff's own work around it.
   [[nodiscard]] bool crashed() const {
-    return trouble == Trouble::kDeviceFault && phase == Phase::kRunning;
+    return trouble == Trouble::kDeviceFault && is_running(phase);
   }
 
   [[nodiscard]] std::string explanation() const {
@@ -89,12 +89,15 @@ Attempt attempt_job(const Job& job, const Supervision& supervision, const Prepar
     }
     const bool on_gpu = attempt.stack && attempt.stack->backend == "cuda";
     const double patience = supervision.timeout.value_or(on_gpu ? kGpuPatience : 0);
-    if (attempt.phase == Phase::kRunning && patience > 0 &&
+    if (is_running(attempt.phase) && patience > 0 &&
         std::chrono::duration<double>(Clock::now() - heard).count() > patience) {
       attempt.trouble = Trouble::kDeviceFault;
       attempt.message = text("it hung: no result after {} s (--timeout)", patience);
       break;
     }
+  }
+  if (attempt.crashed() && attempt.phase == Phase::kRunningWithOthers) {
+    attempt.message += ", in this layer or one that ran right after it (--no-sync)";
   }
   return attempt;
 }
@@ -112,7 +115,8 @@ Report supervise_capture(Job job, const Supervision& supervision, const Prepared
     if (!attempt.crashed() || (job.crash && attempt.layer >= job.crash->layer)) {
       return require_success(std::move(attempt)).report.value();
     }
-    job.crash = {attempt.layer.value(), anonymous(attempt.message)};
+    job.crash = {attempt.layer.value(), anonymous(attempt.message),
+                 attempt.phase == Phase::kRunningWithOthers};
   }
 }
 

@@ -71,9 +71,10 @@ class Worker final : public ReplayProgress {
     switch (job_.task) {
       case Task::kReplay: return {.report = run_replay(bundle)};
       case Task::kCompareBundles:
-        return {.report =
-                    compare_bundles(bundle, open_bundle(job_.other), job_.replay.judge, *this)};
-      case Task::kCheck: return {.report = check(bundle, open(unreported).device(), *this)};
+        return {.report = compare_bundles(bundle, open_bundle(job_.other), job_.replay.judge,
+                                          job_.replay.tolerance, *this)};
+      case Task::kCheck:
+        return {.report = check(bundle, job_.replay.tolerance, open(unreported).device(), *this)};
       default:
         if (!job_.tensor.empty()) write_npy(job_.output, *extract_tensor(bundle, job_.tensor));
         return {.recording = bundle.recording()};

@@ -59,6 +59,15 @@ class CudaBackend final : public Backend {
     return launch;
   }
 
+  // The host takes longer to start a small layer than the GPU to run it, so it gets a head start.
+  void run_without_waits(int64_t layers, const std::function<void()>& work) override {
+    constexpr int64_t kNanosecondsPerLayer = 2'000'000;
+    session_.gpu().without_waits([&] {
+      keep_busy(session_.gpu(), layers * kNanosecondsPerLayer);
+      work();
+    });
+  }
+
   StackDescription describe() override {
     StackDescription stack;
     session_.gpu().describe(stack);

@@ -55,7 +55,20 @@ DriverGpu::~DriverGpu() {
 void DriverGpu::enter() const { driver_.set_context(context_); }
 
 void DriverGpu::wait(const char* what) const {
-  driver_.check(driver_.wait_for_stream.status(nullptr), what);
+  if (!queueing_) driver_.check(driver_.wait_for_stream.status(nullptr), what);
+}
+
+void DriverGpu::without_waits(const std::function<void()>& work) {
+  queueing_ = true;
+  try {
+    work();
+  } catch (...) {
+    queueing_ = false;
+    driver_.wait_for_stream.quietly(nullptr);
+    throw;
+  }
+  queueing_ = false;
+  wait("the layers that ran back to back");
 }
 
 int DriverGpu::attribute(int which) const {
@@ -96,8 +109,8 @@ Buffer DriverGpu::allocate(int64_t bytes) {
   return {static_cast<std::byte*>(block), [this, size](std::byte* used) { recycle(used, size); }};
 }
 
-// cuMemFree waits for the whole GPU, so blocks are kept. No work can be pending on one, because
-// every call waits for its own.
+// cuMemFree waits for the whole GPU, so blocks are kept. Work can be pending on one only in
+// without_waits(), where its next use is queued behind that work.
 void DriverGpu::recycle(void* block, size_t bytes) noexcept {
   driver_.set_context.quietly(context_);
   if (bytes > cache_limit_) {
@@ -141,6 +154,7 @@ template <class Transfer>
 void DriverGpu::transfer(const char* what, int64_t bytes, const Transfer& start) {
   if (bytes <= 0) return;
   enter();
+  if (queueing_) return start(static_cast<size_t>(bytes), nullptr);
   Handle stream;
   {
     const std::lock_guard lock(stream_mutex_);
@@ -159,6 +173,9 @@ void DriverGpu::transfer(const char* what, int64_t bytes, const Transfer& start)
 }
 
 void DriverGpu::upload(void* to, std::span<const std::byte> from) {
+  // The driver has read pageable memory by the time that it returns, but pinned memory it has not.
+  const std::vector<std::byte> pageable(from.begin(), queueing_ ? from.end() : from.begin());
+  if (queueing_) from = pageable;
   transfer("a copy to the GPU", std::ssize(from),
            [&](size_t size, void* stream) { driver_.upload(to, from.data(), size, stream); });
 }
@@ -166,6 +183,7 @@ void DriverGpu::upload(void* to, std::span<const std::byte> from) {
 void DriverGpu::download(std::span<std::byte> to, const void* from) {
   transfer("a copy from the GPU", std::ssize(to),
            [&](size_t size, void* stream) { driver_.download(to.data(), from, size, stream); });
+  if (queueing_) driver_.wait_for_stream(nullptr);
 }
 
 void DriverGpu::copy(void* to, const void* from, int64_t bytes) {

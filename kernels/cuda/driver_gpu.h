@@ -41,6 +41,10 @@ class DriverGpu final : public Gpu {
   /// Waits for the default stream. `what` names the work in the error.
   void wait(const char* what) const;
 
+  /// While `work` runs, wait() does nothing, transfers take the default stream, and only downloads
+  /// are waited for.
+  void without_waits(const std::function<void()>& work);
+
   /// Frees the blocks that were kept for reuse. Returns whether there were any.
   bool empty_cache();
 
@@ -68,6 +72,7 @@ class DriverGpu final : public Gpu {
   void* context_ = nullptr;  ///< The primary one, kept until exit: libraries hold state in it.
   int multiprocessors_ = 0;
   size_t cache_limit_ = 0;
+  bool queueing_ = false;
 
   std::mutex cache_mutex_;
   std::multimap<size_t, void*> cache_;

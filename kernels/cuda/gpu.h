@@ -27,4 +27,7 @@ class Gpu : public Memory {
 /// done on the CPU.
 std::unique_ptr<Device> make_cuda_device(Gpu& gpu);
 
+/// Launches a kernel that only lets time pass, if our PTX loads.
+void keep_busy(Gpu& gpu, int64_t nanoseconds);
+
 }  // namespace firstdiff

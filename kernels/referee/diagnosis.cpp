@@ -147,10 +147,13 @@ std::string finite_pattern(const Survey& survey, const std::vector<JudgedElement
 }  // namespace
 
 bool is_scaled(const std::vector<JudgedElement>& samples) {
+  // A float32 constant in a float64 formula scales the result too, but that is a loss of precision.
+  constexpr double kLeast = 2 * format_of(DType::kFloat32).roundoff();
   const auto differs = [&](const JudgedElement& sample) {
     return magnitude(sample.reference / samples.front().reference - 1) > 0.5;
   };
-  return std::any_of(samples.begin(), samples.end(), differs) && common_factor(samples);
+  return std::any_of(samples.begin(), samples.end(), differs) &&
+         magnitude(common_factor(samples).value_or(1) - 1) > kLeast;
 }
 
 std::string share_text(int64_t part, int64_t whole) {

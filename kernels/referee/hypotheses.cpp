@@ -118,6 +118,13 @@ void Hypotheses::add_transforms(std::vector<Hypothesis>& to, const Hypothesis& u
 }
 
 std::vector<Hypothesis> Hypotheses::allowed() const {
+  if (const std::optional<Tolerance>& tolerance = call_.layer->permissions.tolerance) {
+    Arithmetic arithmetic = strict_;
+    arithmetic.overridden = true;
+    arithmetic.relative = tolerance->relative;
+    arithmetic.absolute = tolerance->absolute;
+    return {{arithmetic}};
+  }
   Hypothesis usual{with_roundoff(strict_, tf32_ ? roundoff_in(tf32_format()) : 0)};
   if (usual.arithmetic.operand_roundoff > 0) usual.precision = "tf32";
   std::vector<Hypothesis> all{usual};
@@ -163,14 +170,14 @@ void Hypotheses::add_half_formats(std::vector<Hypothesis>& to, const Arithmetic&
     if (size_of(result_) > 2) to.push_back({half, name, "", Fit::kNoiseLike});
     // Several threads' 16-bit sums may be added up in a wider gradient.
     if (half_gradient_) half.result = usual.result;
-    to.push_back(
-        {summing_in(half, format), std::string(name) + " accumulation", "", Fit::kGeneral});
+    for (const Fit fit : {Fit::kEmulated, Fit::kGeneral})
+      to.push_back({summing_in(half, format), std::string(name) + " accumulation", "", fit});
   }
 }
 
 std::vector<Hypothesis> Hypotheses::forbidden() const {
   std::vector<Hypothesis> all;
-  if (!is_float(result_)) return all;
+  if (!is_float(result_) || call_.layer->permissions.tolerance) return all;
   Arithmetic usual = strict_;
   usual.thorough = true;
 

@@ -13,6 +13,7 @@ namespace firstdiff {
 /// What must hold, besides its bounds, for a hypothesis to explain errors (residue.h).
 enum class Fit {
   kTight,
+  kEmulated,   ///< A running sum in that arithmetic gives most elements bit for bit.
   kNoiseLike,  ///< They follow neither the right values nor the bias.
   /// That, and the whole output has errors of about that size. Another algorithm changes every
   /// element; a few bad ones among accurate ones are a fault.

@@ -111,7 +111,9 @@ Probe::Result Probe::at(Place place, const Arithmetic& arithmetic) {
   Result result{.element = {place, context.under_test(place.position).value, estimate.value},
                 .right = rule(context, estimate, place.position).right};
   if (is_float(context.result().dtype) && is_finite(estimate.value)) {
-    result.element.allowed = estimate.slack + arithmetic.result.spacing(estimate.value) / 2;
+    result.element.allowed = arithmetic.overridden
+                                 ? within_tolerance(arithmetic, estimate).slack
+                                 : estimate.slack + arithmetic.result.spacing(estimate.value) / 2;
   }
   if (arithmetic.narrowing != Narrowing::kNone) {  // Report the true result, not the emulated one.
     Arithmetic exact = arithmetic;

@@ -114,14 +114,33 @@ bool Residue::is_systematic(const Arithmetic& arithmetic) {
   return magnitude(slope) > honest || magnitude(magnitude(bias_slope) - 1) < 0.25;
 }
 
-bool Residue::resembles_running_sum(const Arithmetic& arithmetic) {
-  int64_t off = 0;
+std::vector<Place> Residue::many_off(const FloatFormat& format) const {
+  std::vector<Place> off;
   for (size_t i = 0; i < errors_.size(); ++i) {
-    off += magnitude(errors_[i]) > arithmetic.result.spacing(references_[i]) / 2 ? 1 : 0;
+    if (magnitude(errors_[i]) > format.spacing(references_[i]) / 2) off.push_back(places_[i]);
   }
-  // Even a sum that is rounded just twice is off in a quarter of its elements.
-  const int64_t count = std::ssize(errors_);
-  if (count == 0 || off < std::min<int64_t>(count, 2) || 8 * off < count) return false;
+  if (off.size() < std::min<size_t>(errors_.size(), 2) || 8 * off.size() < errors_.size())
+    return {};
+  return off;
+}
+
+bool Residue::equals_running_sum(Arithmetic arithmetic) {
+  const std::vector<Place> off = many_off(arithmetic.result);
+  arithmetic.rounds_sums = true;
+  arithmetic.thorough = false;
+  for (; !off.empty() && arithmetic.rounds_every <= 32; arithmetic.rounds_every *= 2) {
+    size_t unequal = 0;
+    for (size_t i = 0; i < off.size() && 4 * unequal <= off.size(); ++i) {
+      const JudgedElement emulated = probe_.at(off[i], arithmetic).element;
+      unequal += emulated.value == round_to(arithmetic.result, emulated.reference) ? 0 : 1;
+    }
+    if (4 * unequal <= off.size()) return true;
+  }
+  return false;
+}
+
+bool Residue::resembles_running_sum(const Arithmetic& arithmetic) {
+  if (many_off(arithmetic.result).empty()) return false;
   const double expected = total_size(running_errors(arithmetic));
   const double most = 2 + 16 / static_cast<double>(errors_.size());  // A small sample says less.
   return total_size(errors_) <= expected * most && total_size(errors_) >= expected / 1024;

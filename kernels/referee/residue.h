@@ -28,7 +28,15 @@ class Residue {
   /// really puts them: not much further, and less only by what adding in groups saves.
   bool resembles_running_sum(const Arithmetic& arithmetic);
 
+  /// Whether many elements are off, and a running sum in the arithmetic's format, which takes some
+  /// power of two of terms at a time, gives most of those bit for bit.
+  bool equals_running_sum(Arithmetic arithmetic);
+
  private:
+  /// The sampled elements that are not their reference rounded, if there are many. Even a sum that
+  /// is rounded just twice is off in a quarter of its elements.
+  [[nodiscard]] std::vector<Place> many_off(const FloatFormat& format) const;
+
   /// The errors that a running sum in the arithmetic's format has.
   std::vector<double> running_errors(Arithmetic arithmetic);
 

@@ -87,15 +87,19 @@ class Trial {
     return *residue_;
   }
 
+  bool suits_sample(const Hypothesis& hypothesis) {
+    const Arithmetic& arithmetic = hypothesis.arithmetic;
+    if (hypothesis.fit == Fit::kTight) return true;
+    if (hypothesis.fit == Fit::kEmulated) return residue().equals_running_sum(arithmetic);
+    return (arithmetic.compute.digits >= 24 || residue().resembles_running_sum(arithmetic)) &&
+           !residue().is_systematic(arithmetic);
+  }
+
   /// The result of a scan, unless the errors are not of the kind that the hypothesis brings.
   std::optional<Outcome> attempt(const Hypothesis& hypothesis, const Outcome& so_far) {
-    const Arithmetic& arithmetic = hypothesis.arithmetic;
-    if (!passes(so_far.tally.extremes.first_failing, hypothesis) ||
-        (arithmetic.compute.digits < 24 && !residue().resembles_running_sum(arithmetic)) ||
-        (hypothesis.fit != Fit::kTight && residue().is_systematic(arithmetic))) {
+    if (!passes(so_far.tally.extremes.first_failing, hypothesis) || !suits_sample(hypothesis))
       return std::nullopt;
-    }
-    const Outcome outcome{hypothesis, scan(arithmetic)};
+    const Outcome outcome{hypothesis, scan(hypothesis.arithmetic)};
     if (hypothesis.fit == Fit::kGeneral &&
         !errors_are_general(outcome.tally, hypothesis, so_far.failing())) {
       return std::nullopt;

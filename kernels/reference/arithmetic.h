@@ -40,8 +40,15 @@ struct Arithmetic {
 
   /// The referee rounds its own running sums to `compute`, to see how large that error is.
   bool rounds_sums = false;
+  /// They are rounded after this many terms, as tensor cores take several at a time.
+  int32_t rounds_every = 1;
   /// If not 0, those sums start afresh after this many terms, as threads that share a sum do.
   int32_t run_length = 0;
+
+  /// If set, a float may be off by absolute + relative * |reference|, and by nothing else.
+  bool overridden = false;
+  double relative = 0;
+  double absolute = 0;
 
   /// If not null, a product's terms are also written here.
   double* term_log = nullptr;

@@ -64,6 +64,15 @@ inline Ruling rule_on_float(const FloatFormat& format, const Estimate& estimate,
   return ruling;
 }
 
+/// The estimate with the user's tolerance in place of its slack.
+inline Estimate within_tolerance(const Arithmetic& arithmetic, const Estimate& estimate) {
+  // Infinity is still right where the float64 result rounds to it.
+  const double rounded = round_to(arithmetic.result, estimate.value);
+  return {is_finite(rounded) ? estimate.value : rounded,
+          arithmetic.absolute + arithmetic.relative * magnitude(estimate.value), 0,
+          estimate.leeway};
+}
+
 /// The bits that an estimate gives in an output of `dtype`, above which any may be set.
 inline uint64_t encode(DType dtype, const Estimate& estimate) {
   if (is_float(dtype)) return encode(dtype, estimate.value);
@@ -78,7 +87,10 @@ inline Ruling rule(const Context& context, const Estimate& estimate, int64_t pos
   if (estimate.leeway >= Leeway::kUnspecified) {
     return {.nonfinite = !is_finite(value), .invalid = estimate.leeway == Leeway::kInvalid};
   }
-  if (is_float(result.dtype)) return rule_on_float(context.arithmetic.result, estimate, value);
+  const Arithmetic& arithmetic = context.arithmetic;
+  if (is_float(result.dtype) && arithmetic.overridden)
+    return rule_on_float(FloatFormat{}, within_tolerance(arithmetic, estimate), value);
+  if (is_float(result.dtype)) return rule_on_float(arithmetic.result, estimate, value);
   const auto unused = static_cast<unsigned>(64 - 8 * size_of(result.dtype));
   const bool right = bits << unused == encode(result.dtype, estimate) << unused;
   return {.right = right, .ratio = right ? 0 : kInfinity};

@@ -107,7 +107,7 @@ Sum sum_of(const Arithmetic& arithmetic, const Walk& walk) {
   walk([&](double term) {
     if (arithmetic.term_log != nullptr) arithmetic.term_log[sum.terms] = term;
     sum.add(term);
-    if (!arithmetic.rounds_sums) return;
+    if (!arithmetic.rounds_sums || sum.terms % arithmetic.rounds_every != 0) return;
     sum.total = earlier_runs + round_to(arithmetic.compute, sum.total - earlier_runs);
     if (arithmetic.run_length > 0 && sum.terms % arithmetic.run_length == 0)
       earlier_runs = sum.total;

@@ -106,7 +106,7 @@ class AwkwardGraph : public ::testing::Test {
   }
 
   Report compared(const Fault& fault) {
-    return compare_bundles(captured(), captured(fault), Judge::kBoth, quiet);
+    return compare_bundles(captured(), captured(fault), Judge::kBoth, {}, quiet);
   }
 
   ScratchFolder folder;
@@ -157,6 +157,16 @@ TEST_F(AwkwardGraph, AFaultIsBlamedOnItsLayerAlone) {
   }
 }
 
+TEST_F(AwkwardGraph, WithoutWaitsEachLayerIsJudgedOnWhatItReadAndWrote) {
+  const Bundle bundle = captured();
+  for (const char* racing : {"", "in_place"}) {
+    FaultyBackend backend(test_backend(), {"race", racing, 7});
+    const Report report = replayed(bundle, backend, {.run = {.no_sync = true}});
+    for (const LayerReport& row : report.layers)
+      EXPECT_EQ(row.verdict, row.name == racing ? Verdict::kUnstable : Verdict::kIdentical) << row.name;
+  }
+}
+
 TEST_F(AwkwardGraph, ABackEndThatLacksTheOpaqueLayerIsIncomplete) {
   const Report full = replayed(captured(), test_backend());
   EXPECT_EQ(exit_code(full, FailOn::kPrecision), kExitIncomplete);
@@ -175,7 +185,8 @@ TEST_F(AwkwardGraph, TwoBundlesCompareWithoutAReferee) {
 }
 
 TEST_F(AwkwardGraph, CheckRebuildsTheStorages) {
-  const Report report = check(captured({"element", "in_place", 7}), test_backend().device(), quiet);
+  const Report report =
+      check(captured({"element", "in_place", 7}), {}, test_backend().device(), quiet);
   const std::array expected{Verdict::kRounding, Verdict::kWrong, Verdict::kIncomplete,
                             Verdict::kRounding, Verdict::kRounding};
   for (size_t i = 0; i < expected.size(); ++i)

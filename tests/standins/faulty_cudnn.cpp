@@ -32,7 +32,7 @@ std::string setting(const std::string& name, const char* otherwise = "") {
 
 int64_t number(const std::string& name) { return std::stoll(setting(name, "0")); }
 
-/// These calls wait for the default stream, on which firstdiff runs cuDNN.
+/// The driver's copies wait for the default stream, on which firstdiff runs cuDNN.
 template <class... Args>
 void call_driver(const char* name, Args... arguments) {
   static void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
@@ -121,11 +121,25 @@ void*& unwritten_output() {
   return output;
 }
 
+/// Runs on a stream that does not wait for the default one, and so may read its input too early.
 template <class Run>
-int convolve(void* filter, void* descriptor, void* output, const Run& run) {
+int race(void* handle, const Run& run) {
+  constexpr unsigned kNonBlocking = 1;
+  static void* stream = nullptr;
+  if (stream == nullptr) call_driver("cuStreamCreate", &stream, kNonBlocking);
+  call_real("cudnnSetStream", handle, stream);
+  const int status = run();
+  call_driver("cuStreamSynchronize", stream);
+  call_real("cudnnSetStream", handle, static_cast<void*>(nullptr));
+  return status;
+}
+
+template <class Run>
+int convolve(void* handle, void* filter, void* descriptor, void* output, const Run& run) {
   unwritten_output() = nullptr;
   const std::string symptom = setting("SYMPTOM", "element");
   if (symptom == "none" || !is_chosen(filter)) return run();
+  if (symptom == "race") return race(handle, run);
   if (symptom == "abort") give_up("aborting, as asked");
   if (symptom == "hang") {
     for (;;) pause();
@@ -146,7 +160,7 @@ STANDIN_EXPORT int cudnnConvolutionForward(void* handle, void* alpha, void* x_de
                                            void* filter, void* w, void* window, int algorithm,
                                            void* workspace, size_t size, void* beta,
                                            void* y_descriptor, void* y) {
-  return convolve(filter, y_descriptor, y, [&] {
+  return convolve(handle, filter, y_descriptor, y, [&] {
     return call_real("cudnnConvolutionForward", handle, alpha, x_descriptor, x, filter, w, window,
                      algorithm, workspace, size, beta, y_descriptor, y);
   });
@@ -156,7 +170,7 @@ STANDIN_EXPORT int cudnnConvolutionBackwardData(void* handle, void* alpha, void*
                                                 void* x_descriptor, void* x, void* window,
                                                 int algorithm, void* workspace, size_t size,
                                                 void* beta, void* y_descriptor, void* y) {
-  return convolve(filter, y_descriptor, y, [&] {
+  return convolve(handle, filter, y_descriptor, y, [&] {
     return call_real("cudnnConvolutionBackwardData", handle, alpha, filter, w, x_descriptor, x,
                      window, algorithm, workspace, size, beta, y_descriptor, y);
   });

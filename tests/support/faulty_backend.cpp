@@ -49,7 +49,7 @@ Launch FaultyBackend::run_in_tf32(const Call& call, const Tuning& tuning) {
 
 void FaultyBackend::stop_if_asked() const {
   const std::string& symptom = fault_.symptom;
-  if (symptom == "abort") std::abort();
+  if (symptom == "abort" || symptom == "race_abort") std::abort();
   if (symptom == "killed") static_cast<void>(std::raise(SIGKILL));
   if (symptom == "device_fault") fail<DeviceFault>("an illegal memory access was encountered");
   if (symptom == "out_of_memory") fail<OutOfMemory>("out of GPU memory: 9 GB wanted");
@@ -59,7 +59,7 @@ void FaultyBackend::stop_if_asked() const {
 
 bool FaultyBackend::hits(const Operand& y, int64_t at) const {
   const std::string& symptom = fault_.symptom;
-  if (symptom == "element") return at == fault_.number;
+  if (symptom == "element" || symptom == "race") return at == fault_.number;
   if (symptom == "unstable") return at == calls_ % y.size;
   if (symptom == "sometimes") return at == 0 && calls_ == fault_.number;
   if (symptom == "batch") return at / y.span(1, y.rank) >= fault_.number;
@@ -89,8 +89,16 @@ void FaultyBackend::spoil(const Call& call) {
              [&](double value, int64_t at) { return hits(y, at) ? spoilt(value, at) : value; });
 }
 
+void FaultyBackend::run_without_waits(int64_t layers, const std::function<void()>& work) {
+  queued_ = 0;
+  beneath_.run_without_waits(layers, work);
+  queued_ = -1;
+}
+
 Launch FaultyBackend::run(const Call& call, const Tuning& tuning) {
-  if (call.layer->name != fault_.layer) return run_healthy(call, tuning);
+  const bool follows_another = queued_ >= 0 && queued_++ > 0;
+  if (call.layer->name != fault_.layer || (fault_.symptom.starts_with("race") && !follows_another))
+    return run_healthy(call, tuning);
   stop_if_asked();
   if (fault_.symptom == "unwritten") return {.library = "test", .method = Method::kDirect};
   if (fault_.symptom == "tf32") return run_in_tf32(call, tuning);

@@ -22,6 +22,7 @@ class FaultyBackend final : public Backend {
   Device& device() override { return beneath_.device(); }
   StackDescription describe() override { return beneath_.describe(); }
   Launch run(const Call& call, const Tuning& tuning) override;
+  void run_without_waits(int64_t layers, const std::function<void()>& work) override;
 
  private:
   Launch run_healthy(const Call& call, const Tuning& tuning);
@@ -33,6 +34,7 @@ class FaultyBackend final : public Backend {
   Backend& beneath_;
   Fault fault_;
   int64_t calls_ = 0;
+  int64_t queued_ = -1;  ///< Layers since the last wait, or -1 if each is waited for.
 };
 
 }  // namespace firstdiff::testing

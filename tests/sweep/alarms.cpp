@@ -2,6 +2,7 @@
 #include <map>
 
 #include "formats/names.h"
+#include "kernels/catalog.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "tests/sweep/sweeps.h"
 
@@ -11,15 +12,16 @@ namespace {
 struct Group {
   int64_t results = 0;
   int64_t alarms = 0;
+  int64_t by_tolerance = 0;
   double noise = 0;
 };
 
 using Groups = std::map<std::string, Group>;
 
-void judge_result(const Case& tried, const testing::LayerBench& bench, const Launch& launch,
+void judge_result(const Case& tried, testing::LayerBench& bench, const Launch& launch,
                   Groups& groups) {
   std::string kind =
-      tried.spec.op.starts_with("conv") ? "conv, " + name_of(launch.method) : tried.spec.op;
+      is_convolution(tried.spec.op) ? "conv, " + name_of(launch.method) : tried.spec.op;
   if (launch.method == Method::kWinograd)
     kind += text(" {} taps", tried.spec.operands[1].shape.back());
   if (launch.library == "firstdiff") kind = "own kernels";
@@ -35,11 +37,14 @@ void judge_result(const Case& tried, const testing::LayerBench& bench, const Lau
                       name_of(method), testing::finding_text(finding));
   }
   group.alarms += alarm ? 1 : 0;
+  bench.layer().permissions.tolerance = tried.assert_close();
+  group.by_tolerance += bench.judge(Method::kDirect).verdict == Verdict::kRounding ? 0 : 1;
+  bench.layer().permissions.tolerance.reset();
 }
 
 void run_case(Backend& backend, const Case& tried, Groups& groups) {
   const auto bench = tried.bench(backend);
-  const bool choices = tried.spec.op.starts_with("conv") && !backend.device().memory().is_host();
+  const bool choices = is_convolution(tried.spec.op) && !backend.device().memory().is_host();
   for (const std::string& algorithm :
        choices ? conv_algorithm_names() : std::vector<std::string>{""}) {
     try {
@@ -58,16 +63,17 @@ bool count_false_alarms(Backend& backend, CaseMaker& maker, int64_t layers) {
   for (int64_t layer = 0; layer < layers; ++layer) run_case(backend, maker.next(), groups);
 
   Group all;
-  std::cout
-      << "| Layers | Results | Objections | Largest error / expected noise |\n|---|---|---|---|\n";
+  std::cout << "| Layers | Results | Objections | Largest error / expected noise | Objections by "
+               "`assert_close` |\n|---|---|---|---|---|\n";
   for (const auto& [kind, group] : groups) {
-    std::cout << text("| {} | {} | {} | {:.2g} |\n", kind, group.results, group.alarms,
-                      group.noise);
+    std::cout << text("| {} | {} | {} | {:.2g} | {} |\n", kind, group.results, group.alarms,
+                      group.noise, group.by_tolerance);
+    all.by_tolerance += group.by_tolerance;
     all.results += group.results;
     all.alarms += group.alarms;
   }
-  std::cout << text("{} objections to {} results on {}\n", all.alarms, all.results,
-                    backend.describe().device);
+  std::cout << text("{} objections to {} results on {}; {} by assert_close\n", all.alarms,
+                    all.results, backend.describe().device, all.by_tolerance);
   return all.results > 0 && all.alarms == 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include "formats/array_files.h"
 #include "formats/names.h"
+#include "kernels/catalog.h"
 #include "kernels/generate.h"
 
 namespace firstdiff::sweep {
@@ -14,6 +15,13 @@ DType Case::dtype() const {
   return kDtypes.at(static_cast<size_t>(mode));
 }
 
+Tolerance Case::assert_close() const {
+  constexpr std::array kDefaults{Tolerance{1e-7, 1e-7}, Tolerance{1.3e-6, 1e-5},
+                                 Tolerance{1.3e-6, 1e-5}, Tolerance{1e-3, 1e-5},
+                                 Tolerance{1.6e-2, 1e-5}};
+  return kDefaults.at(static_cast<size_t>(mode));
+}
+
 std::string Case::description() const {
   std::vector<std::string> shapes;
   for (const auto& operand : spec.operands) shapes.push_back(shape_text(operand.shape));
@@ -23,8 +31,8 @@ std::string Case::description() const {
 
 std::unique_ptr<testing::LayerBench> Case::bench(Backend& backend) const {
   LayerSpec filled = spec;
-  const bool product = spec.op.starts_with("conv") || spec.op == "matmul";
-  for (size_t i = 0; i < (product ? 2U : 1U); ++i) {
+  const bool product = is_convolution(spec.op) || spec.op == "matmul";
+  for (size_t i = 0; i < (spec.op == "attention" ? 3U : product ? 2U : 1U); ++i) {
     Recipe& recipe = filled.operands[i].recipe;
     const double size = recipe.b;
     if (data == Data::kPositive) recipe = testing::uniform(0, size);
@@ -92,6 +100,18 @@ LayerSpec CaseMaker::product() {
            {{depth, columns}, testing::normal(0, 1 / math::sqrt(static_cast<double>(depth)))}}};
 }
 
+LayerSpec CaseMaker::attention() {
+  const int64_t heads = pick({1, 2});
+  const int64_t keys = pick({1, 16, 197, 1024});
+  const int64_t width = pick({8, 64});
+  const Recipe recipe = testing::normal(0, static_cast<double>(pick({1, 10, 30})) / 10);
+  return {"attention",
+          {{{1, heads * pick({1, 2}), between(1, 24), width}, recipe},
+           {{1, heads, keys, width}, recipe},
+           {{1, heads, keys, 16}}},
+          {{"causal", pick({0, 1})}, {"causal_offset", keys / 2}}};
+}
+
 LayerSpec CaseMaker::other() {
   const testing::OperandSpec image{{2, 8, between(8, 120), between(8, 120)}};
   switch (between(0, 5)) {
@@ -128,7 +148,7 @@ Case CaseMaker::next() {
   } else if (kind < 0.5) {
     made.spec = convolution();
   } else {
-    made.spec = kind < 0.75 ? product() : other();
+    made.spec = kind < 0.73 ? product() : kind < 0.8 ? attention() : other();
   }
   made.spec.permissions = {.tf32 = made.mode == Mode::kTf32,
                            .reduced_reduction = made.spec.op == "matmul" && fraction() < 0.3};

@@ -29,6 +29,8 @@ struct Case {
   uint64_t seed = 0;
 
   [[nodiscard]] DType dtype() const;
+  /// The defaults of torch.testing.assert_close.
+  [[nodiscard]] Tolerance assert_close() const;
   [[nodiscard]] std::string description() const;
   [[nodiscard]] std::unique_ptr<testing::LayerBench> bench(Backend& backend) const;
 };
@@ -46,6 +48,7 @@ class CaseMaker {
   int64_t between(int64_t least, int64_t most);
   testing::LayerSpec convolution();
   testing::LayerSpec product();
+  testing::LayerSpec attention();
   testing::LayerSpec other();
   static testing::LayerSpec around(const Array& weights);
 

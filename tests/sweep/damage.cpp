@@ -118,7 +118,7 @@ double Damager::size_of(const std::vector<double>& output) const {
   double size = 0;
   for (size_t i = 0; i < output.size(); ++i) {
     if (output[i] == healthy_[i]) continue;
-    size = is_finite(output[i]) ? std::max(size, magnitude(output[i] - exact_[i]) / likely_[i])
+    size = is_finite(output[i]) ? std::max(size, magnitude(output[i] - healthy_[i]) / likely_[i])
                                 : kInfinity;
   }
   return size;

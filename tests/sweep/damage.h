@@ -23,7 +23,7 @@ class Damager {
   /// 16-bit sums have the size that they have. Empty if the damage does not suit the layer.
   std::vector<double> damaged(Damage damage, double size);
 
-  /// The largest error of the changed elements, in likely errors.
+  /// The largest change, in likely errors.
   [[nodiscard]] double size_of(const std::vector<double>& output) const;
 
  private:

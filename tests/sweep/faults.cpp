@@ -6,6 +6,7 @@
 #include "capture/capture.h"
 #include "compare/replay.h"
 #include "formats/names.h"
+#include "kernels/catalog.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/generate.h"
 #include "kernels/views.h"
@@ -59,13 +60,10 @@ Model model_around(const testing::LayerBench& bench) {
   return model;
 }
 
-/// The defaults of torch.testing.assert_close.
-bool assert_close_objects(DType dtype, const std::vector<double>& actual,
-                          const std::vector<double>& expected) {
-  const double relative =
-      dtype == DType::kFloat32 ? 1.3e-6 : (dtype == DType::kFloat16 ? 1e-3 : 1.6e-2);
+bool exceeds(const Tolerance& tolerance, const std::vector<double>& actual,
+             const std::vector<double>& expected) {
   return !std::equal(actual.begin(), actual.end(), expected.begin(), [&](double a, double b) {
-    return magnitude(a - b) <= 1e-5 + relative * magnitude(b);
+    return magnitude(a - b) <= tolerance.absolute + tolerance.relative * magnitude(b);
   });
 }
 
@@ -83,7 +81,7 @@ class FaultSweep {
 
   /// False if the case and the damage drawn for it do not go together.
   bool attempt(Case tried) {
-    const bool conv = tried.spec.op.starts_with("conv");
+    const bool conv = is_convolution(tried.spec.op);
     if ((!conv && tried.spec.op != "matmul") || tried.mode == Mode::kFp64 || tried.trained)
       return false;
     tried.spec.operands.resize(2);
@@ -102,12 +100,14 @@ class FaultSweep {
     const bool found = is_found(*bench, launch, damager.healthy(), output,
                                 draw(2) < 0.5 ? Side::kCapture : Side::kReplay, half_sums);
     if (!found && size > kLargeFault) {
-      std::cout << text("missed: {} of {:.0f}x in {} by {}\n", name_of(damage), size,
-                        tried.description(), launch.algorithm);
+      bench->write(bench->output(), output);
+      std::cout << text("missed: {} of {:.0f}x in {} by {}: {}\n", name_of(damage), size,
+                        tried.description(), launch.algorithm,
+                        testing::finding_text(bench->judge(launch.method)));
     }
-    const bool by_tolerance = assert_close_objects(tried.dtype(), output, damager.healthy());
+    const bool by_tolerance = exceeds(tried.assert_close(), output, damager.healthy());
     const std::vector<std::string> groups =
-        launch.method == Method::kDirect
+        launch.method != Method::kWinograd && launch.method != Method::kFft
             ? std::vector<std::string>{"all direct", "direct, " + name_of(tried.mode),
                                        name_of(damage)}
             : std::vector<std::string>{name_of(launch.method)};

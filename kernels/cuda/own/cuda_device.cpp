@@ -173,4 +173,9 @@ class CudaDevice final : public Device {
 
 std::unique_ptr<Device> make_cuda_device(Gpu& gpu) { return std::make_unique<CudaDevice>(gpu); }
 
+void keep_busy(Gpu& gpu, int64_t nanoseconds) {
+  const char* ptx = embedded_ptx(kTensorKernels);
+  if (ptx != nullptr && gpu.load(ptx)) gpu.launch(ptx, "idle", 1, 1, &nanoseconds);
+}
+
 }  // namespace firstdiff

@@ -17,6 +17,12 @@ FIRSTDIFF_DEVICE int64_t block() { return __nvvm_read_ptx_sreg_ctaid_x(); }
 FIRSTDIFF_DEVICE int64_t blocks() { return __nvvm_read_ptx_sreg_nctaid_x(); }
 FIRSTDIFF_DEVICE int64_t block_threads() { return __nvvm_read_ptx_sreg_ntid_x(); }
 
+FIRSTDIFF_DEVICE int64_t nanoseconds() {
+  int64_t time = 0;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
 FIRSTDIFF_DEVICE void atomic_add(uint64_t& to, uint64_t value) {
   if (value != 0) __atomic_fetch_add(&to, value, __ATOMIC_RELAXED);
 }

@@ -26,6 +26,12 @@ FIRSTDIFF_DEVICE Value merge_in_block(Value value, const Merge& merge) {
 
 }  // namespace
 
+FIRSTDIFF_KERNEL void idle(int64_t nanoseconds) {
+  const int64_t start = gpu::nanoseconds();
+  while (gpu::nanoseconds() - start < nanoseconds) {
+  }
+}
+
 FIRSTDIFF_KERNEL void digest(const DigestArguments* given) {
   const DigestArguments arguments = *given;
   const int64_t chunk = gpu::block() / kBlocksPerChunk;
