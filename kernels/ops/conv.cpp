@@ -1,5 +1,6 @@
 // Convolution and transposed convolution.
 #include "kernels/op.h"
+#include "kernels/ops/stored_sum.h"
 #include "kernels/ops/transforms.h"
 #ifndef __CUDA_ARCH__
 #include "kernels/conv_rule.h"
@@ -78,7 +79,7 @@ struct Reference {
   [[nodiscard]] Estimate finish(const Context& context, int64_t position, const Sum& sum) const {
     const int64_t places = volume(window.output);
     const int64_t plane = position / places;
-    const double bias = context.has(2) ? bias_of(context, plane % filters()) : 0;
+    const double bias = bias_of(context, plane % filters());
     Estimate estimate = starting_at(sum, bias).estimate(context.arithmetic);
     if (context.arithmetic.spread != Spread::kNone) {
       allow_for_neighbours(context, plane, window_index(position % places, window.output),
@@ -117,6 +118,16 @@ struct Reference {
                            }));
     }
     Estimate estimate = finish(context, position, sum);
+    const auto sum_of_tap = [&](int64_t i) {
+      const WindowDims tap = window_index(i, window.kernel);
+      Sum piece;
+      for (int64_t channel = 0; channel < channels; ++channel) piece.add(term(channel, tap));
+      return piece;
+    };
+    if (transposed) {
+      allow_for_stored_pieces(context, position, volume(window.kernel), sum_of_tap,
+                              bias_of(context, filter), estimate);
+    }
     // A library may skip the padding, or multiply its zeros.
     if (padding_meets_nonfinite) estimate.leeway = Leeway::kNonfinite;
     return estimate;
@@ -151,7 +162,7 @@ struct Reference {
 
  private:
   static double bias_of(const Context& context, int64_t filter) {
-    return context.input(2).real(context.input(2).at(filter));
+    return context.has(2) ? context.input(2).real(context.input(2).at(filter)) : 0;
   }
 
   [[nodiscard]] Cells cells(const Context& context) const { return {window, context.arithmetic}; }

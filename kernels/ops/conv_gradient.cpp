@@ -1,5 +1,6 @@
 // The weight gradient of a convolution, and conv_backward, which has that as one of its parts.
 #include "kernels/op.h"
+#include "kernels/ops/stored_sum.h"
 #include "kernels/ops/transforms.h"
 #ifndef __CUDA_ARCH__
 #include <algorithm>
@@ -95,6 +96,12 @@ struct Reference {
       }
     });
     Estimate estimate = finish(context, position, sum);
+    const auto sum_of_image = [&](int64_t image) {
+      Sum piece;
+      for_each_index({}, window.output, [&](const WindowDims& at) { piece.add(term(image, at)); });
+      return piece;
+    };
+    allow_for_stored_pieces(context, position, images(context), sum_of_image, 0, estimate);
     // A library may skip the padding, or multiply its zeros.
     if (padding_meets_nonfinite) estimate.leeway = Leeway::kNonfinite;
     return estimate;

@@ -193,6 +193,25 @@ TEST(Gradients, TransformsSpreadErrorsOverTheTapsOfOneFilterAndChannel) {
   }
 }
 
+TEST(Gradients, TapsAndImagesMayBeAddedInA16BitOutput) {
+  constexpr double kStep = 0x1p-7;
+  constexpr double kFactor = 1 + 9 * kStep;
+  // In element 1 of each, two pieces nearly cancel. Exactly they leave kStep * kFactor.
+  const LayerSpec taps{"conv_transpose", {{{1, 1, 2}}, {{1, 1, 2}, constant(kFactor)}}};
+  const LayerSpec images{"conv_weight_gradient",
+                         {{{2, 1, 1}}, {{2, 1, 2}, constant(kFactor)}},
+                         {{"kernel", whole(2)}}};
+  for (const LayerSpec& spec : {taps, images}) {
+    LayerBench bench(test_backend(), spec, DType::kBFloat16);
+    bench.write(bench.input(0), {-1, 1 + kStep});
+    bench.run();
+    for (const double value : {kStep, 1.03125 * kStep}) {
+      bench.change(bench.output(), [&](double y, int64_t at) { return at == 1 ? value : y; });
+      EXPECT_EQ(bench.judge().verdict == Verdict::kRounding, value == kStep) << spec.op;
+    }
+  }
+}
+
 TEST(Gradients, AnIndexOutsideItsWindowCannotBeJudged) {
   const Attributes window{{"kernel", whole(2)}, {"strides", whole(2)}, {"plane_indices", whole(1)}};
   LayerBench bench(

@@ -66,6 +66,8 @@ def cases(draw):
     torch.backends.cudnn.benchmark = draw.pick(False, True)
     settings = (strides, pads, dilations, transposed, extra, groups)
     kernel_name = torch._C._select_conv_backend(x, w, bias, *settings).name
+    if not kernel_name.isalnum():  # Python lacks the names of some.
+        kernel_name = "other"
     y = aten.convolution(x, w, bias, *settings)
     dy = upstream(draw, y.shape).contiguous(memory_format=layout)
     wanted = draw.pick([1, 1, 1], [1, 1, 1], [1, 1, 0], [0, 1, 0], [0, 1, 1], [1, 0, 0])

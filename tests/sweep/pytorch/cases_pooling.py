@@ -89,8 +89,8 @@ def adaptive_average(draw, x):
 
 def cases(draw):
     pool = draw.pick(maximum, maximum, average, average, adaptive_maximum, adaptive_average)
-    # The CPU has no 16-bit avg_pool3d.
-    flat = pool is average and not draw.on_gpu and draw.dtype.itemsize == 2
+    # The CPU has no 16-bit avg_pool3d, and its adaptive one sums in 16 bits, which is `precision`.
+    flat = pool in (average, adaptive_average) and not draw.on_gpu and draw.dtype.itemsize == 2
     shapes = [(2, 3, 6, 6), (2, 16, 17, 14), *([] if flat else [(1, 4, 7, 8, 9)])]
     x = draw.data(*draw.pick(*shapes, *([(4, 64, 56, 56)] if draw.on_gpu else [])))
     layout = draw.pick(torch.contiguous_format, CHANNELS_LAST[x.dim()])
