@@ -30,6 +30,8 @@ struct FloatFormat {
   int min_exponent = -1022;
   int max_exponent = 1023;
 
+  bool operator==(const FloatFormat&) const = default;
+
   /// The largest relative error of rounding to nearest.
   [[nodiscard]] constexpr double roundoff() const { return power_of_two(-digits); }
   [[nodiscard]] constexpr double smallest_normal() const { return power_of_two(min_exponent); }

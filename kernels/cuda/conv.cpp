@@ -132,11 +132,6 @@ Launch run_conv(Attempt& attempt) {
   conv.y = cudnn_output(attempt, conv.y, conv.layout);
   Launch launch = conv.geometry.transposed ? convolve_transposed(attempt, conv)
                                            : convolve_forward(attempt, conv);
-  // In 16 bits, backward-data's direct algorithm can have the errors of storing each tap's sum
-  // before adding the taps, so its name does not tell how it rounds.
-  if (conv.geometry.transposed && size_of(conv.y.dtype) == 2 && launch.method == Method::kDirect) {
-    launch.method = Method::kUnknown;
-  }
   if (call.inputs.size() > 2 && call.inputs[2].present()) {
     add_bias(attempt, call.inputs[2], conv.y, conv.layout);
   }

@@ -197,7 +197,9 @@ Plan plan(Signature& signature, NormKind kind) {
   };
   add_running(kOldMean, "running mean", Result::kRunningMean);
   add_running(kOldVariance, "running variance", Result::kRunningVariance);
-  return {reference, outputs};
+  Plan norm(reference, outputs);
+  norm.moments = true;
+  return norm;
 }
 
 }  // namespace

@@ -235,7 +235,10 @@ Plan plan(Signature& signature, NormKind kind) {
     reference.results.at(outputs.size()) = result;
     outputs.push_back({result == Result::kDx ? TensorType{dtype, signature.shape(kX)} : parameter});
   }
-  return {reference, outputs};
+  Plan gradients(reference, outputs);
+  gradients.moments = true;
+  gradients.narrow_sums = true;
+  return gradients;
 }
 
 }  // namespace

@@ -81,7 +81,9 @@ Plan plan(Signature& signature) {
   if (!pool.average && type_of(signature.input(2)) != indices) {
     signature.reject("the indices must be {}", type_text(indices));
   }
-  return {Reference{pool}, signature.float_dtype(0, 2), x};
+  Plan result(Reference{pool}, signature.float_dtype(0, 2), x);
+  result.narrow_sums = true;
+  return result;
 }
 
 }  // namespace

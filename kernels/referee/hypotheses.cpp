@@ -42,8 +42,6 @@ Arithmetic summing_in(Arithmetic arithmetic, const FloatFormat& format) {
   return arithmetic;
 }
 
-bool is_norm(const Call& call) { return call.layer->op.find("_norm") != std::string::npos; }
-
 }  // namespace
 
 Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int output,
@@ -58,11 +56,11 @@ Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int o
       tf32_((product_ || plan.inner_products) && operands_ == DType::kFloat32 &&
             call.layer->permissions.tf32),
       rounds_steps_(method == Method::kUnknown || call.layer->permissions.reduced_reduction),
-      half_gradient_(!product_ && call.layer->op.ends_with("_backward") && is_float(operands_) &&
+      half_gradient_(plan.narrow_sums &&
                      size_of(operands_) == 2),
       strict_(plain_arithmetic(result_)) {
   // Storing a statistic of float32 values as float64 does not promise float64 arithmetic.
-  if (is_norm(call) && operands_ != DType::kFloat64) strict_.compute = format_of(DType::kFloat32);
+  if (plan.moments && operands_ != DType::kFloat64) strict_.compute = format_of(DType::kFloat32);
   strict_.truncating = product_ && (tf32_ || size_of(operands_) == 2);
   if (method == Method::kWinograd) strict_.spread = Spread::kTile;
   if (method == Method::kFft) strict_.spread = Spread::kPlane;
@@ -136,7 +134,11 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
   all.push_back({thorough, usual.precision});
   if (thorough.operand_roundoff > 0 && product_) add_tf32_emulations(all);
 
-  if (method_ == Method::kUnknown && is_norm(call_)) {
+  if (plan_.stored_pieces && size_of(result_) == 2) {
+    all.push_back({thorough, "", "its errors are those of taps or images added up in 16 bits"});
+    all.back().arithmetic.stored_pieces = true;
+  }
+  if (method_ == Method::kUnknown && plan_.moments) {
     all.push_back({thorough, "", "its errors are those of a variance computed as E[x^2] - mean^2"});
     all.back().arithmetic.one_pass_variance = true;
   }

@@ -77,6 +77,12 @@ std::vector<std::unique_ptr<OperandReader>> readers_for(Memory* memory, const Ca
 
 }  // namespace
 
+/// One output under one arithmetic. Elements share the rows of its tables.
+struct Probe::Binding {
+  Invocation invocation;
+  std::deque<LazyTable> tables;
+};
+
 Arithmetic evidence_arithmetic(const Call& call, Place place) {
   return plain_arithmetic(call.outputs.at(place.output).dtype);
 }
@@ -95,9 +101,14 @@ Probe::Probe(const std::vector<OperandExcerpt>& excerpts, const Plan& plan, cons
 
 Probe::~Probe() = default;
 
-Probe::Result Probe::at(Place place, const Arithmetic& arithmetic) {
-  Invocation invocation = bind(plan_, call_, static_cast<int>(place.output), arithmetic, true);
-  std::deque<LazyTable> tables;
+Context Probe::context_for(int output, const Arithmetic& arithmetic) {
+  if (binding_ && binding_->invocation.settings.output == output &&
+      binding_->invocation.settings.arithmetic == arithmetic) {
+    return binding_->invocation.context();
+  }
+  binding_ = std::make_unique<Binding>();
+  auto& [invocation, tables] = *binding_;
+  invocation = bind(plan_, call_, output, arithmetic, true);
   for (size_t i = 0; i < invocation.operands.size(); ++i) {
     ElementSource*& source = invocation.operands[i].source;
     if (i < readers_.size()) {
@@ -106,7 +117,11 @@ Probe::Result Probe::at(Place place, const Arithmetic& arithmetic) {
       source = &tables.emplace_back(invocation, static_cast<int>(tables.size()));
     }
   }
-  const Context context = invocation.context();
+  return invocation.context();
+}
+
+Probe::Result Probe::at(Place place, const Arithmetic& arithmetic) {
+  const Context context = context_for(static_cast<int>(place.output), arithmetic);
   const Estimate estimate = plan_.kernel->element(plan_.reference.data(), context, place.position);
   Result result{.element = {place, context.under_test(place.position).value, estimate.value},
                 .right = rule(context, estimate, place.position).right};
@@ -125,6 +140,7 @@ Probe::Result Probe::at(Place place, const Arithmetic& arithmetic) {
 }
 
 std::vector<OperandExcerpt> Probe::evidence(Place place) {
+  binding_.reset();  // Rows that are at hand would not be read again.
   for (const auto& reader : readers_) reader->logging = true;
   at(place, evidence_arithmetic(call_, place));
   std::vector<OperandExcerpt> excerpts;

@@ -35,6 +35,10 @@ class Probe {
   std::vector<OperandExcerpt> evidence(Place place);
 
  private:
+  struct Binding;
+  Context context_for(int output, const Arithmetic& arithmetic);
+
+  std::unique_ptr<Binding> binding_;
   const Plan& plan_;
   const Call& call_;
   std::vector<std::unique_ptr<OperandReader>> readers_;  ///< The inputs, then the outputs.

@@ -35,6 +35,9 @@ struct Arithmetic {
   /// A variance may be E[x^2] - mean^2, which cancels. Needs `thorough`.
   bool one_pass_variance = false;
 
+  /// Pieces of a sum may be stored in the output's dtype (ops/stored_sum.h). Needs `thorough`.
+  bool stored_pieces = false;
+
   /// Walk each sum again for roundings that lean one way and for large partial sums. Slow.
   bool thorough = false;
 
@@ -52,6 +55,8 @@ struct Arithmetic {
 
   /// If not null, a product's terms are also written here.
   double* term_log = nullptr;
+
+  bool operator==(const Arithmetic&) const = default;
 
   [[nodiscard]] double narrowed(double x) const {
     if (narrowing == Narrowing::kNone || !is_finite(x)) return x;
