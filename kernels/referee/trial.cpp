@@ -75,6 +75,17 @@ class Trial {
     return probe_.at(place_of(rank), hypothesis.arithmetic).right;
   }
 
+  /// A lone fault may fit a hypothesis by chance. A scan in which the other elements then fail
+  /// walks each of their sums several times, which for a weight gradient takes minutes.
+  bool passes_sample(const Hypothesis& hypothesis) {
+    constexpr int64_t kSample = 4;
+    for (int64_t i = 0; i < kSample; ++i) {
+      const Place place{output_, result().count() * i / kSample};
+      if (!probe_.at(place, hypothesis.arithmetic).right) return false;
+    }
+    return true;
+  }
+
   std::vector<double> bias() {
     const bool has_one =
         plan_.kernel->product != nullptr && call_.inputs.size() > 2 && call_.inputs[2].rank == 1;
@@ -116,7 +127,7 @@ class Trial {
                           bool loose) {
     for (const Hypothesis& hypothesis : hypotheses) {
       if ((hypothesis.fit == Fit::kGeneral) != loose ||
-          !passes(failed.tally.extremes.worst_failing, hypothesis))
+          !passes(failed.tally.extremes.worst_failing, hypothesis) || !passes_sample(hypothesis))
         continue;
       const std::optional<Outcome> outcome = attempt(hypothesis, failed);
       if (outcome && outcome->failing() == 0) return hypothesis.precision;

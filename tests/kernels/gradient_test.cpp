@@ -1,6 +1,7 @@
 // The backward ops against the forward ones, and what the referee says of their faults.
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <numeric>
 
 #include "kernels/referee/referee.h"

@@ -10,7 +10,7 @@ FUNCTIONS = {
     "silu": functional.silu,
     "mish": functional.mish,
     "elu": functional.elu,
-    "softplus": functional.softplus,
+    "softplus": lambda x: functional.softplus(x, threshold=40),  # 20 is too low for float64.
     "hard_swish": functional.hardswish,
     "sigmoid": torch.sigmoid,
     "tanh": torch.tanh,
