@@ -1,4 +1,5 @@
 // Operators that compute, and whose defaults or operands differ from those of our ops.
+#include <algorithm>
 #include <numeric>
 
 #include "formats/names.h"
@@ -64,6 +65,18 @@ void dropout(Translation& node) {
   }
 }
 
-void batch_normalization(Translation& node) { node.drop_unused_outputs(); }
+void bit_shift(Translation& node) {
+  if (node.required<std::string>("direction") == "RIGHT") node.set_op("shift_right");
+}
+
+// A lone operand is multiplied by 1, since our op is a product.
+void einsum(Translation& node) {
+  if (node.node().inputs.size() != 1) return;
+  auto equation = node.required<std::string>("equation");
+  equation.insert(std::min(equation.find('-'), equation.size()), ",");
+  node.set("equation", equation);
+  const ArrayPtr one = array_from_values({node.type(0).dtype, {}}, {{1.0}});
+  node.use_operands({node.operand(0), node.add_constant("one", one)});
+}
 
 }  // namespace firstdiff::from_onnx

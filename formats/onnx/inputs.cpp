@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/error.h"
+#include "formats/onnx/translation.h"
 
 namespace firstdiff {
 namespace {
@@ -116,15 +117,50 @@ void require_sizes(const std::vector<OnnxInput>& inputs) {
   }
 }
 
-void add_generated_input(ModelBuilder& builder, const std::string& name, const TensorType& type) {
-  const uint64_t seed = builder.options().seed.value_or(0);
+// The rows of the smallest embedding table that the input indexes, or 0 if there is none.
+int64_t embedding_rows(const OnnxFile& file, const std::string& input) {
+  static const std::set<std::string> kSameValues{"Reshape",  "Flatten", "Squeeze", "Unsqueeze",
+                                                 "Identity", "Expand",  "Slice",   "Cast"};
+  std::set<std::string> aliases{input};
+  int64_t rows = 0;
+  for (const OnnxNode& node : file.nodes) {
+    if (node.inputs.empty() || node.outputs.empty()) continue;
+    if (kSameValues.contains(node.type) && aliases.contains(node.inputs[0])) {
+      aliases.insert(node.outputs[0]);
+    }
+    if (node.type != "Gather" || !aliases.contains(node.inputs.back())) continue;
+    const auto table = file.initializers.find(node.inputs[0]);
+    if (table == file.initializers.end() || table->second->type().shape.empty() ||
+        find_attribute<int64_t>(node, "axis").value_or(0) != 0) {
+      return 0;
+    }
+    const int64_t size = table->second->type().shape[0];
+    rows = rows == 0 ? size : std::min(rows, size);
+  }
+  return rows;
+}
+
+std::pair<Recipe, std::string> input_recipe(const OnnxFile& file, const std::string& name,
+                                            DType dtype) {
+  if (is_float(dtype)) return {{Distribution::kNormal, 0, 1}, "standard normal"};
+  // Random zeros could hide every key from a query.
+  if (name.ends_with("attention_mask")) return {{Distribution::kConstant, 1}, "all ones"};
+  if (const int64_t rows = embedding_rows(file, name); rows > 0 && size_of(dtype) >= 4) {
+    return {{Distribution::kIntegers, 0, static_cast<double>(rows)},
+            text("whole numbers below {}", rows)};
+  }
   // 0 and 1 are valid as nearly any index, token or mask.
-  const Recipe recipe = is_float(type.dtype)
-                            ? Recipe{Distribution::kNormal, 0, 1, tensor_seed(seed, name)}
-                            : Recipe{Distribution::kIntegers, 0, 2, tensor_seed(seed, name)};
+  return {{Distribution::kIntegers, 0, 2}, "zeros and ones"};
+}
+
+void add_generated_input(const OnnxFile& file, ModelBuilder& builder, const std::string& name,
+                         const TensorType& type) {
+  const uint64_t seed = builder.options().seed.value_or(0);
+  auto [recipe, words] = input_recipe(file, name, type.dtype);
+  recipe.seed = tensor_seed(seed, name);
   builder.add_source(name, SourceKind::kInput, type, recipe);
-  builder.note(text("input '{}' ({}) was generated: {}, seed {}", name, type_text(type),
-                    is_float(type.dtype) ? "standard normal" : "zeros and ones", seed));
+  builder.note(
+      text("input '{}' ({}) was generated: {}, seed {}", name, type_text(type), words, seed));
 }
 
 }  // namespace
@@ -144,7 +180,7 @@ void add_onnx_inputs(const OnnxFile& file, ModelBuilder& builder, OnnxTensors& t
     if (input.values) {
       builder.add_source(name, SourceKind::kInput, input.values);
     } else {
-      add_generated_input(builder, name, {input.dtype, input.shape});
+      add_generated_input(file, builder, name, {input.dtype, input.shape});
     }
   }
   for (const auto& [name, values] : file.initializers) {

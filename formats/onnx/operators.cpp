@@ -30,9 +30,24 @@ constexpr auto kOnnxOperators = std::to_array<OnnxOperator>({
      from_onnx::conv_transpose},
     {"Gemm", "gemm", "alpha beta transA>transpose_a transB>transpose_b"},
     {"MatMul", "matmul"},
+    {"Einsum", "einsum", "equation", from_onnx::einsum},
+    {"Attention", "attention",
+     "scale softcap -is_causal -q_num_heads -kv_num_heads -softmax_precision "
+     "-qk_matmul_output_mode -left_window_size -right_window_size",
+     from_onnx::attention},
+    {"RotaryEmbedding", "rotary_embedding",
+     "interleaved num_heads>heads rotary_embedding_dim>rotary_dim"},
 
     {"BatchNormalization", "batch_norm", "epsilon -momentum -spatial -training_mode",
      from_onnx::batch_normalization, 7},
+    {"LayerNormalization", "layer_norm", "axis epsilon -stash_type",
+     from_onnx::layer_normalization},
+    {"RMSNormalization", "rms_norm", "axis epsilon -stash_type"},
+    {"GroupNormalization", "group_norm", "num_groups>groups epsilon -stash_type",
+     from_onnx::group_normalization},
+    {"InstanceNormalization", "instance_norm", "epsilon"},
+    {"LpNormalization", "lp_normalize", "axis p"},
+    {"LRN", "lrn", "size alpha beta bias"},
     {"Softmax", "softmax", "axis", from_onnx::softmax},
     {"LogSoftmax", "log_softmax", "axis", from_onnx::softmax},
     {"MaxPool", "max_pool",
@@ -72,7 +87,9 @@ constexpr auto kOnnxOperators = std::to_array<OnnxOperator>({
     {"Reciprocal", "reciprocal"},
     {"Sqrt", "sqrt"},
     {"Exp", "exp"},
+    {"Expm1", "expm1"},
     {"Log", "log"},
+    {"Log1p", "log1p"},
     {"Erf", "erf"},
     {"Sin", "sin"},
     {"Cos", "cos"},
@@ -98,6 +115,11 @@ constexpr auto kOnnxOperators = std::to_array<OnnxOperator>({
     {"And", "and"},
     {"Or", "or"},
     {"Xor", "xor"},
+    {"BitwiseNot", "bitwise_not"},
+    {"BitwiseAnd", "bitwise_and"},
+    {"BitwiseOr", "bitwise_or"},
+    {"BitwiseXor", "bitwise_xor"},
+    {"BitShift", "shift_left", "-direction", from_onnx::bit_shift},
     {"Where", "where"},
     // saturate and round_mode concern only 8-bit floats.
     {"Cast", "cast", "-to -saturate -round_mode", from_onnx::cast, 6},
@@ -115,6 +137,8 @@ constexpr auto kOnnxOperators = std::to_array<OnnxOperator>({
     {"ReduceLogSumExp", "reduce_log_sum_exp", kReduceAttributes, from_onnx::reduce},
     {"ArgMax", "arg_max", kArgAttributes},
     {"ArgMin", "arg_min", kArgAttributes},
+    {"TopK", "top_k", "axis largest sorted k", from_onnx::top_k},
+    {"CumSum", "cumsum", "exclusive reverse", from_onnx::cumsum},
 
     {"Identity", "copy"},
     {"Dropout", "copy", "-ratio -seed", from_onnx::dropout, 7},
@@ -129,6 +153,15 @@ constexpr auto kOnnxOperators = std::to_array<OnnxOperator>({
     {"Split", "split", "axis -split -num_outputs", from_onnx::split},
     {"Concat", "concat", "axis", nullptr, 4},
     {"Gather", "gather", "axis"},
+    {"GatherElements", "gather_elements", "axis"},
+    {"GatherND", "gather_nd", "batch_dims"},
+    {"Scatter", "scatter_elements", "axis"},
+    {"ScatterElements", "scatter_elements", "axis reduction"},
+    {"ScatterND", "scatter_nd", "reduction"},
+    {"Trilu", "trilu", "upper", from_onnx::trilu},
+    {"OneHot", "one_hot", "axis", from_onnx::one_hot},
+    {"DepthToSpace", "depth_to_space", "blocksize mode"},
+    {"SpaceToDepth", "space_to_depth", "blocksize mode"},
     {"Pad", "pad", "mode value -pads", from_onnx::pad},
     {"Upsample", "resize", "mode -scales", from_onnx::resize, 7},
     {"Resize", "resize",
@@ -154,6 +187,11 @@ constexpr auto kOnnxModes = std::to_array<OnnxMode>({
     {"", "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER"},
     {"BatchNormalization", "spatial", "1"},
     {"BatchNormalization", "training_mode", "0"},
+    // Sums in 16 bits are less than the referee asks for.
+    {"LayerNormalization", "stash_type", "1 11"},
+    {"RMSNormalization", "stash_type", "1 11"},
+    {"GroupNormalization", "stash_type", "1 11"},
+    {"BitShift", "direction", "LEFT RIGHT"},
     {"GlobalLpPool", "p", "1 2"},
     {"Swish", "alpha", "1"},
     {"Resize", "coordinate_transformation_mode",
@@ -201,8 +239,12 @@ bool is_supported_mode(const OnnxNode& node, const std::string& name, const std:
   });
 }
 
-// What is wrong with the outputs after the first, or nothing.
-std::string_view output_obstacle(const OnnxNode& node, const OnnxTensors& tensors) {
+// What is wrong with the number of operands or the outputs after the first, or nothing.
+std::string_view obstacle_of(const OnnxNode& node, const OnnxTensors& tensors) {
+  if (node.type == "Einsum" && node.inputs.size() > 2) return "of more than two operands";
+  if (node.type == "Attention" && node.outputs.size() > 3 && tensors.is_used(node.outputs[3])) {
+    return "whose qk_matmul_output is used";
+  }
   if (node.outputs.size() < 2) return "";
   if (node.type == "BatchNormalization" && !node.outputs[1].empty()) return "in training mode";
   if (!tensors.is_used(node.outputs[1])) return "";
@@ -227,7 +269,7 @@ void find_unsupported(const OnnxNode& node, int64_t opset, const OnnxTensors& te
       ++unsupported[text("{} with {}={}", node.type, name, mode_text(value))];
     }
   }
-  if (const std::string_view obstacle = output_obstacle(node, tensors); !obstacle.empty()) {
+  if (const std::string_view obstacle = obstacle_of(node, tensors); !obstacle.empty()) {
     ++unsupported[text("{} {}", node.type, obstacle)];
   }
   if (const auto to = find_attribute<int64_t>(node, "to"); to && !onnx_dtype(*to)) {

@@ -85,9 +85,38 @@ std::vector<size_t> Translation::axes(const Shape& typed, size_t rank) const {
   return result;
 }
 
-void Translation::use_constant(ArrayPtr values) {
+void Translation::use_operands(std::vector<TensorId> operands) {
   kept_.clear();
-  layer_.inputs = {tensors_.add_constant(outputs_.front() + "_value", std::move(values))};
+  layer_.inputs = std::move(operands);
+}
+
+void Translation::use_constant(ArrayPtr values) {
+  use_operands({add_constant("value", std::move(values))});
+}
+
+void Translation::keep_outputs(size_t count) {
+  while (outputs_.size() < count) outputs_.push_back(tensors_.claim(layer_.name + "_unused"));
+  outputs_.resize(count);
+}
+
+TensorId Translation::operand(size_t operand) {
+  consumed_.insert(operand);
+  return has(operand) ? tensors_.id(node_.inputs[operand]) : kNoTensor;
+}
+
+TensorId Translation::add_constant(const std::string& role, ArrayPtr values) {
+  return tensors_.add_constant(outputs_.front() + "_" + role, std::move(values));
+}
+
+TensorId Translation::add_step(const std::string& role, std::string op,
+                               std::vector<TensorId> inputs, Attributes attributes,
+                               std::string output) {
+  Layer step{.name = layer_.name + "/" + role, .op = std::move(op), .call = layer_.call};
+  step.inputs = std::move(inputs);
+  step.attributes = std::move(attributes);
+  if (output.empty()) output = tensors_.claim(step.name);
+  tensors_.add_layer(std::move(step), {output});
+  return tensors_.id(output);
 }
 
 bool Translation::drop_unused_outputs() {
@@ -102,13 +131,10 @@ std::string Translation::who() const {
 void Translation::reject(const std::string& problem) const { fail("{} {}", who(), problem); }
 
 void Translation::finish() {
-  for (const size_t operand : kept_) {
-    layer_.inputs.push_back(has(operand) ? tensors_.id(node_.inputs[operand]) : kNoTensor);
-    consumed_.insert(operand);
-  }
-  for (size_t operand = 0; operand < node_.inputs.size(); ++operand) {
-    if (has(operand) && !consumed_.contains(operand)) {
-      reject(text("has the unexpected operand '{}'", printable(node_.inputs[operand])));
+  for (const size_t kept : kept_) layer_.inputs.push_back(operand(kept));
+  for (size_t i = 0; i < node_.inputs.size(); ++i) {
+    if (has(i) && !consumed_.contains(i)) {
+      reject(text("has the unexpected operand '{}'", printable(node_.inputs[i])));
     }
   }
   tensors_.add_layer(layer_, outputs_);

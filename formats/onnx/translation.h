@@ -54,10 +54,22 @@ class Translation {
   void keep_operands(std::vector<size_t> operands) { kept_ = std::move(operands); }
   /// Marks an operand whose values do not matter.
   void ignore(size_t operand) { consumed_.insert(operand); }
+  /// Gives the layer these tensors as its operands, in place of the node's.
+  void use_operands(std::vector<TensorId> operands);
   /// Gives the layer this constant as its only operand.
   void use_constant(ArrayPtr values);
   /// Leaves out the later outputs if nothing uses them. Returns whether any remains.
   bool drop_unused_outputs();
+  /// Gives the layer exactly `count` outputs. Those that the node lacks get made-up names.
+  void keep_outputs(size_t count);
+
+  // For nodes that need more than their own operands, or more than one layer.
+  /// kNoTensor if the operand is left out.
+  TensorId operand(size_t operand);
+  TensorId add_constant(const std::string& role, ArrayPtr values);
+  /// Adds the layer NODE/ROLE before the node's own. Its result is `output`, if that is given.
+  TensorId add_step(const std::string& role, std::string op, std::vector<TensorId> inputs,
+                    Attributes attributes = {}, std::string output = "");
 
   /// Throws "node 'NAME' (TYPE) PROBLEM".
   [[noreturn]] void reject(const std::string& problem) const;

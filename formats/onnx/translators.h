@@ -22,6 +22,20 @@ void slice(Translation& node);
 void split(Translation& node);
 void pad(Translation& node);
 
+// indexing.cpp
+void top_k(Translation& node);
+void cumsum(Translation& node);
+void trilu(Translation& node);
+void one_hot(Translation& node);
+
+// norms.cpp
+void batch_normalization(Translation& node);
+void layer_normalization(Translation& node);
+void group_normalization(Translation& node);
+
+// attention.cpp
+void attention(Translation& node);
+
 // constants.cpp
 ArrayPtr constant_value(const OnnxNode& node);
 void constant_of_shape(Translation& node);
@@ -37,6 +51,7 @@ void global_lp_pool(Translation& node);
 void cast(Translation& node);
 void cast_like(Translation& node);
 void dropout(Translation& node);
-void batch_normalization(Translation& node);
+void bit_shift(Translation& node);
+void einsum(Translation& node);
 
 }  // namespace firstdiff::from_onnx

@@ -1,5 +1,6 @@
 // The position of the largest or smallest element along an axis.
 #include "kernels/op.h"
+#include "kernels/ops/line.h"
 
 namespace firstdiff::ops::arg_extreme {
 
@@ -14,19 +15,16 @@ struct Reference {
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
     const Operand& x = context.input(0);
-    const int64_t inner = x.span(axis + 1, x.rank);
-    const int64_t length = x.shape[axis];
-    const int64_t base = x.at(position / inner * length * inner + position % inner);
-    const auto value = [&](int64_t i) { return copy_of(x, base + i * x.strides[axis]); };
+    const Line line(x, axis, position);
     int64_t best = 0;
     bool any_nan = false;
-    for (int64_t i = 0; i < length; ++i) {
-      any_nan |= is_nan(value(i).value);
-      if (last ? !beats(x, value(best), value(i)) : beats(x, value(i), value(best))) best = i;
+    for (int64_t i = 0; i < line.length; ++i) {
+      any_nan |= is_nan(line[i].value);
+      if (last ? !beats(x, line[best], line[i]) : beats(x, line[i], line[best])) best = i;
     }
     // An index is judged by the value that it points to.
     const int64_t chosen = context.judging ? context.under_test(position).integer : -1;
-    if (chosen >= 0 && chosen < length && (any_nan || !beats(x, value(best), value(chosen)))) {
+    if (chosen >= 0 && chosen < line.length && (any_nan || !beats(x, line[best], line[chosen]))) {
       best = chosen;
     }
     return exact_integer(best);

@@ -14,7 +14,9 @@ enum class Kind {
   kReciprocal,
   kSqrt,
   kExp,
+  kExpm1,
   kLog,
+  kLog1p,
   kErf,
   kSin,
   kCos,
@@ -44,6 +46,10 @@ struct Reference {
       case Kind::kSqrt: return inexact(math::sqrt(x), math::sqrt(x));
       // exp(x) is computed as 2^(x log2 e), and rounding that product costs |x| roundoffs.
       case Kind::kExp: return inexact(math::exp(x), math::exp(x) * (1 + magnitude(x) / 2));
+      // These two exist to be accurate near zero.
+      case Kind::kExpm1:
+        return inexact(math::expm1(x), math::expm1(x) * (1 + math::max(x, 0.0) / 2));
+      case Kind::kLog1p: return inexact(math::log1p(x), math::log1p(x));
       // The fast versions of the rest are accurate relative to 1, and not near their zeros.
       case Kind::kLog: return inexact(math::log(x), 1 + magnitude(math::log(x)));
       case Kind::kErf: return inexact(math::erf(x), 1);
@@ -73,7 +79,7 @@ Plan plan(Signature& signature, Kind kind) {
 
 std::vector<OpDefinition> definitions() {
   return define_kinds({"neg", "abs", "sign", "floor", "ceil", "round", "reciprocal", "sqrt", "exp",
-                       "log", "erf", "sin", "cos"},
+                       "expm1", "log", "log1p", "erf", "sin", "cos"},
                       plan);
 }
 #endif

@@ -90,7 +90,7 @@ Cases movement_cases() {
 }  // namespace
 
 Cases op_cases() {
-  Cases cases;
+  Cases cases = index_cases();
   for (const Cases& group : {product_cases(), window_cases(), movement_cases()}) {
     cases.insert(cases.end(), group.begin(), group.end());
   }

@@ -14,4 +14,7 @@ inline Attribute whole(int64_t value) { return value; }
 /// optionally a recipe and a dtype), and its attributes.
 Cases op_cases();
 
+/// The part of op_cases() with ops that index, scan or mix along an axis.
+Cases index_cases();
+
 }  // namespace firstdiff::testing
