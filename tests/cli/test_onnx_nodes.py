@@ -12,7 +12,7 @@ import pytest
 from model_tools import ROOT, capture, extract, input_options, report
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
-from record_onnxruntime import record, save
+from record_onnxruntime import save
 
 FLOOR = 1080
 
@@ -28,17 +28,24 @@ REFUSED = re.compile(
     r"|with_argmax_2d_precomputed_strides|tf_crop_and_resize|lppool_1d_p3|swiglu_alpha"
 )
 
-# For these ONNX Runtime supplies the expected outputs, because ONNX's own
-DISPUTED = re.compile(
-    # count the overhang of ceil_mode as padding, which its other pooling cases do not,
-    r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
-    # are typed in to four digits, which the referee rightly calls wrong,
-    r"|averagepool_2d_ceil_last_window_starts_on_pad"
-    # hold a log(1 + tiny) that no sum in the model's dtype can give,
-    r"|logsoftmax_small_log_probability_(float64|.*expanded)"
-    # or come from the fused operator, which rounds to float16 at other points.
-    r"|attention_4d_causal_fp16_expanded"
-)
+# The expected values are typed in to four digits. They match, but the referee calls them wrong.
+TYPED_IN = re.compile(r"averagepool_2d_ceil_last_window_starts_on_pad")
+
+# This case alone divides by the taps that ceil_mode lets hang over the edge, one of 5 on each axis.
+COUNTS_OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+
+
+def without_overhang(averages):
+    factor = np.append(np.ones(averages.shape[-1] - 1), 5 / 4)
+    return (averages * np.einsum("i,j,k", factor, factor, factor)).astype(averages.dtype)
+
+
+def absolute_tolerance(case, given):
+    """The case's own, unless its graph rounds where the source of its expected values did not."""
+    if re.search(r"logsoftmax_small_log_probability_.*expanded", case.name):
+        # They are log(1 + tiny), worked out exactly. The graph stores 1 + tiny in its dtype.
+        return np.finfo(given["x"].dtype).eps / 2
+    return case.atol
 
 
 def documented_operators():
@@ -58,6 +65,12 @@ def is_supported(model, operators):
     )
 
 
+def is_refused(case):
+    nodes = case.model.graph.node
+    scores = any(node.op_type == "Attention" and len(node.output) > 3 for node in nodes)
+    return scores or REFUSED.search(case.name)
+
+
 def by_name(declared, values):
     return {
         info.name: numpy_helper.to_array(v) if isinstance(v, TensorProto) else np.asarray(v)
@@ -65,12 +78,11 @@ def by_name(declared, values):
     }
 
 
-def assert_matches(actual, expected, case):
-    rtol = case.rtol
+def assert_matches(actual, expected, rtol, atol):
     if expected.dtype.name == "bfloat16":  # npy has none. ONNX's runner allows two steps too.
         expected, rtol = expected.astype(np.float32), max(rtol, 2**-6)
     if expected.dtype.kind == "f":
-        np.testing.assert_allclose(actual, expected, rtol=rtol, atol=case.atol, strict=True)
+        np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol, strict=True)
     else:
         np.testing.assert_array_equal(actual, expected, strict=True)
 
@@ -82,17 +94,16 @@ def run_case(case, folder):
     for inputs, outputs in case.data_sets:
         given = by_name(graph.input, inputs)
         options = input_options(folder, given)
-        if REFUSED.search(case.name):
+        if is_refused(case):
             assert re.search("unsupported|training", capture(model, bundle, *options, status=2))
             continue
         expected = by_name(graph.output, outputs)
-        if DISPUTED.search(case.name):
-            computed = record(case.model, given)
-            expected = {name: computed[name] for name in expected}
+        if case.name == COUNTS_OVERHANG:
+            expected["y"] = without_overhang(expected["y"])
         capture(model, bundle, *options)
         for name, array in expected.items():
-            assert_matches(extract(bundle, name), array, case)
-        if len(graph.node) == 1:
+            assert_matches(extract(bundle, name), array, case.rtol, absolute_tolerance(case, given))
+        if len(graph.node) == 1 and not TYPED_IN.search(case.name):
             save(folder / "expected.npz", expected)
             capture(model, bundle, *options, "--recorded", folder / "expected.npz")
             assert [layer["judged"] for layer in report("check", bundle)["layers"]] == [True]
@@ -116,7 +127,7 @@ def test_every_supported_node_case(tmp_path, capsys):
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         failures = [message for message in pool.map(failure, cases) if message]
-    computed = [case for case in cases if not REFUSED.search(case.name)]
+    computed = [case for case in cases if not is_refused(case)]
     with capsys.disabled():
         print(
             f"\nONNX {onnx.__version__} node tests: {len(computed)} to compute, "
