@@ -13,6 +13,7 @@ inline Attribute whole(int64_t value) { return value; }
 /// Each runs in every float dtype. To add a case, add a row: the op, its operands (a shape, and
 /// optionally a recipe and a dtype), and its attributes.
 Cases op_cases();
+Cases norm_cases();
 
 /// The part of op_cases() with ops that index, scan or mix along an axis.
 Cases index_cases();
