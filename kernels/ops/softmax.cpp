@@ -28,7 +28,13 @@ struct Reference {
     const Sum sum = sum_of(context.arithmetic, [&](const auto& visit) {
       for (int64_t i = 0; i < length; ++i) visit(math::exp(value(i) - maximum));
     });
-    return {maximum, sum.total, sum.slack(context.arithmetic) / sum.total};
+    const double relative = sum.slack(context.arithmetic) / sum.total;
+    if (!logarithm) return {maximum, sum.total, relative};
+    // The total becomes its logarithm, which keeps the rest even if the maximum's 1 swamps it.
+    double rest = 0;
+    for (int64_t i = 0; i < length; ++i)
+      rest += value(i) < maximum ? math::exp(value(i) - maximum) : 0;
+    return {maximum, sum.total < 1.5 ? math::log1p(rest) : math::log(sum.total), relative};
   }
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
@@ -42,10 +48,7 @@ struct Reference {
     if (maximum == -kInfinity) return unspecified({kNaN});
     if (!is_finite(total)) return {kNaN, 0, 0, Leeway::kNonfinite};
     const double operands = magnitude(x) + magnitude(maximum);
-    if (logarithm) {
-      return {x - maximum - math::log(total),
-              arithmetic.slack(operands + math::log(total)) + relative};
-    }
+    if (logarithm) return {x - maximum - total, arithmetic.slack(operands + total) + relative};
     const double y = math::exp(x - maximum) / total;
     if (y == 0) return {0, arithmetic.underflow()};
     // An absolute error in the exponent is a relative one in the result. Kernels that scale x and

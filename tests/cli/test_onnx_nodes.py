@@ -45,6 +45,10 @@ def absolute_tolerance(case, given):
     if re.search(r"logsoftmax_small_log_probability_.*expanded", case.name):
         # They are log(1 + tiny), worked out exactly. The graph stores 1 + tiny in its dtype.
         return np.finfo(given["x"].dtype).eps / 2
+    if case.name == "test_attention_4d_causal_fp16_expanded":
+        # They come from the fused operator. Both round their weights and their result to float16,
+        # and each of those four roundings can move a mean of V by one roundoff of V.
+        return 4 * 2.0**-11 * float(np.abs(given["V"]).max())
     return case.atol
 
 
