@@ -20,7 +20,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from numpy.typing import NDArray
-from onnx import helper
+from onnx import helper, numpy_helper
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -28,12 +28,12 @@ Arrays = Mapping[str, NDArray[Any]]
 OPTIONAL_OUTPUTS = {"Dropout", "MaxPool"}
 
 
-def computed_tensors(graph: onnx.GraphProto) -> list[str]:
+def computed_tensors(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> list[str]:
     """The outputs of the nodes that firstdiff makes layers of."""
-    used = {name for node in graph.node for name in node.input} | {o.name for o in graph.output}
+    used = {name for node in nodes for name in node.input} | {o.name for o in graph.output}
     return [
         name
-        for node in graph.node
+        for node in nodes
         if node.op_type != "Constant"
         for position, name in enumerate(node.output)
         if name and (position == 0 or name in used or node.op_type not in OPTIONAL_OUTPUTS)
@@ -77,6 +77,18 @@ def lone_node_model(
     )
 
 
+def taken_branch(node: onnx.NodeProto, condition: bool) -> list[onnx.NodeProto]:
+    """What firstdiff puts in place of an If."""
+    branch = helper.get_node_attr_value(node, "then_branch" if condition else "else_branch")
+    weights = [helper.make_node("Constant", [], [t.name], value=t) for t in branch.initializer]
+    copies = [
+        helper.make_node("Identity", [inner.name], [outer])
+        for inner, outer in zip(branch.output, node.output, strict=True)
+        if outer
+    ]
+    return [*weights, *branch.node, *copies]
+
+
 def open_session(model: onnx.ModelProto, provider: str, folder: Path | None) -> Any:
     if provider not in onnxruntime.get_available_providers():
         available = ", ".join(onnxruntime.get_available_providers())
@@ -108,13 +120,22 @@ def record(
     """
     values = dict(in_model_dtypes(model.graph, inputs))
     initializers = {t.name: t for t in model.graph.initializer if t.name not in values}
-    for node in model.graph.node:
+    pending = list(reversed(model.graph.node))
+    done = []
+    while pending:
+        node = pending.pop()
+        if node.op_type == "If":
+            name = node.input[0]
+            condition = values[name] if name in values else numpy_helper.to_array(initializers[name])
+            pending += reversed(taken_branch(node, bool(condition.item())))
+            continue
+        done.append(node)
         operands = {name: values[name] for name in node.input if name in values}
         weights = [initializers[name] for name in sorted(initializers.keys() & node.input)]
         session = open_session(lone_node_model(model, node, operands, weights), provider, folder)
         names = [name for name in node.output if name]
         values.update(zip(names, session.run(names, operands), strict=True))
-    return {name: values[name] for name in computed_tensors(model.graph)}
+    return {name: values[name] for name in computed_tensors(model.graph, done)}
 
 
 def save(path: Path, arrays: Arrays) -> None:

@@ -126,7 +126,7 @@ class OnnxReader {
     if (const int count = graph.sparse_initializer_size(); count > 0) {
       file_.unsupported["sparse weights"] = count;
     }
-    for (onnx::NodeProto& node : *graph.mutable_node()) add_node(node);
+    for (onnx::NodeProto& node : *graph.mutable_node()) file_.nodes.push_back(read_node(node));
     return std::move(file_);
   }
 
@@ -158,19 +158,35 @@ class OnnxReader {
     }
   }
 
-  void add_node(onnx::NodeProto& proto) {
+  // Protobuf's parser limits the depth of this recursion.
+  OnnxBranch read_branch(onnx::AttributeProto& attribute) {
+    onnx::GraphProto& graph = *attribute.mutable_g();
+    OnnxBranch branch{.attribute = valid_utf8(attribute.name())};
+    for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
+      const std::string name = valid_utf8(tensor.name());
+      OnnxNode constant{.type = "Constant", .outputs = {name}, .attributes = {{"value", ""}}};
+      constant.tensor = take_array(tensor, text("the weight '{}'", printable(name)));
+      branch.nodes.push_back(std::move(constant));
+    }
+    for (onnx::NodeProto& node : *graph.mutable_node()) branch.nodes.push_back(read_node(node));
+    for (const auto& output : graph.output()) branch.outputs.push_back(valid_utf8(output.name()));
+    return branch;
+  }
+
+  OnnxNode read_node(onnx::NodeProto& proto) {
     const std::string prefix = is_default_domain(proto.domain()) ? "" : proto.domain() + "::";
     OnnxNode node{.name = valid_utf8(proto.name()), .type = valid_utf8(prefix + proto.op_type())};
     for (const std::string& input : proto.input()) node.inputs.push_back(valid_utf8(input));
     for (const std::string& output : proto.output()) node.outputs.push_back(valid_utf8(output));
     for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
       node.attributes[valid_utf8(attribute.name())] = onnx_attribute(attribute);
+      if (attribute.has_g()) node.branches.push_back(read_branch(attribute));
       if (attribute.has_t()) {
         node.tensor = take_array(*attribute.mutable_t(),
                                  text("the value of node '{}'", printable(node.name)));
       }
     }
-    file_.nodes.push_back(std::move(node));
+    return node;
   }
 
   std::filesystem::path path_;

@@ -24,6 +24,15 @@ struct OnnxValue {
   std::optional<std::vector<OnnxDimension>> shape;
 };
 
+struct OnnxNode;
+
+/// A graph that a node holds as an attribute. Its weights have become Constant nodes.
+struct OnnxBranch {
+  std::string attribute;
+  std::vector<OnnxNode> nodes;
+  std::vector<std::string> outputs;
+};
+
 struct OnnxNode {
   std::string name;
   std::string type;                  ///< "Conv", or "domain::Type" outside the default domain.
@@ -31,6 +40,7 @@ struct OnnxNode {
   std::vector<std::string> outputs;  ///< Likewise.
   Attributes attributes;             ///< One of a kind that Attribute lacks is an empty string.
   ArrayPtr tensor;                   ///< The attribute that holds a tensor, if any.
+  std::vector<OnnxBranch> branches;
 };
 
 /// What a model needs and firstdiff lacks, with the number of times that each occurs.

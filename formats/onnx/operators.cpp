@@ -170,6 +170,7 @@ constexpr auto kOnnxOperators = std::to_array<OnnxOperator>({
      from_onnx::resize},
 
     {"Constant", "", "-value -value_int -value_ints -value_float -value_floats"},
+    {"If", "", "-then_branch -else_branch"},
     {"ConstantOfShape", "expand", "-value", from_onnx::constant_of_shape},
     {"Shape", "copy", "-start -end", from_onnx::shape},
     {"Size", "copy", "", from_onnx::size},

@@ -11,6 +11,7 @@ void find_unsupported(const OnnxNode& node, int64_t opset, const OnnxTensors& te
                       Unsupported& unsupported);
 
 /// Adds the layer, or for Constant the value, of a node that find_unsupported() has passed.
+/// An If is the caller's to resolve.
 void translate_node(const OnnxNode& node, int64_t opset, OnnxTensors& tensors);
 
 }  // namespace firstdiff

@@ -5,14 +5,22 @@
 namespace firstdiff {
 
 OnnxTensors::OnnxTensors(const OnnxFile& file, ModelBuilder& builder) : builder_(builder) {
-  for (const OnnxNode& node : file.nodes) {
-    used_.insert(node.inputs.begin(), node.inputs.end());
-    taken_.insert(node.outputs.begin(), node.outputs.end());
-  }
+  note_names(file.nodes);
   used_.erase("");
   for (const OnnxValue& output : file.outputs) used_.insert(output.name);
   for (const OnnxValue& input : file.inputs) taken_.insert(input.name);
   for (const auto& initializer : file.initializers) taken_.insert(initializer.first);
+}
+
+void OnnxTensors::note_names(const std::vector<OnnxNode>& nodes) {
+  for (const OnnxNode& node : nodes) {
+    used_.insert(node.inputs.begin(), node.inputs.end());
+    taken_.insert(node.outputs.begin(), node.outputs.end());
+    for (const OnnxBranch& branch : node.branches) {
+      used_.insert(branch.outputs.begin(), branch.outputs.end());
+      note_names(branch.nodes);
+    }
+  }
 }
 
 bool OnnxTensors::is_defined(const std::string& name) const {

@@ -41,6 +41,7 @@ class OnnxTensors {
   ArrayPtr evaluate(const std::string& name, const std::string& need);
 
  private:
+  void note_names(const std::vector<OnnxNode>& nodes);
   [[nodiscard]] ArrayPtr known(TensorId id) const;
   [[nodiscard]] std::set<size_t> layers_behind(TensorId target, const std::string& need) const;
 

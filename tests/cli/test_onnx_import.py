@@ -226,6 +226,30 @@ def test_a_shape_cannot_come_from_generated_values(work):
     assert work["y"].shape == (2, 3)
 
 
+def test_only_the_branch_that_is_taken_is_imported_and_recorded(work):
+    def branch(node, weights=()):
+        return helper.make_graph([node], "", [], [onnx.ValueInfoProto(name="inner")], weights)
+
+    nodes = [
+        make_node("Size", ["x"], ["count"]),
+        make_node("Equal", ["count", "two"], ["pair"]),
+        make_node(
+            "If",
+            ["pair"],
+            ["y"],
+            then_branch=branch(make_node("Mul", ["x", "w"], ["inner"]), [weight("w", 3, "f4")]),
+            else_branch=branch(make_node("Det", ["x"], ["inner"])),
+        ),
+    ]
+    model = make_model(nodes, {"x": ["n"]}, [weight("two", 2)])
+    x = np.array([1, 2], "f4")
+    save(work.folder / "recorded.npz", record(model, {"x": x}))
+    work.capture(model, "--recorded", work.folder / "recorded.npz", x=x)
+    assert [layer["judged"] for layer in report("check", work.bundle)["layers"]] == [True] * 4
+    assert work["y"].tolist() == [3, 6]
+    assert "Det (1)" in work.refusal(model, "--shape", "n=3")
+
+
 def test_layers_get_unique_valid_names_and_no_metadata(work):
     names = ["", "twice", "twice", "Relu_0", "bad?"]
     nodes = [make_node("Relu", [f"t{i}"], [f"t{i + 1}"], name) for i, name in enumerate(names)]

@@ -58,12 +58,19 @@ def documented_operators():
     return set(re.findall(r"`(\w+)`", table))
 
 
+def nodes_within(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from nodes_within(attribute.g)
+
+
 def is_supported(model, operators):
     graph = model.graph
-    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    attributes = [attribute for node in nodes_within(graph) for attribute in node.attribute]
     dtypes = {value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]}
     dtypes |= {attribute.i for attribute in attributes if attribute.name == "to"}
-    nodes = [node for node in graph.node if node.op_type != "Constant"]
+    nodes = [node for node in nodes_within(graph) if node.op_type != "Constant"]
     return (
         nodes and dtypes <= DTYPES and all(n.op_type in operators and not n.domain for n in nodes)
     )
