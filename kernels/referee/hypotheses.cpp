@@ -49,7 +49,8 @@ Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int o
       result_(call.outputs.at(output).dtype),
       operands_(call.inputs.at(0).dtype),
       product_(plan.kernel->product != nullptr),
-      tf32_(product_ && operands_ == DType::kFloat32 && call.layer->permissions.tf32),
+      tf32_((product_ || plan.inner_products) && operands_ == DType::kFloat32 &&
+            call.layer->permissions.tf32),
       strict_(plain_arithmetic(result_)) {
   // Storing a statistic of float32 values as float64 does not promise float64 arithmetic.
   if (is_norm(call) && operands_ != DType::kFloat64) strict_.compute = format_of(DType::kFloat32);
@@ -59,6 +60,7 @@ Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int o
 }
 
 double Hypotheses::roundoff_in(const FloatFormat& format) const {
+  if (plan_.inner_products) return format.roundoff();  // Its intermediate results will not fit.
   // Backwards, since weights come late and are small.
   for (auto i = product_ ? 2 : std::ssize(call_.inputs); i-- > 0;) {
     const View& input = call_.inputs[i];
@@ -116,7 +118,7 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
   Arithmetic thorough = usual.arithmetic;
   thorough.thorough = true;
   all.push_back({thorough, usual.precision});
-  if (thorough.operand_roundoff > 0) add_tf32_emulations(all);
+  if (thorough.operand_roundoff > 0 && product_) add_tf32_emulations(all);
 
   if (method_ == Method::kUnknown && is_norm(call_)) {
     all.push_back({thorough, "", "its errors are those of a variance computed as E[x^2] - mean^2"});
@@ -167,9 +169,9 @@ std::vector<Hypothesis> Hypotheses::forbidden() const {
     single.result = single.compute;
     all.push_back({single, "fp32", "", Fit::kNoiseLike});
   }
-  const bool narrows =
-      product_ && operands_ == DType::kFloat32 && !tf32_ && roundoff_in(tf32_format()) > 0;
-  if (narrows) add_tf32_emulations(all);
+  const bool narrows = (product_ || plan_.inner_products) && operands_ == DType::kFloat32 &&
+                       !tf32_ && roundoff_in(tf32_format()) > 0;
+  if (narrows && product_) add_tf32_emulations(all);
   add_half_formats(all, usual);
   // TF32 for one factor or for some tiles, or products split into a few 16-bit ones.
   if (narrows)
