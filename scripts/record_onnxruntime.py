@@ -126,7 +126,9 @@ def record(
         node = pending.pop()
         if node.op_type == "If":
             name = node.input[0]
-            condition = values[name] if name in values else numpy_helper.to_array(initializers[name])
+            condition = (
+                values[name] if name in values else numpy_helper.to_array(initializers[name])
+            )
             pending += reversed(taken_branch(node, bool(condition.item())))
             continue
         done.append(node)

@@ -1,5 +1,6 @@
 """ONNX's own node tests: firstdiff must compute their outputs, and its referee must accept them."""
 
+import json
 import os
 import re
 import shutil
@@ -9,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
-from model_tools import ROOT, capture, extract, input_options, report
+from model_tools import ROOT, capture, extract, input_options
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from record_onnxruntime import save
 
-FLOOR = 1080
+FLOOR = 1450
 
 DTYPES = {
     getattr(TensorProto, name)
@@ -31,7 +32,8 @@ REFUSED = re.compile(
 # The expected values are typed in to four digits. They match, but the referee calls them wrong.
 TYPED_IN = re.compile(r"averagepool_2d_ceil_last_window_starts_on_pad")
 
-# This case alone divides by the taps that ceil_mode lets hang over the edge, one of 5 on each axis.
+# It also divides by the taps that ceil_mode lets hang over the edge: one of 5 in the last window of
+# each axis. ONNX Runtime and PyTorch do not, and following ONNX would call them wrong.
 COUNTS_OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 
@@ -41,13 +43,13 @@ def without_overhang(averages):
 
 
 def absolute_tolerance(case, given):
-    """The case's own, unless its graph rounds where the source of its expected values did not."""
+    """The case's own, unless its expected values were rounded at other points than the graph's."""
     if re.search(r"logsoftmax_small_log_probability_.*expanded", case.name):
         # They are log(1 + tiny), worked out exactly. The graph stores 1 + tiny in its dtype.
         return np.finfo(given["x"].dtype).eps / 2
-    if case.name == "test_attention_4d_causal_fp16_expanded":
-        # They come from the fused operator. Both round their weights and their result to float16,
-        # and each of those four roundings can move a mean of V by one roundoff of V.
+    if case.name.startswith("test_attention_4d_causal_fp16"):
+        # NumPy made them in float16 steps. Each side may round its weights and its result, and each
+        # of those four roundings can move a weighted mean of V by one roundoff of V.
         return 4 * 2.0**-11 * float(np.abs(given["V"]).max())
     return case.atol
 
@@ -98,6 +100,12 @@ def assert_matches(actual, expected, rtol, atol):
         np.testing.assert_array_equal(actual, expected, strict=True)
 
 
+def own_steps(bundle, layers):
+    """The results of the layers that the importer adds, for which ONNX expects nothing."""
+    names = [layer["layer"] for layer in layers]
+    return {name: extract(bundle, name) for name in names if re.search("/(?!present)", name)}
+
+
 def run_case(case, folder):
     model, bundle = folder / "model.onnx", folder / "bundle.h5"
     onnx.save(case.model, model)
@@ -111,13 +119,14 @@ def run_case(case, folder):
         expected = by_name(graph.output, outputs)
         if case.name == COUNTS_OVERHANG:
             expected["y"] = without_overhang(expected["y"])
-        capture(model, bundle, *options)
+        layers = json.loads(capture(model, bundle, *options, "--json", "-"))["layers"]
         for name, array in expected.items():
             assert_matches(extract(bundle, name), array, case.rtol, absolute_tolerance(case, given))
         if len(graph.node) == 1 and not TYPED_IN.search(case.name):
-            save(folder / "expected.npz", expected)
-            capture(model, bundle, *options, "--recorded", folder / "expected.npz")
-            assert [layer["judged"] for layer in report("check", bundle)["layers"]] == [True]
+            save(folder / "expected.npz", expected | own_steps(bundle, layers))
+            options += ["--recorded", folder / "expected.npz", "--json", "-"]
+            layers = json.loads(capture(model, bundle, *options))["layers"]
+            assert {(each["verdict"], each["judged"]) for each in layers} == {("rounding", True)}
 
 
 @pytest.mark.slow
