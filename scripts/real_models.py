@@ -1,4 +1,4 @@
-"""The models of check_real_models.py, each with realistic inputs. Needs torch, transformers, timm."""
+"""The models of check_real_models.py, with realistic inputs. Needs torch, transformers, timm."""
 
 from __future__ import annotations
 
