@@ -13,9 +13,10 @@ inline Attribute whole(int64_t value) { return value; }
 /// Each runs in every float dtype. To add a case, add a row: the op, its operands (a shape, and
 /// optionally a recipe and a dtype), and its attributes.
 Cases op_cases();
-Cases norm_cases();
 
-/// Its rows for backward ops.
+// Its parts that have files of their own.
 Cases gradient_cases();
+Cases index_cases();
+Cases norm_cases();
 
 }  // namespace firstdiff::testing
