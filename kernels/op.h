@@ -34,10 +34,10 @@ struct Plan {
   bool fft_possible = false;
   /// It multiplies matrices, and so may use TF32, though it is no product itself.
   bool inner_products = false;
+  bool cancels = false;  ///< A plain sum, whose noise may be larger than the result.
   bool moments = false;  ///< It computes or reads means and variances.
   /// A gradient whose terms or running sums stock kernels keep in the operands' 16-bit dtype.
   bool narrow_sums = false;
-  bool stored_pieces = false;  ///< Its reference knows Arithmetic::stored_pieces.
   Shape taps;  ///< A convolution's kernel along each spatial axis.
   /// How many terms in a row belong to one input channel, if a product sums over channels and taps.
   int64_t terms_per_channel = 1;

@@ -52,7 +52,7 @@ struct Reference {
       estimate.slack += magnitude(estimate.value) * relative;
     }
     if (context.table(kTotals, line, kMayBeNonfinite) != 0) estimate.leeway = Leeway::kNonfinite;
-    return unspecified(estimate, log_total < -0x1p24 && context.has(attention.mask_input));
+    return unspecified(estimate, log_total < -kLostScores && context.has(attention.mask_input));
   }
 
  private:

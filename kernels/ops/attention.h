@@ -29,6 +29,10 @@ struct Score {
   bool may_be_nonfinite = false;
 };
 
+/// From here on float32 has no fractions, so a mask this low swallows the scores, and the rounding
+/// of a score minus its row's largest may overflow the exponential.
+constexpr double kLostScores = 0x1p24;
+
 struct Attention {
   int64_t batches = 0;
   int64_t heads = 0;
@@ -120,7 +124,7 @@ struct Attention {
     const double exponent = score.value - shift;
     const double slack = math::min(1.0, error * math::exp(exponent + 2 * error));
     return {math::exp(exponent), slack + context.arithmetic.underflow(), 0,
-            score.may_be_nonfinite || slack == 1};
+            score.may_be_nonfinite || magnitude(shift) >= kLostScores};
   }
 
   [[nodiscard]] FloatFormat format(const Context& context) const {

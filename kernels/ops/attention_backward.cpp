@@ -34,7 +34,11 @@ struct Reference {
     const int64_t term = row % terms(context);
     const Token token = token_of(context, row / terms(context));
     const Token query = of_keys(context) ? query_of(token, term) : token;
-    return weight(context, query, of_keys(context) ? token.index : term).row();
+    // Only fused kernels take these operands, and they keep scores in float32 whatever else they
+    // keep in 16 bits.
+    Context fused = context;
+    if (attention.narrows(context)) fused.arithmetic.operand_roundoff = 0;
+    return weight(fused, query, of_keys(context) ? token.index : term).row();
   }
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {

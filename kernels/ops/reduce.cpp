@@ -189,7 +189,9 @@ Plan plan(Signature& signature, Kind kind) {
     if (!reduced || keepdims) shape.push_back(reduced ? 1 : x.shape[axis]);
   }
   const bool needs_floats = kind == Kind::kLogSum || kind == Kind::kLogSumExp;
-  return {reference, needs_floats ? signature.float_dtype() : signature.dtype(), shape};
+  Plan result(reference, needs_floats ? signature.float_dtype() : signature.dtype(), shape);
+  result.cancels = kind == Kind::kSum || kind == Kind::kMean;
+  return result;
 }
 
 }  // namespace

@@ -56,8 +56,7 @@ Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int o
       tf32_((product_ || plan.inner_products) && operands_ == DType::kFloat32 &&
             call.layer->permissions.tf32),
       rounds_steps_(method == Method::kUnknown || call.layer->permissions.reduced_reduction),
-      half_gradient_(plan.narrow_sums &&
-                     size_of(operands_) == 2),
+      half_gradient_(plan.narrow_sums && size_of(operands_) == 2),
       strict_(plain_arithmetic(result_)) {
   // Storing a statistic of float32 values as float64 does not promise float64 arithmetic.
   if (plan.moments && operands_ != DType::kFloat64) strict_.compute = format_of(DType::kFloat32);
@@ -134,7 +133,7 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
   all.push_back({thorough, usual.precision});
   if (thorough.operand_roundoff > 0 && product_) add_tf32_emulations(all);
 
-  if (plan_.stored_pieces && size_of(result_) == 2) {
+  if (!plan_.taps.empty() && size_of(result_) == 2) {
     all.push_back({thorough, "", "its errors are those of taps or images added up in 16 bits"});
     all.back().arithmetic.stored_pieces = true;
   }
@@ -147,7 +146,7 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
     const FloatFormat half = format_of(size_of(result_) == 2 ? result_ : operands_);
     all.push_back({with_roundoff(thorough, half.roundoff()), "",
                    "its errors show intermediate results in 16 bits",
-                   product_ ? Fit::kGeneral : Fit::kNoiseLike});
+                   product_ || plan_.inner_products ? Fit::kGeneral : Fit::kNoiseLike});
   }
   if (rounds_steps_ && half_gradient_) {
     all.push_back({summing_in(thorough, format_of(operands_)), "",

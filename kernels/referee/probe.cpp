@@ -44,8 +44,6 @@ class OperandReader final : public ElementSource {
   std::unordered_map<int64_t, std::vector<std::byte>> pages_;
 };
 
-namespace {
-
 /// Computes the rows of a stage's table as they are asked for, trusting none from the GPU.
 class LazyTable final : public ElementSource {
  public:
@@ -65,6 +63,8 @@ class LazyTable final : public ElementSource {
   int stage_;
   std::unordered_map<int64_t, Row> rows_;
 };
+
+namespace {
 
 std::vector<std::unique_ptr<OperandReader>> readers_for(Memory* memory, const Call& call) {
   std::vector<std::unique_ptr<OperandReader>> readers;

@@ -102,6 +102,9 @@ class Trial {
     const Arithmetic& arithmetic = hypothesis.arithmetic;
     if (hypothesis.fit == Fit::kTight) return true;
     if (hypothesis.fit == Fit::kEmulated) return residue().equals_running_sum(arithmetic);
+    // A sum that nearly cancels may come out as just 0, and a few elements show no pattern.
+    if (plan_.cancels && arithmetic.compute.digits >= 24 && result().count() < kFewestErrors)
+      return true;
     return (arithmetic.compute.digits >= 24 || residue().resembles_running_sum(arithmetic)) &&
            !residue().is_systematic(arithmetic);
   }

@@ -65,7 +65,7 @@ class WeightErrors {
     scaled_ += __builtin_copysign(weight.slack / 2 + weight.rounding, weight.value) * x;
   }
 
-  void allow_for(const ErrorGroups& groups) { squares_ = math::max(squares_, groups.squares()); }
+  void allow_for(double squares) { squares_ = math::max(squares_, squares); }
 
   /// Noise, and errors that all lean one way: by one amount, or by one factor.
   [[nodiscard]] double total() const {
@@ -83,7 +83,7 @@ class WeightErrors {
 };
 
 /// The sum of weight * x over what walk(visit) passes to visit(weight, x). Weights are rounded to
-/// `format` for the product, so those that are equal in it have equal errors.
+/// `format` for the product, so those that are equal, or nearly, have errors that are too.
 template <class Walk>
 Estimate weighted_sum(const Arithmetic& arithmetic, const FloatFormat& format, const Walk& walk) {
   WeightErrors errors;
@@ -100,12 +100,18 @@ Estimate weighted_sum(const Arithmetic& arithmetic, const FloatFormat& format, c
     first_walk = false;
   });
   if (arithmetic.thorough && is_finite(sum.squares)) {
-    ErrorGroups groups;
+    ErrorGroups equal;
+    ErrorGroups alike;
+    double flattened = 0;
     walk([&](const Weight& weight, double x) {
-      if (weight.value != 0)
-        groups.add(round_to(format, weight.value), WeightErrors::noise_of(weight) * x);
+      if (weight.value == 0) return;
+      const double rounded = round_to(format, weight.value);
+      equal.add(weight.value, WeightErrors::noise_of(weight) * x);
+      alike.add(rounded, WeightErrors::noise_of(weight) * x);
+      if (weight.rounding > 0) flattened += (rounded - weight.value) * x;
     });
-    errors.allow_for(groups);
+    // Rounding wipes out the differences between nearly equal weights, and x may follow those.
+    errors.allow_for(math::max(equal.squares(), alike.squares()) + math::square(2 * flattened));
   }
   Estimate estimate = sum.estimate(arithmetic);
   estimate.slack += errors.total();

@@ -4,6 +4,7 @@
 #include "formats/names.h"
 #include "kernels/catalog.h"
 #include "kernels/cuda/cuda_backend.h"
+#include "kernels/op.h"
 #include "tests/sweep/sweeps.h"
 
 namespace firstdiff::sweep {
@@ -20,10 +21,10 @@ using Groups = std::map<std::string, Group>;
 
 void judge_result(const Case& tried, testing::LayerBench& bench, const Launch& launch,
                   Groups& groups) {
-  std::string kind =
-      is_convolution(tried.spec.op) ? "conv, " + name_of(launch.method) : tried.spec.op;
+  std::string kind = tried.spec.op == "conv_transpose" ? "conv" : tried.spec.op;
+  if (is_convolution(kind)) kind += ", " + name_of(launch.method);
   if (launch.method == Method::kWinograd)
-    kind += text(" {} taps", tried.spec.operands[1].shape.back());
+    kind += text(" {} taps", plan_of(bench.call()).taps.back());
   if (launch.library == "firstdiff") kind = "own kernels";
   Group& group = groups[kind];
   ++group.results;

@@ -86,8 +86,20 @@ LayerSpec CaseMaker::convolution() {
   LayerSpec spec{transposed ? "conv_transpose" : "conv",
                  {{x}, {w, testing::normal(0, size)}},
                  {{"pads", taps / 2}, {"strides", pick({1, 1, 1, 1, 2})}, {"groups", groups}}};
+  if (!transposed && fraction() < 0.2) return weight_gradient(spec);
   if (fraction() < 0.5) spec.operands.push_back({{filters}, testing::normal(0, 0.1)});
   return spec;
+}
+
+LayerSpec CaseMaker::weight_gradient(LayerSpec forward) {
+  Shape x = forward.operands[0].shape;
+  const Shape& w = forward.operands[1].shape;
+  x[0] *= x[1] <= 16 ? pick({1, 8}) : 1;
+  Shape y{x[0], w[0]};
+  const int64_t stride = std::get<int64_t>(forward.attributes["strides"]);
+  for (size_t axis = 2; axis < x.size(); ++axis) y.push_back((x[axis] - 1) / stride + 1);
+  forward.attributes["kernel"] = w.back();
+  return {"conv_weight_gradient", {{y, testing::normal(0, 0.1)}, {x}}, forward.attributes};
 }
 
 LayerSpec CaseMaker::product() {

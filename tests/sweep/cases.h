@@ -47,6 +47,7 @@ class CaseMaker {
   int64_t pick(std::initializer_list<int64_t> choices);
   int64_t between(int64_t least, int64_t most);
   testing::LayerSpec convolution();
+  testing::LayerSpec weight_gradient(testing::LayerSpec forward);
   testing::LayerSpec product();
   testing::LayerSpec attention();
   testing::LayerSpec other();

@@ -6,7 +6,6 @@
 #include "capture/capture.h"
 #include "compare/replay.h"
 #include "formats/names.h"
-#include "kernels/catalog.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/generate.h"
 #include "kernels/views.h"
@@ -81,7 +80,7 @@ class FaultSweep {
 
   /// False if the case and the damage drawn for it do not go together.
   bool attempt(Case tried) {
-    const bool conv = is_convolution(tried.spec.op);
+    const bool conv = tried.spec.op == "conv" || tried.spec.op == "conv_transpose";
     if ((!conv && tried.spec.op != "matmul") || tried.mode == Mode::kFp64 || tried.trained)
       return false;
     tried.spec.operands.resize(2);
