@@ -46,19 +46,22 @@ View GraphMemory::view(TensorId tensor) const {
                    described.type, described.strides);
 }
 
+void GraphMemory::allocate(TensorId tensor) {
+  State& state = state_of(tensor);
+  if (state.buffer) return;
+  const Storage& storage = graph_.storage(graph_.tensor(tensor).storage);
+  const int64_t bytes = storage.misalignment + storage.bytes + 2 * kGuardBytes;
+  try {
+    state.buffer = device_.memory().allocate(bytes);
+  } catch (const OutOfMemory& error) {
+    fail<OutOfMemory>("no room for '{}' ({}): {}", graph_.tensor(tensor).name,
+                      type_text(graph_.tensor(tensor).type), error.what());
+  }
+  device_.memory().fill(state.buffer.get(), kMarkerByte, bytes);
+}
+
 void GraphMemory::advance(TensorId tensor, int64_t version) {
   State& state = state_of(tensor);
-  if (!state.buffer) {
-    const Storage& storage = graph_.storage(graph_.tensor(tensor).storage);
-    const int64_t bytes = storage.misalignment + storage.bytes + 2 * kGuardBytes;
-    try {
-      state.buffer = device_.memory().allocate(bytes);
-    } catch (const OutOfMemory& error) {
-      fail<OutOfMemory>("no room for '{}' ({}): {}", graph_.tensor(tensor).name,
-                        type_text(graph_.tensor(tensor).type), error.what());
-    }
-    device_.memory().fill(state.buffer.get(), kMarkerByte, bytes);
-  }
   for (; state.version < version; ++state.version) {
     const auto found = state.sources.find(state.version + 1);
     if (found == state.sources.end()) continue;  // A layer that was passed over wrote it.
@@ -80,6 +83,8 @@ void GraphMemory::set(TensorId tensor, std::optional<uint64_t> digest) {
 
 Call GraphMemory::prepare(int64_t layer) {
   Call call{.layer = &graph_.layers[layer]};
+  // Loading takes long, so a lack of memory is found first.
+  for (const TensorId id : operands_of(*call.layer)) allocate(id);
   for (const TensorId id : call.layer->inputs) {
     if (id != kNoTensor) advance(id, graph_.tensor(id).version);
     call.inputs.push_back(view(id));

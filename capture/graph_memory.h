@@ -59,6 +59,7 @@ class GraphMemory {
 
   State& state_of(TensorId tensor) { return states_[graph_.tensor(tensor).storage]; }
   [[nodiscard]] std::byte* start_of(StorageId storage) const;
+  void allocate(TensorId tensor);
   void advance(TensorId tensor, int64_t version);
 
   const Graph& graph_;

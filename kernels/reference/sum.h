@@ -26,6 +26,8 @@ struct Sum {
   }
 
   [[nodiscard]] double slack(const Arithmetic& arithmetic) const {
+    // Zeros add up to zero. The square of a tiny float64 term is zero too.
+    if (squares == 0 && arithmetic.compute.digits < 53) return 0;
     const auto count = static_cast<double>(terms);
     // Two rounded factors put each term off by up to 4 roundoffs, if they are truncated.
     const double operands = 4 * math::sqrt(squares) + 2 * magnitude(total);
