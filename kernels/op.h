@@ -34,7 +34,7 @@ struct Plan {
   bool fft_possible = false;
   /// It multiplies matrices, and so may use TF32, though it is no product itself.
   bool inner_products = false;
-  bool cancels = false;  ///< A plain sum, whose noise may be larger than the result.
+  bool cancels = false;  ///< Its bound is that of terms which may be far larger than the result.
   bool moments = false;  ///< It computes or reads means and variances.
   /// A gradient whose terms or running sums stock kernels keep in the operands' 16-bit dtype.
   bool narrow_sums = false;

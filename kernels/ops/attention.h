@@ -136,15 +136,15 @@ struct Attention {
   /// it before it is multiplied by `factor`, or after.
   [[nodiscard]] Weight narrowed(const Context& context, Weight weight, double factor = 1) const {
     const FloatFormat narrow = format(context);
-    const double size = magnitude(weight.value);
+    const double size = magnitude(weight.value) + weight.slack + weight.rounding;
     const double smallest = narrow.spacing(0) / 2 * math::max(1.0, magnitude(factor));
     weight.value *= factor;
     weight.slack *= magnitude(factor);
     if (!narrows(context)) return weight;
     weight.rounding = weight.rounding * magnitude(factor) +
                       math::max(narrow.roundoff() * magnitude(weight.value),
-                                math::min(magnitude(weight.value), smallest));
-    weight.may_be_nonfinite |= math::max(size, magnitude(weight.value)) > narrow.largest();
+                                math::min(size * magnitude(factor), smallest));
+    weight.may_be_nonfinite |= size * math::max(1.0, magnitude(factor)) > narrow.largest();
     return weight;
   }
 

@@ -55,6 +55,11 @@ struct Reference {
   }
 
   [[nodiscard]] int64_t locate(const Cursor& cursor, const Step& step) const {
+    return locate(cursor, step, x_strides);
+  }
+
+  [[nodiscard]] int64_t locate(const Cursor& cursor, const Step& step,
+                               const WindowDims& strides) const {
     int64_t offset = cursor.offset + step.right;
 #pragma GCC unroll 3
     for (int axis = 0; axis < kWindowAxes; ++axis) {
@@ -64,7 +69,7 @@ struct Reference {
         at /= window.strides[axis];
       }
       if (at < 0 || at >= window.input[axis]) return -1;
-      offset += at * x_strides[axis];
+      offset += at * strides[axis];
     }
     return offset;
   }
@@ -124,9 +129,14 @@ struct Reference {
       for (int64_t channel = 0; channel < channels; ++channel) piece.add(term(channel, tap));
       return piece;
     };
+    const auto pixel_of_tap = [&](int64_t i) {
+      const WindowDims dense{window.input[1] * window.input[2], window.input[2], 1};
+      return locate({0, cursor.origin}, step(context, 0, window_index(i, window.kernel)), dense);
+    };
     if (transposed) {
-      allow_for_stored_pieces(context, position, volume(window.kernel), sum_of_tap,
-                              bias_of(context, filter), estimate);
+      constexpr int64_t kLongestRun = 256;  // cuDNN's is 128 on an H100.
+      allow_for_stored_pieces(context, position, volume(window.kernel), sum_of_tap, pixel_of_tap,
+                              kLongestRun, bias_of(context, filter), estimate);
     }
     // A library may skip the padding, or multiply its zeros.
     if (padding_meets_nonfinite) estimate.leeway = Leeway::kNonfinite;

@@ -101,7 +101,9 @@ struct Reference {
       for_each_index({}, window.output, [&](const WindowDims& at) { piece.add(term(image, at)); });
       return piece;
     };
-    allow_for_stored_pieces(context, position, images(context), sum_of_image, 0, estimate);
+    allow_for_stored_pieces(
+        context, position, images(context), sum_of_image, [](int64_t image) { return image; }, 1, 0,
+        estimate);
     // A library may skip the padding, or multiply its zeros.
     if (padding_meets_nonfinite) estimate.leeway = Leeway::kNonfinite;
     return estimate;
@@ -188,6 +190,7 @@ Plan plan_weight_gradient(Signature& signature) {
   Plan result(Reference{size, window, spatial_strides(signature.input(1)), w[1]},
               signature.float_dtype(), w);
   note_transforms(result, window);
+  result.narrow_sums = true;
   return result;
 }
 

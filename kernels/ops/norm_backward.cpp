@@ -43,8 +43,7 @@ struct Reference {
     const Result served = stage == kFit || stage <= kGCentred ? Result::kDx
                           : stage == kDyAlone                 ? Result::kDbias
                                                               : Result::kDscale;
-    // Outputs are judged one by one, but computed from one set of tables.
-    if (context.judging && served != results[context.output]) return 0;
+    if (served != results[context.output]) return 0;
     if (served == Result::kDx && !training) return 0;
     return stage == kFit ? sets.statistics.count : sets_of(stage).segment_rows(context);
   }
@@ -58,7 +57,10 @@ struct Reference {
     const Result result = results[context.output];
     if (result == Result::kDx) return input_gradient(context, position);
     if (result == Result::kDscale) return scale_gradient(context, position);
-    return sum(context, kDyAlone, position).estimate(context.arithmetic);
+    Estimate total = sum(context, kDyAlone, position).estimate(context.arithmetic);
+    // cuDNN keeps a running mean, which an infinite term turns into NaN.
+    if (!is_finite(total.value)) total.leeway = Leeway::kNonfinite;
+    return total;
   }
 
  private:

@@ -141,8 +141,10 @@ Plan plan(Signature& signature) {
   if (backward) expect_gradient(signature, signature.shape(1));
   const auto [first, end, logarithm] = read_geometry(signature);
   const Operand x = operand_of(signature.input(0));
-  return {Reference{x.span(first, end), x.span(end, x.rank), logarithm, backward},
-          output_dtype(signature), signature.shape(0)};
+  Plan result(Reference{x.span(first, end), x.span(end, x.rank), logarithm, backward},
+              output_dtype(signature), signature.shape(0));
+  result.cancels = backward;
+  return result;
 }
 
 }  // namespace

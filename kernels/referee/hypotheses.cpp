@@ -36,6 +36,11 @@ Arithmetic with_narrowing(Arithmetic arithmetic, Narrowing narrowing, const Floa
   return arithmetic;
 }
 
+Arithmetic storing_pieces(Arithmetic arithmetic, StoredPieces where) {
+  arithmetic.stored_pieces = where;
+  return arithmetic;
+}
+
 Arithmetic summing_in(Arithmetic arithmetic, const FloatFormat& format) {
   arithmetic.compute = format;
   arithmetic.truncating = false;
@@ -134,8 +139,13 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
   if (thorough.operand_roundoff > 0 && product_) add_tf32_emulations(all);
 
   if (!plan_.taps.empty() && size_of(result_) == 2) {
-    all.push_back({thorough, "", "its errors are those of taps or images added up in 16 bits"});
-    all.back().arithmetic.stored_pieces = true;
+    all.push_back({storing_pieces(thorough, StoredPieces::kAsKnownKernelsDo), "",
+                   "it kept partial sums in the 16-bit output"});
+    if (rounds_steps_) {
+      all.push_back({storing_pieces(thorough, StoredPieces::kAnywhere), "",
+                     "its errors are as large as those of partial sums in 16 bits",
+                     Fit::kNoiseLike});
+    }
   }
   if (method_ == Method::kUnknown && plan_.moments) {
     all.push_back({thorough, "", "its errors are those of a variance computed as E[x^2] - mean^2"});
@@ -169,6 +179,10 @@ void Hypotheses::add_half_formats(std::vector<Hypothesis>& to, const Arithmetic&
     half.compute = format_of(DType::kFloat32);
     half.result = format;
     if (size_of(result_) > 2) to.push_back({half, name, "", Fit::kNoiseLike});
+    if (half_operands && size_of(result_) == 2 && !plan_.taps.empty()) {
+      to.push_back({storing_pieces(usual, StoredPieces::kAnywhere),
+                    std::string(name) + " partial sums", "", Fit::kNoiseLike});
+    }
     // Several threads' 16-bit sums may be added up in a wider gradient.
     if (half_gradient_) half.result = usual.result;
     for (const Fit fit : {Fit::kEmulated, Fit::kGeneral})

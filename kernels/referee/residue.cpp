@@ -10,6 +10,9 @@ namespace {
 
 constexpr int64_t kResidueSample = 48;
 
+/// Fewer errors than this show no pattern.
+constexpr int64_t kFewestErrors = 8;
+
 double inner(const std::vector<double>& a, const std::vector<double>& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }

@@ -10,9 +10,6 @@
 
 namespace firstdiff {
 
-/// Fewer errors than this show no pattern.
-constexpr int64_t kFewestErrors = 8;
-
 /// Whether the errors within bounds are all of about one size. `outliers` counts the elements that
 /// a tight bound rejects. docs/referee.md has the thresholds.
 bool errors_are_general(const Tally& tally, const Hypothesis& hypothesis, int64_t outliers);

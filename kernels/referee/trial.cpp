@@ -102,8 +102,8 @@ class Trial {
     const Arithmetic& arithmetic = hypothesis.arithmetic;
     if (hypothesis.fit == Fit::kTight) return true;
     if (hypothesis.fit == Fit::kEmulated) return residue().equals_running_sum(arithmetic);
-    // A sum that nearly cancels may come out as just 0, and a few elements show no pattern.
-    if (plan_.cancels && arithmetic.compute.digits >= 24 && result().count() < kFewestErrors)
+    // What is left of terms that cancel may be all error: just 0, or a multiple of the result.
+    if (plan_.cancels && arithmetic.result.digits < 24 && arithmetic.compute.digits == 24)
       return true;
     return (arithmetic.compute.digits >= 24 || residue().resembles_running_sum(arithmetic)) &&
            !residue().is_systematic(arithmetic);

@@ -14,6 +14,9 @@ enum class Narrowing : int32_t { kNone, kNearestEven, kNearestAway, kTruncated }
 /// Which other elements an output's rounding errors may come from.
 enum class Spread : int32_t { kNone, kTile, kPlane };
 
+/// Where a convolution may keep its running sum in the output's dtype (ops/stored_sum.h).
+enum class StoredPieces : int32_t { kNone, kAsKnownKernelsDo, kAnywhere };
+
 struct Arithmetic {
   FloatFormat compute = format_of(DType::kFloat32);  ///< Of every step and every running sum.
   FloatFormat result = format_of(DType::kFloat32);   ///< Outputs are values of this format.
@@ -35,8 +38,7 @@ struct Arithmetic {
   /// A variance may be E[x^2] - mean^2, which cancels. Needs `thorough`.
   bool one_pass_variance = false;
 
-  /// Pieces of a sum may be stored in the output's dtype (ops/stored_sum.h). Needs `thorough`.
-  bool stored_pieces = false;
+  StoredPieces stored_pieces = StoredPieces::kNone;  ///< Needs `thorough`.
 
   /// Walk each sum again for roundings that lean one way and for large partial sums. Slow.
   bool thorough = false;

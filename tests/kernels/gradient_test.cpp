@@ -213,6 +213,33 @@ TEST(Gradients, TapsAndImagesMayBeAddedInA16BitOutput) {
   }
 }
 
+TEST(Gradients, RunsOfPixelsMayBeAddedInA16BitOutput) {
+  LayerBench bench(test_backend(), {"conv_transpose", {{{1, 8, 12, 13}}, {{8, 4, 3, 3}}}},
+                   DType::kFloat16);
+  LayerBench wide(test_backend(), {"conv_transpose", {{{1, 8, 12, 13}}, {{8, 4, 3, 3}}}},
+                  DType::kFloat64);
+  const std::vector<double> x = bench.read(bench.input(0));
+  wide.write(wide.input(1), bench.read(bench.input(1)));
+  const auto share = [&](int64_t first, int64_t end) {
+    wide.change(wide.input(0), [&](double /*old*/, int64_t at) {
+      return at % 156 >= first && at % 156 < end ? x[at] : 0;
+    });
+    wide.run();
+    return wide.read(wide.output());
+  };
+  for (const int64_t run : {128, 100}) {
+    const std::array pieces{share(0, run), share(run, 156)};
+    bench.change(bench.output(), [&](double /*old*/, int64_t at) {
+      return round_to(format_of(DType::kFloat16), pieces[0][at]) + pieces[1][at];
+    });
+    const Finding finding = bench.judge();
+    EXPECT_EQ(finding.verdict, run == 128 ? Verdict::kRounding : Verdict::kPrecision)
+        << finding_text(finding);
+    EXPECT_EQ(finding.precision, run == 128 ? "" : "fp16 partial sums");
+    EXPECT_EQ(bench.judge(Method::kUnknown).verdict, Verdict::kRounding);
+  }
+}
+
 TEST(Gradients, AnIndexOutsideItsWindowCannotBeJudged) {
   const Attributes window{{"kernel", whole(2)}, {"strides", whole(2)}, {"plane_indices", whole(1)}};
   LayerBench bench(

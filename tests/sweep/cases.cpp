@@ -164,6 +164,10 @@ Case CaseMaker::next() {
   }
   made.spec.permissions = {.tf32 = made.mode == Mode::kTf32,
                            .reduced_reduction = made.spec.op == "matmul" && fraction() < 0.3};
+  // cuDNN adds up a depthwise float16 weight gradient in float16, which is `precision` otherwise.
+  if (made.spec.op == "conv_weight_gradient" && made.mode == Mode::kFp16)
+    made.spec.permissions.reduced_reduction =
+        std::get<int64_t>(made.spec.attributes["groups"]) == 16;
   return made;
 }
 
