@@ -1,0 +1,10 @@
+"""Records what PyTorch really runs, for `firstdiff compare` (docs/pytorch.md).
+
+with firstdiff.record("bug.h5", model):
+    model(x).sum().backward()
+"""
+
+from firstdiff.errors import Error
+from firstdiff.recording import Recording, record
+
+__all__ = ["Error", "Recording", "record"]

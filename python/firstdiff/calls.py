@@ -1,0 +1,134 @@
+"""An operator with its arguments, and how they are written down as plain data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Callable
+
+import torch
+
+from firstdiff.channel import Message
+from firstdiff.errors import UnsupportedError
+from firstdiff.tensors import ALIGNMENT, DTYPES, dtype_name, require_plain, tensors_in, type_of
+
+_CONSTANTS: dict[str, Any] = {
+    name: getattr(torch, name)
+    for name in (
+        "strided",
+        "contiguous_format",
+        "preserve_format",
+        "channels_last",
+        "channels_last_3d",
+    )
+}
+
+
+@dataclass
+class Call:
+    """`arguments` has all of the schema's, in its order."""
+
+    name: str  # "aten::add_.Tensor"
+    arguments: dict[str, Any]
+    given: set[str] | None = None  # The others are defaults, which another release may lack.
+    keywords: set[str] = field(default_factory=set)  # Those that cannot be passed by position.
+    written: list[str] = field(default_factory=list)
+    unread: set[str] = field(default_factory=set)  # Their values do not matter.
+    result_names: list[str] = field(default_factory=list)
+
+    @property
+    def operator(self) -> str:
+        """As in "add_"."""
+        return self.name.partition("::")[2].partition(".")[0]
+
+    def tensors(self, names: Any = None) -> list[tuple[str, torch.Tensor]]:
+        """Those of all arguments, or of the named ones."""
+        return [
+            (name, tensor)
+            for name in (self.arguments if names is None else names)
+            for tensor in tensors_in(self.arguments[name])
+            if tensor is not None
+        ]
+
+    def results(self, returned: Any) -> list[torch.Tensor | None]:
+        """What was returned, and then the written arguments that were not."""
+        results = [] if returned is None else list(tensors_in(returned))
+        seen = {id(result) for result in results}
+        written = [tensor for name in self.written for tensor in tensors_in(self.arguments[name])]
+        return results + [tensor for tensor in written if tensor is None or id(tensor) not in seen]
+
+
+def real(value: float) -> float | str:
+    """JSON has no NaN or infinity."""
+    return value if math.isfinite(value) else str(value)
+
+
+def encode(call: Call) -> tuple[Message, list[tuple[str, torch.Tensor]]]:
+    """The call without its tensors, and those that it reads, each with its argument's name."""
+    inputs: list[tuple[str, torch.Tensor]] = []
+
+    def plain(name: str, value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            require_plain(value)
+            described: Message = {"on": value.device.type}
+            if value.requires_grad:
+                described["requires_grad"] = True
+            if name in call.unread:
+                place = {"strides": list(value.stride()), "at": value.data_ptr() % ALIGNMENT}
+                return {**described, "blank": {**type_of(value), **place}}
+            inputs.append((name, value))
+            return {**described, "input": len(inputs) - 1}
+        if isinstance(value, (list, tuple)):
+            return [plain(name, item) for item in value]
+        return _encode_value(name, value)
+
+    arguments = [
+        [name, plain(name, value), name in call.keywords]
+        for name, value in call.arguments.items()
+        if call.given is None or name in call.given
+    ]
+    return {"arguments": arguments, "written": call.written}, inputs
+
+
+def _encode_value(name: str, value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, (bool, int, float, str)):
+        return value
+    if isinstance(value, torch.dtype):
+        return {"dtype": dtype_name(value)}
+    if isinstance(value, torch.device):
+        return {"device": value.type}
+    if isinstance(value, torch.Generator):
+        return None  # What it draws is kept, and never drawn again.
+    for constant, known in _CONSTANTS.items():
+        if value is known or (type(value) is type(known) and value == known):
+            return {"constant": constant}
+    raise UnsupportedError(f"its argument '{name}' is a {type(value).__name__}")
+
+
+def decode(
+    name: str,
+    encoded: Message,
+    tensor: Callable[[Message], torch.Tensor],
+    device: Callable[[str], torch.device],
+) -> Call:
+    """`encoded` comes from a bundle. It can only pick among values that are listed here."""
+
+    def value_of(plain: Any) -> Any:
+        if isinstance(plain, list):
+            return [value_of(item) for item in plain]
+        if not isinstance(plain, dict):
+            return plain
+        if "on" in plain:
+            return tensor(plain)
+        if "float" in plain:
+            return float(plain["float"])
+        if "dtype" in plain:
+            return DTYPES[plain["dtype"]]
+        return device(plain["device"]) if "device" in plain else _CONSTANTS[plain["constant"]]
+
+    arguments = {key: value_of(plain) for key, plain, _ in encoded["arguments"]}
+    keywords = {key for key, _, is_keyword in encoded["arguments"] if is_keyword}
+    written = [key for key in encoded["written"] if key in arguments]
+    return Call(name, arguments, keywords=keywords, written=written)

@@ -1,0 +1,9 @@
+"""What can go wrong."""
+
+
+class Error(RuntimeError):
+    """The recording could not be made."""
+
+
+class UnsupportedError(Exception):
+    """A call cannot be written down, or cannot be run as it was written down."""

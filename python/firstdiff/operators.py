@@ -1,0 +1,100 @@
+"""What the schemas of PyTorch's operators leave unsaid."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import torch
+
+from firstdiff.calls import Call
+from firstdiff.tensors import storage_of
+
+# They compute nothing: views that do not say so, changes of shape in place, uninitialised memory,
+# and values that are handed to Python.
+_IDLE = re.compile(
+    r"_unsafe_view|_reshape_alias|lift|lift_fresh|unsafe_(split|chunk).*|set_|resize_(as_)?|detach_"
+    r"|(t|transpose|squeeze|unsqueeze|as_strided|swapaxes|swapdims)_|(new_)?empty.*|record_stream"
+    r"|_local_scalar_dense|sym_.*|is_.*|_assert.*|_efficientzerotensor|_fused_sdp_choice"
+)
+
+# They do not read `self`.
+_BLIND = re.compile(
+    r"(copy|fill|zero|bernoulli|uniform|normal|random|exponential|geometric|cauchy|log_normal)_"
+    r"|_foreach_(zero|copy)_|(zeros|ones|full|rand|randn|randint)_like|new_(zeros|ones|full)"
+)
+
+_WITH_RUNNING_STATISTICS = re.compile(r"(native|cudnn|miopen)_batch_norm")
+
+# Positions of results that hold scratch memory or nothing at all.
+_UNDEFINED = {
+    "mkldnn_rnn_layer": {3},
+    "_cudnn_rnn": {3, 4},
+    "cudnn_batch_norm": {3},
+    "_batch_norm_with_update": {3},
+    "_batch_norm_no_update": {3},
+    "_ctc_loss": {1},
+    "log_sigmoid_forward": {1},
+    "_scaled_dot_product_flash_attention": {2, 3, 6, 7, 8},
+    "_scaled_dot_product_efficient_attention": {2, 3},
+    "_scaled_dot_product_cudnn_attention": {2, 3, 6, 7, 8},
+}
+
+
+def is_idle(operator: Any) -> bool:
+    schema = operator._schema
+    namespace, _, name = schema.name.partition("::")
+    if namespace in ("profiler", "prim") or (namespace == "aten" and _IDLE.fullmatch(name)):
+        return True
+    aliases = [result.alias_info for result in schema.returns]
+    return bool(aliases) and all(alias is not None and not alias.is_write for alias in aliases)
+
+
+def bind(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    schema = operator._schema
+    given = {**dict(zip((argument.name for argument in schema.arguments), args)), **kwargs}
+    call = Call(
+        schema.name + (f".{schema.overload_name}" if schema.overload_name else ""),
+        {a.name: given.get(a.name, a.default_value) for a in schema.arguments},
+        given=set(given),
+        keywords={a.name for a in schema.arguments if a.kwarg_only or a.name in kwargs},
+        written=[a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write],
+        result_names=[result.name for result in schema.returns],
+    )
+    if _WITH_RUNNING_STATISTICS.fullmatch(call.operator) and call.arguments["training"]:
+        call.written += ["running_mean", "running_var"]
+    unread = {name for name in call.written if name in call.keywords}
+    if call.name.startswith("aten::") and _BLIND.fullmatch(call.operator):
+        unread.add("self")
+    call.unread = {name for name in unread if not _shares_memory(call, name)}
+    return call
+
+
+def _shares_memory(call: Call, name: str) -> bool:
+    def storages(names: list[str]) -> set[int]:
+        tensors = [tensor for _, tensor in call.tensors(names)]
+        return {storage_of(tensor)._cdata for tensor in tensors if tensor.layout == torch.strided}
+
+    return bool(storages([name]) & storages([other for other in call.arguments if other != name]))
+
+
+def is_random(operator: Any, call: Call) -> bool:
+    """Every fused attention is tagged as random, whatever its dropout."""
+    for name in ("dropout_p", "dropout"):
+        if name in call.arguments:
+            return bool(call.arguments[name]) and call.arguments.get("train") is not False
+    return "generator" in call.arguments or torch.Tag.nondeterministic_seeded in operator.tags
+
+
+def undefined_results(call: Call) -> set[int]:
+    return _UNDEFINED.get(call.operator, set())
+
+
+def is_device_fault(error: BaseException) -> bool:
+    """Whether the GPU or a library failed, as opposed to refusing its arguments."""
+    failure = r"CUDA (driver )?error|CUBLAS_STATUS_(EXEC|INTERNAL)|CUDNN_STATUS_(EXEC|INTERNAL)"
+    return re.search(failure, str(error)) is not None and "out of memory" not in str(error)
+
+
+def error_text(error: BaseException) -> str:
+    return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0][:300]}"

@@ -1,0 +1,54 @@
+"""PyTorch's operators as firstdiff's ops. One without a translation is judged by PyTorch's float64.
+
+Each module of this package registers its translators with @translates.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from firstdiff.calls import Call, real
+from firstdiff.channel import Message
+from firstdiff.storages import Storages
+from firstdiff.tensors import dtype_name
+from firstdiff.translate import products  # noqa: F401
+from firstdiff.translate.registry import TRANSLATORS, Constant, Drawn, Operand
+
+
+def describe_translation(
+    call: Call, results: list[torch.Tensor | None], storages: Storages
+) -> Message | None:
+    translator = TRANSLATORS.get(call.operator) if call.name.startswith("aten::") else None
+    translation = translator(call, results) if translator else None
+    if translation is None:
+        return None
+    names = [*translation.names, *[""] * len(translation.outputs)]
+    return {
+        "op": translation.op,
+        "attributes": {name: _attribute(value) for name, value in translation.attributes.items()},
+        "inputs": [_operand(operand, storages) for operand in translation.inputs],
+        "outputs": [storages.view(tensor, name) for tensor, name in zip(translation.outputs, names)],
+    }
+
+
+def _operand(operand: Operand, storages: Storages) -> Message:
+    if isinstance(operand, Constant):
+        view = {"type": {"dtype": dtype_name(operand.dtype), "shape": []}}
+        return {"view": view, "constant": real(float(operand.value))}
+    if isinstance(operand, Drawn):
+        return {"view": storages.view(operand.result), "drawn": True}
+    return {"view": None if operand is None else storages.view(operand)}
+
+
+def _attribute(value: Any) -> Message:
+    if isinstance(value, torch.dtype):
+        return {"string": dtype_name(value)}
+    if isinstance(value, str):
+        return {"string": value}
+    if isinstance(value, (list, tuple)):
+        if any(isinstance(item, float) for item in value):
+            return {"floats": [real(float(item)) for item in value]}
+        return {"ints": [int(item) for item in value]}
+    return {"float": real(value)} if isinstance(value, float) else {"int": int(value)}
