@@ -39,7 +39,13 @@ void global_lp_pool(Translation& node) {
   Shape axes(rank - 2);
   std::iota(axes.begin(), axes.end(), 2);
   node.set("axes", axes);
-  if (node.integer("p", 2) == 1) node.set_op("reduce_l1");
+  const int64_t p = node.integer("p", 2);
+  if (p == 1) {
+    node.set_op("reduce_l1");
+  } else if (p != 2) {
+    node.set_op("reduce_lp");
+    node.set("p", p);
+  }
 }
 
 void cast(Translation& node) {
@@ -58,11 +64,15 @@ void cast_like(Translation& node) {
 void dropout(Translation& node) {
   node.keep_operands({0});
   node.ignore(1);
-  node.drop_unused_outputs();
   if (node.has(2) && is_nonzero(node, 2, "training_mode") &&
       (!node.has(1) || is_nonzero(node, 1, "ratio"))) {
     node.reject("is in training mode, which is random; export the model after model.eval()");
   }
+  if (node.is_used(1)) {
+    const TensorId kept = node.add_constant("kept", array_from_values({DType::kBool, {}}, {{1.0}}));
+    node.add_step("mask", "expand", {kept}, {{"shape", node.shape(0)}}, node.node().outputs[1]);
+  }
+  node.keep_outputs(1);
 }
 
 void bit_shift(Translation& node) {

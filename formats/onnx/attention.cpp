@@ -1,4 +1,5 @@
-// Attention. A cache of past keys, windows and padded lengths become steps before the layer.
+// Attention. A cache of past keys, windows and padded lengths become steps before the layer, and
+// so does the output of the scores.
 #include <algorithm>
 #include <limits>
 
@@ -108,6 +109,23 @@ TensorId attention_mask(Translation& node, int64_t keys, const ArrayPtr& visible
   return visible ? node.add_step("mask", "where", {band, mask, filler()}) : mask;
 }
 
+// Each mode includes the stages of those before it.
+enum ScoresMode : int64_t { kProducts, kCapped, kMasked, kProbabilities };
+constexpr size_t kScoresOutput = 3;
+
+void add_scores(Translation& node, std::vector<TensorId> operands, Attributes attributes) {
+  const int64_t mode = node.integer("qk_matmul_output_mode", kProducts);
+  if (mode < kCapped) attributes.erase("softcap");
+  if (mode < kMasked) {
+    attributes.erase("causal");
+    attributes.erase("causal_offset");
+    operands.resize(kMask);
+  }
+  if (mode == kProbabilities) attributes["softmax"] = int64_t{1};
+  node.add_step("scores", "attention_scores", std::move(operands), std::move(attributes),
+                node.node().outputs[kScoresOutput]);
+}
+
 }  // namespace
 
 void attention(Translation& node) {
@@ -128,9 +146,11 @@ void attention(Translation& node) {
     node.set("causal", int64_t{1});
     node.set("causal_offset", sizes.past);
   }
-  node.use_operands({node.operand(kQuery), with_past(node, kKey, "key", sizes.keys),
-                     with_past(node, kValue, "value", sizes.keys),
-                     attention_mask(node, sizes.keys, visible)});
+  const std::vector<TensorId> operands{
+      node.operand(kQuery), with_past(node, kKey, "key", sizes.keys),
+      with_past(node, kValue, "value", sizes.keys), attention_mask(node, sizes.keys, visible)};
+  if (node.is_used(kScoresOutput)) add_scores(node, operands, node.layer().attributes);
+  node.use_operands(operands);
   node.keep_outputs(1);
 }
 

@@ -22,7 +22,19 @@ TensorId per_channel(Translation& node, size_t operand, const std::string& role)
 
 }  // namespace
 
-void batch_normalization(Translation& node) { node.drop_unused_outputs(); }
+void batch_normalization(Translation& node) {
+  if (node.integer("training_mode", 0) == 0) {
+    node.drop_unused_outputs();
+    return;
+  }
+  if (!node.has(3) || !node.has(4)) node.reject("lacks its running mean or variance");
+  node.set_op("batch_norm_training");
+  node.keep_outputs(3);
+  node.set("statistics", int64_t{0});
+  node.set("unbiased", int64_t{0});
+  // ONNX's momentum weighs the old value, and its default is a float32.
+  node.set("momentum", 1 - node.attribute("momentum", double{0.9F}));
+}
 
 void layer_normalization(Translation& node) {
   if (!node.drop_unused_outputs()) return;

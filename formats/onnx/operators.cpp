@@ -63,7 +63,7 @@ constexpr auto kOnnxOperators = std::to_array<OnnxOperator>({
     {"Relu", "relu"},
     {"Sigmoid", "sigmoid"},
     {"Tanh", "tanh"},
-    {"Swish", "silu", "-alpha"},
+    {"Swish", "silu", "alpha"},
     {"HardSwish", "hard_swish"},
     {"Softplus", "softplus"},
     {"Softsign", "softsign"},
@@ -186,17 +186,16 @@ struct OnnxMode {
 
 constexpr auto kOnnxModes = std::to_array<OnnxMode>({
     {"", "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER"},
+    {"Attention", "qk_matmul_output_mode", "0 1 2 3"},
     {"BatchNormalization", "spatial", "1"},
-    {"BatchNormalization", "training_mode", "0"},
     // Sums in 16 bits are less than the referee asks for.
     {"LayerNormalization", "stash_type", "1 11"},
     {"RMSNormalization", "stash_type", "1 11"},
     {"GroupNormalization", "stash_type", "1 11"},
     {"BitShift", "direction", "LEFT RIGHT"},
-    {"GlobalLpPool", "p", "1 2"},
-    {"Swish", "alpha", "1"},
     {"Resize", "coordinate_transformation_mode",
-     "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric"},
+     "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
+     "tf_crop_and_resize"},
     {"Resize", "keep_aspect_ratio_policy", "stretch not_larger not_smaller"},
 });
 
@@ -241,17 +240,16 @@ bool is_supported_mode(const OnnxNode& node, const std::string& name, const std:
 }
 
 // What is wrong with the number of operands or the outputs after the first, or nothing.
-std::string_view obstacle_of(const OnnxNode& node, const OnnxTensors& tensors) {
+std::string_view obstacle_of(const OnnxNode& node, int64_t opset, const OnnxTensors& tensors) {
   if (node.type == "Einsum" && node.inputs.size() > 2) return "of more than two operands";
-  if (node.type == "Attention" && node.outputs.size() > 3 && tensors.is_used(node.outputs[3])) {
-    return "whose qk_matmul_output is used";
+  if (node.outputs.size() < 2 || node.outputs[1].empty()) return "";
+  // Earlier opsets leave open what these outputs hold, and runtimes differ.
+  if (node.type == "BatchNormalization" &&
+      find_attribute<int64_t>(node, "training_mode").value_or(0) == 0) {
+    return "that gives statistics without training_mode=1";
   }
-  if (node.outputs.size() < 2) return "";
-  if (node.type == "BatchNormalization" && !node.outputs[1].empty()) return "in training mode";
-  if (!tensors.is_used(node.outputs[1])) return "";
-  if (node.type == "Dropout") return "whose mask is used";
-  const bool column_major = find_attribute<int64_t>(node, "storage_order").value_or(0) != 0;
-  return column_major ? "with column-major indices" : "";
+  const bool early_mask = node.type == "Dropout" && opset < 12 && tensors.is_used(node.outputs[1]);
+  return early_mask ? "whose mask is used before opset 12" : "";
 }
 
 }  // namespace
@@ -270,7 +268,7 @@ void find_unsupported(const OnnxNode& node, int64_t opset, const OnnxTensors& te
       ++unsupported[text("{} with {}={}", node.type, name, mode_text(value))];
     }
   }
-  if (const std::string_view obstacle = obstacle_of(node, tensors); !obstacle.empty()) {
+  if (const std::string_view obstacle = obstacle_of(node, opset, tensors); !obstacle.empty()) {
     ++unsupported[text("{} {}", node.type, obstacle)];
   }
   if (const auto to = find_attribute<int64_t>(node, "to"); to && !onnx_dtype(*to)) {

@@ -44,6 +44,10 @@ bool Translation::has(size_t operand) const {
   return operand < node_.inputs.size() && !node_.inputs[operand].empty();
 }
 
+bool Translation::is_used(size_t output) const {
+  return output < outputs_.size() && tensors_.is_used(outputs_[output]);
+}
+
 const std::string& Translation::operand_name(size_t operand) const {
   if (!has(operand)) reject(text("lacks its operand number {}", operand + 1));
   return node_.inputs[operand];

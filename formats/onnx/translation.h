@@ -19,6 +19,7 @@ class Translation {
   Translation(const OnnxNode& node, int64_t opset, OnnxTensors& tensors, Layer layer);
 
   [[nodiscard]] const OnnxNode& node() const { return node_; }
+  [[nodiscard]] const Layer& layer() const { return layer_; }
   [[nodiscard]] int64_t opset() const { return opset_; }
 
   template <class Kind>
@@ -36,6 +37,8 @@ class Translation {
   }
 
   [[nodiscard]] bool has(size_t operand) const;
+  /// Whether the node has this output and something reads it.
+  [[nodiscard]] bool is_used(size_t output) const;
   [[nodiscard]] TensorType type(size_t operand) const;
   [[nodiscard]] Shape shape(size_t operand) const { return type(operand).shape; }
 

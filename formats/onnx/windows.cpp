@@ -149,6 +149,22 @@ void resize_to_sizes(Translation& node, const std::vector<size_t>& axes, const S
   node.set("sizes", sizes);
 }
 
+void set_crop_region(Translation& node, const std::vector<size_t>& axes) {
+  const std::vector<double> given = read_values(*node.values(1, "roi"));
+  if (given.size() != 2 * axes.size()) {
+    node.reject(text("has a roi of {} numbers, but needs {}", given.size(), 2 * axes.size()));
+  }
+  const size_t rank = node.shape(0).size();
+  std::vector<double> roi(rank, 0);
+  roi.resize(2 * rank, 1);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    roi[axes[i]] = given[i];
+    roi[rank + axes[i]] = given[axes.size() + i];
+  }
+  node.set("roi", roi);
+  node.set("extrapolation_value", node.attribute("extrapolation_value", 0.0));
+}
+
 }  // namespace
 
 void conv(Translation& node) { resolve_auto_pad(node, filter_kernel(node)); }
@@ -178,7 +194,9 @@ void average_pool(Translation& node) {
 
 void max_pool(Translation& node) {
   average_pool(node);
-  if (node.drop_unused_outputs()) node.set("indices", int64_t{1});
+  if (!node.drop_unused_outputs()) return;
+  node.set("indices", int64_t{1});
+  if (node.integer("storage_order", 0) != 0) node.set("column_major", int64_t{1});
 }
 
 void resize(Translation& node) {
@@ -192,6 +210,9 @@ void resize(Translation& node) {
   if (scales.empty() == sizes.empty() || scales.size() + sizes.size() != axes.size()) {
     node.reject(text("needs either {0} scales or {0} sizes, but has {1} and {2}", axes.size(),
                      scales.size(), sizes.size()));
+  }
+  if (node.attribute<std::string>("coordinate_transformation_mode", "") == "tf_crop_and_resize") {
+    set_crop_region(node, axes);
   }
   if (sizes.empty()) {
     resize_by_scales(node, axes, scales);

@@ -41,6 +41,9 @@ Launch run_batch_norm(Attempt& attempt) {
   const Call& call = attempt.call();
   const double epsilon = batch_norm_epsilon(call);
   if (epsilon < 0) fail<Inexpressible>("a negative epsilon");
+  if (!call.inputs[1].present() || !call.inputs[2].present()) {
+    fail<Inexpressible>("no scale or no bias");
+  }
   View input = with_batch_norm_axes(call.inputs[0]);
   View output = with_batch_norm_axes(call.outputs[0]);
 

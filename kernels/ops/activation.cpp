@@ -73,7 +73,7 @@ struct Reference {
       case Kind::kCelu: return exponential(1 / alpha);
       case Kind::kSigmoid: return {sigmoid(x), 1};
       case Kind::kTanh: return {math::tanh(x), 1};
-      case Kind::kSilu: return gated(sigmoid(x));
+      case Kind::kSilu: return gated(sigmoid(alpha * x));
       case Kind::kHardSigmoid:
         return {math::clamp(alpha * x + beta, 0.0, 1.0), 1 + magnitude(beta)};
       case Kind::kHardSwish: return gated(math::clamp(x / 6 + 0.5, 0.0, 1.0));
@@ -92,6 +92,7 @@ namespace {
 Reference read_parameters(Signature& signature, Kind kind) {
   switch (kind) {
     case Kind::kLeakyRelu: return {kind, signature.real("alpha", 0.01)};
+    case Kind::kSilu:
     case Kind::kThresholdedRelu:
     case Kind::kElu:
     case Kind::kCelu: return {kind, signature.real("alpha", 1), 1};

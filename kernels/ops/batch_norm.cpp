@@ -18,9 +18,9 @@ struct Reference {
       return context.input(i).real(context.input(i).at(channel));
     };
     const double x = input.real(input.at(position));
-    const double bias = parameter(2);
+    const double bias = context.has(2) ? parameter(2) : 0;
     const double mean = parameter(3);
-    const double gain = parameter(1) / math::sqrt(parameter(4) + epsilon);
+    const double gain = (context.has(1) ? parameter(1) : 1) / math::sqrt(parameter(4) + epsilon);
     // Libraries often compute x * gain + (bias - mean * gain), which cancels if x is near the mean.
     const double scale = (magnitude(x) + magnitude(mean)) * magnitude(gain) + magnitude(bias);
     return {(x - mean) * gain + bias, context.arithmetic.slack(1.5 * scale, 2 * scale), 0,
@@ -34,10 +34,14 @@ namespace {
 double read_epsilon(Signature& signature) { return signature.real("epsilon", 1e-5); }
 
 Plan plan(Signature& signature) {
-  signature.expect_inputs(5, 5);
+  signature.expect_inputs(1, 5);
+  if (!signature.has_input(3) || !signature.has_input(4)) {
+    signature.reject("it needs 5 operands, of which only the scale and the bias may be left out");
+  }
   const Shape shape = signature.shape(0);
   if (shape.size() < 2) signature.reject("the input needs a batch axis and a channel axis");
   for (int i = 1; i < 5; ++i) {
+    if (!signature.has_input(i)) continue;
     if (signature.shape(i) != Shape{shape[1]} || !is_float(signature.input(i).dtype)) {
       signature.reject("operand {} needs one float for each of the {} channels", i, shape[1]);
     }

@@ -20,6 +20,7 @@ struct Reference {
   Sets channels;
   bool broadcasts = false;  ///< The parameters broadcast to x, and are not one for each channel.
   double momentum = 0;
+  bool unbiased = false;  ///< The running variance is.
   std::array<Result, 5> results{};
 
   [[nodiscard]] int64_t table_rows(const Context& context, int stage) const {
@@ -138,16 +139,17 @@ struct Reference {
     const int stage = variance ? Moments::kVariance : Moments::kMean;
     const double value = context.table(stage, set, Moments::kValue);
     if (result == Result::kMean) return {value, context.table(stage, set, Moments::kSlack)};
-    // The running variance is the unbiased one, which a single element does not have.
+    // A single element has no unbiased variance.
+    const bool corrected = variance && unbiased;
     const auto length = static_cast<double>(moments.sets.length());
-    const double weight = variance ? momentum * length / (length - 1) : momentum;
+    const double weight = corrected ? momentum * length / (length - 1) : momentum;
     const double old = value_at(context, variance ? kOldVariance : kOldMean, set);
     const double size = magnitude(old) + magnitude(weight * value);
     return unspecified({(1 - momentum) * old + weight * value,
                         magnitude(weight) * context.table(stage, set, Moments::kSlackAsUsed) +
                             context.arithmetic.slack(size),
                         0, leeway_for(context.arithmetic, size)},
-                       variance && length == 1);
+                       corrected && length == 1);
   }
 };
 
@@ -177,7 +179,8 @@ Plan plan(Signature& signature, NormKind kind) {
   Reference reference{{shapes.sets.statistics, centred, read_norm_epsilon(signature), kept},
                       shapes.sets.parameters,
                       kind == NormKind::kLayer || kind == NormKind::kRms,
-                      batch ? signature.real("momentum", 0.1) : 0};
+                      batch ? signature.real("momentum", 0.1) : 0,
+                      batch && signature.flag("unbiased", true)};
   check_parameter(signature, kScale, reference);
   check_parameter(signature, kBias, reference);
 
@@ -187,7 +190,7 @@ Plan plan(Signature& signature, NormKind kind) {
     outputs.push_back({type});
   };
   add(Result::kY, {dtype, signature.shape(kX)});
-  if (batch || signature.flag("statistics")) {
+  if (signature.flag("statistics", batch)) {
     if (centred) add(Result::kMean, {kept, shapes.statistics});
     add(Result::kRstd, {kept, shapes.statistics});
   }

@@ -12,6 +12,7 @@ struct Reference {
   static constexpr const char* kModule = "pool";
 
   PoolGeometry pool;
+  bool column_major = false;  ///< Within a plane, indices count the first axis fastest.
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
     if (pool.average) return mean(context, position);
@@ -52,7 +53,9 @@ struct Reference {
     const int64_t plane = position / volume(window.output);
     const int64_t base = plane_offset(x, plane);
     const WindowDims strides = spatial_strides(x);
-    const WindowDims dense{window.input[1] * window.input[2], window.input[2], 1};
+    const WindowDims& size = window.input;
+    const WindowDims dense = column_major ? WindowDims{1, size[0], size[0] * size[1]}
+                                          : WindowDims{size[1] * size[2], size[2], 1};
     pool.for_each_input(place_of(position), [&](const WindowDims& at) {
       visit(base + dot(at, strides), pool.first_index(plane) + dot(at, dense));
     });
@@ -75,7 +78,9 @@ Plan plan(Signature& signature) {
   signature.expect_inputs(1, 1);
   const PoolGeometry pool = read_pooling(signature, 0);
   const Shape shape = windowed_shape(signature.shape(0)[0], signature.shape(0)[1], pool.window);
-  Plan result(Reference{pool}, pool.average ? signature.float_dtype() : signature.dtype(), shape);
+  const bool column_major = signature.op() == "max_pool" && signature.flag("column_major");
+  Plan result(Reference{pool, column_major},
+              pool.average ? signature.float_dtype() : signature.dtype(), shape);
   if (!pool.average && !signature.op().starts_with("global") && signature.flag("indices")) {
     result.outputs.push_back({{DType::kInt64, shape}, Role::kIndex});
   }

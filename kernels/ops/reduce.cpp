@@ -4,7 +4,7 @@
 namespace firstdiff::ops::reduce {
 
 /// Those up to kLogSum are sums of a function of each element.
-enum class Kind { kSum, kMean, kL1, kSumSquare, kL2, kLogSum, kLogSumExp, kProd, kMax, kMin };
+enum class Kind { kSum, kMean, kL1, kSumSquare, kL2, kLp, kLogSum, kLogSumExp, kProd, kMax, kMin };
 
 /// The reduction of a stretch of elements. Two of them can be merged.
 struct Partial {
@@ -23,6 +23,7 @@ struct Reference {
   Kind kind = Kind::kSum;
   View kept;  ///< The input's axes in two sets, as shapes and strides.
   View reduced;
+  double p = 0;  ///< Of kLp.
 
   [[nodiscard]] int64_t segments() const { return math::divide_up(reduced.count(), kSegment); }
 
@@ -63,6 +64,7 @@ struct Reference {
 
   [[nodiscard]] double term(double x) const {
     if (kind == Kind::kSumSquare || kind == Kind::kL2) return x * x;
+    if (kind == Kind::kLp) return math::pow(magnitude(x), p);
     return kind == Kind::kL1 ? magnitude(x) : x;
   }
 
@@ -72,7 +74,8 @@ struct Reference {
     auto bits = static_cast<uint64_t>(x.integer);
     if (kind == Kind::kSumSquare || kind == Kind::kL2) bits *= bits;
     if (kind == Kind::kL1 && x.value < 0) bits = 0 - bits;
-    return {term(x.value), math::square(term(x.value)), static_cast<int64_t>(bits)};
+    const double value = term(x.value);
+    return {value, value * value, static_cast<int64_t>(bits)};
   }
 
   void merge(DType dtype, Partial& a, const Partial& b) const {
@@ -84,8 +87,8 @@ struct Reference {
       a = {a.value * b.value, a.companion * b.companion, static_cast<int64_t>(x * y)};
     } else if (kind == Kind::kLogSumExp) {
       const double shift = math::max(a.shift, b.shift);
-      const auto share = [&](const Partial& p) {
-        return p.shift == shift ? p.value : p.value * math::exp(p.shift - shift);
+      const auto share = [&](const Partial& part) {
+        return part.shift == shift ? part.value : part.value * math::exp(part.shift - shift);
       };
       a = {share(a) + share(b), 0, 0, shift};
     } else {
@@ -133,6 +136,7 @@ struct Reference {
       const double y = math::sqrt(total.value);
       return {y, math::sqrt(total.value + total.slack) - y + arithmetic.slack(y), 0, total.leeway};
     }
+    if (kind == Kind::kLp) return root_of(arithmetic, total);
     if (kind != Kind::kLogSum) return total;
     const double y = math::log(total.value);
     // Within its slack the sum may be zero or negative, and then any logarithm may come out.
@@ -140,6 +144,23 @@ struct Reference {
         {y, arithmetic.slack(1 + magnitude(y)) - math::log1p(-total.slack / total.value), 0,
          total.leeway},
         total.value != 0 && magnitude(total.value) <= total.slack);
+  }
+
+  /// A power t is off by t * (1 + |log t|) roundoffs. For K terms with the total T, the sum of
+  /// t * |log t| is at most T * (|log T| + log K).
+  [[nodiscard]] Estimate root_of(const Arithmetic& arithmetic, const Estimate& total) const {
+    const auto count = static_cast<double>(reduced.count());
+    const auto noise = [](double power, double terms) {
+      return power > 0 ? power * (1 + magnitude(math::log(power)) + math::log(terms)) : 0;
+    };
+    const auto root = [&](double sum) { return math::pow(math::max(sum, 0.0), 1 / p); };
+    const double slack = total.slack + count * arithmetic.underflow() +
+                         arithmetic.slack(noise(total.value, count), p * total.value);
+    const double y = math::pow(total.value, 1 / p);
+    const double moved = math::max(root(total.value + slack) - y, y - root(total.value - slack));
+    // Powers that are too large even here overflow in some libraries, and others scale them first.
+    return unspecified({y, moved + arithmetic.slack(noise(y, 1), y), 0, total.leeway},
+                       slack == kInfinity);
   }
 
   [[nodiscard]] Estimate of_others(const Context& context, const Partial& all) const {
@@ -188,7 +209,13 @@ Plan plan(Signature& signature, Kind kind) {
     set.strides[set.rank++] = x.strides[axis];
     if (!reduced || keepdims) shape.push_back(reduced ? 1 : x.shape[axis]);
   }
-  const bool needs_floats = kind == Kind::kLogSum || kind == Kind::kLogSumExp;
+  if (kind == Kind::kLp) {
+    reference.p = signature.real("p");
+    if (reference.p <= 0 || !is_finite(reference.p)) {
+      signature.reject("'p' is {}, but must be finite and above 0", reference.p);
+    }
+  }
+  const bool needs_floats = kind >= Kind::kLp && kind <= Kind::kLogSumExp;
   Plan result(reference, needs_floats ? signature.float_dtype() : signature.dtype(), shape);
   result.cancels = kind == Kind::kSum || kind == Kind::kMean;
   return result;
@@ -198,8 +225,8 @@ Plan plan(Signature& signature, Kind kind) {
 
 std::vector<OpDefinition> definitions() {
   return define_kinds(
-      {"reduce_sum", "reduce_mean", "reduce_l1", "reduce_sum_square", "reduce_l2", "reduce_log_sum",
-       "reduce_log_sum_exp", "reduce_prod", "reduce_max", "reduce_min"},
+      {"reduce_sum", "reduce_mean", "reduce_l1", "reduce_sum_square", "reduce_l2", "reduce_lp",
+       "reduce_log_sum", "reduce_log_sum_exp", "reduce_prod", "reduce_max", "reduce_min"},
       plan);
 }
 #endif

@@ -4,7 +4,14 @@
 namespace firstdiff::ops::resize {
 
 enum class Mode { kNearest, kLinear, kCubic };
-enum class Coordinates { kHalfPixel, kSymmetric, kPytorchHalfPixel, kAlignCorners, kAsymmetric };
+enum class Coordinates {
+  kHalfPixel,
+  kSymmetric,
+  kPytorchHalfPixel,
+  kAlignCorners,
+  kAsymmetric,
+  kCrop
+};
 enum class Nearest { kPreferFloor, kPreferCeil, kFloor, kCeil };
 
 using Reals = std::array<double, kViewRank>;
@@ -30,6 +37,9 @@ struct Reference {
   double cubic_a = 0;
   bool exclude_outside = false;
   bool antialias = false;
+  Reals starts{};  ///< kCrop: the region, where 0 is an axis's first element and 1 its last.
+  Reals ends{};
+  double outside = 0;  ///< kCrop: the value beyond the input.
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
     const Dims index = context.result().index_of(position);
@@ -37,10 +47,39 @@ struct Reference {
     for (int axis = 0; axis < context.result().rank; ++axis) {
       at[axis] = source(context, axis, index[axis]);
     }
+    if (coordinates == Coordinates::kCrop && is_outside(context, position, at)) {
+      return {outside, 0, to_integer(outside)};
+    }
     return mode == Mode::kNearest ? pick(context, position, at) : interpolate(context, at);
   }
 
  private:
+  /// Whether each output along the axis lies on the input with the same index.
+  [[nodiscard]] bool is_unchanged(int axis) const {
+    return scales[axis] == 1 &&
+           (coordinates != Coordinates::kCrop || (starts[axis] == 0 && ends[axis] == 1));
+  }
+
+  /// A coordinate on the input's edge may fall on either side.
+  [[nodiscard]] bool is_outside(const Context& context, int64_t position, const Reals& at) const {
+    bool exactly = false;
+    bool possibly = false;
+    for (int axis = 0; axis < context.result().rank; ++axis) {
+      const auto last = static_cast<double>(context.input(0).shape[axis] - 1);
+      const double beyond = math::max(-at[axis], at[axis] - last);
+      const double doubt = uncertainty(context, axis, at[axis]);
+      if (beyond > doubt) return true;
+      exactly |= beyond > 0;
+      possibly |= beyond > -doubt;
+    }
+    if (!context.judging || !possibly) return exactly;
+    const Estimate found = context.under_test(position);
+    const DType dtype = context.result().dtype;
+    if (!is_float(dtype)) return found.integer == to_integer(outside);
+    return is_nan(outside) ? is_nan(found.value)
+                           : found.value == round_to(format_of(dtype), outside);
+  }
+
   [[nodiscard]] double source(const Context& context, int axis, int64_t index) const {
     const auto in = static_cast<double>(context.input(0).shape[axis]);
     const auto out = static_cast<double>(context.result().shape[axis]);
@@ -51,15 +90,24 @@ struct Reference {
       case Coordinates::kPytorchHalfPixel: return out > 1 ? centred : 0;
       case Coordinates::kAlignCorners: return out > 1 ? at * (in - 1) / (out - 1) : 0;
       case Coordinates::kAsymmetric: return at / scales[axis];
+      case Coordinates::kCrop:
+        if (out == 1) return (starts[axis] + ends[axis]) / 2 * (in - 1);
+        return (starts[axis] * (out - 1 - at) + ends[axis] * at) * (in - 1) / (out - 1);
       default: return centred;
     }
   }
 
   /// How far a library's float32 coordinate may be from the exact one.
-  [[nodiscard]] double uncertainty(int axis, double coordinate) const {
+  [[nodiscard]] double uncertainty(const Context& context, int axis, double coordinate) const {
+    constexpr double kRoundoff = 0x1p-24;
+    if (coordinates == Coordinates::kCrop && !is_unchanged(axis)) {
+      // The region's start takes one rounding, the way from there four, and their sum one.
+      const double start = starts[axis] * static_cast<double>(context.input(0).shape[axis] - 1);
+      return 5 * kRoundoff * (magnitude(start) + magnitude(coordinate - start));
+    }
     const bool exact = scales[axis] == power_of_two(exponent_of(scales[axis])) &&
                        (coordinates != Coordinates::kAlignCorners || scales[axis] == 1);
-    return exact ? 0 : 4 * format_of(DType::kFloat32).roundoff() * (magnitude(coordinate) + 1);
+    return exact ? 0 : 4 * kRoundoff * (magnitude(coordinate) + 1);
   }
 
   [[nodiscard]] int64_t rounded(double at, int64_t size) const {
@@ -77,8 +125,8 @@ struct Reference {
     Dims last{};
     for (int axis = 0; axis < x.rank; ++axis) {
       index[axis] = rounded(at[axis], x.shape[axis]);
-      first[axis] = rounded(at[axis] - uncertainty(axis, at[axis]), x.shape[axis]);
-      last[axis] = rounded(at[axis] + uncertainty(axis, at[axis]), x.shape[axis]);
+      first[axis] = rounded(at[axis] - uncertainty(context, axis, at[axis]), x.shape[axis]);
+      last[axis] = rounded(at[axis] + uncertainty(context, axis, at[axis]), x.shape[axis]);
     }
     Estimate result = copy_of(x, x.at(index));
     if (!context.judging) return result;
@@ -105,10 +153,10 @@ struct Reference {
     double wobble = 0;
     for (int axis = 0; axis < x.rank; ++axis) {
       rate[axis] = antialias ? math::min(scales[axis], 1.0) : 1;
-      const double reach = scales[axis] == 1 ? 0 : (mode == Mode::kLinear ? 1 : 2) / rate[axis];
+      const double reach = is_unchanged(axis) ? 0 : (mode == Mode::kLinear ? 1 : 2) / rate[axis];
       first[axis] = to_integer(math::ceil(at[axis] - reach - 1e-3));
       last[axis] = to_integer(math::floor(at[axis] + reach + 1e-3));
-      wobble += uncertainty(axis, at[axis]);
+      wobble += uncertainty(context, axis, at[axis]);
     }
     Sum sum;
     double weights = 0;
@@ -164,19 +212,40 @@ Shape read_scales(Signature& signature, Reals& scales) {
   return shape;
 }
 
+void read_region(Signature& signature, Reference& reference) {
+  const auto rank = static_cast<size_t>(signature.rank(0));
+  const std::vector<double> roi = signature.reals("roi");
+  if (roi.size() != 2 * rank) {
+    signature.reject("'roi' has {} numbers, but needs {} starts and then as many ends", roi.size(),
+                     rank);
+  }
+  for (const double bound : roi) {
+    // Far beyond this, a float32 coordinate no longer says where in the input it lies.
+    if (!(magnitude(bound) <= 1024)) {
+      signature.reject("'roi' holds {}, but is in fractions of an axis, up to 1024", bound);
+    }
+  }
+  for (size_t axis = 0; axis < rank; ++axis) {
+    reference.starts[axis] = roi[axis];
+    reference.ends[axis] = roi[rank + axis];
+  }
+  reference.outside = signature.real("extrapolation_value", 0);
+}
+
 Plan plan(Signature& signature) {
   signature.expect_inputs(1, 1);
   Reference reference{
       .mode = signature.choice<Mode>("mode", {"nearest", "linear", "cubic"}),
       .coordinates = signature.choice<Coordinates>(
           "coordinates", {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-                          "align_corners", "asymmetric"}),
+                          "align_corners", "asymmetric", "tf_crop_and_resize"}),
       .nearest = signature.choice<Nearest>(
           "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
       .cubic_a = signature.real("cubic_a", -0.75),
       .exclude_outside = signature.flag("exclude_outside"),
       .antialias = signature.flag("antialias")};
   const Shape shape = read_scales(signature, reference.scales);
+  if (reference.coordinates == Coordinates::kCrop) read_region(signature, reference);
   return {reference, reference.mode == Mode::kNearest ? signature.dtype() : signature.float_dtype(),
           shape};
 }

@@ -269,18 +269,21 @@ def test_everything_unsupported_is_listed_at_once(work):
         make_node("Relu", ["b"], ["c"], domain="com.example"),
         make_node("Relu", ["c"], ["d"], threshold=1.0),
         make_node("Cast", ["d"], ["e"], to=TensorProto.FLOAT8E5M2),
-        make_node("Resize", ["e"], ["f"], coordinate_transformation_mode="tf_crop_and_resize"),
+        make_node("Resize", ["e"], ["f"], coordinate_transformation_mode="tf_half_pixel_for_nn"),
         make_node("Dropout", ["f"], ["g", "y"]),
+        make_node("BatchNormalization", ["g"] * 5, ["h", "mean", "variance"]),
     ]
-    message = work.refusal(make_model(nodes, {"x": ["open"], "words": (TensorProto.STRING, [1])}))
+    inputs = {"x": ["open"], "words": (TensorProto.STRING, [1])}
+    message = work.refusal(make_model(nodes, inputs, opset=11))
     for words in [
         "LSTM (2)",
         "com.example::Relu (1)",
         "Relu with the attribute threshold (1)",
         "dtype float8e5m2 (1)",
         "dtype string (1)",
-        "tf_crop_and_resize (1)",
-        "Dropout whose mask is used (1)",
+        "tf_half_pixel_for_nn (1)",
+        "Dropout whose mask is used before opset 12 (1)",
+        "BatchNormalization that gives statistics without training_mode=1 (1)",
     ]:
         assert words in message
 

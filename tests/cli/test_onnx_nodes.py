@@ -5,17 +5,23 @@ import os
 import re
 import shutil
 import warnings
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
+import h5py
+import hdf5plugin  # noqa: F401  (It teaches h5py zstd.)
 import numpy as np
 import onnx
 import pytest
-from model_tools import ROOT, capture, extract, input_options
-from onnx import TensorProto, numpy_helper
+from model_tools import ROOT, capture, input_options
+from onnx import TensorProto, compose, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from record_onnxruntime import save
 
-FLOOR = 1450
+FLOOR = 1490
+
+# Cases share a model, since starting the program costs more than most of them do.
+BATCH = 100
 
 DTYPES = {
     getattr(TensorProto, name)
@@ -23,11 +29,8 @@ DTYPES = {
     + [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
 }
 
-# Cases of supported operators in the modes that docs/models.md says are refused.
-REFUSED = re.compile(
-    r"batchnorm_.*training_mode|training_dropout(?!_zero_ratio$)|dropout_default_mask"
-    r"|with_argmax_2d_precomputed_strides|tf_crop_and_resize|lppool_1d_p3|swiglu_alpha"
-)
+# Dropout in training mode with a ratio above 0.
+RANDOM = {f"test_training_dropout{kind}" for kind in ("", "_mask", "_default", "_default_mask")}
 
 # The expected values are typed in to four digits. They match, but the referee calls them wrong.
 TYPED_IN = re.compile(r"averagepool_2d_ceil_last_window_starts_on_pad")
@@ -78,12 +81,6 @@ def is_supported(model, operators):
     )
 
 
-def is_refused(case):
-    nodes = case.model.graph.node
-    scores = any(node.op_type == "Attention" and len(node.output) > 3 for node in nodes)
-    return scores or REFUSED.search(case.name)
-
-
 def by_name(declared, values):
     return {
         info.name: numpy_helper.to_array(v) if isinstance(v, TensorProto) else np.asarray(v)
@@ -92,7 +89,7 @@ def by_name(declared, values):
 
 
 def assert_matches(actual, expected, rtol, atol):
-    if expected.dtype.name == "bfloat16":  # npy has none. ONNX's runner allows two steps too.
+    if expected.dtype.name == "bfloat16":  # h5py widens it. ONNX's runner allows two steps too.
         expected, rtol = expected.astype(np.float32), max(rtol, 2**-6)
     if expected.dtype.kind == "f":
         np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol, strict=True)
@@ -100,33 +97,83 @@ def assert_matches(actual, expected, rtol, atol):
         np.testing.assert_array_equal(actual, expected, strict=True)
 
 
-def own_steps(bundle, layers):
-    """The results of the layers that the importer adds, for which ONNX expects nothing."""
-    names = [layer["layer"] for layer in layers]
-    return {name: extract(bundle, name) for name in names if re.search("/(?!present)", name)}
+def operands_and_results(case):
+    ((inputs, outputs),) = case.data_sets
+    expected = by_name(case.model.graph.output, outputs)
+    if case.name == COUNTS_OVERHANG:
+        expected["y"] = without_overhang(expected["y"])
+    return by_name(case.model.graph.input, inputs), expected
 
 
-def run_case(case, folder):
-    model, bundle = folder / "model.onnx", folder / "bundle.h5"
-    onnx.save(case.model, model)
-    graph = case.model.graph
-    for inputs, outputs in case.data_sets:
-        given = by_name(graph.input, inputs)
-        options = input_options(folder, given)
-        if is_refused(case):
-            assert re.search("unsupported|training", capture(model, bundle, *options, status=2))
-            continue
-        expected = by_name(graph.output, outputs)
-        if case.name == COUNTS_OVERHANG:
-            expected["y"] = without_overhang(expected["y"])
-        layers = json.loads(capture(model, bundle, *options, "--json", "-"))["layers"]
+def is_judged(case):
+    return len(case.model.graph.node) == 1 and not TYPED_IN.search(case.name)
+
+
+def batches(cases):
+    """The cases of a batch have the same opsets, and the referee judges all or none."""
+    groups = defaultdict(list)
+    for case in cases:
+        opsets = tuple((each.domain, each.version) for each in case.model.opset_import)
+        groups[opsets, is_judged(case)].append(case)
+    return [g[i : i + BATCH] for g in groups.values() for i in range(0, len(g), BATCH)]
+
+
+def side_by_side(cases):
+    """One model with every case's graph, and its inputs. Tensors are called CASE.NAME."""
+    model, given = onnx.ModelProto(ir_version=max(c.model.ir_version for c in cases)), {}
+    model.opset_import.extend(cases[0].model.opset_import)
+    for case in cases:
+        model.graph.MergeFrom(compose.add_prefix_graph(case.model.graph, f"{case.name}."))
+        given |= {f"{case.name}.{name}": a for name, a in operands_and_results(case)[0].items()}
+    return model, given
+
+
+def stored_tensors(bundle, names):
+    with h5py.File(bundle) as file:
+        recording = json.loads(file["manifest"][:].tobytes())["recording"]
+        return {
+            tensor["name"]: file[record["dataset"]][...].reshape(tensor["type"]["shape"])
+            for tensor, record in zip(
+                recording["graph"]["tensors"], recording["tensors"], strict=True
+            )
+            if tensor["name"] in names
+        }
+
+
+def run_cases(cases, folder):
+    file, bundle = folder / "model.onnx", folder / "bundle.h5"
+    model, inputs = side_by_side(cases)
+    onnx.save(model, file)
+    options = [*input_options(folder, inputs), "--json", "-"]
+    layers = json.loads(capture(file, bundle, *options))["layers"]
+    # The layers that the importer adds name their results, unless those are the node's outputs.
+    steps = {layer["layer"] for layer in layers if "/" in layer["layer"]}
+    tensors = stored_tensors(bundle, steps | {output.name for output in model.graph.output})
+    for case in cases:
+        given, expected = operands_and_results(case)
         for name, array in expected.items():
-            assert_matches(extract(bundle, name), array, case.rtol, absolute_tolerance(case, given))
-        if len(graph.node) == 1 and not TYPED_IN.search(case.name):
-            save(folder / "expected.npz", expected | own_steps(bundle, layers))
-            options += ["--recorded", folder / "expected.npz", "--json", "-"]
-            layers = json.loads(capture(model, bundle, *options))["layers"]
-            assert {(each["verdict"], each["judged"]) for each in layers} == {("rounding", True)}
+            key = f"{case.name}.{name}"
+            assert_matches(tensors[key], array, case.rtol, absolute_tolerance(case, given))
+            tensors[key] = array
+    if is_judged(cases[0]):
+        save(folder / "expected.npz", tensors)
+        options += ["--recorded", folder / "expected.npz"]
+        layers = json.loads(capture(file, bundle, *options))["layers"]
+        assert {(each["verdict"], each["judged"]) for each in layers} == {("rounding", True)}
+
+
+def failures_among(cases, parent):
+    folder = parent / f"{cases[0].name}-{len(cases)}"
+    folder.mkdir()
+    try:
+        run_cases(cases, folder)
+    except AssertionError as error:
+        if len(cases) == 1:
+            return [f"{cases[0].name}: {error}"]
+        alone = [message for case in cases for message in failures_among([case], parent)]
+        return alone or [f"only together, in {folder}: {error}"]
+    shutil.rmtree(folder)
+    return []
 
 
 @pytest.mark.slow
@@ -134,20 +181,10 @@ def test_every_supported_node_case(tmp_path, capsys):
     operators = documented_operators()
     with warnings.catch_warnings(action="ignore"):  # The cases overflow on purpose.
         cases = [c for c in load_model_tests(kind="node") if is_supported(c.model, operators)]
-
-    def failure(case):
-        folder = tmp_path / case.name
-        folder.mkdir()
-        try:
-            run_case(case, folder)
-        except AssertionError as error:
-            return f"{case.name}: {error}"
-        shutil.rmtree(folder)
-        return None
-
+    computed = [case for case in cases if case.name not in RANDOM]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = [message for message in pool.map(failure, cases) if message]
-    computed = [case for case in cases if not is_refused(case)]
+        found = pool.map(lambda batch: failures_among(batch, tmp_path), batches(computed))
+        failures = [message for messages in found for message in messages]
     with capsys.disabled():
         print(
             f"\nONNX {onnx.__version__} node tests: {len(computed)} to compute, "
@@ -155,3 +192,10 @@ def test_every_supported_node_case(tmp_path, capsys):
         )
     assert not failures, "\n".join(failures)
     assert len(computed) >= FLOOR
+
+    for case in (case for case in cases if case.name in RANDOM):
+        model, inputs = side_by_side([case])
+        onnx.save(model, tmp_path / "random.onnx")
+        options = input_options(tmp_path, inputs)
+        message = capture(tmp_path / "random.onnx", tmp_path / "random.h5", *options, status=2)
+        assert "(Dropout) is in training mode, which is random" in message

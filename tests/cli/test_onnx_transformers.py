@@ -1,8 +1,10 @@
 """The operators of exported transformers, at sizes and in modes that ONNX's node tests lack."""
 
+import json
+
 import numpy as np
 import pytest
-from model_tools import report
+from model_tools import capture, extract, input_options, report
 from onnx import TensorProto, helper
 from onnx.helper import make_node
 from record_onnxruntime import record, save
@@ -39,6 +41,42 @@ HEADS = normal(2, 4, 5, 8)
 KEYS = [normal(2, 2, 5, 8), normal(2, 2, 5, 6)]
 PAST = [normal(2, 2, 3, 8), normal(2, 2, 3, 6)]
 SPIKE = np.where(np.arange(40)[:, None, None] == 2, 300, normal(1, 40, 4, 4)).astype("f4")
+SCORES = ("y", "keys", "values", "scores")
+CHANNELS = [normal(4), normal(4) + 1, normal(4) - 1, normal(4) ** 2]
+
+
+def scores(mode, mask=None, **attributes):
+    operands = [HEADS, *KEYS, mask, *PAST]
+    return one_node("Attention", operands, outputs=SCORES, qk_matmul_output_mode=mode, **attributes)
+
+
+def crop(roi, sizes, **attributes):
+    operands = [HEADS, np.array(roi, "f4"), None, np.array(sizes)]
+    attributes |= {"axes": [2, 3], "coordinate_transformation_mode": "tf_crop_and_resize"}
+    return one_node("Resize", operands, extrapolation_value=7.0, **attributes)
+
+
+# Each with the output in which a small fault must be found.
+MODES = {
+    "products": (scores(0, is_causal=1, softcap=2.0), "scores"),
+    "capped": (scores(1, normal(5, 8), softcap=2.0), "scores"),
+    "masked": (scores(2, normal(5, 8) > -1, is_causal=1), "scores"),
+    "probabilities": (scores(3, normal(5, 8), is_causal=1, scale=0.5), "scores"),
+    "training": (
+        one_node(
+            "BatchNormalization",
+            [HEADS, *CHANNELS],
+            outputs=("y", "mean", "variance"),
+            training_mode=1,
+            momentum=0.3,
+        ),
+        "variance",
+    ),
+    "crop": (crop([0.1, -0.25, 1, 1.25], [9, 13], mode="linear"), "y"),
+    "flipped_crop": (crop([0.9, 0.3, 0.2, 0.6], [7, 1]), "y"),
+    "lp": (one_node("GlobalLpPool", [HEADS * 1000], opset=18, p=5), "y"),
+    "swish": (one_node("Swish", [HEADS], opset=24, alpha=1.702), "y"),
+}
 
 AGAINST_RUNTIME = {
     "tiles": one_node(
@@ -62,7 +100,14 @@ AGAINST_RUNTIME = {
     "cache": one_node(
         "Attention", [HEADS, *KEYS, None, *PAST], outputs=("y", "keys", "values"), is_causal=1
     ),
-}
+    "column_major": one_node(
+        "MaxPool",
+        [normal(2, 2, 3, 4, 5)],
+        outputs=("y", "i"),
+        kernel_shape=[2] * 3,
+        storage_order=1,
+    ),
+} | {name: case for name, (case, _) in MODES.items()}
 
 
 @pytest.mark.parametrize("name", AGAINST_RUNTIME)
@@ -72,7 +117,26 @@ def test_onnx_runtime_is_accepted_and_agreed_with(work, name):
     assert all(layer["judged"] for layer in judge(work, model, given, expected)["layers"])
     work.capture(model, **given)
     for tensor, array in expected.items():
-        np.testing.assert_allclose(work[tensor], array, rtol=1e-3, atol=1e-3, strict=True)
+        # ONNX Runtime gives a hidden key the lowest finite score.
+        ours = np.nan_to_num(work[tensor]) if tensor == "scores" else work[tensor]
+        np.testing.assert_allclose(ours, array, rtol=1e-3, atol=1e-3, strict=True)
+
+
+@pytest.mark.parametrize("name", MODES)
+def test_one_element_that_is_off_by_a_thousandth_is_found(work, name):
+    (model, given), tensor = MODES[name]
+    outputs = record(model, given)
+    outputs[tensor].flat[outputs[tensor].argmax()] *= 1.001
+    judge(work, model, given, outputs, status=1)
+
+
+@pytest.mark.parametrize(
+    ("end", "last", "status"), [(1, 3, 0), (1, 7, 0), (1, 5, 1), (0.999, 7, 1), (1.001, 3, 1)]
+)
+def test_a_crop_that_ends_on_the_edge_may_fall_on_either_side(work, end, last, status):
+    operands = [np.array([1, 2, 3], "f4"), np.array([0.5, end], "f4"), None, np.array([2])]
+    mode = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 7.0}
+    judge(work, *one_node("Resize", operands, **mode), {"y": np.array([2, last], "f4")}, status)
 
 
 @pytest.mark.parametrize(
@@ -110,6 +174,22 @@ def test_an_index_out_of_range_is_never_a_pass(work, op, positions):
     assert report("check", work.bundle, status=125)["verdict"] == "incomplete"
 
 
+@pytest.mark.parametrize("kept", [(), ("scale",), ("bias",)])
+def test_batch_norm_needs_no_scale_or_bias(tmp_path, kept):
+    operands = dict(
+        zip(["x", "scale", "bias", "mean", "variance"], [HEADS, *CHANNELS], strict=True)
+    )
+    names = [None if name in {"scale", "bias"} - set(kept) else name for name in operands]
+    given = {name: operands[name] for name in names if name}
+    layer = {"op": "batch_norm", "inputs": names, "outputs": ["y"]}
+    inputs = {name: {"shape": array.shape} for name, array in given.items()}
+    (tmp_path / "m.json").write_text(json.dumps({"inputs": inputs, "layers": [layer]}))
+    capture(tmp_path / "m.json", tmp_path / "b.h5", *input_options(tmp_path, given))
+    neutral = operands | {"scale": np.ones(4, "f4"), "bias": np.zeros(4, "f4")} | given
+    expected = record(*one_node("BatchNormalization", list(neutral.values())))["y"]
+    np.testing.assert_allclose(extract(tmp_path / "b.h5", "y"), expected, rtol=1e-5, atol=1e-5)
+
+
 def test_generated_inputs_suit_a_language_model(work):
     nodes = [
         make_node("Flatten", ["input_ids"], ["flat"]),
@@ -134,6 +214,10 @@ def test_generated_inputs_suit_a_language_model(work):
         (one_node("ScatterND", [normal(2, 3), indices(0, 1, 1, 1), normal(3)]), "updates must be"),
         (one_node("RotaryEmbedding", [HEADS, normal(2, 4, 4), normal(2, 4, 4)]), "needs 2x5"),
         (one_node("Attention", [HEADS, *KEYS, None, PAST[0]]), "past_value together"),
+        (scores(4), "qk_matmul_output_mode=4"),
+        (crop([0, 1], [3, 3]), "roi of 2 numbers"),
+        (crop([0, 0, 1, np.nan], [3, 3]), "'roi' holds nan"),
+        (one_node("GlobalLpPool", [HEADS], p=0), "'p' is 0"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -32,6 +32,9 @@ Cases window_cases() {
   return {
       {"max_pool", {image}, {{"kernel", whole(3)}, {"strides", whole(2)}, {"pads", whole(1)}}},
       {"max_pool", {image}, {{"kernel", whole(2)}, {"dilations", whole(2)}, {"indices", whole(1)}}},
+      {"max_pool",
+       {image},
+       {{"kernel", whole(2)}, {"indices", whole(1)}, {"column_major", whole(1)}}},
       {"avg_pool", {image}, {{"kernel", whole(3)}, {"pads", whole(1)}}},
       {"avg_pool",
        {image},
@@ -54,6 +57,15 @@ Cases window_cases() {
       {"resize",
        {image},
        {{"sizes", list({2, 3, 4, 13})}, {"mode", "cubic"}, {"antialias", whole(1)}}},
+      {"resize",
+       {image},
+       {{"sizes", list({2, 3, 9, 6})},
+        {"mode", "linear"},
+        {"coordinates", "tf_crop_and_resize"},
+        {"roi", std::vector<double>{0, 0, 0.3, -0.2, 1, 1, 1, 0.9}},
+        {"extrapolation_value", 1.5}}},
+      {"reduce_lp", {image}, {{"axes", list({2, 3})}, {"p", whole(3)}}},
+      {"silu", {image}, {{"alpha", 1.702}}},
   };
 }
 
@@ -73,6 +85,10 @@ Cases attention_cases() {
         {"scale", 0.7},
         {"causal", whole(1)},
         {"causal_offset", whole(11)}}},
+      {"attention_scores", {q, kv, kv, {{9, 11}}}, {{"softcap", 2.0}}},
+      {"attention_scores",
+       {packed, packed, packed},
+       {{"heads", whole(4)}, {"causal", whole(1)}, {"softmax", whole(1)}}},
       {"attention_backward", {q, q, kv, kv, q, total}, {{"causal", whole(1)}}},
       {"attention_backward",
        {packed, packed, packed, packed, packed, total, {{9, 9}}},

@@ -1,0 +1,98 @@
+// The scores that attention passes to its softmax, or the probabilities that it makes of them.
+#include "kernels/op.h"
+#include "kernels/ops/attention.h"
+#ifndef __CUDA_ARCH__
+#include "kernels/attention_rule.h"
+#endif
+
+namespace firstdiff::ops::attention_scores {
+
+/// A line is one query's scores. The output is [B, H, queries, keys] even if the operands are
+/// packed.
+struct Reference {
+  static constexpr const char* kModule = "attention_scores";
+  static constexpr int kStages = 1;
+  enum Column { kLogTotal, kLogSlack, kMayBeNonfinite };
+
+  Attention attention;
+  bool softmax = false;
+
+  [[nodiscard]] int64_t table_rows(const Context& /*context*/, int /*stage*/) const {
+    return softmax ? attention.batches * attention.heads * attention.queries : 0;
+  }
+
+  [[nodiscard]] Row table_row(const Context& context, int /*stage*/, int64_t line) const {
+    double maximum = -kInfinity;
+    bool may_be_nonfinite = false;
+    for (int64_t key = 0; key < attention.keys; ++key) {
+      const Score each = score(context, line, key);
+      if (!(each.value < kInfinity)) return {kNaN, 0, 1};
+      maximum = math::max(maximum, each.value);
+      may_be_nonfinite |= each.may_be_nonfinite;
+    }
+    if (maximum == -kInfinity) return {maximum};
+    double moved = 0;  // How far the errors of the scores can move the total.
+    const Sum sum = sum_of(context.arithmetic, [&](const auto& visit) {
+      moved = 0;
+      for (int64_t key = 0; key < attention.keys; ++key) {
+        const Weight term = Attention::probability(context, score(context, line, key), maximum);
+        moved += term.slack;
+        if (term.value > 0) visit(term.value);
+      }
+    });
+    return {maximum + math::log(sum.total), (sum.slack(context.arithmetic) + moved) / sum.total,
+            may_be_nonfinite ? 1.0 : 0.0};
+  }
+
+  [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
+    const int64_t line = position / attention.keys;
+    const Score own = score(context, line, position % attention.keys);
+    if (softmax) return probability(context, line, own);
+    // ONNX Runtime hides a key with the lowest finite value.
+    const double lowest = -context.arithmetic.result.largest();
+    const bool finite_mask =
+        context.judging && own.value == -kInfinity && context.under_test(position).value == lowest;
+    return {finite_mask ? lowest : own.value, own.slack, 0,
+            own.may_be_nonfinite ? Leeway::kNonfinite : Leeway::kNone};
+  }
+
+ private:
+  [[nodiscard]] Score score(const Context& context, int64_t line, int64_t key) const {
+    const Token query = Attention::token_of(line, attention.heads, attention.queries, false);
+    return attention.score(context, query, key);
+  }
+
+  [[nodiscard]] Estimate probability(const Context& context, int64_t line, const Score& own) const {
+    const double log_total = context.table(0, line, kLogTotal);
+    // As in attention, libraries differ on a query that sees no key, or whose scores are lost.
+    if (log_total == -kInfinity) return unspecified({});
+    if (is_nan(log_total)) return {kNaN, 0, 0, Leeway::kNonfinite};
+    const Weight weight = Attention::probability(context, own, log_total);
+    const bool may_be_nonfinite =
+        weight.may_be_nonfinite || context.table(0, line, kMayBeNonfinite) != 0;
+    return unspecified(
+        {weight.value, weight.slack + weight.value * context.table(0, line, kLogSlack), 0,
+         may_be_nonfinite ? Leeway::kNonfinite : Leeway::kNone},
+        log_total < -kLostScores && context.has(attention.mask_input));
+  }
+};
+
+#ifndef __CUDA_ARCH__
+namespace {
+
+Plan plan(Signature& signature) {
+  signature.expect_inputs(3, 4);
+  const DType dtype = signature.float_dtype(0, 3);
+  const Attention attention = read_attention(signature, 0, 3);
+  Plan result(Reference{attention, signature.flag("softmax")}, dtype,
+              {attention.batches, attention.heads, attention.queries, attention.keys});
+  result.inner_products = true;
+  return result;
+}
+
+}  // namespace
+
+std::vector<OpDefinition> definitions() { return {{"attention_scores", plan}}; }
+#endif
+
+}  // namespace firstdiff::ops::attention_scores
