@@ -48,18 +48,32 @@ struct Reference {
     const int64_t line = position / attention.keys;
     const Score own = score(context, line, position % attention.keys);
     if (softmax) return probability(context, line, own);
-    // ONNX Runtime hides a key with the lowest finite value.
-    const double lowest = -context.arithmetic.result.largest();
     const bool finite_mask =
-        context.judging && own.value == -kInfinity && context.under_test(position).value == lowest;
-    return {finite_mask ? lowest : own.value, own.slack, 0,
-            own.may_be_nonfinite ? Leeway::kNonfinite : Leeway::kNone};
+        context.judging && own.value == -kInfinity && is_finite(context.under_test(position).value);
+    const Score shown = finite_mask ? hidden_by_lowest(context, position) : own;
+    return {shown.value, shown.slack, 0, own.may_be_nonfinite ? Leeway::kNonfinite : Leeway::kNone};
   }
 
  private:
+  [[nodiscard]] Token query_of(int64_t line) const {
+    return Attention::token_of(line, attention.heads, attention.queries, false);
+  }
+
   [[nodiscard]] Score score(const Context& context, int64_t line, int64_t key) const {
-    const Token query = Attention::token_of(line, attention.heads, attention.queries, false);
-    return attention.score(context, query, key);
+    return attention.score(context, query_of(line), key);
+  }
+
+  /// A key may be hidden with the lowest finite value. ONNX Runtime adds that to the score, which
+  /// still shows in float16.
+  [[nodiscard]] Score hidden_by_lowest(const Context& context, int64_t position) const {
+    const double lowest = -context.arithmetic.result.largest();
+    if (context.under_test(position).value == lowest) return {lowest};
+    Attention unmasked = attention;
+    unmasked.causal = false;
+    unmasked.mask_input = context.inputs;
+    const Score open =
+        unmasked.score(context, query_of(position / attention.keys), position % attention.keys);
+    return {lowest + open.value, open.slack + context.arithmetic.slack(-lowest, 0)};
   }
 
   [[nodiscard]] Estimate probability(const Context& context, int64_t line, const Score& own) const {

@@ -131,6 +131,17 @@ def test_one_element_that_is_off_by_a_thousandth_is_found(work, name):
 
 
 @pytest.mark.parametrize(
+    ("hidden", "status"), [(-np.inf, 0), (-65504, 0), (-65504 + 128, 0), (-60000, 1), (128, 1)]
+)
+def test_a_hidden_score_may_have_had_the_lowest_value_added(work, hidden, status):
+    q, k = np.full((1, 1, 1, 1), 16, "f2"), np.full((1, 1, 2, 1), 8, "f2")
+    attributes = {"is_causal": 1, "qk_matmul_output_mode": 2}
+    model, given = one_node("Attention", [q, k, k], outputs=SCORES, **attributes)
+    outputs = {"y": q / 2, "keys": k, "values": k, "scores": np.array([[[[128, hidden]]]], "f2")}
+    judge(work, model, given, outputs, status)
+
+
+@pytest.mark.parametrize(
     ("end", "last", "status"), [(1, 3, 0), (1, 7, 0), (1, 5, 1), (0.999, 7, 1), (1.001, 3, 1)]
 )
 def test_a_crop_that_ends_on_the_edge_may_fall_on_either_side(work, end, last, status):
