@@ -60,7 +60,11 @@ struct Reference {
   }
 
   [[nodiscard]] Score score(const Context& context, int64_t line, int64_t key) const {
-    return attention.score(context, query_of(line), key);
+    Score result = attention.score(context, query_of(line), key);
+    // ONNX gives the softmax's operand the dtype of q.
+    if (softmax && attention.narrows(context) && is_finite(result.value))
+      result.slack += attention.format(context).spacing(result.value) / 2;
+    return result;
   }
 
   /// A key may be hidden with the lowest finite value. ONNX Runtime adds that to the score, which
@@ -84,10 +88,15 @@ struct Reference {
     const Weight weight = Attention::probability(context, own, log_total);
     const bool may_be_nonfinite =
         weight.may_be_nonfinite || context.table(0, line, kMayBeNonfinite) != 0;
-    return unspecified(
-        {weight.value, weight.slack + weight.value * context.table(0, line, kLogSlack), 0,
-         may_be_nonfinite ? Leeway::kNonfinite : Leeway::kNone},
-        log_total < -kLostScores && context.has(attention.mask_input));
+    Estimate estimate{weight.value, weight.slack + weight.value * context.table(0, line, kLogSlack),
+                      0, may_be_nonfinite ? Leeway::kNonfinite : Leeway::kNone};
+    if (attention.narrows(context) && weight.value > 0) {
+      // The exponential may be kept in that dtype too until the total is known, and so may the
+      // total.
+      const FloatFormat format = attention.format(context);
+      estimate.allow_rounding(2 * format.roundoff() * weight.value + format.spacing(0) / 2);
+    }
+    return unspecified(estimate, log_total < -kLostScores && context.has(attention.mask_input));
   }
 };
 
