@@ -11,6 +11,24 @@
 
 namespace firstdiff {
 
+namespace {
+
+/// For each element, whether all its bytes are `byte`.
+std::vector<bool> filled_with(const Packed& values, uint8_t byte) {
+  const int64_t size = size_of(values.type().dtype);
+  std::vector<bool> filled;
+  std::vector<std::byte> chunk;
+  for (int64_t start = 0; start < values.bytes(); start += kChunkBytes) {
+    chunk.resize(static_cast<size_t>(std::min(kChunkBytes, values.bytes() - start)));
+    values.read(start, chunk);
+    for (auto at = chunk.begin(); at != chunk.end(); at += size)
+      filled.push_back(std::count(at, at + size, std::byte{byte}) == size);
+  }
+  return filled;
+}
+
+}  // namespace
+
 std::vector<std::string> stray_writes(GraphMemory& memory, const Layer& layer) {
   std::vector<std::string> sentences;
   for (const Output& output : layer.outputs) {
@@ -100,6 +118,8 @@ void LayerRun::replace(int64_t output, const View& values) {
 void LayerRun::examine(Backend& backend, const RunOptions& options) {
   if (!ran()) return;
   check_surroundings();
+  if (!is_failure(record_.finding.verdict) && record_.finding.first_nonfinite)
+    check_markers(backend, options.tuning);
   const bool suspect = record_.finding.verdict == Verdict::kWrong && record_.finding.failing > 0;
   check_repeats(backend, options.tuning, std::max<int64_t>(options.repeat, suspect ? 3 : 1));
 }
@@ -127,6 +147,28 @@ void LayerRun::check_surroundings() {
   if (damage.empty()) return;
   finding.verdict = Verdict::kWrong;
   finding.diagnosis.insert(finding.diagnosis.end(), damage.begin(), damage.end());
+}
+
+void LayerRun::check_markers(Backend& backend, const Tuning& tuning) {
+  constexpr uint8_t kOtherMarker = 0x5A;
+  for (const Result& result : results_) {
+    const View& output = call_.outputs[result.output];
+    const std::vector<bool> marked = filled_with(*result.values, kMarkerByte);
+    if (std::find(marked.begin(), marked.end(), true) == marked.end()) continue;
+    Rerun rerun(backend, call_, preserved_, [&](Phase phase) { progress_.enter(index_, phase); });
+    rerun.run(tuning, layer().permissions, kOtherMarker);
+    const std::vector<bool> again = filled_with(Packed(memory_.device(), output), kOtherMarker);
+    rerun.restore();
+    for (int64_t position = 0; position < std::ssize(marked); ++position) {
+      if (!marked[position] || !again[position]) continue;
+      record_.finding.verdict = Verdict::kWrong;
+      record_.finding.note.clear();
+      record_.finding.diagnosis = {text("Element {} of '{}' was never written.",
+                                        index_text(coordinate(position, shape_of(output))),
+                                        memory_.graph().tensor(result.tensor).name)};
+      return;
+    }
+  }
 }
 
 void LayerRun::check_repeats(Backend& backend, const Tuning& tuning, int64_t runs) {

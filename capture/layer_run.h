@@ -71,6 +71,8 @@ class LayerRun {
  private:
   void collect();
   void check_surroundings();
+  /// The marker is a NaN, so where NaN is accepted only a run with another marker tells.
+  void check_markers(Backend& backend, const Tuning& tuning);
   void check_repeats(Backend& backend, const Tuning& tuning, int64_t runs);
 
   GraphMemory& memory_;

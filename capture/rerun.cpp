@@ -37,10 +37,10 @@ Rerun::Rerun(Backend& backend, const Call& call, const Call& preserved,
   }
 }
 
-std::vector<std::vector<uint64_t>> Rerun::run(const Tuning& tuning,
-                                              const Permissions& permissions) {
+std::vector<std::vector<uint64_t>> Rerun::run(const Tuning& tuning, const Permissions& permissions,
+                                              uint8_t marker) {
   Device& device = backend_.device();
-  for (const View& output : call_.outputs) mark_unwritten(device, output);
+  for (const View& output : call_.outputs) fill_elements(device, output, marker);
   for (size_t i = 0; i < call_.inputs.size(); ++i) {
     const View& input = call_.inputs[i];
     if (input.data != preserved_.inputs[i].data) {

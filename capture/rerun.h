@@ -7,6 +7,7 @@
 #include "capture/progress.h"
 #include "kernels/backend.h"
 #include "kernels/device.h"
+#include "kernels/reference/ruling.h"
 
 namespace firstdiff {
 
@@ -18,7 +19,8 @@ class Rerun {
 
   /// Marks the outputs, restores the inputs that they overwrote, and runs. Returns the digests of
   /// each output that is not undefined.
-  std::vector<std::vector<uint64_t>> run(const Tuning& tuning, const Permissions& permissions);
+  std::vector<std::vector<uint64_t>> run(const Tuning& tuning, const Permissions& permissions,
+                                         uint8_t marker = kMarkerByte);
 
   [[nodiscard]] const Call& call() const { return call_; }
 

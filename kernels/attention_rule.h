@@ -6,6 +6,9 @@
 
 namespace firstdiff {
 
+/// For Plan::doubt.
+constexpr const char* kBlindQuery = "it depends on a query that sees no key, where kernels differ";
+
 /// q, k and v are the inputs from `q_input` on.
 Attention read_attention(Signature& signature, int q_input, int mask_input);
 

@@ -49,6 +49,7 @@ Shape convolved_shape(const Shape& x, const Shape& w, const ConvGeometry& geomet
 void note_transforms(Plan& plan, const Window& window) {
   constexpr WindowDims kOnes{1, 1, 1};
   plan.taps = real_axes(window, window.kernel);
+  plan.doubt = "only Winograd or FFT would spread a NaN to it, and the algorithm is unknown";
   plan.fft_possible = window.dilations == kOnes;
   plan.winograd_possible = plan.fft_possible && window.strides == kOnes && window.kernel != kOnes &&
                            window.kernel[0] <= 5 && window.kernel[1] <= 5 && window.kernel[2] <= 5;

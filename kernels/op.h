@@ -41,6 +41,7 @@ struct Plan {
   Shape taps;  ///< A convolution's kernel along each spatial axis.
   /// How many terms in a row belong to one input channel, if a product sums over channels and taps.
   int64_t terms_per_channel = 1;
+  const char* doubt = "an index is out of range";  ///< Why an element may be impossible to judge.
   /// If not empty, one for each output, and the plan has no kernel of its own.
   std::vector<Part> parts;
 

@@ -16,10 +16,12 @@ Packed::Packed(Device& device, const View& view) : Array(type_of(view)), device_
   device.assign(view_, view);
 }
 
-void mark_unwritten(Device& device, const View& view) {
+void mark_unwritten(Device& device, const View& view) { fill_elements(device, view, kMarkerByte); }
+
+void fill_elements(Device& device, const View& view, uint8_t byte) {
   const int64_t size = size_of(view.dtype);
   const Buffer marker = device.memory().allocate(size);
-  device.memory().fill(marker.get(), kMarkerByte, size);
+  device.memory().fill(marker.get(), byte, size);
   device.assign(
       view, {.data = marker.get(), .dtype = view.dtype, .rank = view.rank, .shape = view.shape});
 }

@@ -26,7 +26,10 @@ class Packed final : public Array {
   View view_;
 };
 
-/// Fills the view's elements, and nothing between them, with the marker byte.
+/// Fills the view's elements, and nothing between them, with one byte.
+void fill_elements(Device& device, const View& view, uint8_t byte);
+
+/// The same with the marker byte.
 void mark_unwritten(Device& device, const View& view);
 
 /// One digest for a whole tensor, from its dtype and its chunks' digests.

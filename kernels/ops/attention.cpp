@@ -12,7 +12,6 @@ namespace firstdiff::ops::attention {
 struct Reference {
   static constexpr const char* kModule = "attention";
   enum Stage { kScores, kTotals, kWeights, kStages };
-  enum Column { kLogTotal, kLogSlack, kMayBeNonfinite };
 
   Attention attention;
 
@@ -27,32 +26,40 @@ struct Reference {
   }
 
   [[nodiscard]] Row table_row(const Context& context, int stage, int64_t row) const {
-    if (stage == kTotals) return totals(context, row);
-    const int64_t line = row / attention.keys;
-    if (stage == kWeights) {
-      const double shift = context.table(kTotals, line, kLogTotal);
-      return attention
-          .narrowed(context, Attention::probability(context, score_at(context, row), shift))
-          .row();
+    if (stage == kTotals) {
+      const auto score = [&](int64_t key) {
+        const Score stored = score_at(context, row * attention.keys + key);
+        return context.output == 1 ? Attention::coarsened(stored) : stored;
+      };
+      return attention.total_of(context, score).row();
     }
-    const Score score = attention.score(context, query_of(context, line), row % attention.keys);
-    return Weight{score.value, score.slack, 0, score.may_be_nonfinite}.row();
+    const int64_t line = row / attention.keys;
+    if (stage == kScores) {
+      const Score score = attention.score(context, query_of(context, line), row % attention.keys);
+      return {score.value, score.slack, score.coarse, score.may_be_nonfinite ? 1.0 : 0.0};
+    }
+    const Total total = Total::from(context, kTotals, line);
+    const Weight weight = total.maximum == -kInfinity
+                              ? Weight{1 / static_cast<double>(attention.keys)}
+                              : attention.probability(context, score_at(context, row), total);
+    return attention.narrowed(context, weight).row();
   }
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
     const int64_t line = position / line_length(context);
-    const double log_total = context.table(kTotals, line, kLogTotal);
-    const double relative = context.table(kTotals, line, kLogSlack);
-    // A query that sees no key gives NaN, zeros or the mean of v, depending on the library. So does
-    // one whose mask is so low throughout that float32 loses the scores in it.
-    if (log_total == -kInfinity) return unspecified({context.output == 0 ? 0 : log_total});
-    Estimate estimate{log_total, relative};
+    const Total total = Total::from(context, kTotals, line);
+    // A query that sees no key gives NaN, zeros or the mean of v, depending on the library.
+    const bool blind = total.maximum == -kInfinity || attention.swallows(context, total.maximum);
+    Estimate estimate{total.maximum + total.log_sum, total.slack};
     if (context.output == 0) {
-      estimate = mix(context, line, position % attention.value_width);
-      estimate.slack += magnitude(estimate.value) * relative;
+      estimate = mix(context, line, position % attention.value_width, total);
+      estimate.slack += magnitude(estimate.value) * math::min(total.slack, 1.0);
     }
-    if (context.table(kTotals, line, kMayBeNonfinite) != 0) estimate.leeway = Leeway::kNonfinite;
-    return unspecified(estimate, log_total < -kLostScores && context.has(attention.mask_input));
+    if (total.may_be_nonfinite) estimate.leeway = math::max(estimate.leeway, Leeway::kNonfinite);
+    if (!blind) return estimate;
+    const double value = context.judging ? context.under_test(position).value : 0;
+    estimate.leeway = Leeway::kDisputed;
+    return unspecified(estimate, context.output == 1 || value == 0 || !is_finite(value));
   }
 
  private:
@@ -62,52 +69,46 @@ struct Reference {
   }
 
   static Score score_at(const Context& context, int64_t row) {
-    const Weight stored = Weight::from(context, kScores, row);
-    return {stored.value, stored.slack, 1, stored.may_be_nonfinite};
+    return {context.table(kScores, row, 0), context.table(kScores, row, 1),
+            context.table(kScores, row, 2), context.table(kScores, row, 3) != 0};
   }
 
-  [[nodiscard]] Row totals(const Context& context, int64_t line) const {
-    const auto score = [&](int64_t key) { return score_at(context, line * attention.keys + key); };
-    double maximum = -kInfinity;
+  /// A score's error moves the output y only as far as its key's value differs from y.
+  template <class ValueOf>
+  [[nodiscard]] double coarse_error(const Context& context, int64_t line, const Total& total,
+                                    double y, const ValueOf& value_of) const {
+    ErrorGroups groups;
+    double scaled = 0;
     for (int64_t key = 0; key < attention.keys; ++key) {
-      const double value = score(key).value;
-      if (!(value < kInfinity)) return {kNaN, 0, 1};
-      maximum = math::max(maximum, value);
+      const Score score = score_at(context, line * attention.keys + key);
+      const double distance = value_of(key) - y;
+      if (score.value == -kInfinity || !is_finite(distance)) continue;
+      const double exponent = score.value - total.maximum - total.log_sum;
+      groups.add(score.value,
+                 math::min(1.0, score.coarse * math::exp(exponent + score.coarse)) * distance);
+      if (math::exp(exponent) > 0) scaled += math::exp(exponent) * exponent * distance;
     }
-    if (maximum == -kInfinity) return {maximum};
-    const Sum sum = sum_of(context.arithmetic, [&](const auto& visit) {
-      for (int64_t key = 0; key < attention.keys; ++key) {
-        if (score(key).value > -kInfinity) visit(math::exp(score(key).value - maximum));
-      }
-    });
-    const double log_total = maximum + math::log(sum.total);
-    double slack = sum.slack(context.arithmetic) / sum.total;
-    bool may_be_nonfinite = false;
-    for (int64_t key = 0; key < attention.keys; ++key) {
-      const Weight weight = Attention::probability(context, score(key), log_total);
-      // The logarithm goes on following a score's error where a probability has reached 1.
-      slack += weight.slack < 1 ? weight.slack : math::max(1.0, 2 * score(key).slack);
-      may_be_nonfinite |= weight.may_be_nonfinite;
-    }
-    // The total may be that of the exponentials as they were narrowed.
-    if (attention.narrows(context)) slack += attention.format(context).roundoff();
-    return {log_total, context.output == 0 ? math::min(slack, 1.0) : slack,
-            may_be_nonfinite ? 1.0 : 0.0};
+    // Truncated factors, or a rounded scale, shrink all scores alike.
+    return math::sqrt(groups.squares()) +
+           4 * context.arithmetic.operand_roundoff * magnitude(scaled);
   }
 
-  [[nodiscard]] Estimate mix(const Context& context, int64_t line, int64_t feature) const {
+  [[nodiscard]] Estimate mix(const Context& context, int64_t line, int64_t feature,
+                             const Total& total) const {
     const Operand& v = context.input(2);
     const Token first = attention.key_of(query_of(context, line), 0);
     const Features values = attention.features(v, first, attention.value_width);
     const int64_t start = values.start + feature * values.step;
     const int64_t step = attention.strides_of(v, attention.value_width)[2];
-    return weighted_sum(Attention::in_products(context), attention.format(context),
-                        [&](const auto& visit) {
-                          for (int64_t key = 0; key < attention.keys; ++key) {
-                            visit(Weight::from(context, kWeights, line * attention.keys + key),
-                                  v.real(start + key * step));
-                          }
-                        });
+    const auto value_of = [&](int64_t key) { return v.real(start + key * step); };
+    Estimate estimate = weighted_sum(
+        Attention::in_products(context), attention.format(context), [&](const auto& visit) {
+          for (int64_t key = 0; key < attention.keys; ++key)
+            visit(Weight::from(context, kWeights, line * attention.keys + key), value_of(key));
+        });
+    if (context.arithmetic.operand_roundoff > 0)
+      estimate.slack += coarse_error(context, line, total, estimate.value, value_of);
+    return estimate;
   }
 };
 
@@ -124,6 +125,7 @@ Plan plan(Signature& signature) {
         {{score_dtype(dtype), {attention.batches, attention.heads, attention.queries}}});
   }
   result.inner_products = true;
+  result.doubt = kBlindQuery;
   return result;
 }
 

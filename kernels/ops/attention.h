@@ -25,13 +25,25 @@ struct Features {
 struct Score {
   double value = -kInfinity;  ///< Minus infinity if the key is masked.
   double slack = 0;
-  double slope = 1;  ///< The derivative of the soft cap.
+  double coarse = 0;  ///< The further slack if the operands or the score itself are narrowed.
   bool may_be_nonfinite = false;
+  double slope = 1;  ///< The derivative of the soft cap.
 };
 
-/// From here on float32 has no fractions, so a mask this low swallows the scores, and the rounding
-/// of a score minus its row's largest may overflow the exponential.
-constexpr double kLostScores = 0x1p24;
+/// What a query's exponentials are divided by: exp(maximum + log_sum).
+struct Total {
+  double maximum = 0;
+  double log_sum = 0;
+  double slack = 0;  ///< Of the logarithm.
+  bool may_be_nonfinite = false;
+
+  [[nodiscard]] Row row() const { return {maximum, log_sum, slack, may_be_nonfinite ? 1.0 : 0.0}; }
+
+  static Total from(const Context& context, int stage, int64_t row) {
+    return {context.table(stage, row, 0), context.table(stage, row, 1),
+            context.table(stage, row, 2), context.table(stage, row, 3) != 0};
+  }
+};
 
 struct Attention {
   int64_t batches = 0;
@@ -82,51 +94,115 @@ struct Attention {
     return arithmetic;
   }
 
-  [[nodiscard]] static Estimate dot(const Context& context, const Features& a, const Features& b,
-                                    int64_t count) {
-    const Arithmetic arithmetic = in_products(context);
-    return sum_of(arithmetic,
-                  [&](const auto& visit) {
-                    for (int64_t i = 0; i < count; ++i) visit(a[i] * b[i]);
-                  })
-        .estimate(arithmetic);
+  /// The same, with operands as they are.
+  [[nodiscard]] static Arithmetic in_scores(const Context& context) {
+    Arithmetic arithmetic = in_products(context);
+    arithmetic.operand_roundoff = 0;
+    return arithmetic;
+  }
+
+  [[nodiscard]] static Sum dot(const Arithmetic& arithmetic, const Features& a, const Features& b,
+                               int64_t count) {
+    return sum_of(arithmetic, [&](const auto& visit) {
+      for (int64_t i = 0; i < count; ++i) visit(a[i] * b[i]);
+    });
   }
 
   [[nodiscard]] Score score(const Context& context, const Token& query, int64_t key) const {
     if (causal && key > query.index + causal_offset) return {};
-    const Estimate product =
-        dot(context, features(context.input(q_input), query, width),
-            features(context.input(q_input + 1), key_of(query, key), width), width);
-    const Arithmetic& arithmetic = context.arithmetic;
-    Score score{product.value * scale, product.slack * magnitude(scale), 1,
-                product.leeway != Leeway::kNone || !is_finite(product.value)};
+    const Arithmetic arithmetic = in_scores(context);
+    const Sum sum = dot(arithmetic, features(context.input(q_input), query, width),
+                        features(context.input(q_input + 1), key_of(query, key), width), width);
+    const Estimate product = sum.estimate(arithmetic, scale);
+    // Both factors of each term are rounded, and the score before and after it is scaled.
+    const double roundoff = context.arithmetic.operand_roundoff;
+    Score score{
+        product.value, product.slack,
+        roundoff * (8 * math::sqrt(sum.squares) * magnitude(scale) + 5 * magnitude(product.value)),
+        product.leeway != Leeway::kNone || !is_finite(product.value)};
     if (softcap > 0) {
       const double capped = math::tanh(score.value / softcap);
       score.slope = 1 - capped * capped;
       score.value = softcap * capped;
       // Kernels on 16-bit operands use the hardware's tanh, which has 11 bits.
       const double approximation = narrows(context) ? 0x1p-11 * magnitude(score.value) : 0;
-      score.slack += arithmetic.slack(softcap, 0) + approximation;
+      score.slack += arithmetic.slack(softcap) + approximation;
     }
     const double bias = context.has(mask_input) ? mask_at(context, query, key) : 0;
     if (bias == -kInfinity) return {.may_be_nonfinite = score.may_be_nonfinite};
     score.value += bias;
+    if (swallows(context, bias))
+      return {round_to(score_format(context), score.value), 0, 0, score.may_be_nonfinite,
+              score.slope};
     score.slack += arithmetic.slack(magnitude(score.value)) + arithmetic.slack(magnitude(bias));
+    if (bias != 0) score.coarse += 4 * roundoff * magnitude(score.value);
     return score;
   }
 
-  /// exp(score - shift), where the shift brings each row's total to 1.
-  [[nodiscard]] static Weight probability(const Context& context, const Score& score,
-                                          double shift) {
-    if (score.value == -kInfinity) return {.may_be_nonfinite = score.may_be_nonfinite};
-    // An absolute error in the exponent is a relative one in the result, and none passes 1.
-    const double error = score.slack + context.arithmetic.slack(magnitude(shift) + 1, 1);
-    const double exponent = score.value - shift;
-    const double slack = math::min(1.0, error * math::exp(exponent + 2 * error));
-    return {math::exp(exponent), slack + context.arithmetic.underflow(), 0,
-            score.may_be_nonfinite || magnitude(shift) >= kLostScores};
+  /// Whether a mask is so large that a score which it is added to keeps no fraction. If a query has
+  /// no other keys, kernels differ: they may scale by log2(e) first, and so overflow.
+  [[nodiscard]] bool swallows(const Context& context, double size) const {
+    return context.has(mask_input) && is_finite(size) && score_format(context).spacing(size) >= 1;
   }
 
+  /// exp(score - total), without the score's coarse errors.
+  [[nodiscard]] Weight probability(const Context& context, const Score& score,
+                                   const Total& total) const {
+    Weight weight;
+    weight.allow_nonfinite(score.may_be_nonfinite);
+    if (score.value == -kInfinity) return weight;
+    const Arithmetic arithmetic = in_scores(context);
+    const bool swallowed = swallows(context, total.maximum);
+    // An absolute error in the exponent is a relative one in the result, and none passes 1.
+    const double shift = (swallowed ? 0 : magnitude(total.maximum)) + total.log_sum;
+    const double error = score.slack + arithmetic.slack(shift + 1);
+    const double exponent = score.value - total.maximum - total.log_sum;
+    weight.value = math::exp(exponent);
+    weight.slack = math::min(1.0, error * math::exp(exponent + 2 * error)) + arithmetic.underflow();
+    if (swallowed) weight.leeway = Leeway::kDisputed;
+    return weight;
+  }
+
+  /// The total of score_of(0) to score_of(keys - 1).
+  template <class ScoreOf>
+  [[nodiscard]] Total total_of(const Context& context, const ScoreOf& score_of) const {
+    Total total{-kInfinity};
+    for (int64_t key = 0; key < keys; ++key) {
+      const Score each = score_of(key);
+      if (!(each.value < kInfinity)) return {kNaN, 0, 0, true};
+      total.maximum = math::max(total.maximum, each.value);
+      total.may_be_nonfinite |= each.may_be_nonfinite;
+    }
+    if (total.maximum == -kInfinity) return total;
+    const Sum sum = sum_of(context.arithmetic, [&](const auto& visit) {
+      for (int64_t key = 0; key < keys; ++key) {
+        const double value = score_of(key).value;
+        if (value > -kInfinity) visit(math::exp(value - total.maximum));
+      }
+    });
+    total.log_sum = math::log(sum.total);
+    total.slack = sum.slack(in_scores(context)) / sum.total;
+    for (int64_t key = 0; key < keys; ++key) {
+      const Score each = score_of(key);
+      const double moved = probability(context, each, total).slack;
+      // The logarithm goes on following a score's error where a probability has reached 1.
+      total.slack += moved < 1 ? moved : math::max(1.0, 2 * each.slack);
+    }
+    // The total may be that of the exponentials as they were narrowed, and be narrowed itself.
+    if (narrows(context)) total.slack += format(context).roundoff();
+    total.slack += 2 * context.arithmetic.operand_roundoff;
+    return total;
+  }
+
+  /// The score with all its errors as one.
+  [[nodiscard]] static Score coarsened(Score score) {
+    score.slack += score.coarse;
+    return score;
+  }
+
+  [[nodiscard]] FloatFormat score_format(const Context& context) const {
+    return narrows(context) ? format_of(DType::kFloat32) : format(context);
+  }
   [[nodiscard]] FloatFormat format(const Context& context) const {
     return format_of(context.input(q_input).dtype);
   }
@@ -144,7 +220,7 @@ struct Attention {
     weight.rounding = weight.rounding * magnitude(factor) +
                       math::max(narrow.roundoff() * magnitude(weight.value),
                                 math::min(size * magnitude(factor), smallest));
-    weight.may_be_nonfinite |= size * math::max(1.0, magnitude(factor)) > narrow.largest();
+    weight.allow_nonfinite(size * math::max(1.0, magnitude(factor)) > narrow.largest());
     return weight;
   }
 

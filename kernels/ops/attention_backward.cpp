@@ -34,18 +34,13 @@ struct Reference {
     const int64_t term = row % terms(context);
     const Token token = token_of(context, row / terms(context));
     const Token query = of_keys(context) ? query_of(token, term) : token;
-    // Only fused kernels take these operands, and they keep scores in float32 whatever else they
-    // keep in 16 bits.
-    Context fused = context;
-    if (attention.narrows(context)) fused.arithmetic.operand_roundoff = 0;
-    return weight(fused, query, of_keys(context) ? token.index : term).row();
+    return weight(context, query, of_keys(context) ? token.index : term).row();
   }
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
     if (gradient(context) == kOfMask) {
       const Weight stored = Weight::from(context, 0, position);
-      return {stored.value, stored.slack + stored.rounding, 0,
-              stored.may_be_nonfinite ? Leeway::kNonfinite : Leeway::kNone, stored.rounding};
+      return {stored.value, stored.slack + stored.rounding, 0, stored.leeway, stored.rounding};
     }
     const int64_t line = position / line_length(context);
     const int64_t feature = position % line_length(context);
@@ -61,8 +56,9 @@ struct Reference {
       total.value += share.value;
       total.slack += share.slack + context.arithmetic.slack(magnitude(total.value), 0);
       total.allow_rounding(context.arithmetic.result.spacing(size) / 2);
-      if (share.leeway != Leeway::kNone || size > context.arithmetic.result.largest())
-        total.leeway = Leeway::kNonfinite;
+      total.leeway = math::max(total.leeway, share.leeway);
+      if (size > context.arithmetic.result.largest())
+        total.leeway = math::max(total.leeway, Leeway::kNonfinite);
     }
     return total;
   }
@@ -93,27 +89,35 @@ struct Reference {
   [[nodiscard]] Weight weight(const Context& context, const Token& query, int64_t key) const {
     const Operand& totals = context.input(kLogsumexp);
     const double shift = totals.real(totals.at(Dims{query.batch, query.head, query.index}));
-    const Score score = attention.score(context, query, key);
-    Weight p = Attention::probability(context, score, shift);
-    p.may_be_nonfinite |= !(shift > -kInfinity);  // The formula gives NaN where no key is seen.
+    // Only fused kernels take these operands, and they keep scores in float32 whatever else they
+    // keep in 16 bits.
+    const bool fused = attention.narrows(context);
+    Score score = attention.score(context, query, key);
+    if (!fused) score = Attention::coarsened(score);
+    Weight p = attention.probability(context, score, {shift});
+    p.allow_nonfinite(is_nan(shift));
+    if (shift == -kInfinity) p.leeway = Leeway::kDoubtful;  // The formula gives NaN.
     p = attention.narrowed(context, p);
     if (gradient(context) == kOfV) return p;
 
+    const Arithmetic arithmetic =
+        fused ? Attention::in_scores(context) : Attention::in_products(context);
     const auto with_dy = [&](Input other, const Token& token) {
       const int64_t count = attention.value_width;
-      return Attention::dot(context, attention.features(context.input(kDy), query, count),
-                            attention.features(context.input(other), token, count), count);
+      return Attention::dot(arithmetic, attention.features(context.input(kDy), query, count),
+                            attention.features(context.input(other), token, count), count)
+          .estimate(arithmetic);
     };
     const Estimate own = with_dy(kV, attention.key_of(query, key));
     const Estimate mean = with_dy(kY, query);
     const double excess = own.value - mean.value;
-    const bool unruly = p.may_be_nonfinite || !is_finite(excess) || own.leeway != Leeway::kNone ||
-                        mean.leeway != Leeway::kNone;
-    if (score.value == -kInfinity) return {.may_be_nonfinite = unruly};
+    p.allow_nonfinite(!is_finite(excess) || own.leeway != Leeway::kNone ||
+                      mean.leeway != Leeway::kNone);
+    if (score.value == -kInfinity) return {.leeway = p.leeway};
     // Kernels may take P as they narrowed it for dv.
     Weight ds{p.value * excess,
               p.slack * magnitude(excess) + (p.value + p.slack) * (own.slack + mean.slack),
-              p.rounding * magnitude(excess), unruly};
+              p.rounding * magnitude(excess), p.leeway};
     if (gradient(context) == kOfMask) return ds;
     if (attention.softcap > 0) {
       ds.slack += magnitude(ds.value) * 2 * score.slack / attention.softcap;
@@ -170,6 +174,7 @@ Plan plan(Signature& signature) {
   if (outputs.empty()) signature.reject("'gradients' asks for none");
   Plan result(reference, outputs);
   result.inner_products = true;
+  result.doubt = kBlindQuery;
   return result;
 }
 

@@ -12,7 +12,6 @@ namespace firstdiff::ops::attention_scores {
 struct Reference {
   static constexpr const char* kModule = "attention_scores";
   static constexpr int kStages = 1;
-  enum Column { kLogTotal, kLogSlack, kMayBeNonfinite };
 
   Attention attention;
   bool softmax = false;
@@ -22,26 +21,8 @@ struct Reference {
   }
 
   [[nodiscard]] Row table_row(const Context& context, int /*stage*/, int64_t line) const {
-    double maximum = -kInfinity;
-    bool may_be_nonfinite = false;
-    for (int64_t key = 0; key < attention.keys; ++key) {
-      const Score each = score(context, line, key);
-      if (!(each.value < kInfinity)) return {kNaN, 0, 1};
-      maximum = math::max(maximum, each.value);
-      may_be_nonfinite |= each.may_be_nonfinite;
-    }
-    if (maximum == -kInfinity) return {maximum};
-    double moved = 0;  // How far the errors of the scores can move the total.
-    const Sum sum = sum_of(context.arithmetic, [&](const auto& visit) {
-      moved = 0;
-      for (int64_t key = 0; key < attention.keys; ++key) {
-        const Weight term = Attention::probability(context, score(context, line, key), maximum);
-        moved += term.slack;
-        if (term.value > 0) visit(term.value);
-      }
-    });
-    return {maximum + math::log(sum.total), (sum.slack(context.arithmetic) + moved) / sum.total,
-            may_be_nonfinite ? 1.0 : 0.0};
+    return attention.total_of(context, [&](int64_t key) { return score(context, line, key); })
+        .row();
   }
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
@@ -60,7 +41,7 @@ struct Reference {
   }
 
   [[nodiscard]] Score score(const Context& context, int64_t line, int64_t key) const {
-    Score result = attention.score(context, query_of(line), key);
+    Score result = Attention::coarsened(attention.score(context, query_of(line), key));
     // ONNX gives the softmax's operand the dtype of q.
     if (softmax && attention.narrows(context) && is_finite(result.value))
       result.slack += attention.format(context).spacing(result.value) / 2;
@@ -81,22 +62,20 @@ struct Reference {
   }
 
   [[nodiscard]] Estimate probability(const Context& context, int64_t line, const Score& own) const {
-    const double log_total = context.table(0, line, kLogTotal);
+    const Total total = Total::from(context, 0, line);
     // As in attention, libraries differ on a query that sees no key, or whose scores are lost.
-    if (log_total == -kInfinity) return unspecified({});
-    if (is_nan(log_total)) return {kNaN, 0, 0, Leeway::kNonfinite};
-    const Weight weight = Attention::probability(context, own, log_total);
-    const bool may_be_nonfinite =
-        weight.may_be_nonfinite || context.table(0, line, kMayBeNonfinite) != 0;
-    Estimate estimate{weight.value, weight.slack + weight.value * context.table(0, line, kLogSlack),
-                      0, may_be_nonfinite ? Leeway::kNonfinite : Leeway::kNone};
+    if (total.maximum == -kInfinity) return unspecified({});
+    if (is_nan(total.maximum)) return {kNaN, 0, 0, Leeway::kNonfinite};
+    Weight weight = attention.probability(context, own, total);
+    weight.allow_nonfinite(total.may_be_nonfinite);
+    Estimate estimate{weight.value, weight.slack + weight.value * total.slack, 0, weight.leeway};
     if (attention.narrows(context) && weight.value > 0) {
       // The exponential may be kept in that dtype too until the total is known, and so may the
       // total.
       const FloatFormat format = attention.format(context);
       estimate.allow_rounding(2 * format.roundoff() * weight.value + format.spacing(0) / 2);
     }
-    return unspecified(estimate, log_total < -kLostScores && context.has(attention.mask_input));
+    return unspecified(estimate, attention.swallows(context, total.maximum));
   }
 };
 

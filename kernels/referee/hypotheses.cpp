@@ -156,7 +156,7 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
     const FloatFormat half = format_of(size_of(result_) == 2 ? result_ : operands_);
     all.push_back({with_roundoff(thorough, half.roundoff()), "",
                    "its errors show intermediate results in 16 bits",
-                   product_ || plan_.inner_products ? Fit::kGeneral : Fit::kNoiseLike});
+                   product_ ? Fit::kGeneral : Fit::kNoiseLike});
   }
   if (rounds_steps_ && half_gradient_) {
     all.push_back({summing_in(thorough, format_of(operands_)), "",

@@ -69,6 +69,8 @@ Residue::Residue(Probe& probe, const View& result, int output, std::vector<doubl
     const Place place{output, i * stretch + i * 7919 % stretch};
     const JudgedElement element = probe.at(place, plain_arithmetic(y.dtype)).element;
     if (!is_finite(element.value - element.reference)) continue;
+    if (std::count(references_.begin(), references_.end(), element.reference) == 0)
+      distinct_.push_back(element);
     places_.push_back(place);
     references_.push_back(element.reference);
     errors_.push_back(element.value - element.reference);

@@ -32,6 +32,10 @@ class Residue {
   /// power of two of terms at a time, gives most of those bit for bit.
   bool equals_running_sum(Arithmetic arithmetic);
 
+  /// The sample without repeats of one right value: among equal sums, any error looks like a
+  /// pattern.
+  [[nodiscard]] const std::vector<JudgedElement>& distinct_elements() const { return distinct_; }
+
  private:
   /// The sampled elements that are not their reference rounded, if there are many. Even a sum that
   /// is rounded just twice is off in a quarter of its elements.
@@ -41,6 +45,7 @@ class Residue {
   std::vector<double> running_errors(Arithmetic arithmetic);
 
   Probe& probe_;
+  std::vector<JudgedElement> distinct_;
   std::vector<Place> places_;
   std::vector<double> references_;
   std::vector<double> errors_;

@@ -32,7 +32,10 @@ class Trial {
 
     const std::vector<Hypothesis> forbidden = hypotheses_.forbidden();
     std::string precision = explanation(best, forbidden, false);
-    if (precision.empty()) improve(best, allowed, true);
+    if (precision.empty()) {
+      improve(best, allowed, true);
+      concede(best);
+    }
     if (best.failing() == 0) return acquit(best);
 
     Finding finding = convict(best);
@@ -105,8 +108,10 @@ class Trial {
     // What is left of terms that cancel may be all error: just 0, or a multiple of the result.
     if (plan_.cancels && arithmetic.result.digits < 24 && arithmetic.compute.digits == 24)
       return true;
-    return (arithmetic.compute.digits >= 24 || residue().resembles_running_sum(arithmetic)) &&
-           !residue().is_systematic(arithmetic);
+    const bool long_sums = arithmetic.compute.digits < 24;
+    return (!long_sums || residue().resembles_running_sum(arithmetic)) &&
+           !residue().is_systematic(arithmetic) &&
+           (!long_sums || missing_from(residue().distinct_elements()).empty());
   }
 
   /// The result of a scan, unless the errors are not of the kind that the hypothesis brings.
@@ -128,6 +133,13 @@ class Trial {
       const std::optional<Outcome> next = attempt(hypothesis, best);
       if (next && next->failing() * (loose ? 2 : 1) < best.failing()) best = *next;
     }
+  }
+
+  void concede(Outcome& best) {
+    Hypothesis last = best.hypothesis;
+    last.arithmetic.concedes = true;
+    if (best.failing() > 0 && passes(best.tally.extremes.first_failing, last))
+      best = {last, scan(last.arithmetic)};
   }
 
   /// The first precision that explains every element; empty if there is none.
@@ -157,6 +169,10 @@ class Trial {
     const Extremes& extremes = outcome.tally.extremes;
     Finding finding = summary(outcome, Verdict::kRounding);
     finding.note = outcome.hypothesis.note;
+    if (extremes.first_unspecified != 0) {
+      finding.note += finding.note.empty() ? "" : "; ";
+      finding.note += "some elements may have any value, since libraries differ there by design";
+    }
     // Allowed is not used: TF32 is named only if float32 does not explain the errors.
     if (!outcome.hypothesis.precision.empty() && extremes.noisiest != 0 &&
         !passes(extremes.noisiest, {hypotheses_.strict()})) {
@@ -167,9 +183,7 @@ class Trial {
       finding.note = text(
           "element {} cannot be judged: {}",
           index_text(coordinate(place_of(extremes.first_invalid).position, shape_of(result()))),
-          plan_.kernel->product == nullptr
-              ? "an index is out of range"
-              : "only Winograd or FFT would spread a NaN to it, and the algorithm is unknown");
+          plan_.doubt);
     }
     return finding;
   }

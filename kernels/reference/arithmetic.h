@@ -40,6 +40,9 @@ struct Arithmetic {
 
   StoredPieces stored_pieces = StoredPieces::kNone;  ///< Needs `thorough`.
 
+  /// Every explanation has been tried, so a disputed element that fails counts as not judged.
+  bool concedes = false;
+
   /// Walk each sum again for roundings that lean one way and for large partial sums. Slow.
   bool thorough = false;
 

@@ -24,6 +24,7 @@ struct Ruling {
   bool right = true;
   bool nonfinite = false;
   bool invalid = false;
+  bool unspecified = false;
   double ratio = 0;  ///< error / expected noise; infinite if the two cannot be subtracted.
   int bin = kBins - 1;
 };
@@ -58,7 +59,7 @@ inline Ruling rule_on_float(const FloatFormat& format, const Estimate& estimate,
   }
   if (!ruling.right && ruling.nonfinite && estimate.leeway != Leeway::kNone) {
     ruling.right = true;
-    ruling.invalid = estimate.leeway == Leeway::kDoubtful;
+    ruling.invalid = estimate.leeway >= Leeway::kDoubtful;
   }
   if (!ruling.right) ruling.ratio = kInfinity;
   return ruling;
@@ -85,12 +86,18 @@ inline Ruling rule(const Context& context, const Estimate& estimate, int64_t pos
   const uint64_t bits = result.bits(result.at(position));
   const double value = decode(result.dtype, bits);
   if (estimate.leeway >= Leeway::kUnspecified) {
-    return {.nonfinite = !is_finite(value), .invalid = estimate.leeway == Leeway::kInvalid};
+    return {.nonfinite = !is_finite(value),
+            .invalid = estimate.leeway == Leeway::kInvalid,
+            .unspecified = true};
   }
   const Arithmetic& arithmetic = context.arithmetic;
   if (is_float(result.dtype) && arithmetic.overridden)
     return rule_on_float(FloatFormat{}, within_tolerance(arithmetic, estimate), value);
-  if (is_float(result.dtype)) return rule_on_float(arithmetic.result, estimate, value);
+  if (is_float(result.dtype)) {
+    const Ruling ruling = rule_on_float(arithmetic.result, estimate, value);
+    const bool conceded = !ruling.right && arithmetic.concedes && estimate.leeway == Leeway::kDisputed;
+    return conceded ? Ruling{.invalid = true} : ruling;
+  }
   const auto unused = static_cast<unsigned>(64 - 8 * size_of(result.dtype));
   const bool right = bits << unused == encode(result.dtype, estimate) << unused;
   return {.right = right, .ratio = right ? 0 : kInfinity};
@@ -132,11 +139,13 @@ struct Extremes {
   uint64_t worst_failing = 0;
   uint64_t first_nonfinite = 0;
   uint64_t first_invalid = 0;
+  uint64_t first_unspecified = 0;
   uint64_t noisiest = 0;  ///< Among finite errors.
 
   void add(const Ruling& ruling, int64_t position) {
     if (ruling.nonfinite) first_nonfinite = math::max(first_nonfinite, rank_of(0, position));
     if (ruling.invalid) first_invalid = math::max(first_invalid, rank_of(0, position));
+    if (ruling.unspecified) first_unspecified = math::max(first_unspecified, rank_of(0, position));
     if (is_finite(ruling.ratio)) noisiest = math::max(noisiest, rank_of(ruling.ratio, position));
     if (ruling.right) return;
     ++failing;
@@ -150,6 +159,7 @@ struct Extremes {
     worst_failing = math::max(worst_failing, other.worst_failing);
     first_nonfinite = math::max(first_nonfinite, other.first_nonfinite);
     first_invalid = math::max(first_invalid, other.first_invalid);
+    first_unspecified = math::max(first_unspecified, other.first_unspecified);
     noisiest = math::max(noisiest, other.noisiest);
   }
 };

@@ -13,13 +13,17 @@ struct Weight {
   double value = 0;
   double slack = 0;     ///< The allowed error of computing it.
   double rounding = 0;  ///< A sure bound on the error of narrowing it for the product.
-  bool may_be_nonfinite = false;
+  Leeway leeway = Leeway::kNone;
 
-  [[nodiscard]] Row row() const { return {value, slack, rounding, may_be_nonfinite ? 1.0 : 0.0}; }
+  void allow_nonfinite(bool condition) {
+    if (condition) leeway = math::max(leeway, Leeway::kNonfinite);
+  }
+
+  [[nodiscard]] Row row() const { return {value, slack, rounding, static_cast<double>(leeway)}; }
 
   static Weight from(const Context& context, int stage, int64_t row) {
     return {context.table(stage, row, 0), context.table(stage, row, 1),
-            context.table(stage, row, 2), context.table(stage, row, 3) != 0};
+            context.table(stage, row, 2), static_cast<Leeway>(context.table(stage, row, 3))};
   }
 };
 
@@ -87,12 +91,15 @@ class WeightErrors {
 template <class Walk>
 Estimate weighted_sum(const Arithmetic& arithmetic, const FloatFormat& format, const Walk& walk) {
   WeightErrors errors;
-  bool may_be_nonfinite = false;
+  Leeway leeway = Leeway::kNone;
   bool first_walk = true;
   const Sum sum = sum_of(arithmetic, [&](const auto& visit) {
     walk([&](const Weight& weight, double x) {
       // A kernel may skip what is masked, or multiply it by zero.
-      may_be_nonfinite |= weight.may_be_nonfinite || !is_finite(x);
+      if (!is_finite(x)) leeway = math::max(leeway, Leeway::kNonfinite);
+      // A disputed weight times zero is zero, unless it overflows.
+      leeway = math::max(leeway, weight.value * x == 0 ? math::min(weight.leeway, Leeway::kDoubtful)
+                                                       : weight.leeway);
       if (weight.value == 0 && (weight.slack == 0 || !is_finite(x))) return;
       if (first_walk) errors.add(weight, x);
       visit(weight.value * x);
@@ -115,7 +122,7 @@ Estimate weighted_sum(const Arithmetic& arithmetic, const FloatFormat& format, c
   }
   Estimate estimate = sum.estimate(arithmetic);
   estimate.slack += errors.total();
-  if (may_be_nonfinite) estimate.leeway = Leeway::kNonfinite;
+  estimate.leeway = math::max(estimate.leeway, leeway);
   return estimate;
 }
 

@@ -60,6 +60,15 @@ def test_a_crash_without_waits_loses_no_layer(firstdiff):
         assert all(row["judged"] for row in others)
 
 
+def test_an_unwritten_output_is_found_where_nan_is_right(firstdiff):
+    model = '{"inputs": {"x": {"values": [-1, -2]}}, "layers": [{"op": "sqrt"}]}'
+    (firstdiff.folder / "m.json").write_text(model)
+    bundle = firstdiff.capture("b.h5", model="m.json")
+    firstdiff.run("compare", bundle)
+    report = firstdiff.report("compare", bundle, fault="unwritten sqrt0", status=1)
+    assert diagnosis(report) == "Element [0] of 'sqrt0_out' was never written."
+
+
 def test_the_conv1d_that_tf32_puts_off_by_one(firstdiff):
     model = firstdiff.samples / "conv1d_tf32.json"
     exact = firstdiff.capture("a.h5", model=model)

@@ -145,6 +145,30 @@ TEST(Attention, AQueryThatSeesNoKeyGivesZeros) {
   EXPECT_EQ(bench.judge().verdict, Verdict::kRounding);
 }
 
+TEST(Attention, SixteenBitScoresExcuseNoWrongScale) {
+  const OperandSpec x{{1, 1, 48, 32}};
+  LayerBench bench(test_backend(), {"attention", {x, x, x}, {{"scale", 0.19}}}, DType::kBFloat16);
+  bench.run();
+  bench.layer().attributes["scale"] = 0.17;
+  EXPECT_EQ(bench.judge(Method::kUnknown).verdict, Verdict::kWrong);
+}
+
+TEST(Attention, PaddedQueriesPassNoNanInTheKeysGradients) {
+  const OperandSpec x{{1, 1, 8, 4}};
+  LayerBench bench(
+      test_backend(),
+      {"attention_backward", {x, x, x, x, x, {{1, 1, 8}, constant(3)}, {{8, 1}, constant(0)}}});
+  for (const size_t input : {5, 6})
+    bench.change(bench.input(input), [](double old, int64_t at) { return at < 2 ? -1e9 : old; });
+  bench.change(bench.input(0), [](double old, int64_t at) { return at < 8 ? 0 : old; });
+  bench.run();
+  EXPECT_EQ(bench.judge().verdict, Verdict::kRounding);
+  bench.change(bench.output(1), [](double y, int64_t /*at*/) { return y * 1.01; });
+  EXPECT_EQ(bench.judge().verdict, Verdict::kWrong);
+  bench.change(bench.output(1), [](double /*y*/, int64_t /*at*/) { return kNaN; });
+  EXPECT_EQ(bench.judge().verdict, Verdict::kIncomplete);
+}
+
 TEST(Attention, TablesInPartsGiveWhatWholeOnesDo) {
   AttentionPair pair({2, 4, 5, 3}, {2, 2, 7, 3}, {}, DType::kFloat32);
   pair.run();

@@ -53,6 +53,7 @@ class Counter {
     gpu::atomic_max(tally.extremes.worst_failing, extremes_.worst_failing);
     gpu::atomic_max(tally.extremes.first_nonfinite, extremes_.first_nonfinite);
     gpu::atomic_max(tally.extremes.first_invalid, extremes_.first_invalid);
+    gpu::atomic_max(tally.extremes.first_unspecified, extremes_.first_unspecified);
     gpu::atomic_max(tally.extremes.noisiest, extremes_.noisiest);
   }
 

@@ -32,15 +32,20 @@ def operands(draw):
 
 
 def mask_for(draw, q, k):
-    """An additive mask that leaves every query a key, or None."""
+    """An additive mask, or None."""
     shape = (q.shape[0], q.shape[1], q.shape[2], k.shape[2])
-    kind = draw.pick(None, None, "bias", -torch.inf, torch.finfo(q.dtype).min, -1e4)
+    kind = draw.pick(None, None, "bias", -torch.inf, torch.finfo(q.dtype).min, -1e4, "left")
     if kind is None:
         return None
     # Rows start at multiples of 16 elements, as the memory-efficient kernel needs.
     mask = q.new_zeros(*shape[:3], -(-shape[3] // 16) * 16)[..., : shape[3]]
     if kind == "bias":
         return mask.copy_(draw.data(*shape, scale=2, kind="normal"))
+    if kind == "left":  # Padding on the left, under a causal mask: the first queries see no key.
+        hidden = torch.ones(shape[2:], dtype=torch.bool, device=q.device).triu(1)
+        hidden[:, : min(shape[2:]) // 4] = True
+        lowest = torch.finfo(q.dtype).min
+        return mask.masked_fill_(hidden, draw.pick(lowest, max(lowest, -1e9), -torch.inf))
     hidden = torch.rand(shape[0], 1, draw.pick(1, shape[2]), shape[3], device=q.device) < 0.4
     hidden[..., 0] = False
     return mask.masked_fill_(hidden, kind)
@@ -83,6 +88,12 @@ def cases(draw):
             q, k, v, mask, is_causal=causal, enable_gqa=True
         )
     layers = [Layer("attention", [q, k, v, mask], [y], attributes, "math", pattern, draw.tf32)]
+
+    eager = (q @ k.repeat_interleave(q.shape[1] // k.shape[1], 1).mT) * q.shape[3] ** -0.5
+    if not causal and eager.isfinite().all():
+        weights = (eager if mask is None else eager + mask).softmax(-1)
+        y = weights @ v.repeat_interleave(q.shape[1] // k.shape[1], 1)
+        layers.append(Layer("attention", [q, k, v, mask], [y], {}, "eager", pattern, draw.tf32))
 
     wanted = [x.requires_grad_() for x in (q, k, v)]
     dy = draw.data(*y.shape, scale=draw.pick(1, 1, 1e-4), kind=draw.pick(None, "normal"))
