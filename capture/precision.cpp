@@ -1,5 +1,7 @@
 #include "capture/precision.h"
 
+#include <algorithm>
+
 #include "formats/names.h"
 #include "kernels/catalog.h"
 
@@ -11,36 +13,72 @@ DType dtype_for(Precision precision) {
   return precision == Precision::kBf16 ? DType::kBFloat16 : DType::kFloat32;
 }
 
-void retype_tensors(Graph& graph, DType to) {
-  std::vector<std::optional<DType>> storage_dtypes(graph.storages.size());
-  for (Tensor& tensor : graph.tensors) {
-    const DType from = tensor.type.dtype;
-    std::optional<DType>& known = storage_dtypes[tensor.storage];
-    if (known.value_or(from) != from && (is_float(from) || is_float(*known))) {
-      fail("--precision cannot convert '{}': its memory is read as both {} and {}", tensor.name,
-           name_of(from), name_of(*known));
+/// The tensors that view each storage.
+std::vector<std::vector<Tensor*>> views_by_storage(Graph& graph) {
+  std::vector<std::vector<Tensor*>> views(graph.storages.size());
+  for (Tensor& tensor : graph.tensors) views[tensor.storage].push_back(&tensor);
+  return views;
+}
+
+/// Converts a storage, if it holds floats, with all its views.
+void retype_storage(Graph& graph, const std::vector<Tensor*>& views, DType to) {
+  if (views.empty()) return;
+  const DType from = views.front()->type.dtype;
+  for (Tensor* view : views) {
+    DType& dtype = view->type.dtype;
+    if (dtype != from && (is_float(dtype) || is_float(from))) {
+      fail("the memory of '{}' is read as both {} and {}", view->name, name_of(dtype),
+           name_of(from));
     }
-    if (is_float(from) && !known) {
-      Storage& storage = graph.storages[tensor.storage];
-      storage.bytes = storage.bytes / size_of(from) * size_of(to);
-      storage.misalignment = storage.misalignment / size_of(from) * size_of(to) % kAlignment;
+    if (is_float(dtype)) dtype = to;
+  }
+  if (!is_float(from)) return;
+  Storage& storage = graph.storages[views.front()->storage];
+  storage.bytes = storage.bytes / size_of(from) * size_of(to);
+  storage.misalignment = storage.misalignment / size_of(from) * size_of(to) % kAlignment;
+}
+
+/// A cast to floats gives `dtype`. Any other choice of a float dtype returns to its default.
+void retype_attributes(Layer& layer, DType dtype) {
+  const auto dropped = std::erase_if(layer.attributes, [](const auto& attribute) {
+    const std::optional<DType> named = named_dtype(attribute.second);
+    return named && is_float(*named);
+  });
+  if (layer.op == "cast" && dropped > 0) layer.attributes["to"] = name_of(dtype);
+}
+
+void retype_graph(Graph& graph, DType dtype) {
+  const std::vector<std::vector<Tensor*>> views = views_by_storage(graph);
+  for (const std::vector<Tensor*>& of_one : views) retype_storage(graph, of_one, dtype);
+  for (Layer& layer : graph.layers) {
+    if (!is_known_op(layer.op)) continue;
+    retype_attributes(layer, dtype);
+    const std::vector<OutputType> types = op_catalog().infer(graph, layer);
+    for (size_t i = 0; i < std::min(types.size(), layer.outputs.size()); ++i) {
+      const Tensor& output = graph.tensor(layer.outputs[i].tensor);
+      // Memory that was written before keeps its dtype.
+      if (output.version == 0) retype_storage(graph, views[output.storage], types[i].type.dtype);
     }
-    known = from;
-    if (is_float(from)) tensor.type.dtype = to;
   }
 }
 
 }  // namespace
 
+std::optional<DType> named_dtype(const Attribute& attribute) {
+  const auto* word = std::get_if<std::string>(&attribute);
+  return word == nullptr ? std::nullopt : find_name<DType>(*word);
+}
+
 Graph with_precision(Graph graph, Precision precision) {
-  const DType dtype = dtype_for(precision);
-  retype_tensors(graph, dtype);
-  for (Layer& layer : graph.layers) {
-    layer.permissions.tf32 = precision == Precision::kTf32;
-    layer.attributes.erase("out_dtype");
-    if (layer.op == "cast" && graph.tensor(layer.outputs.front().tensor).type.dtype == dtype) {
-      layer.attributes["to"] = name_of(dtype);
-    }
+  for (Layer& layer : graph.layers) layer.permissions.tf32 = precision == Precision::kTf32;
+  try {
+    retype_graph(graph, dtype_for(precision));
+    check_layers(graph);
+  } catch (const Error& error) {
+    fail(
+        "--precision {} cannot convert this model: {}. It makes floats {}, but the statistics "
+        "that layers write stay float32",
+        name_of(precision), error.what(), name_of(dtype_for(precision)));
   }
   return graph;
 }
@@ -51,8 +89,9 @@ Model with_precision(Model model, Precision precision) {
   for (auto& [id, values] : model.values)
     values = converted(values, model.graph.tensor(id).type.dtype);
   if (model.graph.tensors != before) {
-    model.notes.push_back(text("--precision {} converted all floating-point tensors to {}",
-                               name_of(precision), name_of(dtype_for(precision))));
+    model.notes.push_back(
+        text("--precision {} converted all floating-point inputs and weights to {}",
+             name_of(precision), name_of(dtype_for(precision))));
   }
   return model;
 }

@@ -5,8 +5,12 @@
 
 namespace firstdiff {
 
-/// Gives every floating-point tensor the precision's dtype, with the same strides and offsets in
-/// elements, and permits TF32 just if that is the precision.
+/// The dtype that an attribute names, if it names one.
+std::optional<DType> named_dtype(const Attribute& attribute);
+
+/// Gives floating-point sources and casts the precision's dtype, and each layer's outputs those of
+/// its shape rule, so that statistics are float32. Strides and offsets stay the same in elements.
+/// Permits TF32 just if that is the precision. Throws unless the result passes check_layers().
 Graph with_precision(Graph graph, Precision precision);
 
 /// Also converts the sources' values.

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "capture/bundle_sources.h"
+#include "capture/precision.h"
 #include "compare/check.h"
 #include "compare/verdict.h"
 #include "formats/error.h"
@@ -29,8 +30,8 @@ std::string call_text(const Graph& graph, const Layer& layer) {
 }
 
 Attributes without_dtypes(Attributes attributes) {
-  attributes.erase("to");
-  attributes.erase("out_dtype");
+  std::erase_if(attributes,
+                [](const auto& entry) { return named_dtype(entry.second).has_value(); });
   return attributes;
 }
 
