@@ -53,7 +53,7 @@ struct Reference {
     const Estimate x = copy_of(context.input(0), context.input(0).at(position));
     const Estimate y = reduction == Reduction::kNone      ? replaced(context, position, x, updates)
                        : reduction >= Reduction::kMax     ? extreme(context, x, updates)
-                       : is_float(context.result().dtype) ? of_floats(context, x, updates)
+                       : is_float(context.result().dtype) ? of_floats(context, position, x, updates)
                                                           : of_integers(context, x, updates);
     return valid ? y : Estimate{.leeway = Leeway::kInvalid};
   }
@@ -152,9 +152,10 @@ struct Reference {
     return exact_integer(static_cast<int64_t>(quotients + remainders / count - shift));
   }
 
-  /// The running result lives in the output, so each update rounds it to that dtype.
+  /// The running result may live in the output, so that each update rounds it to that dtype. For a
+  /// sum in 16 bits the hypothesis must say so.
   template <class Walk>
-  [[nodiscard]] Estimate of_floats(const Context& context, const Estimate& x,
+  [[nodiscard]] Estimate of_floats(const Context& context, int64_t position, const Estimate& x,
                                    const Walk& updates) const {
     const bool product = reduction == Reduction::kMul;
     double y = x.value;
@@ -169,7 +170,9 @@ struct Reference {
     });
     if (steps == 0) return x;
     const Arithmetic& arithmetic = context.arithmetic;
-    const bool may_overflow = steps > 1 && bound > arithmetic.result.largest();
+    const bool stored = product || arithmetic.operand_roundoff > 0;
+    const bool may_overflow =
+        steps > 1 && bound > (stored ? arithmetic.result : arithmetic.compute).largest();
     const Leeway leeway = may_overflow ? Leeway::kNonfinite : Leeway::kNone;
     if (product) {
       // Later factors magnify what a partial product lost by underflow.
@@ -178,21 +181,36 @@ struct Reference {
       estimate.allow_rounding((steps - 1) * (arithmetic.result.roundoff() * magnitude(y) + lost));
       return estimate;
     }
-    const Sum sum = sum_of(arithmetic, [&](const auto& visit) {
+    const auto terms = [&](const auto& visit) {
       visit(x.value);
       updates([&](const Estimate& update) { visit(update.value); });
-    });
+    };
+    const Sum sum = sum_of(arithmetic, terms);
     const bool mean = reduction == Reduction::kMean;
     const double factor = mean ? 1 / (steps + 1) : 1;
     Estimate estimate = sum.estimate(arithmetic, factor);
     estimate.leeway = math::max(estimate.leeway, leeway);
-    if (arithmetic.result.digits < arithmetic.compute.digits) {
-      const double stores = mean ? steps : steps - 1;
-      const double likely = kNoiseMultiple / 2 * math::sqrt(stores) * sum.scale();
-      estimate.allow_rounding(arithmetic.result.roundoff() * math::min(stores * bound, likely) *
-                              factor);
-    }
+    if (!stored || arithmetic.result.digits >= arithmetic.compute.digits) return estimate;
+
+    const double stores = mean ? steps : steps - 1;
+    const auto noise = [&](const Sum& of) {
+      const double roundoff = arithmetic.result.roundoff();
+      return math::min(stores * roundoff * bound, noise_of_stores(of, stores, roundoff)) * factor;
+    };
+    estimate.allow_rounding(noise(sum));
+    // Repeated or tiny terms round one way, in any order, so the result may lie near this instead.
+    const Sum running = sum_of({.compute = arithmetic.result, .rounds_sums = true}, terms);
+    if (magnitude(context.under_test(position).value - running.total * factor) <= noise(running))
+      estimate.allow_rounding(magnitude(running.total - sum.total) * factor);
     return estimate;
+  }
+
+  /// A store is off by about 0.42 roundoffs, of a partial sum of about 0.58 times the scale. The
+  /// trend counts for 1 / roundoff terms at most: after those it stalls, which is no noise.
+  static double noise_of_stores(const Sum& sum, double stores, double roundoff) {
+    const double trend = math::max(magnitude(sum.total), sum.peak);
+    return kNoiseMultiple / 4 * roundoff *
+           (math::sqrt(stores * sum.squares) + math::sqrt(math::min(stores, 1 / roundoff)) * trend);
   }
 };
 
@@ -216,7 +234,12 @@ Plan plan(Signature& signature, Kind kind) {
   if (type_of(signature.input(2)) != updates) {
     signature.reject("the updates must be {}", type_text(updates));
   }
-  return {reference, updates.dtype, signature.shape(0)};
+  Plan result(reference, updates.dtype, signature.shape(0));
+  result.narrow_sums =
+      reference.reduction == Reduction::kAdd || reference.reduction == Reduction::kMean;
+  // A few busy rows may hold all the errors of a sample, which then seem to follow the result.
+  result.cancels = result.narrow_sums;
+  return result;
 }
 
 }  // namespace
