@@ -138,11 +138,17 @@ struct Reference {
     const int64_t start = features.start + feature * features.step;
     const int64_t step = attention.strides_of(x, line_length(context))[2];
     const int64_t row = line * terms(context) + first;
-    return weighted_sum(Attention::in_products(context), attention.format(context),
-                        [&](const auto& visit) {
-                          for (int64_t i = 0; i < count; ++i)
-                            visit(Weight::from(context, 0, row + i), x.real(start + i * step));
-                        });
+    Estimate estimate = weighted_sum(
+        Attention::in_products(context), attention.format(context), [&](const auto& visit) {
+          for (int64_t i = 0; i < count; ++i)
+            visit(Weight::from(context, 0, row + i), x.real(start + i * step));
+        });
+    if (attention.narrows(context) && context.arithmetic.operand_roundoff > 0) {
+      // PyTorch's CPU kernel stores the sum after each 32 terms or more, even as a subnormal.
+      const auto stores = static_cast<double>(math::divide_up(count, 32));
+      estimate.allow_rounding(stores * attention.format(context).spacing(0) / 2);
+    }
+    return estimate;
   }
 };
 
@@ -174,6 +180,7 @@ Plan plan(Signature& signature) {
   if (outputs.empty()) signature.reject("'gradients' asks for none");
   Plan result(reference, outputs);
   result.inner_products = true;
+  result.cancels = true;
   result.doubt = kBlindQuery;
   return result;
 }
