@@ -138,6 +138,7 @@ void fields(Launch& x, Visit&& visit) {
   visit("algorithm", x.algorithm);
   visit("method", x.method);
   visit("settings", x.settings);
+  visit("kernels", x.kernels);
 }
 
 template <class Visit>
