@@ -1,5 +1,6 @@
 #include "kernels/attention_steps.h"
 
+#include "formats/kernel_name.h"
 #include "formats/names.h"
 #include "kernels/attention_rule.h"
 #include "kernels/catalog.h"
@@ -25,6 +26,8 @@ class AttentionSteps {
   AttentionSteps(Backend& backend, const Call& call, const Tuning& tuning,
                  const Attention& attention, const QueryBlock& block)
       : backend_(backend), call_(call), tuning_(tuning), attention_(attention), block_(block) {}
+
+  [[nodiscard]] const std::vector<std::string>& kernels() const { return kernels_; }
 
   Launch run() {
     const DType dtype = call_.inputs[0].dtype;
@@ -94,7 +97,9 @@ class AttentionSteps {
                       .op = op,
                       .attributes = std::move(attributes),
                       .permissions = call_.layer->permissions};
-    return backend_.run({&layer, std::move(inputs), {output}}, tuning_);
+    Launch launch = backend_.run({&layer, std::move(inputs), {output}}, tuning_);
+    add_kernel_names(kernels_, launch.kernels);
+    return launch;
   }
 
   View step(const char* op, const std::vector<View>& inputs, const Attributes& attributes = {}) {
@@ -138,6 +143,7 @@ class AttentionSteps {
   const Attention& attention_;
   QueryBlock block_;
   std::vector<Buffer> buffers_;
+  std::vector<std::string> kernels_;
 };
 
 }  // namespace
@@ -154,13 +160,17 @@ Launch run_attention_in_steps(Backend& backend, const Call& call, const Tuning& 
   const int64_t queries = math::clamp<int64_t>(kScoresAtOnce / per_query, 1, attention.queries);
   const int64_t batches = math::max<int64_t>(kScoresAtOnce / per_query / attention.queries, 1);
   Launch launch;
+  std::vector<std::string> kernels;
   for (int64_t batch = 0; batch < attention.batches; batch += batches) {
     for (int64_t query = 0; query < attention.queries; query += queries) {
       const QueryBlock block{batch, math::min(batches, attention.batches - batch), query,
                              math::min(queries, attention.queries - query)};
-      launch = AttentionSteps(backend, safe, tuning, attention, block).run();
+      AttentionSteps steps(backend, safe, tuning, attention, block);
+      launch = steps.run();
+      add_kernel_names(kernels, steps.kernels());
     }
   }
+  launch.kernels = std::move(kernels);
   launch.algorithm = "products and softmax";
   return launch;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/kernel_name.h"
 #include "kernels/catalog.h"
 #include "kernels/evaluate.h"
 #include "kernels/op.h"
@@ -34,6 +35,7 @@ std::optional<Launch> run_parts(Memory& memory, const Call& call,
     const Launch launch = run(plan.parts[i].call(call.outputs.at(i)));
     add_if_new(all.library, launch.library, "+");
     add_if_new(all.algorithm, launch.algorithm, "+");
+    add_kernel_names(all.kernels, launch.kernels);
     for (const auto& [name, value] : launch.settings) {
       add_if_new(all.settings[name], value, name == "substituted" ? ", " : "+");
     }

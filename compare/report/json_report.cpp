@@ -72,6 +72,7 @@ Object side_json(const std::vector<NamedType>& outputs, const LayerRecord& recor
           {"library", word_or_null(record.launch.library)},
           {"algorithm", word_or_null(record.launch.algorithm)},
           {"settings", record.launch.settings},
+          {"kernels", record.launch.kernels},
           {"precision", word_or_null(finding.precision)},
           {"noise_ratio", number(finding.noise_ratio)},
           {"elements", finding.elements},

@@ -82,6 +82,33 @@ std::string finding_lines(const std::string& subject, const LayerReport& layer,
   return lines;
 }
 
+/// A line for each of the first few.
+std::string kernel_name_lines(const char* label, const std::vector<std::string>& names) {
+  constexpr size_t kShown = 3;
+  std::string lines;
+  for (size_t i = 0; i < std::min(names.size(), kShown); ++i) {
+    std::string line = text("    {:<13}{}", i == 0 ? label : "", printable(names[i]));
+    if (line.size() > kLineWidth) line = line.substr(0, kLineWidth - 3) + "...";
+    lines += line + "\n";
+  }
+  if (names.size() > kShown) lines += text("    {:<13}and {} more\n", "", names.size() - kShown);
+  return lines;
+}
+
+std::string kernel_names_text(const LayerReport& layer) {
+  const std::vector<std::string>& before = layer.capture.launch.kernels;
+  if (!layer.replay) return kernel_name_lines("ran:", before);
+  std::vector<std::string> now = layer.replay->launch.kernels;
+  // A side without names may have lacked CUPTI, so its kernels are not known to differ.
+  if (before.empty() || now.empty())
+    return kernel_name_lines("before:", before) + kernel_name_lines("now:", now);
+  std::vector<std::string> both;
+  std::vector<std::string> gone;
+  for (const std::string& name : before) (std::erase(now, name) > 0 ? both : gone).push_back(name);
+  return kernel_name_lines("only before:", gone) + kernel_name_lines("only now:", now) +
+         kernel_name_lines("both:", both);
+}
+
 std::string kernel_line(const LayerReport& layer) {
   const auto described = [](const LayerRecord& record) {
     return record.launch.library == "recorded" ? "" : launch_text(record.launch);
@@ -93,7 +120,7 @@ std::string kernel_line(const LayerReport& layer) {
   if (before == now) kernels = now + (layer.replay ? " on both sides" : "");
   if (before.empty() || now.empty())
     kernels = before.empty() ? now + " in the replay" : before + " at capture";
-  return "  Kernel: " + printable(kernels) + "\n";
+  return "  Kernel: " + printable(kernels) + "\n" + kernel_names_text(layer);
 }
 
 std::string failure_section(const char* title, const Report& report, const LayerReport& layer) {

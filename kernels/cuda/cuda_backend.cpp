@@ -47,6 +47,7 @@ class CudaBackend final : public Backend {
     if (route == kLibraryRoutes.end()) return evaluate(session_.device(), call);
 
     session_.gpu().enter();
+    session_.take_kernels();  // Those of a layer that failed.
     Launch launch;
     try {
       launch = cuda::run_in_library(route->run, session_, call, tuning);
@@ -56,6 +57,7 @@ class CudaBackend final : public Backend {
       throw;
     }
     session_.libraries().refuse_foreign_parts();
+    launch.kernels = session_.take_kernels();
     return launch;
   }
 

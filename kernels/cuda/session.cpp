@@ -21,6 +21,12 @@ Session::~Session() {
   }
 }
 
+KernelWatch Session::watch_kernels() {
+  // A process has one subscriber. It waits until now, when the stack's libraries are mapped.
+  [[maybe_unused]] static const bool subscribed = subscribe_to_launches(cupti_candidates());
+  return KernelWatch(kernels_);
+}
+
 void* Session::cudnn_handle() {
   if (!cudnn_handle_) cudnn_handle_ = make_handle(cudnn().create, cudnn().destroy);
   return cudnn_handle_.get();

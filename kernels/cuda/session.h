@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/driver_gpu.h"
+#include "kernels/cuda/kernel_names.h"
 #include "kernels/cuda/libraries.h"
 
 namespace firstdiff::cuda {
@@ -28,6 +29,7 @@ class Session {
   /// call and its temporaries can be reused.
   template <class Function, class... Args>
   void run(const Function& function, Args... arguments) {
+    const KernelWatch watch = watch_kernels();
     function(arguments...);
     ++runs_;
     gpu_->wait(function.name());
@@ -36,7 +38,12 @@ class Session {
   /// How many calls of run() have started their kernels.
   [[nodiscard]] int64_t runs() const { return runs_; }
 
+  /// The kernels that run() has started since the last call, if CUPTI names them.
+  std::vector<std::string> take_kernels() { return std::exchange(kernels_, {}); }
+
  private:
+  KernelWatch watch_kernels();
+
   DriverApi driver_;
   std::unique_ptr<Libraries> libraries_;
   std::unique_ptr<DriverGpu> gpu_;
@@ -45,6 +52,7 @@ class Session {
   Handle cublas_handle_;
   Handle cublas_lt_handle_;
   int64_t runs_ = 0;
+  std::vector<std::string> kernels_;
 };
 
 }  // namespace firstdiff::cuda

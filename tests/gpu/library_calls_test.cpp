@@ -66,6 +66,24 @@ TEST_F(LibraryCalls, RunsEachConvolutionAlgorithmOnRequest) {
   }
 }
 
+TEST_F(LibraryCalls, NamesTheKernels) {
+  const Launch conv = expect_right(plain_conv()).launch;
+  const std::vector<cuda::MappedFile> files = cuda::mapped_files();
+  if (std::none_of(files.begin(), files.end(), [](const cuda::MappedFile& file) {
+        return file.real.filename().string().starts_with("libcupti");
+      })) {
+    GTEST_SKIP() << "there is no CUPTI";
+  }
+  const Launch product = expect_right({"matmul", {}, {{{64, 64}}, {{64, 64}}}}).launch;
+  ASSERT_FALSE(conv.kernels.empty()) << "does CUPTI suit the driver, and is no profiler running?";
+  ASSERT_FALSE(product.kernels.empty());
+  EXPECT_EQ(std::count(product.kernels.begin(), product.kernels.end(), conv.kernels[0]), 0);
+  EXPECT_EQ(run(plain_conv()).launch.kernels, conv.kernels);
+  const TrialOperand heads{{1, 2, 16, 8}};
+  EXPECT_GE(run({"attention", {}, {heads, heads, heads}}).launch.kernels.size(), 2U);
+  EXPECT_TRUE(run({"relu", {}, {heads}}).launch.kernels.empty());
+}
+
 TEST_F(LibraryCalls, KeepsToTheWorkspaceLimit) {
   Trial trial = plain_conv();
   trial.tuning.workspace_bytes = 0;

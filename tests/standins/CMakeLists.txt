@@ -16,6 +16,7 @@ function(standin target folder file)
 endfunction()
 
 standin(standin_faulty_cudnn faulty libcudnn.so.9 faulty_cudnn.cpp forwarded_cudnn.cpp)
+standin(standin_cupti cupti libcupti.so.13 hollow_cupti.cpp)
 
 # Two releases of libraries that only load each other and tell their versions.
 foreach(minor 1 2)
@@ -46,4 +47,10 @@ if(EXISTS ${FIRSTDIFF_NVIDIA_HEADERS}/cublasLt.h AND EXISTS ${FIRSTDIFF_NVIDIA_H
   target_include_directories(firstdiff_abi_check SYSTEM PRIVATE ${FIRSTDIFF_NVIDIA_HEADERS})
   target_link_libraries(firstdiff_abi_check PRIVATE dep::fmt)
   add_dependencies(firstdiff_standins firstdiff_abi_check)
+  find_path(FIRSTDIFF_CUPTI_HEADERS cupti_callbacks.h NO_DEFAULT_PATH
+            PATHS ${FIRSTDIFF_NVIDIA_HEADERS} ${FIRSTDIFF_NVIDIA_HEADERS}/../extras/CUPTI/include)
+  if(FIRSTDIFF_CUPTI_HEADERS)
+    target_sources(firstdiff_abi_check PRIVATE cupti_abi_check.cpp)
+    target_include_directories(firstdiff_abi_check SYSTEM PRIVATE ${FIRSTDIFF_CUPTI_HEADERS})
+  endif()
 endif()
