@@ -8,10 +8,10 @@ from __future__ import annotations
 import atexit
 import contextlib
 import ctypes
-import glob
 import os
 import threading
-from typing import Iterator
+from collections.abc import Iterator
+from pathlib import Path
 
 # As in kernels/cuda/cupti_api.h, which is checked against NVIDIA's headers.
 _DRIVER_DOMAIN = 1
@@ -41,23 +41,22 @@ class _CallbackData(ctypes.Structure):
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint32, ctypes.c_void_p)
 
 
-def _cupti_files() -> Iterator[str]:
+def _cupti_files() -> Iterator[Path]:
     """The copy that is mapped, then those beside the CUDA libraries that are."""
-    with open("/proc/self/maps", "rb") as maps:
-        rows = [line.rstrip(b"\n").split(None, 5) for line in maps]
-    files = dict.fromkeys(os.fsdecode(row[5]) for row in rows if len(row) == 6)
-    yield from (file for file in files if os.path.basename(file).startswith("libcupti"))
+    rows = [line.split(None, 5) for line in Path("/proc/self/maps").read_bytes().splitlines()]
+    paths = dict.fromkeys(row[5] for row in rows if len(row) == 6)
+    files = [Path(os.fsdecode(path)) for path in paths]
+    yield from (file for file in files if file.name.startswith("libcupti"))
     for file in files:
-        if os.path.basename(file).startswith(("libcudart", "libcublas")):
+        if file.name.startswith(("libcudart", "libcublas")):
             for folder in _CUPTI_FOLDERS:
-                place = glob.escape(os.path.join(os.path.dirname(file), folder))
-                yield from sorted(glob.glob(os.path.join(place, "libcupti.so*")), reverse=True)
+                yield from sorted((file.parent / folder).glob("libcupti.so*"), reverse=True)
 
 
 def _load_cupti() -> ctypes.CDLL | None:
     # CDLL releases the GIL in each call, so CUPTI can wait for a callback that needs it.
     try:
-        cupti = ctypes.CDLL(next(_cupti_files()))
+        cupti = ctypes.CDLL(str(next(_cupti_files())))
         handle, number = ctypes.c_void_p, ctypes.c_uint32
         cupti.cuptiSubscribe.argtypes = (ctypes.POINTER(handle), _Callback, ctypes.c_void_p)
         cupti.cuptiEnableCallback.argtypes = (number, handle, ctypes.c_int, number)
@@ -118,7 +117,10 @@ class KernelNames:
             return
         self._may_subscribe = False
         cupti = _load_cupti()
-        if cupti and cupti.cuptiSubscribe(ctypes.byref(self._subscriber), self._callback, None) == 0:
+        if (
+            cupti
+            and cupti.cuptiSubscribe(ctypes.byref(self._subscriber), self._callback, None) == 0
+        ):
             self._cupti = cupti
             atexit.register(self.close)  # This also keeps the callback alive while CUPTI has it.
 

@@ -16,7 +16,11 @@ function(standin target folder file)
 endfunction()
 
 standin(standin_faulty_cudnn faulty libcudnn.so.9 faulty_cudnn.cpp forwarded_cudnn.cpp)
+
+# Python loads this one too, and has no sanitizer runtime.
 standin(standin_cupti cupti libcupti.so.13 hollow_cupti.cpp)
+target_compile_options(standin_cupti PRIVATE -fno-sanitize=all)
+target_link_options(standin_cupti PRIVATE -fno-sanitize=all)
 
 # Two releases of libraries that only load each other and tell their versions.
 foreach(minor 1 2)
