@@ -48,10 +48,15 @@ add_subdirectory(cli)
 set_source_files_properties(formats/text.cpp DIRECTORY formats
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-include(GNUInstallDirs)
-install(PROGRAMS ${PROJECT_BINARY_DIR}/firstdiff TYPE BIN)
-install(FILES README.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+if(SKBUILD)
+  # In a wheel, the program lies within the Python package.
+  install(TARGETS firstdiff DESTINATION firstdiff/bin)
+else()
+  include(GNUInstallDirs)
+  install(PROGRAMS ${PROJECT_BINARY_DIR}/firstdiff TYPE BIN)
+  install(FILES README.md TYPE DOC)
+  install(DIRECTORY docs TYPE DOC)
+endif()
 
 if(FIRSTDIFF_TESTS)
   enable_testing()

@@ -17,11 +17,13 @@ target_link_libraries(firstdiff_tests PRIVATE firstdiff_backend_tests dep::hdf5 
 add_test(NAME unit COMMAND firstdiff_tests)
 
 # One program, to be copied to a machine with a GPU. Without a GPU it exits with 77.
-file(GLOB sources CONFIGURE_DEPENDS gpu/*.cpp)
-add_executable(firstdiff_gpu_tests ${sources})
-target_link_libraries(firstdiff_gpu_tests PRIVATE firstdiff_backend_tests)
-add_test(NAME gpu COMMAND firstdiff_gpu_tests)
-set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 77)
+if(FIRSTDIFF_CUDA)
+  file(GLOB sources CONFIGURE_DEPENDS gpu/*.cpp)
+  add_executable(firstdiff_gpu_tests ${sources})
+  target_link_libraries(firstdiff_gpu_tests PRIVATE firstdiff_backend_tests)
+  add_test(NAME gpu COMMAND firstdiff_gpu_tests)
+  set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 77)
+endif()
 
 # The program with faults beneath it, for tests/cli.
 add_executable(firstdiff_faulty cli/faulty_main.cpp)

@@ -70,28 +70,51 @@ class Recorder:
 
     def run(self, call: Call, function: Callable[[], Any], random: bool = False) -> Any:
         """Records function(), which makes the call."""
+        with self.around(call, random) as returned:
+            returned.append(function())
+        return returned[0]
+
+    @contextlib.contextmanager
+    def around(self, call: Call, random: bool = False) -> Iterator[list[Any]]:
+        """Records the call that the block makes. The block appends what that returned."""
+        returned: list[Any] = []
         with self._lock:
             module, backward = self._names.current()
             if not self._wants(call, module):
-                return function()
+                yield returned
+                return
             name = "/".join(filter(None, [module, "backward" * backward, call.operator]))
             with self._talking():
                 begun = self._begin(call, name, random)
             try:
                 with self._kernels.watching(self._gpu is not None) as kernels:
-                    returned = function()
-                results = call.results(returned)
+                    yield returned
+                results = call.results(returned[0])
                 self._wait_for(results)
             except BaseException as error:
                 self._fail(error)
                 raise
             with self._talking():
                 self._end(call, results if begun else [], kernels)
-            return returned
+
+    def list_unseen(self, what: str, reason: str, always: bool = False) -> None:
+        """Lists work that was not recorded; with `always`, whatever include= and exclude= say."""
+        call = Call(f"unseen::{what}", {})
+        with self._lock:
+            module, _ = self._names.current()
+            if not (self._is_live() if always else self._wants(call, module)):
+                return
+            begin = {"name": f"{module}/{what}".lstrip("/"), "call": call.name, "random": False}
+            permissions = permissions_of(call.operator, read_settings(), on_gpu=False)
+            with self._talking():
+                self._channel.send(
+                    {"begin": {**begin, "permissions": permissions, "refusal": reason}}
+                )
+                self._end(call, [], [])
 
     def finish(self, error: BaseException | None) -> tuple[str | None, str]:
         """The verdict and the report."""
-        if self._stopped or os.getpid() != self._process_id:
+        if not self._is_live():
             return None, ""
         self._kernels.close()
         if self._left_out > 0:
@@ -105,8 +128,12 @@ class Recorder:
         self._stop()
         return reply["verdict"], reply["report"]
 
+    def _is_live(self) -> bool:
+        """Not in a data loader's fork, say."""
+        return not self._stopped and os.getpid() == self._process_id
+
     def _wants(self, call: Call, module: str) -> bool:
-        if self._stopped or os.getpid() != self._process_id:  # A data loader's fork, say.
+        if not self._is_live():
             return False
         devices = [tensor.device for _, tensor in call.tensors()] + [call.arguments.get("device")]
         if any(getattr(device, "type", "") == "meta" for device in devices):

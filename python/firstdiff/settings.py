@@ -42,6 +42,20 @@ def _tf32(old_path: str, *paths: str) -> _Switch:
     return _Switch(read, old.write)
 
 
+def _is_deterministic() -> bool:
+    name = "are_deterministic_algorithms_enabled"
+    return bool(getattr(torch, name if hasattr(torch, name) else "is_deterministic")())
+
+
+def _set_deterministic(value: bool) -> None:
+    write: Any = getattr(torch, "use_deterministic_algorithms", None)
+    try:
+        # The recorded call ran, so it did not raise for want of such an algorithm.
+        write(value, warn_only=True)
+    except TypeError:  # Before 1.11 it cannot only warn, and 1.7 has another name for it.
+        (write or vars(torch)["set_deterministic"])(value)
+
+
 _CUDA = torch.backends.cuda
 _SWITCHES = {
     "cudnn_tf32": _tf32("cudnn.allow_tf32", "cudnn.conv", "cudnn.rnn"),
@@ -53,11 +67,7 @@ _SWITCHES = {
     "cudnn_benchmark": _attribute("cudnn.benchmark"),
     "cudnn_deterministic": _attribute("cudnn.deterministic"),
     "mkldnn": _attribute("mkldnn.enabled"),
-    "deterministic": _Switch(
-        lambda: torch.are_deterministic_algorithms_enabled(),
-        # The recorded call ran, so it did not raise for want of such an algorithm.
-        lambda value: torch.use_deterministic_algorithms(value, warn_only=True),
-    ),
+    "deterministic": _Switch(_is_deterministic, _set_deterministic),
     "flash_attention": _functions(_CUDA, "flash_sdp_enabled", "enable_flash_sdp"),
     "efficient_attention": _functions(
         _CUDA, "mem_efficient_sdp_enabled", "enable_mem_efficient_sdp"
