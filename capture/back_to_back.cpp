@@ -45,7 +45,7 @@ class RaceFinder {
  private:
   [[nodiscard]] bool can_run(const GraphMemory& memory, int64_t index) const {
     const std::vector<TensorId>& inputs = graph_.layers[index].inputs;
-    return alone_[index].status == LayerStatus::kRan &&
+    return alone_[index].status == LayerStatus::kRan && !is_reused(graph_.layers[index]) &&
            std::all_of(inputs.begin(), inputs.end(), [&](TensorId id) { return memory.known(id); });
   }
 

@@ -6,8 +6,6 @@
 #include "kernels/cpu/cpu_backend.h"
 
 namespace firstdiff {
-namespace {
-
 int gpu_ordinal(const std::string& device) {
   if (device == "auto" || device == "cpu" || device == "cuda") return 0;
   int ordinal = -1;
@@ -18,10 +16,6 @@ int gpu_ordinal(const std::string& device) {
   }
   return ordinal;
 }
-
-}  // namespace
-
-void check_device_name(const std::string& device) { gpu_ordinal(device); }
 
 std::unique_ptr<Backend> open_backend(const std::string& device, const StackFiles& stack,
                                       std::vector<std::string>& notes) {

@@ -9,8 +9,11 @@
 
 namespace firstdiff {
 
-/// Throws unless `device` is "auto", "cpu", "cuda" or "cuda:N".
-void check_device_name(const std::string& device);
+using BackendOpener = std::function<std::unique_ptr<Backend>(
+    const std::string& device, const StackFiles& stack, std::vector<std::string>& notes)>;
+
+/// N of "cuda:N", or else 0. Throws unless `device` is "auto", "cpu", "cuda" or "cuda:N".
+int gpu_ordinal(const std::string& device);
 
 /// "auto" takes the first GPU, or else the CPU with a line in `notes`; with a named stack it needs
 /// a GPU. Throws StackUnavailable.

@@ -13,9 +13,6 @@
 namespace firstdiff {
 namespace {
 
-/// Later failures keep no operands, so that a model that is wrong throughout stays small.
-constexpr int kLayersWithEvidence = 3;
-
 /// A digest bundle keeps a crashed layer's inputs up to this size; a replay regenerates the rest.
 constexpr int64_t kLargestKeptInput = 8 << 20;
 

@@ -32,6 +32,9 @@ GraphMemory::GraphMemory(const Graph& graph, Device& device, SourceLoader loader
   }
   for (int64_t index = 0; index < std::ssize(graph.layers); ++index) {
     for (const TensorId id : operands_of(graph.layers[index])) state_of(id).last_use = index;
+    for (const auto& [id, role] : graph.layers[index].outputs) {
+      if (role == Role::kUndefined) state_of(id).undefined.insert(graph.tensor(id).version);
+    }
   }
 }
 
@@ -118,8 +121,13 @@ bool GraphMemory::known(TensorId tensor) const {
   return tensor == kNoTensor || states_[graph_.tensor(tensor).storage].holes.empty();
 }
 
+bool GraphMemory::is_undefined(TensorId tensor) const {
+  const Tensor& described = graph_.tensor(tensor);
+  return states_[described.storage].undefined.contains(described.version);
+}
+
 uint64_t GraphMemory::digest(TensorId tensor) {
-  if (tensor == kNoTensor) return 0;
+  if (tensor == kNoTensor || is_undefined(tensor)) return 0;
   std::optional<uint64_t>& digest = digests_[tensor];
   if (!digest)
     digest = combined_digest(graph_.tensor(tensor).type, Packed(device_, view(tensor)).digests());

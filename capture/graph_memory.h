@@ -39,7 +39,11 @@ class GraphMemory {
   /// Says that a tensor has been given values, with their combined digest if it is at hand.
   void set(TensorId tensor, std::optional<uint64_t> digest);
 
-  /// The combined digest of a prepared layer's input, computed once unless set() gave it.
+  /// Whether the tensor shows what an undefined output left, such as a workspace.
+  [[nodiscard]] bool is_undefined(TensorId tensor) const;
+
+  /// The combined digest of a prepared layer's input, computed once unless set() gave it. 0 if it
+  /// is absent or undefined.
   uint64_t digest(TensorId tensor);
 
   /// Checks the marked zones on both sides of a tensor's storage, and marks them again. Returns
@@ -53,6 +57,7 @@ class GraphMemory {
     Buffer buffer;
     int64_t version = -1;
     int64_t last_use = -1;                     ///< A layer.
+    std::set<int64_t> undefined;               ///< Versions.
     std::set<TensorId> holes;                  ///< Outputs whose values could not be had.
     std::map<int64_t, const Source*> sources;  ///< By version.
   };

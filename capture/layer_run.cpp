@@ -66,6 +66,7 @@ void LayerRun::run(Backend& backend, const Tuning& tuning) {
   if (!inputs_known_)
     return skip(LayerStatus::kSkipped, "an earlier layer left its inputs unknown");
   progress_.enter(index_, Phase::kRunning);
+  backend_ = &backend;
   try {
     record_.launch = run_arranged(backend, call_, tuning);
   } catch (const Unsupported& error) {
@@ -100,9 +101,13 @@ void LayerRun::collect() {
 
 void LayerRun::judge() {
   if (!ran()) return;
-  record_.finding = inputs_known_
-                        ? firstdiff::judge(memory_.device(), preserved_, record_.launch.method)
-                        : Finding{.note = "its inputs are not known"};
+  if (!inputs_known_) {
+    record_.finding = {.note = "its inputs are not known"};
+  } else if (backend_ != nullptr) {
+    record_.finding = judge_run(*backend_, preserved_, record_.launch.method);
+  } else {
+    record_.finding = firstdiff::judge(memory_.device(), preserved_, record_.launch.method);
+  }
 }
 
 void LayerRun::replace(int64_t output, Transfer& transfer, const Array& values) {
@@ -116,7 +121,7 @@ void LayerRun::replace(int64_t output, const View& values) {
 }
 
 void LayerRun::examine(Backend& backend, const RunOptions& options) {
-  if (!ran()) return;
+  if (!ran() || backend_ == nullptr) return;
   check_surroundings();
   if (!is_failure(record_.finding.verdict) && record_.finding.first_nonfinite)
     check_markers(backend, options.tuning);
@@ -135,7 +140,7 @@ void LayerRun::check_surroundings() {
   std::vector<std::string> damage = stray_writes(memory_, layer());
   Finding& finding = record_.finding;
   for (size_t i = 0; i < preserved_.inputs.size(); ++i) {
-    if (!preserved_.inputs[i].present()) continue;
+    if (!preserved_.inputs[i].present() || memory_.is_undefined(layer().inputs[i])) continue;
     const Packed input(memory_.device(), preserved_.inputs[i]);
     if (combined_digest(input.type(), input.digests()) == record_.input_digests[i]) continue;
     damage.push_back(

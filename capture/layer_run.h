@@ -78,6 +78,7 @@ class LayerRun {
   GraphMemory& memory_;
   int64_t index_;
   Progress& progress_;
+  Backend* backend_ = nullptr;  ///< Null unless run() was called.
   bool inputs_known_;
   Call call_;
   std::vector<Buffer> copies_;

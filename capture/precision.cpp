@@ -71,6 +71,13 @@ std::optional<DType> named_dtype(const Attribute& attribute) {
 
 Graph with_precision(Graph graph, Precision precision) {
   for (Layer& layer : graph.layers) layer.permissions.tf32 = precision == Precision::kTf32;
+  if (has_framework_calls(graph)) {
+    if (size_of(dtype_for(precision)) == 4) return graph;
+    fail(
+        "--precision {} cannot convert PyTorch's calls; only fp32 and tf32 apply, to turn TF32 off "
+        "or on",
+        name_of(precision));
+  }
   try {
     retype_graph(graph, dtype_for(precision));
     check_layers(graph);

@@ -60,7 +60,13 @@ std::vector<std::vector<uint64_t>> Rerun::run(const Tuning& tuning, const Permis
   return digests;
 }
 
-Finding Rerun::judge() { return firstdiff::judge(backend_.device(), preserved_, launch_.method); }
+Finding judge_run(Backend& backend, const Call& call, Method method) {
+  const std::optional<Finding> own =
+      call.layer->op == kOpaque ? backend.judge_opaque(call) : std::nullopt;
+  return own ? *own : judge(backend.device(), call, method);
+}
+
+Finding Rerun::judge() { return judge_run(backend_, preserved_, launch_.method); }
 
 void Rerun::restore() {
   for (size_t i = 0; i < saved_.size(); ++i) {

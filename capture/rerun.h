@@ -11,6 +11,9 @@
 
 namespace firstdiff {
 
+/// The referee's finding, or for an opaque layer the back end's own if it has one.
+Finding judge_run(Backend& backend, const Call& call, Method method);
+
 class Rerun {
  public:
   /// `call` has run once, and `preserved` has its inputs as they were before.

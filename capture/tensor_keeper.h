@@ -7,6 +7,9 @@
 
 namespace firstdiff {
 
+/// Later failures keep no operands, so that a model that is wrong throughout stays small.
+constexpr int kLayersWithEvidence = 3;
+
 class TensorKeeper {
  public:
   TensorKeeper(BundleWriter& writer, Transfer& transfer) : writer_(writer), transfer_(transfer) {}

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <csignal>
+#include <cstring>
 #include <thread>
 #include <vector>
 
@@ -37,14 +38,24 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
   return pointers;
 }
 
+int wait_for(pid_t pid) {
+  int status = 0;
+  while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
+  }
+  return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
+}
+
 }  // namespace
 
 void Channel::send(const std::string& message) {
   const auto header = __builtin_bit_cast(std::array<char, 8>, uint64_t{message.size()});
   const std::string frame = std::string(header.data(), header.size()) + message;
-  for (size_t sent = 0; sent < frame.size();) {
-    const ssize_t count =
-        ::send(socket_.get(), frame.data() + sent, frame.size() - sent, MSG_NOSIGNAL);
+  write_all(frame.data(), frame.size());
+}
+
+void Channel::write_all(const char* from, size_t size) {
+  for (size_t sent = 0; sent < size;) {
+    const ssize_t count = ::send(socket_.get(), from + sent, size - sent, MSG_NOSIGNAL);
     if (count < 0 && errno != EINTR) return;
     sent += static_cast<size_t>(std::max<ssize_t>(count, 0));
   }
@@ -75,7 +86,7 @@ std::optional<std::string> Channel::receive() {
   return message;
 }
 
-WorkerProcess::WorkerProcess(const std::filesystem::path& program,
+WorkerProcess::WorkerProcess(const std::filesystem::path& program, std::vector<std::string> words,
                              const std::map<std::string, std::string>& environment) {
   std::array<int, 2> sockets{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) != 0) {
@@ -90,12 +101,11 @@ WorkerProcess::WorkerProcess(const std::filesystem::path& program,
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, theirs.get(), kWorkerSocket);
-  std::vector<std::string> words{"firstdiff", kWorkerArgument};
   std::vector<std::string> entries = environment_with(environment);
-  const int code = posix_spawn(&pid_, program.c_str(), &actions, nullptr, pointers_to(words).data(),
-                               pointers_to(entries).data());
+  const int code = posix_spawnp(&pid_, program.c_str(), &actions, nullptr,
+                                pointers_to(words).data(), pointers_to(entries).data());
   posix_spawn_file_actions_destroy(&actions);
-  if (code != 0) fail("cannot start the worker {}: {}", program.string(), system_error_text(code));
+  if (code != 0) fail("cannot start {}: {}", program.string(), system_error_text(code));
 }
 
 WorkerProcess::~WorkerProcess() {
@@ -105,12 +115,23 @@ WorkerProcess::~WorkerProcess() {
   for (int tries = 0; tries < 5000 && waitpid(pid_, nullptr, WNOHANG) == 0; ++tries) usleep(1000);
 }
 
-int WorkerProcess::wait() {
-  int status = 0;
-  while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
-  }
-  pid_ = -1;
-  return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
+int WorkerProcess::wait() { return wait_for(std::exchange(pid_, -1)); }
+
+std::string end_text(int status) {
+  return status < 0 ? text("was ended by signal {} ({})", -status, strsignal(-status))
+                    : text("exited with code {}", status);
+}
+
+int run_command(std::vector<std::string> words,
+                const std::map<std::string, std::string>& environment) {
+  std::vector<std::string> entries = environment_with(environment);
+  pid_t pid = -1;
+  const int code = posix_spawnp(&pid, words.at(0).c_str(), nullptr, nullptr,
+                                pointers_to(words).data(), pointers_to(entries).data());
+  if (code != 0) fail("cannot start {}: {}", words[0], system_error_text(code));
+  static_cast<void>(std::signal(SIGINT, SIG_IGN));  // The command gets it too, and decides.
+  const int status = wait_for(pid);
+  return status < 0 ? 128 - status : status;
 }
 
 Channel supervisor_channel() {

@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "formats/descriptor.h"
 
@@ -29,17 +30,19 @@ class Channel {
   /// Empty when the other side has gone.
   std::optional<std::string> receive();
 
- private:
+  // Raw bytes between messages.
   bool read_exactly(char* to, size_t size);
+  void write_all(const char* from, size_t size);
 
+ private:
   OwnedDescriptor socket_;
 };
 
 class WorkerProcess {
  public:
-  /// Starts `program` with kWorkerArgument and the given changes to the environment. Whatever it
-  /// prints goes to stderr.
-  WorkerProcess(const std::filesystem::path& program,
+  /// Starts `program` with these words and changes to the environment, and the channel as
+  /// descriptor 3. Whatever it prints goes to stderr.
+  WorkerProcess(const std::filesystem::path& program, std::vector<std::string> words,
                 const std::map<std::string, std::string>& environment);
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
@@ -55,6 +58,13 @@ class WorkerProcess {
   pid_t pid_ = -1;
   std::optional<Channel> channel_;
 };
+
+/// For what wait() returned: "exited with code 1".
+std::string end_text(int status);
+
+/// Runs a command to its end, and returns its status as a shell would.
+int run_command(std::vector<std::string> words,
+                const std::map<std::string, std::string>& environment);
 
 /// The worker's end of the channel.
 Channel supervisor_channel();

@@ -23,6 +23,14 @@ class CompareCommand final : public Command {
         flag_option("--chained",
                     "Let differences flow on, instead of continuing from the captured outputs",
                     job_.replay.chained),
+        text_option(
+            "--python", "EXE",
+            "Replay a PyTorch bundle in this Python's environment (default: the one on the path)",
+            job_.python.python),
+        flag_option("--native",
+                    "Replay a PyTorch bundle without PyTorch, to tell the library's fault from the "
+                    "framework's",
+                    job_.python.native),
         enum_option<Settings>("--settings",
                               "defaults: the precision that the libraries allow themselves",
                               job_.replay.settings)};
@@ -35,6 +43,8 @@ class CompareCommand final : public Command {
 
   int run() override {
     output_.check({job_.input, job_.other});
+    if (job_.python.native && !job_.python.python.empty())
+      fail("give --python or --native, not both");
     job_.task = job_.other.empty() ? Task::kReplay : Task::kCompareBundles;
     if (job_.task == Task::kCompareBundles) refuse_replay_options();
     return output_.write(supervise_on_terminal(job_, supervision_));
@@ -45,7 +55,9 @@ class CompareCommand final : public Command {
   void refuse_replay_options() const {
     const ReplayOptions& replay = job_.replay;
     const char* run_option = first_run_option(replay.run);
-    const std::array<std::pair<const char*, bool>, 4> used{{
+    const std::array<std::pair<const char*, bool>, 6> used{{
+        {"--python", !job_.python.python.empty()},
+        {"--native", job_.python.native},
         {"--stack", !supervision_.stacks.empty()},
         {"--precision", replay.precision.has_value()},
         {"--settings", replay.settings != Settings::kRecorded},

@@ -6,11 +6,13 @@
 
 #include "cli/command.h"
 #include "cli/terminal.h"
+#include "compare/jobs/recorder.h"
 
 namespace firstdiff::cli {
 namespace {
 
 constexpr const char* kFooter =
+    "To record from PyTorch: python -m firstdiff record -o B.h5 script.py\n\n"
     "Exit codes: 0 identical or rounding; 1 precision, unstable, wrong or crashed;\n"
     "125 incomplete; 2 bad usage or bad input.";
 
@@ -70,9 +72,11 @@ void print_error(std::string_view message) {
 
 int run_program(int count, char** arguments, const BackendOpener& open) {
   try {
-    if (count != 2 || std::string_view(arguments[1]) != kWorkerArgument)
+    const std::string_view role = count > 1 ? arguments[1] : "";
+    if (role == kOnStackArgument) return run_on_stack({arguments + 2, arguments + count});
+    if (count != 2 || (role != kWorkerArgument && role != kRecorderArgument))
       return run_command_line(count, arguments);
-    serve(supervisor_channel(), open);
+    role == kWorkerArgument ? serve(supervisor_channel(), open) : serve_recording();
     return 0;
   } catch (const Interrupted& interrupted) {
     return 128 + interrupted.signal;

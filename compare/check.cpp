@@ -75,7 +75,8 @@ std::vector<LayerRecord> rejudge(const Bundle& bundle, const std::optional<Toler
       LayerRun layer(memory, index, progress);
       layer.load(transfer, outputs, record.launch);
       require_recorded_digests(recording, layer);
-      recomputed = layer.inputs_known() && !needs_the_run(record.finding);
+      recomputed =
+          layer.inputs_known() && is_known_op(described.op) && !needs_the_run(record.finding);
       if (recomputed) {
         layer.judge();
         record.finding = layer.record().finding;

@@ -147,7 +147,14 @@ class Replayer {
     GraphMemory memory(graph_, backend_.device(), bundle_sources(bundle_, transfer_));
     for (int64_t index = 0; index < std::ssize(graph_.layers); ++index) {
       LayerRun layer(memory, index, progress_);
-      layer.run(backend_, options_.run.tuning);
+      const std::vector<ArrayPtr> reused = is_reused(layer.layer())
+                                               ? stored_outputs(bundle_, layer.layer())
+                                               : std::vector<ArrayPtr>{};
+      if (reused.empty() || bundle_.recording().layers[index].status != LayerStatus::kRan) {
+        layer.run(backend_, options_.run.tuning);
+      } else {
+        layer.load(transfer_, reused, {.library = "recorded"});
+      }
       visit(index, layer);
       if (layer.ran()) continue;
       // The layers after one that cannot run here continue from what it gave at capture.

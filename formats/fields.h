@@ -50,6 +50,17 @@ void fields(Output& x, Visit&& visit) {
 }
 
 template <class Visit>
+void fields(FrameworkCall& x, Visit&& visit) {
+  visit("arguments", x.arguments);
+  visit("own_inputs", x.own_inputs);
+  visit("own_outputs", x.own_outputs);
+  visit("results", x.results);
+  visit("padded", x.padded);
+  visit("random", x.random);
+  visit("on_gpu", x.on_gpu);
+}
+
+template <class Visit>
 void fields(Layer& x, Visit&& visit) {
   visit("name", x.name);
   visit("op", x.op);
@@ -58,6 +69,7 @@ void fields(Layer& x, Visit&& visit) {
   visit("inputs", x.inputs);
   visit("outputs", x.outputs);
   visit("permissions", x.permissions);
+  visit("framework", x.framework);
 }
 
 template <class Visit>

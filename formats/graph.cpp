@@ -1,5 +1,6 @@
 #include "formats/graph.h"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -37,6 +38,17 @@ void validate_view(const Graph& graph, const Tensor& tensor) {
          tensor.name, type_text(tensor.type), index_text(tensor.strides), tensor.offset,
          storage.bytes);
   }
+}
+
+void validate_framework_call(const Layer& layer, const FrameworkCall& call) {
+  bool fits = in_range(call.own_inputs, layer.inputs.size() + 1) &&
+              in_range(call.own_outputs, layer.outputs.size() + 1) &&
+              call.results.size() == layer.outputs.size();
+  for (size_t i = 0; fits && i < layer.inputs.size(); ++i)
+    fits = std::cmp_less(i, call.own_inputs) || layer.inputs[i] != kNoTensor;
+  for (size_t i = 0; fits && i < layer.outputs.size() && layer.op != kOpaque; ++i)
+    fits = std::cmp_less(i, call.own_outputs) || layer.outputs[i].role == Role::kUndefined;
+  if (!fits) fail("the PyTorch call of layer '{}' does not fit its operands", layer.name);
 }
 
 // Follows the version of each storage through the layers.
@@ -115,6 +127,11 @@ TensorId Graph::add_tensor(std::string tensor_name, TensorType type) {
   return std::ssize(tensors) - 1;
 }
 
+bool has_framework_calls(const Graph& graph) {
+  return std::any_of(graph.layers.begin(), graph.layers.end(),
+                     [](const Layer& layer) { return layer.framework.has_value(); });
+}
+
 void validate(const Graph& graph) {
   for (const Tensor& tensor : graph.tensors) validate_view(graph, tensor);
   Timeline timeline(graph);
@@ -123,6 +140,7 @@ void validate(const Graph& graph) {
     for (const TensorId input : layer.inputs) {
       if (input != kNoTensor) timeline.read(input, who);
     }
+    if (layer.framework) validate_framework_call(layer, *layer.framework);
     if (layer.outputs.empty()) fail("{} has no output", who);
     for (const Output& output : layer.outputs) timeline.write(output.tensor, who);
   }

@@ -53,6 +53,20 @@ struct Output {
   bool operator==(const Output&) const = default;
 };
 
+/// How PyTorch runs a layer again. The op sees only the layer's first inputs and outputs. The other
+/// inputs are the call's tensors, and the other outputs of a translated layer are undefined.
+struct FrameworkCall {
+  std::string arguments;  ///< JSON (python/firstdiff/calls.py). Empty if it is not to be called.
+  int64_t own_inputs = 0;
+  int64_t own_outputs = 0;
+  std::vector<int64_t> results;  ///< For each output, its position among the call's results.
+  std::vector<int64_t> padded;   ///< The outputs that are only the front of their result.
+  bool random = false;
+  bool on_gpu = false;
+
+  bool operator==(const FrameworkCall&) const = default;
+};
+
 struct Layer {
   std::string name;
   std::string op;
@@ -62,9 +76,15 @@ struct Layer {
   /// An output that is a later version of an input's storage overwrites that input.
   std::vector<Output> outputs;
   Permissions permissions;
+  std::optional<FrameworkCall> framework;
 
   bool operator==(const Layer&) const = default;
 };
+
+/// Whether a replay takes the layer's outputs from the bundle, since they are random.
+inline bool is_reused(const Layer& layer) {
+  return layer.op == kOpaque && layer.framework && layer.framework->random;
+}
 
 /// A tensor whose values come from outside the graph: from its recipe, or else from stored data.
 /// It may be a later version of a storage, for memory that changed between two layers.
@@ -97,6 +117,8 @@ struct Graph {
   /// Adds a contiguous tensor in a storage of its own.
   TensorId add_tensor(std::string tensor_name, TensorType type);
 };
+
+bool has_framework_calls(const Graph& graph);
 
 /// Throws unless every id is in range, every view is aligned and lies inside its storage, and the
 /// writes of each storage come in version order with every read seeing the latest. It knows

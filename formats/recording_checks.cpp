@@ -59,7 +59,7 @@ void validate_place(const Graph& graph, const Layer& layer, const Place& place) 
 }
 
 TensorId excerpt_tensor(const Layer& layer, int64_t operand) {
-  const int64_t inputs = std::ssize(layer.inputs);
+  const int64_t inputs = layer.framework ? layer.framework->own_inputs : std::ssize(layer.inputs);
   if (!lies_below(operand, inputs + std::ssize(layer.outputs))) return kNoTensor;
   return operand < inputs ? layer.inputs[operand] : layer.outputs[operand - inputs].tensor;
 }

@@ -57,6 +57,9 @@ class Backend {
   /// OutOfMemory or DeviceFault.
   virtual Launch run(const Call& call, const Tuning& tuning) = 0;
 
+  /// A finding on an opaque layer's outputs, if the back end has a referee of its own.
+  virtual std::optional<Finding> judge_opaque(const Call& /*call*/) { return std::nullopt; }
+
   /// Calls `work`, which runs `layers` layers, and waits only at its end. Until then run() and the
   /// device just queue what they are asked for, in order. No other thread may use the device.
   virtual void run_without_waits(int64_t /*layers*/, const std::function<void()>& work) { work(); }

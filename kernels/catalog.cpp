@@ -31,7 +31,7 @@ class Catalog final : public OpCatalog {
 
   [[nodiscard]] std::vector<OutputType> infer(const Graph& graph,
                                               const Layer& layer) const override {
-    return plan_of(dry_call(graph, layer)).outputs;
+    return plan_of(own_operands(dry_call(graph, layer))).outputs;
   }
 
   [[nodiscard]] std::vector<ArrayPtr> evaluate(const Graph& graph, const Layer& layer,
@@ -75,6 +75,14 @@ Call dry_call(const Graph& graph, const Layer& layer) {
   return call;
 }
 
+Call own_operands(Call call) {
+  const std::optional<FrameworkCall>& framework = call.layer->framework;
+  if (!framework || call.layer->op == kOpaque) return call;
+  call.inputs.resize(static_cast<size_t>(framework->own_inputs));
+  call.outputs.resize(static_cast<size_t>(framework->own_outputs));
+  return call;
+}
+
 bool is_known_op(const std::string& op) { return definitions_by_name().contains(op); }
 
 bool is_convolution(const std::string& op) {
@@ -115,7 +123,7 @@ void check_layers(const Graph& graph) {
   for (const Layer& layer : graph.layers) {
     if (!is_known_op(layer.op)) continue;
     const std::vector<OutputType> expected = op_catalog().infer(graph, layer);
-    if (expected.size() != layer.outputs.size()) {
+    if (expected.size() != own_operands(dry_call(graph, layer)).outputs.size()) {
       fail("layer '{}' has {}, but {} gives {}", layer.name,
            count_text(std::ssize(layer.outputs), "output"), layer.op, expected.size());
     }

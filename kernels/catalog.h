@@ -13,6 +13,9 @@ const OpCatalog& op_catalog();
 /// A call whose operands have shapes and strides but no data.
 Call dry_call(const Graph& graph, const Layer& layer);
 
+/// The call without the operands that only its framework needs.
+Call own_operands(Call call);
+
 /// False for an opaque layer, and for an op that only a later release knows.
 bool is_known_op(const std::string& op);
 

@@ -57,6 +57,8 @@ void fields(Job& x, Visit&& visit) {
   visit("keep", x.keep);
   visit("crash", x.crash);
   visit("replay", x.replay);
+  visit("python", x.python.python);
+  visit("native", x.python.native);
   visit("tensor", x.tensor);
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "capture/capture.h"
+#include "capture/pytorch/torch_backend.h"
 #include "compare/replay.h"
 
 namespace firstdiff {
@@ -34,6 +35,7 @@ struct Job {
 
   ReplayOptions
       replay;  ///< Its `precision` and `run` serve a capture too, and its `tolerance` a check.
+  pytorch::PythonChoice python;
   std::string tensor;  ///< For an inspection to extract to `output`.
 };
 

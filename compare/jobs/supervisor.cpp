@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <csignal>
-#include <cstring>
 
 #include "capture/backend_choice.h"
 #include "capture/stack_finder.h"
@@ -50,9 +49,7 @@ struct Attempt {
 };
 
 void explain_death(Attempt& attempt, int status, const Job& job) {
-  attempt.message =
-      status < 0 ? text("the worker was ended by signal {} ({})", -status, strsignal(-status))
-                 : text("the worker exited with code {}", status);
+  attempt.message = "the worker " + end_text(status);
   if (status == -SIGKILL) {
     attempt.trouble = Trouble::kOutOfMemory;
     attempt.message += ", which usually means that the host ran out of memory";
@@ -72,7 +69,7 @@ void explain_death(Attempt& attempt, int status, const Job& job) {
 Attempt attempt_job(const Job& job, const Supervision& supervision, const PreparedStack& stack) {
   using Clock = std::chrono::steady_clock;
   Attempt attempt;
-  WorkerProcess worker(supervision.program, stack.environment());
+  WorkerProcess worker(supervision.program, {"firstdiff", kWorkerArgument}, stack.environment());
   worker.channel().send(encode_message(job));
   for (auto heard = Clock::now(); !attempt.done;) {
     const bool news = worker.channel().wait(100);
@@ -144,7 +141,7 @@ Report supervise_replay(const Job& job, const Supervision& supervision,
 }  // namespace
 
 Report supervise_report(Job job, const Supervision& supervision) {
-  check_device_name(job.device);
+  gpu_ordinal(job.device);  // A misspelt device needs no worker.
   const PreparedStack stack(supervision.stacks);
   job.libraries = stack.files().libraries;
   if (job.task == Task::kCapture) return supervise_capture(job, supervision, stack);

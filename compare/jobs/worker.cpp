@@ -57,8 +57,10 @@ class Worker final : public ReplayProgress {
     send({.layer_names = names});
   }
 
-  Backend& open(std::vector<std::string>& notes) {
-    backend_ = open_(job_.device, {job_.libraries}, notes);
+  /// With a graph, it is for replaying that.
+  Backend& open(std::vector<std::string>& notes, const Graph& graph = {}) {
+    backend_ =
+        pytorch::open_backend_for(graph, job_.python, job_.device, {job_.libraries}, open_, notes);
     send({.stack = backend_->describe()});
     return *backend_;
   }
@@ -101,7 +103,9 @@ class Worker final : public ReplayProgress {
   Report run_replay(const Bundle& bundle) {
     Report report = replay_outline(bundle, job_.replay);
     send({.report = report});
-    replay(bundle, open(report.notes), job_.replay, report, *this);
+    Backend& backend = open(report.notes, bundle.recording().graph);
+    send({.report = report});  // With the notes on what replays it, in case that crashes.
+    replay(bundle, backend, job_.replay, report, *this);
     return report;
   }
 

@@ -9,9 +9,6 @@
 
 namespace firstdiff {
 
-using BackendOpener = std::function<std::unique_ptr<Backend>(
-    const std::string& device, const StackFiles& stack, std::vector<std::string>& notes)>;
-
 /// Does the one job that the supervisor sends. Tests pass an opener that puts faults beneath it.
 void serve(Channel channel, const BackendOpener& open = open_backend);
 

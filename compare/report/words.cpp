@@ -80,7 +80,7 @@ std::string stack_text(const StackDescription& stack) {
   if (stack.backend.empty()) return "not started";
   std::vector<std::string> parts{stack.backend == "cpu" ? "CPU, " + stack.device : stack.device};
   if (!stack.driver.empty()) parts.push_back("driver " + stack.driver);
-  for (const char* name : {"cuBLAS", "cuDNN", "OpenBLAS"}) {
+  for (const char* name : {"PyTorch", "cuBLAS", "cuDNN", "OpenBLAS"}) {
     for (const LibraryFile& library : stack.libraries) {
       if (library.name == name) parts.push_back(text("{} {}", name, library.version));
     }

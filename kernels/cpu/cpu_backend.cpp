@@ -37,7 +37,8 @@ class CpuBackend final : public Backend {
   Device& device() override { return cpu_device(); }
 
   // TF32 is a permission, which this back end does not use.
-  Launch run(const Call& call, const Tuning& tuning) override {
+  Launch run(const Call& whole, const Tuning& tuning) override {
+    const Call call = own_operands(whole);
     if (!tuning.conv_algorithm.empty() && is_convolution(call.layer->op)) {
       fail<Unsupported>("the convolution algorithm {} is cuDNN's, and this is the CPU",
                         tuning.conv_algorithm);

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "kernels/attention_steps.h"
+#include "kernels/catalog.h"
 #include "kernels/cuda/library_ops.h"
 #include "kernels/evaluate.h"
 #include "kernels/parts.h"
@@ -37,7 +38,8 @@ class CudaBackend final : public Backend {
 
   Device& device() override { return session_.device(); }
 
-  Launch run(const Call& call, const Tuning& tuning) override {
+  Launch run(const Call& whole, const Tuning& tuning) override {
+    const Call call = own_operands(whole);
     if (call.layer->op == "attention") return run_attention_in_steps(*this, call, tuning);
     const auto run_part = [&](const Call& part) { return run(part, tuning); };
     if (const auto launch = run_parts(device().memory(), call, run_part)) return *launch;
@@ -101,6 +103,18 @@ GpuProbe probe_gpus() {
 std::unique_ptr<Backend> make_cuda_backend(int ordinal, const StackFiles& stack) {
   require_cuda_build();
   return std::make_unique<CudaBackend>(ordinal, stack);
+}
+
+std::shared_ptr<Device> make_gpu_device(int ordinal) {
+  require_cuda_build();
+  struct Owner {
+    explicit Owner(int which) : gpu(driver, which) {}
+    cuda::DriverApi driver;
+    cuda::DriverGpu gpu;
+    std::unique_ptr<Device> device = make_cuda_device(gpu);
+  };
+  const auto owner = std::make_shared<Owner>(ordinal);
+  return {owner, owner->device.get()};
 }
 
 }  // namespace firstdiff

@@ -25,6 +25,9 @@ GpuProbe probe_gpus();
 /// Throws StackUnavailable, also if a call would be served from outside the named files.
 std::unique_ptr<Backend> make_cuda_backend(int ordinal, const StackFiles& stack);
 
+/// firstdiff's own kernels on a GPU, without any library.
+std::shared_ptr<Device> make_gpu_device(int ordinal);
+
 /// The values that Tuning::conv_algorithm takes.
 std::vector<std::string> conv_algorithm_names();
 

@@ -53,9 +53,9 @@ struct MappedLibrary {
   fs::path file;
 };
 
-std::vector<MappedLibrary> mapped_libraries() {
+std::vector<MappedLibrary> libraries_among(const std::vector<MappedFile>& files) {
   std::vector<MappedLibrary> libraries;
-  for (const MappedFile& file : mapped_files()) {
+  for (const MappedFile& file : files) {
     auto name = parse_library_name(file.opened);
     if (!name) name = parse_library_name(file.real);
     if (name) libraries.push_back({*name, file.real});
@@ -177,7 +177,7 @@ void Libraries::refuse_foreign_parts() {
   if (named_.empty()) return;
   const uint64_t loads = load_count();
   if (loads == checked_loads_) return;
-  for (const auto& [name, file] : mapped_libraries()) {
+  for (const auto& [name, file] : libraries_among(mapped_files())) {
     // A second front library is harmless: refuse_foreign_calls() has seen who supplies our calls.
     if (name.is_front() || !is_named(name.family) || named_.at(name.family).contains(file))
       continue;
@@ -201,27 +201,41 @@ void Libraries::describe_origin(Family family, const Api* api, StackDescription&
 }
 
 void Libraries::describe(StackDescription& stack) const {
-  std::set<fs::path> listed;
   const auto list = [&](const char* name, const auto& api) {
     if (!api) return;
     stack.libraries.push_back({name, api->version().dotted(), shown(api->library().file())});
-    listed.insert(api->library().file());
   };
   list("cuDNN", cudnn_);
   list("cuBLAS", cublas_);
   list("cuBLASLt", cublas_lt_);
-  const std::vector<MappedLibrary> mapped = mapped_libraries();
-  for (const auto& [name, file] : mapped) {
-    if (listed.contains(file)) continue;
-    stack.libraries.push_back({name.stem, full_version_in_name(file), shown(file)});
-  }
   if (cudnn_ && cudnn_->cuda_version() != 0) {
     stack.properties["cudnn_cuda_version"] = cuda_version_text(cudnn_->cuda_version());
   }
   describe_origin(Family::kCudnn, cudnn_.get(), stack);
   describe_origin(Family::kCublas, cublas_.get(), stack);
-  warn_of_mixtures(mapped, stack);
+  describe_mapped(mapped_files(), stack);
   stack.environment = cuda_variables(environ);
+}
+
+void describe_mapped(const std::vector<MappedFile>& files, StackDescription& stack) {
+  const std::vector<MappedLibrary> mapped = libraries_among(files);
+  for (const MappedLibrary& library : mapped) {
+    const std::string path = shown(library.file);
+    const auto is_it = [&](const LibraryFile& listed) { return listed.path == path; };
+    if (std::none_of(stack.libraries.begin(), stack.libraries.end(), is_it))
+      stack.libraries.push_back({library.name.stem, full_version_in_name(library.file), path});
+  }
+  warn_of_mixtures(mapped, stack);
+}
+
+// A UUID identifies a card, and services keep their credentials under NVIDIA_ too.
+bool is_private_variable(std::string_view name, std::string_view value) {
+  const auto holds = [](std::string_view all, const char* part) {
+    return all.find(part) != std::string_view::npos;
+  };
+  return holds(value, "GPU-") || holds(value, "MIG-") || holds(name, "KEY") ||
+         holds(name, "TOKEN") || holds(name, "SECRET") || holds(name, "PASSWORD") ||
+         name.starts_with("NVIDIA_REQUIRE_");
 }
 
 std::map<std::string, std::string> cuda_variables(const char* const* variables) {
@@ -230,21 +244,14 @@ std::map<std::string, std::string> cuda_variables(const char* const* variables) 
   for (; *variables != nullptr; ++variables) {
     const std::string_view variable = *variables;
     const size_t equals = variable.find('=');
-    if (equals == std::string_view::npos || variable.starts_with("NVIDIA_REQUIRE_") ||
+    if (equals == std::string_view::npos ||
         std::none_of(kPrefixes.begin(), kPrefixes.end(),
                      [&](const char* prefix) { return variable.starts_with(prefix); })) {
       continue;
     }
     const std::string_view name = variable.substr(0, equals);
     const std::string_view value = variable.substr(equals + 1);
-    const auto holds = [](std::string_view all, const char* part) {
-      return all.find(part) != std::string_view::npos;
-    };
-    // A UUID identifies a card, and services keep their credentials under NVIDIA_ too.
-    if (holds(value, "GPU-") || holds(value, "MIG-") || holds(name, "KEY") ||
-        holds(name, "TOKEN") || holds(name, "SECRET") || holds(name, "PASSWORD")) {
-      continue;
-    }
+    if (is_private_variable(name, value)) continue;
     chosen.emplace(name, anonymous(value));
   }
   return chosen;

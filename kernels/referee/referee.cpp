@@ -47,7 +47,8 @@ JudgedElement recompute(const Call& call, Place place,
   return element;
 }
 
-/// The gravest output speaks for the layer.
+}  // namespace
+
 void merge_into(Finding& layer, Finding output) {
   output.elements += layer.elements;
   output.noise_ratio = std::max(output.noise_ratio, layer.noise_ratio);
@@ -65,10 +66,11 @@ void merge_into(Finding& layer, Finding output) {
   layer.first_nonfinite = output.first_nonfinite;
 }
 
-}  // namespace
-
-Finding judge(Device& device, const Call& call, Method method) {
+Finding judge(Device& device, const Call& whole, Method method) {
+  const Call call = own_operands(whole);
   const Layer& layer = *call.layer;
+  if (is_reused(layer))
+    return {.note = text("{} is random, so its outputs are reused and not judged", layer.call)};
   if (!is_known_op(layer.op)) {
     return {.note = text("there is no referee for {}", layer.call.empty() ? layer.op : layer.call)};
   }
@@ -90,7 +92,7 @@ std::optional<JudgedElement> recompute_from_evidence(const Call& call, const Fin
     return std::nullopt;
   }
   try {
-    return recompute(call, finding.first_failures.front().place, finding.evidence);
+    return recompute(own_operands(call), finding.first_failures.front().place, finding.evidence);
   } catch (const std::out_of_range&) {
     return std::nullopt;
   }

@@ -14,7 +14,10 @@ constexpr int64_t kRefereeVersion = 2;
 /// The call's inputs must be as they were before the layer ran (with_inputs_preserved). `method` is
 /// kUnknown for another runtime's outputs. Every element is judged on `device`, and every element
 /// that the finding lists has been recomputed on the CPU.
-Finding judge(Device& device, const Call& call, Method method);
+Finding judge(Device& device, const Call& whole, Method method);
+
+/// Adds an output's finding to its layer's, which starts as kIdentical. The gravest speaks for it.
+void merge_into(Finding& layer, Finding output);
 
 /// Recomputes the float64 result for a finding's first failure from its evidence alone; the call's
 /// views need no data. Empty if the finding has no evidence, or not enough.

@@ -27,7 +27,7 @@ from firstdiff.reference import answer_with_reference
 from firstdiff.settings import autocast_dtype, permissions_of, read_settings
 from firstdiff.stack import describe_stack
 from firstdiff.storages import Storages, send_parts
-from firstdiff.tensors import require_plain
+from firstdiff.tensors import is_whole_storage, require_plain
 from firstdiff.translate import describe_translation
 
 _STORAGES_PER_SWEEP = 4096
@@ -160,7 +160,9 @@ class Recorder:
         encoded.update(settings=settings, autocast=autocast_dtype(), gpu=bool(gpus))
         begin["arguments"] = json.dumps(encoded, separators=(",", ":"))
         begin["inputs"] = [self._input(name, argument, tensor) for argument, tensor in inputs]
-        parts = self._storages.parts(tensor for _, tensor in inputs)
+        # The rest of a storage that is written in part may have changed unseen.
+        partial = [t for _, t in call.tensors(call.written) if not is_whole_storage(t)]
+        parts = self._storages.parts([*(tensor for _, tensor in inputs), *partial])
         message = {"begin": begin, "parts": [self._storages.describe(part) for part in parts]}
 
         self._count += 1

@@ -45,7 +45,7 @@ def _widen_dtypes(call: Call) -> None:
 def _references(request: Request) -> list[torch.Tensor]:
     """For each output: the result; and for floats, two more from inputs that are slightly off."""
     wanted = request.message["outputs"]
-    floats = ["float" in output["type"]["dtype"] for output in wanted]
+    floats = ["float" in output["view"]["type"]["dtype"] for output in wanted]
     # Widening changes what a comparison means, so other results come from the operands' own dtypes.
     exact = [] if all(floats) else [_run(request, False, 0, 0)]
     jitters = (0, request.message["jitter"], request.message["jitter"]) if any(floats) else ()

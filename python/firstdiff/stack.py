@@ -59,6 +59,9 @@ def describe_stack(gpu: int | None) -> Message:
         properties["compute_capability"] = f"{card.major}.{card.minor}"
         properties["multiprocessors"] = str(card.multi_processor_count)
         properties["pytorch_cuda_version"] = str(torch.version.cuda)
+        with contextlib.suppress(AttributeError):
+            version = torch._C._cudnn.getRuntimeVersion()
+            properties["pytorch_cudnn_version"] = ".".join(map(str, version))
         for name, symbol in _PROPERTY_CALLS.items():
             library = _library_in_use(name, symbol, files)
             libraries += [library] if library else []

@@ -57,6 +57,10 @@ def storage_bytes(tensor: torch.Tensor) -> int:
     return int(storage.size() * storage.element_size())
 
 
+def is_whole_storage(tensor: torch.Tensor) -> bool:
+    return tensor.numel() * tensor.element_size() >= storage_bytes(tensor)
+
+
 def extent(tensor: torch.Tensor) -> int:
     """Elements from the first that it touches to just past the last."""
     if tensor.numel() == 0:

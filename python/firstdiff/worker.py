@@ -72,7 +72,7 @@ class Worker:
 
 def _mark_free_memory(outputs: list[Message], device: torch.device) -> None:
     """The allocator hands out next what was freed last, so an unwritten result is likely NaN."""
-    types = [output["type"] for output in outputs]
+    types = [output["view"]["type"] for output in outputs]
     held = [torch.empty(t["shape"], dtype=DTYPES[t["dtype"]], device=device) for t in types]
     sizes = [tensor.numel() * tensor.element_size() for tensor in held]
     del held
@@ -82,10 +82,10 @@ def _mark_free_memory(outputs: list[Message], device: torch.device) -> None:
 
 def _fitted(results: list[torch.Tensor | None], output: Message) -> torch.Tensor:
     """A result as the layer has it, which may lack axes of size 1, or padding."""
-    shape, position = torch.Size(output["type"]["shape"]), output["result"]
+    shape, position = torch.Size(output["view"]["type"]["shape"]), output["result"]
     result = results[position] if 0 <= position < len(results) else None
     if output["role"] == "undefined" and (result is None or result.numel() != shape.numel()):
-        return torch.zeros(shape, dtype=DTYPES[output["type"]["dtype"]], device=CPU)
+        return torch.zeros(shape, dtype=DTYPES[output["view"]["type"]["dtype"]], device=CPU)
     if result is None:
         raise UnsupportedError(f"it gives no result {position} here")
     require_plain(result)

@@ -100,6 +100,7 @@ Cases movement_cases() {
   const OperandSpec block{{3, 4, 5}};
   return {
       {"copy", {block}},
+      {"within", {block, {{}, constant(1e-3)}}, {{"to", "float32"}}},
       {"reshape", {block}, {{"shape", list({-1, 6})}}},
       {"flatten", {block}},
       {"transpose", {block}, {{"perm", list({2, 0, 1})}}},

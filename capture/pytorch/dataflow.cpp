@@ -1,0 +1,163 @@
+#include "capture/pytorch/dataflow.h"
+
+#include <algorithm>
+
+namespace firstdiff::pytorch {
+namespace {
+
+std::pair<int64_t, int64_t> byte_range(const Tensor& view) {
+  const int64_t size = size_of(view.type.dtype);
+  return {view.offset * size, (view.offset + extent(view.type.shape, view.strides)) * size};
+}
+
+/// The axes that are longer than 1, as (stride, size), innermost first.
+std::vector<std::pair<int64_t, int64_t>> axes_by_stride(const Tensor& view) {
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (size_t axis = 0; axis < view.strides.size(); ++axis) {
+    if (view.type.shape[axis] > 1 && view.strides[axis] > 0)
+      axes.emplace_back(view.strides[axis], view.type.shape[axis]);
+  }
+  std::sort(axes.begin(), axes.end());
+  return axes;
+}
+
+bool has_no_gaps(const Tensor& view) {
+  int64_t reach = 1;
+  for (const auto& [stride, size] : axes_by_stride(view)) {
+    if (stride > reach) return false;
+    reach += (size - 1) * stride;
+  }
+  return true;
+}
+
+}  // namespace
+
+Tensor without_repeats(Tensor view) {
+  for (size_t axis = 0; axis < view.strides.size(); ++axis) {
+    if (view.strides[axis] == 0)
+      view.type.shape[axis] = std::min<int64_t>(view.type.shape[axis], 1);
+  }
+  return view;
+}
+
+Dataflow::State& Dataflow::state_for(const StoragePart& part) {
+  const auto [found, is_new] =
+      states_.try_emplace(part.storage, State{std::ssize(graph_.storages)});
+  if (is_new) {
+    const int64_t device = devices_.try_emplace(part.gpu, std::ssize(devices_)).first->second;
+    graph_.storages.push_back({part.bytes, part.misalignment, device});
+  }
+  return found->second;
+}
+
+void Dataflow::uncover(State& state, int64_t first, int64_t end) {
+  std::map<int64_t, int64_t> left;
+  for (const auto& [start, stop] : state.covered) {
+    if (start < first) left[start] = std::min(stop, first);
+    if (stop > end) left[std::max(start, end)] = stop;
+  }
+  state.covered = std::move(left);
+  std::erase_if(state.sparse, [&](const Tensor& view) {
+    return byte_range(view).first < end && byte_range(view).second > first;
+  });
+}
+
+void Dataflow::check(const Snapshot& before) {
+  for (const auto& [number, held] : before.parts()) {
+    State& state = state_for(held.part);
+    for (int64_t chunk = held.part.first / kChunkBytes; const uint64_t digest : held.digests) {
+      if (std::exchange(state.digests[chunk], digest) != digest)
+        uncover(state, chunk * kChunkBytes, (chunk + 1) * kChunkBytes);
+      ++chunk;
+    }
+  }
+}
+
+void Dataflow::update(const Snapshot& before, const Snapshot& after) {
+  for (const auto& [number, held] : after.parts()) {
+    State& state = state_for(held.part);
+    const auto shown = before.parts().find(number);
+    for (int64_t start = held.part.first; const uint64_t digest : held.digests) {
+      if (shown == before.parts().end() || start < shown->second.part.first ||
+          start >= shown->second.part.end) {
+        uncover(state, start, start + kChunkBytes);
+      }
+      state.digests[start / kChunkBytes] = digest;
+      start += kChunkBytes;
+    }
+  }
+}
+
+bool Dataflow::covers(const Tensor& view) const {
+  const State& state = states_.at(view.storage);
+  const auto [first, end] = byte_range(view);
+  if (first == end) return state.version >= 0;
+  const auto next = state.covered.upper_bound(first);
+  if (next != state.covered.begin() && std::prev(next)->second >= end) return true;
+  return std::any_of(state.sparse.begin(), state.sparse.end(), [&](const Tensor& other) {
+    return other.type.dtype == view.type.dtype && other.offset == view.offset &&
+           axes_by_stride(other) == axes_by_stride(view);
+  });
+}
+
+TensorId Dataflow::add(State& state, Tensor view) {
+  view.name = new_name(view.name);
+  view.storage = state.id;
+  view.version = state.version;
+  graph_.tensors.push_back(std::move(view));
+  return state.tensors.emplace_back(std::ssize(graph_.tensors) - 1);
+}
+
+TensorId Dataflow::write(const Tensor& view, Role role) {
+  State& state = states_.at(view.storage);
+  auto [first, end] = byte_range(view);
+  if (!has_no_gaps(view)) {
+    if (!covers(view)) state.sparse.push_back(view);
+  } else if (first < end) {
+    for (auto run = state.covered.begin(); run != state.covered.end();) {
+      const bool touches = run->first <= end && run->second >= first;
+      if (touches)
+        std::tie(first, end) = std::pair(std::min(first, run->first), std::max(end, run->second));
+      run = touches ? state.covered.erase(run) : std::next(run);
+    }
+    state.covered[first] = end;
+  }
+  ++state.version;
+  state.tensors.clear();
+  state.undefined = role == Role::kUndefined;
+  state.unread = !state.undefined;
+  return add(state, view);
+}
+
+TensorId Dataflow::read(const Tensor& view) {
+  State& state = states_.at(view.storage);
+  state.unread = false;
+  for (const TensorId id : state.tensors) {
+    const Tensor& known = graph_.tensor(id);
+    if (known.type == view.type && known.strides == view.strides && known.offset == view.offset)
+      return id;
+  }
+  Tensor other = view;
+  other.name = graph_.tensor(state.tensors.at(0)).name + " (view)";
+  return add(state, other);
+}
+
+bool Dataflow::is_undefined(const Tensor& view) const { return states_.at(view.storage).undefined; }
+
+void Dataflow::end(int64_t storage) { states_.erase(storage); }
+
+std::vector<TensorId> Dataflow::unread() const {
+  std::vector<TensorId> ids;
+  for (const auto& [number, state] : states_) {
+    if (state.unread) ids.push_back(state.tensors.front());
+  }
+  std::sort(ids.begin(), ids.end());
+  return ids;
+}
+
+std::string Dataflow::new_name(const std::string& wanted) {
+  const int64_t count = ++names_[wanted];
+  return count == 1 ? wanted : text("{}#{}", wanted, count);
+}
+
+}  // namespace firstdiff::pytorch

@@ -1,0 +1,293 @@
+#include "capture/pytorch/recorder.h"
+
+#include <algorithm>
+#include <future>
+
+#include "capture/pytorch/dataflow.h"
+#include "capture/pytorch/requests.h"
+#include "capture/pytorch/roaming_referee.h"
+#include "capture/pytorch/torch_stack.h"
+#include "capture/pytorch/translation.h"
+#include "capture/tensor_keeper.h"
+#include "formats/anonymous.h"
+#include "kernels/cpu/cpu_device.h"
+#include "kernels/referee/referee.h"
+#include "kernels/views.h"
+
+namespace firstdiff::pytorch {
+namespace {
+
+/// An operator that has begun, and the layer that is being made of it.
+struct Step {
+  Begin begin;
+  Snapshot before;
+  Snapshot after;
+  Layer layer;
+  LayerRecord record;
+  Call call;
+  std::vector<std::unique_ptr<Packed>> drawn;
+};
+
+class Recorder {
+ public:
+  Recorder(Channel& channel, Keep keep, const std::filesystem::path& path)
+      : channel_(channel),
+        writer_(path),
+        transfer_(cpu_device()),
+        keeper_(writer_, transfer_),
+        recording_{
+            .producer = "firstdiff " FIRSTDIFF_VERSION, .referee = kRefereeVersion, .keep = keep} {}
+
+  Recording run(const Event& first) {
+    try {
+      take(first);
+      send_message(channel_, Reply{});
+      while (take(receive_event(channel_))) {
+      }
+    } catch (const Hangup&) {
+      if (step_) fail_step({"the recording process died while this ran", true});
+      recording_.notes.emplace_back(
+          "the recording process ended early, so later operators are missing");
+    }
+    std::erase_if(graph().outputs = flow_.unread(),
+                  [&](TensorId id) { return !recording_.tensors[id]; });
+    if (graph().layers.empty())
+      recording_.notes.emplace_back("no operator ran, or none was chosen");
+    writer_.finish(recording_);
+    return std::move(recording_);
+  }
+
+ private:
+  Graph& graph() { return recording_.graph; }
+
+  /// False after the last.
+  bool take(const Event& event) {
+    if (event.stack) recording_.stack = described_stack(event, swapped_files());
+    for (const int64_t storage : event.ended) flow_.end(storage);
+    if (event.begin) {
+      Snapshot before(channel_, event.parts);
+      flow_.check(before);
+      step_.emplace(Step{*event.begin, std::move(before)});
+    }
+    if (event.failure) fail_step(*event.failure);
+    if (event.end) end_step(*event.end, event.parts);
+    if (!event.closing) return true;
+    for (const std::string& note : event.closing->notes)
+      recording_.notes.push_back(anonymous(note));
+    return false;
+  }
+
+  void keep(TensorId id, const Packed& values, Stored stored) {
+    std::vector<uint64_t> digests = values.digests();
+    digests_[id] = combined_digest(values.type(), digests);
+    recording_.tensors.resize(graph().tensors.size());
+    recording_.tensors[id] =
+        keeper_.keep(graph().tensor(id).name, values, std::move(digests), stored);
+  }
+
+  void add_source(const InputView& input) {
+    const Tensor view = without_repeats(input.view);
+    const TensorId id = flow_.write(view);
+    graph().sources.push_back({id, input.kind});
+    keep(id, Packed(cpu_device(), step_->before.view(view)), Stored::kAll);
+  }
+
+  void add_input(TensorId id, const View& view, bool undefined = false) {
+    if (id != kNoTensor && !undefined && !digests_.contains(id))
+      digests_[id] = combined_digest(type_of(view), Packed(cpu_device(), view).digests());
+    step_->layer.inputs.push_back(id);
+    step_->call.inputs.push_back(view);
+    step_->record.input_digests.push_back(id == kNoTensor || undefined ? 0 : digests_[id]);
+  }
+
+  void add_constant(const TensorType& type, double value) {
+    const auto [found, is_new] = constants_.try_emplace({type.dtype, bits_of(value)});
+    auto& [id, bits] = found->second;
+    const View view = contiguous_view(&bits, type);
+    if (is_new) {
+      const Recipe recipe{Distribution::kConstant, value};
+      cpu_device().generate(recipe, view);
+      id = graph().add_tensor(flow_.new_name(text("{}", value)), type);
+      graph().sources.push_back({id, SourceKind::kWeight, recipe});
+      keep(id, Packed(cpu_device(), view), Stored::kNothing);
+    }
+    add_input(id, view);
+  }
+
+  void add_drawn(const Tensor& result) {
+    const Packed& values = *step_->drawn.emplace_back(
+        std::make_unique<Packed>(cpu_device(), step_->after.view(result)));
+    const TensorId id =
+        graph().add_tensor(flow_.new_name(step_->layer.name + ":drawn"), result.type);
+    graph().sources.push_back({id});
+    keep(id, values, Stored::kAll);
+    add_input(id, values.view());
+    step_->layer.framework->arguments.clear();  // PyTorch would draw again.
+  }
+
+  /// With `all`, every input is stored, even if the graph could make it again.
+  void start_layer(const std::vector<TranslatedOperand>& own, bool all) {
+    Step& step = *step_;
+    const Begin& begin = step.begin;
+    step.call.layer = &step.layer;
+    step.layer = {.name = flow_.new_name(begin.name),
+                  .op = kOpaque,
+                  .call = begin.call,
+                  .permissions = begin.permissions};
+    step.layer.framework = {.arguments = begin.arguments,
+                            .own_inputs = std::ssize(own),
+                            .random = begin.random,
+                            .on_gpu = std::max(step.before.gpu(), step.after.gpu()) >= 0};
+    // A source is a new version of its storage, so all come before any read.
+    for (const InputView& input : begin.inputs) {
+      if (!flow_.covers(input.view) || (all && !flow_.is_undefined(input.view))) add_source(input);
+    }
+    for (const auto& [view, constant, drawn] : own) {
+      if (!view || constant || drawn || flow_.covers(*view)) continue;
+      InputView input{*view};
+      input.view.name = step.layer.name + ":operand";
+      add_source(input);
+    }
+    const auto read = [&](const Tensor& view) {
+      add_input(flow_.read(view), step.before.view(view), flow_.is_undefined(view));
+    };
+    for (const auto& [view, constant, drawn] : own) {
+      if (!view) {
+        add_input(kNoTensor, {});
+      } else if (constant) {
+        add_constant(view->type, *constant);
+      } else {
+        drawn ? add_drawn(*view) : read(*view);
+      }
+    }
+    for (const InputView& input : begin.inputs) read(input.view);
+  }
+
+  void finish_layer() {
+    Step& step = *step_;
+    if (!step.record.finding.evidence.empty() && ++with_evidence_ > kLayersWithEvidence)
+      step.record.finding.evidence.clear();
+    recording_.tensors.resize(graph().tensors.size());
+    graph().layers.push_back(std::move(step.layer));
+    recording_.layers.push_back(std::move(step.record));
+    step_.reset();
+  }
+
+  /// Its results are not known, so it gets an empty one.
+  void fail_step(const Failure& failure) {
+    Step& step = step_.value();
+    start_layer({}, recording_.keep == Keep::kDigest);
+    const TensorId none =
+        graph().add_tensor(flow_.new_name(step.layer.name + ":none"), {DType::kUInt8, {0}});
+    step.layer.outputs = {{none, Role::kUndefined}};
+    step.layer.framework->results = {-1};
+    step.record.status = failure.crashed ? LayerStatus::kCrashed : LayerStatus::kSkipped;
+    step.record.launch = torch_launch(step.layer.call, {});
+    step.record.finding = {failure.crashed ? Verdict::kCrashed : Verdict::kIncomplete,
+                           anonymous(failure.reason)};
+    finish_layer();
+  }
+
+  /// Empty if the layer is to be opaque.
+  std::optional<std::vector<OutputView>> checked_translation(const End& end) {
+    try {
+      if (end.translation) return translated_outputs(end, step_->before, step_->after);
+    } catch (const Error& error) {
+      if (untranslated_.insert(step_->begin.call).second)
+        recording_.notes.push_back(
+            text("a call of {} is opaque, since {}", step_->begin.call, error.what()));
+    }
+    return std::nullopt;
+  }
+
+  void add_outputs(const std::vector<OutputView>& outputs) {
+    Step& step = *step_;
+    flow_.update(step.before, step.after);
+    for (auto [view, role, result, padded] : outputs) {
+      const std::string part =
+          view.name.empty() && outputs.size() > 1 ? text("{}", result) : view.name;
+      view.name = step.layer.name + ":" + (part.empty() ? "out" : part);
+      if (padded) step.layer.framework->padded.push_back(std::ssize(step.layer.outputs));
+      step.layer.framework->results.push_back(result);
+      step.layer.outputs.push_back({flow_.write(view, role), role});
+      step.call.outputs.push_back(step.after.view(view));
+    }
+  }
+
+  void keep_outputs() {
+    const Layer& layer = step_->layer;
+    // A replay cannot make a random layer's outputs again.
+    const bool whole = recording_.keep == Keep::kFull || is_reused(layer);
+    for (size_t i = 0; i < layer.outputs.size(); ++i) {
+      if (layer.outputs[i].role == Role::kUndefined) continue;
+      keep(layer.outputs[i].tensor, Packed(cpu_device(), step_->call.outputs[i]),
+           whole ? Stored::kAll : Stored::kSample);
+    }
+  }
+
+  /// Python waits for the reply, and goes on with the script while a layer of ours is judged.
+  Finding judge_step() {
+    Step& step = *step_;
+    if (step.layer.op != kOpaque || step.begin.random) {
+      send_message(channel_, Reply{});
+      if (step.layer.op == kOpaque) return judge(cpu_device(), step.call, Method::kUnknown);
+      return referee_.judge(step.call, std::max(step.before.gpu(), step.after.gpu()),
+                            recording_.notes);
+    }
+    PreparedRequest prepared("reference", step.call);
+    send_message(channel_, Reply{.request = prepared.request()});
+    prepared.send_blocks(channel_, cpu_device().memory());
+    try {
+      return judge_by_answer(channel_, cpu_device(), step.call);
+    } catch (const Hangup&) {
+      return {.note = "the recording process died while it computed the float64 result"};
+    }
+  }
+
+  void end_step(const End& end, const std::vector<StoragePart>& parts) {
+    // If Python dies on the way now, the operator is not to blame.
+    std::optional<Step> begun = std::exchange(step_, std::nullopt);
+    begun.value().after = Snapshot(channel_, parts);
+    Step& step = step_.emplace(std::move(*begun));
+    if (end.outputs.empty()) {
+      send_message(channel_, Reply{});
+      if (step.begin.refusal.empty()) return step_.reset();
+      return fail_step({"it was not recorded: " + step.begin.refusal});
+    }
+    const std::optional<std::vector<OutputView>> translated = checked_translation(end);
+    start_layer(translated ? end.translation->inputs : std::vector<TranslatedOperand>{}, false);
+    if (translated) {
+      step.layer.op = end.translation->op;
+      step.layer.attributes = end.translation->attributes;
+      step.layer.framework->own_outputs = std::ssize(end.translation->outputs);
+    }
+    add_outputs(translated.value_or(end.outputs));
+    step.record.status = LayerStatus::kRan;
+    step.record.launch = torch_launch(step.layer.call, end.kernels);
+    auto kept = std::async(std::launch::async, [&] { keep_outputs(); });
+    step.record.finding = judge_step();
+    kept.get();
+    finish_layer();
+  }
+
+  Channel& channel_;
+  BundleWriter writer_;
+  Transfer transfer_;
+  TensorKeeper keeper_;
+  Recording recording_;
+  Dataflow flow_{recording_.graph};
+  RoamingReferee referee_;
+  std::optional<Step> step_;
+  std::map<TensorId, uint64_t> digests_;
+  std::map<std::pair<DType, uint64_t>, std::pair<TensorId, uint64_t>> constants_;
+  std::set<std::string> untranslated_;
+  int with_evidence_ = 0;
+};
+
+}  // namespace
+
+Recording record(Channel& channel, const Event& first, const std::filesystem::path& path) {
+  return Recorder(channel, first.opening.value().keep, path).run(first);
+}
+
+}  // namespace firstdiff::pytorch

@@ -1,0 +1,43 @@
+#include "capture/pytorch/snapshot.h"
+
+#include "kernels/cpu/cpu_device.h"
+#include "kernels/views.h"
+
+namespace firstdiff::pytorch {
+
+Snapshot::Snapshot(Channel& channel, const std::vector<StoragePart>& parts) {
+  for (const StoragePart& part : parts) {
+    const int64_t bytes = part.end - part.first;
+    Held& held = parts_[part.storage] = {part, cpu_device().memory().allocate(bytes + kAlignment)};
+    held.data = held.buffer.get() + part.misalignment;
+    receive_bytes(channel, {held.data, static_cast<size_t>(bytes)});
+    held.digests = cpu_device().digest(held.data, bytes);
+  }
+}
+
+bool Snapshot::holds(const Tensor& tensor) const {
+  const auto found = parts_.find(tensor.storage);
+  if (found == parts_.end() || tensor.type.shape.size() > kMaxRank) return false;
+  const StoragePart& part = found->second.part;
+  const int64_t size = size_of(tensor.type.dtype);
+  const int64_t count = extent(tensor.type.shape, tensor.strides);
+  return count == 0 ||
+         (tensor.offset * size >= part.first && (tensor.offset + count) * size <= part.end);
+}
+
+View Snapshot::view(const Tensor& tensor) const {
+  if (!holds(tensor)) fail("'{}' lies outside the memory that Python sent", tensor.name);
+  const Held& held = parts_.at(tensor.storage);
+  const int64_t start = tensor.offset * size_of(tensor.type.dtype) - held.part.first;
+  return make_view(held.data + (element_count(tensor.type.shape) == 0 ? 0 : start), tensor.type,
+                   tensor.strides);
+}
+
+int64_t Snapshot::gpu() const {
+  for (const auto& [number, held] : parts_) {
+    if (held.part.gpu >= 0) return held.part.gpu;
+  }
+  return -1;
+}
+
+}  // namespace firstdiff::pytorch

@@ -1,0 +1,167 @@
+#include "capture/pytorch/torch_backend.h"
+
+#include <algorithm>
+
+#include "capture/pytorch/python_process.h"
+#include "capture/pytorch/requests.h"
+#include "capture/pytorch/torch_stack.h"
+#include "capture/transfer.h"
+#include "formats/anonymous.h"
+#include "kernels/catalog.h"
+#include "kernels/views.h"
+
+namespace firstdiff::pytorch {
+namespace {
+
+class TorchBackend final : public Backend {
+ public:
+  TorchBackend(std::unique_ptr<PythonProcess> python, std::unique_ptr<Backend> native, int64_t gpu,
+               bool recorded_on_gpu, StackFiles stack)
+      : python_(std::move(python)),
+        native_(std::move(native)),
+        transfer_(native_->device()),
+        stack_(std::move(stack)),
+        on_gpu_(gpu >= 0),
+        recorded_on_gpu_(recorded_on_gpu) {
+    send_message(python_->channel(), Request{.gpu = gpu});
+  }
+
+  Device& device() override { return native_->device(); }
+
+  Launch run(const Call& call, const Tuning& tuning) override {
+    const Layer& layer = *call.layer;
+    if (!layer.framework || layer.framework->arguments.empty()) return native_->run(call, tuning);
+    const bool concerned =
+        is_convolution(layer.op) || (tuning.workspace_bytes && layer.op == "matmul");
+    if (concerned && (!tuning.conv_algorithm.empty() || tuning.workspace_bytes))
+      fail<Unsupported>("PyTorch chooses its own algorithm and workspace; try --native");
+    try {
+      return guarded([&] { return run_in_python(call); });
+    } catch (const Unsupported&) {
+      // On the same kind of device, a stand-in would pass for a PyTorch that cannot do the work.
+      if (on_gpu_ == recorded_on_gpu_ || !is_known_op(layer.op)) throw;
+    }
+    Launch launch = native_->run(call, tuning);
+    launch.settings["substituted"] = text(
+        "the native back end, where PyTorch cannot run the call on a {}", on_gpu_ ? "GPU" : "CPU");
+    return launch;
+  }
+
+  std::optional<Finding> judge_opaque(const Call& call) override {
+    if (!call.layer->framework || call.layer->framework->random) return std::nullopt;
+    return guarded([&] {
+      ask(PreparedRequest("reference", call));
+      return judge_by_answer(python_->channel(), device(), call);
+    });
+  }
+
+  void run_without_waits(int64_t /*layers*/, const std::function<void()>& /*work*/) override {
+    fail("--no-sync needs --native: under PyTorch, each layer's operands pass through the host");
+  }
+
+  StackDescription describe() override {
+    return guarded([&] {
+      send_message(python_->channel(), Request{.task = "describe"});
+      return described_stack(receive_event(python_->channel()), stack_);
+    });
+  }
+
+ private:
+  template <class Work>
+  std::invoke_result_t<Work> guarded(const Work& work) {
+    try {
+      return work();
+    } catch (const Hangup&) {
+      throw DeviceFault(python_->explain_end());
+    }
+  }
+
+  void ask(PreparedRequest prepared) {
+    prepared.request().all_on_gpu = !recorded_on_gpu_;
+    send_message(python_->channel(), prepared.request());
+    prepared.send_blocks(python_->channel(), device().memory());
+  }
+
+  Launch run_in_python(const Call& call) {
+    const Layer& layer = *call.layer;
+    ask(PreparedRequest("run", call));
+    const Event answer = receive_event(python_->channel());
+    if (!answer.fault.empty()) throw DeviceFault(answer.fault);
+    if (!answer.out_of_memory.empty()) throw OutOfMemory(answer.out_of_memory);
+    if (!answer.refusal.empty())
+      fail<Unsupported>("{} cannot be replayed: {}", layer.call, answer.refusal);
+    const std::vector<ArrayPtr> results = receive_results(python_->channel(), answer);
+    const auto fits = [&](size_t i) { return results.at(i)->type() == type_of(call.outputs[i]); };
+    for (size_t i = 0; i < call.outputs.size(); ++i) {
+      if (fits(i) || layer.outputs[i].role == Role::kUndefined) continue;
+      fail<Unsupported>("{} gives {} here, and gave {} at capture", layer.call,
+                        type_text(results[i]->type()), type_text(type_of(call.outputs[i])));
+    }
+    for (size_t i = 0; i < call.outputs.size(); ++i) {
+      if (fits(i)) transfer_.load(call.outputs[i], *results[i]);
+    }
+    return torch_launch(layer.call, answer.kernels);
+  }
+
+  std::unique_ptr<PythonProcess> python_;
+  std::unique_ptr<Backend> native_;
+  Transfer transfer_;
+  StackFiles stack_;
+  bool on_gpu_;
+  bool recorded_on_gpu_;
+};
+
+std::unique_ptr<PythonProcess> find_python(const PythonChoice& choice, const StackFiles& stack,
+                                           std::vector<std::string>& notes) {
+  if (choice.native) {
+    notes.emplace_back("replayed by firstdiff's own back ends, not by PyTorch (--native)");
+    return nullptr;
+  }
+  const auto variables = swapping_variables(stack);
+  if (!choice.python.empty()) return std::make_unique<PythonProcess>(choice.python, variables);
+  std::string reason;
+  for (const char* python : {"python3", "python"}) {
+    try {
+      auto process = std::make_unique<PythonProcess>(python, variables);
+      notes.push_back(text("replayed by the PyTorch of the {} on the path", python));
+      return process;
+    } catch (const StackUnavailable& error) {
+      if (reason.empty()) reason = anonymous(error.what());
+    }
+  }
+  notes.push_back(
+      text("replayed by firstdiff's own back ends, since {}; name one with --python", reason));
+  return nullptr;
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice& choice,
+                                          const std::string& device, const StackFiles& stack,
+                                          const BackendOpener& open,
+                                          std::vector<std::string>& notes) {
+  if (!has_framework_calls(graph)) {
+    if (choice.python.empty()) return open(device, stack, notes);
+    fail("--python is for a bundle that was recorded from PyTorch, and this one was not");
+  }
+  std::unique_ptr<PythonProcess> python = find_python(choice, stack, notes);
+  if (!python) return open(device, stack, notes);
+  const bool without_gpu = python->gpus() == 0 && device != "cpu";
+  if (without_gpu && (device != "auto" || !stack.libraries.empty()))
+    fail("{} needs a GPU, but this PyTorch sees none",
+         device == "auto" ? "--stack" : "--device " + device);
+  if (without_gpu) notes.emplace_back("ran on the CPU, since this PyTorch sees no GPU");
+  const bool on_gpu = python->gpus() > 0 && device != "cpu";
+  if (on_gpu && gpu_ordinal(device) >= python->gpus())
+    fail("there is no {}; this PyTorch sees {}", device, count_text(python->gpus(), "GPU"));
+  // A build without CUDA still serves: the referee then works on the CPU.
+  const bool shares_gpu = on_gpu && probe_gpus().count > 0;
+  const bool recorded_on_gpu =
+      std::any_of(graph.layers.begin(), graph.layers.end(),
+                  [](const Layer& layer) { return layer.framework && layer.framework->on_gpu; });
+  return std::make_unique<TorchBackend>(
+      std::move(python), shares_gpu ? open(device, stack, notes) : open("cpu", {}, notes),
+      on_gpu ? gpu_ordinal(device) : -1, recorded_on_gpu, stack);
+}
+
+}  // namespace firstdiff::pytorch

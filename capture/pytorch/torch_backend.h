@@ -1,0 +1,20 @@
+// The back end that has a PyTorch run a bundle's calls, in a Python process of its own.
+#pragma once
+
+#include "capture/backend_choice.h"
+
+namespace firstdiff::pytorch {
+
+struct PythonChoice {
+  std::string python;  ///< Empty: the first on the path, if it has PyTorch.
+  bool native = false;
+};
+
+/// The back end for replaying `graph`, with a line in `notes` on the choice if that has PyTorch's
+/// calls. `open` supplies the native one, whose device also serves the referee under PyTorch.
+std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice& choice,
+                                          const std::string& device, const StackFiles& stack,
+                                          const BackendOpener& open,
+                                          std::vector<std::string>& notes);
+
+}  // namespace firstdiff::pytorch

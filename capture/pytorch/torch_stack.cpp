@@ -1,0 +1,107 @@
+#include "capture/pytorch/torch_stack.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+#include <sstream>
+
+#include "formats/anonymous.h"
+#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cuda/libraries.h"
+
+namespace firstdiff::pytorch {
+namespace {
+
+namespace fs = std::filesystem;
+
+void require_supplier(const StackDescription& stack, const fs::path& front,
+                      const std::string& family) {
+  const auto found = std::find_if(stack.libraries.begin(), stack.libraries.end(),
+                                  [&](const LibraryFile& file) { return file.name == family; });
+  if (found == stack.libraries.end() || cuda::real_path(found->path) != cuda::real_path(front)) {
+    fail<StackUnavailable>("--stack names {}, but PyTorch's calls go to {}", front.string(),
+                           found == stack.libraries.end() ? "no such library" : found->path);
+  }
+  const auto reported = stack.properties.find("pytorch_cudnn_version");
+  if (family == "cuDNN" && reported != stack.properties.end() &&
+      reported->second != found->version) {
+    fail<StackUnavailable>(
+        "--stack names cuDNN {}, but PyTorch runs {}; it may have its own linked in",
+        found->version, reported->second);
+  }
+}
+
+/// A second copy of a named part is harmless, since the preloaded one is found first.
+void require_swap(const Event& event, const StackFiles& named) {
+  std::set<std::string> stems;
+  std::set<cuda::Family> families;
+  for (const fs::path& file : named.libraries) {
+    const auto name = cuda::parse_library_name(file);
+    if (!name || name->family == cuda::Family::kNvrtc) continue;
+    stems.insert(name->stem);
+    families.insert(name->family);
+    if (name->is_front())
+      require_supplier(event.stack.value(), file, cuda::family_name(name->family));
+  }
+  for (const std::string& file : event.files) {
+    const auto name = cuda::parse_library_name(file);
+    if (name && families.contains(name->family) && !stems.contains(name->stem)) {
+      fail<StackUnavailable>(
+          "PyTorch loaded {}, which the named stack lacks, so {} would be a mixture", file,
+          cuda::family_name(name->family));
+    }
+  }
+}
+
+}  // namespace
+
+std::map<std::string, std::string> swapping_variables(const StackFiles& stack) {
+  if (stack.libraries.empty()) return {};
+  std::vector<std::string> all;
+  std::vector<std::string> preloaded;
+  for (const fs::path& file : stack.libraries) {
+    all.push_back(file.string());
+    const auto name = cuda::parse_library_name(file);
+    if (!name || name->family == cuda::Family::kNvrtc) continue;
+    // The variable cannot hold these characters. The stack's links lead a bare name there too.
+    const bool plain = file.string().find_first_of(" :") == std::string::npos;
+    preloaded.push_back((plain ? file : file.filename()).string());
+  }
+  if (const char* earlier = std::getenv("LD_PRELOAD")) preloaded.emplace_back(earlier);
+  return {{"LD_PRELOAD", join(preloaded, ":")},
+          {"PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK", "1"},
+          {kStackFilesVariable, join(all, "\n")}};
+}
+
+StackFiles swapped_files() {
+  const char* listed = std::getenv(kStackFilesVariable);
+  std::istringstream lines(listed == nullptr ? "" : listed);
+  StackFiles stack;
+  for (std::string line; std::getline(lines, line);) stack.libraries.emplace_back(line);
+  return stack;
+}
+
+StackDescription described_stack(const Event& event, const StackFiles& named) {
+  StackDescription stack = event.stack.value();
+  for (LibraryFile& library : stack.libraries) library.path = anonymous(library.path);
+  std::erase_if(stack.environment, [](const auto& variable) {
+    return cuda::is_private_variable(variable.first, variable.second);
+  });
+  for (auto& [name, value] : stack.environment) value = anonymous(value);
+  if (stack.backend == "cpu") {
+    stack.device = make_cpu_backend()->describe().device;
+    return stack;
+  }
+  require_swap(event, named);
+  std::vector<cuda::MappedFile> files;
+  for (const fs::path file : event.files) {
+    files.push_back({file, file});
+    if (!file.filename().string().starts_with("libcuda.so")) continue;
+    stack.driver = cuda::version_in_name(file);
+    stack.libraries.push_back({"driver", stack.driver, anonymous(file.string())});
+  }
+  cuda::describe_mapped(files, stack);
+  return stack;
+}
+
+}  // namespace firstdiff::pytorch

@@ -1,0 +1,13 @@
+// Checking what Python proposes as a call's translation.
+#pragma once
+
+#include "capture/pytorch/snapshot.h"
+
+namespace firstdiff::pytorch {
+
+/// The layer's outputs: the translation's, and then the other results as undefined. Throws if the
+/// op's shape rule disagrees with them, or an operand lies outside the call's memory.
+std::vector<OutputView> translated_outputs(const End& end, const Snapshot& before,
+                                           const Snapshot& after);
+
+}  // namespace firstdiff::pytorch
