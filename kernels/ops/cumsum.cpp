@@ -1,6 +1,9 @@
 // Running sums along an axis.
 #include "kernels/op.h"
 #include "kernels/ops/line.h"
+#ifndef __CUDA_ARCH__
+#include "kernels/ops/out_dtype.h"
+#endif
 
 namespace firstdiff::ops::cumsum {
 
@@ -82,13 +85,14 @@ namespace {
 
 Plan plan(Signature& signature) {
   signature.expect_inputs(1, 1);
-  if (signature.dtype() == DType::kBool) signature.reject("it needs numbers");
+  const DType dtype = widened_dtype(signature);
+  if (dtype == DType::kBool) signature.reject("it needs numbers");
   const int32_t axis = signature.axis(signature.integer("axis", 0), signature.rank(0));
   const int64_t length = signature.input(0).shape[axis];
   const int64_t block = 16 + static_cast<int64_t>(math::sqrt(static_cast<double>(length)));
   return {Reference{axis, signature.flag("exclusive"), signature.flag("reverse"), block,
                     length / block},
-          signature.dtype(), signature.shape(0)};
+          dtype, signature.shape(0)};
 }
 
 }  // namespace

@@ -48,9 +48,8 @@ inline int32_t element_index_axis(Signature& signature) {
 }
 
 /// The shape of all the slices that the tuples address, after `batch` shared axes.
-inline Shape tuple_slices_shape(const Signature& signature, int64_t batch) {
+inline Shape tuple_slices_shape(const Signature& signature, const Shape& x, int64_t batch) {
   require_integer_indices(signature);
-  const Shape x = signature.shape(0);
   Shape shape = signature.shape(1);
   if (batch < 0 || batch >= std::ssize(shape) || shape.back() > std::ssize(x) - batch) {
     signature.reject("the indices' last axis must hold coordinates of x, after {} batch axes",

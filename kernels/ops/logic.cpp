@@ -8,6 +8,7 @@ enum class Kind {
   kIsNan,
   kIsInf,
   kEqual,
+  kNotEqual,
   kLess,
   kLessEqual,
   kGreater,
@@ -42,6 +43,7 @@ struct Reference {
         return (detect_positive && a.value == kInfinity) ||
                (detect_negative && a.value == -kInfinity);
       case Kind::kEqual: return equal;
+      case Kind::kNotEqual: return !equal;
       case Kind::kLess: return is_less(dtype, a, b);
       case Kind::kLessEqual: return equal || is_less(dtype, a, b);
       case Kind::kGreater: return is_less(dtype, b, a);
@@ -75,7 +77,7 @@ Plan plan(Signature& signature, Kind kind) {
 }  // namespace
 
 std::vector<OpDefinition> definitions() {
-  return define_kinds({"not", "is_nan", "is_inf", "equal", "less", "less_equal", "greater",
+  return define_kinds({"not", "is_nan", "is_inf", "equal", "not_equal", "less", "less_equal", "greater",
                        "greater_equal", "and", "or", "xor", "where"},
                       plan);
 }

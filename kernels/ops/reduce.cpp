@@ -1,5 +1,8 @@
 // Reductions over any set of axes.
 #include "kernels/op.h"
+#ifndef __CUDA_ARCH__
+#include "kernels/ops/out_dtype.h"
+#endif
 
 namespace firstdiff::ops::reduce {
 
@@ -216,7 +219,8 @@ Plan plan(Signature& signature, Kind kind) {
     }
   }
   const bool needs_floats = kind >= Kind::kLp && kind <= Kind::kLogSumExp;
-  Plan result(reference, needs_floats ? signature.float_dtype() : signature.dtype(), shape);
+  const DType operand = needs_floats ? signature.float_dtype() : signature.dtype();
+  Plan result(reference, kind <= Kind::kLp ? widened_dtype(signature) : operand, shape);
   result.cancels = kind == Kind::kSum || kind == Kind::kMean;
   return result;
 }

@@ -21,6 +21,7 @@ struct Reference {
   int32_t axis = 0;
   int64_t tuples = 0;
   int64_t slices = 0;
+  int64_t ignored = -1;  ///< A slice that takes no updates.
 
   [[nodiscard]] int64_t table_rows(const Context& /*context*/, int stage) const {
     return stage == kBlocks ? math::divide_up(tuples, kBlock) : slices;
@@ -36,7 +37,7 @@ struct Reference {
       if (stage == kSlices && context.table(kBlocks, block, kFirst) < 0) return {-1, -1};
       if (stage == kSlices && !may_address(context, block, row)) continue;
       for (int64_t i = block * kBlock; i < math::min((block + 1) * kBlock, tuples); ++i) {
-        const int64_t target = tuple_target(context.input(0), 0, context.input(1), i);
+        const int64_t target = tuple_target(context.result(), 0, context.input(1), i);
         if (stage == kBlocks || target == row) include(stage == kBlocks ? target : i);
       }
       if (stage == kBlocks) break;
@@ -50,7 +51,7 @@ struct Reference {
       valid = kind == Kind::kElements ? along_axis(context, position, visit)
                                       : among_tuples(context, position, visit);
     };
-    const Estimate x = copy_of(context.input(0), context.input(0).at(position));
+    const Estimate x = context.broadcast(0, position);
     const Estimate y = reduction == Reduction::kNone      ? replaced(context, position, x, updates)
                        : reduction >= Reduction::kMax     ? extreme(context, x, updates)
                        : is_float(context.result().dtype) ? of_floats(context, position, x, updates)
@@ -87,13 +88,13 @@ struct Reference {
   template <class Visit>
   [[nodiscard]] bool among_tuples(const Context& context, int64_t position,
                                   const Visit& visit) const {
-    const int64_t inner = context.input(0).size / slices;
+    const int64_t inner = context.result().size / slices;
     const int64_t slice = position / inner;
     const auto first = static_cast<int64_t>(context.table(kSlices, slice, kFirst));
     const auto last = static_cast<int64_t>(context.table(kSlices, slice, kLast));
     if (first < 0) return false;
-    for (int64_t i = first; i <= last; ++i) {
-      if (tuple_target(context.input(0), 0, context.input(1), i) != slice) continue;
+    for (int64_t i = first; i <= last && slice != ignored; ++i) {
+      if (tuple_target(context.result(), 0, context.input(1), i) != slice) continue;
       visit(copy_of(context.input(2), context.input(2).at(i * inner + position % inner)));
     }
     return true;
@@ -221,20 +222,23 @@ Plan plan(Signature& signature, Kind kind) {
   signature.expect_inputs(3, 3);
   Reference reference{
       kind, signature.choice<Reduction>("reduction", {"none", "add", "mean", "mul", "max", "min"})};
+  Shape shape = signature.shape(0);
   TensorType updates{signature.input(0).dtype, signature.shape(1)};
   if (kind == Kind::kElements) {
     reference.axis = element_index_axis(signature);
   } else {
-    updates.shape = tuple_slices_shape(signature, 0);
+    if (signature.has("shape")) shape = signature.broadcast(shape, signature.integers("shape"));
+    updates.shape = tuple_slices_shape(signature, shape, 0);
+    reference.ignored = signature.integer("ignore_index", -1);
     const Operand indices = operand_of(signature.input(1));
     reference.tuples = indices.span(0, indices.rank - 1);
     reference.slices =
-        operand_of(signature.input(0)).span(0, static_cast<int>(indices.shape[indices.rank - 1]));
+        element_count({shape.begin(), shape.begin() + indices.shape[indices.rank - 1]});
   }
   if (type_of(signature.input(2)) != updates) {
     signature.reject("the updates must be {}", type_text(updates));
   }
-  Plan result(reference, updates.dtype, signature.shape(0));
+  Plan result(reference, updates.dtype, shape);
   result.narrow_sums =
       reference.reduction == Reduction::kAdd || reference.reduction == Reduction::kMean;
   // A few busy rows may hold all the errors of a sample, which then seem to follow the result.

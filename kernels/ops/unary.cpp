@@ -13,6 +13,7 @@ enum class Kind {
   kRound,
   kReciprocal,
   kSqrt,
+  kRsqrt,
   kExp,
   kExpm1,
   kLog,
@@ -44,6 +45,7 @@ struct Reference {
       case Kind::kRound: return {math::nearest(x)};
       case Kind::kReciprocal: return inexact(1 / x, 1 / x);
       case Kind::kSqrt: return inexact(math::sqrt(x), math::sqrt(x));
+      case Kind::kRsqrt: return inexact(1 / math::sqrt(x), 1 / math::sqrt(x));
       // exp(x) is computed as 2^(x log2 e), and rounding that product costs |x| roundoffs.
       case Kind::kExp: return inexact(math::exp(x), math::exp(x) * (1 + magnitude(x) / 2));
       // These two exist to be accurate near zero.
@@ -78,7 +80,7 @@ Plan plan(Signature& signature, Kind kind) {
 }  // namespace
 
 std::vector<OpDefinition> definitions() {
-  return define_kinds({"neg", "abs", "sign", "floor", "ceil", "round", "reciprocal", "sqrt", "exp",
+  return define_kinds({"neg", "abs", "sign", "floor", "ceil", "round", "reciprocal", "sqrt", "rsqrt", "exp",
                        "expm1", "log", "log1p", "erf", "sin", "cos"},
                       plan);
 }

@@ -13,7 +13,19 @@ from firstdiff.calls import Call, real
 from firstdiff.channel import Message
 from firstdiff.storages import Storages
 from firstdiff.tensors import dtype_name
-from firstdiff.translate import products  # noqa: F401
+from firstdiff.translate import (  # noqa: F401
+    activations,
+    arithmetic,
+    attention,
+    drawing,
+    foreach,
+    moving,
+    norms,
+    pooling,
+    products,
+    reductions,
+)
+from firstdiff.translate.arguments import UntranslatableError
 from firstdiff.translate.registry import TRANSLATORS, Constant, Drawn, Operand
 
 
@@ -21,7 +33,10 @@ def describe_translation(
     call: Call, results: list[torch.Tensor | None], storages: Storages
 ) -> Message | None:
     translator = TRANSLATORS.get(call.operator) if call.name.startswith("aten::") else None
-    translation = translator(call, results) if translator else None
+    try:
+        translation = translator(call, results) if translator else None
+    except (UntranslatableError, LookupError, TypeError, ValueError, AttributeError, RuntimeError):
+        return None  # An overload or a release with other arguments must not end the user's run.
     if translation is None:
         return None
     names = [*translation.names, *[""] * len(translation.outputs)]

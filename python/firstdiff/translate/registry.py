@@ -49,10 +49,28 @@ TRANSLATORS: dict[str, Translator] = {}
 
 
 def translates(*operators: str) -> Callable[[Translator], Translator]:
-    """The translator gets all overloads, and returns None for those that it cannot state."""
+    """The translator gets all overloads. It returns None, or fails a require(), if in doubt."""
 
     def register(translator: Translator) -> Translator:
         TRANSLATORS.update(dict.fromkeys(operators, translator))
         return translator
 
     return register
+
+
+def with_in_place(*operators: str) -> list[str]:
+    return [name for operator in operators for name in (operator, f"{operator}_")]
+
+
+def gradients(
+    op: str,
+    inputs: Sequence[Operand],
+    results: Results,
+    wanted: dict[str, Any],
+    attributes: dict[str, Any],
+) -> Translation:
+    """A backward op with the results that `wanted` names and flags. Kernels may return others too."""
+    flags = [bool(flag) and result is not None for flag, result in zip(wanted.values(), results)]
+    outputs = [result for result, flag in zip(results, flags) if flag]
+    names = [name for name, flag in zip(wanted, flags) if flag]
+    return Translation(op, inputs, outputs, {**attributes, "gradients": flags}, names)
