@@ -131,7 +131,7 @@ Cases movement_cases() {
 Cases op_cases() {
   Cases cases;
   for (const Cases& group : {product_cases(), window_cases(), attention_cases(), movement_cases(),
-                             gradient_cases(), norm_cases(), index_cases()}) {
+                             gradient_cases(), norm_cases(), index_cases(), formula_cases()}) {
     cases.insert(cases.end(), group.begin(), group.end());
   }
   for (const char* op : {"relu",         "leaky_relu", "thresholded_relu",

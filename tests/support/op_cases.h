@@ -15,6 +15,7 @@ inline Attribute whole(int64_t value) { return value; }
 Cases op_cases();
 
 // Its parts that have files of their own.
+Cases formula_cases();
 Cases gradient_cases();
 Cases index_cases();
 Cases norm_cases();

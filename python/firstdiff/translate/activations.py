@@ -15,6 +15,7 @@ _SAME_NAME = (
     " log log1p erf sin cos"
 )
 _FUNCTIONS = {**{name: name for name in _SAME_NAME.split()}, "hardswish": "hard_swish"}
+_WITH_PLAIN_GRADIENT = ("gelu", "silu", "mish", "sigmoid", "tanh", "hardswish", "hardsigmoid")
 
 
 @translates(*with_in_place(*_FUNCTIONS))
@@ -50,12 +51,12 @@ def _hard_sigmoid(call: Call, results: Results) -> Translation:
     return Translation("hard_sigmoid", leading(call, 1), results, {"alpha": 1 / 6})
 
 
-@translates("softplus")
+@translates("softplus", "softplus_backward")
 def _softplus(call: Call, results: Results) -> Translation:
-    x, beta, threshold = leading(call, 3)
+    *inputs, beta, threshold = leading(call, 3 if call.operator == "softplus" else 4)
     # Above the threshold PyTorch gives x, which is off by exp(-x).
-    require(beta == 1 and threshold >= -math.log(torch.finfo(x.dtype).eps))
-    return Translation("softplus", [x], results)
+    require(beta == 1 and threshold >= -math.log(torch.finfo(inputs[0].dtype).eps))
+    return Translation(call.operator, inputs, results)
 
 
 @translates("threshold_backward")
@@ -64,10 +65,30 @@ def _relu_backward(call: Call, results: Results) -> Translation:
     return Translation("relu_backward", [dy, x], results, {"threshold": float(threshold)})
 
 
-@translates("gelu_backward", "silu_backward", "sigmoid_backward", "tanh_backward")
+@translates("hardtanh_backward")
+def _clip_backward(call: Call, results: Results) -> Translation:
+    dy, x, low, high = leading(call, 4)
+    return Translation("clip_backward", [dy, x], results, {"min": float(low), "max": float(high)})
+
+
+@translates("leaky_relu_backward")
+def _leaky_relu_backward(call: Call, results: Results) -> Translation:
+    dy, x, slope = leading(call, 3)
+    return Translation(call.operator, [dy, x], results, {"alpha": float(slope)})
+
+
+@translates("elu_backward")
+def _elu_backward(call: Call, results: Results) -> Translation:
+    dy, alpha, scale, input_scale, from_result, x = leading(call, 6)
+    require(input_scale == 1)
+    attributes = {"alpha": float(alpha), "gamma": float(scale), "from_result": from_result}
+    return Translation(call.operator, [dy, x], results, attributes)
+
+
+@translates(*[f"{name}_backward" for name in _WITH_PLAIN_GRADIENT])
 def _function_backward(call: Call, results: Results) -> Translation:
     attributes = {name: value for name, value in call.arguments.items() if name == "approximate"}
-    return Translation(call.operator, leading(call, 2), results, attributes)
+    return Translation(call.operator.replace("hard", "hard_"), leading(call, 2), results, attributes)
 
 
 @translates(
