@@ -42,7 +42,9 @@ struct Reference {
     if (kind <= Kind::kClip) {
       // A kernel may round the limits to x's dtype, and may compare either way round.
       const FloatFormat format = format_of(context.input(1).dtype);
-      const auto between = [&](double a, double b) { return x > a && (kind == Kind::kRelu || x < b); };
+      const auto between = [&](double a, double b) {
+        return x > a && (kind == Kind::kRelu || x < b);
+      };
       const bool passes = between(low, high);
       const bool agreed = passes == between(round_to(format, low), round_to(format, high));
       return unspecified({passes ? dy : 0}, is_nan(x) || !agreed);
@@ -133,7 +135,9 @@ Plan plan(Signature& signature, Kind kind) {
 
 std::vector<OpDefinition> definitions() {
   return define_kinds(
-      {"relu_backward", "clip_backward", "hard_sigmoid_backward", "hard_swish_backward", "leaky_relu_backward", "sigmoid_backward", "tanh_backward", "elu_backward", "softplus_backward", "mish_backward", "silu_backward", "gelu_backward"},
+      {"relu_backward", "clip_backward", "hard_sigmoid_backward", "hard_swish_backward",
+       "leaky_relu_backward", "sigmoid_backward", "tanh_backward", "elu_backward",
+       "softplus_backward", "mish_backward", "silu_backward", "gelu_backward"},
       plan);
 }
 #endif

@@ -54,7 +54,8 @@ Plan plan_drawn(Signature& signature) {
 }  // namespace
 
 std::vector<OpDefinition> definitions() {
-  return {{"drawn", plan_drawn}, {"clip", [](Signature& signature) {
+  return {{"drawn", plan_drawn},
+          {"clip", [](Signature& signature) {
              signature.expect_inputs(1, 3);
              for (int i = 1; i < 3; ++i) {
                if (signature.has_input(i) && signature.input(i).count() != 1) {

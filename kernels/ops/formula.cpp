@@ -1,4 +1,5 @@
-// Short formulas of operands with any dtypes, as PyTorch's element-wise kernels and optimisers have.
+// Short formulas of operands with any dtypes, as PyTorch's element-wise kernels and optimisers
+// have.
 #include "kernels/op.h"
 #ifndef __CUDA_ARCH__
 #include "kernels/for_each.h"

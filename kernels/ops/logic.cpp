@@ -77,8 +77,8 @@ Plan plan(Signature& signature, Kind kind) {
 }  // namespace
 
 std::vector<OpDefinition> definitions() {
-  return define_kinds({"not", "is_nan", "is_inf", "equal", "not_equal", "less", "less_equal", "greater",
-                       "greater_equal", "and", "or", "xor", "where"},
+  return define_kinds({"not", "is_nan", "is_inf", "equal", "not_equal", "less", "less_equal",
+                       "greater", "greater_equal", "and", "or", "xor", "where"},
                       plan);
 }
 #endif

@@ -55,7 +55,8 @@ struct Reference {
           const int64_t target = target_of(context, item);
           if (target == ignored) continue;
           valid = valid && is_class(target);
-          if (valid) visit(of_weights ? weight_of(context, target) : loss_of(context, item, target));
+          if (valid)
+            visit(of_weights ? weight_of(context, target) : loss_of(context, item, target));
         }
       });
       return sum.estimate(arithmetic);

@@ -80,8 +80,8 @@ Plan plan(Signature& signature, Kind kind) {
 }  // namespace
 
 std::vector<OpDefinition> definitions() {
-  return define_kinds({"neg", "abs", "sign", "floor", "ceil", "round", "reciprocal", "sqrt", "rsqrt", "exp",
-                       "expm1", "log", "log1p", "erf", "sin", "cos"},
+  return define_kinds({"neg", "abs", "sign", "floor", "ceil", "round", "reciprocal", "sqrt",
+                       "rsqrt", "exp", "expm1", "log", "log1p", "erf", "sin", "cos"},
                       plan);
 }
 #endif

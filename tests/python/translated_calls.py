@@ -45,20 +45,26 @@ class Table:
 
 def products(t):
     image, filters = (2, 4, 7, 6), (6, 2, 3, 2)
-    t.both("conv", "conv", lambda *a: functional.conv2d(*a, (2, 1), (1, 0), 1, 2), image, filters, (6,))
+    t.both(
+        "conv", "conv", lambda *a: functional.conv2d(*a, (2, 1), (1, 0), 1, 2), image, filters, (6,)
+    )
     t.both("conv1d", "conv", lambda *a: functional.conv1d(*a, dilation=2), (2, 3, 9), (4, 3, 3))
     transposed = with_gradient(lambda x, w: functional.conv_transpose2d(x, w, None, 2, 1, 1))
     t.add("transposed", "conv_transpose conv_backward", transposed, image, (4, 3, 3, 3))
     lists = ([2], [1], [1], False, [0], 2)
     t.add("short lists", "conv", lambda x, w: aten.convolution(x, w, None, *lists), image, filters)
     flags = (False, False, True, False)
-    t.add("_conv", "conv", lambda x, w: aten._convolution(x, w, None, *lists, *flags), image, filters)
+    t.add(
+        "_conv", "conv", lambda x, w: aten._convolution(x, w, None, *lists, *flags), image, filters
+    )
     t.add("linear", "matmul reduce_sum", with_gradient(functional.linear), (5, 8), (3, 8), (3,))
     factors = (2, 1, 3), (2, 5, 8), (2, 8, 3)
     t.add("baddbmm", "matmul", lambda *a: torch.baddbmm(*a, beta=0.5, alpha=2), *factors)
     t.add("addmv_", "matmul", torch.Tensor.addmv_, (5,), (5, 8), (8,))
     if ON_GPU and t.dtype == torch.bfloat16 and "dtype" in aten.mm.overloads():
-        t.add("out_dtype", "matmul", lambda a, b: aten.mm.dtype(a, b, torch.float32), (5, 8), (8, 3))
+        t.add(
+            "out_dtype", "matmul", lambda a, b: aten.mm.dtype(a, b, torch.float32), (5, 8), (8, 3)
+        )
 
 
 def attention(t):
@@ -81,7 +87,9 @@ def attention(t):
         t.add(f"{kernel} inference", "attention", attend, q, k, k)
         if kernel != "FLASH" or not ON_GPU:
             t.both(f"{kernel} mask", "attention", lambda *a, f=attend, m=mask: f(*a, m), q, k, k)
-            t.both(f"{kernel} oblong", "attention", lambda *a, f=attend: f(*a, is_causal=True), q, k, k)
+            t.both(
+                f"{kernel} oblong", "attention", lambda *a, f=attend: f(*a, is_causal=True), q, k, k
+            )
         if kernel == "EFFICIENT":
             t.both("dmask", "attention", attend, q, k, k, mask)
         if kernel == "FLASH" and ON_GPU:
@@ -110,7 +118,14 @@ def norms(t):
             kernel = getattr(aten, name)
             run = lambda *a, f=kernel, o=options: f(*a, *o, 0.2, 1e-3)  # noqa: E731
             t.add(name, op, run, *operands, channels, t.positive(4))
-    t.both("layer norm", "layer_norm", lambda x, *a: functional.layer_norm(x, (5, 2), *a), image, (5, 2), (5, 2))
+    t.both(
+        "layer norm",
+        "layer_norm",
+        lambda x, *a: functional.layer_norm(x, (5, 2), *a),
+        image,
+        (5, 2),
+        (5, 2),
+    )
     t.both("bare layer norm", "layer_norm", lambda x: functional.layer_norm(x, (9,)), (4, 9))
     t.both("group norm", "group_norm", lambda x, *a: functional.group_norm(x, 2, *a), *operands)
     if ON_GPU and hasattr(aten, "_fused_rms_norm_backward"):
@@ -163,14 +178,27 @@ def arithmetic(t):
     tenths = (counts / 10).to(t.dtype)
     t.add("compare", "greater equal less_equal", lambda a: (a > 0.1, a == 0.3, a <= a[0]), tenths)
     t.add("logic", "not_equal bitwise_and bitwise_not", lambda n: ~((n != 2) & (n < 7)), counts)
-    t.add("where", "where", lambda a: torch.where(a > 0, a, 0.1).masked_fill_(a < -1, -torch.inf), x)
+    t.add(
+        "where", "where", lambda a: torch.where(a > 0, a, 0.1).masked_fill_(a < -1, -torch.inf), x
+    )
     t.add("clamp", "clip max", lambda a, b: a.clamp(-0.3, 0.7).clamp_(max=0.1).clamp_min(b), x, row)
 
 
 def moving(t):
     x, picks = (3, 4, 5), t.whole(3, 2, 6)
-    t.add("copy", "copy cast", lambda a, b: a.mT.clone().copy_(b).long().bool(), x, t.normal(4).double())
-    t.add("fill", "expand", lambda a: (a.fill_(0.1).zero_(), a.new_full((2,), 7), torch.ones_like(a)), x)
+    t.add(
+        "copy",
+        "copy cast",
+        lambda a, b: a.mT.clone().copy_(b).long().bool(),
+        x,
+        t.normal(4).double(),
+    )
+    t.add(
+        "fill",
+        "expand",
+        lambda a: (a.fill_(0.1).zero_(), a.new_full((2,), 7), torch.ones_like(a)),
+        x,
+    )
     t.add("arange", "range", lambda: [torch.arange(2, 40, n, device=DEVICE) for n in (3, 0.7)])
     t.add("cat", "concat", lambda a, b, c: torch.cat([a, b, c], -2), x, (0,), (3, 1, 5))
     t.add("stack", "concat", lambda a: torch.stack([a, -a], -1), x)
@@ -192,7 +220,9 @@ def reductions(t):
     t.add("counts", "reduce_sum cumsum", lambda n: ((n > 0).sum(1), (n > 0).cumsum(-1)), counts)
     t.add("mean", "reduce_mean cumsum", lambda a: a.mean(1).cumsum(0), x)
     t.add("extremes", "reduce_max reduce_min", lambda a: (a.amax(1).min(), (a > 0).any(0).all()), x)
-    t.add("norm", "reduce_l2 reduce_lp", lambda a: [torch.linalg.vector_norm(a, p) for p in (2, 3)], x)
+    t.add(
+        "norm", "reduce_l2 reduce_lp", lambda a: [torch.linalg.vector_norm(a, p) for p in (2, 3)], x
+    )
     t.add("places", "arg_max arg_min", lambda n: (n.argmax(), n.argmin(1, True)), counts)
     t.add("orders", "top_k", lambda a: (a.max(1), a.min(0, True), a.topk(2), a.sort(1)), x)
     weight = t.positive(5)
@@ -225,7 +255,12 @@ def optimizers(t):
 
 def draws(t):
     x = (3, 37)
-    t.add("dropout", "for_each multiply_add", with_gradient(lambda a: torch.native_dropout(a, 0.3, True)[0]), x)
+    t.add(
+        "dropout",
+        "for_each multiply_add",
+        with_gradient(lambda a: torch.native_dropout(a, 0.3, True)[0]),
+        x,
+    )
     t.add("bernoulli", "drawn", lambda a: a.bernoulli_(0.4), x)
     t.add("uniform", "drawn", lambda a: torch.rand_like(a.uniform_(-0.3, 0.1)), x)
     t.add("normal", "drawn", lambda a: torch.randn_like(a.normal_(5, 0.1)), x)

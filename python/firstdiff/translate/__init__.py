@@ -44,7 +44,9 @@ def describe_translation(
         "op": translation.op,
         "attributes": {name: _attribute(value) for name, value in translation.attributes.items()},
         "inputs": [_operand(operand, storages) for operand in translation.inputs],
-        "outputs": [storages.view(tensor, name) for tensor, name in zip(translation.outputs, names)],
+        "outputs": [
+            storages.view(tensor, name) for tensor, name in zip(translation.outputs, names)
+        ],
     }
 
 

@@ -88,11 +88,17 @@ def _elu_backward(call: Call, results: Results) -> Translation:
 @translates(*[f"{name}_backward" for name in _WITH_PLAIN_GRADIENT])
 def _function_backward(call: Call, results: Results) -> Translation:
     attributes = {name: value for name, value in call.arguments.items() if name == "approximate"}
-    return Translation(call.operator.replace("hard", "hard_"), leading(call, 2), results, attributes)
+    return Translation(
+        call.operator.replace("hard", "hard_"), leading(call, 2), results, attributes
+    )
 
 
 @translates(
-    "_softmax", "_safe_softmax", "_log_softmax", "_softmax_backward_data", "_log_softmax_backward_data"
+    "_softmax",
+    "_safe_softmax",
+    "_log_softmax",
+    "_softmax_backward_data",
+    "_log_softmax_backward_data",
 )
 def _softmax(call: Call, results: Results) -> Translation:
     backward = "backward" in call.operator

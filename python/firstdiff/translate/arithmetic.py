@@ -120,7 +120,10 @@ def _power(call: Call, results: Results) -> Translation:
 @translates(*_COMPARISONS)
 def _comparison(call: Call, results: Results) -> Translation:
     a, b = leading(call, 2)
-    require(torch.result_type(a, b) == a.dtype or (a.dtype == torch.bool and isinstance(b, int) and 0 <= b <= 1))
+    require(
+        torch.result_type(a, b) == a.dtype
+        or (a.dtype == torch.bool and isinstance(b, int) and 0 <= b <= 1)
+    )
     return Translation(_COMPARISONS[call.operator], [a, as_dtype(b, a.dtype)], results)
 
 

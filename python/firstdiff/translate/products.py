@@ -30,7 +30,9 @@ def _geometry(call: Call, transposed: bool) -> dict[str, Any]:
         "dilations": given["dilation"] or 1,
         "groups": given["groups"],
     }
-    return {**attributes, "output_padding": given["output_padding"] or 0} if transposed else attributes
+    return (
+        {**attributes, "output_padding": given["output_padding"] or 0} if transposed else attributes
+    )
 
 
 @translates("convolution", "_convolution", "cudnn_convolution", "cudnn_convolution_transpose")

@@ -57,7 +57,12 @@ def _norm(call: Call, results: Results) -> Translation:
 
 def _top(call: Call, results: Results, largest: bool, is_sorted: bool = True) -> Translation:
     axis = call.arguments["dim"]
-    attributes = {"k": results[0].shape[axis], "axis": axis, "largest": largest, "sorted": is_sorted}
+    attributes = {
+        "k": results[0].shape[axis],
+        "axis": axis,
+        "largest": largest,
+        "sorted": is_sorted,
+    }
     require(attributes["k"] <= _LONGEST_SORT)
     return Translation("top_k", leading(call, 1), results, attributes, ["values", "indices"])
 
