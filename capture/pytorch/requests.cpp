@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "formats/anonymous.h"
+#include "formats/kernel_name.h"
 #include "kernels/referee/by_framework.h"
 #include "kernels/views.h"
 
@@ -62,7 +63,8 @@ void PreparedRequest::send_blocks(Channel& channel, Memory& memory) const {
 
 Launch torch_launch(const std::string& call, const std::vector<std::string>& kernel_symbols) {
   Launch launch{.library = "PyTorch", .algorithm = call};
-  launch.kernels = kernel_symbols;
+  for (const std::string& symbol : kernel_symbols)
+    add_kernel_names(launch.kernels, {readable_kernel_name(symbol)});
   return launch;
 }
 

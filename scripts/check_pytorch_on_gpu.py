@@ -1,0 +1,137 @@
+"""Records and replays samples/pytorch/ on a GPU, and checks each report.
+
+Run it with the Python of a PyTorch that has cuDNN 9.19, on a Hopper card, after scripts/build. The
+faults are those of PyTorch 2.11 and cuBLAS 13.1.
+"""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+SAMPLES = ROOT / "samples/pytorch"
+Report = dict[str, Any]
+
+
+class Check:
+    """One story, in a folder of its own."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.log = ""
+        self.failures = 0
+
+    def python(self, *words: str | Path) -> str:
+        start = time.monotonic()
+        done = subprocess.run(
+            [sys.executable, *words],
+            cwd=self.folder,
+            env={**os.environ, "PYTHONPATH": str(ROOT / "python")},
+            capture_output=True,
+            text=True,
+        )
+        shown = " ".join(map(str, words)).replace(f"{ROOT}/", "")
+        self.log += f"\n$ python {shown}\n{done.stderr}[{time.monotonic() - start:.0f} s]\n"
+        return done.stdout
+
+    def record(self, bundle: str, sample: str, *words: str, stack: str = "") -> str:
+        options = ["--stack", stack] if stack else []
+        self.python("-m", "firstdiff", "record", "-o", bundle, *options, SAMPLES / sample, *words)
+        return bundle
+
+    def report(self, *words: str) -> Report:
+        """An error counts as a verdict of its own."""
+        output = self.python("-m", "firstdiff", *words, "--json", "-")
+        report: Report = json.loads(output) if output else {"verdict": "error"}
+        return report
+
+    def compare(self, bundle: str, *words: str) -> Report:
+        python = [] if "--native" in words else ["--python", sys.executable]
+        return self.report("compare", bundle, *python, *words)
+
+    def expect(self, holds: bool, what: str) -> None:
+        self.log += "" if holds else f"FAILED: expected {what}\n"
+        self.failures += not holds
+
+    def healthy(self, report: Report) -> None:
+        passed = report["verdict"] in ("identical", "rounding")
+        self.expect(passed and all(row["judged"] for row in report["layers"]), "all judged right")
+
+    def wrong(self, report: Report, side: str, tensor: str, index: list[int] | None) -> None:
+        first = report.get("first_divergence") or {"tensor": ""}
+        found = (first.get("verdict"), first.get("side"), first.get("index"))
+        named = re.search(tensor, first["tensor"]) is not None
+        self.expect(named and found == ("wrong", side, index), f"{side} wrong at {tensor} {index}")
+
+
+def attention_dq(old_stack: str, check: Check) -> None:
+    old = check.record("attention.h5", "attention_dq.py", stack=old_stack)
+    check.wrong(check.compare(old), "replay", "cudnn_attention_backward:dq", [0, 0, 0, 0])
+    check.healthy(check.compare(old, "--stack", old_stack))
+    check.healthy(check.compare(old, "--native"))
+
+
+def fault(sample: str, tensor: str, index: list[int], check: Check) -> None:
+    check.wrong(check.compare(check.record("fault.h5", sample)), "both", tensor, index)
+    check.healthy(check.compare("fault.h5", "--device", "cpu", "--judge", "replay"))
+
+
+def control(words: str, check: Check) -> None:
+    check.healthy(check.compare(check.record("control.h5", *words.split())))
+
+
+def training_step(name: str, precision: str, check: Check) -> None:
+    check.python(SAMPLES / "training_step.py", name, precision, "step.h5")
+    check.healthy(check.compare("step.h5"))
+    check.healthy(check.compare("step.h5", "--device", "cpu", "--chained"))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("old_stack", help="a folder with cuDNN 9.14")
+    parser.add_argument("--only", default="", help="a pattern for the names of the checks")
+    parser.add_argument("--jobs", type=int, default=1)
+    options = parser.parse_args()
+    stories: dict[str, Callable[[Check], None]] = {
+        "attention dQ": partial(attention_dq, str(Path(options.old_stack).resolve())),
+        "split-K tail": partial(fault, "split_k_tail.py", "mm:", [0, 0]),
+        "pooling": partial(fault, "pooling_backward.py", "avg_pool2d_backward", [0, 0, 0, 0]),
+        "mask dtype": partial(fault, "mask_dtype.py", "_native_multi_head_attention", [0, 0, 0]),
+    }
+    for words in (
+        "attention_dq.py 768",
+        "attention_dq.py 704 efficient",
+        "split_k_tail.py 11520",
+        "pooling_backward.py nchw",
+        "mask_dtype.py half",
+    ):
+        stories[f"control {words}"] = partial(control, words)
+    for name in ("resnet50", "gpt2"):
+        for precision in ("fp32", "bf16"):
+            stories[f"training {name} {precision}"] = partial(training_step, name, precision)
+
+    def run(name: str) -> int:
+        with tempfile.TemporaryDirectory() as folder:
+            check = Check(folder)
+            stories[name](check)
+        print(f"\n== {name}{check.log}", flush=True)
+        return check.failures
+
+    with ThreadPoolExecutor(options.jobs) as pool:
+        failures = list(pool.map(run, [name for name in stories if re.search(options.only, name)]))
+    print(f"{sum(failures)} failures in {len(failures)} checks")
+    return 0 if failures and not any(failures) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
