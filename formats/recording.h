@@ -39,7 +39,7 @@ struct Launch {
   std::string algorithm;  ///< "implicit_precomp_gemm"; empty if the library offers no choice.
   Method method = Method::kUnknown;
   std::map<std::string, std::string> settings;  ///< Math mode, compute type, workspace bytes.
-  std::vector<std::string> kernels;  ///< On the GPU, by name. Empty without CUPTI.
+  std::vector<std::string> kernels;             ///< On the GPU, by name. Empty without CUPTI.
 
   bool operator==(const Launch&) const = default;
 };

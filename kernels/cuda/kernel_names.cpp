@@ -35,16 +35,19 @@ void note_launch(void* /*user*/, int domain, uint32_t call, const void* data) no
   }
 }
 
-bool is_cupti(const std::filesystem::path& file) {
-  return file.filename().string().starts_with("libcupti.so");
+/// Only its soname, such as libcupti.so.11.8, tells the CUDA version. Other names have a year.
+bool is_cupti_for(int driver_major, const std::filesystem::path& file) {
+  if (!file.filename().string().starts_with("libcupti.so.")) return false;
+  return std::strtol(version_in_name(file).c_str(), nullptr, 10) <= driver_major;
 }
 
-void add_cupti_files(const std::filesystem::path& folder, std::vector<std::string>& files) {
+void add_cupti_files(int driver_major, const std::filesystem::path& folder,
+                     std::vector<std::string>& files) {
   std::set<std::string> found;
   std::error_code error;
   for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (is_cupti(entry->path())) found.insert(entry->path().string());
+    if (is_cupti_for(driver_major, entry->path())) found.insert(entry->path().string());
   }
   files.insert(files.end(), found.rbegin(), found.rend());
 }
@@ -64,13 +67,13 @@ bool subscribe_with(SharedLibrary library) {
 
 }  // namespace
 
-std::vector<std::string> cupti_candidates() {
+std::vector<std::string> cupti_candidates(int driver_major) {
   const char* off = std::getenv("FIRSTDIFF_NO_CUPTI");
   if (off != nullptr && *off != '\0' && std::string_view(off) != "0") return {};
   std::vector<std::string> files;
   std::vector<std::filesystem::path> folders;
   for (const MappedFile& file : mapped_files()) {
-    if (is_cupti(file.real)) files.push_back(file.real.string());
+    if (is_cupti_for(driver_major, file.opened)) files.push_back(file.opened.string());
     if (parse_library_name(file.real)) folders.push_back(file.real.parent_path());
   }
   for (const std::filesystem::path& folder : library_path()) folders.push_back(folder);
@@ -84,10 +87,11 @@ std::vector<std::string> cupti_candidates() {
   for (const std::filesystem::path& folder : folders) {
     for (const char* step : kCuptiFolders) {
       const std::filesystem::path place = real_path(folder / step);
-      if (seen.insert(place).second) add_cupti_files(place, files);
+      if (seen.insert(place).second) add_cupti_files(driver_major, place, files);
     }
   }
-  files.insert(files.end(), {"libcupti.so.13", "libcupti.so.12", "libcupti.so"});
+  for (int major = driver_major; major >= 12; --major)
+    files.push_back(text("libcupti.so.{}", major));
   return files;
 }
 

@@ -8,8 +8,9 @@ namespace firstdiff::cuda {
 
 /// What to try to load, best first: a CUPTI that is mapped, those beside the mapped cuBLAS and
 /// cuDNN, those of the environment, and names for the dynamic linker. Empty if FIRSTDIFF_NO_CUPTI
-/// is set.
-std::vector<std::string> cupti_candidates();
+/// is set. None is for a later major version of CUDA than the driver: CUPTI 13.2 overflows the
+/// stack in any call if it cannot attach to a driver.
+std::vector<std::string> cupti_candidates(int driver_major);
 
 /// Subscribes to the first that loads, for the life of the process. False if none loads, or if
 /// that one refuses: it does not suit the driver, or a profiler has it.

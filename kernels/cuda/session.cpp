@@ -23,7 +23,11 @@ Session::~Session() {
 
 KernelWatch Session::watch_kernels() {
   // A process has one subscriber. It waits until now, when the stack's libraries are mapped.
-  [[maybe_unused]] static const bool subscribed = subscribe_to_launches(cupti_candidates());
+  [[maybe_unused]] static const bool subscribed = [&] {
+    int version = 0;
+    driver_.get_version.quietly(&version);
+    return subscribe_to_launches(cupti_candidates(version / 1000));
+  }();
   return KernelWatch(kernels_);
 }
 

@@ -46,6 +46,8 @@ def _cupti_files() -> Iterator[Path]:
     rows = [line.split(None, 5) for line in Path("/proc/self/maps").read_bytes().splitlines()]
     paths = dict.fromkeys(row[5] for row in rows if len(row) == 6)
     files = [Path(os.fsdecode(path)) for path in paths]
+    if not any(file.name.startswith("libcuda.so") for file in files):
+        return  # Without a driver, any call of CUPTI 13.2 overflows the stack.
     yield from (file for file in files if file.name.startswith("libcupti"))
     for file in files:
         if file.name.startswith(("libcudart", "libcublas")):

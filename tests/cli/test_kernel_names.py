@@ -3,6 +3,7 @@
 import ctypes
 import re
 import runpy
+import shutil
 import threading
 from contextlib import closing
 
@@ -15,9 +16,12 @@ CALLS = [int(call) for call in re.search(r"kLaunchCalls\{(.*)\}", HEADER)[1].spl
 
 
 @pytest.fixture
-def launch(monkeypatch):
+def launch(monkeypatch, tmp_path):
     monkeypatch.delenv("FIRSTDIFF_NO_CUPTI", raising=False)
-    return ctypes.CDLL(str(PROGRAM.parent / "standins/cupti/libcupti.so.13")).standin_launch
+    file = PROGRAM.parent / "standins/cupti/libcupti.so.13"
+    cupti = ctypes.CDLL(str(file))
+    ctypes.CDLL(str(shutil.copy(file, tmp_path / "libcuda.so.1")))  # Only its name counts.
+    return cupti.standin_launch
 
 
 def test_names_are_distinct_and_of_this_thread(launch):

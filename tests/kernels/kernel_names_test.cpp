@@ -51,9 +51,10 @@ TEST(KernelNames, ComeFromTheWatchedThreadAlone) {
   EXPECT_EQ(kernels, (KernelList{"gemm", "reduce"}));
 
   unsetenv("FIRSTDIFF_NO_CUPTI");
-  EXPECT_EQ(cuda::cupti_candidates().at(0), file);
+  EXPECT_EQ(cuda::cupti_candidates(13).at(0), file);
+  for (const std::string& older : cuda::cupti_candidates(12)) EXPECT_NE(older, file);
   setenv("FIRSTDIFF_NO_CUPTI", "1", 1);
-  EXPECT_TRUE(cuda::cupti_candidates().empty());
+  EXPECT_TRUE(cuda::cupti_candidates(13).empty());
   unsetenv("FIRSTDIFF_NO_CUPTI");
 }
 
