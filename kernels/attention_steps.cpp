@@ -157,8 +157,8 @@ Launch run_attention_in_steps(Backend& backend, const Call& call, const Tuning& 
   std::vector<Buffer> copies;
   const Call safe = with_inputs_preserved(backend.device().memory(), call, copies);
   const int64_t per_query = attention.heads * attention.keys;
-  const int64_t queries = math::clamp<int64_t>(kScoresAtOnce / per_query, 1, attention.queries);
-  const int64_t batches = math::max<int64_t>(kScoresAtOnce / per_query / attention.queries, 1);
+  const auto queries = math::clamp<int64_t>(kScoresAtOnce / per_query, 1, attention.queries);
+  const auto batches = math::max<int64_t>(kScoresAtOnce / per_query / attention.queries, 1);
   Launch launch;
   std::vector<std::string> kernels;
   for (int64_t batch = 0; batch < attention.batches; batch += batches) {
