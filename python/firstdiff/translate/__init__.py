@@ -17,6 +17,7 @@ from firstdiff.translate import (  # noqa: F401
     activations,
     arithmetic,
     attention,
+    composites,
     drawing,
     foreach,
     moving,

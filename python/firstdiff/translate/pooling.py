@@ -21,8 +21,8 @@ _OPS_AND_AXES = {
 }
 
 
-def _window(given: dict[str, Any]) -> dict[str, Any]:
-    window = {
+def window(given: dict[str, Any]) -> dict[str, Any]:
+    attributes = {
         "kernel": given["kernel_size"],
         "strides": given["stride"] or given["kernel_size"],
         "pads": given["padding"] or 0,
@@ -30,9 +30,9 @@ def _window(given: dict[str, Any]) -> dict[str, Any]:
         "ceil_mode": given["ceil_mode"],
     }
     if "count_include_pad" in given:
-        window["count_include_pad"] = given["count_include_pad"]
-        window["divisor_override"] = given["divisor_override"] or 0
-    return window
+        attributes["count_include_pad"] = given["count_include_pad"]
+        attributes["divisor_override"] = given["divisor_override"] or 0
+    return attributes
 
 
 @translates(*_OPS_AND_AXES)
@@ -42,7 +42,7 @@ def _pool(call: Call, results: Results) -> Translation:
     backward = op.endswith("backward")
     inputs = [given["grad_output"], given["self"]] if backward else [given["self"]]
     pooled = inputs[0] if backward else results[0]
-    attributes = {"sizes": list(pooled.shape[-axes:])} if "adaptive" in op else _window(given)
+    attributes = {"sizes": list(pooled.shape[-axes:])} if "adaptive" in op else window(given)
     if "max" in op:
         attributes["plane_indices"] = 1
         if backward:
