@@ -156,7 +156,22 @@ def activations(t):
     t.both("log_softmax", "log_softmax", lambda x: x.log_softmax(-1), x)
     if hasattr(aten, "_safe_softmax"):
         t.add("safe softmax", "softmax", lambda x: aten._safe_softmax(x, 1, torch.float32), x)
-    for op in "neg abs sign floor ceil round reciprocal sqrt rsqrt exp expm1 log log1p erf".split():
+    for op in [
+        "neg",
+        "abs",
+        "sign",
+        "floor",
+        "ceil",
+        "round",
+        "reciprocal",
+        "sqrt",
+        "rsqrt",
+        "exp",
+        "expm1",
+        "log",
+        "log1p",
+        "erf",
+    ]:
         t.add(op, op, getattr(torch, op), t.positive(37))
 
 

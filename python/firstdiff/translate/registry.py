@@ -69,7 +69,7 @@ def gradients(
     wanted: dict[str, Any],
     attributes: dict[str, Any],
 ) -> Translation:
-    """A backward op with the results that `wanted` names and flags. Kernels may return others too."""
+    """A backward op with the results that `wanted` names and flags. Kernels may give others."""
     flags = [bool(flag) and result is not None for flag, result in zip(wanted.values(), results)]
     outputs = [result for result, flag in zip(results, flags) if flag]
     names = [name for name, flag in zip(wanted, flags) if flag]
