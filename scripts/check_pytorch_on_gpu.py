@@ -79,6 +79,18 @@ def attention_dq(old_stack: str, check: Check) -> None:
     check.wrong(check.compare(old), "replay", "cudnn_attention_backward:dq", [0, 0, 0, 0])
     check.healthy(check.compare(old, "--stack", old_stack))
     check.healthy(check.compare(old, "--native"))
+    new = check.record("new.h5", "attention_dq.py", "192")
+    report = check.compare(new, "--stack", old_stack)
+    check.wrong(report, "capture", "cudnn_attention_backward:dq", [0, 0, 0, 0])
+
+
+def device_fault(check: Check) -> None:
+    code = "import torch; torch.ones(4).cuda().relu()[torch.tensor([9]).cuda()]"
+    Path(check.folder, "fault.py").write_text(code)
+    check.python("-m", "firstdiff", "record", "-o", "b.h5", "--keep", "digest", "fault.py")
+    first = check.compare("b.h5").get("first_divergence") or {}
+    found = (first.get("layer"), first.get("verdict"), first.get("side"))
+    check.expect(found == ("index", "crashed", "both"), "a crash of index on both sides")
 
 
 def fault(sample: str, tensor: str, index: list[int], check: Check) -> None:
@@ -104,9 +116,10 @@ def main() -> int:
     options = parser.parse_args()
     stories: dict[str, Callable[[Check], None]] = {
         "attention dQ": partial(attention_dq, str(Path(options.old_stack).resolve())),
+        "device fault": device_fault,
         "split-K tail": partial(fault, "split_k_tail.py", "mm:", [0, 0]),
-        "pooling": partial(fault, "pooling_backward.py", "avg_pool2d_backward", [0, 0, 0, 0]),
-        "mask dtype": partial(fault, "mask_dtype.py", "_native_multi_head_attention", [0, 0, 0]),
+        "pooling": partial(fault, "pooling_backward.py", "avg_pool2d_backward", [0, 0, 0, 1]),
+        "mask dtype": partial(fault, "mask_dtype.py", "cudnn_attention:y", [0, 0, 0, 0]),
     }
     for words in (
         "attention_dq.py 768",

@@ -14,13 +14,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void require_supplier(const StackDescription& stack, const fs::path& front,
-                      const std::string& family) {
+/// Any of the family's named files will do, since a preloaded part may come before its front.
+void require_supplier(const StackDescription& stack, const StackFiles& named, const std::string& family) {
   const auto found = std::find_if(stack.libraries.begin(), stack.libraries.end(),
                                   [&](const LibraryFile& file) { return file.name == family; });
-  if (found == stack.libraries.end() || cuda::real_path(found->path) != cuda::real_path(front)) {
-    fail<StackUnavailable>("--stack names {}, but PyTorch's calls go to {}", front.string(),
-                           found == stack.libraries.end() ? "no such library" : found->path);
+  if (found == stack.libraries.end())
+    fail<StackUnavailable>("--stack has a {}, but this PyTorch calls none", family);
+  const auto supplies = [&](const fs::path& file) { return cuda::real_path(file) == cuda::real_path(found->path); };
+  if (std::none_of(named.libraries.begin(), named.libraries.end(), supplies)) {
+    fail<StackUnavailable>("PyTorch's calls go to {}, which is not in the named stack", found->path);
   }
   const auto reported = stack.properties.find("pytorch_cudnn_version");
   if (family == "cuDNN" && reported != stack.properties.end() &&
@@ -41,7 +43,7 @@ void require_swap(const Event& event, const StackFiles& named) {
     stems.insert(name->stem);
     families.insert(name->family);
     if (name->is_front())
-      require_supplier(event.stack.value(), file, cuda::family_name(name->family));
+      require_supplier(event.stack.value(), named, cuda::family_name(name->family));
   }
   for (const std::string& file : event.files) {
     const auto name = cuda::parse_library_name(file);
