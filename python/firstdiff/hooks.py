@@ -72,7 +72,9 @@ class _Hooks:
         if threading.get_ident() != self._thread:
             self._missed["threads"] = "modules ran on other threads"
             return
-        self._abandon(UnsupportedError("the module did not return"))
+        if self._running is not None:  # A known module calls no other, so it must have raised.
+            self._entered.pop()
+            self._abandon()
         self._saw_module = True
         if not self._entered:
             self._explained.drop_freed()
@@ -99,7 +101,7 @@ class _Hooks:
                 reason = why
                 break
         if reason:
-            self._abandon(UnsupportedError("the module did not return"))
+            self._abandon()
         else:
             self._end(output)
         tensors = list(_tensors(output))
@@ -114,7 +116,7 @@ class _Hooks:
                 tensor.grad_fn.register_hook(self._note_backward)
 
     def finish(self, error: BaseException | None) -> None:
-        self._abandon(error or UnsupportedError("the module did not return"))
+        self._abandon(error)
         if not self._saw_module:
             self._missed["functions"] = f"no module ran, and {_UNSEEN} anything else"
         for name, reason in self._missed.items():
@@ -136,8 +138,9 @@ class _Hooks:
         returned.append(output)
         self._layer.close()
 
-    def _abandon(self, error: BaseException) -> None:
-        """Ends the layer that has begun, if there is one, as having raised this."""
+    def _abandon(self, error: BaseException | None = None) -> None:
+        """Ends the layer that has begun, if there is one, as having raised."""
+        error = error or UnsupportedError("the module did not return")
         self._running = None
         self._layer.__exit__(type(error), error, error.__traceback__)
 

@@ -87,9 +87,9 @@ def _softmax(operator: str) -> _Maker:
     return make
 
 
-def _activation(operator: str, *names: str) -> _Maker:
+def _activation(operator: str, *names: str, **fixed: int) -> _Maker:
     def make(module: Any, x: torch.Tensor) -> Call:
-        arguments = {"self": x, **_attributes(module, list(names))}
+        arguments = {"self": x, **_attributes(module, list(names)), **fixed}
         if getattr(module, "inplace", False):
             return Call(f"aten::{operator}_", arguments, written=["self"])
         return Call(f"aten::{operator}", arguments)
@@ -123,7 +123,7 @@ def _makers() -> dict[type, _Maker]:
         "LogSoftmax": _softmax("log_softmax"),
         "Embedding": _embedding,
         "GELU": _gelu,
-        "ELU": _activation("elu", "alpha"),
+        "ELU": _activation("elu", "alpha", scale=1, input_scale=1),
         "Hardtanh": _activation("hardtanh", "min_val", "max_val"),
         "ReLU6": _activation("hardtanh", "min_val", "max_val"),
         "LeakyReLU": _activation("leaky_relu", "negative_slope"),

@@ -14,7 +14,9 @@ from torch import nn
 import firstdiff
 from firstdiff.program import find_program
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*fell back to module hooks")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*fell back to module hooks", "ignore:.*is_autocast_cpu_enabled"
+)
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ def _batch_norm(call: Call, results: Results) -> Translation:
     attributes = {"epsilon": float(given["eps"])}
     if not given["training"]:
         return Translation("batch_norm", leading(call, 5), results, attributes)
-    attributes["momentum"] = given["momentum"]
+    attributes.update(momentum=given["momentum"], statistics=0)
     names = ["y", "running_mean", "running_var"]
     return Translation("batch_norm_training", leading(call, 5), results, attributes, names)
 
