@@ -17,7 +17,7 @@ DESCRIPTOR = 3
 SET_PARENT_DEATH_SIGNAL = 1
 
 
-class Sources(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):
+class Sources(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
     """It comes before an installed firstdiff, which may be of another release."""
 
     def __init__(self, files: dict[str, str]) -> None:

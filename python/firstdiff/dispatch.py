@@ -43,7 +43,7 @@ def _tracking_views() -> Iterator[None]:
 
 class RecordingMode(TorchDispatchMode):
     def __init__(self, recorder: Recorder) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._recorder = recorder
 
     def __torch_dispatch__(

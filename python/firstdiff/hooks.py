@@ -148,8 +148,8 @@ class _Hooks:
 @contextlib.contextmanager
 def recording_modules(recorder: Recorder) -> Iterator[None]:
     note = (
-        f"PyTorch {torch.__version__} has no usable dispatch mode, so firstdiff fell back to module "
-        "hooks: no backward pass is recorded, and no function that is called between modules"
+        f"PyTorch {torch.__version__} has no usable dispatch mode, so firstdiff fell back to "
+        "module hooks: no backward pass is recorded, and no function that is called between modules"
     )
     recorder.notes.append(note)
     warnings.warn(note, stacklevel=5)

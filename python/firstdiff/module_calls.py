@@ -22,8 +22,8 @@ def _convolution(module: Any, x: torch.Tensor) -> Call:
         raise UnsupportedError("its padding is not a given number of zeros")
     if x.dim() != module.weight.dim():
         raise UnsupportedError("its input has no batch axis")
-    names = "weight bias stride padding dilation transposed output_padding groups".split()
-    return Call("aten::convolution", {"input": x, **_attributes(module, names)})
+    names = ["weight", "bias", "stride", "padding", "dilation", "transposed", "output_padding"]
+    return Call("aten::convolution", {"input": x, **_attributes(module, [*names, "groups"])})
 
 
 def _linear(module: Any, x: torch.Tensor) -> Call:
@@ -164,6 +164,8 @@ def check_result(call: Call, result: torch.Tensor) -> None:
         return
     x, weight, _, *options = list(call.arguments.values())[:6]
     axes = zip(x.shape[2:], weight.shape[2:], *options, call.arguments["output_padding"])
-    sizes = [(n - 1) * step - 2 * pad + gap * (k - 1) + 1 + more for n, k, step, pad, gap, more in axes]
+    sizes = [
+        (n - 1) * step - 2 * pad + gap * (k - 1) + 1 + more for n, k, step, pad, gap, more in axes
+    ]
     if list(result.shape[2:]) != sizes:
         raise UnsupportedError("module hooks cannot see its output_size")

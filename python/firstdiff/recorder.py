@@ -1,6 +1,6 @@
 """Streams operators to a firstdiff process, which judges and stores them.
 
-That process gets each operator's inputs before it runs, and writes the bundle even if this one dies.
+That process gets each operator's inputs first, and writes the bundle even if this one dies.
 """
 
 from __future__ import annotations
@@ -148,7 +148,7 @@ class Recorder:
     def _begin(self, call: Call, name: str, random: bool) -> bool:
         """False if the operator cannot be written down, and is only listed."""
         devices = [tensor.device for _, tensor in call.tensors()] + [call.arguments.get("device")]
-        gpus = [device for device in devices if getattr(device, "type", "") == "cuda"]
+        gpus = [d for d in devices if isinstance(d, torch.device) and d.type == "cuda"]
         settings = read_settings()
         begin: Message = {"name": name, "call": call.name, "random": random}
         begin["permissions"] = permissions_of(call.operator, settings, bool(gpus))
@@ -163,7 +163,7 @@ class Recorder:
         # The rest of a storage that is written in part may have changed unseen.
         partial = [t for _, t in call.tensors(call.written) if not is_whole_storage(t)]
         parts = self._storages.parts([*(tensor for _, tensor in inputs), *partial])
-        message = {"begin": begin, "parts": [self._storages.describe(part) for part in parts]}
+        message: Message = {"begin": begin, "parts": list(map(self._storages.describe, parts))}
 
         self._count += 1
         first_on_gpu = bool(gpus) and self._gpu is None

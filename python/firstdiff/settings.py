@@ -102,7 +102,9 @@ def autocast_dtype() -> str | None:
             if hasattr(torch, "get_autocast_dtype"):
                 if torch.is_autocast_enabled(device):
                     return str(torch.get_autocast_dtype(device))
-            elif torch.is_autocast_enabled() if device == "cuda" else torch.is_autocast_cpu_enabled():
+            elif (
+                torch.is_autocast_enabled() if device == "cuda" else torch.is_autocast_cpu_enabled()
+            ):
                 return str(getattr(torch, f"get_autocast_{suffix}_dtype")())
     return None
 

@@ -55,8 +55,8 @@ class Worker:
         message = request.message
 
         def device(kind: str) -> torch.device:
-            on_gpu = self._gpu is not None and (kind == "cuda" or message["all_on_gpu"])
-            return torch.device("cuda", self._gpu) if on_gpu else CPU
+            on_gpu = kind == "cuda" or message["all_on_gpu"]
+            return torch.device("cuda", self._gpu) if on_gpu and self._gpu is not None else CPU
 
         call = request.call(device)
         recorded = request.encoded["settings"]

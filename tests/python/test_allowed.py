@@ -3,7 +3,6 @@
 import pytest
 import torch
 
-from firstdiff.allowed import ALLOWED_OPERATORS
 from firstdiff.calls import Call
 from firstdiff.errors import UnsupportedError
 from firstdiff.invoke import invoke

@@ -42,6 +42,7 @@ def _pool(call: Call, results: Results) -> Translation:
     backward = op.endswith("backward")
     inputs = [given["grad_output"], given["self"]] if backward else [given["self"]]
     pooled = inputs[0] if backward else results[0]
+    attributes: dict[str, Any]
     attributes = {"sizes": list(pooled.shape[-axes:])} if "adaptive" in op else window(given)
     if "max" in op:
         attributes["plane_indices"] = 1
