@@ -1,6 +1,7 @@
 """Small PyTorch calls, each with the ops that it must be recorded as. To add a case, add a row."""
 
 import os
+from functools import partial
 
 import torch
 from torch.nn import functional
@@ -136,11 +137,26 @@ def pooling(t):
     for name, x in [("batch", (2, 3, 7, 6)), ("single", (3, 7, 6))]:
         t.both(f"max {name}", "max_pool", lambda x: functional.max_pool2d(x, 3, 2, 1, 1, True), x)
         t.both(f"average {name}", "avg_pool", lambda x: functional.avg_pool2d(x, (3, 2)), x)
-        t.both(f"fitted max {name}", "adaptive_max_pool", torch.nn.AdaptiveMaxPool2d((3, 4)), x)
-        t.both(f"fitted {name}", "adaptive_avg_pool", torch.nn.AdaptiveAvgPool2d((3, 4)), x)
-    t.both("divisor", "avg_pool", torch.nn.AvgPool2d(3, 2, 1, True, False, 5), (2, 3, 7, 6))
-    t.both("max 3-D", "max_pool", torch.nn.MaxPool3d(2), (1, 2, 4, 5, 4))
-    t.both("max 1-D", "max_pool", torch.nn.MaxPool1d(2), (2, 3, 9))
+        t.both(
+            f"fitted max {name}",
+            "adaptive_max_pool",
+            lambda x: functional.adaptive_max_pool2d(x, (3, 4)),
+            x,
+        )
+        t.both(
+            f"fitted {name}",
+            "adaptive_avg_pool",
+            lambda x: functional.adaptive_avg_pool2d(x, (3, 4)),
+            x,
+        )
+    t.both(
+        "divisor",
+        "avg_pool",
+        lambda x: functional.avg_pool2d(x, 3, 2, 1, True, False, 5),
+        (2, 3, 7, 6),
+    )
+    t.both("max 3-D", "max_pool", lambda x: functional.max_pool3d(x, 2), (1, 2, 4, 5, 4))
+    t.both("max 1-D", "max_pool", lambda x: functional.max_pool1d(x, 2), (2, 3, 9))
 
 
 def activations(t):
@@ -156,22 +172,8 @@ def activations(t):
     t.both("log_softmax", "log_softmax", lambda x: x.log_softmax(-1), x)
     if hasattr(aten, "_safe_softmax"):
         t.add("safe softmax", "softmax", lambda x: aten._safe_softmax(x, 1, torch.float32), x)
-    for op in [
-        "neg",
-        "abs",
-        "sign",
-        "floor",
-        "ceil",
-        "round",
-        "reciprocal",
-        "sqrt",
-        "rsqrt",
-        "exp",
-        "expm1",
-        "log",
-        "log1p",
-        "erf",
-    ]:
+    functions = "neg abs sign floor ceil round reciprocal sqrt rsqrt exp expm1 log log1p erf"
+    for op in functions.split():
         t.add(op, op, getattr(torch, op), t.positive(37))
 
 
@@ -243,7 +245,9 @@ def reductions(t):
     weight = t.positive(5)
     for reduction in ("mean", "sum", "none"):
         for name, shape, scale in [("rows", (40, 5), None), ("maps", (2, 5, 3, 4), weight)]:
-            loss = torch.nn.CrossEntropyLoss(scale, ignore_index=2, reduction=reduction)
+            loss = partial(
+                functional.cross_entropy, weight=scale, ignore_index=2, reduction=reduction
+            )
             t.both(f"{reduction} {name}", "nll_loss", loss, shape, t.whole(5, shape[0], *shape[2:]))
 
 
