@@ -59,7 +59,12 @@ struct Reference {
             visit(of_weights ? weight_of(context, target) : loss_of(context, item, target));
         }
       });
-      return sum.estimate(arithmetic);
+      Estimate estimate = sum.estimate(arithmetic);
+      // A kernel that takes steps in 16 bits stores the sum before it divides.
+      if (arithmetic.operand_roundoff > 0 && sum.scale() > arithmetic.result.largest()) {
+        estimate.leeway = Leeway::kNonfinite;
+      }
+      return estimate;
     };
     Estimate y = total(context.output == 1);
     if (context.output == 0 && reduction == Reduction::kMean) {
@@ -122,7 +127,7 @@ Plan plan(Signature& signature) {
   }
   if (!reduces) return {reference, dtype, items};
   Plan result(reference, std::vector<OutputType>(2, {{dtype, {}}}));
-  result.narrow_sums = result.cancels = true;
+  result.cancels = true;
   return result;
 }
 

@@ -12,13 +12,17 @@ import firstdiff
 from firstdiff.program import find_program
 
 ROWS = list(rows())
+RAISED = {}
 
 
 class Caller(torch.nn.Module):
     """Gives a row's layers its name."""
 
     def forward(self, function, operands):
-        function(*operands)
+        try:
+            function(*operands)
+        except (RuntimeError, TypeError) as error:  # It fails its own row, and no other.
+            RAISED[function] = error
 
 
 def record(path, named_calls):
@@ -45,8 +49,10 @@ def replayed(tmp_path_factory):
     return layers_by_row("compare", bundle, "--native", "--device", "cuda:0" if ON_GPU else "cpu")
 
 
-@pytest.mark.parametrize(("name", "ops"), [row[:2] for row in ROWS], ids=[row[0] for row in ROWS])
-def test_a_call_is_translated_judged_and_replayed(replayed, name, ops):
+@pytest.mark.parametrize("row", ROWS, ids=[row[0] for row in ROWS])
+def test_a_call_is_translated_judged_and_replayed(replayed, row):
+    name, ops, function, _ = row
+    assert function not in RAISED, RAISED[function]
     assert ops <= {layer["op"] for layer in replayed[name]}
     for layer in replayed[name]:
         assert layer["capture"]["verdict"] == "rounding", layer
