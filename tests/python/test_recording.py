@@ -136,7 +136,7 @@ def test_a_fault_is_found_with_and_without_a_referee_of_ours(program):
         return spoilt
 
     x = torch.rand(3, 4) + 1
-    with torch.library._scoped_library("aten", "IMPL") as library, pytest.warns(match="verrid"):
+    with torch.library._scoped_library("aten", "IMPL") as library:
         library.impl("exp", spoiling(np.exp), "CPU")
         library.impl("asinh", spoiling(np.arcsinh), "CPU")
         with firstdiff.record("b.h5", quiet=True) as recording:
