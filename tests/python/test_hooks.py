@@ -46,7 +46,6 @@ class Doubled(nn.Linear):
         return 2 * super().forward(x)
 
 
-@pytest.mark.sanitized
 def test_stock_modules_are_recorded_and_judged(record):
     stock = [nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU(True), nn.Flatten(), nn.Linear(12, 2)]
     model, x = nn.Sequential(*stock), torch.randn(2, 2, 4, 4)
