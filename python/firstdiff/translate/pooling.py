@@ -42,7 +42,8 @@ def _pool(call: Call, results: Results) -> Translation:
     backward = op.endswith("backward")
     inputs = [given["grad_output"], given["self"]] if backward else [given["self"]]
     pooled = inputs[0] if backward else results[0]
-    attributes = {"sizes": list(pooled.shape[-axes:])} if "adaptive" in op else _window(given)
+    sizes: dict[str, Any] = {"sizes": list(pooled.shape[-axes:])}
+    attributes = sizes if "adaptive" in op else _window(given)
     if "max" in op:
         attributes["plane_indices"] = 1
         if backward:
