@@ -22,8 +22,8 @@ def _convolution(module: Any, x: torch.Tensor) -> Call:
         raise UnsupportedError("its padding is not a given number of zeros")
     if x.dim() != module.weight.dim():
         raise UnsupportedError("its input has no batch axis")
-    names = "weight bias stride padding dilation transposed output_padding groups".split()
-    return Call("aten::convolution", {"input": x, **_attributes(module, names)})
+    names = ["weight", "bias", "stride", "padding", "dilation", "transposed", "output_padding"]
+    return Call("aten::convolution", {"input": x, **_attributes(module, [*names, "groups"])})
 
 
 def _linear(module: Any, x: torch.Tensor) -> Call:
@@ -87,9 +87,9 @@ def _softmax(operator: str) -> _Maker:
     return make
 
 
-def _activation(operator: str, *names: str) -> _Maker:
+def _activation(operator: str, *names: str, **fixed: int) -> _Maker:
     def make(module: Any, x: torch.Tensor) -> Call:
-        arguments = {"self": x, **_attributes(module, list(names))}
+        arguments = {"self": x, **_attributes(module, list(names)), **fixed}
         if getattr(module, "inplace", False):
             return Call(f"aten::{operator}_", arguments, written=["self"])
         return Call(f"aten::{operator}", arguments)
@@ -123,7 +123,7 @@ def _makers() -> dict[type, _Maker]:
         "LogSoftmax": _softmax("log_softmax"),
         "Embedding": _embedding,
         "GELU": _gelu,
-        "ELU": _activation("elu", "alpha"),
+        "ELU": _activation("elu", "alpha", scale=1, input_scale=1),
         "Hardtanh": _activation("hardtanh", "min_val", "max_val"),
         "ReLU6": _activation("hardtanh", "min_val", "max_val"),
         "LeakyReLU": _activation("leaky_relu", "negative_slope"),
@@ -164,6 +164,8 @@ def check_result(call: Call, result: torch.Tensor) -> None:
         return
     x, weight, _, *options = list(call.arguments.values())[:6]
     axes = zip(x.shape[2:], weight.shape[2:], *options, call.arguments["output_padding"])
-    sizes = [(n - 1) * step - 2 * pad + gap * (k - 1) + 1 + more for n, k, step, pad, gap, more in axes]
+    sizes = [
+        (n - 1) * step - 2 * pad + gap * (k - 1) + 1 + more for n, k, step, pad, gap, more in axes
+    ]
     if list(result.shape[2:]) != sizes:
         raise UnsupportedError("module hooks cannot see its output_size")
