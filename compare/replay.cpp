@@ -147,10 +147,8 @@ class Replayer {
     GraphMemory memory(graph_, backend_.device(), bundle_sources(bundle_, transfer_));
     for (int64_t index = 0; index < std::ssize(graph_.layers); ++index) {
       LayerRun layer(memory, index, progress_);
-      const std::vector<ArrayPtr> reused = is_reused(layer.layer())
-                                               ? stored_outputs(bundle_, layer.layer())
-                                               : std::vector<ArrayPtr>{};
-      if (reused.empty() || bundle_.recording().layers[index].status != LayerStatus::kRan) {
+      const std::vector<ArrayPtr> reused = random_outputs(index, layer);
+      if (reused.empty()) {
         layer.run(backend_, options_.run.tuning);
       } else {
         layer.load(transfer_, reused, {.library = "recorded"});
@@ -163,6 +161,17 @@ class Replayer {
         if (outputs[i]) layer.replace(i, transfer_, *outputs[i]);
       }
     }
+  }
+
+  /// Empty unless the layer is random and the bundle has its outputs. One that has what it drew as
+  /// an operand is computed afresh once its other inputs differ.
+  [[nodiscard]] std::vector<ArrayPtr> random_outputs(int64_t index, const LayerRun& layer) const {
+    const LayerRecord& captured = bundle_.recording().layers[index];
+    const std::optional<FrameworkCall>& framework = layer.layer().framework;
+    const bool drawn = framework && framework->arguments.empty() &&
+                       captured.input_digests == layer.record().input_digests;
+    if (captured.status != LayerStatus::kRan || !(drawn || is_reused(layer.layer()))) return {};
+    return stored_outputs(bundle_, layer.layer());
   }
 
   /// For the first wrong layer, after its verdict is safe with the supervisor.

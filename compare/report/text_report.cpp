@@ -36,9 +36,11 @@ std::string place_text(const LayerReport& layer, int64_t output, int64_t positio
 std::string heading(const char* title, const Report& report, const LayerReport& layer,
                     const ElementReport& element) {
   const NamedType& output = layer.outputs.at(element.output);
+  const size_t repeated = output.name.starts_with(layer.name + ":") ? layer.name.size() + 1 : 0;
   return printable(text(
              "{}: layer {}, {} ({}, {}{}){}", title, &layer - report.layers.data() + 1, layer.name,
-             layer.op, layer.outputs.size() > 1 ? text("output {}, ", output.name) : "",
+             layer.op,
+             layer.outputs.size() > 1 ? text("output {}, ", output.name.substr(repeated)) : "",
              type_text(output.type),
              element.position ? ", element " + place_text(layer, element.output, *element.position)
                               : "")) +
@@ -161,6 +163,7 @@ std::string output_change(const OutputReport& output) {
   if (!is_float(output.tensor.type.dtype)) return text("{} of {} changed", differing, count);
   std::string change = text("{} of {} differ, by up to {:.2g} ({:.2g} of the norm)", differing,
                             count, largest, relative);
+  if (in_capture + in_replay == differing) change = text("{} of {} differ", differing, count);
   if (in_capture > 0) change += text("; {} NaN or infinite in the capture ONLY", in_capture);
   if (in_replay > 0) change += text("; {} NaN or infinite in the replay ONLY", in_replay);
   return change;

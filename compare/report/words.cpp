@@ -62,6 +62,10 @@ void add_environment_changes(const StackDescription& before, const StackDescript
   auto names = before.environment;
   names.insert(after.environment.begin(), after.environment.end());
   for (const auto& entry : names) {
+    // A native run does not record PyTorch's variables.
+    const bool shared = entry.first.starts_with("CU") || entry.first.starts_with("NV");
+    if (!shared && before.properties.contains("python") != after.properties.contains("python"))
+      continue;
     const auto value = [&](const StackDescription& stack) {
       const auto found = stack.environment.find(entry.first);
       return found == stack.environment.end() ? "unset" : text("'{}'", found->second);

@@ -16,6 +16,7 @@ _IDLE = re.compile(
     r"_unsafe_view|_reshape_alias|lift|lift_fresh|unsafe_(split|chunk).*|set_|resize_(as_)?|detach_"
     r"|(t|transpose|squeeze|unsqueeze|as_strided|swapaxes|swapdims)_|(new_)?empty.*|record_stream"
     r"|_local_scalar_dense|sym_.*|is_.*|_assert.*|_efficientzerotensor|_fused_sdp_choice"
+    r"|_cudnn_rnn_flatten_weight"
 )
 
 # They do not read `self`.

@@ -34,10 +34,19 @@ def _run(request: Request, widen: bool, jitter: float, seed: int) -> list[torch.
     return invoke(call)
 
 
+def _is_scale(call: Call, name: str) -> bool:
+    """A gradient scaler's numbers must be float32."""
+    return name in ("inv_scale", "grad_scale", "found_inf") or call.operator == "_amp_update_scale_"
+
+
 def _widen_dtypes(call: Call) -> None:
     for name, value in call.arguments.items():
         if isinstance(value, torch.dtype) and value.is_floating_point:
             call.arguments[name] = torch.float64
+        elif (
+            isinstance(value, torch.Tensor) and value.is_floating_point() and _is_scale(call, name)
+        ):
+            call.arguments[name] = value.float()
         elif name == "half_to_float":
             call.arguments[name] = False
 
