@@ -45,9 +45,12 @@ class Recorder {
       while (take(receive_event(channel_))) {
       }
     } catch (const Hangup&) {
-      if (step_) fail_step({"the recording process died while this ran", true});
-      recording_.notes.emplace_back(
-          "the recording process ended early, so later operators are missing");
+      if (step_) {
+        fail_step({"the recording process died while this ran", true});
+      } else {
+        step_.emplace(Step{{.name = "the rest", .call = "unseen::the rest"}});
+        fail_step({"the recording process ended early, so later operators are missing"});
+      }
     }
     std::erase_if(graph().outputs = flow_.unread(),
                   [&](TensorId id) { return !recording_.tensors[id]; });

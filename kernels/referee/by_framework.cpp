@@ -84,7 +84,10 @@ class FrameworkTrial {
   Finding judge_floats(const View& view, std::span<const ArrayPtr> results) {
     const double jitter = jitter_for(call_);
     const double multiple = jitter > 0x1p-20 ? 4 : 128;
+    const double roundoff =
+        format_of(view.dtype == DType::kFloat64 ? view.dtype : DType::kFloat32).roundoff();
     std::vector<double> slacks = slacks_of(results, jitter, multiple);
+    allow_for_formula(view, *results[0], roundoff, slacks);
     Finding finding = hold(view, *results[0], slacks);
     if (!is_failure(finding.verdict)) return finding;
     if (accumulates(call_)) {
@@ -93,13 +96,42 @@ class FrameworkTrial {
       if (!is_failure(loose.verdict)) return loose;
     }
     // A formula such as 1 + erf(x) is accurate relative to its operands, not to a tiny result.
-    const double roundoff =
-        format_of(view.dtype == DType::kFloat64 ? view.dtype : DType::kFloat32).roundoff();
     const double floor = 32 * roundoff * largest_input();
     for (double& slack : slacks) slack += floor;
     if (is_failure(hold(view, *results[0], slacks).verdict)) return finding;
     return {.note =
                 "it is off by more than its results allow, but cancellation could explain that"};
+  }
+
+  /// Errors that moving the inputs does not show.
+  void allow_for_formula(const View& view, const Array& exact, double roundoff,
+                         std::vector<double>& slacks) {
+    const std::string& name = call_.layer->call;
+    if (call_.inputs.empty() || !call_.inputs.front().present()) return;
+    const View& x = call_.inputs.front();
+    if (name.find("upsample_") != std::string::npos && name.find("nearest") == std::string::npos) {
+      // Each axis has a coordinate that is off by a few roundoffs of its length, and the slope is
+      // at most twice the largest value. A gradient adds several such terms.
+      double lengths = 0;
+      for (int axis = 2; axis < view.rank; ++axis)
+        lengths += static_cast<double>(std::max(view.shape[axis], x.shape[axis]));
+      double largest = 0;
+      for (const double value : read_values(Packed(device_, x))) {
+        if (is_finite(value)) largest = std::max(largest, magnitude(value));
+      }
+      const double terms =
+          static_cast<double>(x.count()) / static_cast<double>(std::max<int64_t>(view.count(), 1));
+      for (double& slack : slacks)
+        slack += 8 * roundoff * lengths * largest * math::sqrt(std::max(terms, 1.0));
+    } else if (name.find("euclidean_dist") != std::string::npos ||
+               name.starts_with("aten::_cdist_forward")) {
+      // The root of |a|^2 + |b|^2 - 2ab, which cancels for near points.
+      const double error = 64 * roundoff * static_cast<double>(x.shape[std::max(x.rank - 1, 0)]) *
+                           math::square(largest_input());
+      const std::vector<double> distances = read_values(exact);
+      for (size_t i = 0; i < slacks.size(); ++i)
+        slacks[i] += math::min(math::sqrt(error), error / distances[i]);
+    }
   }
 
   Finding judge_integers(const View& view, const Array& result) {

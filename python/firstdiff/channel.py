@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import json
+import os
 import socket
 import struct
 from typing import Any, Dict
@@ -25,6 +26,8 @@ class Channel:
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
+        # A forked copy, as in a data loader, would hide this process's death from the other side.
+        os.register_at_fork(after_in_child=connection.close)
 
     def send(self, message: Message) -> None:
         text = json.dumps(message, allow_nan=False).encode()

@@ -81,9 +81,11 @@ def _shares_memory(call: Call, name: str) -> bool:
 
 def is_random(operator: Any, call: Call) -> bool:
     """Every fused attention is tagged as random, whatever its dropout."""
+    if call.arguments.get("train") is False or call.arguments.get("training") is False:
+        return False
     for name in ("dropout_p", "dropout"):
         if name in call.arguments:
-            return bool(call.arguments[name]) and call.arguments.get("train") is not False
+            return bool(call.arguments[name])
     return "generator" in call.arguments or torch.Tag.nondeterministic_seeded in operator.tags
 
 

@@ -20,6 +20,7 @@ from firstdiff import operators
 from firstdiff.calls import Call, encode
 from firstdiff.channel import Channel, Message
 from firstdiff.errors import Error, UnsupportedError
+from firstdiff.interrupts import interrupts_deferred
 from firstdiff.kernels import KernelNames
 from firstdiff.names import ModuleNames
 from firstdiff.program import find_program
@@ -78,7 +79,7 @@ class Recorder:
     def around(self, call: Call, random: bool = False) -> Iterator[list[Any]]:
         """Records the call that the block makes. The block appends what that returned."""
         returned: list[Any] = []
-        with self._lock:
+        with self._lock, interrupts_deferred():
             module, backward = self._names.current()
             if not self._wants(call, module):
                 yield returned

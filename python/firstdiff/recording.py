@@ -52,7 +52,10 @@ class Recording:
         if tuple(map(int, torch.__version__.split(".")[:2])) >= (1, 13):
             from firstdiff.dispatch import RecordingMode
 
-            self._undo.enter_context(RecordingMode(self._recorder))
+            mode = RecordingMode(self._recorder)
+            hook = torch.nn.modules.module.register_module_forward_pre_hook(mode.notice_module)
+            self._undo.callback(hook.remove)
+            self._undo.enter_context(mode)
         else:
             from firstdiff.hooks import recording_modules
 

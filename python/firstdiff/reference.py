@@ -5,6 +5,7 @@ The program derives the allowed error from these runs (kernels/referee/by_framew
 
 from __future__ import annotations
 
+import re
 import warnings
 
 import torch
@@ -15,12 +16,24 @@ from firstdiff.invoke import CPU, Request, invoke
 from firstdiff.operators import error_text
 from firstdiff.tensors import send_values, type_of
 
+# What they give depends on the dtype by definition: through its limits, or how it rounds a bound
+# or a coordinate. They are computed in their own dtype, and 16-bit sums in float32.
+_NOT_WIDENED = re.compile(r"nan_to_num_?|logit(_|_backward)?|_?upsample_nearest.*")
+
+
+def _wider(operator: str, dtype: torch.dtype) -> torch.dtype:
+    if not _NOT_WIDENED.fullmatch(operator):
+        return torch.float64
+    return torch.promote_types(dtype, torch.float32) if operator.endswith("backward") else dtype
+
 
 def _run(request: Request, widen: bool, jitter: float, seed: int) -> list[torch.Tensor | None]:
     generator = torch.Generator().manual_seed(seed)  # The script's own is left alone.
 
     def changed(tensor: torch.Tensor) -> torch.Tensor:
-        dtype = torch.float64 if widen and tensor.is_floating_point() else tensor.dtype
+        dtype = tensor.dtype
+        if widen and tensor.is_floating_point():
+            dtype = _wider(Call(request.message["call"], {}).operator, dtype)
         copy = torch.empty(tensor.shape, dtype=dtype, device=CPU).copy_(tensor)
         if jitter > 0 and dtype.is_floating_point:
             noise = torch.empty_like(copy).uniform_(-jitter, jitter, generator=generator)

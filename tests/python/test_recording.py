@@ -2,8 +2,10 @@
 
 import copy
 import os
+import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import h5py  # noqa: F401  It brings another HDF5 into this process.
@@ -123,6 +125,47 @@ def test_random_results_are_reused_and_what_cannot_run_is_listed(program):
     assert "not among the operators" in layers["twice"]["note"]
     assert "complex" in layers["_fft_r2c"]["capture"]["note"]
     assert layers["sin"]["verdict"] == layers["cos"]["verdict"] == "identical"
+
+
+def test_healthy_operators_without_a_referee_of_ours_pass(program):
+    interpolate = nn.functional.interpolate
+    torch.manual_seed(0)
+    x, points = torch.randn(1, 1, 1080, 8, requires_grad=True), torch.randn(40, 8)
+    layer, scaler = nn.LazyLinear(2), torch.amp.GradScaler("cpu")
+    with firstdiff.record("b.h5", quiet=True) as recording:
+        for mode in ("nearest", "bilinear", "bicubic"):
+            interpolate(x, (777, 22), mode=mode).square().sum().backward()
+        torch.cdist(points, points), torch.logit(torch.tensor([0, 0.5, 1]), 1e-6)
+        torch.tensor([torch.inf]).nan_to_num()
+        scaler.scale(layer(points).sum()).backward()
+        scaler.step(torch.optim.SGD(layer.parameters()))
+        scaler.update()
+    assert recording.verdict == "rounding", recording.report
+
+
+def test_work_that_is_not_seen_is_listed(program):
+    compiled, x = torch.compile(lambda x: x.sin(), backend="eager"), torch.ones(3)
+    with firstdiff.record("b.h5", quiet=True), ThreadPoolExecutor(1) as pool:
+        compiled(x)
+        pool.submit(nn.ReLU(), x).result()
+    report = program.report("check", "b.h5", status=125)
+    listed = [row["layer"] for row in report["layers"] if row["verdict"] == "incomplete"]
+    assert listed == ["compiled code", "ReLU/another thread"]
+
+
+def test_ctrl_c_waits_for_the_operator(program):
+    def interrupted(x):
+        os.kill(os.getpid(), signal.SIGINT)
+        return torch.from_numpy(np.exp(x.numpy()))
+
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("exp", interrupted, "CPU")
+        with firstdiff.record("b.h5", quiet=True) as recording:
+            with pytest.raises(KeyboardInterrupt):
+                torch.ones(3).exp()
+            torch.zeros(3)
+    assert recording.verdict == "rounding"
+    assert list(rows(program.report("check", "b.h5"))) == ["ones", "exp", "zeros"]
 
 
 def test_a_fault_is_found_with_and_without_a_referee_of_ours(program):
