@@ -13,7 +13,17 @@ if TYPE_CHECKING:
 
 
 class Recording:
-    """After the `with` block, `verdict` and `report` have the referee's findings."""
+    """Records and judges every operator that runs in the `with` block, into the bundle `path`.
+
+    model:    gives the layers their modules' names.
+    keep:     "digest" stores digests and samples in place of the outputs.
+    include:  records only these modules and those within them; names may have * and ?.
+    exclude:  leaves those out.
+    force:    replaces the bundle if it exists.
+    quiet:    does not print the findings to stderr.
+
+    After the block, `verdict` and `report` have the referee's findings.
+    """
 
     def __init__(
         self,
@@ -74,25 +84,4 @@ class Recording:
             print(self.report, end="", file=sys.stderr)
 
 
-def record(
-    path: str | os.PathLike[str],
-    model: torch.nn.Module | None = None,
-    *,
-    keep: str = "full",
-    include: str | Iterable[str] = (),
-    exclude: str | Iterable[str] = (),
-    force: bool = False,
-    quiet: bool = False,
-) -> Recording:
-    """Records and judges every operator that runs in the `with` block, into the bundle `path`.
-
-    model:    gives the layers their modules' names.
-    keep:     "digest" stores digests and samples in place of the outputs.
-    include:  records only these modules and those within them; names may have * and ?.
-    exclude:  leaves those out.
-    force:    replaces the bundle if it exists.
-    quiet:    does not print the findings to stderr.
-    """
-    return Recording(
-        path, model, keep=keep, include=include, exclude=exclude, force=force, quiet=quiet
-    )
+record = Recording
