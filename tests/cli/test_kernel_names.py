@@ -2,26 +2,25 @@
 
 import ctypes
 import re
-import runpy
-import shutil
 import threading
 from contextlib import closing
 
 import pytest
 from model_tools import PROGRAM, ROOT
 
-KernelNames = runpy.run_path(str(ROOT / "python/firstdiff/kernels.py"))["KernelNames"]
+from firstdiff.kernels import KernelNames
+
 HEADER = (ROOT / "kernels/cuda/cupti_api.h").read_text()
 CALLS = [int(call) for call in re.search(r"kLaunchCalls\{(.*)\}", HEADER)[1].split(",")]
 
 
 @pytest.fixture
-def launch(monkeypatch, tmp_path):
+def launch(monkeypatch):
     monkeypatch.delenv("FIRSTDIFF_NO_CUPTI", raising=False)
     file = PROGRAM.parent / "standins/cupti/libcupti.so.13"
-    cupti = ctypes.CDLL(str(file))
-    ctypes.CDLL(str(shutil.copy(file, tmp_path / "libcuda.so.1")))  # Only its name counts.
-    return cupti.standin_launch
+    # Other tests bring PyTorch's own CUPTI into this process.
+    monkeypatch.setattr("firstdiff.kernels._cupti_files", lambda: iter([file]))
+    return ctypes.CDLL(str(file)).standin_launch
 
 
 def test_names_are_distinct_and_of_this_thread(launch):

@@ -154,6 +154,8 @@ def test_work_that_is_not_seen_is_listed(program):
 
 
 def test_ctrl_c_waits_for_the_operator(program):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+
     def interrupted(x):
         os.kill(os.getpid(), signal.SIGINT)
         return torch.from_numpy(np.exp(x.numpy()))
