@@ -15,14 +15,18 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Any of the family's named files will do, since a preloaded part may come before its front.
-void require_supplier(const StackDescription& stack, const StackFiles& named, const std::string& family) {
+void require_supplier(const StackDescription& stack, const StackFiles& named,
+                      const std::string& family) {
   const auto found = std::find_if(stack.libraries.begin(), stack.libraries.end(),
                                   [&](const LibraryFile& file) { return file.name == family; });
   if (found == stack.libraries.end())
     fail<StackUnavailable>("--stack has a {}, but this PyTorch calls none", family);
-  const auto supplies = [&](const fs::path& file) { return cuda::real_path(file) == cuda::real_path(found->path); };
+  const auto supplies = [&](const fs::path& file) {
+    return cuda::real_path(file) == cuda::real_path(found->path);
+  };
   if (std::none_of(named.libraries.begin(), named.libraries.end(), supplies)) {
-    fail<StackUnavailable>("PyTorch's calls go to {}, which is not in the named stack", found->path);
+    fail<StackUnavailable>("PyTorch's calls go to {}, which is not in the named stack",
+                           found->path);
   }
   const auto reported = stack.properties.find("pytorch_cudnn_version");
   if (family == "cuDNN" && reported != stack.properties.end() &&

@@ -19,7 +19,7 @@ struct Reference {
 std::vector<OpDefinition> definitions() {
   const auto plan = [](Signature& signature) {
     signature.expect_inputs(2, 2);
-    const DType to = parse_name<DType>(signature.word("to"), "to");
+    const auto to = parse_name<DType>(signature.word("to"), "to");
     const DType from = signature.input(0).dtype;
     if (from != to && !(is_float(from) && is_float(to)))
       signature.reject("only floats may change their dtype");

@@ -95,7 +95,8 @@ inline Ruling rule(const Context& context, const Estimate& estimate, int64_t pos
     return rule_on_float(FloatFormat{}, within_tolerance(arithmetic, estimate), value);
   if (is_float(result.dtype)) {
     const Ruling ruling = rule_on_float(arithmetic.result, estimate, value);
-    const bool conceded = !ruling.right && arithmetic.concedes && estimate.leeway == Leeway::kDisputed;
+    const bool conceded =
+        !ruling.right && arithmetic.concedes && estimate.leeway == Leeway::kDisputed;
     return conceded ? Ruling{.invalid = true} : ruling;
   }
   const auto unused = static_cast<unsigned>(64 - 8 * size_of(result.dtype));

@@ -163,7 +163,8 @@ TEST_F(AwkwardGraph, WithoutWaitsEachLayerIsJudgedOnWhatItReadAndWrote) {
     FaultyBackend backend(test_backend(), {"race", racing, 7});
     const Report report = replayed(bundle, backend, {.run = {.no_sync = true}});
     for (const LayerReport& row : report.layers)
-      EXPECT_EQ(row.verdict, row.name == racing ? Verdict::kUnstable : Verdict::kIdentical) << row.name;
+      EXPECT_EQ(row.verdict, row.name == racing ? Verdict::kUnstable : Verdict::kIdentical)
+          << row.name;
   }
 }
 
