@@ -12,7 +12,7 @@ namespace firstdiff::pytorch {
 class RoamingReferee {
  public:
   /// `gpu` is where the layer ran, or -1. A GPU that cannot be used gets a line in `notes`.
-  Finding judge(const Call& call, int64_t gpu, std::vector<std::string>& notes);
+  Finding judge(const Call& whole, int64_t gpu, std::vector<std::string>& notes);
 
  private:
   std::map<int64_t, std::shared_ptr<Device>> gpus_;  ///< Null for one that has failed.
