@@ -89,7 +89,8 @@ void Hypotheses::add_tf32_emulations(std::vector<Hypothesis>& to) const {
   }
 }
 
-void Hypotheses::add_transforms(std::vector<Hypothesis>& to, const Hypothesis& usual) const {
+void Hypotheses::add_transforms(std::vector<Hypothesis>& to, const Hypothesis& usual,
+                                bool tensor_cores) const {
   const Shape& taps = plan_.taps;
   const bool wide = !taps.empty() && *std::max_element(taps.begin(), taps.end()) > 3;
   const auto add = [&](Spread spread, double roundoff, const char* note) {
@@ -113,7 +114,8 @@ void Hypotheses::add_transforms(std::vector<Hypothesis>& to, const Hypothesis& u
   // larger transforms of wider kernels, nothing of the result would be left to call rounding.
   const bool winograd =
       method_ == Method::kWinograd || (method_ == Method::kUnknown && plan_.winograd_possible);
-  if (winograd && (tf32_ || operands_ == DType::kFloat16) && !wide && taps.size() < 3) {
+  if (tensor_cores && winograd && (tf32_ || operands_ == DType::kFloat16) && !wide &&
+      taps.size() < 3) {
     add(Spread::kTile, tf32_format().roundoff(),
         "its errors are those of Winograd on tensor cores");
   }
@@ -162,7 +164,9 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
     all.push_back({summing_in(thorough, format_of(operands_)), "",
                    "its errors are those of a running sum in 16 bits", Fit::kGeneral});
   }
-  if (product_) add_transforms(all, usual);
+  // Where TF32 is permitted, the transforms may still run in float32, with errors to match.
+  if (product_ && usual.arithmetic.operand_roundoff > 0) add_transforms(all, {strict_}, false);
+  if (product_) add_transforms(all, usual, true);
   return all;
 }
 

@@ -46,7 +46,8 @@ class Hypotheses {
   /// The error that rounding the float inputs to `format` brings: none if they fit it exactly.
   [[nodiscard]] double roundoff_in(const FloatFormat& format) const;
   void add_tf32_emulations(std::vector<Hypothesis>& to) const;
-  void add_transforms(std::vector<Hypothesis>& to, const Hypothesis& usual) const;
+  void add_transforms(std::vector<Hypothesis>& to, const Hypothesis& usual,
+                      bool tensor_cores) const;
   void add_half_formats(std::vector<Hypothesis>& to, const Arithmetic& usual) const;
 
   Device& device_;

@@ -1,5 +1,6 @@
 #include "kernels/referee/trial.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "kernels/invocation.h"
@@ -31,16 +32,18 @@ class Trial {
     if (best.failing() == 0) return acquit(best);
 
     const std::vector<Hypothesis> forbidden = hypotheses_.forbidden();
-    std::string precision = explanation(best, forbidden, false);
+    std::string precision = explanation(best, forbidden, {Fit::kTight, Fit::kNoiseLike});
     if (precision.empty()) {
       improve(best, allowed, true);
       concede(best);
     }
     if (best.failing() == 0) return acquit(best);
 
+    // Only now, since permitted partial sums in 16 bits can equal a short running sum.
+    if (precision.empty()) precision = explanation(best, forbidden, {Fit::kEmulated});
     Finding finding = convict(best);
     if (precision.empty() && !examine(best.hypothesis.arithmetic, finding)) {
-      precision = explanation(best, forbidden, true);
+      precision = explanation(best, forbidden, {Fit::kGeneral});
     }
     if (!precision.empty()) {
       finding.verdict = Verdict::kPrecision;
@@ -119,8 +122,12 @@ class Trial {
     if (!passes(so_far.tally.extremes.first_failing, hypothesis) || !suits_sample(hypothesis))
       return std::nullopt;
     const Outcome outcome{hypothesis, scan(hypothesis.arithmetic)};
+    // TF32's bounds hide how many elements float32's would reject.
+    const bool hidden =
+        hypothesis.arithmetic.operand_roundoff < so_far.hypothesis.arithmetic.operand_roundoff;
+    const int64_t outliers = hidden ? result().count() : so_far.failing();
     if (hypothesis.fit == Fit::kGeneral &&
-        !errors_are_general(outcome.tally, hypothesis, so_far.failing())) {
+        !errors_are_general(outcome.tally, hypothesis, outliers)) {
       return std::nullopt;
     }
     return outcome;
@@ -144,9 +151,9 @@ class Trial {
 
   /// The first precision that explains every element; empty if there is none.
   std::string explanation(const Outcome& failed, std::span<const Hypothesis> hypotheses,
-                          bool loose) {
+                          std::initializer_list<Fit> fits) {
     for (const Hypothesis& hypothesis : hypotheses) {
-      if ((hypothesis.fit == Fit::kGeneral) != loose ||
+      if (std::count(fits.begin(), fits.end(), hypothesis.fit) == 0 ||
           !passes(failed.tally.extremes.worst_failing, hypothesis) || !passes_sample(hypothesis))
         continue;
       const std::optional<Outcome> outcome = attempt(hypothesis, failed);

@@ -27,7 +27,7 @@ void run_narrowed(LayerBench& bench, Narrowing way, FloatFormat format) {
 }
 
 /// A product of two matrices with a running sum in `format`.
-void multiply_in(const LayerBench& bench, FloatFormat format) {
+void multiply_in(const LayerBench& bench, FloatFormat format, int64_t at_once = 1) {
   const std::vector<double> a = bench.read(bench.input(0));
   const std::vector<double> b = bench.read(bench.input(1));
   const int64_t depth = bench.input(1).shape[0];
@@ -35,8 +35,8 @@ void multiply_in(const LayerBench& bench, FloatFormat format) {
   bench.change(bench.output(), [&](double /*old*/, int64_t position) {
     double sum = 0;
     for (int64_t k = 0; k < depth; ++k) {
-      sum = round_to(format,
-                     sum + a[position / columns * depth + k] * b[k * columns + position % columns]);
+      sum += a[position / columns * depth + k] * b[k * columns + position % columns];
+      if ((k + 1) % at_once == 0) sum = round_to(format, sum);
     }
     return sum;
   });
@@ -84,6 +84,16 @@ TEST(Referee, HalfAccumulationIsAPrecisionFault) {
   const Finding finding = bench.judge();
   EXPECT_EQ(finding.verdict, Verdict::kPrecision) << finding_text(finding);
   EXPECT_EQ(finding.precision, "fp16 accumulation");
+}
+
+TEST(Referee, TwoPartialSumsIn16BitsAreRoundingWhereTheyArePermitted) {
+  LayerBench bench(test_backend(),
+                   {"matmul", {{{48, 27}, uniform(0, 1)}, {{27, 64}, uniform(0, 0.2)}}},
+                   DType::kBFloat16);
+  multiply_in(bench, format_of(DType::kBFloat16), 16);
+  EXPECT_EQ(bench.judge().verdict, Verdict::kPrecision);
+  bench.layer().permissions.reduced_reduction = true;
+  EXPECT_EQ(bench.judge().verdict, Verdict::kRounding) << finding_text(bench.judge());
 }
 
 TEST(Referee, SmallFaultsAreNotExcusedAsLowerPrecision) {
