@@ -53,9 +53,12 @@ void fail_damaged(const std::string& tensor) {
 GraphMemory::SourceLoader bundle_sources(const Bundle& bundle, Transfer& transfer) {
   return [&](const Source& source, const View& to) {
     const Tensor& tensor = bundle.recording().graph.tensor(source.tensor);
+    const ArrayPtr values = bundle.values(source.tensor);
+    if (!source.recipe && !values)
+      fail("the bundle was packed without '{}'; supply it with --weights FILE", tensor.name);
     const std::vector<uint64_t> digests = source.recipe
                                               ? transfer.load(to, *source.recipe, tensor.type.dtype)
-                                              : transfer.load(to, *bundle.values(source.tensor));
+                                              : transfer.load(to, *values);
     if (digests == bundle.recording().tensors[source.tensor]->digests) return;
     if (source.recipe) {
       fail<DeviceFault>(

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -55,11 +56,15 @@ class Bundle {
   /// The kSampleSize sampled values, or null unless the tensor is stored as a sample.
   [[nodiscard]] ArrayPtr sample(TensorId tensor) const;
 
+  /// Makes values() return these for a source that was left out.
+  void supply(TensorId tensor, ArrayPtr values) { supplied_[tensor] = std::move(values); }
+
   struct File;
 
  private:
   std::shared_ptr<const File> file_;
   Recording recording_;
+  std::map<TensorId, ArrayPtr> supplied_;
 };
 
 }  // namespace firstdiff

@@ -77,6 +77,8 @@ void fields(Source& x, Visit&& visit) {
   visit("tensor", x.tensor);
   visit("kind", x.kind);
   visit("recipe", x.recipe);
+  visit("synthetic", x.synthetic);
+  visit("left_out", x.left_out);
 }
 
 template <class Visit>

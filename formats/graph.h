@@ -92,6 +92,8 @@ struct Source {
   TensorId tensor = kNoTensor;
   SourceKind kind = SourceKind::kInput;
   std::optional<Recipe> recipe;
+  bool synthetic = false;  ///< Its stored values were computed from generated ones alone.
+  bool left_out = false;   ///< The bundle has only its digests; --weights supplies the values.
 
   bool operator==(const Source&) const = default;
 };

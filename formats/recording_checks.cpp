@@ -41,7 +41,7 @@ void validate_source_record(const Recording& recording, const Source& source) {
   const std::string& name = recording.graph.tensor(source.tensor).name;
   const auto& record = recording.tensors[source.tensor];
   if (!record) fail("source '{}' has no record", name);
-  if (!source.recipe && record->stored != Stored::kAll) {
+  if (!source.recipe && !source.left_out && record->stored != Stored::kAll) {
     fail("source '{}' has neither a recipe nor all its values", name);
   }
 }

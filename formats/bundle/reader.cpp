@@ -110,6 +110,7 @@ Bundle::Bundle(const std::filesystem::path& path) {
 }
 
 ArrayPtr Bundle::values(TensorId tensor) const {
+  if (const auto found = supplied_.find(tensor); found != supplied_.end()) return found->second;
   return array_stored_as(Stored::kAll, file_, recording_, tensor);
 }
 
