@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 #include <fstream>
 #include <system_error>
 
@@ -26,7 +27,7 @@ ArrayFileKind array_file_kind(const std::filesystem::path& path) {
   }
   const std::string head = read_text(*file_bytes(path), 0, 9);
   if (head.starts_with("\x93NUMPY")) return ArrayFileKind::kNpy;
-  if (head.starts_with("PK\3\4") || head.starts_with("PK\5\6")) return ArrayFileKind::kNpz;
+  if (starts_as_zip(head)) return ArrayFileKind::kNpz;
   return head.size() == 9 && head[8] == '{' ? ArrayFileKind::kSafetensors : ArrayFileKind::kUnknown;
 }
 
@@ -61,21 +62,55 @@ NamedArrays open_npy_folder(const std::filesystem::path& folder) {
   return arrays;
 }
 
+TensorType type_in_npy(const TensorType& type) {
+  return {type.dtype == DType::kBFloat16 ? DType::kFloat32 : type.dtype, type.shape};
+}
+
+class NpyFileBytes final : public Array {
+ public:
+  NpyFileBytes(std::string header, ArrayPtr array)
+      : Array(bytes_type(std::ssize(header) + byte_count(type_in_npy(array->type())))),
+        header_(std::move(header)),
+        array_(std::move(array)) {}
+
+  void read(int64_t offset, std::span<std::byte> out) const override {
+    if (offset < 0 || std::ssize(out) > byte_count(type()) - offset) {
+      fail("read of {} bytes at {} from a file of {}", out.size(), offset, byte_count(type()));
+    }
+    for (; offset < std::ssize(header_) && !out.empty(); out = out.subspan(1)) {
+      out.front() = static_cast<std::byte>(header_[static_cast<size_t>(offset++)]);
+    }
+    if (out.empty()) return;
+    offset -= std::ssize(header_);
+    const int64_t width = size_of(type_in_npy(array_->type()).dtype);
+    const std::string values =
+        elements(offset / width, (offset + std::ssize(out) + width - 1) / width);
+    std::memcpy(out.data(), values.data() + offset % width, out.size());
+  }
+
+  void release() const override { array_->release(); }
+
+ private:
+  [[nodiscard]] std::string elements(int64_t first, int64_t end) const {
+    const DType dtype = array_->type().dtype;
+    std::string values = read_text(*array_, first * size_of(dtype), (end - first) * size_of(dtype));
+    if (dtype != DType::kBFloat16) return values;
+    // A bfloat16 is the upper half of a float32, NaN payload and all.
+    std::string wide(2 * values.size(), '\0');
+    for (size_t i = 0; i < values.size(); ++i) wide[i / 2 * 4 + 2 + i % 2] = values[i];
+    return wide;
+  }
+
+  std::string header_;
+  ArrayPtr array_;
+};
+
 void write_npy_contents(std::ofstream& file, const std::filesystem::path& path,
                         const Array& array) {
-  const TensorType& type = array.type();
-  const DType saved = type.dtype == DType::kBFloat16 ? DType::kFloat32 : type.dtype;
-  file << npy_header({saved, type.shape});
-  const int64_t total = byte_count(type);
+  const ArrayPtr bytes = npy_file_bytes(ArrayPtr(ArrayPtr(), &array));  // Borrowed, not owned.
+  const int64_t total = byte_count(bytes->type());
   for (int64_t offset = 0; offset < total && file.good(); offset += kChunkBytes) {
-    std::string piece(static_cast<size_t>(std::min(kChunkBytes, total - offset)), '\0');
-    array.read(offset, std::as_writable_bytes(std::span(piece)));
-    if (saved != type.dtype) {  // A bfloat16 is the upper half of a float32, NaN payload and all.
-      std::string wide(2 * piece.size(), '\0');
-      for (size_t i = 0; i < piece.size(); ++i) wide[i / 2 * 4 + 2 + i % 2] = piece[i];
-      piece = std::move(wide);
-    }
-    file << piece;
+    file << read_text(*bytes, offset, kChunkBytes);
   }
   if (file.good()) file.close();
   if (!file) fail("cannot write {}: {}", path.string(), std::generic_category().message(errno));
@@ -115,6 +150,11 @@ ArrayPtr ArrayFiles::open(const std::filesystem::path& path, const std::string& 
   const NamedArrays& arrays = known->second;
   if (const auto found = arrays.find(key); found != arrays.end()) return found->second;
   fail("{} has no array '{}'; {}", path.string(), printable(key), suggest(key, keys_of(arrays)));
+}
+
+ArrayPtr npy_file_bytes(ArrayPtr array) {
+  std::string header = npy_header(type_in_npy(array->type()));
+  return std::make_shared<NpyFileBytes>(std::move(header), std::move(array));
 }
 
 void write_npy(const std::filesystem::path& path, const Array& array) {

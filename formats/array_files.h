@@ -24,7 +24,11 @@ class ArrayFiles {
   std::map<std::filesystem::path, std::map<std::string, ArrayPtr>> files_;
 };
 
-/// Writes in pieces. npy has no bfloat16, so that is written as float32, which holds it exactly.
+/// The bytes of the array's .npy file, made as they are read. npy has no bfloat16, so that becomes
+/// float32, which holds it exactly.
+ArrayPtr npy_file_bytes(ArrayPtr array);
+
+/// Writes those bytes in pieces.
 void write_npy(const std::filesystem::path& path, const Array& array);
 
 }  // namespace firstdiff

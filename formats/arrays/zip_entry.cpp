@@ -1,6 +1,7 @@
 #include "formats/arrays/zip_entry.h"
 
 #include <fcntl.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -79,54 +80,56 @@ void unpack_checked(const ZipEntry& entry, const std::string& what,
   if (crc != entry.crc) fail("{} is damaged: its CRC does not match its contents", what);
 }
 
-// A temporary file that has no name, so that nothing is left behind however the process ends.
+[[noreturn]] void fail_to_spill(const std::string& what, int64_t size, int code) {
+  fail("cannot unpack {} ({}) into the temporary folder: {}; set TMPDIR to another", what,
+       size_text(size), system_error_text(code));
+}
+
+// The bytes that one read or write moved.
+size_t spilled_bytes(ssize_t result, const std::string& what, int64_t size) {
+  if (result == 0) fail_to_spill(what, size, EIO);
+  if (result < 0 && errno != EINTR) fail_to_spill(what, size, errno);
+  return static_cast<size_t>(std::max<ssize_t>(result, 0));
+}
+
+OwnedDescriptor create_spill_file(const std::string& what, int64_t size) {
+  std::error_code error;
+  std::string name = std::filesystem::temp_directory_path(error) / "firstdiff-XXXXXX";
+  if (error) fail_to_spill(what, size, error.value());
+  OwnedDescriptor file(mkostemp(name.data(), O_CLOEXEC));
+  if (!file.is_open()) fail_to_spill(what, size, errno);
+  unlink(name.c_str());
+  struct statvfs disk {};  // Some file systems state no size at all.
+  if (fstatvfs(file.get(), &disk) == 0 && disk.f_blocks > 0 && disk.f_frsize > 0 &&
+      static_cast<uint64_t>(size) / disk.f_frsize > disk.f_bavail) {
+    fail_to_spill(what, size, ENOSPC);
+  }
+  return file;
+}
+
 class SpillFile final : public Array {
  public:
-  SpillFile(int64_t size, std::string what) : Array(bytes_type(size)), what_(std::move(what)) {
-    std::error_code error;
-    std::string name = std::filesystem::temp_directory_path(error) / "firstdiff-XXXXXX";
-    if (error) failed(error.value());
-    descriptor_ = mkostemp(name.data(), O_CLOEXEC);
-    if (descriptor_ < 0) failed(errno);
-    unlink(name.c_str());
-  }
-  ~SpillFile() override { close(descriptor_); }
-
-  void append(std::span<const std::byte> piece) const {
-    while (!piece.empty())
-      piece = piece.subspan(moved(write(descriptor_, piece.data(), piece.size())));
-  }
+  SpillFile(const ZipEntry& entry, std::string what)
+      : Array(bytes_type(entry.size)),
+        what_(std::move(what)),
+        file_(unpack_to_nameless_file(entry, what_)) {}
 
   void read(int64_t offset, std::span<std::byte> out) const override {
     while (!out.empty()) {
-      const size_t count = moved(pread(descriptor_, out.data(), out.size(), offset));
+      const size_t count = spilled_bytes(pread(file_.get(), out.data(), out.size(), offset), what_,
+                                         byte_count(type()));
       out = out.subspan(count);
       offset += static_cast<int64_t>(count);
     }
   }
 
  private:
-  [[nodiscard]] size_t moved(ssize_t result) const {
-    if (result == 0) failed(EIO);
-    if (result < 0 && errno != EINTR) failed(errno);
-    return static_cast<size_t>(std::max<ssize_t>(result, 0));
-  }
-
-  [[noreturn]] void failed(int error) const {
-    fail("cannot unpack {} ({}) into the temporary folder: {}; set TMPDIR to another", what_,
-         size_text(byte_count(type())), std::generic_category().message(error));
-  }
-
   std::string what_;
-  int descriptor_ = -1;
+  OwnedDescriptor file_;
 };
 
 ArrayPtr unpack_zip_entry(const ZipEntry& entry, const std::string& what) {
-  if (entry.size > kLargestUnpackedInMemory) {
-    auto file = std::make_shared<SpillFile>(entry.size, what);
-    unpack_checked(entry, what, [&](auto piece) { file->append(piece); });
-    return file;
-  }
+  if (entry.size > kLargestUnpackedInMemory) return std::make_shared<SpillFile>(entry, what);
   std::vector<std::byte> bytes;
   bytes.reserve(static_cast<size_t>(entry.size));
   unpack_checked(entry, what,
@@ -178,7 +181,7 @@ class ZipUnpacker::Bytes final : public Array {
     const std::scoped_lock lock(mutex_);
     ArrayPtr bytes = contents_.lock();
     if (!bytes) {
-      if (!entry_.deflated) unpack_checked(entry_, what_, [](auto /*piece*/) {});
+      if (!entry_.deflated) check_zip_crc(entry_, what_);
       bytes = entry_.deflated ? unpack_zip_entry(entry_, what_) : entry_.packed;
       contents_ = bytes;
     }
@@ -197,6 +200,21 @@ std::string zip_head(const ZipEntry& entry, int64_t count, const std::string& wh
   std::string head(static_cast<size_t>(std::min({count, entry.size, kChunkBytes})), '\0');
   ZipStream(entry, what).read(std::as_writable_bytes(std::span(head)));
   return head;
+}
+
+void check_zip_crc(const ZipEntry& entry, const std::string& what) {
+  unpack_checked(entry, what, [](auto /*piece*/) {});
+}
+
+OwnedDescriptor unpack_to_nameless_file(const ZipEntry& entry, const std::string& what) {
+  OwnedDescriptor file = create_spill_file(what, entry.size);
+  unpack_checked(entry, what, [&](std::span<const std::byte> piece) {
+    while (!piece.empty()) {
+      piece = piece.subspan(
+          spilled_bytes(write(file.get(), piece.data(), piece.size()), what, entry.size));
+    }
+  });
+  return file;
 }
 
 ZipUnpacker::ZipUnpacker() : recent_(std::make_shared<Recent>()) {}

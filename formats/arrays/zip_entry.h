@@ -5,11 +5,19 @@
 #include <string>
 
 #include "formats/arrays/zip_directory.h"
+#include "formats/descriptor.h"
 
 namespace firstdiff {
 
 /// Up to `count` first bytes. They are not checked against the CRC.
 std::string zip_head(const ZipEntry& entry, int64_t count, const std::string& what);
+
+/// Reads the whole entry, and throws unless its CRC matches.
+void check_zip_crc(const ZipEntry& entry, const std::string& what);
+
+/// A temporary file with the entry's checked bytes. It has no name, so nothing is left behind
+/// however the process ends.
+OwnedDescriptor unpack_to_nameless_file(const ZipEntry& entry, const std::string& what);
 
 /// Opens the entries of one archive, and keeps only the few that were read last unpacked.
 class ZipUnpacker {

@@ -68,10 +68,11 @@ herr_t driver_read(H5FD_t* handle, H5FD_mem_t /*type*/, hid_t /*transfer*/, hadd
                    size_t size, void* buffer) {
   DriverFile& file = file_behind(handle);
   auto* bytes = static_cast<std::byte*>(buffer);
+  const size_t present = address < file.size ? std::min<uint64_t>(size, file.size - address) : 0;
   size_t done = 0;
-  while (done < size) {
-    const ssize_t count =
-        pread(file.descriptor.get(), bytes + done, size - done, static_cast<off_t>(address + done));
+  while (done < present) {
+    const ssize_t count = pread(file.descriptor.get(), bytes + done, present - done,
+                                static_cast<off_t>(file.start + address + done));
     if (count == 0) break;
     if (count > 0) {
       done += static_cast<size_t>(count);

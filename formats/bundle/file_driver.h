@@ -15,6 +15,7 @@ namespace firstdiff {
 
 struct DriverFile {
   OwnedDescriptor descriptor;
+  uint64_t start = 0;   ///< Where reads find HDF5's first byte: not 0 within a zip file.
   uint64_t size = 0;    ///< As HDF5 believes it to be.
   int write_error = 0;  ///< The errno of the first failed write. Later writes are dropped.
   int read_error = 0;   ///< The errno of the last failed read.

@@ -11,6 +11,7 @@
 namespace firstdiff {
 
 // The fixed names of docs/bundle-format.md.
+constexpr std::string_view kHdf5Signature = "\x89HDF\r\n\x1a\n";
 constexpr const char* kFormatAttribute = "format";
 constexpr const char* kFormatName = "firstdiff bundle";
 constexpr const char* kVersionAttribute = "version";

@@ -6,14 +6,17 @@
 #include <array>
 #include <cerrno>
 
+#include "formats/arrays/bytes.h"
+#include "formats/arrays/zip_directory.h"
 #include "formats/bundle.h"
 #include "formats/bundle/hdf5_calls.h"
+#include "formats/bundle/zipped_bundle.h"
 #include "formats/error.h"
 
 namespace firstdiff {
 namespace {
 
-constexpr std::string_view kHdf5Signature = "\x89HDF\r\n\x1a\n";
+constexpr size_t kSuperblockBytes = 48;
 
 struct ForeignLink {
   std::array<char, 128> name{};
@@ -28,6 +31,18 @@ herr_t stop_at_foreign_link(hid_t /*group*/, const char* name, const H5L_info_t*
   return 1;
 }
 
+std::string foreign_file_hint(std::string_view start) {
+  for (const std::string_view archive :
+       {"\x1f\x8b", "\xfd\x37zXZ", "\x28\xb5\x2f\xfd", "BZh", "7z\xbc\xaf", "Rar!"}) {
+    if (start.starts_with(archive)) return ". It is a compressed file: unpack it first";
+  }
+  if (start.starts_with("<!DOCTYPE") || start.starts_with("<html")) {
+    return ". It is a web page: did its download fail?";
+  }
+  const std::string hint = lfs_hint(start);
+  return hint.empty() ? " ('firstdiff capture' makes bundles)" : hint;
+}
+
 }  // namespace
 
 void OpenedBundleFile::Closer::operator()(H5::H5File* file) const {
@@ -36,8 +51,12 @@ void OpenedBundleFile::Closer::operator()(H5::H5File* file) const {
 }
 
 OpenedBundleFile::OpenedBundleFile(const std::filesystem::path& path)
-    : name_(printable(path.string())) {
+    : name_(text("'{}'", printable(path.string()))) {
   open_descriptor(path);
+  if (starts_as_zip(read_start())) {
+    const std::string entry = enter_zipped_bundle(path, name_, input_);
+    name_ = text("'{}' in {}", printable(entry), name_);
+  }
   open_hdf5();
   check_identity();
   check_links();
@@ -46,27 +65,31 @@ OpenedBundleFile::OpenedBundleFile(const std::filesystem::path& path)
 void OpenedBundleFile::open_descriptor(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) fail("cannot open '{}': {}", name_, system_error_text(errno));
+  if (descriptor < 0) fail("cannot open {}: {}", name_, system_error_text(errno));
   input_.descriptor = OwnedDescriptor(descriptor);
   struct stat status {};
-  if (fstat(descriptor, &status) != 0)
-    fail("cannot read '{}': {}", name_, system_error_text(errno));
+  if (fstat(descriptor, &status) != 0) fail("cannot read {}: {}", name_, system_error_text(errno));
   if (!S_ISREG(status.st_mode)) {
-    fail("'{}' is not a bundle: it is {}", name_,
+    fail("{} is not a bundle: it is {}", name_,
          S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
   }
-  if (status.st_size == 0) fail("'{}' is not a bundle: the file is empty", name_);
+  if (status.st_size == 0) fail("{} is not a bundle: the file is empty", name_);
   input_.size = static_cast<uint64_t>(status.st_size);
 }
 
+std::string OpenedBundleFile::read_start() const {
+  std::string start(std::min<uint64_t>(kSuperblockBytes, input_.size), '\0');
+  const ssize_t count =
+      pread(input_.descriptor.get(), start.data(), start.size(), static_cast<off_t>(input_.start));
+  if (count < 0) fail("cannot read {}: {}", name_, system_error_text(errno));
+  start.resize(static_cast<size_t>(count));
+  return start;
+}
+
 void OpenedBundleFile::open_hdf5() {
-  constexpr ssize_t kSuperblockBytes = 48;
-  std::array<char, kSuperblockBytes> start{};
-  const ssize_t count = pread(input_.descriptor.get(), start.data(), start.size(), 0);
-  if (count < 0) fail("cannot read '{}': {}", name_, system_error_text(errno));
-  const std::string_view found(start.data(), static_cast<size_t>(count));
-  if (!kHdf5Signature.starts_with(found.substr(0, kHdf5Signature.size()))) {
-    fail("'{}' is not a bundle: it is not an HDF5 file ('firstdiff capture' makes bundles)", name_);
+  const std::string start = read_start();
+  if (!kHdf5Signature.starts_with(std::string_view(start).substr(0, kHdf5Signature.size()))) {
+    fail("{} is not a bundle: it is not an HDF5 file{}", name_, foreign_file_hint(start));
   }
   try {
     guard("its header", [&] {
@@ -78,8 +101,8 @@ void OpenedBundleFile::open_hdf5() {
     });
   } catch (const Error& error) {
     const bool cut = std::string_view(error.what()).find("truncated file:") != std::string::npos;
-    if (!cut && count == kSuperblockBytes) throw;
-    fail("'{}' is truncated: it ends after {}; was its download or copy cut short?", name_,
+    if (!cut && start.size() == kSuperblockBytes) throw;
+    fail("{} is truncated: it ends after {}; was its download or copy cut short?", name_,
          size_text(static_cast<int64_t>(input_.size)));
   }
 }
@@ -93,11 +116,11 @@ void OpenedBundleFile::check_identity() const {
       version = read_integer_attribute(*file_, kVersionAttribute);
     });
   });
-  if (format != kFormatName) fail("'{}' is an HDF5 file, but not a firstdiff bundle", name_);
-  if (!version || *version < 1) fail("'{}' is damaged: it has no valid format version", name_);
+  if (format != kFormatName) fail("{} is an HDF5 file, but not a firstdiff bundle", name_);
+  if (!version || *version < 1) fail("{} is damaged: it has no valid format version", name_);
   if (*version > kBundleVersion) {
     fail(
-        "'{}' is a bundle of version {}, and this firstdiff reads up to version {}; use a newer "
+        "{} is a bundle of version {}, and this firstdiff reads up to version {}; use a newer "
         "firstdiff",
         name_, *version, kBundleVersion);
   }
@@ -113,7 +136,7 @@ void OpenedBundleFile::check_links() const {
     });
   });
   if (link.type != H5L_TYPE_HARD) {
-    fail("'{}' is refused: '{}' is {} link, and a bundle must be self-contained", name_,
+    fail("{} is refused: '{}' is {} link, and a bundle must be self-contained", name_,
          printable(link.name.data()), link.type == H5L_TYPE_SOFT ? "a soft" : "an external");
   }
 }
@@ -198,9 +221,9 @@ void OpenedBundleFile::guard(const std::string& part, const std::function<void()
   } catch (const Error& error) {
     const auto lock = lock_hdf5();
     if (input_.read_error != 0) {
-      fail("cannot read '{}': {}", name_, system_error_text(input_.read_error));
+      fail("cannot read {}: {}", name_, system_error_text(input_.read_error));
     }
-    fail("'{}' is damaged: {}: {}", name_, part, printable(error.what()));
+    fail("{} is damaged: {}: {}", name_, part, printable(error.what()));
   }
 }
 

@@ -17,7 +17,8 @@ namespace firstdiff {
 /// Several threads may use it at once. Every error names the file.
 class OpenedBundleFile {
  public:
-  /// Throws unless the file is a bundle of a known version, with none but hard links.
+  /// Throws unless the file is a bundle of a known version, with none but hard links, or a zip file
+  /// with one such bundle in it.
   explicit OpenedBundleFile(const std::filesystem::path& path);
   OpenedBundleFile(const OpenedBundleFile&) = delete;
   OpenedBundleFile& operator=(const OpenedBundleFile&) = delete;
@@ -46,6 +47,7 @@ class OpenedBundleFile {
   };
 
   void open_descriptor(const std::filesystem::path& path);
+  [[nodiscard]] std::string read_start() const;
   void open_hdf5();
   void check_identity() const;
   void check_links() const;
@@ -54,7 +56,7 @@ class OpenedBundleFile {
   /// Runs `reading`, and reports its errors as damage to `part`.
   void guard(const std::string& part, const std::function<void()>& reading) const;
 
-  std::string name_;
+  std::string name_;  ///< With its quotes.
   DriverFile input_;
   std::unique_ptr<H5::H5File, Closer> file_;
   mutable std::mutex idle_mutex_;
