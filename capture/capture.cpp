@@ -44,6 +44,7 @@ class Capturer {
       LayerRun layer(memory, index, progress);
       produce(layer, index);
       record(layer);
+      progress.examined(index, layer);
     }
     load_unread_sources();
     if (options_.run.no_sync) record_races(progress);

@@ -37,6 +37,9 @@ class LayerRun {
 
   [[nodiscard]] const Layer& layer() const { return *call_.layer; }
   [[nodiscard]] const Call& call() const { return call_; }
+  /// The call with its inputs as they were before it ran. Only if they are known.
+  [[nodiscard]] const Call& preserved() const { return preserved_; }
+  [[nodiscard]] Device& device() const { return memory_.device(); }
   [[nodiscard]] const LayerRecord& record() const { return record_; }
   [[nodiscard]] bool ran() const { return record_.status == LayerStatus::kRan; }
   [[nodiscard]] bool inputs_known() const { return inputs_known_; }

@@ -6,6 +6,8 @@
 
 namespace firstdiff {
 
+class LayerRun;
+
 /// With kRunningWithOthers, the layers after it have been started too.
 enum class Phase { kPreparing, kRunning, kRunningWithOthers, kJudging };
 constexpr auto enum_names(Phase /*tag*/) {
@@ -25,6 +27,9 @@ class Progress {
   virtual ~Progress() = default;
 
   virtual void enter(int64_t /*layer*/, Phase /*phase*/) {}
+
+  /// A capture shows each layer here once it has its finding, while its values are at hand.
+  virtual void examined(int64_t /*index*/, const LayerRun& /*layer*/) {}
 };
 
 }  // namespace firstdiff

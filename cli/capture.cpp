@@ -63,6 +63,7 @@ class CaptureCommand final : public Command {
     require_distinct(target_, files);
     files.push_back(target_);
     output_.check(files);
+    job_.details = output_.wants_details();
 
     PendingFile bundle(target_, force_);
     job_.output = bundle.path();

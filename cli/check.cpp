@@ -24,6 +24,7 @@ class CheckCommand final : public Command {
 
   int run() override {
     output_.check({job_.input});
+    job_.details = output_.wants_details();
     return output_.write(supervise_on_terminal(job_, supervision_));
   }
 

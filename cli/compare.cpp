@@ -1,4 +1,5 @@
 // firstdiff compare
+#include "cli/next_step.h"
 #include "cli/report_output.h"
 #include "cli/run_flags.h"
 #include "cli/terminal.h"
@@ -43,11 +44,13 @@ class CompareCommand final : public Command {
 
   int run() override {
     output_.check({job_.input, job_.other});
+    job_.details = output_.wants_details();
     if (job_.python.native && !job_.python.python.empty())
       fail("give --python or --native, not both");
     job_.task = job_.other.empty() ? Task::kReplay : Task::kCompareBundles;
     if (job_.task == Task::kCompareBundles) refuse_replay_options();
-    return output_.write(supervise_on_terminal(job_, supervision_));
+    const Report report = supervise_on_terminal(job_, supervision_);
+    return output_.write(report, next_step(report, job_, supervision_));
   }
 
  private:

@@ -2,18 +2,90 @@
 
 #include <unistd.h>
 
+#include <csignal>
+#include <deque>
 #include <fstream>
 #include <iostream>
 
 #include "compare/report/render.h"
-#include "formats/descriptor.h"
+#include "formats/pending_file.h"
 
 namespace firstdiff::cli {
 namespace {
 
+struct Rendering {
+  std::filesystem::path target;  ///< Empty if it was not asked for.
+  std::function<std::string()> render;
+};
+
 void write_all(std::ostream& stream, const std::string& contents, const std::string& name) {
   if (!(stream << contents << std::flush))
     fail("cannot write the report to {}: {}", name, system_error_text(errno));
+}
+
+/// Pipes, devices, open descriptors and files in a read-only folder cannot be replaced.
+bool is_written_in_place(const std::filesystem::path& target) {
+  std::error_code ignored;
+  if (!exists(target, ignored)) return false;
+  const std::string name = absolute(target).lexically_normal().string();
+  return !is_regular_file(target, ignored) || name.starts_with("/dev/std") ||
+         name.starts_with("/dev/fd/") || name.starts_with("/proc/") ||
+         access(canonical(target, ignored).parent_path().c_str(), W_OK) != 0;
+}
+
+void require_writable(const char* option, const std::filesystem::path& target) {
+  std::error_code ignored;
+  if (is_directory(target, ignored)) fail("{} {} is a folder", option, target.string());
+  const std::filesystem::path tested =
+      exists(target, ignored) ? target : absolute(target).parent_path();
+  if (access(tested.c_str(), W_OK) != 0)
+    fail("cannot write the report to {}: {}", target.string(), system_error_text(errno));
+  if (!is_written_in_place(target)) const PendingFile trial(target, true);
+}
+
+void write_in_place(const std::filesystem::path& target, const std::string& contents) {
+  try {
+    std::ofstream file(target, std::ios::binary);
+    write_all(file, contents, target.string());
+  } catch (const Error&) {
+    std::error_code ignored;
+    resize_file(target, 0, ignored);
+    throw;
+  }
+}
+
+/// No file takes its name before all are complete.
+void write_renderings(const std::string& text, const std::vector<Rendering>& renderings) {
+  // A file-size limit is then an error from write(), with a message, instead of a death.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  bool stdout_taken = false;
+  for (const Rendering& rendering : renderings) stdout_taken |= rendering.target == "-";
+  if (stdout_taken) {
+    std::cerr << text;
+  } else {
+    write_all(std::cout, text, "stdout");
+  }
+  std::deque<PendingFile> pending;
+  for (const auto& [target, render] : renderings) {
+    if (target.empty()) continue;
+    const std::string contents = render();
+    if (target == "-") {
+      write_all(std::cout, contents, "stdout");
+    } else if (is_written_in_place(target)) {
+      write_in_place(target, contents);
+    } else {
+      std::ofstream file(pending.emplace_back(target, true).path(), std::ios::binary);
+      write_all(file, contents, target.string());
+    }
+  }
+  for (PendingFile& file : pending) file.publish();
+}
+
+/// With the links resolved, though the file may not exist yet.
+std::filesystem::path resolved_path(const std::filesystem::path& path) {
+  std::error_code error;
+  const std::filesystem::path resolved = weakly_canonical(absolute(path), error);
+  return error ? absolute(path).lexically_normal() : resolved;
 }
 
 }  // namespace
@@ -24,7 +96,7 @@ void require_distinct(const std::filesystem::path& output,
   for (const std::filesystem::path& input : inputs) {
     if (input.empty()) continue;
     if (std::filesystem::equivalent(output, input, ignored) ||
-        absolute(output).lexically_normal() == absolute(input).lexically_normal()) {
+        resolved_path(output) == resolved_path(input)) {
       fail("{} is named twice, and writing it would destroy it; choose another output",
            output.string());
     }
@@ -39,6 +111,8 @@ void ReportOutput::add_json_option(Options& options) {
 
 void ReportOutput::add_options(Options& options, bool with_fail_on) {
   add_json_option(options);
+  options.push_back(text_option("--markdown", "FILE|-",
+                                "Also write a short report to paste into an issue", markdown_));
   options.push_back(
       flag_option("--all-layers", "Give every layer a line of its own", every_layer_));
   if (with_fail_on) {
@@ -48,30 +122,30 @@ void ReportOutput::add_options(Options& options, bool with_fail_on) {
 }
 
 void ReportOutput::check(const std::vector<std::filesystem::path>& others) const {
-  if (json_.empty() || json_ == "-") return;
-  require_distinct(json_, others);
-  std::error_code ignored;
-  if (is_directory(json_, ignored)) fail("--json {} is a folder", json_.string());
-  const std::filesystem::path tested =
-      exists(json_, ignored) ? json_ : absolute(json_).parent_path();
-  if (access(tested.c_str(), W_OK) != 0)
-    fail("cannot write the report to {}: {}", json_.string(), system_error_text(errno));
+  std::vector<std::filesystem::path> taken = others;
+  const char* on_stdout = nullptr;
+  for (const auto& [option, target] :
+       {std::pair{"--json", json_}, {"--markdown", markdown_}, {"--html", html_}}) {
+    if (target == "-") {
+      if (on_stdout != nullptr)
+        fail("{} and {} cannot both go to stdout; give one of them a file", on_stdout, option);
+      on_stdout = option;
+    } else if (!target.empty()) {
+      require_distinct(target, taken);
+      require_writable(option, target);
+      taken.push_back(target);
+    }
+  }
 }
 
 void ReportOutput::write(const std::string& text, const std::function<std::string()>& json) const {
-  if (json_ == "-") {
-    std::cerr << text;
-    write_all(std::cout, json(), "stdout");
-    return;
-  }
-  write_all(std::cout, text, "stdout");
-  if (json_.empty()) return;
-  std::ofstream file(json_, std::ios::binary);
-  write_all(file, json(), json_.string());
+  write_renderings(text, {{json_, json}});
 }
 
 int ReportOutput::write(const Report& report, const std::string& closing) const {
-  write(render_text(report, every_layer_) + closing, [&] { return render_json(report); });
+  write_renderings(render_text(report, every_layer_) + closing,
+                   {{json_, [&] { return render_json(report); }},
+                    {markdown_, [&] { return render_markdown(report); }}});
   return exit_code(report, fail_on_);
 }
 

@@ -15,17 +15,23 @@ class ReportOutput {
   void add_json_option(Options& options);
   void add_options(Options& options, bool with_fail_on);
 
-  /// Before the work: throws if the JSON file could not be written, or is one of `others`.
+  /// Before the work: throws if a report's file could not be written, or is another report's or one
+  /// of `others`.
   void check(const std::vector<std::filesystem::path>& others) const;
+
+  /// For Job::details.
+  [[nodiscard]] bool wants_details() const { return !html_.empty(); }
 
   /// The text goes to stdout, or to stderr if the JSON takes stdout.
   void write(const std::string& text, const std::function<std::string()>& json) const;
 
-  /// Returns the exit code for the report.
+  /// Writes the text, then `closing`, and every form that was asked for. Returns the exit code.
   [[nodiscard]] int write(const Report& report, const std::string& closing = "") const;
 
  private:
   std::filesystem::path json_;
+  std::filesystem::path markdown_;
+  std::filesystem::path html_;
   bool every_layer_ = false;
   FailOn fail_on_ = FailOn::kPrecision;
 };

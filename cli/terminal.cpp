@@ -7,6 +7,8 @@
 #include <csignal>
 #include <iostream>
 
+#include "compare/report/inert.h"
+
 namespace firstdiff::cli {
 namespace {
 
@@ -49,8 +51,9 @@ void Terminal::draw(int64_t layer, const std::vector<std::string>& names) {
   bar.resize(kBarWidth, '.');
   const std::string line = text(
       "[{}] {:.0f} s  {}", bar, std::chrono::duration<double>(now - start_).count(),
-      started ? text("{}/{} {}", layer + 1, names.size(), printable(names[layer])) : "starting");
-  std::cerr << kClearLine << line.substr(0, terminal_width() - 1) << std::flush;
+      started ? text("{}/{} {}", layer + 1, names.size(), inert_name(names[layer])) : "starting");
+  // No character is wider than its bytes, so the line cannot wrap.
+  std::cerr << kClearLine << clipped(line, terminal_width() - 1) << std::flush;
   drawn_ = true;
 }
 

@@ -6,8 +6,10 @@
 #include "capture/bundle_sources.h"
 #include "capture/precision.h"
 #include "compare/check.h"
+#include "compare/detail_collector.h"
 #include "compare/verdict.h"
 #include "formats/error.h"
+#include "kernels/cpu/cpu_device.h"
 
 namespace firstdiff {
 namespace {
@@ -134,10 +136,51 @@ class BundlePair {
   std::deque<BundleValues> open_;
 };
 
+/// Loads a bundle's layers on the CPU, one after another, for the referee's pictures.
+class StoredLayers {
+ public:
+  StoredLayers(const Bundle& bundle, const std::optional<Tolerance>& tolerance)
+      : bundle_(bundle),
+        graph_(with_tolerance(bundle.recording().graph, tolerance)),
+        transfer_(cpu_device()),
+        memory_(std::in_place, graph_, cpu_device(), bundle_sources(bundle, transfer_)) {}
+
+  /// The result lasts until the next call. Empty where the bundle lacks values.
+  std::optional<LiveSide> load(int64_t index, std::vector<std::string>& notes) {
+    layer_.reset();
+    if (!memory_) return std::nullopt;
+    const LayerRecord& record = bundle_.recording().layers[index];
+    const std::vector<ArrayPtr> outputs = stored_outputs(bundle_, graph_.layers[index]);
+    if (record.status != LayerStatus::kRan || outputs.empty()) {
+      memory_->pass_over(index);
+      return std::nullopt;
+    }
+    try {
+      layer_.emplace(*memory_, index, quiet_).load(transfer_, outputs, record.launch);
+      return live_side(*layer_);
+    } catch (const Error& error) {  // The comparison itself does not need these values.
+      notes.push_back(
+          text("a bundle's errors are drawn only up to layer {}: {}", index, error.what()));
+      layer_.reset();
+      memory_.reset();
+      return std::nullopt;
+    }
+  }
+
+ private:
+  const Bundle& bundle_;
+  Graph graph_;
+  Transfer transfer_;
+  Progress quiet_;
+  std::optional<GraphMemory> memory_;
+  std::optional<LayerRun> layer_;
+};
+
 }  // namespace
 
 Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
-                       const std::optional<Tolerance>& tolerance, Progress& progress) {
+                       const std::optional<Tolerance>& tolerance, Progress& progress,
+                       DetailCollector* details) {
   const Graph& graph = capture.recording().graph;
   require_same_model(graph, replay.recording().graph);
   Report report = outline("compare", capture.recording());
@@ -153,6 +196,10 @@ Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
 
   BundlePair bundles(capture, replay);
   FinalOutputs finals(graph);
+  std::deque<StoredLayers> stored;
+  if (details != nullptr) {
+    for (const Bundle* bundle : {&capture, &replay}) stored.emplace_back(*bundle, tolerance);
+  }
   for (int64_t index = 0; index < std::ssize(graph.layers); ++index) {
     progress.enter(index, Phase::kJudging);
     LayerReport& row = report.layers[index];
@@ -160,6 +207,10 @@ Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
     row.replay = second[index];
     const std::vector<OutputPair> pairs = bundles.outputs_of(index);
     decide(row, pairs, judge);
+    if (details != nullptr) {
+      const std::optional<LiveSide> captured = stored[0].load(index, report.notes);
+      details->take(index, row, pairs, captured, stored[1].load(index, report.notes));
+    }
     finals.take(graph.layers[index], pairs);
   }
   report.outputs = finals.reports();

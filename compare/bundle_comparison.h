@@ -7,8 +7,12 @@
 
 namespace firstdiff {
 
-/// Reads only the tensors whose digests differ. Throws if the bundles are of different models.
+class DetailCollector;
+
+/// Reads only the tensors whose digests differ, unless it collects details. Throws if the bundles
+/// are of different models.
 Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
-                       const std::optional<Tolerance>& tolerance, Progress& progress);
+                       const std::optional<Tolerance>& tolerance, Progress& progress,
+                       DetailCollector* details = nullptr);
 
 }  // namespace firstdiff

@@ -5,6 +5,7 @@
 #include "capture/bundle_sources.h"
 #include "capture/layer_run.h"
 #include "capture/precision.h"
+#include "compare/detail_collector.h"
 #include "compare/verdict.h"
 #include "kernels/catalog.h"
 #include "kernels/cpu/cpu_device.h"
@@ -58,7 +59,7 @@ Finding under_tolerance(Finding finding, const Tolerance& tolerance) {
 
 std::vector<LayerRecord> rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance,
                                  Device& device, Progress& progress,
-                                 std::vector<std::string>& notes) {
+                                 std::vector<std::string>& notes, DetailCollector* details) {
   const Recording& recording = bundle.recording();
   std::vector<LayerRecord> records = recording.layers;
   Transfer transfer(device);
@@ -80,7 +81,10 @@ std::vector<LayerRecord> rejudge(const Bundle& bundle, const std::optional<Toler
       if (recomputed) {
         layer.judge();
         record.finding = layer.record().finding;
+      } else {
+        layer.inherit(record.finding);
       }
+      if (details != nullptr) details->take_alone(index, layer);
     } else {
       memory.pass_over(index);
     }
@@ -123,9 +127,9 @@ Report report_alone(const std::string& command, const Recording& recording) {
 }
 
 Report check(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Device& device,
-             Progress& progress) {
+             Progress& progress, DetailCollector* details) {
   Recording recording = bundle.recording();
-  recording.layers = rejudge(bundle, tolerance, device, progress, recording.notes);
+  recording.layers = rejudge(bundle, tolerance, device, progress, recording.notes, details);
   return report_alone("check", recording);
 }
 

@@ -8,6 +8,8 @@
 
 namespace firstdiff {
 
+class DetailCollector;
+
 /// Instability and stray writes were seen in the run, and the stored values cannot show them.
 inline bool needs_the_run(const Finding& finding) {
   return finding.verdict == Verdict::kUnstable ||
@@ -19,7 +21,8 @@ inline bool needs_the_run(const Finding& finding) {
 /// under one such layers are not judged, unless an element that they list is beyond it.
 std::vector<LayerRecord> rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance,
                                  Device& device, Progress& progress,
-                                 std::vector<std::string>& notes);
+                                 std::vector<std::string>& notes,
+                                 DetailCollector* details = nullptr);
 
 /// The stored findings if this release's referee made them and there is no tolerance, or else
 /// rejudge() on the CPU.
@@ -31,6 +34,6 @@ std::vector<LayerRecord> current_findings(const Bundle& bundle,
 Report report_alone(const std::string& command, const Recording& recording);
 
 Report check(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Device& device,
-             Progress& progress);
+             Progress& progress, DetailCollector* details = nullptr);
 
 }  // namespace firstdiff

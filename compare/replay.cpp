@@ -8,6 +8,7 @@
 #include "capture/bundle_sources.h"
 #include "capture/precision.h"
 #include "compare/check.h"
+#include "compare/detail_collector.h"
 #include "compare/verdict.h"
 #include "formats/names.h"
 #include "kernels/referee/referee.h"
@@ -42,6 +43,18 @@ class OutputMeeting {
   }
 
   [[nodiscard]] const std::vector<OutputPair>& pairs() const { return pairs_; }
+
+  /// The call with the captured outputs in place of the replay's; empty if some are not at hand.
+  [[nodiscard]] std::optional<Call> as_captured(Call call) const {
+    const auto differing = std::count_if(pairs_.begin(), pairs_.end(),
+                                         [](const OutputPair& pair) { return !pair.same_bits(); });
+    if (differing != std::ssize(captured_)) return std::nullopt;
+    for (const auto& [output, values] : captured_) {
+      if (values.dtype != call.outputs[output].dtype) return std::nullopt;
+      call.outputs[output] = values;
+    }
+    return call;
+  }
 
   /// Makes later layers continue from the captured values. Returns whether any differed.
   bool substitute(LayerRun& layer) const {
@@ -81,11 +94,12 @@ class OutputMeeting {
 class Replayer {
  public:
   Replayer(const Bundle& bundle, Backend& backend, const ReplayOptions& options,
-           ReplayProgress& progress)
+           ReplayProgress& progress, DetailCollector* details)
       : bundle_(bundle),
         backend_(backend),
         options_(options),
         progress_(progress),
+        details_(details),
         graph_(graph_to_run(bundle.recording(), options)),
         transfer_(backend.device()),
         finals_(bundle.recording().graph) {}
@@ -112,6 +126,7 @@ class Replayer {
       row.replay = layer.record();
       decide(row, meeting.pairs(), options_.judge);
       progress_.decided(index, row);
+      if (details_ != nullptr) take_details(index, layer, meeting, row);
       seek_remedies_once(index, layer, row);
       finals_.take(layer.layer(), meeting.pairs());
       if (substituted && finals_.makes_one(layer.layer())) finals_are_end_to_end = false;
@@ -174,6 +189,20 @@ class Replayer {
     return stored_outputs(bundle_, layer.layer());
   }
 
+  void take_details(int64_t index, const LayerRun& layer, const OutputMeeting& meeting,
+                    LayerReport& row) {
+    const std::optional<LiveSide> replayed = live_side(layer);
+    std::optional<LiveSide> captured;
+    // The capture's outputs can be held against the same inputs, under the same rules.
+    if (replayed && row.same_inputs && row.capture.status == LayerStatus::kRan &&
+        !options_.precision && options_.settings == Settings::kRecorded) {
+      if (const std::optional<Call> call = meeting.as_captured(replayed->call))
+        captured = {replayed->device, *call, row.capture.launch.method};
+    }
+    row.view = details_->take(index, row, meeting.pairs(), captured, replayed);
+    progress_.decided(index, row);
+  }
+
   /// For the first wrong layer, after its verdict is safe with the supervisor.
   void seek_remedies_once(int64_t index, LayerRun& layer, LayerReport& row) {
     Finding& finding = row.replay->finding;
@@ -222,6 +251,7 @@ class Replayer {
   Backend& backend_;
   const ReplayOptions& options_;
   ReplayProgress& progress_;
+  DetailCollector* details_;
   Graph graph_;
   Transfer transfer_;
   FinalOutputs finals_;
@@ -247,8 +277,8 @@ Report replay_outline(const Bundle& bundle, const ReplayOptions& options) {
 }
 
 void replay(const Bundle& bundle, Backend& backend, const ReplayOptions& options, Report& report,
-            ReplayProgress& progress) {
-  Replayer(bundle, backend, options, progress).run(report);
+            ReplayProgress& progress, DetailCollector* details) {
+  Replayer(bundle, backend, options, progress, details).run(report);
   report.replay_stack = backend.describe();
   report.finished = true;
 }

@@ -8,6 +8,8 @@
 
 namespace firstdiff {
 
+class DetailCollector;
+
 enum class Settings { kRecorded, kDefaults };
 constexpr auto enum_names(Settings /*tag*/) { return std::array{"recorded", "defaults"}; }
 
@@ -31,7 +33,7 @@ Report replay_outline(const Bundle& bundle, const ReplayOptions& options);
 
 /// Completes the outline.
 void replay(const Bundle& bundle, Backend& backend, const ReplayOptions& options, Report& report,
-            ReplayProgress& progress);
+            ReplayProgress& progress, DetailCollector* details = nullptr);
 
 /// Completes a replay that stopped early: `layer`, if any, gets `record`, and the layers that were
 /// not reached keep what the capture side knows.

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "compare/detail.h"
 #include "formats/recording.h"
 
 namespace firstdiff {
@@ -62,6 +63,7 @@ struct LayerReport {
   std::optional<ElementReport> divergence;
   std::optional<ElementReport> bit_difference;
   std::optional<TensorDifference> difference;  ///< Of the output with the bit difference.
+  std::optional<LayerView> view;               ///< Only for the HTML report.
 };
 
 /// A final output, with each side's differences left to flow through the whole model.

@@ -1,6 +1,7 @@
 // The messages between supervisor and worker. Both are the same program, so this may change freely.
 #include "compare/jobs/job.h"
 
+#include "compare/report_fields.h"
 #include "formats/fields.h"
 #include "formats/json_fields.h"
 
@@ -60,66 +61,7 @@ void fields(Job& x, Visit&& visit) {
   visit("python", x.python.python);
   visit("native", x.python.native);
   visit("tensor", x.tensor);
-}
-
-template <class Visit>
-void fields(NamedType& x, Visit&& visit) {
-  visit("name", x.name);
-  visit("type", x.type);
-}
-
-template <class Visit>
-void fields(ElementReport& x, Visit&& visit) {
-  visit("output", x.output);
-  visit("position", x.position);
-  visit("capture", x.capture);
-  visit("replay", x.replay);
-  visit("reference", x.reference);
-  visit("allowed", x.allowed);
-}
-
-template <class Visit>
-void fields(TensorDifference& x, Visit&& visit) {
-  visit("differing", x.differing);
-  visit("nonfinite_in_capture", x.nonfinite_in_capture);
-  visit("nonfinite_in_replay", x.nonfinite_in_replay);
-  visit("largest", x.largest);
-  visit("relative", x.relative);
-}
-
-template <class Visit>
-void fields(LayerReport& x, Visit&& visit) {
-  visit("name", x.name);
-  visit("op", x.op);
-  visit("outputs", x.outputs);
-  visit("verdict", x.verdict);
-  visit("side", x.side);
-  visit("judged", x.judged);
-  visit("same_inputs", x.same_inputs);
-  visit("note", x.note);
-  visit("capture", x.capture);
-  visit("replay", x.replay);
-  visit("divergence", x.divergence);
-  visit("bit_difference", x.bit_difference);
-  visit("difference", x.difference);
-}
-
-template <class Visit>
-void fields(OutputReport& x, Visit&& visit) {
-  visit("tensor", x.tensor);
-  visit("difference", x.difference);
-}
-
-template <class Visit>
-void fields(Report& x, Visit&& visit) {
-  visit("command", x.command);
-  visit("judge", x.judge);
-  visit("capture_stack", x.capture_stack);
-  visit("replay_stack", x.replay_stack);
-  visit("layers", x.layers);
-  visit("outputs", x.outputs);
-  visit("notes", x.notes);
-  visit("finished", x.finished);
+  visit("details", x.details);
 }
 
 template <class Visit>

@@ -36,7 +36,8 @@ struct Job {
   ReplayOptions
       replay;  ///< Its `precision` and `run` serve a capture too, and its `tolerance` a check.
   pytorch::PythonChoice python;
-  std::string tensor;  ///< For an inspection to extract to `output`.
+  std::string tensor;    ///< For an inspection to extract to `output`.
+  bool details = false;  ///< Collect what only the HTML report shows.
 };
 
 /// Why a worker gave up.

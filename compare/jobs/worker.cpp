@@ -6,6 +6,7 @@
 #include "capture/precision.h"
 #include "compare/bundle_comparison.h"
 #include "compare/check.h"
+#include "compare/detail_collector.h"
 #include "compare/jobs/job.h"
 #include "formats/array_files.h"
 #include "kernels/catalog.h"
@@ -24,6 +25,7 @@ class Worker final : public ReplayProgress {
     Update last;
     try {
       last = run_task();
+      if (last.report) details_.attach(*last.report);
     } catch (const OutOfMemory& error) {
       last = trouble(Trouble::kOutOfMemory, error.what());
     } catch (const std::bad_alloc&) {
@@ -43,8 +45,13 @@ class Worker final : public ReplayProgress {
   void decided(int64_t layer, const LayerReport& row) override {
     send({.layer = layer, .row = row});
   }
+  void examined(int64_t index, const LayerRun& layer) override {
+    if (job_.details) details_.take_alone(index, layer);
+  }
 
  private:
+  DetailCollector* details() { return job_.details ? &details_ : nullptr; }
+
   void send(const Update& update) { channel_.send(encode_message(update)); }
 
   static Update trouble(Trouble kind, std::string message) {
@@ -74,9 +81,10 @@ class Worker final : public ReplayProgress {
       case Task::kReplay: return {.report = run_replay(bundle)};
       case Task::kCompareBundles:
         return {.report = compare_bundles(bundle, open_bundle(job_.other), job_.replay.judge,
-                                          job_.replay.tolerance, *this)};
+                                          job_.replay.tolerance, *this, details())};
       case Task::kCheck:
-        return {.report = check(bundle, job_.replay.tolerance, open(unreported).device(), *this)};
+        return {.report = check(bundle, job_.replay.tolerance, open(unreported).device(), *this,
+                                details())};
       default:
         if (!job_.tensor.empty()) write_npy(job_.output, *extract_tensor(bundle, job_.tensor));
         return {.recording = bundle.recording()};
@@ -105,7 +113,7 @@ class Worker final : public ReplayProgress {
     send({.report = report});
     Backend& backend = open(report.notes, bundle.recording().graph);
     send({.report = report});  // With the notes on what replays it, in case that crashes.
-    replay(bundle, backend, job_.replay, report, *this);
+    replay(bundle, backend, job_.replay, report, *this, details());
     return report;
   }
 
@@ -113,6 +121,7 @@ class Worker final : public ReplayProgress {
   Job job_;
   const BackendOpener& open_;
   std::unique_ptr<Backend> backend_;
+  DetailCollector details_;
 };
 
 }  // namespace

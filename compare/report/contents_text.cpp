@@ -1,3 +1,4 @@
+#include "compare/report/inert.h"
 #include "compare/report/render.h"
 #include "compare/report/words.h"
 #include "formats/names.h"
@@ -21,7 +22,7 @@ std::string stack_section(const StackDescription& stack) {
   for (const auto& [name, value] : stack.environment) rows.push_back({name, value});
   std::string section = "Stack: " + stack_text(stack) + "\n" + table_text(rows, "  ");
   for (const std::string& warning : stack.warnings)
-    section += "  Warning: " + printable(warning) + "\n";
+    section += "  Warning: " + inert(warning) + "\n";
   return section;
 }
 
@@ -67,11 +68,11 @@ std::string layers_section(const Recording& recording) {
 
 std::string render_contents_text(const Recording& recording) {
   std::string head =
-      printable(text("{}: a {} bundle of {}, written by {}", recording.graph.name,
-                     name_of(recording.keep), count_text(std::ssize(recording.layers), "layer"),
-                     recording.producer)) +
+      inert(text("{}: a {} bundle of {}, written by {}", inert_name(recording.graph.name),
+                 name_of(recording.keep), count_text(std::ssize(recording.layers), "layer"),
+                 recording.producer)) +
       "\n";
-  for (const std::string& note : recording.notes) head += "Note: " + printable(note) + "\n";
+  for (const std::string& note : recording.notes) head += "Note: " + inert(note) + "\n";
   return join(std::array{head, stack_section(recording.stack), sources_section(recording),
                          layers_section(recording)},
               "\n");

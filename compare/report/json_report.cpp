@@ -23,7 +23,8 @@ Object number(const std::optional<double>& value) {
 Object word_or_null(const std::string& word) { return word.empty() ? Object() : Object(word); }
 
 std::string dumped(const Object& object) {
-  return object.dump(2, ' ', false, Object::error_handler_t::replace) + "\n";
+  // In ASCII, since this may go to a terminal too.
+  return object.dump(2, ' ', true, Object::error_handler_t::replace) + "\n";
 }
 
 Object stack_json(const StackDescription& stack) {

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <span>
 
+#include "compare/report/inert.h"
 #include "compare/report/words.h"
 #include "formats/names.h"
 
@@ -103,7 +104,8 @@ std::vector<std::string> row_of(Run run, const LayerReport* all) {
   if (is_failure(verdict)) remark = failing_remark(first);
   return {
       run.size() == 1 ? text("{}", number) : text("{}-{}", number, number + std::ssize(run) - 1),
-      run.size() == 1 ? first.name : text("{} .. {}", first.name, run.back().name),
+      run.size() == 1 ? inert_name(first.name)
+                      : text("{} .. {}", inert_name(first.name), inert_name(run.back().name)),
       is_failure(verdict) ? capitals(name_of(verdict)) : name_of(verdict), remark};
 }
 

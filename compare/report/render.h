@@ -1,4 +1,4 @@
-// Reports and recordings as text and JSON.
+// Reports and recordings as text, JSON, Markdown and HTML.
 #pragma once
 
 #include <string>
@@ -12,6 +12,9 @@ std::string render_text(const Report& report, bool every_layer = false);
 
 /// docs/reports.md lists the keys.
 std::string render_json(const Report& report);
+
+/// Short enough for an issue whatever the report holds, with the stacks' differences first.
+std::string render_markdown(const Report& report);
 
 /// What `inspect` prints.
 std::string render_contents_text(const Recording& recording);

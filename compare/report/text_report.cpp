@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "compare/report/inert.h"
 #include "compare/report/layer_table.h"
 #include "compare/report/render.h"
+#include "compare/report/text_sections.h"
 #include "compare/report/words.h"
 #include "formats/names.h"
 
@@ -9,6 +11,7 @@ namespace firstdiff {
 namespace {
 
 constexpr size_t kLineWidth = 108;
+constexpr size_t kMostSentences = 24;
 
 std::string value_text(const std::optional<double>& value, int digits) {
   return value ? text("{:.{}g}", *value, digits) : "unknown";
@@ -37,13 +40,15 @@ std::string heading(const char* title, const Report& report, const LayerReport& 
                     const ElementReport& element) {
   const NamedType& output = layer.outputs.at(element.output);
   const size_t repeated = output.name.starts_with(layer.name + ":") ? layer.name.size() + 1 : 0;
-  return printable(text(
-             "{}: layer {}, {} ({}, {}{}){}", title, &layer - report.layers.data() + 1, layer.name,
-             layer.op,
-             layer.outputs.size() > 1 ? text("output {}, ", output.name.substr(repeated)) : "",
-             type_text(output.type),
-             element.position ? ", element " + place_text(layer, element.output, *element.position)
-                              : "")) +
+  return inert(text("{}: layer {}, {} ({}, {}{}){}", title, &layer - report.layers.data() + 1,
+                    inert_name(layer.name), inert_name(layer.op),
+                    layer.outputs.size() > 1
+                        ? text("output {}, ", inert_name(output.name.substr(repeated)))
+                        : "",
+                    type_text(output.type),
+                    element.position
+                        ? ", element " + place_text(layer, element.output, *element.position)
+                        : "")) +
          "\n";
 }
 
@@ -68,13 +73,16 @@ std::string finding_lines(const std::string& subject, const LayerReport& layer,
     line = text("{} computed in {}, which was not allowed.", subject, finding.precision);
   }
   std::string lines;
-  for (const std::string& sentence : finding.diagnosis) {
+  for (size_t i = 0; i < std::min(finding.diagnosis.size(), kMostSentences); ++i) {
+    const std::string& sentence = finding.diagnosis[i];
     const bool fits = line.size() + sentence.size() < kLineWidth;
-    if (!fits) lines += "  " + printable(line) + "\n";
+    if (!fits) lines += "  " + inert(line) + "\n";
     line = fits ? text("{} {}", line, sentence) : sentence;
   }
-  lines += "  " + printable(line) + "\n";
-  if (finding.worst && finding.failing > 1 &&
+  lines += "  " + inert(line) + "\n";
+  if (finding.diagnosis.size() > kMostSentences)
+    lines += text("  ... and {} more sentences\n", finding.diagnosis.size() - kMostSentences);
+  if (finding.worst && finding.failing > 1 && !finding.first_failures.empty() &&
       finding.worst->place != finding.first_failures.at(0).place) {
     const JudgedElement& worst = *finding.worst;
     lines += text("  Worst: element {}, {:.6g} for {:.6g}, allowed error {:.2g}\n",
@@ -89,9 +97,7 @@ std::string kernel_name_lines(const char* label, const std::vector<std::string>&
   constexpr size_t kShown = 3;
   std::string lines;
   for (size_t i = 0; i < std::min(names.size(), kShown); ++i) {
-    std::string line = text("    {:<13}{}", i == 0 ? label : "", printable(names[i]));
-    if (line.size() > kLineWidth) line = line.substr(0, kLineWidth - 3) + "...";
-    lines += line + "\n";
+    lines += clipped(text("    {:<13}{}", i == 0 ? label : "", inert(names[i])), kLineWidth) + "\n";
   }
   if (names.size() > kShown) lines += text("    {:<13}and {} more\n", "", names.size() - kShown);
   return lines;
@@ -122,13 +128,34 @@ std::string kernel_line(const LayerReport& layer) {
   if (before == now) kernels = now + (layer.replay ? " on both sides" : "");
   if (before.empty() || now.empty())
     kernels = before.empty() ? now + " in the replay" : before + " at capture";
-  return "  Kernel: " + printable(kernels) + "\n" + kernel_names_text(layer);
+  return "  Kernel: " + inert(kernels) + "\n" + kernel_names_text(layer);
 }
 
 std::string failure_section(const char* title, const Report& report, const LayerReport& layer) {
-  const ElementReport element = layer.divergence.value_or(ElementReport{});
-  std::string section = heading(title, report, layer, element) + values_line(layer, element);
-  if (layer.side == Side::kUnknown) return section + "  The side is unknown: " + layer.note + ".\n";
+  return heading(title, report, layer, layer.divergence.value_or(ElementReport{})) +
+         failure_lines(layer);
+}
+
+std::string output_change(const OutputReport& output) {
+  if (!output.difference) return "not compared";
+  const auto& [differing, in_capture, in_replay, largest, relative] = *output.difference;
+  if (differing == 0) return "identical";
+  const int64_t count = element_count(output.tensor.type.shape);
+  if (!is_float(output.tensor.type.dtype)) return text("{} of {} changed", differing, count);
+  std::string change = text("{} of {} differ, by up to {:.2g} ({:.2g} of the norm)", differing,
+                            count, largest, relative);
+  if (in_capture + in_replay == differing) change = text("{} of {} differ", differing, count);
+  if (in_capture > 0) change += text("; {} NaN or infinite in the capture ONLY", in_capture);
+  if (in_replay > 0) change += text("; {} NaN or infinite in the replay ONLY", in_replay);
+  return change;
+}
+
+}  // namespace
+
+std::string failure_lines(const LayerReport& layer) {
+  const std::string section = values_line(layer, layer.divergence.value_or(ElementReport{}));
+  if (layer.side == Side::kUnknown)
+    return section + "  The side is unknown: " + inert(layer.note) + ".\n";
   if (!layer.replay)
     return section + finding_lines("The layer", layer, layer.capture.finding) + kernel_line(layer);
   const std::string replay = finding_lines("The replay", layer, layer.replay->finding);
@@ -155,20 +182,6 @@ std::string findings_section(const Report& report) {
   return section;
 }
 
-std::string output_change(const OutputReport& output) {
-  if (!output.difference) return "not compared";
-  const auto& [differing, in_capture, in_replay, largest, relative] = *output.difference;
-  if (differing == 0) return "identical";
-  const int64_t count = element_count(output.tensor.type.shape);
-  if (!is_float(output.tensor.type.dtype)) return text("{} of {} changed", differing, count);
-  std::string change = text("{} of {} differ, by up to {:.2g} ({:.2g} of the norm)", differing,
-                            count, largest, relative);
-  if (in_capture + in_replay == differing) change = text("{} of {} differ", differing, count);
-  if (in_capture > 0) change += text("; {} NaN or infinite in the capture ONLY", in_capture);
-  if (in_replay > 0) change += text("; {} NaN or infinite in the replay ONLY", in_replay);
-  return change;
-}
-
 std::string outputs_section(const Report& report) {
   constexpr size_t kMostOutputs = 6;
   std::vector<std::vector<std::string>> rows;
@@ -186,7 +199,7 @@ std::string outputs_section(const Report& report) {
                                : "");
 }
 
-std::string conclusion(const Report& report) {
+std::string verdict_detail(const Report& report) {
   const Verdict verdict = overall_verdict(report);
   const auto count = [&](const auto& predicate) {
     return std::count_if(report.layers.begin(), report.layers.end(), predicate);
@@ -208,19 +221,19 @@ std::string conclusion(const Report& report) {
   }
   if (nonfinite_on_one_side(report))
     detail += "; a final output is NaN or infinite on one side only";
-  return text("Verdict: {} ({})\n", name_of(verdict), detail);
+  return detail;
 }
-
-}  // namespace
 
 std::string render_text(const Report& report, bool every_layer) {
   std::string stacks = text("capture  {}\n", stack_text(report.capture_stack));
   if (report.replay_stack) stacks += text("replay   {}\n", stack_text(*report.replay_stack));
   std::string notes;
-  for (const std::string& note : all_notes(report)) notes += "Note: " + printable(note) + "\n";
+  for (const std::string& note : all_notes(report)) notes += "Note: " + inert(note) + "\n";
+  const std::string conclusion =
+      text("Verdict: {} ({})\n", name_of(overall_verdict(report)), verdict_detail(report));
   std::vector<std::string> sections{stacks, layer_table(report, every_layer),
                                     findings_section(report), outputs_section(report),
-                                    notes + conclusion(report)};
+                                    notes + conclusion};
   std::erase(sections, "");
   return join(sections, "\n");
 }

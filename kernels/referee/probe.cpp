@@ -14,6 +14,7 @@ class OperandReader final : public ElementSource {
   OperandReader(Memory* memory, const View& view) : memory_(memory), view_(view) {}
 
   uint64_t bits(int64_t offset) override {
+    ++effort;
     if (memory_ == nullptr) return seen.at(offset);
     const uint64_t value = memory_->is_host() ? view_.bits(offset) : fetch(offset);
     if (logging && seen.size() <= kMostEvidence) seen.emplace(offset, value);
@@ -21,11 +22,13 @@ class OperandReader final : public ElementSource {
   }
 
   bool logging = false;
+  int64_t effort = 0;
   std::map<int64_t, uint64_t> seen;
 
  private:
   static constexpr int64_t kPageBytes = 8192;
   static constexpr size_t kMostPages = 8192;
+  static constexpr int64_t kPageEffort = 512;
 
   uint64_t fetch(int64_t offset) {
     const int64_t byte = offset * size_of(view_.dtype);
@@ -33,6 +36,7 @@ class OperandReader final : public ElementSource {
     if (pages_.size() > kMostPages) pages_.clear();
     std::vector<std::byte>& page = pages_[start];
     if (page.empty()) {
+      effort += kPageEffort;
       page.resize(static_cast<size_t>(std::min(kPageBytes, reach_of(view_) - start)));
       memory_->download(page, static_cast<const std::byte*>(view_.data) + start);
     }
@@ -100,6 +104,12 @@ Probe::Probe(const std::vector<OperandExcerpt>& excerpts, const Plan& plan, cons
 }
 
 Probe::~Probe() = default;
+
+int64_t Probe::effort() const {
+  int64_t total = 0;
+  for (const auto& reader : readers_) total += reader->effort;
+  return total;
+}
 
 Context Probe::context_for(int output, const Arithmetic& arithmetic) {
   if (binding_ && binding_->invocation.settings.output == output &&

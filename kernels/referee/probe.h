@@ -34,6 +34,9 @@ class Probe {
   /// The operand values that the element depends on; empty if there are too many to store.
   std::vector<OperandExcerpt> evidence(Place place);
 
+  /// The work so far, counted in values read. A page from a GPU counts as many.
+  [[nodiscard]] int64_t effort() const;
+
  private:
   struct Binding;
   Context context_for(int output, const Arithmetic& arithmetic);

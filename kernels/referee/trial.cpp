@@ -24,21 +24,18 @@ class Trial {
         hypotheses_(device, plan, call, output, method),
         probe_(device.memory(), plan, call) {}
 
-  /// Tight explanations come before loose ones, allowed or not: Winograd's bounds would hide TF32.
+  Standard standard() {
+    std::string precision;
+    const Outcome best = settle(precision);
+    return {best.hypothesis.arithmetic, best.tally};
+  }
+
   Finding run() {
-    const std::vector<Hypothesis> allowed = hypotheses_.allowed();
-    Outcome best{allowed.front(), scan(allowed.front().arithmetic)};
-    improve(best, std::span(allowed).subspan(1), false);
+    std::string precision;
+    const Outcome best = settle(precision);
     if (best.failing() == 0) return acquit(best);
 
     const std::vector<Hypothesis> forbidden = hypotheses_.forbidden();
-    std::string precision = explanation(best, forbidden, {Fit::kTight, Fit::kNoiseLike});
-    if (precision.empty()) {
-      improve(best, allowed, true);
-      concede(best);
-    }
-    if (best.failing() == 0) return acquit(best);
-
     // Only now, since permitted partial sums in 16 bits can equal a short running sum.
     if (precision.empty()) precision = explanation(best, forbidden, {Fit::kEmulated});
     Finding finding = convict(best);
@@ -65,16 +62,23 @@ class Trial {
   [[nodiscard]] Place place_of(uint64_t rank) const { return {output_, ranked_position(rank)}; }
 
   Tally scan(const Arithmetic& arithmetic, uint32_t* failures = nullptr) {
-    Invocation invocation = bind(plan_, call_, output_, arithmetic, true);
-    invocation.failures = failures;
-    invocation.allow_tiles = tiles_;
-    Tally tally;
-    with_tables(device_, invocation,
-                [&](const Invocation& part) { tally.merge(device_.judge(part)); });
-    const uint64_t judged =
-        std::accumulate(tally.histogram.begin(), tally.histogram.end(), uint64_t{0});
-    if (judged != static_cast<uint64_t>(result().count())) throw Unconfirmed();
-    return tally;
+    return scan_output(device_, plan_, call_, output_, arithmetic, failures, tiles_);
+  }
+
+  /// Tight explanations come before loose ones, allowed or not: Winograd's bounds would hide TF32.
+  /// Sets `precision` if a forbidden one explains the errors.
+  Outcome settle(std::string& precision) {
+    const std::vector<Hypothesis> allowed = hypotheses_.allowed();
+    Outcome best{allowed.front(), scan(allowed.front().arithmetic)};
+    improve(best, std::span(allowed).subspan(1), false);
+    if (best.failing() == 0) return best;
+
+    precision = explanation(best, hypotheses_.forbidden(), {Fit::kTight, Fit::kNoiseLike});
+    if (precision.empty()) {
+      improve(best, allowed, true);
+      concede(best);
+    }
+    return best;
   }
 
   bool passes(uint64_t rank, const Hypothesis& hypothesis) {
@@ -271,6 +275,24 @@ class Trial {
 Finding try_output(Device& device, const Plan& plan, const Call& call, int output, Method method,
                    bool tiles) {
   return Trial(device, plan, call, output, method, tiles).run();
+}
+
+Standard standard_for(Device& device, const Plan& plan, const Call& call, int output,
+                      Method method) {
+  return Trial(device, plan, call, output, method, true).standard();
+}
+
+Tally scan_output(Device& device, const Plan& plan, const Call& call, int output,
+                  const Arithmetic& arithmetic, uint32_t* failures, bool tiles) {
+  Invocation invocation = bind(plan, call, output, arithmetic, true);
+  invocation.failures = failures;
+  invocation.allow_tiles = tiles;
+  Tally tally;
+  with_tables(device, invocation, [&](const Invocation& part) { tally.merge(device.judge(part)); });
+  const uint64_t judged =
+      std::accumulate(tally.histogram.begin(), tally.histogram.end(), uint64_t{0});
+  if (judged != static_cast<uint64_t>(call.outputs[output].count())) throw Unconfirmed();
+  return tally;
 }
 
 }  // namespace firstdiff

@@ -1,0 +1,25 @@
+// The two stacks, fact by fact.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compare/report.h"
+
+namespace firstdiff {
+
+/// A side that lacks the fact has an empty string. Nothing here is inert yet.
+struct StackFact {
+  std::string name;
+  std::string capture;
+  std::string replay;
+  bool differs = false;  ///< Never, unless both stacks are known.
+};
+
+/// The device, the driver, the libraries, the properties and the environment, in that order.
+std::vector<StackFact> stack_facts(const Report& report);
+
+/// Whether there is a replay side, and its stack was loaded.
+bool has_two_stacks(const Report& report);
+
+}  // namespace firstdiff

@@ -1,0 +1,22 @@
+// The parts of the text report that Markdown and HTML show too. All that they return is inert.
+#pragma once
+
+#include <string>
+
+#include "compare/report.h"
+
+namespace firstdiff {
+
+/// The first divergence and any graver one, or else the first bit difference. It may be empty.
+std::string findings_section(const Report& report);
+
+/// What is known of one failing layer, without a heading.
+std::string failure_lines(const LayerReport& layer);
+
+/// Empty if no bits differ.
+std::string outputs_section(const Report& report);
+
+/// "faults in 1 of 10 layers". It quotes nothing from a bundle.
+std::string verdict_detail(const Report& report);
+
+}  // namespace firstdiff
