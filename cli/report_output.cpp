@@ -113,6 +113,9 @@ void ReportOutput::add_options(Options& options, bool with_fail_on) {
   add_json_option(options);
   options.push_back(text_option("--markdown", "FILE|-",
                                 "Also write a short report to paste into an issue", markdown_));
+  options.push_back(text_option("--html", "FILE|-",
+                                "Also write a page with charts of the errors, in one offline file",
+                                html_));
   options.push_back(
       flag_option("--all-layers", "Give every layer a line of its own", every_layer_));
   if (with_fail_on) {
@@ -145,7 +148,8 @@ void ReportOutput::write(const std::string& text, const std::function<std::strin
 int ReportOutput::write(const Report& report, const std::string& closing) const {
   write_renderings(render_text(report, every_layer_) + closing,
                    {{json_, [&] { return render_json(report); }},
-                    {markdown_, [&] { return render_markdown(report); }}});
+                    {markdown_, [&] { return render_markdown(report); }},
+                    {html_, [&] { return render_html(report); }}});
   return exit_code(report, fail_on_);
 }
 

@@ -43,6 +43,7 @@ struct LayerView {
   std::optional<double> capture_ratio;
   std::optional<double> replay_ratio;
   std::optional<LayerDetail> detail;
+  bool capped = false;  ///< It has no detail only because others took the places.
   std::string trouble;  ///< Why something is missing here, if it could have been had.
 };
 

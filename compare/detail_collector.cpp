@@ -138,7 +138,9 @@ bool DetailCollector::admit(int64_t index, const LayerReport& row, const LayerVi
   if (std::ssize(others_) == kMostOtherDetails) {
     // The margin bounds how many pictures are drawn in vain where the noise keeps rising.
     if (interest <= 1.25 * others_.begin()->first) return false;
-    views_.at(others_.begin()->second).detail.reset();
+    LayerView& displaced = views_.at(others_.begin()->second);
+    displaced.detail.reset();
+    displaced.capped = true;
     others_.erase(others_.begin());
   }
   others_.emplace(interest, index);
@@ -165,7 +167,8 @@ const LayerView& DetailCollector::take(int64_t index, const LayerReport& row,
   const std::optional<RatedElement>& worst = replayed.worst() ? replayed.worst() : captured.worst();
   const bool has_values = capture || replay || !pairs.empty();
   const bool drawable = worst || row.difference || (is_failure(row.verdict) && has_values);
-  if (!drawable || !admit(index, row, view)) return view;
+  view.capped = drawable && !admit(index, row, view);
+  if (!drawable || view.capped) return view;
   unless_troubled(view.trouble, [&] {
     view.detail = detail_of(row, focus_of(row, worst), pairs, capture, replay);
   });

@@ -63,6 +63,7 @@ void fields(LayerView& x, Visit&& visit) {
   visit("capture_ratio", x.capture_ratio);
   visit("replay_ratio", x.replay_ratio);
   visit("detail", x.detail);
+  visit("capped", x.capped);
   visit("trouble", x.trouble);
 }
 

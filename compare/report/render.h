@@ -16,6 +16,9 @@ std::string render_json(const Report& report);
 /// Short enough for an issue whatever the report holds, with the stacks' differences first.
 std::string render_markdown(const Report& report);
 
+/// One file that needs no network. It has maps only for layers with a `view`.
+std::string render_html(const Report& report);
+
 /// What `inspect` prints.
 std::string render_contents_text(const Recording& recording);
 std::string render_contents_json(const Recording& recording);

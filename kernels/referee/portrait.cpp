@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t kMostRows = 32;
 constexpr int64_t kMostColumns = 64;
 constexpr int64_t kRatingEffort = int64_t{1} << 24;  // Probe::effort(): a fraction of a second.
-constexpr int64_t kMostRated = int64_t{1} << 17;
+constexpr int64_t kMostRated = int64_t{1} << 15;
 
 /// A prime. Multiples of it, modulo a count of fewer things, visit each once, in a scattered order.
 constexpr int64_t kScatter = 2654435761;

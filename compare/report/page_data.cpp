@@ -1,0 +1,232 @@
+// Only page/*.js reads these keys, so they may change with it.
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "compare/report/inert.h"
+#include "compare/report/page.h"
+#include "compare/report/text_sections.h"
+#include "compare/report/words.h"
+#include "formats/names.h"
+#include "kernels/reference/ruling.h"
+
+namespace firstdiff {
+namespace {
+
+using PageJson = nlohmann::json;
+
+PageJson page_number(const std::optional<double>& value) {
+  if (!value) return nullptr;
+  if (is_finite(*value)) return *value;
+  if (is_nan(*value)) return "nan";
+  return *value > 0 ? "inf" : "-inf";
+}
+
+/// To four digits, which keeps the file small.
+PageJson brief_number(const std::optional<double>& value) {
+  if (!value || !is_finite(*value)) return page_number(value);
+  if (*value == 0 || *value == -1) return static_cast<int>(*value);
+  return page_number(std::strtod(text("{:.3e}", *value).c_str(), nullptr));
+}
+
+PageJson brief_numbers(const std::vector<double>& values) {
+  PageJson list = PageJson::array();
+  for (const double value : values) list.push_back(brief_number(value));
+  return list;
+}
+
+PageJson page_side(const LayerRecord& record, std::optional<double> ratio) {
+  const Finding& finding = record.finding;
+  PageJson side{{"verdict", name_of(finding.verdict)},
+                {"ran", record.status == LayerStatus::kRan},
+                {"launch", inert_name(launch_text(record.launch))},
+                {"elements", finding.elements},
+                {"failing", finding.failing}};
+  if (is_failure(finding.verdict)) {
+    // What was measured may be of a run that went right.
+    ratio.reset();
+    if (const std::optional<JudgedElement>& worst = finding.worst) {
+      const double times = magnitude(worst->value - worst->reference) / worst->allowed;
+      ratio = is_nan(times) ? kInfinity : std::max(times, 1.001);
+    }
+  } else if (finding.verdict == Verdict::kIncomplete) {
+    ratio.reset();
+  } else if (!ratio) {
+    // The allowed error is at most this many times the expected noise.
+    ratio = std::min(finding.noise_ratio / kNoiseMultiple, 1.0);
+    if (*ratio > 0) side["at_least"] = true;
+  }
+  side["ratio"] = brief_number(ratio);
+  return side;
+}
+
+PageJson page_element(const JudgedElement& element) {
+  return {{"position", element.place.position},
+          {"value", page_number(element.value)},
+          {"reference", page_number(element.reference)},
+          {"allowed", page_number(element.allowed)}};
+}
+
+PageJson page_picture(const std::optional<ErrorPicture>& picture) {
+  if (!picture) return nullptr;
+  PageJson elements = PageJson::array();
+  for (const auto& [element, ratio] : picture->elements)
+    elements.emplace_back(page_element(element))["ratio"] = brief_number(ratio);
+  return {{"failing", picture->failing},
+          {"ratios", brief_numbers(picture->ratios)},
+          {"rated", picture->rated},
+          {"histogram", picture->histogram},
+          {"elements", elements}};
+}
+
+PageJson page_picture(const std::optional<DifferencePicture>& picture) {
+  if (!picture) return nullptr;
+  return {{"differing", picture->differing},
+          {"largest", brief_numbers(picture->largest)},
+          {"lowest_octave", picture->lowest_octave},
+          {"octaves", picture->octaves},
+          {"nonfinite", picture->nonfinite}};
+}
+
+/// The failures that a finding lists among the detail's neighbours.
+PageJson listed_failures(const Finding& finding, const LayerDetail& detail) {
+  PageJson list = PageJson::array();
+  for (const Neighbour& neighbour : detail.neighbours) {
+    const Place place{detail.output, neighbour.position};
+    const auto found =
+        std::find_if(finding.first_failures.begin(), finding.first_failures.end(),
+                     [&](const JudgedElement& element) { return element.place == place; });
+    if (found != finding.first_failures.end()) list.push_back(page_element(*found));
+  }
+  return list;
+}
+
+const char* focus_kind(const LayerReport& layer, const LayerDetail& detail) {
+  const auto is_focus = [&](const std::optional<ElementReport>& element) {
+    return element && element->output == detail.output && element->position == detail.focus;
+  };
+  if (is_focus(layer.divergence)) return "failure";
+  return is_focus(layer.bit_difference) ? "difference" : "noise";
+}
+
+/// Enough to tell any two values of the dtype apart.
+int telling_digits(DType dtype) {
+  if (!is_float(dtype) || dtype == DType::kFloat64) return 17;
+  return size_of(dtype) == 4 ? 9 : 6;
+}
+
+PageJson page_detail(const LayerReport& layer, const LayerDetail& detail) {
+  const NamedType& output = layer.outputs.at(detail.output);
+  PageJson neighbours = PageJson::array();
+  for (const auto& [position, capture, replay] : detail.neighbours) {
+    neighbours.push_back({{"position", position},
+                          {"capture", page_number(capture)},
+                          {"replay", page_number(replay)}});
+  }
+  const Grid& grid = detail.grid;
+  return {
+      {"tensor", inert_name(output.name)},
+      {"shape", output.type.shape},
+      {"digits", telling_digits(output.type.dtype)},
+      {"grid",
+       {{"split", grid.split},
+        {"height", grid.height},
+        {"width", grid.width},
+        {"cell_height", grid.cell_height},
+        {"cell_width", grid.cell_width}}},
+      {"capture", page_picture(detail.capture)},
+      {"replay", page_picture(detail.replay)},
+      {"difference", page_picture(detail.difference)},
+      {"focus", detail.focus ? PageJson(*detail.focus) : PageJson()},
+      {"focus_is", focus_kind(layer, detail)},
+      {"neighbours", neighbours},
+      {"listed",
+       {{"capture", listed_failures(layer.capture.finding, detail)},
+        {"replay", listed_failures(layer.replay ? layer.replay->finding : Finding{}, detail)}}}};
+}
+
+std::vector<std::string> page_remarks(const LayerReport& layer) {
+  std::vector<std::string> remarks;
+  const auto add = [&](const char* lead, const std::string& note) {
+    if (!note.empty()) remarks.push_back(lead + inert(note));
+  };
+  add("Note: ", layer.note);
+  const auto add_side = [&](const char* lead, const LayerRecord& record) {
+    if (record.finding.note != layer.note && record.status != LayerStatus::kCrashed)
+      add(lead, record.finding.note);
+  };
+  add_side(layer.replay ? "Capture: " : "Note: ", layer.capture);
+  if (!layer.replay) return remarks;
+  add_side("Replay: ", *layer.replay);
+  if (!layer.same_inputs && layer.judged)
+    remarks.emplace_back("The inputs differ, so each side is judged on its own.");
+  if (layer.bit_difference && !layer.difference)
+    remarks.emplace_back("The bits differ, but a bundle lacks the values to show where.");
+  return remarks;
+}
+
+PageJson page_layer(const LayerReport& layer) {
+  constexpr size_t kMostOutputs = 8;
+  static const LayerView kNoView;
+  const LayerView& view = layer.view ? *layer.view : kNoView;
+  std::vector<std::string> outputs;
+  bool empty = true;
+  for (const auto& [name, type] : layer.outputs) {
+    empty = empty && element_count(type.shape) == 0;
+    if (outputs.size() < kMostOutputs) outputs.push_back(type_text(type));
+  }
+  if (layer.outputs.size() > kMostOutputs)
+    outputs.push_back(text("and {} more", layer.outputs.size() - kMostOutputs));
+
+  PageJson object{{"name", inert_name(layer.name)},
+                  {"op", inert_name(layer.op)},
+                  {"outputs", outputs},
+                  {"verdict", name_of(layer.verdict)},
+                  {"same_inputs", layer.same_inputs},
+                  {"remarks", page_remarks(layer)},
+                  {"capture", page_side(layer.capture, view.capture_ratio)}};
+  if (layer.replay) object["replay"] = page_side(*layer.replay, view.replay_ratio);
+  if (layer.side) object["side"] = name_of(*layer.side);
+  if (is_failure(layer.verdict)) object["lines"] = failure_lines(layer);
+  if (empty) object["empty"] = true;
+  if (view.capped) object["capped"] = true;
+  if (!view.trouble.empty()) object["trouble"] = inert(view.trouble);
+  if (view.detail) object["detail"] = page_detail(layer, *view.detail);
+  return object;
+}
+
+/// The layer that the page opens with.
+int64_t opening_layer(const Report& report) {
+  const LayerReport* first = first_divergence(report);
+  if (first == nullptr) {
+    const auto skipped = std::find_if(
+        report.layers.begin(), report.layers.end(),
+        [](const LayerReport& layer) { return layer.verdict == Verdict::kIncomplete; });
+    first = skipped == report.layers.end() ? first_bit_difference(report) : &*skipped;
+  }
+  return first == nullptr ? 0 : first - report.layers.data();
+}
+
+}  // namespace
+
+std::string page_data(const Report& report) {
+  PageJson layers = PageJson::array();
+  for (const LayerReport& layer : report.layers) layers.push_back(page_layer(layer));
+  const PageJson data{
+      {"two_sides", report.replay_stack.has_value()},
+      {"first", opening_layer(report)},
+      {"caps", {{"failing", kMostFailingDetails}, {"others", kMostOtherDetails}}},
+      {"bins", {{"per_octave", kBinsPerOctave}, {"octaves_below", kOctavesBelowSlack}}},
+      {"layers", std::move(layers)}};
+  std::string safe;
+  for (const char letter : data.dump(-1, ' ', true)) {
+    if (letter == '<') {
+      safe += "\\u003c";
+    } else {
+      safe += letter;
+    }
+  }
+  return safe;
+}
+
+}  // namespace firstdiff
