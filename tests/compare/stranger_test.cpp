@@ -69,7 +69,7 @@ std::string live_markdown(const std::string& markdown) {
     } else if (!in_block) {
       bool in_span = false;
       for (const char letter : line) {
-        in_span ^= letter == '`';
+        if (letter == '`') in_span = !in_span;
         if (!in_span || letter == '|') live += letter;
       }
       live += '\n';
