@@ -50,15 +50,18 @@ void fail_damaged(const std::string& tensor) {
   fail("the bundle is damaged: the values of '{}' do not have their recorded digests", tensor);
 }
 
+ArrayPtr source_values(const Bundle& bundle, TensorId tensor) {
+  if (ArrayPtr values = bundle.values(tensor)) return values;
+  fail("the bundle was packed without '{}'; supply it with --weights FILE",
+       bundle.recording().graph.tensor(tensor).name);
+}
+
 GraphMemory::SourceLoader bundle_sources(const Bundle& bundle, Transfer& transfer) {
   return [&](const Source& source, const View& to) {
     const Tensor& tensor = bundle.recording().graph.tensor(source.tensor);
-    const ArrayPtr values = bundle.values(source.tensor);
-    if (!source.recipe && !values)
-      fail("the bundle was packed without '{}'; supply it with --weights FILE", tensor.name);
-    const std::vector<uint64_t> digests = source.recipe
-                                              ? transfer.load(to, *source.recipe, tensor.type.dtype)
-                                              : transfer.load(to, *values);
+    const std::vector<uint64_t> digests =
+        source.recipe ? transfer.load(to, *source.recipe, tensor.type.dtype)
+                      : transfer.load(to, *source_values(bundle, source.tensor));
     if (digests == bundle.recording().tensors[source.tensor]->digests) return;
     if (source.recipe) {
       fail<DeviceFault>(

@@ -12,6 +12,9 @@ Bundle open_bundle(const std::filesystem::path& path);
 /// For stored values that do not have their recorded digests.
 [[noreturn]] void fail_damaged(const std::string& tensor);
 
+/// The stored values of a source without a recipe. Throws if they were left out.
+ArrayPtr source_values(const Bundle& bundle, TensorId tensor);
+
 /// Generates or uploads each source, and throws unless its digests are the recorded ones. The
 /// bundle and the transfer must outlive the result.
 GraphMemory::SourceLoader bundle_sources(const Bundle& bundle, Transfer& transfer);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "capture/back_to_back.h"
+#include "capture/cut/host_values.h"
 #include "capture/tensor_keeper.h"
 #include "kernels/catalog.h"
 #include "kernels/referee/referee.h"
@@ -39,7 +40,7 @@ class Capturer {
 
   Recording run(Progress& progress) {
     GraphMemory memory(graph_, backend_.device(),
-                       [this](const Source& source, const View& to) { load_source(source, to); });
+                       [this](const Source& source, const View& to) { keep_source(source, to); });
     for (int64_t index = 0; index < std::ssize(graph_.layers); ++index) {
       LayerRun layer(memory, index, progress);
       produce(layer, index);
@@ -73,9 +74,9 @@ class Capturer {
         recording_.layers[crash->layer].finding = {Verdict::kCrashed, crash->reason};
       return;
     }
-    const auto loader = [this](const Source& source, const View& to) { fill_source(source, to); };
-    for (auto& [index, finding] : find_races(graph_, backend_, loader, recording_.layers,
-                                             options_.run, progress, recording_.notes)) {
+    for (auto& [index, finding] :
+         find_races(graph_, backend_, model_sources(model_, transfer_), recording_.layers,
+                    options_.run, progress, recording_.notes)) {
       recording_.layers[index].finding = with_limited_evidence(std::move(finding));
     }
   }
@@ -86,14 +87,9 @@ class Capturer {
     return finding;
   }
 
-  std::vector<uint64_t> fill_source(const Source& source, const View& to) {
-    return source.recipe ? transfer_.load(to, *source.recipe, to.dtype)
-                         : transfer_.load(to, *model_.values.at(source.tensor));
-  }
-
-  void load_source(const Source& source, const View& to) {
+  void keep_source(const Source& source, const View& to) {
     const std::string& name = graph_.tensor(source.tensor).name;
-    std::vector<uint64_t> digests = fill_source(source, to);
+    std::vector<uint64_t> digests = load_source(model_, source, transfer_, to);
     const bool stored = !source.recipe || options_.keep == Keep::kFull;
     recording_.tensors[source.tensor] =
         keeper_.keep(name, Packed(backend_.device(), to), std::move(digests),
@@ -105,7 +101,7 @@ class Capturer {
       if (recording_.tensors[source.tensor]) continue;
       const TensorType& type = graph_.tensor(source.tensor).type;
       const Buffer buffer = backend_.device().memory().allocate(byte_count(type));
-      load_source(source, contiguous_view(buffer.get(), type));
+      keep_source(source, contiguous_view(buffer.get(), type));
     }
   }
 

@@ -78,4 +78,10 @@ ChunkSource Transfer::chunks_of(const Packed& packed) {
   };
 }
 
+std::vector<uint64_t> load_source(const Model& model, const Source& source, Transfer& transfer,
+                                  const View& to) {
+  return source.recipe ? transfer.load(to, *source.recipe, to.dtype)
+                       : transfer.load(to, *model.values.at(source.tensor));
+}
+
 }  // namespace firstdiff

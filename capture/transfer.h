@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "formats/bundle.h"
+#include "formats/model.h"
 #include "kernels/packed.h"
 
 namespace firstdiff {
@@ -40,5 +41,9 @@ class Transfer {
   Device& device_;
   Buffer staging_;  ///< One chunk per thread.
 };
+
+/// Fills the view with the values of one of a model's sources, and returns their digests.
+std::vector<uint64_t> load_source(const Model& model, const Source& source, Transfer& transfer,
+                                  const View& to);
 
 }  // namespace firstdiff

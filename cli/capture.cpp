@@ -58,11 +58,7 @@ class CaptureCommand final : public Command {
     const char* run_option = first_run_option(job_.replay.run);
     if (run_option != nullptr && !job_.other.empty())
       fail("{} is for a run, and nothing is run with --recorded", run_option);
-    std::vector<std::filesystem::path> files{job_.input, job_.other};
-    for (const auto& entry : job_.inputs) files.push_back(entry.second);
-    require_distinct(target_, files);
-    files.push_back(target_);
-    output_.check(files);
+    output_.check_with_output(target_, files_of(job_));
     job_.details = output_.wants_details();
 
     PendingFile bundle(target_, force_);

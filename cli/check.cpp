@@ -17,13 +17,14 @@ class CheckCommand final : public Command {
     Options options{
         text_option("BUNDLE", "", "The bundle to judge", job_.input, Option::Kind::kRequired)};
     add_place_options(options, job_, supervision_);
+    add_weights_option(options, job_);
     add_tolerance_options(options, job_.replay.tolerance);
     output_.add_options(options, true);
     return options;
   }
 
   int run() override {
-    output_.check({job_.input});
+    output_.check(files_of(job_));
     job_.details = output_.wants_details();
     return output_.write(supervise_on_terminal(job_, supervision_));
   }

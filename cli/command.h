@@ -41,6 +41,8 @@ std::unique_ptr<Command> capture_command();
 std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> inspect_command();
+std::unique_ptr<Command> reduce_command();
+std::unique_ptr<Command> pack_command();
 
 /// For a string or a path.
 template <class Text>

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compare/report/inert.h"
+#include "formats/names.h"
 
 namespace firstdiff::cli {
 namespace {
@@ -11,23 +12,48 @@ std::string path_word(const std::filesystem::path& path) {
   return shell_word(path.native().starts_with('-') ? "./" + path.native() : path.native());
 }
 
+std::string place_words(const Job& job, const Supervision& supervision) {
+  std::string words = job.device == "auto" ? "" : " --device " + shell_word(job.device);
+  for (const std::filesystem::path& stack : supervision.stacks)
+    words += " --stack " + path_word(stack);
+  if (!job.python.python.empty()) words += " --python " + path_word(job.python.python);
+  if (job.python.native) words += " --native";
+  return words + tuning_words(job.replay.run);
+}
+
 }  // namespace
 
+std::string tuning_words(const RunOptions& run) {
+  const Tuning& tuning = run.tuning;
+  std::string words = run.no_sync ? " --no-sync" : "";
+  if (run.repeat > 1) words += text(" --repeat {}", run.repeat);
+  if (!tuning.conv_algorithm.empty()) words += " --conv-algorithm " + tuning.conv_algorithm;
+  if (tuning.workspace_bytes) words += text(" --workspace {}", *tuning.workspace_bytes);
+  if (tuning.arrangement != Arrangement::kRecorded)
+    words += " --layout " + name_of(tuning.arrangement);
+  return words;
+}
+
 std::string next_step(const Report& report, const Job& job, const Supervision& supervision) {
-  const auto replay_fails = [](const LayerReport& layer) {
-    return layer.replay && is_failure(layer.replay->finding.verdict);
-  };
-  if (job.task != Task::kReplay ||
-      std::none_of(report.layers.begin(), report.layers.end(), replay_fails))
+  const ReplayOptions& replay = job.replay;
+  if (job.task != Task::kReplay || replay.tolerance ||
+      std::none_of(report.layers.begin(), report.layers.end(), fails_in_replay))
     return "";
-  std::string line = text("Next: firstdiff reduce {} -o {}", path_word(job.input),
-                          job.input.filename() == "small.h5" ? "smaller.h5" : "small.h5");
-  if (job.device != "auto") line += " --device " + shell_word(job.device);
-  for (const std::filesystem::path& stack : supervision.stacks)
-    line += " --stack " + path_word(stack);
-  if (!job.python.python.empty()) line += " --python " + path_word(job.python.python);
-  if (job.python.native) line += " --native";
+  std::string line = text("Next: firstdiff reduce {} -o {}{}", path_word(job.input),
+                          job.input.filename() == "small.h5" ? "smaller.h5" : "small.h5",
+                          place_words(job, supervision));
+  if (replay.chained) line += " --chained";
+  if (replay.precision) line += " --precision " + name_of(*replay.precision);
+  if (replay.settings != Settings::kRecorded) line += " --settings " + name_of(replay.settings);
+  for (const std::filesystem::path& file : job.weights) line += " --weights " + path_word(file);
   return line + "\n";
+}
+
+std::string step_after_reduce(const std::filesystem::path& reduced, const Job& job,
+                              const Supervision& supervision) {
+  return text("Next: firstdiff pack {} -o {}{}\n", path_word(reduced),
+              path_word(std::filesystem::path(reduced).replace_extension(".zip")),
+              place_words(job, supervision));
 }
 
 }  // namespace firstdiff::cli

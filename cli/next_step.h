@@ -5,8 +5,15 @@
 
 namespace firstdiff::cli {
 
-/// "Next: firstdiff reduce B.h5 -o small.h5", with the options that say where the replay ran. Empty
-/// unless the job is a replay in which the replay's side fails.
+/// "Next: firstdiff reduce B.h5 -o small.h5", with the options that say where and how the replay
+/// ran. Empty unless the job is a replay in which the referee's own bounds fail the replay's side.
 std::string next_step(const Report& report, const Job& job, const Supervision& supervision);
+
+/// "Next: firstdiff pack small.h5 -o small.zip", likewise.
+std::string step_after_reduce(const std::filesystem::path& reduced, const Job& job,
+                              const Supervision& supervision);
+
+/// The options that give these, each after a space.
+std::string tuning_words(const RunOptions& run);
 
 }  // namespace firstdiff::cli

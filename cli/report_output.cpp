@@ -141,6 +141,13 @@ void ReportOutput::check(const std::vector<std::filesystem::path>& others) const
   }
 }
 
+void ReportOutput::check_with_output(const std::filesystem::path& output,
+                                     std::vector<std::filesystem::path> inputs) const {
+  require_distinct(output, inputs);
+  inputs.push_back(output);
+  check(inputs);
+}
+
 void ReportOutput::write(const std::string& text, const std::function<std::string()>& json) const {
   write_renderings(text, {{json_, json}});
 }

@@ -19,6 +19,10 @@ class ReportOutput {
   /// of `others`.
   void check(const std::vector<std::filesystem::path>& others) const;
 
+  /// The same for a command that also writes `output`, which may be none of `inputs`.
+  void check_with_output(const std::filesystem::path& output,
+                         std::vector<std::filesystem::path> inputs) const;
+
   /// For Job::details.
   [[nodiscard]] bool wants_details() const { return !html_.empty(); }
 

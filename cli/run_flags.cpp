@@ -76,6 +76,60 @@ void add_run_options(Options& options, Job& job, Supervision& supervision) {
   options.insert(options.end(), added.begin(), added.end());
 }
 
+void add_weights_option(Options& options, Job& job) {
+  options.push_back(
+      {"--weights", "FILE",
+       "Weights that a zip leaves out, found by hash: safetensors, npz, npy, ONNX or a "
+       "bundle. May be repeated",
+       [&](const std::string& file) { job.weights.emplace_back(file); }, Option::Kind::kRepeated});
+}
+
+void add_replay_options(Options& options, Job& job, Supervision& supervision) {
+  const Options added{
+      flag_option("--chained",
+                  "Let differences flow on, instead of continuing from the captured outputs",
+                  job.replay.chained),
+      text_option(
+          "--python", "EXE",
+          "Replay a PyTorch bundle in this Python's environment (default: the one on the path)",
+          job.python.python),
+      flag_option("--native",
+                  "Replay a PyTorch bundle without PyTorch, to tell the library's fault from the "
+                  "framework's",
+                  job.python.native),
+      enum_option<Settings>("--settings",
+                            "defaults: the precision that the libraries allow themselves",
+                            job.replay.settings)};
+  options.insert(options.end(), added.begin(), added.end());
+  add_weights_option(options, job);
+  add_place_options(options, job, supervision);
+  add_run_options(options, job, supervision);
+}
+
+void check_replay_options(const Job& job, const Supervision& supervision, const char* idle) {
+  if (job.python.native && !job.python.python.empty()) fail("give --python or --native, not both");
+  // Ignoring these would pass off a result as that of a run that was never made.
+  const char* run_option = first_run_option(job.replay.run);
+  const std::array<std::pair<const char*, bool>, 6> used{{
+      {"--python", !job.python.python.empty()},
+      {"--native", job.python.native},
+      {"--stack", !supervision.stacks.empty()},
+      {"--precision", job.replay.precision.has_value()},
+      {"--settings", job.replay.settings != Settings::kRecorded},
+      {run_option, run_option != nullptr},
+  }};
+  for (const auto& [option, given] : used) {
+    if (given && idle != nullptr) fail("{} is for a replay, and nothing is run {}", option, idle);
+  }
+}
+
+std::vector<std::filesystem::path> files_of(const Job& job) {
+  std::vector<std::filesystem::path> files = job.weights;
+  files.insert(files.end(), {job.input, job.other});
+  for (const auto& entry : job.inputs) files.push_back(entry.second);
+  return files;
+}
+
 void add_tolerance_options(Options& options, std::optional<Tolerance>& tolerance) {
   const auto add = [&](const char* name, const char* help, double Tolerance::*part) {
     options.push_back({name, "X", help, [&tolerance, name, part](const std::string& typed) {

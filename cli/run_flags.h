@@ -12,6 +12,19 @@ void add_place_options(Options& options, Job& job, Supervision& supervision);
 /// --precision, --repeat, --no-sync, --timeout, and the overrides of the libraries' choices.
 void add_run_options(Options& options, Job& job, Supervision& supervision);
 
+/// --weights.
+void add_weights_option(Options& options, Job& job);
+
+/// All of those, and --python, --native, --chained and --settings.
+void add_replay_options(Options& options, Job& job, Supervision& supervision);
+
+/// Throws if they contradict each other, or if any is given though nothing runs. `idle` says when
+/// that is, as in "with --layer", or is null.
+void check_replay_options(const Job& job, const Supervision& supervision, const char* idle);
+
+/// The files that a job reads.
+std::vector<std::filesystem::path> files_of(const Job& job);
+
 /// --rtol and --atol.
 void add_tolerance_options(Options& options, std::optional<Tolerance>& tolerance);
 

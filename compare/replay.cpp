@@ -9,6 +9,7 @@
 #include "capture/precision.h"
 #include "compare/check.h"
 #include "compare/detail_collector.h"
+#include "compare/replay_walk.h"
 #include "compare/verdict.h"
 #include "formats/names.h"
 #include "kernels/referee/referee.h"
@@ -157,36 +158,10 @@ class Replayer {
       decide(row, {}, options_.judge);
     }
   }
-  template <class Visit>
-  void each_layer(const Visit& visit) {
-    GraphMemory memory(graph_, backend_.device(), bundle_sources(bundle_, transfer_));
-    for (int64_t index = 0; index < std::ssize(graph_.layers); ++index) {
-      LayerRun layer(memory, index, progress_);
-      const std::vector<ArrayPtr> reused = random_outputs(index, layer);
-      if (reused.empty()) {
-        layer.run(backend_, options_.run.tuning);
-      } else {
-        layer.load(transfer_, reused, {.library = "recorded"});
-      }
-      visit(index, layer);
-      if (layer.ran()) continue;
-      // The layers after one that cannot run here continue from what it gave at capture.
-      const std::vector<ArrayPtr> outputs = stored_outputs(bundle_, layer.layer());
-      for (int64_t i = 0; i < std::ssize(outputs); ++i) {
-        if (outputs[i]) layer.replace(i, transfer_, *outputs[i]);
-      }
-    }
-  }
 
-  /// Empty unless the layer is random and the bundle has its outputs. One that has what it drew as
-  /// an operand is computed afresh once its other inputs differ.
-  [[nodiscard]] std::vector<ArrayPtr> random_outputs(int64_t index, const LayerRun& layer) const {
-    const LayerRecord& captured = bundle_.recording().layers[index];
-    const std::optional<FrameworkCall>& framework = layer.layer().framework;
-    const bool drawn = framework && framework->arguments.empty() &&
-                       captured.input_digests == layer.record().input_digests;
-    if (captured.status != LayerStatus::kRan || !(drawn || is_reused(layer.layer()))) return {};
-    return stored_outputs(bundle_, layer.layer());
+  void each_layer(const std::function<void(int64_t, LayerRun&)>& visit) {
+    walk_replay({bundle_, graph_, backend_, transfer_, options_.run.tuning, progress_},
+                std::ssize(graph_.layers), visit);
   }
 
   void take_details(int64_t index, const LayerRun& layer, const OutputMeeting& meeting,

@@ -37,6 +37,10 @@ Verdict overall_verdict(const Report& report) {
   return verdict;
 }
 
+bool fails_in_replay(const LayerReport& layer) {
+  return layer.replay && is_failure(layer.replay->finding.verdict);
+}
+
 const LayerReport* first_divergence(const Report& report) {
   return first_layer(report, [](const LayerReport& layer) { return is_failure(layer.verdict); });
 }

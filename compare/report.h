@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "compare/attachment.h"
 #include "compare/detail.h"
 #include "formats/recording.h"
 
@@ -79,14 +80,18 @@ struct Report {
   std::optional<StackDescription> replay_stack;
   std::vector<LayerReport> layers;
   std::vector<OutputReport> outputs;
-  std::vector<std::string> notes;  ///< Whatever was skipped, sampled or substituted.
-  bool finished = false;           ///< False if the work stopped early.
+  std::vector<std::string> notes;      ///< Whatever was skipped, sampled or substituted.
+  bool finished = false;               ///< False if the work stopped early.
+  std::optional<Reduction> reduction;  ///< Of `reduce`; the supervisor adds these two.
+  std::optional<Packing> packing;
 };
 
 /// A report in which no layer has been run yet.
 Report outline(const std::string& command, const Recording& recording);
 
 Verdict overall_verdict(const Report& report);
+
+bool fails_in_replay(const LayerReport& layer);
 
 /// The earliest layer that fails, and the earliest whose bits differ; or null.
 const LayerReport* first_divergence(const Report& report);

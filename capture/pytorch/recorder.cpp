@@ -122,7 +122,7 @@ class Recorder {
         std::make_unique<Packed>(cpu_device(), step_->after.view(result)));
     const TensorId id =
         graph().add_tensor(flow_.new_name(step_->layer.name + ":drawn"), result.type);
-    graph().sources.push_back({id});
+    graph().sources.push_back({.tensor = id, .synthetic = step_->begin.inputs.empty()});
     keep(id, values, Stored::kAll);
     add_input(id, values.view());
     step_->layer.framework->arguments.clear();  // PyTorch would draw again.

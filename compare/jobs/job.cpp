@@ -1,6 +1,7 @@
 // The messages between supervisor and worker. Both are the same program, so this may change freely.
 #include "compare/jobs/job.h"
 
+#include "compare/jobs/attachment_fields.h"
 #include "compare/report_fields.h"
 #include "formats/fields.h"
 #include "formats/json_fields.h"
@@ -62,6 +63,10 @@ void fields(Job& x, Visit&& visit) {
   visit("native", x.python.native);
   visit("tensor", x.tensor);
   visit("details", x.details);
+  visit("weights", x.weights);
+  visit("wanted", x.wanted);
+  visit("notes", x.notes);
+  visit("pack", x.pack);
 }
 
 template <class Visit>
@@ -73,6 +78,8 @@ void fields(Update& x, Visit&& visit) {
   visit("row", x.row);
   visit("report", x.report);
   visit("recording", x.recording);
+  visit("outcome", x.outcome);
+  visit("packing", x.packing);
   visit("trouble", x.trouble);
   visit("message", x.message);
   visit("done", x.done);

@@ -10,19 +10,34 @@
 
 #include "capture/capture.h"
 #include "capture/pytorch/torch_backend.h"
+#include "compare/pack/pack.h"
+#include "compare/reduce/case.h"
 #include "compare/replay.h"
 
 namespace firstdiff {
 
-enum class Task { kCapture, kReplay, kCompareBundles, kCheck, kInspect };
+/// Those up to kTrial run layers on a stack. kReduce captures a case, and kTrial only runs it.
+enum class Task {
+  kCapture,
+  kReplay,
+  kReduce,
+  kHarvest,
+  kTrial,
+  kCompareBundles,
+  kCheck,
+  kInspect,
+  kCut,
+  kPack
+};
 constexpr auto enum_names(Task /*tag*/) {
-  return std::array{"capture", "replay", "compare_bundles", "check", "inspect"};
+  return std::array{"capture",         "replay", "reduce",  "harvest", "trial",
+                    "compare_bundles", "check",  "inspect", "cut",     "pack"};
 }
 
 struct Job {
   Task task = Task::kCapture;
   std::filesystem::path input;   ///< The model, or the bundle.
-  std::filesystem::path other;   ///< The second bundle, or the file of --recorded.
+  std::filesystem::path other;   ///< The second bundle, the file of --recorded, or a harvest.
   std::filesystem::path output;  ///< A PendingFile's path.
   std::string device = "auto";
   std::vector<std::filesystem::path> libraries;  ///< StackFiles::libraries.
@@ -36,8 +51,14 @@ struct Job {
   ReplayOptions
       replay;  ///< Its `precision` and `run` serve a capture too, and its `tolerance` a check.
   pytorch::PythonChoice python;
-  std::string tensor;    ///< For an inspection to extract to `output`.
-  bool details = false;  ///< Collect what only the HTML report shows.
+  std::string tensor;        ///< For an inspection to extract to `output`.
+  bool details = false;      ///< Collect what only the HTML report shows.
+  bool until_fault = false;  ///< End a replay at the first layer that fails in it.
+
+  std::vector<std::filesystem::path> weights;
+  Case wanted;
+  std::vector<std::string> notes;  ///< For the bundle of a case or a cut.
+  PackOptions pack;
 };
 
 /// Why a worker gave up.
@@ -55,6 +76,8 @@ struct Update {
   std::optional<LayerReport> row;
   std::optional<Report> report;  ///< An outline, or the result.
   std::optional<Recording> recording;
+  std::optional<Outcome> outcome;  ///< An outline, or the result.
+  std::optional<Packing> packing;
   std::optional<Trouble> trouble;
   std::string message;  ///< Goes with `trouble`.
   bool done = false;

@@ -11,6 +11,8 @@
 namespace firstdiff {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 /// Everything that a worker said before it ended.
 struct Attempt {
   std::vector<std::string> names;
@@ -19,6 +21,8 @@ struct Attempt {
   Phase phase = Phase::kPreparing;
   std::optional<Report> report;
   std::optional<Recording> recording;
+  std::optional<Outcome> outcome;
+  std::optional<Packing> packing;
   std::optional<Trouble> trouble;
   std::string message;
   bool done = false;
@@ -33,6 +37,8 @@ struct Attempt {
     if (update.row && report) report->layers.at(update.layer.value()) = std::move(*update.row);
     if (update.report) report = std::move(update.report);
     recording = std::move(update.recording);
+    if (update.outcome) outcome = std::move(update.outcome);
+    packing = std::move(update.packing);
     trouble = update.trouble;
     message = std::move(update.message);
     done = update.done;
@@ -58,7 +64,7 @@ void explain_death(Attempt& attempt, int status, const Job& job) {
   } else if (attempt.names.empty()) {
     attempt.trouble = Trouble::kBadInput;
     attempt.message += text(" while it read {}, which may be damaged", job.input.string());
-  } else if (!attempt.layer && !attempt.stack && job.task <= Task::kReplay) {
+  } else if (!attempt.layer && !attempt.stack && job.task <= Task::kTrial) {
     attempt.trouble = Trouble::kNoStack;
     attempt.message += " while it loaded the stack";
   } else {
@@ -66,8 +72,21 @@ void explain_death(Attempt& attempt, int status, const Job& job) {
   }
 }
 
-Attempt attempt_job(const Job& job, const Supervision& supervision, const PreparedStack& stack) {
-  using Clock = std::chrono::steady_clock;
+bool has_hung(const Attempt& attempt, const Supervision& supervision, Clock::time_point heard,
+              std::string& message) {
+  const bool on_gpu = attempt.stack && attempt.stack->backend == "cuda";
+  const double patience = supervision.timeout.value_or(on_gpu ? kGpuPatience : 0);
+  if (!is_running(attempt.phase) || patience == 0 ||
+      std::chrono::duration<double>(Clock::now() - heard).count() <= patience)
+    return false;
+  message = text("it hung: no result after {} s (--timeout)", patience);
+  return true;
+}
+
+Attempt attempt_job(Job job, const Supervision& supervision) {
+  gpu_ordinal(job.device);  // A misspelt device needs no worker.
+  const PreparedStack stack(supervision.stacks);
+  job.libraries = stack.files().libraries;
   Attempt attempt;
   WorkerProcess worker(supervision.program, {"firstdiff", kWorkerArgument}, stack.environment());
   worker.channel().send(encode_message(job));
@@ -80,16 +99,13 @@ Attempt attempt_job(const Job& job, const Supervision& supervision, const Prepar
         explain_death(attempt, worker.wait(), job);
         break;
       }
-      attempt.take(decode_update(*message));
+      Update update = decode_update(*message);
+      const bool enough = job.until_fault && update.row && fails_in_replay(*update.row);
+      attempt.take(std::move(update));
+      if (enough) break;
       heard = Clock::now();
-      continue;
-    }
-    const bool on_gpu = attempt.stack && attempt.stack->backend == "cuda";
-    const double patience = supervision.timeout.value_or(on_gpu ? kGpuPatience : 0);
-    if (is_running(attempt.phase) && patience > 0 &&
-        std::chrono::duration<double>(Clock::now() - heard).count() > patience) {
+    } else if (has_hung(attempt, supervision, heard, attempt.message)) {
       attempt.trouble = Trouble::kDeviceFault;
-      attempt.message = text("it hung: no result after {} s (--timeout)", patience);
       break;
     }
   }
@@ -106,9 +122,9 @@ Attempt require_success(Attempt attempt) {
 }
 
 /// After a crash, a new worker runs the earlier layers again and writes the bundle around it.
-Report supervise_capture(Job job, const Supervision& supervision, const PreparedStack& stack) {
+Report supervise_capture(Job job, const Supervision& supervision) {
   while (true) {
-    Attempt attempt = attempt_job(job, supervision, stack);
+    Attempt attempt = attempt_job(job, supervision);
     if (!attempt.crashed() || (job.crash && attempt.layer >= job.crash->layer)) {
       return require_success(std::move(attempt)).report.value();
     }
@@ -117,9 +133,8 @@ Report supervise_capture(Job job, const Supervision& supervision, const Prepared
   }
 }
 
-Report supervise_replay(const Job& job, const Supervision& supervision,
-                        const PreparedStack& stack) {
-  Attempt attempt = attempt_job(job, supervision, stack);
+Report supervise_replay(const Job& job, const Supervision& supervision) {
+  Attempt attempt = attempt_job(job, supervision);
   const bool reportable =
       attempt.trouble == Trouble::kOutOfMemory || attempt.trouble == Trouble::kDeviceFault ||
       (attempt.trouble == Trouble::kNoStack && job.replay.judge == Judge::kReplay);
@@ -140,18 +155,35 @@ Report supervise_replay(const Job& job, const Supervision& supervision,
 
 }  // namespace
 
-Report supervise_report(Job job, const Supervision& supervision) {
-  gpu_ordinal(job.device);  // A misspelt device needs no worker.
-  const PreparedStack stack(supervision.stacks);
-  job.libraries = stack.files().libraries;
-  if (job.task == Task::kCapture) return supervise_capture(job, supervision, stack);
-  if (job.task == Task::kReplay) return supervise_replay(job, supervision, stack);
-  return require_success(attempt_job(job, supervision, stack)).report.value();
+Report supervise_report(const Job& job, const Supervision& supervision) {
+  if (job.task == Task::kCapture || job.task == Task::kReduce)
+    return supervise_capture(job, supervision);
+  if (job.task == Task::kReplay) return supervise_replay(job, supervision);
+  return require_success(attempt_job(job, supervision)).report.value();
 }
 
 Recording supervise_inspection(const Job& job, const Supervision& supervision) {
-  return require_success(attempt_job(job, supervision, PreparedStack(supervision.stacks)))
-      .recording.value();
+  return require_success(attempt_job(job, supervision)).recording.value();
+}
+
+void supervise_harvest(const Job& job, const Supervision& supervision) {
+  require_success(attempt_job(job, supervision));
+}
+
+Outcome supervise_trial(const Job& job, const Supervision& supervision) {
+  Attempt attempt = attempt_job(job, supervision);
+  if (attempt.trouble != Trouble::kDeviceFault && attempt.trouble != Trouble::kOutOfMemory)
+    return require_success(std::move(attempt)).outcome.value();
+  Outcome outcome = attempt.outcome.value_or(Outcome{});
+  // Among layers that run back to back, a crash is laid to the first.
+  if (attempt.crashed() && (attempt.layer == std::ssize(attempt.names) - 1 ||
+                            attempt.phase == Phase::kRunningWithOthers))
+    outcome.record.finding.verdict = Verdict::kCrashed;
+  return outcome;
+}
+
+Packing supervise_zip(const Job& job, const Supervision& supervision) {
+  return require_success(attempt_job(job, supervision)).packing.value();
 }
 
 }  // namespace firstdiff

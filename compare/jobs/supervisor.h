@@ -19,9 +19,17 @@ struct Supervision {
 /// An old stack on a new GPU may spend many minutes compiling in its first call.
 constexpr double kGpuPatience = 900;
 
-/// Runs a capture, check or comparison. `job.output` is complete when this returns.
-Report supervise_report(Job job, const Supervision& supervision);
+/// Runs a job that ends in a report. `job.output` is complete when this returns.
+Report supervise_report(const Job& job, const Supervision& supervision);
 
 Recording supervise_inspection(const Job& job, const Supervision& supervision);
+
+void supervise_harvest(const Job& job, const Supervision& supervision);
+
+/// A crash of the case's last layer is a result. Any other crash or a lack of memory is
+/// `incomplete`.
+Outcome supervise_trial(const Job& job, const Supervision& supervision);
+
+Packing supervise_zip(const Job& job, const Supervision& supervision);
 
 }  // namespace firstdiff

@@ -3,11 +3,15 @@
 #include <algorithm>
 
 #include "capture/bundle_sources.h"
+#include "capture/cut/rewrite.h"
+#include "capture/cut/weights.h"
 #include "capture/precision.h"
 #include "compare/bundle_comparison.h"
 #include "compare/check.h"
 #include "compare/detail_collector.h"
 #include "compare/jobs/job.h"
+#include "compare/reduce/case_run.h"
+#include "compare/reduce/harvest.h"
 #include "formats/array_files.h"
 #include "kernels/catalog.h"
 
@@ -74,14 +78,34 @@ class Worker final : public ReplayProgress {
 
   Update run_task() {
     if (job_.task == Task::kCapture) return {.report = run_capture()};
-    const Bundle bundle = open_bundle(job_.input);
+    Bundle bundle = open_bundle(job_.input);
+    const std::set<TensorId> shared =
+        supply_weights(bundle, job_.weights, job_.task == Task::kPack);
+    if (job_.task <= Task::kTrial || job_.task == Task::kCheck)
+      require_weights(bundle, !job_.weights.empty());
+    if (job_.task <= Task::kTrial && !job_.other.empty()) supply_harvest(bundle, job_.other);
     announce(bundle.recording().graph);
     std::vector<std::string> unreported;
     switch (job_.task) {
       case Task::kReplay: return {.report = run_replay(bundle)};
-      case Task::kCompareBundles:
-        return {.report = compare_bundles(bundle, open_bundle(job_.other), job_.replay.judge,
-                                          job_.replay.tolerance, *this, details())};
+      case Task::kReduce: return {.report = capture_case(bundle)};
+      case Task::kTrial: return {.outcome = run_trial(bundle)};
+      case Task::kHarvest:
+        harvest(bundle, job_.wanted.layers, open(unreported, bundle.recording().graph),
+                job_.replay.run.tuning, job_.output, *this);
+        return {};
+      case Task::kCut: return {.report = cut(bundle)};
+      case Task::kPack:
+        if (!job_.weights.empty() && shared.empty())
+          fail(
+              "no array of --weights matches a weight of the bundle; it may be another checkpoint");
+        return {.packing = pack(bundle, job_.pack, shared, job_.output)};
+      case Task::kCompareBundles: {
+        Bundle other = open_bundle(job_.other);
+        supply_weights(other, job_.weights);
+        return {.report = compare_bundles(bundle, other, job_.replay.judge, job_.replay.tolerance,
+                                          *this, details())};
+      }
       case Task::kCheck:
         return {.report = check(bundle, job_.replay.tolerance, open(unreported).device(), *this,
                                 details())};
@@ -106,6 +130,39 @@ class Worker final : public ReplayProgress {
     Report report = report_alone("capture", capture(model, backend, options, job_.output, *this));
     if (!recorded) report.notes.insert(report.notes.end(), notes.begin(), notes.end());
     return report;
+  }
+
+  Outcome run_trial(const Bundle& bundle) {
+    std::optional<CaseRun> run;
+    try {
+      run.emplace(bundle, job_.wanted, job_.replay);
+    } catch (const Unsupported&) {
+      return {};
+    }
+    announce(run->model().graph);
+    send({.outcome = run->outline()});
+    std::vector<std::string> unreported;
+    return run->run(open(unreported, bundle.recording().graph), *this);
+  }
+
+  Report capture_case(const Bundle& bundle) {
+    Model model = CaseRun(bundle, job_.wanted, job_.replay).model();
+    model.notes = job_.notes;
+    announce(model.graph);
+    std::vector<std::string> notes;
+    Backend& backend = open(notes, bundle.recording().graph);
+    const CaptureOptions options{
+        .keep = Keep::kDigest, .run = job_.replay.run, .crash = job_.crash};
+    Report report = report_alone("capture", capture(model, backend, options, job_.output, *this));
+    report.notes.insert(report.notes.end(), notes.begin(), notes.end());
+    return report;
+  }
+
+  [[nodiscard]] Report cut(const Bundle& bundle) const {
+    const Slice slice = slice_of(bundle, job_.wanted.layers);
+    RewriteOptions options{.notes = job_.notes};
+    options.notes.insert(options.notes.begin(), slice_note(bundle.recording().graph, slice));
+    return report_alone("capture", rewrite(bundle, slice, options, job_.output).value());
   }
 
   Report run_replay(const Bundle& bundle) {

@@ -30,9 +30,9 @@ std::string sources_section(const Recording& recording) {
   Rows rows;
   for (const Source& source : recording.graph.sources) {
     const Tensor& tensor = recording.graph.tensor(source.tensor);
-    rows.push_back(
-        {tensor.name, name_of(source.kind), type_text(tensor.type),
-         source.recipe ? "generated: " + name_of(source.recipe->distribution) : "stored"});
+    const std::string kept = source.left_out ? "left out" : "stored";
+    rows.push_back({tensor.name, name_of(source.kind), type_text(tensor.type),
+                    source.recipe ? "generated: " + name_of(source.recipe->distribution) : kept});
   }
   return "Inputs and weights:\n" + table_text(rows, "  ");
 }

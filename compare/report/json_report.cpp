@@ -135,6 +135,34 @@ Object divergence_json(const LayerReport* layer) {
   return object;
 }
 
+Object private_json(const std::vector<PrivateValues>& real) {
+  Object list = Object::array();
+  for (const auto& [tensor, kind] : real)
+    list.push_back({{"tensor", tensor}, {"kind", name_of(kind)}});
+  return list;
+}
+
+Object reduction_json(const Reduction& reduction) {
+  Object dimensions = Object::array();
+  for (const auto& [name, from, to, right_at] : reduction.thresholds) {
+    dimensions.push_back({{"name", name},
+                          {"from", from},
+                          {"to", to},
+                          {"right_at", right_at ? Object(*right_at) : Object()}});
+  }
+  return {{"layer", reduction.layer}, {"checked", reduction.checked},
+          {"runs", reduction.runs},   {"bytes", reduction.bytes},
+          {"dimensions", dimensions}, {"private", private_json(reduction.real)}};
+}
+
+Object packing_json(const Packing& packing) {
+  return {{"contents", name_of(packing.contents)},
+          {"bytes", packing.bytes},
+          {"files", packing.files},
+          {"left_out", packing.left_out},
+          {"private", private_json(packing.real)}};
+}
+
 }  // namespace
 
 std::string render_json(const Report& report) {
@@ -146,18 +174,21 @@ std::string render_json(const Report& report) {
     object["difference"] = difference_json(output.difference);
   }
   const LayerReport* bits = first_bit_difference(report);
-  return dumped({{"schema", kSchema},
-                 {"command", report.command},
-                 {"verdict", name_of(overall_verdict(report))},
-                 {"first_divergence", divergence_json(first_divergence(report))},
-                 {"first_bit_difference",
-                  bits == nullptr ? Object() : element_json(*bits, *bits->bit_difference)},
-                 {"layers", layers},
-                 {"outputs", outputs},
-                 {"stacks",
-                  {{"capture", stack_json(report.capture_stack)},
-                   {"replay", report.replay_stack ? stack_json(*report.replay_stack) : Object()}}},
-                 {"notes", all_notes(report)}});
+  Object object{{"schema", kSchema},
+                {"command", report.command},
+                {"verdict", name_of(overall_verdict(report))},
+                {"first_divergence", divergence_json(first_divergence(report))},
+                {"first_bit_difference",
+                 bits == nullptr ? Object() : element_json(*bits, *bits->bit_difference)},
+                {"layers", layers},
+                {"outputs", outputs},
+                {"stacks",
+                 {{"capture", stack_json(report.capture_stack)},
+                  {"replay", report.replay_stack ? stack_json(*report.replay_stack) : Object()}}},
+                {"notes", all_notes(report)}};
+  if (report.reduction) object["reduction"] = reduction_json(*report.reduction);
+  if (report.packing) object["pack"] = packing_json(*report.packing);
+  return dumped(object);
 }
 
 std::string render_contents_json(const Recording& recording) {
@@ -172,7 +203,9 @@ std::string render_contents_json(const Recording& recording) {
   Object sources = Object::array();
   for (const Source& source : graph.sources) {
     sources.emplace_back(stored_json(source.tensor))
-        .update({{"kind", name_of(source.kind)}, {"generated", source.recipe.has_value()}});
+        .update({{"kind", name_of(source.kind)},
+                 {"generated", source.recipe.has_value()},
+                 {"left_out", source.left_out}});
   }
   Object layers = Object::array();
   for (const LayerReport& row : outline("inspect", recording).layers) {

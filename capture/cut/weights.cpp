@@ -1,0 +1,142 @@
+#include "capture/cut/weights.h"
+
+#include "capture/bundle_sources.h"
+#include "capture/cut/host_values.h"
+#include "formats/array_files.h"
+#include "kernels/catalog.h"
+#include "kernels/cpu/cpu_device.h"
+#include "kernels/views.h"
+
+namespace firstdiff {
+namespace {
+
+std::vector<ArrayPtr> arrays_in(const std::filesystem::path& file) {
+  const std::string kind = file.extension().string();
+  std::vector<ArrayPtr> arrays;
+  const auto take = [&](const auto& by_key) {
+    for (const auto& entry : by_key) arrays.push_back(entry.second);
+  };
+  if (kind == ".npy") return {open_npy(file)};
+  if (kind == ".onnx" || kind == ".json") {
+    take(load_model(file, {}, op_catalog()).values);
+  } else if (kind == ".h5" || kind == ".zip") {
+    const Bundle bundle(file);
+    for (const Source& source : bundle.recording().graph.sources) {
+      if (ArrayPtr values = bundle.values(source.tensor)) arrays.push_back(std::move(values));
+    }
+  } else if (kind == ".pt" || kind == ".pth" || kind == ".bin" || kind == ".ckpt") {
+    fail(
+        "--weights {} looks like a pickle, which firstdiff does not open; save the state dict with "
+        "safetensors.torch.save_file() or numpy.savez()",
+        file.string());
+  } else {
+    take(open_arrays(file));
+  }
+  return arrays;
+}
+
+/// Finds arrays by their digests. Each is hashed once for each way in which weights may see it.
+class WeightFinder {
+ public:
+  explicit WeightFinder(const std::vector<std::filesystem::path>& files) {
+    for (const std::filesystem::path& file : files) {
+      for (ArrayPtr& array : arrays_in(file))
+        by_count_.emplace(element_count(array->type().shape), std::move(array));
+    }
+  }
+
+  /// A file may have the weight as it is, or the storage of which it is a transposed or cut view.
+  ArrayPtr find(const Tensor& weight, const Storage& storage,
+                const std::vector<uint64_t>& digests) {
+    const int64_t count = element_count(weight.type.shape);
+    const Shape plain = contiguous_strides(weight.type.shape);
+    if (ArrayPtr found = find_view({weight.type, plain, 0, count}, digests)) return found;
+    return find_view(
+        {weight.type, weight.strides, weight.offset, storage.bytes / size_of(weight.type.dtype)},
+        digests);
+  }
+
+ private:
+  struct Sight {
+    TensorType type;
+    Shape strides;
+    int64_t offset = 0;
+    int64_t count = 0;  ///< Of the array.
+  };
+
+  static ArrayPtr seen(const ArrayPtr& array, const Sight& sight) {
+    return lazy_array(sight.type, [array, sight] {
+      std::vector<std::byte> bytes = read_bytes(*converted(array, sight.type.dtype));
+      const View view = make_view(bytes.data() + sight.offset * size_of(sight.type.dtype),
+                                  sight.type, sight.strides);
+      return array_from_bytes(sight.type, read_bytes(Packed(cpu_device(), view)));
+    });
+  }
+
+  ArrayPtr find_view(const Sight& sight, const std::vector<uint64_t>& digests) {
+    const auto [known, is_new] = hashed_.try_emplace(
+        {sight.type.dtype, sight.type.shape, sight.strides, sight.offset, sight.count});
+    const auto [first, end] = by_count_.equal_range(sight.count);
+    for (auto entry = first; is_new && entry != end; ++entry) {
+      if (is_float(entry->second->type().dtype) == is_float(sight.type.dtype))
+        known->second[digests_of(*made(entry->second, sight))] = entry->second;
+    }
+    const auto found = known->second.find(digests);
+    return found == known->second.end() ? nullptr : made(found->second, sight);
+  }
+
+  /// Mostly the file's own array, which is read in pieces.
+  static ArrayPtr made(const ArrayPtr& array, const Sight& sight) {
+    const bool as_it_is =
+        array->type().shape == sight.type.shape && is_contiguous(sight.type.shape, sight.strides);
+    return as_it_is ? converted(array, sight.type.dtype) : seen(array, sight);
+  }
+
+  std::multimap<int64_t, ArrayPtr> by_count_;
+  std::map<std::tuple<DType, Shape, Shape, int64_t, int64_t>,
+           std::map<std::vector<uint64_t>, ArrayPtr>>
+      hashed_;
+};
+
+}  // namespace
+
+std::set<TensorId> supply_weights(Bundle& bundle, const std::vector<std::filesystem::path>& files,
+                                  bool stored_too) {
+  WeightFinder finder(files);
+  const Recording& recording = bundle.recording();
+  std::set<TensorId> found;
+  for (const Source& source : recording.graph.sources) {
+    const bool stored = source.kind == SourceKind::kWeight && !source.recipe;
+    if (!source.left_out && !(stored_too && stored)) continue;
+    const Tensor& weight = recording.graph.tensor(source.tensor);
+    ArrayPtr values = finder.find(weight, recording.graph.storage(weight.storage),
+                                  recording.tensors[source.tensor]->digests);
+    if (!values) continue;
+    found.insert(source.tensor);
+    if (source.left_out) bundle.supply(source.tensor, std::move(values));
+  }
+  return found;
+}
+
+void require_weights(const Bundle& bundle, bool files_given) {
+  constexpr int64_t kNamed = 4;
+  std::string names;
+  int64_t missing = 0;
+  for (const Source& source : bundle.recording().graph.sources) {
+    if (!source.left_out || bundle.values(source.tensor)) continue;
+    if (++missing <= kNamed) names += "\n  " + hashed_name(bundle.recording(), source.tensor);
+  }
+  if (missing == 0) return;
+  fail("the bundle was packed without {}{}:{}{}", count_text(missing, "weight"),
+       files_given ? " that no array of --weights matches; it may be another checkpoint"
+                   : "; supply them with --weights FILE",
+       names, missing > kNamed ? text("\n  and {} more", missing - kNamed) : "");
+}
+
+std::string hashed_name(const Recording& recording, TensorId tensor) {
+  const Tensor& described = recording.graph.tensor(tensor);
+  return text("'{}' ({}, hash {:016x})", printable(described.name), type_text(described.type),
+              combined_digest(described.type, recording.tensors[tensor].value().digests));
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,23 @@
+// Weights that a bundle names only by their digests, and finding them in the files of --weights.
+#pragma once
+
+#include <filesystem>
+#include <set>
+#include <vector>
+
+#include "formats/bundle.h"
+
+namespace firstdiff {
+
+/// Gives the bundle each weight that it left out and that a file has, under whatever name. Returns
+/// those; with `stored_too`, also the stored weights that a file has.
+std::set<TensorId> supply_weights(Bundle& bundle, const std::vector<std::filesystem::path>& files,
+                                  bool stored_too = false);
+
+/// Throws, with their names and hashes, unless every weight that was left out has been supplied.
+void require_weights(const Bundle& bundle, bool files_given);
+
+/// "'conv0.weight' (float32 32x3x3x3, hash 3f2a...)", for a tensor with a record.
+std::string hashed_name(const Recording& recording, TensorId tensor);
+
+}  // namespace firstdiff

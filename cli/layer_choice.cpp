@@ -1,0 +1,23 @@
+#include "cli/layer_choice.h"
+
+#include <algorithm>
+
+#include "formats/suggest.h"
+
+namespace firstdiff::cli {
+
+int64_t find_layer(const std::filesystem::path& bundle, const std::string& typed,
+                   const Supervision& supervision) {
+  std::vector<std::string> names;
+  const Recording recording = supervise_inspection({Task::kInspect, bundle}, supervision);
+  for (const Layer& layer : recording.graph.layers) names.push_back(layer.name);
+  const auto named = std::find(names.begin(), names.end(), typed);
+  if (named != names.end()) return named - names.begin();
+  for (int64_t index = 0; index < std::ssize(names); ++index) {
+    if (typed == text("{}", index + 1)) return index;
+  }
+  fail("--layer is '{}', but {} has no such name or number among its {}; {}", typed,
+       bundle.string(), count_text(std::ssize(names), "layer"), suggest(typed, names));
+}
+
+}  // namespace firstdiff::cli

@@ -1,0 +1,12 @@
+// The layer that --layer names.
+#pragma once
+
+#include "compare/jobs/supervisor.h"
+
+namespace firstdiff::cli {
+
+/// `typed` is a layer's name, or else its number in a report.
+int64_t find_layer(const std::filesystem::path& bundle, const std::string& typed,
+                   const Supervision& supervision);
+
+}  // namespace firstdiff::cli

@@ -1,0 +1,140 @@
+#include "compare/jobs/reducer.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "compare/reduce/search.h"
+#include "compare/report/attachment_text.h"
+
+namespace firstdiff {
+namespace {
+
+/// So that a fault that comes and goes is not lost by chance.
+constexpr int64_t kUnstableRepeats = 10;
+
+Report with_reduction(Report report, const Job& job, const Supervision& supervision,
+                      Reduction reduction) {
+  const Graph written = supervise_inspection({Task::kInspect, job.output}, supervision).graph;
+  reduction.layer = written.layers.back().name;
+  reduction.bytes = static_cast<int64_t>(file_size(job.output));
+  reduction.real = private_values(written);
+  report.reduction = std::move(reduction);
+  return report;
+}
+
+class Reducer {
+ public:
+  Reducer(Job job, const Supervision& supervision, std::filesystem::path scratch, Report replayed,
+          int64_t layer)
+      : job_(std::move(job)),
+        supervision_(supervision),
+        scratch_(std::move(scratch)),
+        replayed_(std::move(replayed)),
+        layer_(layer),
+        fault_(replayed_.layers[layer].replay->finding),
+        search_(fault_, [this](const Case& wanted) { return try_case(wanted); }) {
+    // A replay of a digest bundle, or a chained one, gives the layer inputs of its own.
+    must_harvest_ =
+        job_.replay.chained ||
+        supervise_inspection({Task::kInspect, job_.input}, supervision).keep == Keep::kDigest;
+    if (fault_.verdict == Verdict::kUnstable)
+      job_.replay.run.repeat = std::max(job_.replay.run.repeat, kUnstableRepeats);
+  }
+
+  Report run() {
+    std::vector<int64_t> all(static_cast<size_t>(layer_ + 1));
+    std::iota(all.begin(), all.end(), 0);
+    harvest({layer_});
+    if (!search_.try_alone(layer_)) {
+      harvest(all);
+      if (!search_.try_with_earlier(layer_)) return give_up("did not come back in a new process");
+    }
+    search_.simplify();
+    job_.task = Task::kReduce;
+    job_.wanted = search_.smallest();
+    job_.notes = notes();
+    Report report = supervise_report(job_, supervision_);
+    if (!is_same_fault(fault_, report.layers.back().capture.finding))
+      return give_up("showed in the smallest case once, but not again; try --repeat");
+    return with_reduction(std::move(report), job_, supervision_,
+                          {.checked = true, .runs = runs_ + 1, .thresholds = search_.thresholds()});
+  }
+
+ private:
+  void harvest(const std::vector<int64_t>& layers) {
+    if (!must_harvest_ || layer_ == 0) return;
+    Job job = job_;
+    job.task = Task::kHarvest;
+    job.wanted = {layers};
+    job.other.clear();
+    job.output = job_.other = scratch_;
+    supervise_harvest(job, supervision_);
+  }
+
+  Outcome try_case(const Case& wanted) {
+    Job job = job_;
+    job.task = Task::kTrial;
+    job.wanted = wanted;
+    job.output.clear();
+    ++runs_;
+    return supervise_trial(job, supervision_);
+  }
+
+  [[nodiscard]] std::vector<std::string> notes() const {
+    std::vector<std::string> notes =
+        threshold_sentences(search_.thresholds(), name_of(fault_.verdict));
+    const int64_t others = std::ssize(search_.smallest().layers) - 1;
+    notes.push_back(
+        text("reduced from layer {} of {}{}", layer_ + 1, replayed_.layers.size(),
+             others == 0 ? "" : text(", which needs {} before it", count_text(others, "layer"))));
+    notes.insert(notes.end(), job_.notes.begin(), job_.notes.end());
+    return notes;
+  }
+
+  Report give_up(const std::string& why) {
+    replayed_.notes.push_back(text("the fault of '{}' {}", replayed_.layers[layer_].name, why));
+    return replayed_;
+  }
+
+  Job job_;
+  const Supervision& supervision_;
+  std::filesystem::path scratch_;
+  Report replayed_;
+  int64_t layer_;
+  Finding fault_;
+  CaseSearch search_;
+  bool must_harvest_ = false;
+  int64_t runs_ = 0;
+};
+
+}  // namespace
+
+Report supervise_reduction(Job job, const Supervision& supervision,
+                           const std::filesystem::path& scratch) {
+  Job replay = job;
+  replay.task = Task::kReplay;
+  replay.output.clear();
+  replay.details = false;
+  replay.until_fault = true;
+  Report report = supervise_report(replay, supervision);
+  const std::vector<LayerReport>& rows = report.layers;
+  const auto here = std::find_if(rows.begin(), rows.end(), fails_in_replay);
+  if (const int64_t layer = here - rows.begin(); here != rows.end())
+    return Reducer(std::move(job), supervision, scratch, std::move(report), layer).run();
+  const LayerReport* elsewhere = first_divergence(report);
+  if (elsewhere == nullptr) {
+    report.notes.emplace_back("no layer fails here or at capture, so there is nothing to reduce");
+    return report;
+  }
+  job.notes = {
+      "not shrunk, since the replay did not show the fault; reduce it where it was captured"};
+  return supervise_cut(std::move(job), elsewhere - rows.data(), supervision);
+}
+
+Report supervise_cut(Job job, int64_t layer, const Supervision& supervision) {
+  job.task = Task::kCut;
+  job.wanted = {{layer}};
+  return with_reduction(supervise_report(job, supervision), job, supervision, {});
+}
+
+}  // namespace firstdiff

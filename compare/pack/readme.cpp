@@ -1,0 +1,54 @@
+#include "compare/pack/readme.h"
+
+#include <algorithm>
+
+#include "capture/cut/weights.h"
+#include "compare/report/attachment_text.h"
+#include "compare/report/inert.h"
+
+namespace firstdiff {
+
+std::vector<std::string> left_out_of(const Recording& whole, const Slice& slice,
+                                     const Recording& packed) {
+  std::vector<std::string> sentences;
+  if (const int64_t dropped = std::ssize(whole.layers) - std::ssize(slice.layers))
+    sentences.push_back(text("{} of {} layers", dropped, whole.layers.size()));
+  int64_t sampled = 0;
+  int64_t bytes = 0;
+  for (const Layer& layer : packed.graph.layers) {
+    for (const Output& output : layer.outputs) {
+      const std::optional<TensorRecord>& record = packed.tensors[output.tensor];
+      if (!record || record->stored == Stored::kAll) continue;
+      ++sampled;
+      bytes += byte_count(packed.graph.tensor(output.tensor).type);
+    }
+  }
+  if (sampled > 0) {
+    sentences.push_back(text("the values of {} ({}), apart from digests, samples and findings",
+                             count_text(sampled, "output"), size_text(bytes)));
+  }
+  const std::vector<Source>& sources = packed.graph.sources;
+  if (const int64_t weights = std::count_if(sources.begin(), sources.end(),
+                                            [](const Source& source) { return source.left_out; })) {
+    sentences.push_back(text("{}, named by hash in README.txt; a replay needs --weights FILE",
+                             count_text(weights, "weight")));
+  }
+  return sentences;
+}
+
+std::string readme_text(const Packing& packing, const Recording& packed) {
+  std::string hashes;
+  for (const Source& source : packed.graph.sources) {
+    if (source.left_out) hashes += "  " + inert(hashed_name(packed, source.tensor)) + "\n";
+  }
+  const bool script = std::count(packing.files.begin(), packing.files.end(), "repro.py") > 0;
+  return text("This zip was made by firstdiff " FIRSTDIFF_VERSION
+              ". report.md says what was found, and on which stacks.\n\n"
+              "To run it here, without unpacking it:\n\n"
+              "    firstdiff compare THIS.zip{}\n{}\n{}{}",
+              hashes.empty() ? "" : " --weights FILE",
+              script ? "\nOr unpacked, with only PyTorch and NumPy:\n\n    python repro.py\n" : "",
+              packing_text(packing), hashes.empty() ? "" : "\nThe weights to supply:\n" + hashes);
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,90 @@
+#include "compare/reduce/replacements.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "compare/reduce/saved_results.h"
+#include "formats/element.h"
+#include "formats/text.h"
+
+namespace firstdiff {
+namespace {
+
+/// A few runs of elements from all over the array.
+std::vector<double> some_values(const Array& array) {
+  constexpr int64_t kRuns = 16;
+  constexpr int64_t kRunLength = 4096;
+  const int64_t count = element_count(array.type().shape);
+  if (count <= kRuns * kRunLength) return read_values(array);
+  const DType dtype = array.type().dtype;
+  const int64_t bytes = kRunLength * size_of(dtype);
+  std::vector<std::byte> runs(static_cast<size_t>(kRuns * bytes));
+  for (int64_t run = 0; run < kRuns; ++run)
+    array.read(count / kRuns * run * size_of(dtype), std::span(runs).subspan(run * bytes, bytes));
+  return read_values(*array_from_bytes({dtype, {kRuns * kRunLength}}, std::move(runs)));
+}
+
+double two_digits(double value) { return std::strtod(text("{:.1e}", value).c_str(), nullptr); }
+
+std::optional<Recipe> imitation_of(const Array& array, uint64_t seed) {
+  const std::vector<double> values = some_values(array);
+  if (values.empty()) return std::nullopt;
+  const auto [least, most] = std::minmax_element(values.begin(), values.end());
+  const bool whole = !is_float(array.type().dtype);
+  if (!std::all_of(values.begin(), values.end(), [](double x) { return is_finite(x); }))
+    return std::nullopt;  // As in a mask.
+  if (*least == *most) return Recipe{Distribution::kConstant, whole ? *least : two_digits(*least)};
+  // Indices below 0 may be markers, with nothing valid in between.
+  if (whole && *least < 0) return std::nullopt;
+  if (whole) return Recipe{Distribution::kIntegers, *least, *most + 1, seed};
+  // A variance, or what a root is taken of, must keep its sign.
+  if (*least >= 0)
+    return Recipe{Distribution::kUniform, two_digits(*least), two_digits(*most), seed};
+  double mean = 0;
+  double variance = 0;
+  const auto count = static_cast<double>(values.size());
+  for (const double value : values) mean += value / count;
+  for (const double value : values) variance += (value - mean) * (value - mean) / count;
+  // The imitation of a mask that holds the lowest finite number would overflow.
+  const double reach = magnitude(mean) + 8 * std::sqrt(variance);
+  if (!is_finite(decode(array.type().dtype, encode(array.type().dtype, reach))))
+    return std::nullopt;
+  return Recipe{Distribution::kNormal, two_digits(mean), two_digits(std::sqrt(variance)), seed};
+}
+
+}  // namespace
+
+std::vector<Replacement> propose_replacements(const Model& model) {
+  const Graph& graph = model.graph;
+  std::set<StorageId> saved;
+  for (const Layer& layer : graph.layers) {
+    for (const TensorId id : saved_results(layer)) saved.insert(graph.tensor(id).storage);
+  }
+  std::vector<Replacement> replacements;
+  for (const Source& source : graph.sources) {
+    if (saved.contains(graph.tensor(source.tensor).storage)) continue;
+    const auto seed = static_cast<uint64_t>(source.tensor) + 1;
+    std::optional<Recipe> recipe = source.recipe;
+    if (recipe && recipe->distribution == Distribution::kConstant) continue;
+    if (recipe) {
+      recipe->seed += seed;
+    } else {
+      recipe = imitation_of(*model.values.at(source.tensor), seed);
+    }
+    if (recipe) replacements.push_back({source.tensor, *recipe});
+  }
+  return replacements;
+}
+
+void apply_replacements(Model& model, const std::vector<Replacement>& replacements) {
+  for (Source& source : model.graph.sources) {
+    for (const Replacement& replacement : replacements) {
+      if (replacement.source != source.tensor) continue;
+      source = {source.tensor, source.kind, replacement.recipe};
+      model.values.erase(source.tensor);
+    }
+  }
+}
+
+}  // namespace firstdiff

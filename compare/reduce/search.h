@@ -1,0 +1,59 @@
+// Looking for the smallest case that still shows a fault. Every step is checked by a run.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "compare/attachment.h"
+#include "compare/reduce/case.h"
+
+namespace firstdiff {
+
+/// Runs a case in a new process.
+using CaseRunner = std::function<Outcome(const Case&)>;
+
+/// Whether a finding is the same kind of failure as the first: the same verdict in the same output,
+/// and finite or not as that was. A fault that comes and goes may be `wrong` or `unstable`.
+bool is_same_fault(const Finding& first, const Finding& other);
+
+class CaseSearch {
+ public:
+  CaseSearch(Finding fault, CaseRunner run) : fault_(std::move(fault)), run_(std::move(run)) {}
+
+  /// Whether the layer fails by itself. If it does, that is the case.
+  bool try_alone(int64_t layer);
+
+  /// Whether it fails after all earlier ones. If it does, the case has a set of them from which
+  /// none can be left out.
+  bool try_with_earlier(int64_t layer);
+
+  /// After one of those has succeeded: generates what values it can, and shrinks a single layer.
+  void simplify();
+
+  [[nodiscard]] const Case& smallest() const { return case_; }
+
+  /// One for each dimension of the smallest case's layer.
+  [[nodiscard]] std::vector<Threshold> thresholds() const;
+
+ private:
+  enum class Result { kFault, kRight, kOther };
+
+  Result take_if_faulty(Case candidate);
+  std::vector<int64_t> needed_among(const std::vector<int64_t>& given, bool is_untried,
+                                    const std::vector<int64_t>& candidates);
+  bool replace_values();
+  Result try_count(size_t dimension, int64_t count);
+  void seek_least_count(size_t dimension);
+  void shrink();
+
+  Finding fault_;
+  CaseRunner run_;
+  Case case_;
+  std::vector<Extent> extents_;
+  std::vector<Replacement> proposals_;
+  /// For each dimension, the smaller counts that were tried since another dimension or a value
+  /// changed.
+  std::vector<std::map<int64_t, Result>> tried_;
+};
+
+}  // namespace firstdiff
