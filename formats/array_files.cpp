@@ -54,6 +54,7 @@ NamedArrays open_npy_folder(const std::filesystem::path& folder) {
   for (std::filesystem::recursive_directory_iterator entry(folder, error), end;
        !error && entry != end; entry.increment(error)) {
     if (entry->path().extension() != ".npy" || entry->is_directory(error)) continue;
+    if (entry->path().filename().string().starts_with("._")) continue;  // macOS's attributes.
     arrays[entry->path().lexically_relative(folder).replace_extension().generic_string()] =
         open_npy(entry->path());
   }

@@ -26,6 +26,29 @@ bool is_json_model(const std::filesystem::path& path) {
   fail("{} is neither an ONNX nor a JSON model{}", path.string(), hint);
 }
 
+std::string_view without_spaces_around(std::string_view word) {
+  while (word.starts_with(' ')) word.remove_prefix(1);
+  while (word.ends_with(' ')) word.remove_suffix(1);
+  return word;
+}
+
+// Shapes are pasted from Python, as (16, 3), (16,) or [16, 3], and from papers, with a times sign.
+std::string bare_sizes(std::string_view typed) {
+  typed = without_spaces_around(typed);
+  if ((typed.starts_with('(') && typed.ends_with(')')) ||
+      (typed.starts_with('[') && typed.ends_with(']'))) {
+    typed = typed.substr(1, typed.size() - 2);
+    if (typed.ends_with(',')) typed.remove_suffix(1);
+  }
+  constexpr std::string_view kTimes = "\xC3\x97";
+  std::string sizes;
+  for (size_t at = 0; (at = typed.find(kTimes)) != std::string_view::npos;) {
+    sizes.append(typed.substr(0, at)) += 'x';
+    typed.remove_prefix(at + kTimes.size());
+  }
+  return sizes.append(typed);
+}
+
 }  // namespace
 
 Model load_model(const std::filesystem::path& path, const ModelOptions& options,
@@ -36,12 +59,14 @@ Model load_model(const std::filesystem::path& path, const ModelOptions& options,
 
 Shape parse_shape(const std::string& typed) {
   if (typed == "scalar") return {};
+  const std::string sizes = bare_sizes(typed);
   Shape shape;
-  for (size_t start = 0; start <= typed.size();) {
-    const size_t end = std::min(typed.find_first_of("x,", start), typed.size());
+  for (size_t start = 0; start <= sizes.size();) {
+    const size_t end = std::min(sizes.find_first_of("xX,", start), sizes.size());
+    const std::string_view word = without_spaces_around({sizes.data() + start, end - start});
     int64_t size = -1;
-    const char* last = typed.data() + end;
-    if (std::from_chars(typed.data() + start, last, size).ptr != last || size < 0) {
+    const char* last = word.data() + word.size();
+    if (std::from_chars(word.data(), last, size).ptr != last || size < 0) {
       fail("'{}' is not a shape; write it like 16x3x224x224", printable(typed));
     }
     shape.push_back(size);

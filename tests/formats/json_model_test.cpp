@@ -193,11 +193,15 @@ TEST_F(JsonModel, ExplainsMistakes) {
   for (const auto& bad : cases) EXPECT_TRUE(fails_with([&] { load(bad.first); }, {bad.second}));
 }
 
-TEST(ParseShape, TakesBothSeparatorsAndNothingElse) {
+TEST(ParseShape, TakesWhatPeopleTypeAndPaste) {
   EXPECT_EQ(parse_shape("16x3x224x224"), (Shape{16, 3, 224, 224}));
   EXPECT_EQ(parse_shape("2,0"), (Shape{2, 0}));
   EXPECT_EQ(parse_shape("scalar"), Shape{});
-  for (const char* bad : {"", "2x", "x2", "2x-1", "1.5", "2 3", "99999999999999999999"}) {
+  for (const char* pasted : {"16,3", "(16, 3)", "[16, 3]", " 16 x 3 ", "16X3", "16×3", "(16,3,)"}) {
+    EXPECT_EQ(parse_shape(pasted), (Shape{16, 3})) << pasted;
+  }
+  for (const char* bad :
+       {"", "(2", "(2]", "[]", "2,", "2x", "x2", "2x-1", "1.5", "2 3", "99999999999999999999"}) {
     EXPECT_TRUE(fails_with([&] { parse_shape(bad); }, {"is not a shape"})) << bad;
   }
 }
