@@ -5,31 +5,14 @@
 #include <charconv>
 #include <cmath>
 
+#include "formats/limits.h"
+
 namespace firstdiff {
 namespace {
-
-constexpr int kMaxJsonDepth = 64;
 
 // In the order of Attribute's alternatives.
 constexpr std::array kAttributeKinds{"int", "float", "string", "ints", "floats"};
 static_assert(kAttributeKinds.size() == std::variant_size_v<Attribute>);
-
-bool nests_too_deeply(std::string_view source) {
-  int64_t depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < source.size(); ++i) {
-    const char letter = source[i];
-    if (letter == '"') quoted = !quoted;
-    if (quoted) {
-      if (letter == '\\') ++i;
-    } else if (letter == '[' || letter == '{') {
-      if (++depth > kMaxJsonDepth) return true;
-    } else if (letter == ']' || letter == '}') {
-      --depth;
-    }
-  }
-  return false;
-}
 
 std::string json_path_text(const json_fields::Path& last) {
   std::string result;
@@ -87,7 +70,7 @@ bool read_attribute_kind(const nlohmann::json& json, const json_fields::Path& pa
 }  // namespace
 
 nlohmann::json parse_json_text(std::string_view source, std::string_view what) {
-  if (nests_too_deeply(source)) fail("{} is nested more than {} deep", what, kMaxJsonDepth);
+  check_json_limits(source, what, INT64_MAX);
   try {
     return nlohmann::json::parse(source);
   } catch (const nlohmann::json::exception& error) {

@@ -6,6 +6,7 @@
 
 #include "formats/element.h"
 #include "formats/error.h"
+#include "formats/limits.h"
 #include "formats/suggest.h"
 
 namespace firstdiff {
@@ -46,10 +47,9 @@ class JsonNode::Reader final : public nlohmann::json_sax<nlohmann::json> {
   }
 
  private:
-  static constexpr size_t kDeepest = 64;
-
   struct Open {
     JsonNode node;
+    std::shared_ptr<const JsonNode> childless;
     std::set<std::string> keys;
   };
 
@@ -58,12 +58,12 @@ class JsonNode::Reader final : public nlohmann::json_sax<nlohmann::json> {
     node.value_ = std::move(value);
     node.file_ = file_;
     if (open_.empty()) return node;
-    const JsonNode& parent = open_.back().node;
-    if (parent.is_list()) {
-      node.place_ = text("{}[{}]", parent.place_, parent.children_.size());
+    const Open& parent = open_.back();
+    node.parent_ = parent.childless;
+    if (parent.node.is_list()) {
+      node.index_ = std::ssize(parent.node.children_);
     } else {
       node.key_ = key_;
-      node.place_ = parent.place_.empty() ? key_ : text("{}.{}", parent.place_, key_);
     }
     return node;
   }
@@ -76,8 +76,8 @@ class JsonNode::Reader final : public nlohmann::json_sax<nlohmann::json> {
   bool add(Value value) { return attach(make(std::move(value))); }
 
   bool open(Value value) {
-    if (open_.size() == kDeepest) fail("{} is nested more than {} deep", *file_, kDeepest);
-    open_.push_back({make(std::move(value)), {}});
+    const JsonNode node = make(std::move(value));
+    open_.push_back({node, std::make_shared<JsonNode>(node), {}});
     return true;
   }
 
@@ -97,6 +97,8 @@ JsonNode JsonNode::parse(std::string_view contents, const std::string& what) {
   if (contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF")) {
     fail("{} is in UTF-16; save it as UTF-8", what);
   }
+  constexpr int64_t kMostValues = 8'000'000;
+  check_json_limits(contents, what, kMostValues);
   Reader reader(what);
   nlohmann::json::sax_parse(contents, &reader, nlohmann::json::input_format_t::json,
                             /*strict=*/true, /*ignore_comments=*/true);
@@ -182,8 +184,15 @@ void JsonNode::allow_only(const std::vector<std::string>& keys) const {
   }
 }
 
+std::string JsonNode::place() const {
+  if (!parent_) return {};
+  const std::string above = parent_->place();
+  if (index_ >= 0) return text("{}[{}]", above, index_);
+  return above.empty() ? key_ : text("{}.{}", above, key_);
+}
+
 void JsonNode::reject(const std::string& problem) const {
-  fail("{}: {} {}", *file_, place_.empty() ? "the top level" : printable(place_), problem);
+  fail("{}: {} {}", *file_, parent_ ? printable(place()) : "the top level", problem);
 }
 
 }  // namespace firstdiff

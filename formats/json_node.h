@@ -59,10 +59,15 @@ class JsonNode {
     return std::holds_alternative<Kind>(value_);
   }
 
+  /// "layers[2].op"; empty for the top level.
+  [[nodiscard]] std::string place() const;
+
   Value value_;
   std::vector<JsonNode> children_;
   std::string key_;
-  std::string place_;
+  int64_t index_ = -1;  ///< In a list.
+  /// Only the place of the list or object that holds it. Paths are spelled out for errors alone.
+  std::shared_ptr<const JsonNode> parent_;
   std::shared_ptr<const std::string> file_;
 };
 

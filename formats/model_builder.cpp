@@ -163,8 +163,7 @@ void ModelBuilder::add_layer(Layer layer, std::vector<std::string> names) {
 }
 
 void ModelBuilder::add_output(TensorId id) {
-  std::vector<TensorId>& outputs = model_.graph.outputs;
-  if (std::find(outputs.begin(), outputs.end(), id) == outputs.end()) outputs.push_back(id);
+  if (outputs_.insert(id).second) model_.graph.outputs.push_back(id);
 }
 
 Model ModelBuilder::finish() {

@@ -66,6 +66,7 @@ class ModelBuilder {
   Model model_;
   std::map<std::string, TensorId> tensors_;
   std::set<std::string> layer_names_;
+  std::set<TensorId> outputs_;
 };
 
 /// Throws unless the values that a file gives for `name` have the shape that the model declares.

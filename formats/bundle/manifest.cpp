@@ -2,6 +2,7 @@
 
 #include "formats/fields.h"
 #include "formats/json_fields.h"
+#include "formats/limits.h"
 #include "formats/recording_checks.h"
 
 namespace firstdiff {
@@ -20,6 +21,17 @@ void fields(Manifest& x, Visit&& visit) {
 }
 
 namespace {
+
+// A full manifest of real layers has about 20 million.
+constexpr int64_t kMaxManifestValues = 32'000'000;
+
+// A layer takes hundreds of bytes once it is read, even if its text is {}.
+void check_listed_layers(const nlohmann::json& json) {
+  for (const char* path : {"/recording/graph/layers", "/recording/layers"}) {
+    const nlohmann::json::json_pointer list(path);
+    if (json.contains(list)) check_layer_count(std::ssize(json[list]), "it");
+  }
+}
 
 void validate_dataset_entry(const std::string& name, const DatasetEntry& entry) {
   const std::string prefix = text("{}/", kTensorGroup);
@@ -68,13 +80,17 @@ TensorType stored_type(const TensorType& type, Stored stored) {
 
 std::string manifest_text(const Manifest& manifest) {
   validate_manifest(manifest);
-  return to_json_value(manifest).dump();
+  std::string source = to_json_value(manifest).dump();
+  check_json_limits(source, "the description of the run", kMaxManifestValues);
+  return source;
 }
 
 Manifest parse_manifest(std::string_view source) {
+  check_json_limits(source, "it", kMaxManifestValues);
   const nlohmann::json json = parse_json_text(source, "it");
   // Left to its default, this would be an empty model, in which no comparison finds a fault.
   if (!json.contains("recording")) fail("it has no recording");
+  check_listed_layers(json);
   auto manifest = from_json_value<Manifest>(json);
   validate_manifest(manifest);
   return manifest;

@@ -18,6 +18,10 @@ namespace {
 
 constexpr size_t kSuperblockBytes = 48;
 
+// The manifest of a chain of equal layers with equal values shrinks 180 times.
+constexpr int64_t kMaxManifestRatio = 2000;
+constexpr int64_t kAlwaysDecodedManifestBytes = int64_t{4} << 20;
+
 struct ForeignLink {
   std::array<char, 128> name{};
   H5L_type_t type = H5L_TYPE_HARD;
@@ -71,7 +75,8 @@ void OpenedBundleFile::open_descriptor(const std::filesystem::path& path) {
   if (fstat(descriptor, &status) != 0) fail("cannot read {}: {}", name_, system_error_text(errno));
   if (!S_ISREG(status.st_mode)) {
     fail("{} is not a bundle: it is {}", name_,
-         S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
+         S_ISDIR(status.st_mode) ? "a folder; name the .h5 or .zip file in it"
+                                 : "not a regular file");
   }
   if (status.st_size == 0) fail("{} is not a bundle: the file is empty", name_);
   input_.size = static_cast<uint64_t>(status.st_size);
@@ -158,6 +163,11 @@ Manifest OpenedBundleFile::read_manifest() const {
       dataset.expect(layout);
       frame = dataset.read_frame(0, workspace.frame);
     });
+    if (layout.bytes() > kAlwaysDecodedManifestBytes &&
+        layout.bytes() / kMaxManifestRatio > std::ssize(frame)) {
+      fail("it would grow from {} to {}, and the limit is {} times", size_text(std::ssize(frame)),
+           size_text(layout.bytes()), kMaxManifestRatio);
+    }
     std::string source(static_cast<size_t>(layout.bytes()), '\0');
     workspace.decoder.decode(frame, layout.format(), std::as_writable_bytes(std::span(source)));
     manifest = parse_manifest(source);

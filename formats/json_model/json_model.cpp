@@ -5,6 +5,7 @@
 #include "formats/arrays/bytes.h"
 #include "formats/error.h"
 #include "formats/json_model/json_sources.h"
+#include "formats/limits.h"
 #include "formats/suggest.h"
 
 namespace firstdiff {
@@ -87,6 +88,7 @@ class JsonImporter {
 
   void run() {
     const JsonNode& layers = root_.at("layers");
+    check_layer_count(std::ssize(layers.items()), "the model");
     check_json_ops(layers, builder_.ops());
     check_options();
     const std::vector<TensorId> inputs = add_sources(root_, "inputs", "", SourceKind::kInput);

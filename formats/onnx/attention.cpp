@@ -59,6 +59,39 @@ TensorId with_past(Translation& node, size_t operand, const std::string& role, i
                        {{"shape", Shape{shape[0], length, shape[2]}}});
 }
 
+struct KeyWindow {
+  Shape lengths;                       // The keys of each batch item.
+  std::optional<int64_t> first_query;  // Its position; if empty, the queries end with the keys.
+  int64_t left = -1;                   // Keys before the query; negative for all.
+  int64_t right = -1;
+};
+
+// Computed as it is read: a few bytes of a model describe a mask of any size.
+class VisibleKeys final : public Array {
+ public:
+  VisibleKeys(TensorType type, KeyWindow window)
+      : Array(std::move(type)), window_(std::move(window)) {}
+
+  void read(int64_t offset, std::span<std::byte> out) const override {
+    const int64_t queries = type().shape[2];
+    const int64_t keys = type().shape[3];
+    while (!out.empty()) {
+      const int64_t row = offset / keys;
+      const int64_t length = window_.lengths.at(static_cast<size_t>(row / queries));
+      const int64_t query = window_.first_query.value_or(length - queries) + row % queries;
+      for (int64_t key = offset % keys; key < keys && !out.empty(); ++key, ++offset) {
+        out.front() = static_cast<std::byte>(key < length &&
+                                             (window_.left < 0 || query - key <= window_.left) &&
+                                             (window_.right < 0 || key - query <= window_.right));
+        out = out.subspan(1);
+      }
+    }
+  }
+
+ private:
+  KeyWindow window_;
+};
+
 // Which keys each query may see by the windows and lengths, or null if the node has neither.
 ArrayPtr visible_keys(Translation& node, const AttentionSizes& sizes, bool causal) {
   const int64_t left = node.integer("left_window_size", -1);
@@ -76,18 +109,9 @@ ArrayPtr visible_keys(Translation& node, const AttentionSizes& sizes, bool causa
   if (element_count(type.shape) > kMostImportElements * 64) {
     node.reject(text("would need a mask of {}, which is too large", shape_text(type.shape)));
   }
-  std::vector<std::byte> visible;
-  for (const int64_t length : lengths) {
-    const int64_t offset = padded ? length - sizes.queries : sizes.past;
-    for (int64_t query = offset; query < offset + sizes.queries; ++query) {
-      for (int64_t key = 0; key < sizes.keys; ++key) {
-        visible.push_back(static_cast<std::byte>(key < length && (!causal || key <= query) &&
-                                                 (left < 0 || query - key <= left) &&
-                                                 (right < 0 || key - query <= right)));
-      }
-    }
-  }
-  return array_from_bytes(type, std::move(visible));
+  return std::make_shared<VisibleKeys>(
+      type, KeyWindow{lengths, padded ? std::nullopt : std::optional(sizes.past), left,
+                      causal ? 0 : right});
 }
 
 TensorId attention_mask(Translation& node, int64_t keys, const ArrayPtr& visible) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "formats/element.h"
 #include "formats/error.h"
 #include "formats/onnx/translators.h"
 
@@ -88,18 +89,16 @@ void range(Translation& node) {
     node.reject(text("would have {} elements; the limit is {}", steps, kMostImportElements));
   }
   const TensorType type{dtype, {static_cast<int64_t>(std::max(steps, 0.0))}};
-  std::vector<double> reals;
-  Shape integers;
+  node.count_computed(type);
+  std::vector<std::byte> bytes(static_cast<size_t>(byte_count(type)));
   for (int64_t i = 0; i < type.shape[0]; ++i) {
     const long double value = start + static_cast<long double>(i) * step;
-    if (is_float(dtype)) {
-      reals.push_back(static_cast<double>(value));
-    } else {
-      integers.push_back(static_cast<int64_t>(value));
-    }
+    store_bits(bytes.data(), dtype, i,
+               is_float(dtype) || dtype == DType::kBool
+                   ? encode(dtype, static_cast<double>(value))
+                   : static_cast<uint64_t>(static_cast<int64_t>(value)));
   }
-  node.use_constant(is_float(dtype) ? array_from_values(type, reals)
-                                    : array_from_integers(type, integers));
+  node.use_constant(array_from_bytes(type, std::move(bytes)));
 }
 
 }  // namespace firstdiff::from_onnx

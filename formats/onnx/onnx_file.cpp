@@ -8,6 +8,7 @@
 
 #include "formats/arrays/bytes.h"
 #include "formats/element.h"
+#include "formats/limits.h"
 #include "formats/model_builder.h"
 #include "formats/names.h"
 #include "formats/onnx/external_data.h"
@@ -112,6 +113,7 @@ class OnnxReader {
       if (is_default_domain(set.domain())) file_.opset = set.version();
     }
     onnx::GraphProto& graph = *model.mutable_graph();
+    check_layer_count(graph.node_size(), path_.string());
     for (const onnx::ValueInfoProto& input : graph.input()) add_input(input);
     for (const onnx::ValueInfoProto& output : graph.output()) {
       file_.outputs.push_back(onnx_value(output));

@@ -45,6 +45,14 @@ void OnnxTensors::add_layer(Layer layer, const std::vector<std::string>& outputs
   for (const Output& output : layers.back().outputs) producers_[output.tensor] = layers.size() - 1;
 }
 
+void OnnxTensors::count_computed(const TensorType& type, const std::string& layer) {
+  computed_elements_ += element_count(type.shape);
+  if (computed_elements_ > kMostImportElementsInAll) {
+    fail("with node '{}' ({}), {} elements would be computed at import; the limit is {}",
+         printable(layer), type_text(type), computed_elements_, kMostImportElementsInAll);
+  }
+}
+
 TensorId OnnxTensors::id(const std::string& name) {
   if (const auto found = builder_.find(name)) return *found;
   return builder_.add_source(name, SourceKind::kWeight, constants_.at(name));
@@ -92,6 +100,9 @@ ArrayPtr OnnxTensors::evaluate(const std::string& name, const std::string& need)
   const TensorId target = id(name);
   for (const size_t index : layers_behind(target, need)) {
     const Layer& layer = builder_.graph().layers[index];
+    for (const Output& output : layer.outputs) {
+      count_computed(builder_.graph().tensor(output.tensor).type, layer.name);
+    }
     std::vector<ArrayPtr> inputs;
     inputs.reserve(layer.inputs.size());
     for (const TensorId input : layer.inputs) inputs.push_back(known(input));

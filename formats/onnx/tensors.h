@@ -12,6 +12,8 @@ namespace firstdiff {
 
 /// No tensor larger than this is computed during import.
 constexpr int64_t kMostImportElements = int64_t{1} << 22;
+/// Nor more than this in all, since each such tensor may take only a few bytes of the file.
+constexpr int64_t kMostImportElementsInAll = 16 * kMostImportElements;
 
 /// `wanted`, or `wanted` with the first free number. The result is added to `taken`.
 std::string claim_name(const std::string& wanted, std::set<std::string>& taken);
@@ -33,6 +35,9 @@ class OnnxTensors {
   TensorId add_constant(const std::string& name, ArrayPtr values);
   void add_layer(Layer layer, const std::vector<std::string>& outputs);
 
+  /// Counts a tensor that is about to be computed, and throws if that is too much in all.
+  void count_computed(const TensorType& type, const std::string& layer);
+
   // The rest take the name of a defined tensor.
   TensorId id(const std::string& name);
   [[nodiscard]] TensorType type(const std::string& name) const;
@@ -51,6 +56,7 @@ class OnnxTensors {
   std::map<std::string, ArrayPtr> constants_;
   std::map<TensorId, size_t> producers_;
   std::map<TensorId, ArrayPtr> evaluated_;
+  int64_t computed_elements_ = 0;
 };
 
 }  // namespace firstdiff

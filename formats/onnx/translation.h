@@ -61,6 +61,8 @@ class Translation {
   void use_operands(std::vector<TensorId> operands);
   /// Gives the layer this constant as its only operand.
   void use_constant(ArrayPtr values);
+  /// Comes before computing a constant of this type; see kMostImportElementsInAll.
+  void count_computed(const TensorType& type) { tensors_.count_computed(type, layer_.name); }
   /// Leaves out the later outputs if nothing uses them. Returns whether any remains.
   bool drop_unused_outputs();
   /// Gives the layer exactly `count` outputs. Those that the node lacks get made-up names.

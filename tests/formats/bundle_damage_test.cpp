@@ -33,8 +33,8 @@ class BundleDamage : public ::testing::Test {
       const auto layout = DatasetLayout::for_text(std::ssize(source));
       ChunkedDataset dataset;
       dataset.create(file, kManifestDataset, layout);
-      dataset.write_frame(0,
-                          ChunkEncoder().encode(std::as_bytes(std::span(source)), layout.format()));
+      ChunkEncoder encoder(ChunkContent::kText);
+      dataset.write_frame(0, encoder.encode(std::as_bytes(std::span(source)), layout.format()));
     });
   }
 
@@ -171,6 +171,7 @@ TEST_F(BundleDamage, ManifestIsChecked) {
       {valid.substr(0, 100), "not valid JSON"},
       {"{}", "no recording"},
       {std::string(100000, '['), "nested more than 64 deep"},
+      {valid + std::string(5'000'000, ' '), "to 5 MB, and the limit is 2000 times"},
       {with(R"("wrong")", R"("odd")"), "recording.layers[0].finding.verdict"},
       {with(R"("position":1999)", R"("position":2000)"), "element 2000"},
       {with(R"("checksums":[)", R"("checksums":[0,)"), "1 chunk but 2 checksums"},

@@ -1,0 +1,34 @@
+#include "formats/limits.h"
+
+#include <gtest/gtest.h>
+
+#include "formats/bundle/manifest.h"
+#include "tests/support/files.h"
+
+namespace firstdiff::testing {
+namespace {
+
+TEST(JsonLimits, CountValuesButNotStringsOrComments) {
+  const char* source = R"([1, {"a,[": "\",{"}, /* ,"[ */ 2 // ,"[
+                         , 3])";
+  EXPECT_NO_THROW(check_json_limits(source, "it", 6));
+  EXPECT_TRUE(fails_with([&] { check_json_limits(source, "it", 5); }, {"more than 5 values"}));
+}
+
+TEST(JsonLimits, AQuoteInACommentHidesNoNesting) {
+  for (const std::string comment : {"", "// \"\n", "// \"\r", "/* \" */", "/*/ \" */"}) {
+    EXPECT_NO_THROW(check_json_limits(comment + std::string(64, '['), "it", 100));
+    EXPECT_TRUE(fails_with([&] { check_json_limits(comment + std::string(65, '['), "it", 100); },
+                           {"nested more than 64 deep"}))
+        << comment;
+  }
+}
+
+TEST(LayerLimit, HoldsBeforeAManifestsLayersAreBuilt) {
+  std::string source = R"({"recording": {"graph": {"layers": [0)";
+  for (int64_t i = 0; i < kMaxLayers; ++i) source += ",0";
+  EXPECT_TRUE(fails_with([&] { parse_manifest(source + "]}}}"); }, {"has 1000001 layers"}));
+}
+
+}  // namespace
+}  // namespace firstdiff::testing
