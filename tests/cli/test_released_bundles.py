@@ -1,5 +1,6 @@
 """Bundles that released versions wrote. They must open for ever: add files, never replace them."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -26,3 +27,22 @@ def test_version_1_opens_whole(firstdiff, keep):
     assert firstdiff.report("compare", bundle, "--judge", "replay")["verdict"] == "rounding"
     firstdiff.run("inspect", bundle, "--extract", "scale", "-o", "scale.npy")
     assert np.load(firstdiff.folder / "scale.npy").tolist() == [1.5]
+
+
+def test_version_1_from_pytorch_opens_whole(firstdiff):
+    """bundles/record_pytorch.py, under PyTorch 2.16: views, in-place and random ops, gradients."""
+    bundle = BUNDLES / "v1_pytorch.h5"
+    checked = firstdiff.report("check", bundle)
+    assert (checked["verdict"], len(checked["layers"])) == ("rounding", 23)
+    replayed = firstdiff.report("compare", bundle, "--native", status=125)
+    others = [row for row in replayed["layers"] if row["verdict"] not in ("identical", "rounding")]
+    assert [(row["layer"], row["op"]) for row in others] == [("special_erfcx", "opaque")]
+    firstdiff.run("inspect", bundle, "--extract", "arange", "-o", "x.npy")
+    assert np.load(firstdiff.folder / "x.npy").tolist() == list(range(8))
+
+
+@pytest.mark.slow
+def test_version_1_replays_under_this_pytorch(firstdiff):
+    report = firstdiff.report("compare", BUNDLES / "v1_pytorch.h5", "--python", sys.executable)
+    assert "PyTorch" in [library["name"] for library in report["stacks"]["replay"]["libraries"]]
+    assert [row["judged"] for row in report["layers"]] == [True] * 23
