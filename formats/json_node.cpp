@@ -10,11 +10,30 @@
 #include "formats/suggest.h"
 
 namespace firstdiff {
+namespace {
+
+// For the slips that the parser's own words do not explain. It stopped after `read` bytes.
+std::string_view json_syntax_hint(std::string_view contents, size_t read) {
+  if (read == 0 || read > contents.size()) return "";
+  const std::string_view before = contents.substr(0, read - 1);
+  const std::string_view rest = contents.substr(read - 1);
+  if (rest.starts_with("NaN") || rest.starts_with("Infinity")) {
+    return R"(. Write "nan", "inf" or "-inf", with the quotes)";
+  }
+  const size_t last = before.find_last_not_of(" \t\r\n");
+  if ((rest[0] == ']' || rest[0] == '}') && last != std::string_view::npos && before[last] == ',') {
+    return ". Remove the comma after the last item";
+  }
+  return "";
+}
+
+}  // namespace
 
 // Builds the tree from the parser's events, which unlike nlohmann's own tree show duplicate keys.
 class JsonNode::Reader final : public nlohmann::json_sax<nlohmann::json> {
  public:
-  explicit Reader(const std::string& what) : file_(std::make_shared<std::string>(what)) {}
+  Reader(std::string_view contents, const std::string& what)
+      : contents_(contents), file_(std::make_shared<std::string>(what)) {}
 
   JsonNode take() { return std::move(root_); }
 
@@ -40,10 +59,11 @@ class JsonNode::Reader final : public nlohmann::json_sax<nlohmann::json> {
     return true;
   }
 
-  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+  bool parse_error(size_t position, const std::string& /*token*/,
                    const nlohmann::json::exception& error) override {
     const std::string_view message = error.what();  // "[json.exception.ID] words".
-    fail("{} is not valid JSON: {}", *file_, printable(message.substr(message.find(']') + 2)));
+    fail("{} is not valid JSON: {}{}", *file_, printable(message.substr(message.find(']') + 2)),
+         json_syntax_hint(contents_, position));
   }
 
  private:
@@ -87,6 +107,7 @@ class JsonNode::Reader final : public nlohmann::json_sax<nlohmann::json> {
     return attach(std::move(node));
   }
 
+  std::string_view contents_;
   std::shared_ptr<const std::string> file_;
   std::vector<Open> open_;
   std::string key_;
@@ -94,12 +115,13 @@ class JsonNode::Reader final : public nlohmann::json_sax<nlohmann::json> {
 };
 
 JsonNode JsonNode::parse(std::string_view contents, const std::string& what) {
+  if (contents.empty()) fail("{} is empty", what);
   if (contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF")) {
     fail("{} is in UTF-16; save it as UTF-8", what);
   }
   constexpr int64_t kMostValues = 8'000'000;
   check_json_limits(contents, what, kMostValues);
-  Reader reader(what);
+  Reader reader(contents, what);
   nlohmann::json::sax_parse(contents, &reader, nlohmann::json::input_format_t::json,
                             /*strict=*/true, /*ignore_comments=*/true);
   return reader.take();

@@ -43,3 +43,17 @@ def test_a_folder_of_arrays_that_a_mac_copied(firstdiff):
     (firstdiff.folder / "arrays/._x.npy").write_bytes(b"\0\5\26\7\0\2\0\0Mac OS X        ")
     firstdiff.capture("b.h5", "--input", "x=arrays", model="m.json")
     np.testing.assert_array_equal(extract(firstdiff.folder / "b.h5", "x"), VALUES.astype("f4"))
+
+
+@pytest.mark.parametrize(
+    ("contents", "words"),
+    [
+        ("", "m.json is empty"),
+        ('{"layers": [{"op": "relu"},\n]}', "Remove the comma"),
+        (json.dumps({"min": np.nan}), 'Write "nan"'),
+        (json.dumps({"min": -np.inf}), 'or "-inf", with the quotes'),
+    ],
+)
+def test_slips_in_json_are_named(firstdiff, contents, words):
+    (firstdiff.folder / "m.json").write_text(contents)
+    assert words in firstdiff.run("capture", "m.json", "-o", "b.h5", status=2)
