@@ -29,6 +29,17 @@ def test_version_1_opens_whole(firstdiff, keep):
     assert np.load(firstdiff.folder / "scale.npy").tolist() == [1.5]
 
 
+def test_version_1_in_a_zip_opens_with_its_weights(firstdiff):
+    """firstdiff pack v1_full.h5 --no-weights"""
+    packed = BUNDLES / "v1_packed.zip"
+    assert "packed without 1 weight" in firstdiff.run("compare", packed, status=2)
+    np.save(firstdiff.folder / "scale.npy", np.float32([1.5]))
+    report = firstdiff.report("compare", packed, "--weights", "scale.npy", status=1)
+    first = report["first_divergence"]
+    assert (first["layer"], first["index"], first["side"]) == ("conv", [0, 6, 11, 4], "capture")
+    assert [row["judged"] for row in report["layers"]] == [True] * 4
+
+
 def test_version_1_from_pytorch_opens_whole(firstdiff):
     """bundles/record_pytorch.py, under PyTorch 2.16: views, in-place and random ops, gradients."""
     bundle = BUNDLES / "v1_pytorch.h5"
