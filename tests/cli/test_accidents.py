@@ -127,7 +127,9 @@ def test_a_killed_capture_leaves_the_earlier_bundle_or_the_whole_new_one(firstdi
         arguments = ("capture", model, "-o", target.name, *(["--force"] if before else []))
         process = firstdiff.start(*arguments, start_new_session=True)
         whom = chance.choice(["supervisor", "worker", "both", "politely"])
-        kill_at(process, 1.2 * seconds * trial / TRIALS, whom)
+        kill_at(process, seconds * chance.random(), whom)
+        # Whatever the machine's load, the moments then reach a little past a capture's end.
+        seconds *= 0.9 if process.returncode == 0 else 1.02
 
         changed = (target.read_bytes() if target.exists() else None) != before
         assert changed or process.returncode != 0, f"trial {trial}: exit 0, but no new bundle"

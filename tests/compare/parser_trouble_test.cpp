@@ -1,0 +1,28 @@
+// A script stands in for a worker whose parser goes wrong.
+#include <gtest/gtest.h>
+
+#include "compare/jobs/supervisor.h"
+#include "tests/support/files.h"
+
+namespace firstdiff::testing {
+namespace {
+
+class ParserTrouble : public ::testing::Test {
+ protected:
+  ::testing::AssertionResult replay_fails_with(const std::string& command, std::string_view words) {
+    supervision.program = folder.write("worker", "#!/bin/sh\nulimit -c 0\n" + command);
+    std::filesystem::permissions(supervision.program, std::filesystem::perms::owner_all);
+    const Job job{.task = Task::kReplay, .input = folder.write("b.h5", "")};
+    return fails_with([&] { supervise_report(job, supervision); }, {"b.h5", words});
+  }
+
+  ScratchFolder folder;
+  Supervision supervision;
+};
+
+TEST_F(ParserTrouble, ACrashIsBadInputAndNoVerdict) {
+  EXPECT_TRUE(replay_fails_with("kill -SEGV $$", "may be damaged"));
+}
+
+}  // namespace
+}  // namespace firstdiff::testing
