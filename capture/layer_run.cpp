@@ -132,7 +132,7 @@ void LayerRun::examine(Backend& backend, const RunOptions& options) {
 void LayerRun::seek_remedies(Backend& backend, const Tuning& tuning) {
   // A crash in one of these runs is not the recorded case's, so the phase stays as it is.
   Rerun rerun(backend, call_, preserved_, [](Phase /*phase*/) {});
-  firstdiff::seek_remedies(rerun, tuning, record_.launch, record_.finding);
+  firstdiff::seek_remedies(rerun, tuning, record_.launch, result_digests(), record_.finding);
 }
 
 void LayerRun::check_surroundings() {
@@ -179,9 +179,13 @@ void LayerRun::check_markers(Backend& backend, const Tuning& tuning) {
 void LayerRun::check_repeats(Backend& backend, const Tuning& tuning, int64_t runs) {
   if (runs <= 1) return;
   Rerun rerun(backend, call_, preserved_, [&](Phase phase) { progress_.enter(index_, phase); });
-  std::vector<std::vector<uint64_t>> first;
-  for (const Result& result : results_) first.push_back(result.digests);
-  record_.finding = with_repeats(rerun, tuning, runs, first, record_.finding);
+  record_.finding = with_repeats(rerun, tuning, runs, result_digests(), record_.finding);
+}
+
+std::vector<std::vector<uint64_t>> LayerRun::result_digests() const {
+  std::vector<std::vector<uint64_t>> digests;
+  for (const Result& result : results_) digests.push_back(result.digests);
+  return digests;
 }
 
 }  // namespace firstdiff

@@ -73,6 +73,7 @@ class LayerRun {
 
  private:
   void collect();
+  [[nodiscard]] std::vector<std::vector<uint64_t>> result_digests() const;
   void check_surroundings();
   /// The marker is a NaN, so where NaN is accepted only a run with another marker tells.
   void check_markers(Backend& backend, const Tuning& tuning);

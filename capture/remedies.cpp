@@ -42,13 +42,14 @@ std::vector<Variation> variations_of(const Call& call, const Tuning& tuning, con
 
 }  // namespace
 
-void seek_remedies(Rerun& rerun, const Tuning& tuning, const Launch& launch, Finding& finding) {
+void seek_remedies(Rerun& rerun, const Tuning& tuning, const Launch& launch,
+                   const std::vector<std::vector<uint64_t>>& wrong_digests, Finding& finding) {
   std::vector<std::string> right;
   std::vector<std::string> wrong;
   for (const Variation& variation : variations_of(rerun.call(), tuning, launch)) {
     try {
-      rerun.run(variation.tuning, variation.permissions);
-      if (rerun.judge().verdict != Verdict::kRounding) {
+      if (rerun.run(variation.tuning, variation.permissions) == wrong_digests ||
+          rerun.judge().verdict != Verdict::kRounding) {
         wrong.push_back(variation.phrase);
         continue;
       }

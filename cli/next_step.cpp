@@ -34,6 +34,13 @@ std::string tuning_words(const RunOptions& run) {
   return words;
 }
 
+std::string rule_words(const ReplayOptions& replay) {
+  std::string words = replay.chained ? " --chained" : "";
+  if (replay.precision) words += " --precision " + name_of(*replay.precision);
+  if (replay.settings != Settings::kRecorded) words += " --settings " + name_of(replay.settings);
+  return words;
+}
+
 std::string next_step(const Report& report, const Job& job, const Supervision& supervision) {
   const ReplayOptions& replay = job.replay;
   if (job.task != Task::kReplay || replay.tolerance ||
@@ -42,9 +49,7 @@ std::string next_step(const Report& report, const Job& job, const Supervision& s
   std::string line = text("Next: firstdiff reduce {} -o {}{}", path_word(job.input),
                           job.input.filename() == "small.h5" ? "smaller.h5" : "small.h5",
                           place_words(job, supervision));
-  if (replay.chained) line += " --chained";
-  if (replay.precision) line += " --precision " + name_of(*replay.precision);
-  if (replay.settings != Settings::kRecorded) line += " --settings " + name_of(replay.settings);
+  line += rule_words(replay);
   for (const std::filesystem::path& file : job.weights) line += " --weights " + path_word(file);
   return line + "\n";
 }

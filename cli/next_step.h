@@ -13,7 +13,8 @@ std::string next_step(const Report& report, const Job& job, const Supervision& s
 std::string step_after_reduce(const std::filesystem::path& reduced, const Job& job,
                               const Supervision& supervision);
 
-/// The options that give these, each after a space.
+// The options that are in use, each after a space.
 std::string tuning_words(const RunOptions& run);
+std::string rule_words(const ReplayOptions& replay);  ///< --chained, --precision and --settings.
 
 }  // namespace firstdiff::cli

@@ -2,6 +2,7 @@
 #include <charconv>
 
 #include "cli/layer_choice.h"
+#include "cli/next_step.h"
 #include "cli/report_output.h"
 #include "cli/run_flags.h"
 #include "cli/terminal.h"
@@ -57,6 +58,8 @@ class PackCommand final : public Command {
     check_replay_options(job_, supervision_, no_replay_ ? "with --no-replay" : nullptr);
     output_.check_with_output(target_, files_of(job_));
     job_.details = output_.wants_details();
+    job_.pack.replay_words = (job_.python.native ? " --native" : "") +
+                             tuning_words(job_.replay.run) + rule_words(job_.replay);
     PendingFile zip(target_, force_);
     job_.output = zip.path();
     const Report report = pack();

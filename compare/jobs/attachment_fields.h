@@ -53,6 +53,8 @@ void fields(PackOptions& x, Visit&& visit) {
   visit("suspect_alone", x.suspect_alone);
   visit("fault", x.fault);
   visit("on_gpu", x.on_gpu);
+  visit("altered", x.altered);
+  visit("replay_words", x.replay_words);
   visit("markdown", x.markdown);
   visit("scratch", x.scratch);
 }

@@ -30,6 +30,8 @@ Report supervise_packing(Job job, bool replay, const Supervision& supervision) {
   }
   pack.on_gpu = report.capture_stack.backend != "cpu" ||
                 (report.replay_stack && report.replay_stack->backend == "cuda");
+  const ReplayOptions& how = job.replay;
+  pack.altered = how.precision || how.settings != Settings::kRecorded || how.run.tuning != Tuning{};
   pack.markdown = render_markdown(report);
   job.task = Task::kPack;
   report.packing = supervise_zip(job, supervision);

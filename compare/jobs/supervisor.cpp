@@ -138,7 +138,9 @@ Report supervise_replay(const Job& job, const Supervision& supervision) {
   const bool reportable =
       attempt.trouble == Trouble::kOutOfMemory || attempt.trouble == Trouble::kDeviceFault ||
       (attempt.trouble == Trouble::kNoStack && job.replay.judge == Judge::kReplay);
-  if (!reportable || !attempt.report) return require_success(std::move(attempt)).report.value();
+  const bool cut_short = !attempt.done && !attempt.trouble;
+  if (!(reportable || cut_short) || !attempt.report)
+    return require_success(std::move(attempt)).report.value();
 
   Report& report = *attempt.report;
   if (attempt.stack) report.replay_stack = attempt.stack;
@@ -146,7 +148,7 @@ Report supervise_replay(const Job& job, const Supervision& supervision) {
   if (attempt.crashed()) {
     record.status = LayerStatus::kCrashed;
     record.finding.verdict = Verdict::kCrashed;
-  } else {
+  } else if (!cut_short) {
     report.notes.push_back(text("the replay stopped: {}", anonymous(attempt.explanation())));
   }
   stop_replay(report, attempt.layer, record);

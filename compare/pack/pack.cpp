@@ -76,7 +76,7 @@ class Packer {
     const std::optional<Recording> packed = rewrite(bundle_, slice, rewriting, options_.scratch);
     if (!packed) return std::nullopt;
     Packing packing{
-        .contents = packed->keep == Keep::kFull ? PackContents::kFull : PackContents::kDigest,
+        .contents = partial_outputs(*packed).empty() ? PackContents::kFull : PackContents::kDigest,
         .model = graph_.name,
         .files = {"README.txt", "report.md", "bundle.h5"},
         .left_out = left_out_of(bundle_.recording(), slice, *packed),
@@ -97,6 +97,8 @@ class Packer {
                                    Packing& packing) const {
     const std::vector<Source>& sources = packed.graph.sources;
     try {
+      if (options_.altered)
+        fail<Unsupported>("it could not run the layer with{}", options_.replay_words);
       if (!wanted) fail<Unsupported>("its copy of the operands does not fit");
       if (std::any_of(sources.begin(), sources.end(), [](const Source& s) { return s.left_out; }))
         fail<Unsupported>("it would need the weights");
@@ -114,7 +116,7 @@ class Packer {
       for (const auto& [name, values] : script->data) packing.files.push_back(name);
     }
     ZipWriter zip(path_);
-    zip.add_text("README.txt", readme_text(packing, packed));
+    zip.add_text("README.txt", readme_text(packing, packed, options_.replay_words));
     zip.add_text("report.md", options_.markdown);
     zip.add_file("bundle.h5", options_.scratch,
                  file_size(options_.scratch) < kLargestDeflatedBundle);

@@ -20,6 +20,8 @@ struct PackOptions {
   bool suspect_alone = false;      ///< Pack nothing else, even if it would fit.
   Finding fault;                   ///< On the suspect's inputs as the bundle has them.
   bool on_gpu = false;
+  bool altered = false;      ///< The replay changed how layers run, which a script cannot.
+  std::string replay_words;  ///< The options that a replay needs, each after a space.
   std::string markdown;
   std::filesystem::path scratch;  ///< An empty file that may be overwritten.
 };

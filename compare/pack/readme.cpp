@@ -8,24 +8,27 @@
 
 namespace firstdiff {
 
+std::vector<TensorId> partial_outputs(const Recording& recording) {
+  std::vector<TensorId> ids;
+  for (const Layer& layer : recording.graph.layers) {
+    for (const Output& output : layer.outputs) {
+      const std::optional<TensorRecord>& record = recording.tensors[output.tensor];
+      if (record && record->stored != Stored::kAll) ids.push_back(output.tensor);
+    }
+  }
+  return ids;
+}
+
 std::vector<std::string> left_out_of(const Recording& whole, const Slice& slice,
                                      const Recording& packed) {
   std::vector<std::string> sentences;
   if (const int64_t dropped = std::ssize(whole.layers) - std::ssize(slice.layers))
     sentences.push_back(text("{} of {} layers", dropped, whole.layers.size()));
-  int64_t sampled = 0;
-  int64_t bytes = 0;
-  for (const Layer& layer : packed.graph.layers) {
-    for (const Output& output : layer.outputs) {
-      const std::optional<TensorRecord>& record = packed.tensors[output.tensor];
-      if (!record || record->stored == Stored::kAll) continue;
-      ++sampled;
-      bytes += byte_count(packed.graph.tensor(output.tensor).type);
-    }
-  }
-  if (sampled > 0) {
+  if (const std::vector<TensorId> sampled = partial_outputs(packed); !sampled.empty()) {
+    int64_t bytes = 0;
+    for (const TensorId id : sampled) bytes += byte_count(packed.graph.tensor(id).type);
     sentences.push_back(text("the values of {} ({}), apart from digests, samples and findings",
-                             count_text(sampled, "output"), size_text(bytes)));
+                             count_text(std::ssize(sampled), "output"), size_text(bytes)));
   }
   const std::vector<Source>& sources = packed.graph.sources;
   if (const int64_t weights = std::count_if(sources.begin(), sources.end(),
@@ -36,7 +39,8 @@ std::vector<std::string> left_out_of(const Recording& whole, const Slice& slice,
   return sentences;
 }
 
-std::string readme_text(const Packing& packing, const Recording& packed) {
+std::string readme_text(const Packing& packing, const Recording& packed,
+                        const std::string& replay_words) {
   std::string hashes;
   for (const Source& source : packed.graph.sources) {
     if (source.left_out) hashes += "  " + inert(hashed_name(packed, source.tensor)) + "\n";
@@ -45,8 +49,8 @@ std::string readme_text(const Packing& packing, const Recording& packed) {
   return text("This zip was made by firstdiff " FIRSTDIFF_VERSION
               ". report.md says what was found, and on which stacks.\n\n"
               "To run it here, without unpacking it:\n\n"
-              "    firstdiff compare THIS.zip{}\n{}\n{}{}",
-              hashes.empty() ? "" : " --weights FILE",
+              "    firstdiff compare THIS.zip{}{}\n{}\n{}{}",
+              replay_words, hashes.empty() ? "" : " --weights FILE",
               script ? "\nOr unpacked, with only PyTorch and NumPy:\n\n    python repro.py\n" : "",
               packing_text(packing), hashes.empty() ? "" : "\nThe weights to supply:\n" + hashes);
 }

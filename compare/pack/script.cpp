@@ -78,7 +78,7 @@ for _ in range(@RUNS@):
             print(f"WRONG: {LAYER}: {len(wrong)} of {len(values)} checked elements of {name}.")
             print(f"{index} is {values[i]:.6g}; float64 gives {right[i]:.6g} +- {allowed[i]:.2g}.")
             sys.exit(1)
-print(f"{LAYER} ran, and the {len(expected)} elements that were checked are right.")
+print(f"{LAYER} ran, and every checked element is right ({len(expected)} of them).")
 )py";
 
 /// For a fault that comes and goes.

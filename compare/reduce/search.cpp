@@ -29,11 +29,9 @@ std::vector<int64_t> sorted_union(std::vector<int64_t> a, const std::vector<int6
 }  // namespace
 
 bool is_same_fault(const Finding& first, const Finding& other) {
-  const auto kind = [](const Finding& finding) {
-    return finding.verdict == Verdict::kUnstable ? Verdict::kWrong : finding.verdict;
-  };
-  if (kind(first) != kind(other)) return false;
-  if (first.verdict == Verdict::kUnstable) return true;
+  if (other.verdict == Verdict::kUnstable)
+    return first.verdict == Verdict::kUnstable || first.verdict == Verdict::kWrong;
+  if (first.verdict != other.verdict) return false;
   if (first.first_failures.empty() || other.first_failures.empty())
     return first.first_failures.empty() == other.first_failures.empty();
   const auto has = [](const Finding& finding, bool finite) {

@@ -13,7 +13,7 @@ namespace firstdiff {
 using CaseRunner = std::function<Outcome(const Case&)>;
 
 /// Whether a finding is the same kind of failure as the first: the same verdict in the same output,
-/// and finite or not as that was. A fault that comes and goes may be `wrong` or `unstable`.
+/// and finite or not as that was. What was `wrong` in a few runs may turn out `unstable`.
 bool is_same_fault(const Finding& first, const Finding& other);
 
 class CaseSearch {

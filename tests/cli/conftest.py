@@ -20,7 +20,8 @@ class Program:
     def start(self, *arguments, fault=None, **options):
         program = PROGRAM.with_name("firstdiff_faulty") if fault else PROGRAM
         words = [str(word) for word in (program, *arguments)]
-        if arguments[:1] in [("capture",), ("compare",), ("check",)] and "--device" not in words:
+        runs = arguments[:1] in [("capture",), ("compare",), ("check",), ("reduce",), ("pack",)]
+        if runs and "--device" not in words:
             words += ["--device", "cpu"]
         environment = {**os.environ, "FIRSTDIFF_TEST_FAULT": fault or ""}
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}

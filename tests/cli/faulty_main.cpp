@@ -1,5 +1,5 @@
-// The program, with the fault that FIRSTDIFF_TEST_FAULT names ("SYMPTOM LAYER [NUMBER]") beneath
-// it.
+// The program, with the fault that FIRSTDIFF_TEST_FAULT names beneath it:
+// "SYMPTOM LAYER [NUMBER [EARLIER_LAYER...]]".
 #include <cstdlib>
 #include <sstream>
 
@@ -15,8 +15,9 @@ int main(int count, char** arguments) {
           std::vector<std::string>& notes) -> std::unique_ptr<Backend> {
         const char* described = std::getenv("FIRSTDIFF_TEST_FAULT");
         firstdiff::testing::Fault fault;
-        std::istringstream(described == nullptr ? "" : described) >> fault.symptom >> fault.layer >>
-            fault.number;
+        std::istringstream words(described == nullptr ? "" : described);
+        words >> fault.symptom >> fault.layer >> fault.number;
+        for (std::string name; words >> name;) fault.after.push_back(name);
         if (fault.symptom == "no_stack")
           firstdiff::fail<firstdiff::StackUnavailable>("the stack does not load");
         beneath = firstdiff::open_backend(device, stack, notes);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 
@@ -57,14 +58,30 @@ void FaultyBackend::stop_if_asked() const {
   if (symptom == "hang") sleep(120);
 }
 
-bool FaultyBackend::hits(const Operand& y, int64_t at) const {
+std::function<bool(int64_t)> FaultyBackend::hit_positions(const Call& call) {
   const std::string& symptom = fault_.symptom;
-  if (symptom == "element" || symptom == "race") return at == fault_.number;
-  if (symptom == "unstable") return at == calls_ % y.size;
-  if (symptom == "sometimes") return at == 0 && calls_ == fault_.number;
-  if (symptom == "batch") return at / y.span(1, y.rank) >= fault_.number;
-  if (symptom == "last_bit") return at == fault_.number + calls_ - 1;
-  return true;
+  const int64_t number = fault_.number;
+  const Operand y = operand_of(call.outputs[0]);
+  const auto only = [](int64_t position) {
+    return [position](int64_t at) { return at == position; };
+  };
+  if (symptom == "element" || symptom == "race") return only(number);
+  if (symptom == "unstable") return only(calls_ % y.size);
+  if (symptom == "sometimes") return only(calls_ == number ? 0 : -1);
+  if (symptom == "last_bit") return only(number + calls_ - 1);
+  if (symptom == "batch")
+    return [first = number * y.span(1, y.rank)](int64_t at) { return at >= first; };
+  if (symptom ==
+      "odd_tiles") {  // Where the last axis is an odd number of tiles, and more than one.
+    const int64_t length = y.shape[y.rank - 1];
+    return only(length > number && length % (2 * number) == number ? 0 : -1);
+  }
+  if (symptom == "large_input") {  // For an op whose output is shaped like its input.
+    return [x = values_of(device(), call.inputs[0]), number](int64_t at) {
+      return x.at(at) > static_cast<double>(number);
+    };
+  }
+  return [](int64_t /*at*/) { return true; };
 }
 
 void FaultyBackend::spoil(const Call& call) {
@@ -78,15 +95,17 @@ void FaultyBackend::spoil(const Call& call) {
 
   const std::vector<double> bias =
       call.inputs.size() > 2 ? values_of(device(), call.inputs[2]) : std::vector<double>{};
+  const bool to_bias = symptom == "half_nan" || symptom == "batch";
+  const int64_t plane = to_bias ? y.span(2, y.rank) : 1;
   const auto spoilt = [&](double value, int64_t at) {
-    if (symptom == "half_nan" && at % 97 == number) return kNaN;
-    if (symptom == "half_nan" || symptom == "batch")
-      return bias.at(at / y.span(2, y.rank) % y.shape[1]);
+    if (at % 97 == number && symptom == "half_nan") return kNaN;
+    if (to_bias) return bias.at(at / plane % y.shape[1]);
     if (symptom == "last_bit") return decode(y.dtype, encode(y.dtype, value) + 1);
     return symptom == "negate" ? -value : value + 1 + magnitude(value);
   };
+  const auto hits = hit_positions(call);
   map_values(device(), y, y,
-             [&](double value, int64_t at) { return hits(y, at) ? spoilt(value, at) : value; });
+             [&](double value, int64_t at) { return hits(at) ? spoilt(value, at) : value; });
 }
 
 void FaultyBackend::run_without_waits(int64_t layers, const std::function<void()>& work) {
@@ -97,7 +116,11 @@ void FaultyBackend::run_without_waits(int64_t layers, const std::function<void()
 
 Launch FaultyBackend::run(const Call& call, const Tuning& tuning) {
   const bool follows_another = queued_ >= 0 && queued_++ > 0;
-  if (call.layer->name != fault_.layer || (fault_.symptom.starts_with("race") && !follows_another))
+  seen_.insert(call.layer->name);
+  const bool provoked = std::all_of(fault_.after.begin(), fault_.after.end(),
+                                    [&](const std::string& name) { return seen_.contains(name); });
+  if (call.layer->name != fault_.layer || !provoked ||
+      (fault_.symptom.starts_with("race") && !follows_another))
     return run_healthy(call, tuning);
   stop_if_asked();
   if (fault_.symptom == "unwritten") return {.library = "test", .method = Method::kDirect};
