@@ -84,6 +84,21 @@ def attention_dq(old_stack: str, check: Check) -> None:
     check.wrong(report, "capture", "cudnn_attention_backward:dq", [0, 0, 0, 0])
 
 
+def attachment(old_stack: str, check: Check) -> None:
+    bundle = check.record("step.h5", "transformer_dq.py", stack=old_stack)
+    python = ("--python", sys.executable)
+    report = check.report("reduce", bundle, "-o", "small.h5", *python)
+    ops = [row["op"] for row in report.get("layers", [])]
+    check.expect(ops == ["attention_backward"], "one op")
+    check.expect(report.get("reduction", {"bytes": 1e6})["bytes"] < 1e6, "under 1 MB")
+    check.healthy(check.compare("small.h5", "--stack", old_stack, "--judge", "replay"))
+    check.report("pack", "small.h5", "-o", "small.zip", *python)
+    check.python("-m", "zipfile", "-e", "small.zip", "small")
+    shown = check.python("small/repro.py")
+    check.log += shown
+    check.expect("WRONG" in shown and "is nan" in shown, "the script to show the NaN")
+
+
 def device_fault(check: Check) -> None:
     code = "import torch; torch.ones(4).cuda().relu()[torch.tensor([9]).cuda()]"
     Path(check.folder, "fault.py").write_text(code)
@@ -116,6 +131,7 @@ def main() -> int:
     options = parser.parse_args()
     stories: dict[str, Callable[[Check], None]] = {
         "attention dQ": partial(attention_dq, str(Path(options.old_stack).resolve())),
+        "attachment": partial(attachment, str(Path(options.old_stack).resolve())),
         "device fault": device_fault,
         "split-K tail": partial(fault, "split_k_tail.py", "mm:", [0, 0]),
         "pooling": partial(fault, "pooling_backward.py", "avg_pool2d_backward", [0, 0, 0, 1]),
