@@ -16,6 +16,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 BUNDLES = Path(__file__).with_name("bundles")
 TRIALS = int(os.environ.get("FIRSTDIFF_TRIALS", "30"))
 HANG_SECONDS = 120
@@ -109,7 +111,6 @@ def kill_at(process, seconds, whom):
     process.communicate(timeout=HANG_SECONDS)  # The worker holds the pipes too.
 
 
-@pytest.mark.slow
 def test_a_killed_capture_leaves_the_earlier_bundle_or_the_whole_new_one(firstdiff):
     model, target = write_model(firstdiff), firstdiff.folder / "b.h5"
     earlier = (BUNDLES / "v1_full.h5").read_bytes()

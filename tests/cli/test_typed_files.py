@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from model_tools import extract
 
+pytestmark = pytest.mark.slow
+
 VALUES = np.arange(-12, 12).reshape(2, 3, 4) / 7
 MODEL = {"inputs": {"x": "2x3x4"}, "layers": [{"name": "y", "op": "relu"}]}
 
