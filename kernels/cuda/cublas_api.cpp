@@ -48,6 +48,12 @@ void CublasApi::check(int status, const char* call) const {
   check_cublas(status, "cuBLAS", version_, call);
 }
 
+// Only cuBLAS 10.0 does not say.
+int64_t CublasApi::cuda_version() const {
+  return cudart_version_ != nullptr ? static_cast<int64_t>(cudart_version_())
+                                    : version_.major * 1000;
+}
+
 void CublasLtApi::check(int status, const char* call) const {
   check_cublas(status, "cuBLASLt", version_, call);
 }

@@ -23,6 +23,7 @@ constexpr int kDefaultMath = 0;
 constexpr int kTensorOpMath = 1;
 constexpr int kNoReducedReduction = 16;  ///< A flag, from cuBLAS 11 on.
 constexpr int kDefaultAlgorithm = -1;
+constexpr int kTensorOpAlgorithm = 99;
 constexpr int kNotSupported = 15;
 
 constexpr int kLayoutOrder = 1;
@@ -65,6 +66,13 @@ class CublasApi final : public Api {
   void check(int status, const char* call) const override;
   [[nodiscard]] const Version& version() const { return version_; }
 
+  /// The CUDA version that it was built for, such as 10020.
+  [[nodiscard]] int64_t cuda_version() const;
+
+  /// The arguments of `gemm`, without the types and the algorithm.
+  using TypedGemm = Entry<void*, int, int, int, int, int, const void*, const void*, int, int64_t,
+                          const void*, int, int64_t, const void*, void*, int, int64_t, int>;
+
   Entry<int, int*> get_property{this, "cublasGetProperty"};
   Entry<void**> create{this, "cublasCreate_v2"};
   Entry<void*> destroy{this, "cublasDestroy_v2"};
@@ -74,8 +82,11 @@ class CublasApi final : public Api {
   Entry<void*, int, int, int, int, int, const void*, const void*, int, int, int64_t, const void*,
         int, int, int64_t, const void*, void*, int, int, int64_t, int, int, int>
       gemm{this, "cublasGemmStridedBatchedEx"};
+  TypedGemm float_gemm{this, "cublasSgemmStridedBatched"};
+  TypedGemm double_gemm{this, "cublasDgemmStridedBatched"};
 
  private:
+  size_t (*cudart_version_)() = find<size_t()>("cublasGetCudartVersion");
   Version version_ = query_version(get_property);
 };
 

@@ -96,6 +96,16 @@ Launch describe_lt_launch(const CublasLtApi& lt, const blas::Suggestion& choice,
   return launch;
 }
 
+void heed_cublas10_limits(Attempt& attempt, const MatrixProduct& product) {
+  if (product.a.dtype == DType::kBFloat16 || product.y.dtype == DType::kBFloat16) {
+    fail<Unsupported>("cuBLAS {} has no bfloat16, which came with 11.0",
+                      attempt.session().libraries().cublas().version().dotted());
+  }
+  if (size_of(product.y.dtype) == 2 && !attempt.permissions().reduced_reduction) {
+    attempt.substitute("16-bit partial sums allowed (cuBLAS 10 cannot forbid them)");
+  }
+}
+
 }  // namespace
 
 Launch multiply_with_lt(Attempt& attempt, const MatrixProduct& product) {
@@ -152,28 +162,40 @@ Launch multiply_with_cublas(Attempt& attempt, const MatrixProduct& product) {
   }
   const bool is_old = cublas.version().major < 11;
   const auto& [a, b, c, y, bias, batch, alpha, beta] = product;
+  if (is_old) heed_cublas10_limits(attempt, product);
   const ComputeType compute = compute_type(a.dtype, attempt.permissions().tf32 && !is_old);
 
   // cuBLAS 10 uses tensor cores only on request, and would then round float32 to 16 bits too.
-  int math = blas::kDefaultMath;
-  if (is_old && size_of(a.dtype) == 2) math = blas::kTensorOpMath;
+  const bool tensor_op = is_old && size_of(a.dtype) == 2;
+  int math = tensor_op ? blas::kTensorOpMath : blas::kDefaultMath;
   if (!is_old && !attempt.permissions().reduced_reduction) math = blas::kNoReducedReduction;
   cublas.set_math(session.cublas_handle(), math);
 
   // cuBLAS stores by columns, so it computes the transposed product.
   const auto narrow = [](int64_t value) { return static_cast<int>(value); };
-  session.run(cublas.gemm, session.cublas_handle(), b.transposed ? 1 : 0, a.transposed ? 1 : 0,
-              narrow(y.columns), narrow(y.rows), narrow(a.transposed ? a.rows : a.columns),
-              Factor(alpha, a.dtype).get(), b.data, blas_type(b.dtype), narrow(b.row_stride),
-              b.batch_stride, a.data, blas_type(a.dtype), narrow(a.row_stride), a.batch_stride,
-              Factor(beta, a.dtype).get(), y.data, blas_type(y.dtype), narrow(y.row_stride),
-              y.batch_stride, narrow(batch), is_old ? compute.scale_type : compute.value,
-              blas::kDefaultAlgorithm);
+  const int depth = narrow(a.transposed ? a.rows : a.columns);
+  const int turn_a = a.transposed ? 1 : 0;
+  const int turn_b = b.transposed ? 1 : 0;
+  if (is_old && !tensor_op && a.dtype == y.dtype) {
+    // The call that names its types needs compute capability 5.0, which a K80 lacks.
+    session.run(a.dtype == DType::kFloat64 ? cublas.double_gemm : cublas.float_gemm,
+                session.cublas_handle(), turn_b, turn_a, narrow(y.columns), narrow(y.rows), depth,
+                Factor(alpha, a.dtype).get(), b.data, narrow(b.row_stride), b.batch_stride, a.data,
+                narrow(a.row_stride), a.batch_stride, Factor(beta, a.dtype).get(), y.data,
+                narrow(y.row_stride), y.batch_stride, narrow(batch));
+  } else {
+    session.run(cublas.gemm, session.cublas_handle(), turn_b, turn_a, narrow(y.columns),
+                narrow(y.rows), depth, Factor(alpha, a.dtype).get(), b.data, blas_type(b.dtype),
+                narrow(b.row_stride), b.batch_stride, a.data, blas_type(a.dtype),
+                narrow(a.row_stride), a.batch_stride, Factor(beta, a.dtype).get(), y.data,
+                blas_type(y.dtype), narrow(y.row_stride), y.batch_stride, narrow(batch),
+                is_old ? compute.scale_type : compute.value,
+                tensor_op ? blas::kTensorOpAlgorithm : blas::kDefaultAlgorithm);
+  }
   return {"cuBLAS",
           "",
           Method::kDirect,
-          {{"compute_type", compute.name},
-           {"math", math == blas::kTensorOpMath ? "tensor_op" : "default"}}};
+          {{"compute_type", compute.name}, {"math", tensor_op ? "tensor_op" : "default"}}};
 }
 
 }  // namespace firstdiff::cuda

@@ -11,6 +11,7 @@ Failure classify_cudnn_status(int status, int major_version) {
       case 1:                                 // NOT_INITIALIZED
       case 14: return Failure::kBrokenStack;  // VERSION_MISMATCH
       case 3:                                 // BAD_PARAM
+      case 5:                                 // INVALID_VALUE
       case 6:                                 // ARCH_MISMATCH
       case 9:                                 // NOT_SUPPORTED
       case 11: return Failure::kUnsupported;  // RUNTIME_PREREQUISITE_MISSING

@@ -81,6 +81,9 @@ View padded_copy(Attempt& attempt, const View& x, const WindowDims& before, cons
 }
 
 Handle describe_tensor(const CudnnApi& cudnn, const View& view, Layout layout) {
+  if (view.dtype == DType::kBFloat16 && !cudnn.version().is_at_least(8, 1)) {
+    fail<Unsupported>("cuDNN {} has no bfloat16, which came with 8.1", cudnn.version().dotted());
+  }
   // With one channel, or one position, a view is in both layouts.
   const View plain =
       with_plain_unit_strides(view, is_packed(view, layout) ? layout : nearest_layout(view));

@@ -77,6 +77,10 @@ int DriverGpu::attribute(int which) const {
   return value;
 }
 
+std::pair<int, int> DriverGpu::compute_capability() const {
+  return {attribute(cu::kComputeCapabilityMajor), attribute(cu::kComputeCapabilityMinor)};
+}
+
 std::string DriverGpu::memory_text() const {
   size_t free = 0;
   size_t total = 0;
@@ -264,8 +268,8 @@ void DriverGpu::describe(StackDescription& stack) {
   stack.driver = driver_.release();
   if (stack.driver.empty()) stack.driver = "for CUDA " + cuda_version_text(cuda_version);
   stack.libraries.push_back({"driver", stack.driver, anonymous(driver_.library().file().string())});
-  stack.properties["compute_capability"] =
-      text("{}.{}", attribute(cu::kComputeCapabilityMajor), attribute(cu::kComputeCapabilityMinor));
+  const auto [major, minor] = compute_capability();
+  stack.properties["compute_capability"] = text("{}.{}", major, minor);
   stack.properties["multiprocessors"] = std::to_string(multiprocessors_);
   stack.properties["driver_cuda_version"] = cuda_version_text(cuda_version);
   const std::lock_guard lock(module_mutex_);

@@ -35,6 +35,9 @@ class DriverGpu final : public Gpu {
               const void* argument) override;
   [[nodiscard]] int multiprocessors() const override { return multiprocessors_; }
 
+  /// The major and minor numbers.
+  [[nodiscard]] std::pair<int, int> compute_capability() const;
+
   /// Makes the context current on the calling thread, as the libraries need.
   void enter() const;
 

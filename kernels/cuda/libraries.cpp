@@ -41,7 +41,7 @@ SharedLibrary open_from_environment(const std::string& stem, std::span<const cha
   throw StackUnavailable(reason);
 }
 
-/// Whether nothing that firstdiff calls can need the file, or its family opens it in its own time.
+/// Whether few layers or none need the file, and its family opens it in its own time.
 /// These are large, and the links of the stack finder lead any late load to them.
 bool loads_on_demand(const LibraryName& name) {
   return name.family == Family::kNvrtc || name.stem.starts_with("libcudnn_adv") ||
@@ -93,9 +93,26 @@ void warn_of_mixtures(const std::vector<MappedLibrary>& mapped, StackDescription
   }
 }
 
+void load_named(const StackFiles& stack) {
+  for (const fs::path& file : stack.libraries) {
+    const auto name = parse_library_name(file);
+    if (name && loads_on_demand(*name)) continue;
+    try {
+      const SharedLibrary loaded(file.string());
+    } catch (const StackUnavailable&) {
+      // Some of cuDNN's engines need the driver or are optional. cuDNN says so if it misses one.
+      if (!name || !name->stem.starts_with("libcudnn_engines")) throw;
+    }
+  }
+}
+
 }  // namespace
 
 Libraries::Libraries(const StackFiles& stack) {
+  name_files(stack);
+  if (const std::string problem = missing_cudnn8_part({"libcudnn_ops_infer"}); !problem.empty()) {
+    throw StackUnavailable(problem);
+  }
   load_named(stack);
   for (const Family family : {Family::kCublas, Family::kCudnn}) {
     try {
@@ -108,20 +125,12 @@ Libraries::Libraries(const StackFiles& stack) {
   refuse_foreign_parts();
 }
 
-void Libraries::load_named(const StackFiles& stack) {
+void Libraries::name_files(const StackFiles& stack) {
   for (const fs::path& file : stack.libraries) {
     const auto name = parse_library_name(file);
-    if (name) {
-      named_[name->family].insert(real_path(file));
-      named_by_stem_[name->stem] = file;
-      if (loads_on_demand(*name)) continue;
-    }
-    try {
-      const SharedLibrary loaded(file.string());
-    } catch (const StackUnavailable&) {
-      // Some of cuDNN's engines need the driver or are optional. cuDNN says so if it misses one.
-      if (!name || !name->stem.starts_with("libcudnn_engines")) throw;
-    }
+    if (!name) continue;
+    named_[name->family].insert(real_path(file));
+    named_by_stem_[name->stem] = file;
   }
 }
 
@@ -138,6 +147,28 @@ void Libraries::load_cublas() {
     refuse_foreign_calls(*cublas_lt_, Family::kCublas);
   }
   cublas_ = std::move(cublas);
+}
+
+// cuDNN 8 aborts when it misses a part, which would pass for a crash of the layer.
+std::string Libraries::missing_cudnn8_part(std::initializer_list<const char*> stems) const {
+  const auto front = named_by_stem_.find("libcudnn");
+  if (front == named_by_stem_.end()) return "";
+  const auto name = parse_library_name(front->second);
+  if (!name || name->version.empty() || name->version.front() != 8) return "";
+  for (const char* stem : stems) {
+    if (named_by_stem_.contains(stem)) continue;
+    return text("the stack lacks {}.so.8, which {} needs; name its folder with --stack too", stem,
+                shown(front->second));
+  }
+  return "";
+}
+
+void Libraries::require_convolution_parts(bool filter_gradient) const {
+  const std::string problem =
+      filter_gradient
+          ? missing_cudnn8_part({"libcudnn_cnn_infer", "libcudnn_ops_train", "libcudnn_cnn_train"})
+          : missing_cudnn8_part({"libcudnn_cnn_infer"});
+  if (!problem.empty()) throw Unsupported(problem);
 }
 
 void Libraries::load_cudnn() {

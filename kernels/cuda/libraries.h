@@ -27,6 +27,10 @@ class Libraries {
   /// Null before cuBLAS 11.
   [[nodiscard]] const CublasLtApi* cublas_lt() const { return cublas_lt_.get(); }
 
+  /// Throws Unsupported if a named cuDNN 8 lacks a part that a convolution, or else the gradient of
+  /// its filter, would load.
+  void require_convolution_parts(bool filter_gradient) const;
+
   /// Throws StackUnavailable if a part of a named library has been loaded from elsewhere. Cheap
   /// unless something was loaded since the last call.
   void refuse_foreign_parts();
@@ -35,10 +39,11 @@ class Libraries {
   void describe(StackDescription& stack) const;
 
  private:
-  void load_named(const StackFiles& stack);
+  void name_files(const StackFiles& stack);
   void load_cublas();
   void load_cudnn();
   [[nodiscard]] bool is_named(Family family) const { return named_.contains(family); }
+  [[nodiscard]] std::string missing_cudnn8_part(std::initializer_list<const char*> stems) const;
   void refuse_foreign_calls(const Api& api, Family family) const;
   void describe_origin(Family family, const Api* api, StackDescription& stack) const;
 

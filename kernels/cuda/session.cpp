@@ -3,6 +3,25 @@
 #include <future>
 
 namespace firstdiff::cuda {
+namespace {
+
+/// The newest major compute capability for which cuDNN 7 and 8 and cuBLAS 10 hold code.
+int newest_known_gpu(int64_t built_for) {
+  if (built_for < 11000) return 7;
+  return built_for < 11080 ? 8 : 9;
+}
+
+/// Old libraries give INTERNAL_ERROR or EXECUTION_FAILED when they cannot start, which is no crash
+/// of the layer that came first.
+Handle start_old_library(const Entry<void**>& create, const Entry<void*>& destroy) {
+  try {
+    return make_handle(create, destroy);
+  } catch (const DeviceFault& error) {
+    fail<Unsupported>("{}; the GPU may be full, or too old for this library", error.what());
+  }
+}
+
+}  // namespace
 
 Session::Session(int ordinal, const StackFiles& stack) {
   // Mapping the libraries and making a context each take a good part of a second.
@@ -31,21 +50,59 @@ KernelWatch Session::watch_kernels() {
   return KernelWatch(kernels_);
 }
 
+// From CUDA 11 on, any driver of the same major version serves.
+void Session::require_driver(const std::string& library, int64_t built_for) const {
+  const int64_t needed = built_for < 11000 ? built_for : built_for / 1000 * 1000;
+  int served = 0;
+  driver_.get_version(&served);
+  if (served >= needed) return;
+  fail<Unsupported>("{} needs a driver for CUDA {}, and this one is for {}", library,
+                    cuda_version_text(needed), cuda_version_text(served));
+}
+
+// On a newer GPU the driver would compile their PTX for minutes, which looks like a hang.
+void Session::require_known_gpu(const std::string& library, int64_t built_for) const {
+  const auto [major, minor] = gpu_->compute_capability();
+  if (built_for == 0 || major <= newest_known_gpu(built_for)) return;
+  fail<Unsupported>(
+      "{} for CUDA {} has no code for this GPU: it ends at compute capability {}.x, and the GPU "
+      "has {}.{}",
+      library, cuda_version_text(built_for), newest_known_gpu(built_for), major, minor);
+}
+
 void* Session::cudnn_handle() {
-  if (!cudnn_handle_) cudnn_handle_ = make_handle(cudnn().create, cudnn().destroy);
+  if (cudnn_handle_) return cudnn_handle_.get();
+  const CudnnApi& api = cudnn();
+  if (api.version().major >= 9) {
+    cudnn_handle_ = make_handle(api.create, api.destroy);
+  } else {
+    const std::string name = "cuDNN " + api.version().dotted();
+    require_driver(name, api.cuda_version());
+    require_known_gpu(name, api.cuda_version());
+    cudnn_handle_ = start_old_library(api.create, api.destroy);
+  }
   return cudnn_handle_.get();
+}
+
+Handle Session::start_cublas(const Entry<void**>& create, const Entry<void*>& destroy) const {
+  const CublasApi& api = libraries_->cublas();
+  if (api.version().major >= 13) return make_handle(create, destroy);
+  const std::string name = "cuBLAS " + api.version().dotted();
+  require_driver(name, api.cuda_version());
+  if (api.version().major < 11) require_known_gpu(name, api.cuda_version());
+  return start_old_library(create, destroy);
 }
 
 void* Session::cublas_handle() {
   const CublasApi& cublas = libraries_->cublas();
-  if (!cublas_handle_) cublas_handle_ = make_handle(cublas.create, cublas.destroy);
+  if (!cublas_handle_) cublas_handle_ = start_cublas(cublas.create, cublas.destroy);
   return cublas_handle_.get();
 }
 
 void* Session::cublas_lt_handle() {
   const CublasLtApi* lt = libraries_->cublas_lt();
   if (lt == nullptr) fail<Unsupported>("this stack has no cuBLASLt");
-  if (!cublas_lt_handle_) cublas_lt_handle_ = make_handle(lt->create, lt->destroy);
+  if (!cublas_lt_handle_) cublas_lt_handle_ = start_cublas(lt->create, lt->destroy);
   return cublas_lt_handle_.get();
 }
 

@@ -44,6 +44,11 @@ class Session {
  private:
   KernelWatch watch_kernels();
 
+  /// These throw Unsupported. `library` is its name and version, and `built_for` a CUDA version.
+  void require_driver(const std::string& library, int64_t built_for) const;
+  void require_known_gpu(const std::string& library, int64_t built_for) const;
+  [[nodiscard]] Handle start_cublas(const Entry<void**>& create, const Entry<void*>& destroy) const;
+
   DriverApi driver_;
   std::unique_ptr<Libraries> libraries_;
   std::unique_ptr<DriverGpu> gpu_;

@@ -77,13 +77,23 @@ class Api {
 
   [[nodiscard]] const SharedLibrary& library() const { return library_; }
 
+  /// The name of each Entry: the functions that every version is expected to have.
+  [[nodiscard]] const std::vector<const char*>& entries() const { return entries_; }
+
   template <class Signature>
   Signature* find(const char* symbol) {
     return reinterpret_cast<Signature*>(library_.find(symbol));
   }
 
+  template <class Signature>
+  Signature* find_entry(const char* symbol) {
+    entries_.push_back(symbol);
+    return find<Signature>(symbol);
+  }
+
  private:
   SharedLibrary library_;
+  std::vector<const char*> entries_;
 };
 
 /// A function that returns a status. One that the library lacks fails only when it is called.
@@ -91,7 +101,7 @@ template <class... Args>
 class Entry {
  public:
   Entry(Api* api, const char* name)
-      : api_(api), name_(name), function_(api->find<int(Args...)>(name)) {}
+      : api_(api), name_(name), function_(api->find_entry<int(Args...)>(name)) {}
 
   void operator()(Args... arguments) const { api_->check(status(arguments...), name_); }
 

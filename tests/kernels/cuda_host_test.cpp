@@ -47,6 +47,7 @@ TEST(CudaLayout, MergesOnlyAxesThatFollowEachOther) {
 TEST(CudaStatus, FollowsTheVersionOfCudnn) {
   for (const auto& [before, after, failure] : {std::tuple{9, 3000, Failure::kUnsupported},
                                                {3, 2003, Failure::kUnsupported},
+                                               {5, 2001, Failure::kUnsupported},
                                                {6, 3007, Failure::kUnsupported},
                                                {2, 4004, Failure::kOutOfMemory},
                                                {1, 1001, Failure::kBrokenStack},

@@ -60,6 +60,7 @@ static_assert(blas::kDefaultMath == CUBLAS_DEFAULT_MATH);
 static_assert(blas::kTensorOpMath == CUBLAS_TENSOR_OP_MATH);
 static_assert(blas::kNoReducedReduction == CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
 static_assert(blas::kDefaultAlgorithm == CUBLAS_GEMM_DEFAULT);
+static_assert(blas::kTensorOpAlgorithm == CUBLAS_GEMM_DEFAULT_TENSOR_OP);
 static_assert(blas::kNotSupported == CUBLAS_STATUS_NOT_SUPPORTED);
 static_assert(blas::kLayoutOrder == CUBLASLT_MATRIX_LAYOUT_ORDER);
 static_assert(blas::kLayoutBatchCount == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT);
