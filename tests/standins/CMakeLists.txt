@@ -41,6 +41,15 @@ set_target_properties(firstdiff_load_stack PROPERTIES RUNTIME_OUTPUT_DIRECTORY $
 target_link_libraries(firstdiff_load_stack PRIVATE firstdiff_kernels)
 add_dependencies(firstdiff_standins firstdiff_load_stack)
 
+# Only scripts/check_real_stacks builds this.
+add_executable(firstdiff_probe_stack EXCLUDE_FROM_ALL probe_main.cpp)
+set_target_properties(firstdiff_probe_stack PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${STANDINS})
+target_link_libraries(firstdiff_probe_stack PRIVATE firstdiff_capture)
+
+if(FIRSTDIFF_CUDA)
+  add_subdirectory(strict)
+endif()
+
 add_dependencies(firstdiff_tests firstdiff_standins)
 
 # cudnn_graph.h marks cuDNN 9, whose headers have every constant that the check names.

@@ -1,0 +1,1 @@
+// A part of cuDNN 8. The stand-in's front library only needs it to load.

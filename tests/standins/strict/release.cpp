@@ -1,0 +1,20 @@
+// The only file that is compiled for each release: its version, and the functions that others lack.
+#include "tests/standins/strict/release.h"
+
+#include <cstddef>
+
+#include "tests/standins/export.h"
+
+const standin::Release standin::kRelease{RELEASE};
+
+// NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
+#ifdef HAS_CUBLAS_CUDART_VERSION
+STANDIN_EXPORT size_t cublasGetCudartVersion() { return standin::kRelease.cuda; }
+#endif
+
+#ifdef HAS_CUDNN_LAST_ERROR
+STANDIN_EXPORT void cudnnGetLastErrorString(char* message, size_t size) {
+  if (size > 0) *message = '\0';
+}
+#endif
+// NOLINTEND(readability-identifier-naming)
