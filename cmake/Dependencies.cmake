@@ -21,8 +21,9 @@ endfunction()
 
 # FindHDF5's static list names shared curl and crypto, which only the S3 driver needs.
 set(hdf5_libraries "hdf5_serial_cpp|hdf5_cpp" "hdf5_serial|hdf5")
+set(FIRSTDIFF_HDF5_FILTERS sz aec z CACHE STRING "The libraries that a static HDF5's filters need")
 if(FIRSTDIFF_STATIC)
-  list(APPEND hdf5_libraries sz aec z)
+  list(APPEND hdf5_libraries ${FIRSTDIFF_HDF5_FILTERS})
 endif()
 firstdiff_dependency(hdf5 HEADER H5Cpp.h SUFFIXES hdf5/serial LIBRARIES ${hdf5_libraries})
 firstdiff_dependency(zstd HEADER zstd.h LIBRARIES zstd)

@@ -1,0 +1,219 @@
+"""Checks the archive and the wheel of scripts/release, in a temporary folder.
+
+Run it with a Python that has PyTorch and ONNX. It installs nothing there.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+FIXTURES = ROOT / "tests/cli/bundles"
+NEWEST_GLIBC = (2, 17)
+OLDEST_HDF5 = (1, 14, 6)
+GLIBC_LIBRARY = re.compile(r"(ld-linux-x86-64|lib(c|m|dl|rt|pthread))\.so\.\d")
+
+ONNX_MODEL = """
+import onnx.parser
+onnx.save(onnx.parser.parse_model('''
+    <ir_version: 8, opset_import: ["": 17]>
+    net (float[8, 16] x, float[16, 4] w) => (float[8, 4] y) { p = MatMul(x, w)  y = Relu(p) }
+'''), "model.onnx")
+"""
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        sys.exit(f"check_release: {fault}")
+
+
+def run(*command: str | Path, status: int = 0, env: dict[str, str] | None = None) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, env=env, check=False)
+    require(
+        done.returncode == status,
+        f"{' '.join(map(str, command))} exited with {done.returncode}, not {status}\n"
+        f"{done.stdout}{done.stderr}",
+    )
+    return done.stdout
+
+
+def expect(verdicts: str, *command: str | Path) -> None:
+    """The command must give one of the verdicts, which are parted by |."""
+    report = json.loads(run(*command, "--json", "-", status=1 if verdicts == "wrong" else 0))
+    require(
+        report["verdict"] in verdicts.split("|"),
+        f"{' '.join(map(str, command))} says {report['verdict']}, not {verdicts}",
+    )
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
+
+
+def portability_faults(file: Path) -> list[str]:
+    """What an ELF file asks for that a bare system with glibc 2.17 lacks."""
+    listing = run("readelf", "--wide", "--dynamic", "--version-info", file)
+    libraries = re.findall(r"\(NEEDED\).*\[(.*)\]", listing)
+    versions = set(re.findall(r"Name: (\S+) +Flags:", listing))
+    require(libraries and versions, f"readelf shows no libraries or no versions in {file}")
+    faults = [name for name in libraries if not GLIBC_LIBRARY.fullmatch(name)]
+    for version in sorted(versions):
+        glibc = re.fullmatch(r"GLIBC_([\d.]+)", version)
+        if not glibc or numbers(glibc[1]) > NEWEST_GLIBC:
+            faults.append(version)
+    faults += [f"run path {path}" for path in re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", listing)]
+    return faults
+
+
+def check_elf_files(folder: Path) -> Path:
+    """Returns the program among them."""
+    files = [f for f in folder.rglob("*") if f.is_file() and f.read_bytes().startswith(b"\x7fELF")]
+    for file in files:
+        faults = portability_faults(file)
+        require(not faults, f"{file} needs {', '.join(faults)}")
+    programs = [file for file in files if file.name == "firstdiff"]
+    require(len(programs) == 1, f"the {folder.name} holds {len(programs)} programs")
+    return programs[0]
+
+
+def check_contents(program: Path) -> None:
+    data = program.read_bytes()
+    modules = len(list(ROOT.glob("kernels/ops/*.cpp"))) + 1
+    require(
+        "CPU only" not in run(program, "--version") and data.count(b".target sm_35") >= modules,
+        "the program lacks the CUDA back end, or some of its kernels",
+    )
+    hdf5 = re.search(rb"HDF5 library version: (\d+\.\d+\.\d+)", data)
+    require(hdf5 and numbers(hdf5[1].decode()) >= OLDEST_HDF5, "HDF5 is too old, or not linked in")
+    require(os.fsencode(ROOT / "build") not in data, "the program names the folder of its build")
+
+
+def check_main_job(program: Path, samples: Path, ordinary: Path) -> None:
+    """Leaves its files in the current folder."""
+    run(sys.executable, "-c", ONNX_MODEL)
+    for name, model, keep in (
+        ("full", samples / "small_net.json", "full"),
+        ("digest", samples / "small_net.json", "digest"),
+        ("onnx", Path("model.onnx"), "full"),
+    ):
+        run(program, "capture", model, "-o", f"{name}.h5", "--keep", keep, "--device", "cpu")
+        run(program, "pack", f"{name}.h5", "-o", f"{name}.zip")
+        for bundle in (f"{name}.h5", f"{name}.zip"):
+            expect("identical", program, "compare", bundle, "--device", "cpu")
+            # The ordinary build has another OpenBLAS, which may sum in another order.
+            expect("identical|rounding", ordinary, "compare", bundle, "--device", "cpu")
+    run(ordinary, "capture", samples / "small_net.json", "-o", "ordinary.h5", "--device", "cpu")
+    expect("identical|rounding", program, "compare", "ordinary.h5", "--device", "cpu")
+    # The demo provokes a fault, and fails unless that is found.
+    run("bash", samples / "demo.sh", env={**os.environ, "FIRSTDIFF": str(program)})
+
+
+def check_fixtures(program: Path, ordinary: Path) -> None:
+    bundles = [*FIXTURES.glob("*.h5"), *FIXTURES.glob("*.zip")]
+    require(bundles, f"there are no bundles in {FIXTURES}")
+    for bundle in bundles:
+        same = run(program, "inspect", bundle) == run(ordinary, "inspect", bundle)
+        require(same, f"the release and the ordinary build see different things in {bundle}")
+    full = FIXTURES / "v1_full.h5"
+    run(program, "inspect", full, "--extract", "scale", "-o", "scale.npy")
+    expect("wrong", program, "compare", full)
+    expect("wrong", program, "compare", FIXTURES / "v1_digest.h5")
+    expect("wrong", program, "compare", FIXTURES / "v1_packed.zip", "--weights", "scale.npy")
+    expect("rounding", program, "check", FIXTURES / "v1_pytorch.h5")
+
+
+def on_old_glibc(program: Path, toolchain: Path) -> Path:
+    """A copy that starts under the toolchain's glibc, and so do its workers.
+
+    `ld.so PROGRAM` would not do: a worker is started as /proc/self/exe.
+    """
+    folder = toolchain / "x86_64-conda-linux-gnu/sysroot/lib64"
+    copy = Path(shutil.copy(program, Path("firstdiff-on-2.17").resolve()))
+    patchelf = toolchain / "bin/patchelf"
+    run(patchelf, "--set-interpreter", folder / "ld-2.17.so", copy)
+    run(patchelf, "--force-rpath", "--set-rpath", folder, copy)
+    loaded = re.findall(r"(/\S+) \(0x", run(copy, env={"LD_TRACE_LOADED_OBJECTS": "1"}))
+    require(
+        loaded and all(Path(file).resolve().name.endswith("-2.17.so") for file in loaded),
+        f"the copy for glibc 2.17 loads {loaded}",
+    )
+    return copy
+
+
+def check_wheel(wheel: Path, ordinary: Path) -> None:
+    environment = Path("venv").resolve()
+    python, command = environment / "bin/python", environment / "bin/firstdiff"
+    run(sys.executable, "-m", "venv", "--without-pip", environment)
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-index", wheel)
+    packages = next(environment.glob("lib/python*/site-packages"))
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    found = run(python, "-c", "from firstdiff.program import *; print(find_program(), end='')")
+    require(Path(found) == packages / "firstdiff/bin/firstdiff", f"the wheel runs {found}")
+
+    shutil.copy(FIXTURES / "record_pytorch.py", "step.py")
+    run(command, "record", "-o", "step.h5", "step.py")
+    run(command, "pack", "step.h5", "-o", "step.zip", "--python", python)
+    expect("identical", command, "compare", "step.zip", "--python", python)
+    expect("rounding", ordinary, "check", "step.h5")
+
+
+def enter(folder: Path) -> None:
+    folder.mkdir()
+    os.chdir(folder)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("archive", type=os.path.abspath)
+    parser.add_argument("wheel", type=os.path.abspath)
+    parser.add_argument("--toolchain", type=os.path.abspath, default=ROOT / "build-release/prefix")
+    parser.add_argument("--ordinary", type=os.path.abspath, default=ROOT / "build/firstdiff")
+    arguments = parser.parse_args()
+    ordinary = Path(arguments.ordinary)
+    for name in ("FIRSTDIFF", "PYTHONPATH", "LD_LIBRARY_PATH"):
+        os.environ.pop(name, None)
+    os.environ.update(PYTHONDONTWRITEBYTECODE="1", LC_ALL="C")
+
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary).resolve()
+        enter(folder / "archive")
+        run("tar", "-xf", arguments.archive)
+        with zipfile.ZipFile(arguments.wheel) as wheel:
+            wheel.extractall(folder / "wheel")
+        program = check_elf_files(folder / "archive")
+        twin = check_elf_files(folder / "wheel")
+        require(program.read_bytes() == twin.read_bytes(), "the wheel holds another program")
+        print("Every ELF file needs only glibc 2.17.", flush=True)
+
+        check_contents(program)
+        licences = [f for f in (program.parent / "licenses").rglob("*") if f.is_file()]
+        in_wheel = {f.read_bytes() for f in folder.glob("wheel/*.dist-info/**/*") if f.is_file()}
+        require(
+            licences and all(file.read_bytes() in in_wheel for file in licences),
+            "licences are missing",
+        )
+        print("The CUDA back end, HDF5 and the licences are there.", flush=True)
+
+        os.chdir(folder)
+        old = on_old_glibc(program, Path(arguments.toolchain))
+        for glibc, copy in (("this system's glibc", program), ("glibc 2.17", old)):
+            enter(folder / f"job of {copy.name}")
+            check_main_job(copy, program.parent / "samples", ordinary)
+            check_fixtures(copy, ordinary)
+            print(f"The main job runs, and the fixtures open, on {glibc}.", flush=True)
+
+        enter(folder / "pytorch")
+        check_wheel(Path(arguments.wheel), ordinary)
+        print("The installed wheel records, packs and replays PyTorch.")
+
+
+if __name__ == "__main__":
+    main()
