@@ -43,6 +43,8 @@ std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> reduce_command();
 std::unique_ptr<Command> pack_command();
+std::unique_ptr<Command> stacks_command();
+std::unique_ptr<Command> bisect_command();
 
 /// For a string or a path.
 template <class Text>

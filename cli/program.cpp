@@ -23,6 +23,8 @@ CLI::Option* declare(CLI::App& app, const Option& option) {
       app.add_option(option.names)->description(option.help)->type_name(option.value);
   if (option.kind == Option::Kind::kRepeated)
     declared->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  if (option.kind == Option::Kind::kRepeated && !option.names.starts_with('-'))
+    declared->expected(1, -1)->allow_extra_args();
   return declared->required(option.kind == Option::Kind::kRequired);
 }
 
@@ -36,7 +38,8 @@ int run_command_line(int count, char** arguments) {
   app.footer(kFooter);
   app.require_subcommand(0, 1);
   const std::array commands{capture_command(), compare_command(), check_command(),
-                            inspect_command(), reduce_command(),  pack_command()};
+                            inspect_command(), reduce_command(),  pack_command(),
+                            stacks_command(),  bisect_command()};
   std::vector<std::pair<CLI::Option*, Option>> options;
   for (const auto& command : commands) {
     CLI::App* subcommand = app.add_subcommand(command->name(), command->summary());

@@ -109,10 +109,14 @@ void ReportOutput::add_json_option(Options& options) {
                   "Also write the report as JSON (-: to stdout, with the text on stderr)", json_));
 }
 
-void ReportOutput::add_options(Options& options, bool with_fail_on) {
-  add_json_option(options);
+void ReportOutput::add_markdown_option(Options& options) {
   options.push_back(text_option("--markdown", "FILE|-",
                                 "Also write a short report to paste into an issue", markdown_));
+}
+
+void ReportOutput::add_options(Options& options, bool with_fail_on) {
+  add_json_option(options);
+  add_markdown_option(options);
   options.push_back(text_option("--html", "FILE|-",
                                 "Also write a page with charts of the errors, in one offline file",
                                 html_));
@@ -148,8 +152,9 @@ void ReportOutput::check_with_output(const std::filesystem::path& output,
   check(inputs);
 }
 
-void ReportOutput::write(const std::string& text, const std::function<std::string()>& json) const {
-  write_renderings(text, {{json_, json}});
+void ReportOutput::write(const std::string& text, const std::function<std::string()>& json,
+                         const std::function<std::string()>& markdown) const {
+  write_renderings(text, {{json_, json}, {markdown_, markdown}});
 }
 
 int ReportOutput::write(const Report& report, const std::string& closing) const {

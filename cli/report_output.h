@@ -13,6 +13,7 @@ namespace firstdiff::cli {
 class ReportOutput {
  public:
   void add_json_option(Options& options);
+  void add_markdown_option(Options& options);
   void add_options(Options& options, bool with_fail_on);
 
   /// Before the work: throws if a report's file could not be written, or is another report's or one
@@ -27,7 +28,8 @@ class ReportOutput {
   [[nodiscard]] bool wants_details() const { return !html_.empty(); }
 
   /// The text goes to stdout, or to stderr if the JSON takes stdout.
-  void write(const std::string& text, const std::function<std::string()>& json) const;
+  void write(const std::string& text, const std::function<std::string()>& json,
+             const std::function<std::string()>& markdown = {}) const;
 
   /// Writes the text, then `closing`, and every form that was asked for. Returns the exit code.
   [[nodiscard]] int write(const Report& report, const std::string& closing = "") const;

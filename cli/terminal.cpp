@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <csignal>
 #include <iostream>
+#include <utility>
 
 #include "compare/report/inert.h"
 
@@ -39,6 +40,10 @@ Terminal::Terminal(Supervision& supervision) : interactive_(isatty(STDERR_FILENO
 
 Terminal::~Terminal() {
   if (drawn_) std::cerr << kClearLine;
+}
+
+void Terminal::say(const std::string& line) {
+  std::cerr << (std::exchange(drawn_, false) ? kClearLine : "") << line << '\n';
 }
 
 void Terminal::draw(int64_t layer, const std::vector<std::string>& names) {

@@ -22,6 +22,9 @@ class Terminal {
   Terminal& operator=(const Terminal&) = delete;
   ~Terminal();
 
+  /// Prints a line to stderr, in place of the bar.
+  void say(const std::string& line);
+
  private:
   void draw(int64_t layer, const std::vector<std::string>& names);
 

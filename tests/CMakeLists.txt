@@ -28,6 +28,10 @@ endif()
 # The program with faults beneath it, for tests/cli.
 add_executable(firstdiff_faulty cli/faulty_main.cpp)
 target_link_libraries(firstdiff_faulty PRIVATE firstdiff_cli firstdiff_test_support)
+add_library(named_version MODULE cli/named_version.cpp)
+set_target_properties(named_version PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/standins)
+target_link_libraries(named_version PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(firstdiff_faulty named_version)
 
 add_subdirectory(standins)
 add_subdirectory(sweep)

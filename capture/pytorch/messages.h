@@ -109,7 +109,7 @@ struct Event {
 
 /// The bytes of `blocks` follow. The storage of an input is a position among them.
 struct Request {
-  std::string task;  ///< "run", "reference" or "describe".
+  std::string task;  ///< "run", "reference", "describe" or "survey".
   std::string call;
   std::string arguments;
   Permissions permissions;

@@ -27,11 +27,12 @@ enum class Task {
   kCheck,
   kInspect,
   kCut,
-  kPack
+  kPack,
+  kSurvey
 };
 constexpr auto enum_names(Task /*tag*/) {
-  return std::array{"capture",         "replay", "reduce",  "harvest", "trial",
-                    "compare_bundles", "check",  "inspect", "cut",     "pack"};
+  return std::array{"capture", "replay",  "reduce", "harvest", "trial", "compare_bundles",
+                    "check",   "inspect", "cut",    "pack",    "survey"};
 }
 
 struct Job {

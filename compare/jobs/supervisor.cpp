@@ -1,10 +1,12 @@
 #include "compare/jobs/supervisor.h"
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 
 #include "capture/backend_choice.h"
 #include "capture/stack_finder.h"
+#include "capture/stacks/survey.h"
 #include "capture/worker_process.h"
 #include "formats/anonymous.h"
 
@@ -61,10 +63,11 @@ void explain_death(Attempt& attempt, int status, const Job& job) {
     attempt.message += ", which usually means that the host ran out of memory";
   } else if (status == -SIGINT || status == -SIGTERM || status == -SIGHUP) {
     attempt.trouble = Trouble::kBadInput;
-  } else if (attempt.names.empty()) {
+  } else if (attempt.names.empty() && job.task != Task::kSurvey) {
     attempt.trouble = Trouble::kBadInput;
     attempt.message += text(" while it read {}, which may be damaged", job.input.string());
-  } else if (!attempt.layer && !attempt.stack && job.task <= Task::kTrial) {
+  } else if (!attempt.layer && !attempt.stack &&
+             (job.task <= Task::kTrial || job.task == Task::kSurvey)) {
     attempt.trouble = Trouble::kNoStack;
     attempt.message += " while it loaded the stack";
   } else {
@@ -186,6 +189,23 @@ Outcome supervise_trial(const Job& job, const Supervision& supervision) {
 
 Packing supervise_zip(const Job& job, const Supervision& supervision) {
   return require_success(attempt_job(job, supervision)).packing.value();
+}
+
+StackSurvey supervise_survey(const std::string& name, const StackPlace& place,
+                             Supervision supervision) {
+  StackSurvey survey{name};
+  supervision.stacks = place.folders;
+  try {
+    survey.loaded =
+        require_success(attempt_job({.task = Task::kSurvey, .python = {place.python}}, supervision))
+            .stack.value();
+  } catch (const Error& error) {
+    survey.problem = error.what();
+  }
+  const std::vector<std::string>& warnings = survey.loaded.warnings;
+  survey.mixed = speaks_of_mixture(survey.problem) ||
+                 std::any_of(warnings.begin(), warnings.end(), speaks_of_mixture);
+  return survey;
 }
 
 }  // namespace firstdiff

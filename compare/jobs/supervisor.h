@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "capture/stacks/place.h"
 #include "compare/jobs/job.h"
 
 namespace firstdiff {
@@ -31,5 +32,9 @@ void supervise_harvest(const Job& job, const Supervision& supervision);
 Outcome supervise_trial(const Job& job, const Supervision& supervision);
 
 Packing supervise_zip(const Job& job, const Supervision& supervision);
+
+/// Loads a stack in a worker, without a GPU. Whatever goes wrong is the survey's `problem`.
+StackSurvey supervise_survey(const std::string& name, const StackPlace& place,
+                             Supervision supervision);
 
 }  // namespace firstdiff

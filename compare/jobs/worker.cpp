@@ -6,6 +6,7 @@
 #include "capture/cut/rewrite.h"
 #include "capture/cut/weights.h"
 #include "capture/precision.h"
+#include "capture/stacks/survey.h"
 #include "compare/bundle_comparison.h"
 #include "compare/check.h"
 #include "compare/detail_collector.h"
@@ -78,6 +79,8 @@ class Worker final : public ReplayProgress {
 
   Update run_task() {
     if (job_.task == Task::kCapture) return {.report = run_capture()};
+    if (job_.task == Task::kSurvey)
+      return {.stack = survey_stack({job_.libraries}, job_.python.python)};
     Bundle bundle = open_bundle(job_.input);
     const std::set<TensorId> shared =
         supply_weights(bundle, job_.weights, job_.task == Task::kPack);

@@ -1,6 +1,5 @@
 // These keys are a contract: add to them, but never rename or remove one.
-#include <nlohmann/json.hpp>
-
+#include "compare/report/json_parts.h"
 #include "compare/report/render.h"
 #include "compare/report/words.h"
 #include "formats/element.h"
@@ -9,10 +8,6 @@
 namespace firstdiff {
 namespace {
 
-using Object = nlohmann::ordered_json;
-
-constexpr int kSchema = 1;
-
 Object number(const std::optional<double>& value) {
   if (!value) return nullptr;
   if (is_finite(*value)) return *value;
@@ -20,24 +15,11 @@ Object number(const std::optional<double>& value) {
   return *value > 0 ? "inf" : "-inf";
 }
 
-Object word_or_null(const std::string& word) { return word.empty() ? Object() : Object(word); }
-
-std::string dumped(const Object& object) {
-  // In ASCII, since this may go to a terminal too.
-  return object.dump(2, ' ', true, Object::error_handler_t::replace) + "\n";
-}
-
 Object stack_json(const StackDescription& stack) {
-  Object libraries = Object::array();
-  for (const LibraryFile& library : stack.libraries) {
-    libraries.push_back({{"name", library.name},
-                         {"version", word_or_null(library.version)},
-                         {"path", word_or_null(library.path)}});
-  }
   return {{"backend", word_or_null(stack.backend)},
           {"device", word_or_null(stack.device)},
           {"driver", word_or_null(stack.driver)},
-          {"libraries", libraries},
+          {"libraries", libraries_json(stack)},
           {"properties", stack.properties},
           {"environment", stack.environment},
           {"warnings", stack.warnings}};

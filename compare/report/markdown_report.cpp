@@ -62,6 +62,8 @@ std::string markdown_notes(const Report& report) {
 
 }  // namespace
 
+std::string markdown_block(const std::string& lines) { return fenced(lines, 29'000); }
+
 std::string render_markdown(const Report& report) {
   std::vector<std::string> parts{
       markdown_stacks(report),

@@ -16,6 +16,9 @@ std::string render_json(const Report& report);
 /// Short enough for an issue whatever the report holds, with the stacks' differences first.
 std::string render_markdown(const Report& report);
 
+/// Inert lines as a block of code.
+std::string markdown_block(const std::string& lines);
+
 /// One file that needs no network. It has maps only for layers with a `view`.
 std::string render_html(const Report& report);
 

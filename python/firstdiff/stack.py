@@ -46,6 +46,21 @@ def _library_in_use(name: str, symbol: str, files: list[str]) -> Message | None:
     return None
 
 
+def _cuda_libraries() -> list[Message]:
+    files = mapped_libraries()
+    found = [_library_in_use(name, symbol, files) for name, symbol in _PROPERTY_CALLS.items()]
+    return [library for library in found if library]
+
+
+def survey_stack() -> Message:
+    """What it would run on a GPU, without using one."""
+    stack = describe_stack(None)["stack"]
+    if torch.version.cuda:
+        stack["backend"] = "cuda"
+        stack["libraries"] += _cuda_libraries()
+    return {"stack": stack, "files": mapped_libraries()}
+
+
 def describe_stack(gpu: int | None) -> Message:
     files = mapped_libraries()
     libraries = [{"name": "PyTorch", "version": str(torch.__version__), "path": torch.__path__[0]}]
@@ -62,9 +77,7 @@ def describe_stack(gpu: int | None) -> Message:
         with contextlib.suppress(AttributeError):
             version = torch._C._cudnn.getRuntimeVersion()
             properties["pytorch_cudnn_version"] = ".".join(map(str, version))
-        for name, symbol in _PROPERTY_CALLS.items():
-            library = _library_in_use(name, symbol, files)
-            libraries += [library] if library else []
+        libraries += _cuda_libraries()
     stack["environment"] = {
         name: value
         for name, value in os.environ.items()

@@ -14,7 +14,7 @@ from firstdiff.kernels import KernelNames
 from firstdiff.operators import error_text, is_device_fault
 from firstdiff.reference import answer_with_reference
 from firstdiff.settings import apply_settings, with_permissions
-from firstdiff.stack import describe_stack
+from firstdiff.stack import describe_stack, survey_stack
 from firstdiff.tensors import DTYPES, require_plain, send_values, type_of
 
 _MARKER = 0xFF
@@ -31,6 +31,8 @@ class Worker:
             message = self._channel.receive()
             if message["task"] == "describe":
                 self._channel.send(describe_stack(self._gpu))
+            elif message["task"] == "survey":
+                self._channel.send(survey_stack())
             elif message["task"] == "reference":
                 answer_with_reference(self._channel, message)
             else:

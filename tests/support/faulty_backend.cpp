@@ -26,6 +26,12 @@ void map_values(Device& device, const View& to, const View& from, const Change& 
 
 }  // namespace
 
+StackDescription FaultyBackend::describe() {
+  StackDescription stack = beneath_.describe();
+  stack.libraries.insert(stack.libraries.end(), fault_.libraries.begin(), fault_.libraries.end());
+  return stack;
+}
+
 Launch FaultyBackend::run_healthy(const Call& call, const Tuning& tuning) {
   if (call.layer->call != "test::halves") return beneath_.run(call, tuning);
   map_values(device(), call.outputs[0], call.inputs[0],

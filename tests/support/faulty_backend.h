@@ -14,6 +14,7 @@ struct Fault {
   std::string layer;
   int64_t number = 0;              ///< The position, batch item or call that the symptom concerns.
   std::vector<std::string> after;  ///< It shows only once these layers have run.
+  std::vector<LibraryFile> libraries;  ///< Of a stack that the CPU stands in for.
 };
 
 /// It also runs the opaque call "test::halves", whose outputs are x / 2, x's signs, and scratch.
@@ -22,7 +23,7 @@ class FaultyBackend final : public Backend {
   FaultyBackend(Backend& beneath, Fault fault) : beneath_(beneath), fault_(std::move(fault)) {}
 
   Device& device() override { return beneath_.device(); }
-  StackDescription describe() override { return beneath_.describe(); }
+  StackDescription describe() override;
   Launch run(const Call& call, const Tuning& tuning) override;
   void run_without_waits(int64_t layers, const std::function<void()>& work) override;
 

@@ -1,0 +1,102 @@
+#include "capture/stacks/discovery.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+#include <sstream>
+
+#include "capture/stack_folder.h"
+#include "capture/stacks/cache.h"
+#include "kernels/cuda/shared_library.h"
+
+namespace firstdiff {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The real files. None if the folder has neither cuDNN nor cuBLAS.
+std::set<fs::path> stack_files_in(const fs::path& folder) {
+  std::set<fs::path> files;
+  try {
+    for (const auto& [stem, library] : libraries_of_stack(folder)) {
+      if (library.name.family != cuda::Family::kNvrtc) files.insert(cuda::real_path(library.file));
+    }
+  } catch (const Error&) {
+    return {};
+  }
+  return files;
+}
+
+class StackCollector {
+ public:
+  void search(const fs::path& folder, int depth) {
+    std::error_code ignored;
+    if (!fs::is_directory(folder, ignored)) return;
+    const std::set<fs::path> files = stack_files_in(folder);
+    if (!files.empty() && seen_.insert(files).second) found_.push_back(folder);
+    // A stack's other folders are its own parts, and packages are not installed.
+    if (!files.empty() || fs::exists(folder / "conda-meta", ignored) ||
+        fs::exists(folder / "pyvenv.cfg", ignored)) {
+      if (depth > 0) search(folder / "envs", 1);
+      return;
+    }
+    for (const fs::path& entry : depth > 0 ? entries_of(folder) : std::vector<fs::path>{}) {
+      if (entry.filename() != "pkgs" && entry.filename() != ".git") search(entry, depth - 1);
+    }
+  }
+
+  [[nodiscard]] const std::vector<fs::path>& found() const { return found_; }
+
+ private:
+  std::set<std::set<fs::path>> seen_;
+  std::vector<fs::path> found_;
+};
+
+}  // namespace
+
+bool is_stack_folder(const fs::path& folder) { return !stack_files_in(folder).empty(); }
+
+std::vector<fs::path> stacks_under(const fs::path& folder) {
+  StackCollector collector;
+  collector.search(folder, 3);
+  return collector.found();
+}
+
+std::vector<fs::path> installed_stacks() {
+  StackCollector collector;
+  for (const char* name : {"VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"})
+    collector.search(environment_variable(name), 0);
+  for (const char* folder : {".venv", "venv", "/usr", "/usr/local"}) collector.search(folder, 0);
+  for (const fs::path& entry : entries_of("/usr/local")) {
+    if (entry.filename().string().starts_with("cuda")) collector.search(entry, 0);
+  }
+  collector.search("/opt", 2);
+  collector.search(environment_variable("MAMBA_ROOT_PREFIX"), 2);
+  collector.search(cache_folder() / "stacks", 1);
+  const fs::path home = environment_variable("HOME");
+  if (home.empty()) return collector.found();
+  collector.search(home / ".local", 0);
+  std::ifstream listed(home / ".conda/environments.txt");
+  for (std::string line; std::getline(listed, line);) collector.search(line, 0);
+  for (const char* folder : {"miniconda3", "anaconda3", "miniforge3", "mambaforge", "micromamba",
+                             ".conda", ".virtualenvs", ".pyenv/versions", "envs", ".venv"})
+    collector.search(home / folder, 2);
+  return collector.found();
+}
+
+bool is_program(const std::string& name) {
+  const auto runs = [](const fs::path& file) {
+    std::error_code ignored;
+    return fs::is_regular_file(file, ignored) && access(file.c_str(), X_OK) == 0;
+  };
+  if (name.find('/') != std::string::npos) return runs(name);
+  std::istringstream path(environment_variable("PATH"));
+  for (std::string folder; std::getline(path, folder, ':');) {
+    if (runs(fs::path(folder) / name)) return true;
+  }
+  return false;
+}
+
+}  // namespace firstdiff

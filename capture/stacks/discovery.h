@@ -1,0 +1,21 @@
+// Finding the folders that hold cuDNN or cuBLAS. Nothing is loaded.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+namespace firstdiff {
+
+bool is_stack_folder(const std::filesystem::path& folder);
+
+/// The folder itself, and those up to three levels below it, such as a conda installation's
+/// environments. Of folders that lead to the same libraries, it gives the first.
+std::vector<std::filesystem::path> stacks_under(const std::filesystem::path& folder);
+
+/// The system's libraries, toolkits, and conda and pip environments in their usual places.
+std::vector<std::filesystem::path> installed_stacks();
+
+/// Whether it is a file that can be run, or a name for one on the path.
+bool is_program(const std::string& name);
+
+}  // namespace firstdiff

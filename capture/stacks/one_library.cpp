@@ -1,0 +1,35 @@
+#include "capture/stacks/one_library.h"
+
+#include <cstdlib>
+
+#include "capture/stack_finder.h"
+#include "capture/stacks/discovery.h"
+#include "formats/descriptor.h"
+#include "kernels/cuda/library_name.h"
+
+namespace firstdiff {
+
+OneLibrary::OneLibrary(const StackPlace& place, const std::string& name) {
+  namespace fs = std::filesystem;
+  std::vector<fs::path> folders = place.folders;
+  // A Python's environment lies around its bin/, unless a folder was laid over that.
+  const fs::path environment = fs::path(place.python).parent_path().parent_path();
+  if (is_stack_folder(environment)) folders.insert(folders.begin(), environment);
+  std::vector<fs::path> files = PreparedStack(folders).files().libraries;
+  std::erase_if(files, [&](const fs::path& file) {
+    return cuda::family_name(cuda::parse_library_name(file).value().family) != name;
+  });
+  if (files.empty()) fail<StackUnavailable>("its {} is in no folder of its own", name);
+  std::string folder = fs::temp_directory_path() / "firstdiff-swap-XXXXXX";
+  if (mkdtemp(folder.data()) == nullptr)
+    fail("cannot create {}: {}; set TMPDIR", folder, system_error_text(errno));
+  folder_ = folder;
+  for (const fs::path& file : files) fs::create_symlink(file, folder_ / file.filename());
+}
+
+OneLibrary::~OneLibrary() {
+  std::error_code ignored;
+  std::filesystem::remove_all(folder_, ignored);
+}
+
+}  // namespace firstdiff

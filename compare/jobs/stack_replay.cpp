@@ -1,0 +1,142 @@
+#include "compare/jobs/stack_replay.h"
+
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "capture/stacks/cache.h"
+#include "formats/names.h"
+#include "kernels/cuda/libraries.h"
+
+namespace firstdiff {
+namespace {
+
+/// The bundle, the options, the machine and its variables.
+std::string bisection_identity(const Job& job, const Supervision& supervision, FailOn fail_on) {
+  struct stat bundle {};
+  stat(job.input.c_str(), &bundle);
+  utsname machine{};
+  uname(&machine);
+  std::string identity = text(
+      "{} {} {} {} {} {} {} {} {}", FIRSTDIFF_VERSION, encode_message(job), name_of(fail_on),
+      supervision.timeout.value_or(-1), std::filesystem::current_path().string(), bundle.st_size,
+      bundle.st_mtim.tv_sec, bundle.st_mtim.tv_nsec, std::string(machine.nodename));
+  for (const std::filesystem::path& folder : supervision.stacks) identity += " " + folder.string();
+  for (const auto& [name, value] : cuda::cuda_variables(environ))
+    identity += text(" {}={}", name, value);
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "PATH", "LD_LIBRARY_PATH", "LD_PRELOAD"})
+    identity += " " + environment_variable(name);
+  return identity;
+}
+
+std::string why_incomplete(const Report& report) {
+  for (const std::string& note : report.notes) {
+    if (note.starts_with("the replay stopped")) return note;
+  }
+  for (const LayerReport& row : report.layers) {
+    if (row.verdict == Verdict::kIncomplete) return text("layer '{}': {}", row.name, row.note);
+  }
+  return "not every layer was run and judged";
+}
+
+}  // namespace
+
+Versions versions_in(const StackDescription& stack) {
+  Versions versions;
+  for (const char* component : kComponents) {
+    if (std::string version = library_version(stack, component); !version.empty())
+      versions[component] = std::move(version);
+  }
+  return versions;
+}
+
+StackReplayer::StackReplayer(Job job, Supervision supervision, FailOn fail_on, Bisection& bisection)
+    : job_(std::move(job)),
+      supervision_(std::move(supervision)),
+      fail_on_(fail_on),
+      bisection_(bisection),
+      journal_(bisection_identity(job_, supervision_, fail_on)) {
+  job_.task = Task::kReplay;
+  job_.replay.judge = Judge::kReplay;
+  job_.until_fault = fail_on != FailOn::kWrong;
+}
+
+StackPlace StackReplayer::completed(const StackPlace& place) const {
+  StackPlace whole{supervision_.stacks, place.python.empty() ? job_.python.python : place.python};
+  whole.folders.insert(whole.folders.end(), place.folders.begin(), place.folders.end());
+  return whole;
+}
+
+StackSurvey StackReplayer::survey(const std::string& name, const StackPlace& place) const {
+  // Only a Python of its own is started: a shared one would be the same for all.
+  return supervise_survey(name, {completed(place).folders, place.python}, supervision_);
+}
+
+StackResult StackReplayer::replay(const std::string& name, const std::string& key,
+                                  const StackPlace& place, int64_t& runs) {
+  if (const StackResult* earlier = journal_.find(key)) {
+    ++bisection_.resumed;
+    return *earlier;
+  }
+  Job job = job_;
+  Supervision supervision = supervision_;
+  const StackPlace whole = completed(place);
+  job.python.python = whole.python;
+  supervision.stacks = whole.folders;
+  ++runs;
+  const Report report = supervise_report(job, supervision);
+  for (const std::string& sentence : report.notes) {
+    if (sentence.starts_with("replayed ")) note(sentence);
+  }
+  StackResult result = result_of(report);
+  result.name = name;
+  // What made a stack unusable may be gone next time.
+  if (result.standing != Standing::kSkipped && !journal_.add(key, result))
+    note(
+        text("this bisection could not be resumed: {} cannot be written", cache_folder().string()));
+  return result;
+}
+
+StackResult StackReplayer::result_of(const Report& report) const {
+  const StackDescription stack = report.replay_stack.value_or(StackDescription{});
+  StackResult result{.versions = versions_in(stack), .standing = Standing::kSkipped};
+  if (report.capture_stack.backend == "cuda" && stack.backend == "cpu" && job_.device != "cpu") {
+    result.note = "it ran on the CPU, and the bundle is from a GPU";
+    return result;
+  }
+  const int code = exit_code(report, fail_on_);
+  if (code == kExitIncomplete) {
+    result.note = why_incomplete(report);
+    return result;
+  }
+  result.standing = code == 0 ? Standing::kGood : Standing::kBad;
+  result.verdict = overall_verdict(report);
+  if (code == 0) return result;
+  const Verdict least = fail_on_ == FailOn::kWrong ? Verdict::kWrong : Verdict::kPrecision;
+  const auto failing = std::find_if(report.layers.begin(), report.layers.end(),
+                                    [&](const LayerReport& row) { return row.verdict >= least; });
+  const bool fails = failing != report.layers.end();
+  if (!fails && nonfinite_on_one_side(report)) {
+    result.note = "no layer fails, but a final output is not finite";
+    return result;
+  }
+  const LayerReport& row = fails ? *failing : *first_bit_difference(report);
+  result.verdict = row.verdict;
+  result.layer = row.name;
+  const std::optional<ElementReport>& element = fails ? row.divergence : row.bit_difference;
+  if (element && element->position) {
+    const NamedType& output = row.outputs.at(element->output);
+    result.tensor = output.name;
+    result.index = coordinate(*element->position, output.type.shape);
+  }
+  return result;
+}
+
+void StackReplayer::note(const std::string& sentence) {
+  std::vector<std::string>& notes = bisection_.notes;
+  if (std::find(notes.begin(), notes.end(), sentence) == notes.end()) notes.push_back(sentence);
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,37 @@
+// One replay of a bisection: is this stack good or bad?
+#pragma once
+
+#include "compare/bisect/journal.h"
+#include "compare/jobs/supervisor.h"
+
+namespace firstdiff {
+
+Versions versions_in(const StackDescription& stack);
+
+class StackReplayer {
+ public:
+  /// `job` and `supervision` have what all stacks share: a --python, and folders to lie beneath.
+  StackReplayer(Job job, Supervision supervision, FailOn fail_on, Bisection& bisection);
+
+  /// With what all share.
+  [[nodiscard]] StackPlace completed(const StackPlace& place) const;
+  [[nodiscard]] StackSurvey survey(const std::string& name, const StackPlace& place) const;
+
+  /// `key` tells the stack from all others, for the journal. `runs` counts it unless it is there.
+  StackResult replay(const std::string& name, const std::string& key, const StackPlace& place,
+                     int64_t& runs);
+
+  void finish() const { journal_.remove(); }
+
+ private:
+  [[nodiscard]] StackResult result_of(const Report& report) const;
+  void note(const std::string& sentence);
+
+  Job job_;
+  Supervision supervision_;
+  FailOn fail_on_;
+  Bisection& bisection_;
+  Journal journal_;
+};
+
+}  // namespace firstdiff

@@ -1,0 +1,16 @@
+// What `bisect` prints.
+#pragma once
+
+#include "compare/bisection.h"
+
+namespace firstdiff {
+
+/// "cuDNN 9.14.0  cuBLAS 13.1.0".
+std::string versions_text(const Versions& versions);
+
+/// One stack and its result, without a line break.
+std::string result_line(const StackResult& result);
+
+std::string render_bisection_text(const Bisection& bisection);
+
+}  // namespace firstdiff

@@ -1,0 +1,33 @@
+// What the JSON reports share. Slow to compile: include it from few files.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "formats/stack.h"
+
+namespace firstdiff {
+
+using Object = nlohmann::ordered_json;
+
+constexpr int kSchema = 1;
+
+inline Object word_or_null(const std::string& word) {
+  return word.empty() ? Object() : Object(word);
+}
+
+inline std::string dumped(const Object& object) {
+  // In ASCII, since this may go to a terminal too.
+  return object.dump(2, ' ', true, Object::error_handler_t::replace) + "\n";
+}
+
+inline Object libraries_json(const StackDescription& stack) {
+  Object libraries = Object::array();
+  for (const LibraryFile& library : stack.libraries) {
+    libraries.push_back({{"name", library.name},
+                         {"version", word_or_null(library.version)},
+                         {"path", word_or_null(library.path)}});
+  }
+  return libraries;
+}
+
+}  // namespace firstdiff
