@@ -7,8 +7,9 @@ namespace firstdiff {
 std::vector<PrivateValues> private_values(const Graph& graph) {
   std::vector<PrivateValues> values;
   for (const Source& source : graph.sources) {
-    if (is_private(source) && !source.left_out)
-      values.push_back({graph.tensor(source.tensor).name, source.kind});
+    const Tensor& tensor = graph.tensor(source.tensor);
+    if (is_private(source) && element_count(tensor.type.shape) > 0)
+      values.push_back({tensor.name, source.kind, source.left_out});
   }
   return values;
 }

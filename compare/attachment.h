@@ -22,6 +22,7 @@ struct Threshold {
 struct PrivateValues {
   std::string tensor;
   SourceKind kind = SourceKind::kInput;
+  bool left_out = false;  ///< Only what was computed from it is there, which may be a plain copy.
 };
 
 std::vector<PrivateValues> private_values(const Graph& graph);
@@ -44,6 +45,10 @@ struct Packing {
   int64_t bytes = 0;
   std::vector<std::string> files;
   std::vector<std::string> left_out;  ///< Sentences.
+  int64_t layers = 0;
+  bool abridged = false;  ///< It lost layers or their inputs, so a replay of it may go otherwise.
+  std::optional<bool> shows_fault;  ///< Empty unless a replay here failed or passed it.
+  std::string warning;
   std::vector<PrivateValues> real;
 };
 

@@ -1,5 +1,7 @@
 #include "capture/cut/weights.h"
 
+#include <fstream>
+
 #include "capture/bundle_sources.h"
 #include "capture/cut/host_values.h"
 #include "formats/array_files.h"
@@ -10,6 +12,12 @@
 namespace firstdiff {
 namespace {
 
+bool is_hdf5(const std::filesystem::path& file) {
+  std::string head(4, ' ');
+  std::ifstream(file, std::ios::binary).read(head.data(), std::ssize(head));
+  return head == "\x89HDF";
+}
+
 std::vector<ArrayPtr> arrays_in(const std::filesystem::path& file) {
   const std::string kind = file.extension().string();
   std::vector<ArrayPtr> arrays;
@@ -19,7 +27,7 @@ std::vector<ArrayPtr> arrays_in(const std::filesystem::path& file) {
   if (kind == ".npy") return {open_npy(file)};
   if (kind == ".onnx" || kind == ".json") {
     take(load_model(file, {}, op_catalog()).values);
-  } else if (kind == ".h5" || kind == ".zip") {
+  } else if (kind == ".zip" || kind == ".h5" || is_hdf5(file)) {
     const Bundle bundle(file);
     for (const Source& source : bundle.recording().graph.sources) {
       if (ArrayPtr values = bundle.values(source.tensor)) arrays.push_back(std::move(values));

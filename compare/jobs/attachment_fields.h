@@ -56,6 +56,7 @@ void fields(PackOptions& x, Visit&& visit) {
   visit("altered", x.altered);
   visit("replay_words", x.replay_words);
   visit("markdown", x.markdown);
+  visit("warning", x.warning);
   visit("scratch", x.scratch);
 }
 
@@ -63,6 +64,7 @@ template <class Visit>
 void fields(PrivateValues& x, Visit&& visit) {
   visit("tensor", x.tensor);
   visit("kind", x.kind);
+  visit("left_out", x.left_out);
 }
 
 template <class Visit>
@@ -72,6 +74,10 @@ void fields(Packing& x, Visit&& visit) {
   visit("bytes", x.bytes);
   visit("files", x.files);
   visit("left_out", x.left_out);
+  visit("layers", x.layers);
+  visit("abridged", x.abridged);
+  visit("shows_fault", x.shows_fault);
+  visit("warning", x.warning);
   visit("real", x.real);
 }
 

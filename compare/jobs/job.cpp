@@ -71,6 +71,7 @@ void fields(Job& x, Visit&& visit) {
 
 template <class Visit>
 void fields(Update& x, Visit&& visit) {
+  visit("opening", x.opening);
   visit("layer_names", x.layer_names);
   visit("stack", x.stack);
   visit("layer", x.layer);

@@ -70,6 +70,7 @@ constexpr auto enum_names(Trouble /*tag*/) {
 
 /// A message from the worker, with whichever parts are news.
 struct Update {
+  std::optional<std::filesystem::path> opening;  ///< A bundle, until the next update.
   std::optional<std::vector<std::string>> layer_names;
   std::optional<StackDescription> stack;
   std::optional<int64_t> layer;  ///< Goes with `phase` or `row`.

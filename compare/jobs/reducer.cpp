@@ -22,6 +22,17 @@ Report with_reduction(Report report, const Job& job, const Supervision& supervis
   return report;
 }
 
+/// A digest bundle does, and so does the bundle of a capture that crashed on the way.
+bool lacks_outputs_before(const Recording& recording, int64_t layer) {
+  for (int64_t index = 0; index < layer; ++index) {
+    for (const auto& [id, role] : recording.graph.layers.at(index).outputs) {
+      const std::optional<TensorRecord>& record = recording.tensors[id];
+      if (role != Role::kUndefined && (!record || record->stored != Stored::kAll)) return true;
+    }
+  }
+  return false;
+}
+
 class Reducer {
  public:
   Reducer(Job job, const Supervision& supervision, std::filesystem::path scratch, Report replayed,
@@ -33,10 +44,10 @@ class Reducer {
         layer_(layer),
         fault_(replayed_.layers[layer].replay->finding),
         search_(fault_, [this](const Case& wanted) { return try_case(wanted); }) {
-    // A replay of a digest bundle, or a chained one, gives the layer inputs of its own.
-    must_harvest_ =
-        job_.replay.chained ||
-        supervise_inspection({Task::kInspect, job_.input}, supervision).keep == Keep::kDigest;
+    // Either way, the replay gave the layer inputs of its own.
+    must_harvest_ = job_.replay.chained ||
+                    lacks_outputs_before(
+                        supervise_inspection({Task::kInspect, job_.input}, supervision), layer);
     if (fault_.verdict == Verdict::kUnstable)
       job_.replay.run.repeat = std::max(job_.replay.run.repeat, kUnstableRepeats);
   }
@@ -49,18 +60,30 @@ class Reducer {
       harvest(all);
       if (!search_.try_with_earlier(layer_)) return give_up("did not come back in a new process");
     }
+    const CaseSearch isolated = search_;
     search_.simplify();
-    job_.task = Task::kReduce;
-    job_.wanted = search_.smallest();
-    job_.notes = notes();
-    Report report = supervise_report(job_, supervision_);
-    if (!is_same_fault(fault_, report.layers.back().capture.finding))
-      return give_up("showed in the smallest case once, but not again; try --repeat");
-    return with_reduction(std::move(report), job_, supervision_,
-                          {.checked = true, .runs = runs_ + 1, .thresholds = search_.thresholds()});
+    if (std::optional<Report> report = capture(search_)) return *report;
+    if (search_.smallest() != isolated.smallest()) {
+      job_.notes.emplace_back("not shrunk, since a smaller case failed once but not again");
+      if (std::optional<Report> report = capture(isolated)) return *report;
+    }
+    return give_up("showed in the smallest case once, but not again; try --repeat");
   }
 
  private:
+  /// Empty if the fault does not show this time.
+  std::optional<Report> capture(const CaseSearch& search) {
+    Job job = job_;
+    job.task = Task::kReduce;
+    job.wanted = search.smallest();
+    job.notes = notes(search);
+    ++runs_;
+    Report report = supervise_report(job, supervision_);
+    if (!is_same_fault(fault_, report.layers.back().capture.finding)) return std::nullopt;
+    return with_reduction(std::move(report), job, supervision_,
+                          {.checked = true, .runs = runs_, .thresholds = search.thresholds()});
+  }
+
   void harvest(const std::vector<int64_t>& layers) {
     if (!must_harvest_ || layer_ == 0) return;
     Job job = job_;
@@ -80,10 +103,13 @@ class Reducer {
     return supervise_trial(job, supervision_);
   }
 
-  [[nodiscard]] std::vector<std::string> notes() const {
+  [[nodiscard]] std::vector<std::string> notes(const CaseSearch& search) const {
     std::vector<std::string> notes =
-        threshold_sentences(search_.thresholds(), name_of(fault_.verdict));
-    const int64_t others = std::ssize(search_.smallest().layers) - 1;
+        threshold_sentences(search.thresholds(), name_of(fault_.verdict));
+    if (!notes.empty() && search.needs_its_values())
+      notes.emplace_back(
+          "the fault went away with other values, so these sizes hold only for this bundle's");
+    const int64_t others = std::ssize(search.smallest().layers) - 1;
     notes.push_back(
         text("reduced from layer {} of {}{}", layer_ + 1, replayed_.layers.size(),
              others == 0 ? "" : text(", which needs {} before it", count_text(others, "layer"))));

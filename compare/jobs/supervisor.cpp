@@ -17,6 +17,7 @@ using Clock = std::chrono::steady_clock;
 
 /// Everything that a worker said before it ended.
 struct Attempt {
+  std::optional<std::filesystem::path> opening;
   std::vector<std::string> names;
   std::optional<StackDescription> stack;
   std::optional<int64_t> layer;
@@ -30,6 +31,7 @@ struct Attempt {
   bool done = false;
 
   void take(Update update) {
+    opening = std::move(update.opening);
     if (update.layer_names) names = std::move(*update.layer_names);
     if (update.stack) stack = std::move(update.stack);
     if (update.phase) {
@@ -56,6 +58,10 @@ struct Attempt {
   }
 };
 
+std::string while_reading(const std::filesystem::path& file) {
+  return text(" while it read {}, which may be damaged", file.string());
+}
+
 void explain_death(Attempt& attempt, int status, const Job& job) {
   attempt.message = "the worker " + end_text(status);
   if (status == -SIGKILL) {
@@ -63,9 +69,9 @@ void explain_death(Attempt& attempt, int status, const Job& job) {
     attempt.message += ", which usually means that the host ran out of memory";
   } else if (status == -SIGINT || status == -SIGTERM || status == -SIGHUP) {
     attempt.trouble = Trouble::kBadInput;
-  } else if (attempt.names.empty() && job.task != Task::kSurvey) {
+  } else if (attempt.opening || (attempt.names.empty() && job.task != Task::kSurvey)) {
     attempt.trouble = Trouble::kBadInput;
-    attempt.message += text(" while it read {}, which may be damaged", job.input.string());
+    attempt.message += while_reading(attempt.opening.value_or(job.input));
   } else if (!attempt.layer && !attempt.stack &&
              (job.task <= Task::kTrial || job.task == Task::kSurvey)) {
     attempt.trouble = Trouble::kNoStack;
@@ -75,14 +81,26 @@ void explain_death(Attempt& attempt, int status, const Job& job) {
   }
 }
 
-bool has_hung(const Attempt& attempt, const Supervision& supervision, Clock::time_point heard,
-              std::string& message) {
+/// Gives the attempt its trouble if the worker has been silent for too long.
+bool has_hung(Attempt& attempt, const Supervision& supervision, Clock::time_point heard) {
+  const double silence = std::chrono::duration<double>(Clock::now() - heard).count();
+  if (attempt.opening) {
+    constexpr double kSlowestBytesPerSecond = 1e6;
+    std::error_code unknown;
+    const auto bytes = static_cast<double>(file_size(*attempt.opening, unknown));
+    const double patience =
+        supervision.opening_patience + (unknown ? 0 : bytes / kSlowestBytesPerSecond);
+    if (silence <= patience) return false;
+    attempt.trouble = Trouble::kBadInput;
+    attempt.message =
+        text("the worker hung for {:.0f} s", patience) + while_reading(*attempt.opening);
+    return true;
+  }
   const bool on_gpu = attempt.stack && attempt.stack->backend == "cuda";
   const double patience = supervision.timeout.value_or(on_gpu ? kGpuPatience : 0);
-  if (!is_running(attempt.phase) || patience == 0 ||
-      std::chrono::duration<double>(Clock::now() - heard).count() <= patience)
-    return false;
-  message = text("it hung: no result after {} s (--timeout)", patience);
+  if (!is_running(attempt.phase) || patience == 0 || silence <= patience) return false;
+  attempt.trouble = Trouble::kDeviceFault;
+  attempt.message = text("it hung: no result after {} s (--timeout)", patience);
   return true;
 }
 
@@ -91,6 +109,7 @@ Attempt attempt_job(Job job, const Supervision& supervision) {
   const PreparedStack stack(supervision.stacks);
   job.libraries = stack.files().libraries;
   Attempt attempt;
+  if (job.task != Task::kCapture && job.task != Task::kSurvey) attempt.opening = job.input;
   WorkerProcess worker(supervision.program, {"firstdiff", kWorkerArgument}, stack.environment());
   worker.channel().send(encode_message(job));
   for (auto heard = Clock::now(); !attempt.done;) {
@@ -107,8 +126,7 @@ Attempt attempt_job(Job job, const Supervision& supervision) {
       attempt.take(std::move(update));
       if (enough) break;
       heard = Clock::now();
-    } else if (has_hung(attempt, supervision, heard, attempt.message)) {
-      attempt.trouble = Trouble::kDeviceFault;
+    } else if (has_hung(attempt, supervision, heard)) {
       break;
     }
   }

@@ -13,6 +13,8 @@ struct Supervision {
   std::vector<std::filesystem::path> stacks;         ///< --stack folders.
   /// Seconds that one layer may run, or 0 for ever. Empty: kGpuPatience on a GPU, else no limit.
   std::optional<double> timeout;
+  /// Seconds that opening a bundle may take, and one more for each MB.
+  double opening_patience = 120;
   /// Called for each layer, and several times a second. It may throw to stop the work.
   std::function<void(int64_t layer, const std::vector<std::string>& names)> tick;
 };

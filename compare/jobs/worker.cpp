@@ -69,6 +69,14 @@ class Worker final : public ReplayProgress {
     send({.layer_names = names});
   }
 
+  /// A crafted file can make HDF5 crash or loop, and the supervisor must know which it was.
+  Bundle open_watched(const std::filesystem::path& path) {
+    send({.opening = path});
+    Bundle bundle = open_bundle(path);
+    send({});
+    return bundle;
+  }
+
   /// With a graph, it is for replaying that.
   Backend& open(std::vector<std::string>& notes, const Graph& graph = {}) {
     backend_ =
@@ -81,7 +89,7 @@ class Worker final : public ReplayProgress {
     if (job_.task == Task::kCapture) return {.report = run_capture()};
     if (job_.task == Task::kSurvey)
       return {.stack = survey_stack({job_.libraries}, job_.python.python)};
-    Bundle bundle = open_bundle(job_.input);
+    Bundle bundle = open_watched(job_.input);
     const std::set<TensorId> shared =
         supply_weights(bundle, job_.weights, job_.task == Task::kPack);
     if (job_.task <= Task::kTrial || job_.task == Task::kCheck)
@@ -104,7 +112,7 @@ class Worker final : public ReplayProgress {
               "no array of --weights matches a weight of the bundle; it may be another checkpoint");
         return {.packing = pack(bundle, job_.pack, shared, job_.output)};
       case Task::kCompareBundles: {
-        Bundle other = open_bundle(job_.other);
+        Bundle other = open_watched(job_.other);
         supply_weights(other, job_.weights);
         return {.report = compare_bundles(bundle, other, job_.replay.judge, job_.replay.tolerance,
                                           *this, details())};

@@ -183,19 +183,25 @@ class EquivalentWriter {
     const std::string epsilon = python_real(real("epsilon", 1e-5));
     const std::string x = operand(0, "x");
     const std::string scale = operand(1, "scale");
-    const std::string affine =
-        text("weight={}, bias={}, eps={}", scale, operand(2, "bias"), epsilon);
-    if (layer_.op == "instance_norm") return text("F.instance_norm({}, {})", x, affine);
+    const std::string bias = operand(2, "bias");
+    const std::string affine = text("weight={}, bias={}, eps={}", scale, bias, epsilon);
+    // The functions of F refuse the single values that a shrunk case may have.
+    if (layer_.op == "instance_norm") {
+      return text("torch.instance_norm({}, {}, {}, None, None, True, 0.0, {}, True)", x, scale,
+                  bias, epsilon);
+    }
     if (layer_.op == "group_norm")
-      return text("F.group_norm({}, {}, {})", x, integer("groups", 1), affine);
+      return text("torch.group_norm({}, {}, {})", x, integer("groups", 1), affine);
     if (layer_.op == "batch_norm") {
       const std::string mean = operand(3, "mean");
       return text("F.batch_norm({}, {}, {}, {})", x, mean, operand(4, "variance"), affine);
     }
     const int64_t axis = (integer("axis", -1) + rank(0)) % rank(0);
     const Shape normalised(type(0).shape.begin() + axis, type(0).shape.end());
-    require(layer_.op == "layer_norm" && (!has(1) || type(1).shape == normalised) &&
-            (!has(2) || type(2).shape == normalised));
+    require((!has(1) || type(1).shape == normalised) && (!has(2) || type(2).shape == normalised));
+    if (layer_.op == "rms_norm")
+      return text("F.rms_norm({}, {}, {}, {})", x, index_text(normalised), scale, epsilon);
+    require(layer_.op == "layer_norm");
     return text("F.layer_norm({}, {}, {})", x, index_text(normalised), affine);
   }
 

@@ -73,6 +73,7 @@ class Packer {
     RewriteOptions rewriting{
         candidate.outputs, shared_, {}, options_.max_bytes + kDeflatedBundleGain};
     if (candidate.suspect_alone) rewriting.notes.push_back(slice_note(graph_, slice));
+    if (!options_.warning.empty()) rewriting.notes.push_back(options_.warning);
     const std::optional<Recording> packed = rewrite(bundle_, slice, rewriting, options_.scratch);
     if (!packed) return std::nullopt;
     Packing packing{
@@ -80,6 +81,10 @@ class Packer {
         .model = graph_.name,
         .files = {"README.txt", "report.md", "bundle.h5"},
         .left_out = left_out_of(bundle_.recording(), slice, *packed),
+        .layers = std::ssize(slice.layers),
+        .abridged =
+            slice.layers.size() < graph_.layers.size() || packed->keep != bundle_.recording().keep,
+        .warning = options_.warning,
         .real = private_values(packed->graph)};
     if (candidate.suspect_alone) packing.contents = PackContents::kLayer;
     const std::optional<Script> script =

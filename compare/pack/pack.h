@@ -23,6 +23,7 @@ struct PackOptions {
   bool altered = false;      ///< The replay changed how layers run, which a script cannot.
   std::string replay_words;  ///< The options that a replay needs, each after a space.
   std::string markdown;
+  std::string warning;            ///< For README.txt and the notes of the bundle.
   std::filesystem::path scratch;  ///< An empty file that may be overwritten.
 };
 

@@ -19,11 +19,13 @@ namespace {
 constexpr const char* kScriptTemplate =
     R"py("""Runs one layer, and holds elements of its result against float64. It needs PyTorch and NumPy.
 
-    python repro.py [DEVICE]        Exits with 1 if an element is wrong.
+    python repro.py [DEVICE]        Exits with 1 if an element is wrong, and with 2 on an error.
 """
 
 import os
 import sys
+
+sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
 
 import numpy as np
 import torch

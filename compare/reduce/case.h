@@ -29,6 +29,8 @@ struct Case {
   bool separate = false;        ///< The one layer's operands each get memory of their own.
   std::vector<Span> spans;      ///< With `separate`: one per dimension, or none for the whole.
   std::vector<Replacement> replacements;
+
+  bool operator==(const Case&) const = default;
 };
 
 /// One way in which a layer can shrink.

@@ -27,17 +27,28 @@ std::vector<double> some_values(const Array& array) {
 
 double two_digits(double value) { return std::strtod(text("{:.1e}", value).c_str(), nullptr); }
 
+/// A single label or token would be given away whole by its recipe.
+std::optional<Recipe> imitation_of_integers(double least, double most, size_t count,
+                                            uint64_t seed) {
+  // Indices below 0 may be markers, with nothing valid in between.
+  if (least < 0 || count == 1) return std::nullopt;
+  if (least == most)
+    return most <= 1 ? std::optional(Recipe{Distribution::kConstant, most}) : std::nullopt;
+  double unit = 1;
+  while (most / unit >= 100) unit *= 10;
+  return Recipe{Distribution::kIntegers, std::min(least, 1.0), std::floor(most / unit) * unit + 1,
+                seed};
+}
+
 std::optional<Recipe> imitation_of(const Array& array, uint64_t seed) {
   const std::vector<double> values = some_values(array);
   if (values.empty()) return std::nullopt;
   const auto [least, most] = std::minmax_element(values.begin(), values.end());
-  const bool whole = !is_float(array.type().dtype);
+  if (!is_float(array.type().dtype))
+    return imitation_of_integers(*least, *most, values.size(), seed);
   if (!std::all_of(values.begin(), values.end(), [](double x) { return is_finite(x); }))
     return std::nullopt;  // As in a mask.
-  if (*least == *most) return Recipe{Distribution::kConstant, whole ? *least : two_digits(*least)};
-  // Indices below 0 may be markers, with nothing valid in between.
-  if (whole && *least < 0) return std::nullopt;
-  if (whole) return Recipe{Distribution::kIntegers, *least, *most + 1, seed};
+  if (*least == *most) return Recipe{Distribution::kConstant, two_digits(*least)};
   // A variance, or what a root is taken of, must keep its sign.
   if (*least >= 0)
     return Recipe{Distribution::kUniform, two_digits(*least), two_digits(*most), seed};
@@ -53,6 +64,12 @@ std::optional<Recipe> imitation_of(const Array& array, uint64_t seed) {
   return Recipe{Distribution::kNormal, two_digits(mean), two_digits(std::sqrt(variance)), seed};
 }
 
+/// Indices that come twice make a healthy scatter race, which would pass for the fault. What an
+/// opaque operator needs of its integers is not known.
+bool takes_any_integers(const Layer& layer) {
+  return layer.op != kOpaque && !layer.op.starts_with("scatter");
+}
+
 }  // namespace
 
 std::vector<Replacement> propose_replacements(const Model& model) {
@@ -61,9 +78,12 @@ std::vector<Replacement> propose_replacements(const Model& model) {
   for (const Layer& layer : graph.layers) {
     for (const TensorId id : saved_results(layer)) saved.insert(graph.tensor(id).storage);
   }
+  const bool integers_too =
+      std::all_of(graph.layers.begin(), graph.layers.end(), takes_any_integers);
   std::vector<Replacement> replacements;
   for (const Source& source : graph.sources) {
-    if (saved.contains(graph.tensor(source.tensor).storage)) continue;
+    const Tensor& tensor = graph.tensor(source.tensor);
+    if (saved.contains(tensor.storage) || !(integers_too || is_float(tensor.type.dtype))) continue;
     const auto seed = static_cast<uint64_t>(source.tensor) + 1;
     std::optional<Recipe> recipe = source.recipe;
     if (recipe && recipe->distribution == Distribution::kConstant) continue;

@@ -20,6 +20,14 @@ std::set<int64_t> likely_counts(int64_t count) {
   return counts;
 }
 
+/// How many more sets of generated values must give the same result.
+constexpr uint64_t kOtherSeeds = 3;
+
+Case with_other_seeds(Case tried, uint64_t round) {
+  for (Replacement& replacement : tried.replacements) replacement.recipe.seed += round << 32U;
+  return tried;
+}
+
 std::vector<int64_t> sorted_union(std::vector<int64_t> a, const std::vector<int64_t>& b) {
   a.insert(a.end(), b.begin(), b.end());
   std::sort(a.begin(), a.end());
@@ -42,11 +50,22 @@ bool is_same_fault(const Finding& first, const Finding& other) {
          has(first, is_finite(other.first_failures[0].value));
 }
 
+CaseSearch::Result CaseSearch::result_of(const Outcome& outcome) const {
+  const Finding& finding = outcome.record.finding;
+  if (is_same_fault(fault_, finding)) return Result::kFault;
+  return finding.verdict == Verdict::kRounding ? Result::kRight : Result::kOther;
+}
+
+bool CaseSearch::holds_for_other_seeds(const Case& tried, Result result) const {
+  for (uint64_t round = 1; round <= kOtherSeeds; ++round) {
+    if (result_of(run_(with_other_seeds(tried, round))) != result) return false;
+  }
+  return true;
+}
+
 CaseSearch::Result CaseSearch::take_if_faulty(Case candidate) {
   Outcome outcome = run_(candidate);
-  const Finding& finding = outcome.record.finding;
-  if (!is_same_fault(fault_, finding))
-    return finding.verdict == Verdict::kRounding ? Result::kRight : Result::kOther;
+  if (const Result result = result_of(outcome); result != Result::kFault) return result;
   if (candidate.spans.empty() && candidate.replacements.empty()) {
     extents_ = std::move(outcome.extents);
     proposals_ = std::move(outcome.replacements);
@@ -85,26 +104,33 @@ bool CaseSearch::try_with_earlier(int64_t layer) {
   return true;
 }
 
+bool CaseSearch::try_values(const Case& candidate) {
+  if (values_matter_ && !holds_for_other_seeds(candidate, Result::kFault)) return false;
+  return take_if_faulty(candidate) == Result::kFault;
+}
+
 bool CaseSearch::replace_values() {
   const size_t before = case_.replacements.size();
   Case all = case_;
   all.replacements = proposals_;
-  if (before < proposals_.size() && take_if_faulty(all) != Result::kFault &&
-      before + 1 < proposals_.size()) {
+  if (before < proposals_.size() && !try_values(all) && before + 1 < proposals_.size()) {
     for (const Replacement& proposal : proposals_) {
       Case candidate = case_;
       std::vector<Replacement>& made = candidate.replacements;
       if (std::find(made.begin(), made.end(), proposal) != made.end()) continue;
       made.push_back(proposal);
-      take_if_faulty(candidate);
+      try_values(candidate);
     }
   }
   return case_.replacements.size() > before;
 }
 
-CaseSearch::Result CaseSearch::try_count(size_t dimension, int64_t count) {
-  if (tried_[dimension].contains(count)) return tried_[dimension][count];
-  const Extent extent = extents_[dimension];
+int64_t CaseSearch::count_of(size_t dimension) const {
+  return case_.spans.empty() ? extents_[dimension].count : case_.spans[dimension].count;
+}
+
+Case CaseSearch::with_count(size_t dimension, int64_t count) const {
+  const Extent& extent = extents_[dimension];
   Case candidate = case_;
   if (candidate.spans.empty()) {
     for (const Extent& whole : extents_) candidate.spans.push_back({0, whole.count});
@@ -112,7 +138,12 @@ CaseSearch::Result CaseSearch::try_count(size_t dimension, int64_t count) {
   // Around the failing element, in case it is the values there that matter.
   candidate.spans[dimension] = {
       std::clamp<int64_t>(extent.focus - count / 2, 0, extent.count - count), count};
-  const Result result = take_if_faulty(candidate);
+  return candidate;
+}
+
+CaseSearch::Result CaseSearch::try_count(size_t dimension, int64_t count) {
+  if (tried_[dimension].contains(count)) return tried_[dimension][count];
+  const Result result = take_if_faulty(with_count(dimension, count));
   for (size_t other = 0; other < tried_.size(); ++other) {
     if (result == Result::kFault && other != dimension) tried_[other].clear();
   }
@@ -120,7 +151,7 @@ CaseSearch::Result CaseSearch::try_count(size_t dimension, int64_t count) {
 }
 
 void CaseSearch::seek_least_count(size_t dimension) {
-  int64_t faulty = case_.spans.empty() ? extents_[dimension].count : case_.spans[dimension].count;
+  int64_t faulty = count_of(dimension);
   int64_t below = 0;
   for (const int64_t count : likely_counts(faulty)) {
     if (try_count(dimension, count) == Result::kFault) {
@@ -136,10 +167,7 @@ void CaseSearch::seek_least_count(size_t dimension) {
 }
 
 void CaseSearch::shrink() {
-  const auto count_of = [&](size_t dimension) {
-    return case_.spans.empty() ? extents_[dimension].count : case_.spans[dimension].count;
-  };
-  tried_.resize(extents_.size());
+  tried_.assign(extents_.size(), {});
   // Most dimensions do not matter. Once those are gone, the search of the others is cheap.
   for (size_t dimension = 0; dimension < extents_.size(); ++dimension) {
     if (count_of(dimension) > 1) try_count(dimension, 1);
@@ -157,21 +185,47 @@ void CaseSearch::shrink() {
   }
 }
 
+std::optional<int64_t> CaseSearch::right_count(size_t dimension) const {
+  std::optional<int64_t> largest;
+  for (const auto& [count, result] : tried_[dimension]) {
+    if (count < count_of(dimension) && result == Result::kRight) largest = count;
+  }
+  return largest;
+}
+
+bool CaseSearch::thresholds_hold_for_other_seeds() const {
+  bool any = false;
+  for (size_t dimension = 0; dimension < tried_.size(); ++dimension) {
+    const std::optional<int64_t> right = right_count(dimension);
+    if (!right) continue;
+    if (!std::exchange(any, true) && !holds_for_other_seeds(case_, Result::kFault)) return false;
+    if (!holds_for_other_seeds(with_count(dimension, *right), Result::kRight)) return false;
+  }
+  return true;
+}
+
 void CaseSearch::simplify() {
+  const Case isolated = case_;
   replace_values();  // First, since a case of recipes has nothing to read.
   shrink();
+  if (case_.replacements.empty() || thresholds_hold_for_other_seeds()) return;
+  // A recipe gives other values at each size, and a larger tensor is likelier to have one that
+  // provokes the fault. That is no threshold, so the bundle's own values are shrunk instead.
+  case_ = isolated;
+  values_matter_ = true;
+  shrink();
 }
+
+bool CaseSearch::needs_its_values() const { return case_.replacements.size() < proposals_.size(); }
 
 std::vector<Threshold> CaseSearch::thresholds() const {
   std::vector<Threshold> thresholds;
   for (size_t dimension = 0; dimension < tried_.size(); ++dimension) {
     const Extent& extent = extents_[dimension];
-    const int64_t count = case_.spans.empty() ? extent.count : case_.spans[dimension].count;
-    Threshold& threshold =
-        thresholds.emplace_back(Threshold{extent.name, extent.size, extent.size_at(count)});
-    for (const auto& [smaller, result] : tried_[dimension]) {
-      if (smaller < count && result == Result::kRight) threshold.right_at = extent.size_at(smaller);
-    }
+    Threshold& threshold = thresholds.emplace_back(
+        Threshold{extent.name, extent.size, extent.size_at(count_of(dimension))});
+    if (const std::optional<int64_t> right = right_count(dimension))
+      threshold.right_at = extent.size_at(*right);
   }
   return thresholds;
 }

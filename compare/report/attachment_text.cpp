@@ -7,12 +7,13 @@ namespace firstdiff {
 namespace {
 
 /// "2 weights ('a', 'b')", or empty.
-std::string some_private_names(const std::vector<PrivateValues>& real, SourceKind kind) {
+std::string some_private_names(const std::vector<PrivateValues>& real, SourceKind kind,
+                               bool left_out = false) {
   constexpr int64_t kNamed = 3;
   std::vector<std::string> names;
   int64_t count = 0;
   for (const PrivateValues& values : real) {
-    if (values.kind == kind && ++count <= kNamed)
+    if (values.kind == kind && values.left_out == left_out && ++count <= kNamed)
       names.push_back(text("'{}'", inert_name(values.tensor)));
   }
   if (count > kNamed) names.emplace_back("...");
@@ -38,19 +39,30 @@ std::string privacy_text(const std::vector<PrivateValues>& real) {
   std::vector<std::string> parts{some_private_names(real, SourceKind::kWeight),
                                  some_private_names(real, SourceKind::kInput)};
   std::erase(parts, "");
-  if (parts.empty()) return "Private data: none; no real input or weight is inside.\n";
-  return text("Private data: the real values of {} are inside.\n", join(parts, " and "));
+  const std::string left_out = some_private_names(real, SourceKind::kWeight, true);
+  if (parts.empty() && left_out.empty())
+    return "Private data: none; no real input or weight is inside.\n";
+  std::string lines = "Private data:";
+  if (!parts.empty()) lines += text(" the real values of {} are inside.", join(parts, " and "));
+  if (!left_out.empty()) {
+    lines += text(" {} of what was left out, {}, are inside, and may show or copy the values.",
+                  parts.empty() ? "results" : "Results", left_out);
+  }
+  return lines + "\n";
 }
 
 std::string packing_text(const Packing& packing) {
-  constexpr std::array kContents{"a full bundle", "a digest bundle", "the suspect layer"};
-  std::string lines =
-      text("Inside: {} of the model '{}'.\n", kContents.at(static_cast<size_t>(packing.contents)),
-           inert_name(packing.model));
+  std::string contents = text("a {} bundle", name_of(packing.contents));
+  if (packing.contents == PackContents::kLayer) contents = "the suspect layer";
+  if (!packing.model.empty()) contents += text(" of the model '{}'", inert_name(packing.model));
+  if (packing.contents == PackContents::kLayer && packing.layers > 1)
+    contents += text(", and {} for its inputs", count_text(packing.layers - 1, "layer"));
+  std::string lines = text("Inside: {}.\n", contents);
   for (const std::string& sentence : packing.left_out)
     lines += text("Left out: {}.\n", inert(sentence));
   if (packing.left_out.empty()) lines += "Left out: nothing.\n";
-  return lines + privacy_text(packing.real);
+  lines += privacy_text(packing.real);
+  return packing.warning.empty() ? lines : text("{}Warning: {}.\n", lines, inert(packing.warning));
 }
 
 }  // namespace firstdiff

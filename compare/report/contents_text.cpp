@@ -67,10 +67,11 @@ std::string layers_section(const Recording& recording) {
 }  // namespace
 
 std::string render_contents_text(const Recording& recording) {
+  const std::string& model = recording.graph.name;
   std::string head =
-      inert(text("{}: a {} bundle of {}, written by {}", inert_name(recording.graph.name),
-                 name_of(recording.keep), count_text(std::ssize(recording.layers), "layer"),
-                 recording.producer)) +
+      inert(text("{} {} bundle of {}, written by {}",
+                 model.empty() ? "A" : inert_name(model) + ": a", name_of(recording.keep),
+                 count_text(std::ssize(recording.layers), "layer"), recording.producer)) +
       "\n";
   for (const std::string& note : recording.notes) head += "Note: " + inert(note) + "\n";
   return join(std::array{head, stack_section(recording.stack), sources_section(recording),

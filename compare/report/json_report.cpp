@@ -119,8 +119,8 @@ Object divergence_json(const LayerReport* layer) {
 
 Object private_json(const std::vector<PrivateValues>& real) {
   Object list = Object::array();
-  for (const auto& [tensor, kind] : real)
-    list.push_back({{"tensor", tensor}, {"kind", name_of(kind)}});
+  for (const auto& [tensor, kind, left_out] : real)
+    list.push_back({{"tensor", tensor}, {"kind", name_of(kind)}, {"left_out", left_out}});
   return list;
 }
 
@@ -142,6 +142,7 @@ Object packing_json(const Packing& packing) {
           {"bytes", packing.bytes},
           {"files", packing.files},
           {"left_out", packing.left_out},
+          {"shows_fault", packing.shows_fault ? Object(*packing.shows_fault) : Object()},
           {"private", private_json(packing.real)}};
 }
 

@@ -58,7 +58,7 @@ def test_the_richest_bundle_that_fits_names_the_same_element(firstdiff, model, s
     assert expected == ["conv2", "conv2_out", [2, 0, 0, 0], side, "wrong"]
     for limit, contents in [(25_000_000, "full"), (450_000, "digest"), (150_000, "layer")]:
         packed = pack(firstdiff, bundle, "--max-size", limit, fault=here)
-        assert packed["contents"] == contents
+        assert (packed["contents"], packed["shows_fault"]) == (contents, True)
         assert packed["bytes"] == (firstdiff.folder / "r.zip").stat().st_size < limit
         assert ("repro.py" in packed["files"]) == (contents == "layer")
         assert bool(packed["left_out"]) == (contents != "full")
@@ -66,6 +66,16 @@ def test_the_richest_bundle_that_fits_names_the_same_element(firstdiff, model, s
         assert "'conv2.weight'" in entry(firstdiff, "README.txt")
         assert divergence(firstdiff, "r.zip", fault=here) == expected
     assert firstdiff.files() == ["b.h5", "m.json", "r.zip", "w.npz"]
+
+
+def test_a_zip_that_lost_the_fault_says_so(firstdiff, model):
+    bundle = firstdiff.capture("b.h5", model=model)
+    fault = "element conv2 0 conv1"
+    packed = pack(firstdiff, bundle, "--max-size", "150kB", fault=fault)
+    assert (packed["contents"], packed["shows_fault"]) == ("layer", False)
+    warning = "the fault of 'conv2' did not show when this zip was replayed"
+    assert f"Warning: {warning}" in entry(firstdiff, "README.txt")
+    assert warning in firstdiff.run("compare", "r.zip", fault=fault)
 
 
 def test_the_script_gives_way_before_the_layer_does(firstdiff, model):
@@ -86,7 +96,9 @@ def test_if_nothing_fits_it_names_what_is_too_large(firstdiff, model):
 def test_weights_are_left_out_and_found_again_by_hash(firstdiff, model, weights):
     bundle = firstdiff.capture("b.h5", model=model, fault=FAULT)
     packed = pack(firstdiff, bundle, "--no-weights", "--max-size", "100kB")
-    assert (packed["contents"], packed["private"]) == ("digest", [])
+    assert (packed["contents"], packed["shows_fault"]) == ("digest", True)
+    assert [values["left_out"] for values in packed["private"]] == [True] * 3
+    assert "may show or copy the values" in entry(firstdiff, "README.txt")
     hashes = [line for line in entry(firstdiff, "README.txt").splitlines() if ", hash " in line]
     refusal = firstdiff.run("compare", "r.zip", status=2)
     assert len(hashes) == 3
@@ -108,7 +120,9 @@ def test_only_the_weights_of_a_given_file_are_left_out(firstdiff, model, weights
     bundle = firstdiff.capture("b.h5", model=model)
     np.save(firstdiff.folder / "wide.npy", weights["wide"])
     packed = pack(firstdiff, bundle, "--weights", "wide.npy")
-    assert [values["tensor"] for values in packed["private"]] == ["conv1.weight", "conv2.weight"]
+    assert [values["tensor"] for values in packed["private"] if values["left_out"]] == [
+        "wide.weight"
+    ]
     assert firstdiff.report("compare", "r.zip", "--weights", "wide.npy")["verdict"] == "identical"
     np.save(firstdiff.folder / "wide.npy", weights["wide"] + 1)
     error = firstdiff.run("pack", bundle, "-o", "x.zip", "--weights", "wide.npy", status=2)

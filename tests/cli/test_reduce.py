@@ -69,9 +69,41 @@ def test_values_that_provoke_the_fault_stay_and_are_declared(firstdiff):
     layer = {"name": "sum", "op": "add", "weights": {"w": {"values": x[0].tolist()}}}
     model = model_file(firstdiff, {"x": {"file": "x.npy"}}, [layer])
     report = reduce(firstdiff, firstdiff.capture("b.h5", model=model), fault="large_input sum 50")
-    assert report["reduction"]["private"] == [{"tensor": "x", "kind": "input"}]
+    assert report["reduction"]["private"] == [{"tensor": "x", "kind": "input", "left_out": False}]
     firstdiff.run("inspect", "small.h5", "--extract", "x", "-o", "left.npy")
     assert np.load(firstdiff.folder / "left.npy").tolist() == [[77]]
+
+
+@pytest.mark.slow
+def test_a_rare_value_is_not_taken_for_a_size(firstdiff):
+    """Any 4,000 normal values have some above 3, and few do not."""
+    model = model_file(firstdiff, {"x": {"shape": "40x100", "normal": [0, 1]}}, [{"op": "neg"}])
+    bundle = firstdiff.capture("b.h5", model=model)
+    layer = firstdiff.report("inspect", bundle)["layers"][0]["layer"]
+    report = reduce(firstdiff, bundle, fault=f"large_input {layer} 3")
+    assert sizes(report) == {"batch": (1, None), "axis 1": (1, None)}
+    firstdiff.run("inspect", "small.h5", "--extract", "x", "-o", "left.npy")
+    assert np.load(firstdiff.folder / "left.npy").item() > 3
+
+
+@pytest.mark.parametrize(
+    ("layer", "indices", "private"),
+    [
+        ({"op": "scatter_elements", "inputs": ["x", "i", "x"]}, [3, 1, 0, 2], ["i"]),
+        ({"op": "gather", "inputs": ["x", "i"]}, [3], ["i"]),
+        ({"op": "gather", "inputs": ["x", "i"]}, [3, 1, 0, 2], []),
+    ],
+)
+def test_indices_get_no_recipe_that_races_or_tells_them(firstdiff, layer, indices, private):
+    np.save(firstdiff.folder / "i.npy", np.array(indices))
+    model = model_file(firstdiff, {"x": "4", "i": {"file": "i.npy"}}, [{"name": "l", **layer}])
+    report = reduce(firstdiff, firstdiff.capture("b.h5", model=model), fault="element l 0")
+    assert [values["tensor"] for values in report["reduction"]["private"]] == private
+
+
+def test_a_layer_that_a_crashed_capture_never_reached_is_still_isolated(firstdiff, net):
+    bundle = firstdiff.capture("b.h5", "--shape", "x=1x2x2x2", model=net, fault="abort relu1")
+    assert names(reduce(firstdiff, bundle, fault="element conv2 0")) == ["conv2"]
 
 
 @pytest.mark.parametrize("keep", ["full", pytest.param("digest", marks=pytest.mark.slow)])

@@ -24,5 +24,10 @@ TEST_F(ParserTrouble, ACrashIsBadInputAndNoVerdict) {
   EXPECT_TRUE(replay_fails_with("kill -SEGV $$", "may be damaged"));
 }
 
+TEST_F(ParserTrouble, SoIsAHang) {
+  supervision.opening_patience = 0.2;
+  EXPECT_TRUE(replay_fails_with("exec sleep 600", "the worker hung"));
+}
+
 }  // namespace
 }  // namespace firstdiff::testing

@@ -27,6 +27,7 @@ def unpack(program, bundle, *options):
 
 def script_status(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["repro.py"])
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
     tf32 = torch.backends.cudnn.allow_tf32
     try:
         runpy.run_path("r/repro.py")
@@ -35,6 +36,12 @@ def script_status(monkeypatch):
     finally:
         torch.backends.cudnn.allow_tf32 = tf32
     return 0
+
+
+def with_native_fault(fault, *words):
+    faulty = Path(find_program()).with_name("firstdiff_faulty")
+    command = [faulty, *words, "--force", "--native", "--device=cpu", "--json=-"]
+    return json.loads(subprocess.check_output(command, env={"FIRSTDIFF_TEST_FAULT": fault}))
 
 
 class Spoiled(TorchDispatchMode):
@@ -81,12 +88,8 @@ def test_a_shrunk_call_is_still_one_that_pytorch_gets_right(program, monkeypatch
     rows = program.report("inspect", "b.h5")["layers"]
     chosen = [row for row in rows if row["op"].startswith(op)]
     assert len(chosen) >= 2
-    faulty = Path(find_program()).with_name("firstdiff_faulty")
     for row in (chosen[0], chosen[-1]):
-        words = ["reduce", "b.h5", "-o", "s.h5", "--force", "--native", "--device=cpu", "--json=-"]
-        fault = {"FIRSTDIFF_TEST_FAULT": f"element {row['layer']} 5"}
-        done = subprocess.run([faulty, *words], env=fault, capture_output=True, check=True)
-        report = json.loads(done.stdout)
+        report = with_native_fault(f"element {row['layer']} 5", "reduce", "b.h5", "-o", "s.h5")
         assert report["reduction"]["private"] == []
         before, after = (np.prod(r["outputs"][0]["shape"]) for r in (row, report["layers"][0]))
         assert 5 < after < before
@@ -108,6 +111,7 @@ NATIVE = [
     (["2x3x4", "3x4"], {"op": "layer_norm", "axis": 1, "epsilon": 0.1}),
     (["2x4x5", "4", "4"], {"op": "group_norm", "groups": 2}),
     (["2x4x5"], {"op": "instance_norm"}),
+    (["2x3x4", "4"], {"op": "rms_norm"}),
     (["2x4x5", "4", "4", "4", {"shape": "4", "uniform": [1, 2]}], {"op": "batch_norm"}),
     (["3x5"], {"op": "gelu", "approximate": "tanh"}),
     (["3x5"], {"op": "tanh"}),
@@ -131,6 +135,21 @@ def test_a_script_tells_a_right_pytorch_from_a_wrong_one(program, monkeypatch, o
         assert script_status(monkeypatch) == 1
 
 
+@pytest.mark.parametrize("op", ["instance_norm", "group_norm"])
+def test_a_script_runs_a_norm_of_one_value(program, monkeypatch, op):
+    layer = {"op": op, "groups": 1} if op == "group_norm" else {"op": op}
+    unpack(program, capture_layer(program, ["1x1x1", "1", "1"], layer))
+    assert script_status(monkeypatch) == 0
+
+
+def test_an_error_in_a_script_is_no_wrong_element(program):
+    unpack(program, capture_layer(program, ["3x5"], {"op": "tanh"}))
+    without_packages = [sys.executable, "-I", "-S", "r/repro.py"]
+    done = subprocess.run(without_packages, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "No module named" in done.stderr
+
+
 def test_a_layer_without_a_pytorch_call_gets_no_script(program):
     layer = {"op": "conv", "pads": [0, 1]}
     packed = unpack(program, capture_layer(program, ["1x1x5", "1x1x2"], layer))
@@ -149,6 +168,17 @@ def test_a_name_stays_text_in_the_script(program, monkeypatch, capsys):
     assert "\x1b" not in Path("r/repro.py").read_text() + Path("r/README.txt").read_text()
 
 
+def test_the_layer_is_packed_alone_if_a_digest_bundle_would_not_reach_it(program):
+    x = torch.rand(200, 200)
+    with firstdiff.record("b.h5"):
+        (x.erfinv() * 3 + 1).sum(0).tanh()
+    last = program.report("inspect", "b.h5")["layers"][-1]["layer"]
+    report = with_native_fault(
+        f"element {last} 5", "pack", "b.h5", "-o", "r.zip", "--max-size=300kB"
+    )
+    assert (report["pack"]["contents"], report["pack"]["shows_fault"]) == ("layer", True)
+
+
 def test_a_transposed_weight_is_found_in_its_state_dict(program):
     model = nn.Linear(40, 30)
     x = torch.randn(2, 40)
@@ -156,7 +186,7 @@ def test_a_transposed_weight_is_found_in_its_state_dict(program):
         model(x)
     np.savez("w.npz", **{name: values.numpy() for name, values in model.state_dict().items()})
     packed = unpack(program, "b.h5", "--weights", "w.npz")
-    assert [values["kind"] for values in packed["private"]] == ["input"]
+    assert [values["kind"] for values in packed["private"] if not values["left_out"]] == ["input"]
     assert program.report("check", "r.zip", "--weights", "w.npz")["verdict"] == "rounding"
 
 
