@@ -99,6 +99,22 @@ def attachment(old_stack: str, check: Check) -> None:
     check.expect("WRONG" in shown and "is nan" in shown, "the script to show the NaN")
 
 
+def bisection(old_stack: str, check: Check) -> None:
+    python = ("--python", sys.executable)
+    wheels = str(Path(check.python("-c", "import torch; print(torch.__path__[0])").strip()).parent)
+    old = check.record("old.h5", "attention_dq.py", stack=old_stack)
+    for bundle, new_stack in (
+        (old, wheels),
+        (check.record("new.h5", "attention_dq.py"), sys.executable),
+    ):
+        report = check.report("bisect", bundle, new_stack, old_stack, *python)
+        found = (report.get("last_good"), report.get("first_bad"), report.get("culprits"))
+        check.expect(found == (old_stack, new_stack, ["cuDNN"]), "9.19 and cuDNN to be named")
+    report = check.report("bisect", old, wheels, old_stack, "--native")
+    ran = [stack["result"] in ("good", "bad") for stack in report.get("stacks", [])]
+    check.expect(ran == [True, True], "both stacks to run natively")
+
+
 def device_fault(check: Check) -> None:
     code = "import torch; torch.ones(4).cuda().relu()[torch.tensor([9]).cuda()]"
     Path(check.folder, "fault.py").write_text(code)
@@ -132,6 +148,7 @@ def main() -> int:
     stories: dict[str, Callable[[Check], None]] = {
         "attention dQ": partial(attention_dq, str(Path(options.old_stack).resolve())),
         "attachment": partial(attachment, str(Path(options.old_stack).resolve())),
+        "bisection": partial(bisection, str(Path(options.old_stack).resolve())),
         "device fault": device_fault,
         "split-K tail": partial(fault, "split_k_tail.py", "mm:", [0, 0]),
         "pooling": partial(fault, "pooling_backward.py", "avg_pool2d_backward", [0, 0, 0, 1]),

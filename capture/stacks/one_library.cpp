@@ -3,18 +3,13 @@
 #include <cstdlib>
 
 #include "capture/stack_finder.h"
-#include "capture/stacks/discovery.h"
 #include "formats/descriptor.h"
 #include "kernels/cuda/library_name.h"
 
 namespace firstdiff {
 
-OneLibrary::OneLibrary(const StackPlace& place, const std::string& name) {
+OneLibrary::OneLibrary(const std::vector<std::filesystem::path>& folders, const std::string& name) {
   namespace fs = std::filesystem;
-  std::vector<fs::path> folders = place.folders;
-  // A Python's environment lies around its bin/, unless a folder was laid over that.
-  const fs::path environment = fs::path(place.python).parent_path().parent_path();
-  if (is_stack_folder(environment)) folders.insert(folders.begin(), environment);
   std::vector<fs::path> files = PreparedStack(folders).files().libraries;
   std::erase_if(files, [&](const fs::path& file) {
     return cuda::family_name(cuda::parse_library_name(file).value().family) != name;

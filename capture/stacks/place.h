@@ -1,6 +1,7 @@
 // A stack as the user names it, and what it turns out to be.
 #pragma once
 
+#include <cctype>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -21,6 +22,12 @@ struct StackSurvey {
   bool mixed = false;       ///< Its libraries do not belong together.
   StackDescription loaded;  ///< Without a device.
 };
+
+/// The property of a Python's survey that says where one of its libraries lies.
+inline std::string folder_property(std::string library) {
+  for (char& letter : library) letter = static_cast<char>(std::tolower(letter));
+  return library + "_folder";
+}
 
 /// Of "cuDNN", "cuBLAS" or "PyTorch". Empty if it is not there.
 inline std::string library_version(const StackDescription& stack, const std::string& name) {

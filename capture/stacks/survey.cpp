@@ -8,12 +8,18 @@
 namespace firstdiff {
 namespace {
 
+namespace fs = std::filesystem;
+
 StackDescription survey_python(const std::string& python, const StackFiles& files) {
   pytorch::PythonProcess process(python, pytorch::swapping_variables(files));
   try {
     pytorch::send_message(process.channel(), pytorch::Request{});
     pytorch::send_message(process.channel(), pytorch::Request{.task = "survey"});
-    return pytorch::described_stack(pytorch::receive_event(process.channel()), files);
+    const pytorch::Event event = pytorch::receive_event(process.channel());
+    StackDescription stack = pytorch::described_stack(event, files);
+    for (const LibraryFile& library : event.stack.value().libraries)
+      stack.properties[folder_property(library.name)] = fs::path(library.path).parent_path();
+    return stack;
   } catch (const pytorch::Hangup&) {
     throw StackUnavailable(process.explain_end());
   }

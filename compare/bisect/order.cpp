@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <numeric>
+#include <compare>
 
 namespace firstdiff {
 namespace {
@@ -34,17 +34,12 @@ std::vector<std::string> shared_components(const std::vector<Versions>& stacks) 
   return shared;
 }
 
-std::vector<size_t> version_order(const std::vector<Versions>& stacks) {
-  std::vector<std::vector<std::vector<int64_t>>> keys(stacks.size());
-  for (const std::string& component : shared_components(stacks)) {
-    for (size_t i = 0; i < stacks.size(); ++i)
-      keys[i].push_back(version_numbers(stacks[i].at(component)));
+bool is_older(const Versions& a, const Versions& b, const std::vector<std::string>& components) {
+  for (const std::string& component : components) {
+    const auto order = version_numbers(a.at(component)) <=> version_numbers(b.at(component));
+    if (std::is_neq(order)) return std::is_lt(order);
   }
-  std::vector<size_t> order(stacks.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](size_t a, size_t b) { return keys[a] < keys[b]; });
-  return order;
+  return false;
 }
 
 }  // namespace firstdiff

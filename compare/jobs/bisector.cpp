@@ -20,6 +20,7 @@ struct Contender {
   std::optional<PackageStack> packages;
   StackResult result;
   bool surveyed = false;
+  Versions rank;  ///< What it is sorted by: what its specs say, until it has been loaded.
 
   /// The versions are part of it, since a folder may have been upgraded in between.
   [[nodiscard]] std::string key() const {
@@ -36,7 +37,7 @@ Contender contender_named(const std::string& typed, const Job& job, bool from_py
     contender.place.python = typed;
   } else if ((contender.packages = PackageStack::parse(typed, job.python.python))) {
     contender.place = contender.packages->place();
-    contender.result.versions = contender.packages->versions();
+    contender.rank = contender.result.versions = contender.packages->versions();
   } else {
     fail(
         "the stack '{}' is no folder, no program that can be run, and no package spec such as "
@@ -68,8 +69,16 @@ class Bisector {
     put_in_order();
     if (!options_.dry_run) {
       while (const std::optional<int64_t> next =
-                 options_.all ? first_untried() : next_to_try(standings()))
-        try_stack(contenders_[*next]);
+                 options_.all ? first_untried() : next_to_try(standings())) {
+        Contender& contender = contenders_[*next];
+        if (contender.surveyed) {
+          try_stack(contender);
+        } else {
+          // A spec such as 9.* may turn out to belong elsewhere.
+          survey(contender);
+          sort_placed();
+        }
+      }
     }
     for (const Contender& contender : contenders_) bisection_.stacks.push_back(contender.result);
     bisection_.turns = turns_among(standings());
@@ -111,6 +120,7 @@ class Bisector {
       const StackSurvey survey = replayer_.survey(result.name, contender.place);
       if (!survey.problem.empty()) throw StackUnavailable(survey.problem);
       result.versions = versions_in(survey.loaded);
+      for (const auto& [component, version] : result.versions) contender.rank[component] = version;
     } catch (const StackUnavailable& error) {
       result.standing = Standing::kSkipped;
       result.note = error.what();
@@ -121,8 +131,7 @@ class Bisector {
   [[nodiscard]] std::vector<Versions> usable_versions() const {
     std::vector<Versions> versions;
     for (const Contender& contender : contenders_) {
-      if (contender.result.standing != Standing::kSkipped)
-        versions.push_back(contender.result.versions);
+      if (contender.result.standing != Standing::kSkipped) versions.push_back(contender.rank);
     }
     return versions;
   }
@@ -135,22 +144,25 @@ class Bisector {
     if (shared_components(usable_versions()).empty() && !options_.dry_run) {
       for (Contender& contender : contenders_) survey(contender);
     }
-    const std::vector<std::string> shared = shared_components(usable_versions());
-    if (shared.empty())
+    sorted_by_ = shared_components(usable_versions());
+    if (sorted_by_.empty())
       bisection_.notes.emplace_back(
           "the stacks have no library in common, so they are in the order given");
     const auto unplaced = std::stable_partition(
         contenders_.begin(), contenders_.end(), [&](const Contender& contender) {
-          return std::all_of(shared.begin(), shared.end(), [&](const std::string& name) {
-            return contender.result.versions.contains(name);
+          return std::all_of(sorted_by_.begin(), sorted_by_.end(), [&](const std::string& name) {
+            return contender.rank.contains(name);
           });
         });
-    const std::vector<Contender> placed(contenders_.begin(), unplaced);
-    std::vector<Versions> versions;
-    versions.reserve(placed.size());
-    for (const Contender& contender : placed) versions.push_back(contender.result.versions);
-    for (const size_t position : version_order(versions))
-      contenders_[bisection_.ordered++] = placed[position];
+    bisection_.ordered = unplaced - contenders_.begin();
+    sort_placed();
+  }
+
+  void sort_placed() {
+    std::stable_sort(contenders_.begin(), contenders_.begin() + bisection_.ordered,
+                     [&](const Contender& a, const Contender& b) {
+                       return is_older(a.rank, b.rank, sorted_by_);
+                     });
   }
 
   [[nodiscard]] std::vector<Standing> standings() const {
@@ -166,8 +178,6 @@ class Bisector {
   }
 
   void try_stack(Contender& contender) {
-    survey(contender);
-    if (contender.result.standing == Standing::kSkipped) return;
     StackResult result =
         replayer_.replay(contender.result.name, contender.key(), contender.place, bisection_.runs);
     if (result.standing == Standing::kSkipped) result.versions = contender.result.versions;
@@ -193,10 +203,10 @@ class Bisector {
         place = {{}, replayer_.completed(bad.place).python};
         for (const auto& [library, version] : good.result.versions) {
           if (library != component)
-            libraries.emplace_back(replayer_.completed(good.place), library);
+            libraries.emplace_back(replayer_.folders_with(library, good.place), library);
         }
       } else {
-        libraries.emplace_back(replayer_.completed(bad.place), component);
+        libraries.emplace_back(replayer_.folders_with(component, bad.place), component);
       }
       for (const OneLibrary& library : libraries) place.folders.push_back(library.folder());
       int64_t runs = 0;
@@ -230,6 +240,7 @@ class Bisector {
   Bisection bisection_;
   StackReplayer replayer_;
   std::vector<Contender> contenders_;
+  std::vector<std::string> sorted_by_;
 };
 
 }  // namespace

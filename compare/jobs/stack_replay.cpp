@@ -74,6 +74,16 @@ StackSurvey StackReplayer::survey(const std::string& name, const StackPlace& pla
   return supervise_survey(name, {completed(place).folders, place.python}, supervision_);
 }
 
+std::vector<std::filesystem::path> StackReplayer::folders_with(const std::string& library,
+                                                               const StackPlace& place) const {
+  const StackPlace whole = completed(place);
+  if (whole.python.empty()) return whole.folders;
+  const auto properties = supervise_survey("", whole, supervision_).loaded.properties;
+  const auto folder = properties.find(folder_property(library));
+  if (folder == properties.end()) return whole.folders;
+  return {folder->second};
+}
+
 StackResult StackReplayer::replay(const std::string& name, const std::string& key,
                                   const StackPlace& place, int64_t& runs) {
   if (const StackResult* earlier = journal_.find(key)) {

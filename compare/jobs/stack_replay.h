@@ -16,6 +16,9 @@ class StackReplayer {
   /// With what all share.
   [[nodiscard]] StackPlace completed(const StackPlace& place) const;
   [[nodiscard]] StackSurvey survey(const std::string& name, const StackPlace& place) const;
+  /// Those that supply its "cuDNN" or "cuBLAS".
+  [[nodiscard]] std::vector<std::filesystem::path> folders_with(const std::string& library,
+                                                                const StackPlace& place) const;
 
   /// `key` tells the stack from all others, for the journal. `runs` counts it unless it is there.
   StackResult replay(const std::string& name, const std::string& key, const StackPlace& place,

@@ -77,6 +77,20 @@ def bundle_of(tmp_path_factory):
     return bundle_of
 
 
+def play(machine, log, monkeypatch, failing=("", 0)):
+    log.write_text("")
+    for name, value in {
+        "LD_LIBRARY_PATH": STRICT / "driver",
+        "FIRSTDIFF_NO_CUPTI": 1,
+        "FIRSTDIFF_STANDIN_GPU": machine.gpu,
+        "FIRSTDIFF_STANDIN_DRIVER": machine.driver,
+        "FIRSTDIFF_STANDIN_LOG": log,
+        "FIRSTDIFF_STANDIN_FAIL": failing[0],
+        "FIRSTDIFF_STANDIN_STATUS": failing[1],
+    }.items():
+        monkeypatch.setenv(name, str(value))
+
+
 @pytest.fixture
 def replay(firstdiff, bundle_of, monkeypatch):
     """Replays layers on a machine of stand-ins."""
@@ -84,17 +98,7 @@ def replay(firstdiff, bundle_of, monkeypatch):
 
     def replay(machine, layers, *options, status=0, cudnn=None, failing=("", 0)):
         bundle = bundle_of(json.dumps({"layers": layers}))
-        log.write_text("")
-        for name, value in {
-            "LD_LIBRARY_PATH": STRICT / "driver",
-            "FIRSTDIFF_NO_CUPTI": 1,
-            "FIRSTDIFF_STANDIN_GPU": machine.gpu,
-            "FIRSTDIFF_STANDIN_DRIVER": machine.driver,
-            "FIRSTDIFF_STANDIN_LOG": log,
-            "FIRSTDIFF_STANDIN_FAIL": failing[0],
-            "FIRSTDIFF_STANDIN_STATUS": failing[1],
-        }.items():
-            monkeypatch.setenv(name, str(value))
+        play(machine, log, monkeypatch, failing)
         command = ["compare", bundle, "--device", "cuda:0", "--judge", "replay", *options]
         command += ["--stack", STRICT / f"cublas-{machine.cublas}"]
         command += ["--stack", cudnn or STRICT / f"cudnn-{machine.cudnn}"]
@@ -278,3 +282,23 @@ def test_cudnn_8_is_not_started_without_its_first_part(replay, tmp_path):
     (cudnn / "libcudnn_ops_infer.so.8").unlink()
     notes = replay(CUDA_11_8, [CONV], status=125, cudnn=cudnn).notes
     assert "lacks libcudnn_ops_infer.so.8" in " ".join(notes)
+
+
+def test_bisect_finds_works_on_10_2_broken_on_11_0(firstdiff, bundle_of, monkeypatch):
+    """Only cuBLAS 11 and later call the function that fails. This driver is too old for CUDA 12."""
+    monkeypatch.setenv("FIRSTDIFF_CACHE", str(firstdiff.folder / "cache"))
+    play(Machine("", "", 70, 11000), firstdiff.folder / "log", monkeypatch, ("cublasLtMatmul", 13))
+    names = {
+        "12": CUDA_12,
+        "10.2": CUDA_10_2,
+        "11.8": CUDA_11_8,
+        "10.0": CUDA_10_0,
+        "11": CUDA_11_0,
+    }
+    for name, machine in names.items():
+        for library in (f"cublas-{machine.cublas}", f"cudnn-{machine.cudnn}"):
+            shutil.copytree(STRICT / library, firstdiff.folder / name, dirs_exist_ok=True)
+    report = firstdiff.report("bisect", bundle_of(json.dumps({"layers": [CONV, MATMUL]})), *names)
+    assert (report["last_good"], report["first_bad"], report["layer"]) == ("10.2", "11", "matmul")
+    assert report["culprits"] == ["cuBLAS"]
+    assert "needs a driver for CUDA 12.0" in report["stacks"][-1]["note"]

@@ -169,7 +169,7 @@ def test_a_name_stays_text_in_the_script(program, monkeypatch, capsys):
 
 
 def test_the_layer_is_packed_alone_if_a_digest_bundle_would_not_reach_it(program):
-    x = torch.rand(200, 200)
+    x = torch.rand(20, 2000)  # A digest bundle would hold an output of up to 1,024 elements.
     with firstdiff.record("b.h5"):
         (x.erfinv() * 3 + 1).sum(0).tanh()
     last = program.report("inspect", "b.h5")["layers"][-1]["layer"]
