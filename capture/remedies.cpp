@@ -33,6 +33,8 @@ std::vector<Variation> variations_of(const Call& call, const Tuning& tuning, con
     add(text("in the {} layout", name_of(arrangement)), "--layout " + name_of(arrangement))
         .tuning.arrangement = arrangement;
   }
+  if (launch.settings.contains("api"))
+    add("in the legacy API", "--cudnn-api legacy").tuning.cudnn_api = CudnnChoice::kLegacy;
   for (const std::string& algorithm : conv_algorithm_names()) {
     if (!is_convolution(call.layer->op) || algorithm == launch.algorithm) continue;
     add("with " + algorithm, "--conv-algorithm " + algorithm).tuning.conv_algorithm = algorithm;

@@ -27,6 +27,7 @@ std::string tuning_words(const RunOptions& run) {
   const Tuning& tuning = run.tuning;
   std::string words = run.no_sync ? " --no-sync" : "";
   if (run.repeat > 1) words += text(" --repeat {}", run.repeat);
+  if (tuning.cudnn_api != CudnnChoice::kAuto) words += " --cudnn-api " + name_of(tuning.cudnn_api);
   if (!tuning.conv_algorithm.empty()) words += " --conv-algorithm " + tuning.conv_algorithm;
   if (tuning.workspace_bytes) words += text(" --workspace {}", *tuning.workspace_bytes);
   if (tuning.arrangement != Arrangement::kRecorded)

@@ -59,7 +59,11 @@ void add_run_options(Options& options, Job& job, Supervision& supervision) {
        }},
       flag_option("--no-sync", "Also run the layers back to back, for races that a wait would hide",
                   run.no_sync),
-      {"--conv-algorithm", "NAME", "Force cuDNN's algorithm: " + join(conv_algorithm_names(), ", "),
+      enum_option<CudnnChoice>(
+          "--cudnn-api", "graph: choose engines and fuse attention, as PyTorch does (auto: legacy)",
+          run.tuning.cudnn_api),
+      {"--conv-algorithm", "NAME",
+       "Force an algorithm of cuDNN's legacy API: " + join(conv_algorithm_names(), ", "),
        [&](const std::string& typed) { run.tuning.conv_algorithm = parse_algorithm(typed); }},
       {"--workspace", "BYTES", "Limit the scratch memory of cuDNN and cuBLAS",
        [&](const std::string& typed) {

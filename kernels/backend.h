@@ -32,6 +32,9 @@ constexpr auto enum_names(Arrangement /*tag*/) {
   return std::array{"recorded", "contiguous", "channels_last"};
 }
 
+enum class CudnnChoice { kAuto, kGraph, kLegacy };
+constexpr auto enum_names(CudnnChoice /*tag*/) { return std::array{"auto", "graph", "legacy"}; }
+
 /// Overrides of what the libraries would choose. A back end that cannot follow one for a layer
 /// that it concerns throws Unsupported.
 struct Tuning {
@@ -39,6 +42,12 @@ struct Tuning {
   std::optional<int64_t> workspace_bytes;  ///< A cap on scratch memory.
   /// Back ends ignore this: capture/arrangement.h copies the operands before they see them.
   Arrangement arrangement = Arrangement::kRecorded;
+  CudnnChoice cudnn_api = CudnnChoice::kAuto;  ///< For convolutions and attention.
+
+  /// Only on request, as long as it has not run on a GPU (docs/graph-api.md).
+  [[nodiscard]] bool uses_graph_api() const { return cudnn_api == CudnnChoice::kGraph; }
+  /// Whether `cudnn_api` is set, and bears on this op.
+  [[nodiscard]] bool names_api_for(const std::string& op) const;
 
   bool operator==(const Tuning&) const = default;
 };

@@ -89,6 +89,8 @@ bool is_convolution(const std::string& op) {
   return is_known_op(op) && definitions_by_name().at(op).convolution;
 }
 
+bool is_attention(const std::string& op) { return op == "attention" || op == "attention_backward"; }
+
 Plan plan_of(const Call& call) {
   Signature signature(*call.layer, call.inputs);
   if (!is_known_op(signature.op())) {

@@ -22,6 +22,9 @@ bool is_known_op(const std::string& op);
 /// Whether the op is a convolution or a gradient of one.
 bool is_convolution(const std::string& op);
 
+/// Whether it is `attention` or its gradient.
+bool is_attention(const std::string& op);
+
 /// Applies the shape rule to a call's operands. Throws Unsupported if the op is not known.
 Plan plan_of(const Call& call);
 

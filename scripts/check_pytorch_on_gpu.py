@@ -110,7 +110,7 @@ def bisection(old_stack: str, check: Check) -> None:
         report = check.report("bisect", bundle, new_stack, old_stack, *python)
         found = (report.get("last_good"), report.get("first_bad"), report.get("culprits"))
         check.expect(found == (old_stack, new_stack, ["cuDNN"]), "9.19 and cuDNN to be named")
-    report = check.report("bisect", old, wheels, old_stack, "--native")
+    report = check.report("bisect", old, wheels, old_stack, "--native", "--cudnn-api", "graph")
     ran = [stack["result"] in ("good", "bad") for stack in report.get("stacks", [])]
     check.expect(ran == [True, True], "both stacks to run natively")
 
@@ -131,11 +131,14 @@ def fault(sample: str, tensor: str, index: list[int], check: Check) -> None:
 
 def control(words: str, check: Check) -> None:
     check.healthy(check.compare(check.record("control.h5", *words.split())))
+    if words == "attention_dq.py 768":
+        check.healthy(check.compare("control.h5", "--native", "--cudnn-api", "graph"))
 
 
 def training_step(name: str, precision: str, check: Check) -> None:
     check.python(SAMPLES / "training_step.py", name, precision, "step.h5")
     check.healthy(check.compare("step.h5"))
+    check.healthy(check.compare("step.h5", "--native", "--cudnn-api", "graph"))
     check.healthy(check.compare("step.h5", "--device", "cpu", "--chained"))
 
 

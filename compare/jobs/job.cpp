@@ -12,6 +12,7 @@ template <class Visit>
 void fields(Tuning& x, Visit&& visit) {
   visit("conv_algorithm", x.conv_algorithm);
   visit("workspace_bytes", x.workspace_bytes);
+  visit("cudnn_api", x.cudnn_api);
   visit("arrangement", x.arrangement);
 }
 

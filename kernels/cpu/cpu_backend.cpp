@@ -43,6 +43,8 @@ class CpuBackend final : public Backend {
       fail<Unsupported>("the convolution algorithm {} is cuDNN's, and this is the CPU",
                         tuning.conv_algorithm);
     }
+    if (tuning.names_api_for(call.layer->op))
+      fail<Unsupported>("--cudnn-api is for cuDNN, and this is the CPU");
     if (call.layer->op == "attention") return run_attention_in_steps(*this, call, tuning);
     const auto run_part = [&](const Call& part) { return run(part, tuning); };
     if (const auto launch = run_parts(device().memory(), call, run_part)) return *launch;

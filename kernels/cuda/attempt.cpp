@@ -76,12 +76,11 @@ View Attempt::input(const View& view, bool usable, Layout layout, const char* na
 
 View Attempt::output(const View& view, bool usable, Layout layout) {
   if (keeps(view, usable)) {
-    in_place_ = overwrites_input(view);
+    in_place_ |= overwrites_input(view);
     return view;
   }
   substitute("output through a temporary");
-  output_ = view;
-  return staged_output_ = temporary(view, layout);
+  return staged_.emplace_back(view, temporary(view, layout)).second;
 }
 
 bool Attempt::overwrites_input(const View& view) const {
@@ -90,7 +89,7 @@ bool Attempt::overwrites_input(const View& view) const {
 }
 
 Launch Attempt::finish(Launch launch) {
-  if (output_.present()) session_.device().assign(output_, staged_output_);
+  for (const auto& [output, staged] : staged_) session_.device().assign(output, staged);
   if (!substitutions_.empty()) launch.settings["substituted"] = join(substitutions_, ", ");
   return launch;
 }

@@ -63,8 +63,7 @@ class Attempt {
   int64_t runs_before_ = session_.runs();
   std::vector<Buffer> buffers_;
   std::vector<std::string> substitutions_;
-  View output_;
-  View staged_output_;
+  std::vector<std::pair<View, View>> staged_;  ///< Outputs, each with its temporary.
 };
 
 using LibraryOp = Launch (*)(Attempt& attempt);

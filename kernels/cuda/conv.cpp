@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "kernels/cuda/cudnn_convolution.h"
+#include "kernels/cuda/graph/convolution.h"
 #include "kernels/cuda/library_ops.h"
 #include "kernels/evaluate.h"
 
@@ -32,6 +33,9 @@ void choose_layouts(const Attempt& attempt, Convolution& conv) {
 }
 
 Launch convolve_in_parts(Attempt& attempt, const Convolution& whole) {
+  attempt.session().libraries().require_convolution_parts(whole.filter_gradient);
+  const bool as_graph =
+      attempt.tuning().uses_graph_api() && attempt.tuning().conv_algorithm.empty();
   Launch all;
   for_batch_parts(attempt, whole.x, whole.y, kIntLimit, [&](const View& x, const View& y) {
     if (whole.filter_gradient && x.shape[0] < whole.x.shape[0]) {
@@ -40,7 +44,8 @@ Launch convolve_in_parts(Attempt& attempt, const Convolution& whole) {
     Convolution part = whole;
     part.x = x;
     part.y = y;
-    const Launch launch = convolve(attempt, part);
+    const Launch launch =
+        as_graph ? graph::run_convolution(attempt, part) : convolve(attempt, part);
     if (all.library.empty()) all = launch;
     if (all.method != launch.method) all.method = Method::kUnknown;
     if (all.algorithm != launch.algorithm && !all.algorithm.ends_with("+" + launch.algorithm)) {

@@ -40,27 +40,14 @@ class CudaBackend final : public Backend {
 
   Launch run(const Call& whole, const Tuning& tuning) override {
     const Call call = own_operands(whole);
-    if (call.layer->op == "attention") return run_attention_in_steps(*this, call, tuning);
+    if (is_attention(call.layer->op)) return run_attention(call, tuning);
     const auto run_part = [&](const Call& part) { return run(part, tuning); };
     if (const auto launch = run_parts(device().memory(), call, run_part)) return *launch;
     const auto* route =
         std::find_if(kLibraryRoutes.begin(), kLibraryRoutes.end(),
                      [&](const LibraryRoute& row) { return row.op == call.layer->op; });
     if (route == kLibraryRoutes.end()) return evaluate(session_.device(), call);
-
-    session_.gpu().enter();
-    session_.take_kernels();  // Those of a layer that failed.
-    Launch launch;
-    try {
-      launch = cuda::run_in_library(route->run, session_, call, tuning);
-    } catch (const Error&) {
-      // A failure of a mixture says nothing about the stack that was named.
-      session_.libraries().refuse_foreign_parts();
-      throw;
-    }
-    session_.libraries().refuse_foreign_parts();
-    launch.kernels = session_.take_kernels();
-    return launch;
+    return run_route(route->run, call, tuning);
   }
 
   // The host takes longer to start a small layer than the GPU to run it, so it gets a head start.
@@ -80,6 +67,36 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  Launch run_route(cuda::LibraryOp op, const Call& call, const Tuning& tuning) {
+    session_.gpu().enter();
+    session_.take_kernels();  // Those of a layer that failed.
+    Launch launch;
+    try {
+      launch = cuda::run_in_library(op, session_, call, tuning);
+    } catch (const Error&) {
+      // A failure of a mixture says nothing about the stack that was named.
+      session_.libraries().refuse_foreign_parts();
+      throw;
+    }
+    session_.libraries().refuse_foreign_parts();
+    launch.kernels = session_.take_kernels();
+    return launch;
+  }
+
+  Launch run_attention(const Call& call, const Tuning& tuning) {
+    const bool fuses = tuning.uses_graph_api();
+    const std::string lack = fuses ? cuda::lack_of_fused_attention(session_, call) : "";
+    if (fuses && lack.empty()) return run_route(cuda::run_fused_attention, call, tuning);
+    Launch launch = call.layer->op == "attention" ? run_attention_in_steps(*this, call, tuning)
+                                                  : evaluate(session_.device(), call);
+    if (fuses) {
+      std::string& substituted = launch.settings["substituted"];
+      substituted =
+          text("no fused kernel, for {}{}{}", lack, substituted.empty() ? "" : ", ", substituted);
+    }
+    return launch;
+  }
+
   cuda::Session session_;
 };
 

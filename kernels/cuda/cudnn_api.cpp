@@ -1,6 +1,7 @@
 #include "kernels/cuda/cudnn_api.h"
 
 #include "formats/text.h"
+#include "kernels/backend.h"
 
 namespace firstdiff::cuda {
 
@@ -29,7 +30,18 @@ Failure classify_cudnn_status(int status, int major_version) {
   }
 }
 
-CudnnApi::CudnnApi(SharedLibrary library) : Api(std::move(library)) {}
+CudnnApi::CudnnApi(SharedLibrary library) : Api(std::move(library)) {
+  if (version_.major < 8) return;
+  graph_ = {{this, "cudnnBackendCreateDescriptor"}, {this, "cudnnBackendDestroyDescriptor"},
+            {this, "cudnnBackendSetAttribute"},     {this, "cudnnBackendGetAttribute"},
+            {this, "cudnnBackendFinalize"},         {this, "cudnnBackendExecute"}};
+}
+
+const CudnnApi::GraphCalls& CudnnApi::graph() const {
+  if (!graph_)
+    fail<Unsupported>("cuDNN {} has no graph API, which came with 8.0", version_.dotted());
+  return *graph_;
+}
 
 void CudnnApi::check(int status, const char* call) const {
   if (status == 0) return;

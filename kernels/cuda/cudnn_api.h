@@ -1,8 +1,9 @@
-// The part of cuDNN's legacy API that firstdiff calls. It has one ABI from 7.6 to 9.
+// The part of cuDNN that firstdiff calls. It has one ABI from 7.6 to 9.
 #pragma once
 
 #include <array>
 #include <cstddef>
+#include <optional>
 
 #include "kernels/cuda/shared_library.h"
 
@@ -73,6 +74,22 @@ class CudnnApi final : public Api {
     Entry<void*, In, In, In, In, In, In, int, void*, size_t, In, In, void*> run;
   };
 
+  /// The graph API. graph/vocabulary.h has its numbers.
+  struct GraphCalls {
+    Entry<int, void**> create;
+    Entry<void*> destroy;
+    /// Descriptor, attribute, type, count, values.
+    Entry<void*, int, int, int64_t, In> set;
+    /// Descriptor, attribute, type, capacity, count, values.
+    Entry<void*, int, int, int64_t, int64_t*, void*> get;
+    Entry<void*> finalize;
+    /// Handle, plan, bindings.
+    Entry<void*, void*, void*> execute;
+  };
+
+  /// Throws Unsupported before cuDNN 8.
+  [[nodiscard]] const GraphCalls& graph() const;
+
   Entry<int, int*> get_property{this, "cudnnGetProperty"};
   Entry<void**> create{this, "cudnnCreate"};
   Entry<void*> destroy{this, "cudnnDestroy"};
@@ -117,6 +134,7 @@ class CudnnApi final : public Api {
   size_t (*cudart_version_)() = find<size_t()>("cudnnGetCudartVersion");
   void (*last_error_)(char*, size_t) = find<void(char*, size_t)>("cudnnGetLastErrorString");
   Version version_ = query_version(get_property);
+  std::optional<GraphCalls> graph_;
 };
 
 }  // namespace firstdiff::cuda

@@ -178,7 +178,6 @@ Launch ConvCall::run(const ConvChoice& choice) {
 }  // namespace
 
 Launch convolve(Attempt& attempt, const Convolution& convolution) {
-  attempt.session().libraries().require_convolution_parts(convolution.filter_gradient);
   ConvCall call(attempt, convolution);
   std::exception_ptr out_of_memory;
   std::string refusal = "its heuristic offers none";

@@ -1,4 +1,4 @@
-// One call of cuDNN's convolution, and the choice of its algorithm.
+// One call of the convolution in cuDNN's legacy API, and the choice of its algorithm.
 #pragma once
 
 #include "kernels/cuda/cudnn_tensor.h"

@@ -80,13 +80,19 @@ View padded_copy(Attempt& attempt, const View& x, const WindowDims& before, cons
   return whole;
 }
 
-Handle describe_tensor(const CudnnApi& cudnn, const View& view, Layout layout) {
-  if (view.dtype == DType::kBFloat16 && !cudnn.version().is_at_least(8, 1)) {
+void require_dtype(const CudnnApi& cudnn, DType dtype) {
+  if (dtype == DType::kBFloat16 && !cudnn.version().is_at_least(8, 1)) {
     fail<Unsupported>("cuDNN {} has no bfloat16, which came with 8.1", cudnn.version().dotted());
   }
-  // With one channel, or one position, a view is in both layouts.
-  const View plain =
-      with_plain_unit_strides(view, is_packed(view, layout) ? layout : nearest_layout(view));
+}
+
+View as_cudnn_sees(const View& view, Layout layout) {
+  return with_plain_unit_strides(view, is_packed(view, layout) ? layout : nearest_layout(view));
+}
+
+Handle describe_tensor(const CudnnApi& cudnn, const View& view, Layout layout) {
+  require_dtype(cudnn, view.dtype);
+  const View plain = as_cudnn_sees(view, layout);
   const auto rank = static_cast<size_t>(view.rank);
   Handle descriptor = make_handle(cudnn.create_tensor, cudnn.destroy_tensor);
   cudnn.set_tensor(descriptor.get(), cudnn_type(view.dtype), view.rank,

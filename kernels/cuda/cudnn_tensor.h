@@ -37,6 +37,13 @@ bool cudnn_takes(const View& view);
 View padded_copy(Attempt& attempt, const View& x, const WindowDims& before, const WindowDims& after,
                  double value, Layout layout);
 
+/// Throws Unsupported if this cuDNN is too old for it.
+void require_dtype(const CudnnApi& cudnn, DType dtype);
+
+/// With strides that show its layout. With one channel, or one position, a view is in both layouts,
+/// and `layout` then decides.
+View as_cudnn_sees(const View& view, Layout layout);
+
 Handle describe_tensor(const CudnnApi& cudnn, const View& view, Layout layout);
 
 /// Calls `body` on stretches of the batch that are short enough for cuDNN: usually the whole.

@@ -13,6 +13,11 @@ Launch run_batch_norm(Attempt& attempt);
 Launch run_softmax(Attempt& attempt);
 Launch run_matmul(Attempt& attempt);
 
+/// What keeps `attention` or `attention_backward` from cuDNN's fused kernels, as a short phrase.
+/// Empty if run_fused_attention() may be tried.
+std::string lack_of_fused_attention(Session& session, const Call& call);
+Launch run_fused_attention(Attempt& attempt);
+
 /// run_matmul() as it goes on a stack without cuBLASLt.
 Launch run_matmul_without_lt(Attempt& attempt);
 

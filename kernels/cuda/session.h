@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/driver_gpu.h"
+#include "kernels/cuda/graph/engines.h"
 #include "kernels/cuda/kernel_names.h"
 #include "kernels/cuda/libraries.h"
 
@@ -24,6 +25,7 @@ class Session {
   void* cudnn_handle();
   void* cublas_handle();
   void* cublas_lt_handle();
+  graph::Plans& graph_plans() { return graph_plans_; }
 
   /// Calls a function that starts kernels, and waits for them, so that a fault is laid to that
   /// call and its temporaries can be reused.
@@ -56,6 +58,7 @@ class Session {
   Handle cudnn_handle_;
   Handle cublas_handle_;
   Handle cublas_lt_handle_;
+  graph::Plans graph_plans_;
   int64_t runs_ = 0;
   std::vector<std::string> kernels_;
 };

@@ -5,123 +5,35 @@ argument that is legal but wrong.
 """
 
 import functools
-import json
 import shutil
-from dataclasses import dataclass
 
 import pytest
-from model_tools import PROGRAM, run
+from strict_stacks import (
+    CONV,
+    CUDA_10_0,
+    CUDA_10_2,
+    CUDA_11_0,
+    CUDA_11_8,
+    CUDA_12,
+    CUDA_13,
+    LAYERS,
+    MATMUL,
+    PRODUCTS,
+    STRICT,
+    Machine,
+    bundle_of,
+    layer,
+    needs_cuda,
+    play,
+    replay_on,
+)
 
-STRICT = PROGRAM.parent / "standins/strict"
-pytestmark = pytest.mark.skipif("CPU only" in run("--version"), reason="no CUDA back end")
-
-
-@dataclass(frozen=True)
-class Machine:
-    cublas: str
-    cudnn: str
-    gpu: int  # The compute capability, times ten.
-    driver: int = 13000
-
-    def __str__(self):
-        return f"cublas{self.cublas}-cudnn{self.cudnn}-sm{self.gpu}"
-
-
-CUDA_10_0 = Machine("10.0.0", "7.6.5", 70, driver=10000)
-CUDA_10_2 = Machine("10.2.2", "7.6.5", 75, driver=10020)
-CUDA_11_0 = Machine("11.2.0", "8.0.5", 86, driver=11000)
-CUDA_11_8 = Machine("11.11.3", "8.9.7", 90, driver=11000)
-CUDA_12 = Machine("12.1.3", "8.9.7", 90, driver=12000)
-CUDA_13 = Machine("13.0.0", "9.12.0", 120)
-
-# Each layer makes its own operands, so that one that cannot run leaves the others alone.
-LAYERS = {
-    "conv": ("conv", ["2x4x7x6", "6x2x3x2", "6"], {"groups": 2, "pads": [1, 0], "strides": [2, 1]}),
-    "conv3d": ("conv", ["1x2x5x4x3", "3x2x2x2x2"], {"dilations": [2, 1, 1]}),
-    "transposed": ("conv_transpose", ["2x3x4x3", "3x2x3x2"], {"strides": 2}),
-    "gradient": ("conv_weight_gradient", ["2x3x3x3", "2x2x5x4"], {"kernel": [3, 2]}),
-    "max_pool": ("max_pool", ["2x3x6x5"], {"kernel": [3, 2], "pads": [1, 0]}),
-    "avg_pool": ("avg_pool", ["2x3x5x5"], {"kernel": 3, "strides": 2, "pads": 1}),
-    "batch_norm": ("batch_norm", ["2x3x4x2", "3", "3", "3", {"shape": "3", "uniform": [1, 2]}], {}),
-    "softmax": ("softmax", ["3x5x2"], {"axis": 1}),
-    "matmul": ("matmul", ["3x5x24", "3x24x7"], {}),
-    "biased": ("gemm", ["5x16", "7x16", "7"], {"transpose_b": 1}),
-    "scaled": ("gemm", ["16x5", "16x7", "5x7"], {"transpose_a": 1, "alpha": 0.5, "beta": 2.0}),
-}
-PRODUCTS = ["matmul", "biased", "scaled"]
-
-
-def layer(name, kind, dtype="float32", **more):
-    op, operands, attributes = LAYERS[kind]
-    sources = [{"shape": it} if isinstance(it, str) else it for it in operands]
-    weights = {f"operand{i}": {**source, "dtype": dtype} for i, source in enumerate(sources)}
-    inputs = [f"{name}.{key}" for key in weights]
-    return {"name": name, "op": op, "inputs": inputs, "weights": weights, **attributes, **more}
-
-
-CONV = layer("conv", "conv")
-MATMUL = layer("matmul", "matmul")
-
-
-@pytest.fixture(scope="module")
-def bundle_of(tmp_path_factory):
-    """Captures a model's text on the CPU, once."""
-
-    @functools.cache
-    def bundle_of(text):
-        model = tmp_path_factory.mktemp("model") / "model.json"
-        model.write_text(text)
-        run("capture", model, "-o", model.with_suffix(".h5"), "--device", "cpu", "--keep", "digest")
-        return model.with_suffix(".h5")
-
-    return bundle_of
-
-
-def play(machine, log, monkeypatch, failing=("", 0)):
-    log.write_text("")
-    for name, value in {
-        "LD_LIBRARY_PATH": STRICT / "driver",
-        "FIRSTDIFF_NO_CUPTI": 1,
-        "FIRSTDIFF_STANDIN_GPU": machine.gpu,
-        "FIRSTDIFF_STANDIN_DRIVER": machine.driver,
-        "FIRSTDIFF_STANDIN_LOG": log,
-        "FIRSTDIFF_STANDIN_FAIL": failing[0],
-        "FIRSTDIFF_STANDIN_STATUS": failing[1],
-    }.items():
-        monkeypatch.setenv(name, str(value))
+pytestmark = needs_cuda
 
 
 @pytest.fixture
-def replay(firstdiff, bundle_of, monkeypatch):
-    """Replays layers on a machine of stand-ins."""
-    log = firstdiff.folder / "calls.log"
-
-    def replay(machine, layers, *options, status=0, cudnn=None, failing=("", 0)):
-        bundle = bundle_of(json.dumps({"layers": layers}))
-        play(machine, log, monkeypatch, failing)
-        command = ["compare", bundle, "--device", "cuda:0", "--judge", "replay", *options]
-        command += ["--stack", STRICT / f"cublas-{machine.cublas}"]
-        command += ["--stack", cudnn or STRICT / f"cudnn-{machine.cudnn}"]
-        try:
-            report = firstdiff.report(*command, status=status)
-        finally:
-            calls = log.read_text().splitlines()
-            assert [call for call in calls if call.startswith("BROKEN")] == []
-        sides = {row["layer"]: row["replay"] or {} for row in report["layers"]}
-        return Replay(sides, calls, report["notes"])
-
-    return replay
-
-
-@dataclass
-class Replay:
-    sides: dict  # The replay's side of each layer.
-    calls: list  # Those that computed, in order.
-    notes: list
-
-    def refused(self):
-        """The reason for each layer that did not run."""
-        return {name: it["note"] for name, it in self.sides.items() if it["status"] == "skipped"}
+def replay(firstdiff, monkeypatch):
+    return functools.partial(replay_on, firstdiff, monkeypatch)
 
 
 @pytest.mark.parametrize(
@@ -272,7 +184,7 @@ def test_a_part_that_cudnn_8_lacks_is_no_crash(replay, tmp_path, part, refused):
     cudnn = shutil.copytree(STRICT / "cudnn-8.9.7", tmp_path / "cudnn")
     (cudnn / f"libcudnn_{part}.so.8").unlink()
     layers = [layer(kind, kind) for kind in ("softmax", "conv", "gradient")]
-    reasons = replay(CUDA_11_8, layers, status=125, cudnn=cudnn).refused()
+    reasons = replay(CUDA_11_8, layers, status=125, cudnn=[cudnn]).refused()
     assert list(reasons) == refused
     assert all(f"lacks libcudnn_{part}.so.8" in reason for reason in reasons.values())
 
@@ -280,11 +192,11 @@ def test_a_part_that_cudnn_8_lacks_is_no_crash(replay, tmp_path, part, refused):
 def test_cudnn_8_is_not_started_without_its_first_part(replay, tmp_path):
     cudnn = shutil.copytree(STRICT / "cudnn-8.9.7", tmp_path / "cudnn")
     (cudnn / "libcudnn_ops_infer.so.8").unlink()
-    notes = replay(CUDA_11_8, [CONV], status=125, cudnn=cudnn).notes
+    notes = replay(CUDA_11_8, [CONV], status=125, cudnn=[cudnn]).notes
     assert "lacks libcudnn_ops_infer.so.8" in " ".join(notes)
 
 
-def test_bisect_finds_works_on_10_2_broken_on_11_0(firstdiff, bundle_of, monkeypatch):
+def test_bisect_finds_works_on_10_2_broken_on_11_0(firstdiff, monkeypatch):
     """Only cuBLAS 11 and later call the function that fails. This driver is too old for CUDA 12."""
     monkeypatch.setenv("FIRSTDIFF_CACHE", str(firstdiff.folder / "cache"))
     play(Machine("", "", 70, 11000), firstdiff.folder / "log", monkeypatch, ("cublasLtMatmul", 13))
@@ -298,7 +210,7 @@ def test_bisect_finds_works_on_10_2_broken_on_11_0(firstdiff, bundle_of, monkeyp
     for name, machine in names.items():
         for library in (f"cublas-{machine.cublas}", f"cudnn-{machine.cudnn}"):
             shutil.copytree(STRICT / library, firstdiff.folder / name, dirs_exist_ok=True)
-    report = firstdiff.report("bisect", bundle_of(json.dumps({"layers": [CONV, MATMUL]})), *names)
+    report = firstdiff.report("bisect", bundle_of(firstdiff, [CONV, MATMUL]), *names)
     assert (report["last_good"], report["first_bad"], report["layer"]) == ("10.2", "11", "matmul")
     assert report["culprits"] == ["cuBLAS"]
     assert "needs a driver for CUDA 12.0" in report["stacks"][-1]["note"]

@@ -22,6 +22,11 @@ Trial batch_norm_of(const Shape& x) {
 
 std::vector<Trial> trials_of(const std::string& group) {
   const Shape image{3, 8, 9, 11};
+  if (group.starts_with("graph_")) {
+    std::vector<Trial> trials = trials_of(group.substr(group.find('_') + 1));
+    for (Trial& trial : trials) trial.tuning.cudnn_api = CudnnChoice::kGraph;
+    return trials;
+  }
   if (group == "conv") {
     return {
         {"conv", {{"pads", one(1)}}, {{image}, {{16, 8, 3, 3}}, {{16}}}},
@@ -127,17 +132,17 @@ TEST_P(LibraryLayouts, GiveTheRightOutput) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Gpu, LibraryLayouts,
-                         ::testing::Combine(::testing::Values("conv", "conv_transpose", "matmul",
-                                                              "pool", "batch_norm", "softmax"),
-                                            ::testing::Values(Lie::kRows, Lie::kChannelsLast,
-                                                              Lie::kMisaligned, Lie::kPaddedRows,
-                                                              Lie::kEverySecond, Lie::kReversed,
-                                                              Lie::kRepeated)),
-                         [](const ::testing::TestParamInfo<GroupAndLie>& named) {
-                           return std::get<0>(named.param) + "_" +
-                                  name_of(std::get<1>(named.param));
-                         });
+INSTANTIATE_TEST_SUITE_P(
+    Gpu, LibraryLayouts,
+    ::testing::Combine(::testing::Values("conv", "conv_transpose", "graph_conv",
+                                         "graph_conv_transpose", "matmul", "pool", "batch_norm",
+                                         "softmax"),
+                       ::testing::Values(Lie::kRows, Lie::kChannelsLast, Lie::kMisaligned,
+                                         Lie::kPaddedRows, Lie::kEverySecond, Lie::kReversed,
+                                         Lie::kRepeated)),
+    [](const ::testing::TestParamInfo<GroupAndLie>& named) {
+      return std::get<0>(named.param) + "_" + name_of(std::get<1>(named.param));
+    });
 
 }  // namespace
 }  // namespace firstdiff::testing

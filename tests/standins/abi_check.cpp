@@ -6,6 +6,7 @@
 #include "kernels/cuda/cublas_api.h"
 #include "kernels/cuda/cudnn_api.h"
 #include "kernels/cuda/driver_api.h"
+#include "kernels/cuda/graph/vocabulary.h"
 
 namespace firstdiff::cuda {
 
@@ -83,5 +84,47 @@ static_assert(blas::kConfigReduction == CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME);
 static_assert(sizeof(blas::Suggestion) == sizeof(cublasLtMatmulHeuristicResult_t));
 static_assert(offsetof(blas::Suggestion, status) ==
               offsetof(cublasLtMatmulHeuristicResult_t, state));
+
+// A real cuDNN checks the graph API's kinds and types in tests/cli/test_graph_api.py. It would
+// accept one of these in place of another.
+template <class Enum>
+constexpr bool is(Enum ours, int theirs) {
+  return static_cast<int>(ours) == theirs;
+}
+static_assert(is(graph::Pointwise::kAdd, CUDNN_POINTWISE_ADD));
+static_assert(is(graph::Pointwise::kMultiply, CUDNN_POINTWISE_MUL));
+static_assert(is(graph::Pointwise::kDivide, CUDNN_POINTWISE_DIV));
+static_assert(is(graph::Pointwise::kSubtract, CUDNN_POINTWISE_SUB));
+static_assert(is(graph::Pointwise::kExp, CUDNN_POINTWISE_EXP));
+static_assert(is(graph::Pointwise::kLog, CUDNN_POINTWISE_LOG));
+static_assert(is(graph::Pointwise::kCopy, CUDNN_POINTWISE_IDENTITY));
+static_assert(is(graph::Pointwise::kAtLeast, CUDNN_POINTWISE_CMP_GE));
+static_assert(is(graph::Pointwise::kLess, CUDNN_POINTWISE_CMP_LT));
+static_assert(is(graph::Pointwise::kAnd, CUDNN_POINTWISE_LOGICAL_AND));
+static_assert(is(graph::Pointwise::kIndex, CUDNN_POINTWISE_GEN_INDEX));
+static_assert(is(graph::Pointwise::kSelect, CUDNN_POINTWISE_BINARY_SELECT));
+static_assert(is(graph::Note::kTensorCores, CUDNN_NUMERICAL_NOTE_TENSOR_CORE));
+static_assert(is(graph::Note::kNarrowsInputs, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS));
+static_assert(is(graph::Note::kNarrowSums, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION));
+static_assert(is(graph::Note::kFft, CUDNN_NUMERICAL_NOTE_FFT));
+static_assert(is(graph::Note::kNondeterministic, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC));
+static_assert(is(graph::Note::kWinograd, CUDNN_NUMERICAL_NOTE_WINOGRAD));
+static_assert(is(graph::Reduction::kSum, CUDNN_REDUCE_TENSOR_ADD));
+static_assert(is(graph::Reduction::kMaximum, CUDNN_REDUCE_TENSOR_MAX));
+static_assert(graph::kInstantHeuristic == CUDNN_HEUR_MODE_INSTANT);
+static_assert(graph::kFallbackHeuristic == CUDNN_HEUR_MODE_FALLBACK);
+static_assert(graph::kForwardFields == CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA);
+static_assert(graph::kForwardFields + 4 == CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X);
+static_assert(graph::kDataGradientFields == CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA);
+static_assert(graph::kDataGradientFields + 4 == CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX);
+static_assert(graph::kFilterGradientFields == CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA);
+static_assert(graph::kFilterGradientFields + 4 == CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X);
+static_assert(graph::kConvolutionDilations.name == CUDNN_ATTR_CONVOLUTION_DILATIONS);
+static_assert(graph::kConvolutionStrides.name == CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
+static_assert(graph::kPointwiseX.name == CUDNN_ATTR_OPERATION_POINTWISE_XDESC);
+static_assert(graph::kPointwiseB.name == CUDNN_ATTR_OPERATION_POINTWISE_BDESC);
+static_assert(graph::kProductRows.name == CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC);
+static_assert(graph::kProductColumns.name == CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC);
+static_assert(graph::kProductDepth.name == CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC);
 
 }  // namespace firstdiff::cuda

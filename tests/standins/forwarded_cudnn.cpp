@@ -74,4 +74,10 @@ FORWARD(int, cudnnSoftmaxForward,
 FORWARD(int, cudnnBatchNormalizationForwardInference,
         (P a, int b, P c, P d, P e, P f, P g, P h, P i, P j, P k, P l, P m, double n),
         a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+FORWARD(int, cudnnBackendCreateDescriptor, (int a, P b), a, b)
+FORWARD(int, cudnnBackendDestroyDescriptor, (P a), a)
+FORWARD(int, cudnnBackendSetAttribute, (P a, int b, int c, size_t d, P e), a, b, c, d, e)
+FORWARD(int, cudnnBackendGetAttribute, (P a, int b, int c, size_t d, P e, P f), a, b, c, d, e, f)
+FORWARD(int, cudnnBackendFinalize, (P a), a)
+FORWARD(int, cudnnBackendExecute, (P a, P b, P c), a, b, c)
 // clang-format on

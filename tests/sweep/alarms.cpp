@@ -46,11 +46,15 @@ void judge_result(const Case& tried, testing::LayerBench& bench, const Launch& l
 void run_case(Backend& backend, const Case& tried, Groups& groups) {
   const auto bench = tried.bench(backend);
   const bool choices = is_convolution(tried.spec.op) && !backend.device().memory().is_host();
-  for (const std::string& algorithm :
-       choices ? conv_algorithm_names() : std::vector<std::string>{""}) {
+  std::vector<Tuning> tunings(1);
+  if (choices) {
+    tunings[0].cudnn_api = CudnnChoice::kGraph;
+    for (const std::string& algorithm : conv_algorithm_names()) tunings.push_back({algorithm});
+  }
+  for (const Tuning& tuning : tunings) {
     try {
       bench->change(bench->output(), [](double /*old*/, int64_t /*position*/) { return kNaN; });
-      judge_result(tried, *bench, bench->run({.conv_algorithm = algorithm}), groups);
+      judge_result(tried, *bench, bench->run(tuning), groups);
     } catch (const Unsupported&) {
       if (!choices) throw;  // Each algorithm takes only some shapes and dtypes.
     }

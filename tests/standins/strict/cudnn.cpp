@@ -1,7 +1,9 @@
-// cuDNN 7.6 to 9, apart from convolution.
+// cuDNN 7.6 to 9, apart from convolution and the graph API.
 #include "tests/standins/strict/cudnn.h"
 
 #include <dlfcn.h>
+
+#include "tests/standins/strict/real_planner.h"
 
 namespace standin::dnn {
 
@@ -53,6 +55,7 @@ double pool_window(const Pooling& pooling, const Tensor& x, const void* data, co
 // NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
 STANDIN_EXPORT int cudnnGetProperty(int which, int* value) {
   load_part("libcudnn_ops_infer.so.8");
+  if (const RealCudnn* real = real_cudnn()) return real->get_property(which, value);
   return get_property(which, value);
 }
 
@@ -166,9 +169,10 @@ STANDIN_EXPORT int cudnnSoftmaxForward(const Context* context, int algorithm, in
     double sum = 0;
     Index other = at;
     for (other[1] = 0; other[1] < x->shape[1]; ++other[1]) {
-      sum += __builtin_exp(x->read(x_data, other) - x->read(x_data, at));
+      sum += __builtin_exp(x->read(x_data, other));
     }
-    y->blend(y_data, at, alpha, algorithm == 2 ? -__builtin_log(sum) : 1 / sum, beta);
+    const double logarithm = x->read(x_data, at) - __builtin_log(sum);
+    y->blend(y_data, at, alpha, algorithm == 2 ? logarithm : __builtin_exp(logarithm), beta);
   });
   return 0;
 }

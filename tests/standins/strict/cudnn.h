@@ -10,7 +10,7 @@ namespace standin::dnn {
 inline int bad_param() { return kRelease.major >= 9 ? 2000 : 3; }
 inline int not_supported() { return kRelease.major >= 9 ? 3000 : 9; }
 
-enum DataType { kFloat = 0, kDouble = 1, kHalf = 2, kBFloat16 = 9 };
+enum DataType { kFloat = 0, kDouble = 1, kHalf = 2, kInt32 = 4, kBFloat16 = 9, kBoolean = 11 };
 
 using Index = std::array<int, 5>;
 
@@ -25,6 +25,8 @@ struct Array {
 
   [[nodiscard]] DType dtype() const {
     if (type == kBFloat16) return DType::kBFloat16;
+    if (type == kInt32) return DType::kInt32;
+    if (type == kBoolean) return DType::kBool;
     if (type == kHalf) return DType::kFloat16;
     return type == kDouble ? DType::kFloat64 : DType::kFloat32;
   }
@@ -77,6 +79,19 @@ struct Window {
     return true;
   }
 };
+
+enum Math { kDefaultMath, kTensorOpMath, kConversionMath, kFmaMath };
+
+struct Convolution : Tagged<'c'>, Window {
+  int compute = kFloat;
+  int groups = 1;
+  int math = kDefaultMath;
+};
+
+/// Fills operand `target` (0 to 2: x, w or y, by their roles going forward) from the two others.
+int convolve(const char* name, const Tensor& x, const Filter& w, const Convolution& convolution,
+             const Tensor& y, int target, const std::array<void*, 3>& data, const void* alpha,
+             const void* beta);
 
 /// Steps through a shape in row-major order. False after the last index.
 inline bool advance(Index& index, const Index& shape) {

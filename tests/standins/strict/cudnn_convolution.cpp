@@ -3,14 +3,6 @@
 
 namespace standin::dnn {
 
-enum Math { kDefaultMath, kTensorOpMath, kConversionMath, kFmaMath };
-
-struct Convolution : Tagged<'c'>, Window {
-  int compute = kFloat;
-  int groups = 1;
-  int math = kDefaultMath;
-};
-
 struct Performance {
   int algorithm;
   int status;
@@ -115,6 +107,14 @@ struct ConvCase {
 };
 
 }  // namespace
+
+int convolve(const char* name, const Tensor& x, const Filter& w, const Convolution& convolution,
+             const Tensor& y, int target, const std::array<void*, 3>& data, const void* alpha,
+             const void* beta) {
+  const Context context;
+  return ConvCase{&context, &x, &w, &convolution, &y}.run(name, target, {data[0], data[1], data[2]},
+                                                          data[target], alpha, beta, 0, nullptr, 0);
+}
 
 // NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
 STANDIN_EXPORT int cudnnCreateConvolutionDescriptor(Convolution** convolution) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "tests/standins/export.h"
+#include "tests/standins/strict/real_planner.h"
 
 const standin::Release standin::kRelease{RELEASE};
 
@@ -15,6 +16,7 @@ STANDIN_EXPORT size_t cublasGetCudartVersion() { return standin::kRelease.cuda; 
 #ifdef HAS_CUDNN_LAST_ERROR
 STANDIN_EXPORT void cudnnGetLastErrorString(char* message, size_t size) {
   if (size > 0) *message = '\0';
+  if (const auto* real = standin::dnn::real_cudnn()) real->last_error(message, size);
 }
 #endif
 // NOLINTEND(readability-identifier-naming)
