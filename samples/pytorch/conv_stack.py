@@ -16,8 +16,8 @@ channels = [3, 32, 64, 128, 256, 512, 256, 128, 64, 32, 1]
 
 torch.manual_seed(0)
 model = nn.Sequential()
-for number, (before, after) in enumerate(zip(channels, channels[1:])):
-    model.add_module(f"conv{number}", nn.Conv2d(before, after, 3, padding=1))
+for i in range(len(channels) - 1):
+    model.add_module(f"conv{i}", nn.Conv2d(channels[i], channels[i + 1], 3, padding=1))
 model.add_module("average", nn.AdaptiveAvgPool2d(1))
 model.to(device)
 images = torch.randn(16, 3, side, side).to(device)
