@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from model_tools import PROGRAM
@@ -165,6 +166,7 @@ INSTALLER = """\
 #!{python}
 import sys
 from pathlib import Path
+from pathlib import Path
 sys.path.insert(0, {tests!r})
 from stack_tools import make_stack
 words = sys.argv[1:]
@@ -185,7 +187,7 @@ def installed(firstdiff, monkeypatch):
     folder = firstdiff.folder / "bin"
     folder.mkdir()
     for name in ("python3", "micromamba"):
-        fields = {"python": sys.executable, "tests": os.path.dirname(__file__), "log": str(log)}
+        fields = {"python": sys.executable, "tests": str(Path(__file__).parent), "log": str(log)}
         (folder / name).write_text(INSTALLER.format(**fields))
         (folder / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
