@@ -17,6 +17,7 @@ struct Node {
   Kind kind;
   std::map<Field, std::vector<int64_t>> fields;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the implied comparison with 0.
   auto operator<=>(const Node&) const = default;
 };
 

@@ -50,6 +50,7 @@ struct Field {
   int name;
   Type type;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the implied comparison with 0.
   auto operator<=>(const Field&) const = default;
 };
 
