@@ -2,10 +2,14 @@
 
 import json
 import os
+import signal
 import subprocess
 
 import pytest
 from model_tools import PROGRAM, ROOT
+
+# A shell starts background jobs with SIGINT ignored, and the program would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Program:
