@@ -23,7 +23,8 @@ std::unique_ptr<Backend> open_backend(const std::string& device, const StackFile
   const int ordinal = gpu_ordinal(device);
   const GpuProbe probe = probe_gpus();
   if (probe.count > 0) return make_cuda_backend(ordinal, stack);
-  if (device != "auto") fail("--device {} needs a GPU, but {}", device, probe.reason);
+  if (device != "auto")
+    fail<StackUnavailable>("--device {} needs a GPU, but {}", device, probe.reason);
   if (!stack.libraries.empty()) fail<StackUnavailable>("--stack needs a GPU, but {}", probe.reason);
   notes.push_back(text("ran on the CPU, since {}", anonymous(probe.reason)));
   return make_cpu_backend();

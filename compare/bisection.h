@@ -27,10 +27,16 @@ struct StackResult {
   Versions versions;  ///< Those that really ran, if it did.
   Standing standing = Standing::kUntried;
   Verdict verdict = Verdict::kIncomplete;
-  std::string layer;   ///< The first that fails.
+  std::string layer;   ///< The first that fails, or else that is not finite.
   std::string tensor;  ///< And its first wrong element, if it has one.
   std::optional<std::vector<int64_t>> index;
-  std::string note;  ///< Why it was skipped, or is bad without a failing layer.
+  std::string note;     ///< Why it was skipped, crashed, or is bad without a failing layer.
+  std::string mixture;  ///< How its libraries do not belong together, if so.
+  std::map<std::string, std::string> substituted;  ///< The first layer of each substitution.
+
+  [[nodiscard]] bool fails_like(const StackResult& other) const {
+    return layer == other.layer && verdict == other.verdict;
+  }
 };
 
 /// Two stacks, one good and one bad, with none but skipped ones between them.
@@ -46,11 +52,11 @@ struct Swap {
 };
 
 struct Bisection {
-  std::vector<StackResult> stacks;  ///< The oldest first. Those without a version come last.
-  int64_t ordered = 0;              ///< How many have one.
-  std::vector<Turn> turns;          ///< The first is the answer; there may be none.
+  std::vector<StackResult> stacks;    ///< The oldest first.
+  std::vector<std::string> unplaced;  ///< Those that come last, since they have no version.
+  std::vector<Turn> turns;            ///< The first is the answer; there may be none.
   std::vector<Swap> swaps;
-  std::vector<std::string> culprits;  ///< Each by itself makes the good stack fail in that layer.
+  std::vector<std::string> culprits;  ///< Each by itself makes the good stack fail in that way.
   int64_t runs = 0;                   ///< Replays of whole stacks, without those that were resumed.
   int64_t resumed = 0;
   std::vector<std::string> notes;

@@ -116,27 +116,34 @@ class TorchBackend final : public Backend {
 std::unique_ptr<PythonProcess> find_python(const PythonChoice& choice, const StackFiles& stack,
                                            std::vector<std::string>& notes) {
   if (choice.native) {
-    notes.emplace_back("replayed by firstdiff's own back ends, not by PyTorch (--native)");
+    notes.emplace_back(kNativeNote);
     return nullptr;
   }
   const auto variables = swapping_variables(stack);
   if (!choice.python.empty()) return std::make_unique<PythonProcess>(choice.python, variables);
   std::string reason;
-  for (const char* python : {"python3", "python"}) {
+  for (const char* python : kPythonsOnPath) {
     try {
       auto process = std::make_unique<PythonProcess>(python, variables);
-      notes.push_back(text("replayed by the PyTorch of the {} on the path", python));
+      notes.push_back(path_python_note(python));
       return process;
     } catch (const StackUnavailable& error) {
       if (reason.empty()) reason = anonymous(error.what());
     }
   }
-  notes.push_back(
-      text("replayed by firstdiff's own back ends, since {}; name one with --python", reason));
+  notes.push_back(no_python_note(reason));
   return nullptr;
 }
 
 }  // namespace
+
+std::string path_python_note(const std::string& python) {
+  return text("replayed by the PyTorch of the {} on the path", python);
+}
+
+std::string no_python_note(const std::string& reason) {
+  return text("replayed by firstdiff's own back ends, since {}; name one with --python", reason);
+}
 
 std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice& choice,
                                           const std::string& device, const StackFiles& stack,
@@ -150,8 +157,8 @@ std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice
   if (!python) return open(device, stack, notes);
   const bool without_gpu = python->gpus() == 0 && device != "cpu";
   if (without_gpu && (device != "auto" || !stack.libraries.empty()))
-    fail("{} needs a GPU, but this PyTorch sees none",
-         device == "auto" ? "--stack" : "--device " + device);
+    fail<StackUnavailable>("{} needs a GPU, but this PyTorch sees none",
+                           device == "auto" ? "--stack" : "--device " + device);
   if (without_gpu) notes.emplace_back("ran on the CPU, since this PyTorch sees no GPU");
   const bool on_gpu = python->gpus() > 0 && device != "cpu";
   if (on_gpu && gpu_ordinal(device) >= python->gpus())

@@ -1,5 +1,7 @@
 #include "capture/stacks/survey.h"
 
+#include <algorithm>
+
 #include "capture/pytorch/python_process.h"
 #include "capture/pytorch/torch_stack.h"
 #include "capture/stacks/place.h"
@@ -49,6 +51,11 @@ bool speaks_of_mixture(const std::string& sentence) {
     if (sentence.find(phrase) != std::string::npos) return true;
   }
   return false;
+}
+
+std::string mixture_in(const StackDescription& stack) {
+  const auto found = std::find_if(stack.warnings.begin(), stack.warnings.end(), speaks_of_mixture);
+  return found == stack.warnings.end() ? "" : *found;
 }
 
 }  // namespace firstdiff

@@ -11,4 +11,7 @@ StackDescription survey_stack(const StackFiles& files, const std::string& python
 /// Whether a warning or a refusal says that libraries do not belong together.
 bool speaks_of_mixture(const std::string& sentence);
 
+/// The first such warning, or nothing.
+std::string mixture_in(const StackDescription& stack);
+
 }  // namespace firstdiff

@@ -17,6 +17,8 @@ void fields(StackResult& x, Visit&& visit) {
   visit("tensor", x.tensor);
   visit("index", x.index);
   visit("note", x.note);
+  visit("mixture", x.mixture);
+  visit("substituted", x.substituted);
 }
 
 using JournalLine = std::map<std::string, StackResult>;

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <deque>
 
-#include "capture/stacks/discovery.h"
+#include "capture/stacks/identity.h"
 #include "capture/stacks/one_library.h"
-#include "capture/stacks/packages.h"
+#include "capture/stacks/survey.h"
 #include "compare/bisect/halving.h"
-#include "compare/bisect/order.h"
+#include "compare/jobs/contender.h"
 #include "compare/jobs/stack_replay.h"
 #include "compare/report/bisection_report.h"
 #include "compare/report/inert.h"
@@ -15,72 +15,28 @@
 namespace firstdiff {
 namespace {
 
-struct Contender {
-  StackPlace place;
-  std::optional<PackageStack> packages;
-  StackResult result;
-  bool surveyed = false;
-  Versions rank;  ///< What it is sorted by: what its specs say, until it has been loaded.
-
-  /// The versions are part of it, since a folder may have been upgraded in between.
-  [[nodiscard]] std::string key() const {
-    return result.name + " " + versions_text(result.versions);
-  }
-};
-
-Contender contender_named(const std::string& typed, const Job& job, bool from_pytorch) {
-  Contender contender{.result = {typed}};
-  std::error_code ignored;
-  if (std::filesystem::is_directory(typed, ignored)) {
-    contender.place.folders = {typed};
-  } else if (is_program(typed)) {
-    contender.place.python = typed;
-  } else if ((contender.packages = PackageStack::parse(typed, job.python.python))) {
-    contender.place = contender.packages->place();
-    contender.rank = contender.result.versions = contender.packages->versions();
-  } else {
-    fail(
-        "the stack '{}' is no folder, no program that can be run, and no package spec such as "
-        "nvidia-cudnn-cu13==9.14.* or cudnn=8.9",
-        typed);
-  }
-  if (!contender.place.python.empty() && (!from_pytorch || job.python.native)) {
-    fail("the stack '{}' is a Python, but {}; name its environment's folder instead", typed,
-         from_pytorch ? "--native runs none" : "the bundle was not recorded from PyTorch");
-  }
-  if (contender.place.python.empty() && job.device == "cpu")
-    fail("the stack '{}' has only CUDA libraries, which --device cpu would never call", typed);
-  return contender;
-}
-
 class Bisector {
  public:
-  Bisector(const Job& job, const Supervision& supervision, const BisectOptions& options)
+  /// `python` is what the Python that the stacks share loads by itself.
+  Bisector(std::vector<Contender> contenders, const Job& job, const StackDescription& python,
+           const Supervision& supervision, const BisectOptions& options, Bisection& bisection)
       : supervision_(supervision),
         options_(options),
-        replayer_(job, supervision, options.fail_on, bisection_) {
-    const Recording recording = supervise_inspection({Task::kInspect, job.input}, supervision);
-    for (const std::string& typed : options.stacks)
-      contenders_.push_back(contender_named(typed, job, has_framework_calls(recording.graph)));
-  }
+        bisection_(bisection),
+        replayer_(job, python, supervision, options.fail_on, bisection),
+        contenders_(std::move(contenders)) {}
 
-  Bisection run() {
+  void run() {
     announce_downloads();
-    put_in_order();
-    if (!options_.dry_run) {
-      while (const std::optional<int64_t> next =
-                 options_.all ? first_untried() : next_to_try(standings())) {
-        Contender& contender = contenders_[*next];
-        if (contender.surveyed) {
-          try_stack(contender);
-        } else {
-          // A spec such as 9.* may turn out to belong elsewhere.
-          survey(contender);
-          sort_placed();
-        }
-      }
+    for (Contender& contender : contenders_) {
+      if (!contender.packages) survey(contender);
     }
+    put_in_order();
+    if (!options_.dry_run) search();
     for (const Contender& contender : contenders_) bisection_.stacks.push_back(contender.result);
+    if (!share_a_component(ranks()))
+      bisection_.notes.emplace_back(
+          "the stacks have no library in common, so they are in the order given");
     bisection_.turns = turns_among(standings());
     if (!bisection_.turns.empty()) {
       const auto [older, newer] = bisection_.turns.front();
@@ -88,7 +44,6 @@ class Bisector {
       seek_culprits(contenders_[breaks ? older : newer], contenders_[breaks ? newer : older]);
     }
     if (!options_.dry_run) replayer_.finish();
-    return bisection_;
   }
 
  private:
@@ -108,7 +63,6 @@ class Bisector {
 
   /// Fetches and loads it, and so learns its real versions, or that it must be skipped.
   void survey(Contender& contender) {
-    if (std::exchange(contender.surveyed, true)) return;
     StackResult& result = contender.result;
     try {
       if (contender.packages) {
@@ -120,49 +74,50 @@ class Bisector {
       const StackSurvey survey = replayer_.survey(result.name, contender.place);
       if (!survey.problem.empty()) throw StackUnavailable(survey.problem);
       result.versions = versions_in(survey.loaded);
-      for (const auto& [component, version] : result.versions) contender.rank[component] = version;
+      result.mixture = mixture_in(survey.loaded);
+      for (const auto& [component, version] : result.versions)
+        contender.rank.versions[component] = version;
+      contender.rank.source = Rank::Source::kLoaded;
+      contender.key =
+          result.name + stack_identity(replayer_.completed(contender.place), survey.loaded);
     } catch (const StackUnavailable& error) {
+      contender.rank.source = Rank::Source::kFailedToLoad;
       result.standing = Standing::kSkipped;
       result.note = error.what();
       options_.say(result_line(result));
     }
   }
 
-  [[nodiscard]] std::vector<Versions> usable_versions() const {
-    std::vector<Versions> versions;
-    for (const Contender& contender : contenders_) {
-      if (contender.result.standing != Standing::kSkipped) versions.push_back(contender.rank);
-    }
-    return versions;
+  [[nodiscard]] std::vector<Rank> ranks() const {
+    std::vector<Rank> all;
+    for (const Contender& contender : contenders_) all.push_back(contender.rank);
+    return all;
   }
 
-  /// A package is fetched for this only if the specs alone give no order.
+  /// A package is fetched for this only if its specs leave its place open.
   void put_in_order() {
-    for (Contender& contender : contenders_) {
-      if (!contender.packages) survey(contender);
-    }
-    if (shared_components(usable_versions()).empty() && !options_.dry_run) {
-      for (Contender& contender : contenders_) survey(contender);
-    }
-    sorted_by_ = shared_components(usable_versions());
-    if (sorted_by_.empty())
-      bisection_.notes.emplace_back(
-          "the stacks have no library in common, so they are in the order given");
-    const auto unplaced = std::stable_partition(
-        contenders_.begin(), contenders_.end(), [&](const Contender& contender) {
-          return std::all_of(sorted_by_.begin(), sorted_by_.end(), [&](const std::string& name) {
-            return contender.rank.contains(name);
-          });
-        });
-    bisection_.ordered = unplaced - contenders_.begin();
-    sort_placed();
+    for (std::optional<int64_t> open; !options_.dry_run && (open = first_unsettled(ranks()));)
+      survey(contenders_[*open]);
+    const StackOrder order = order_of(ranks());
+    std::vector<Contender> sorted;
+    for (const int64_t index : order.placed) sorted.push_back(std::move(contenders_[index]));
+    bisection_.unplaced.clear();
+    for (const int64_t index : order.unplaced)
+      bisection_.unplaced.push_back(sorted.emplace_back(std::move(contenders_[index])).result.name);
+    contenders_ = std::move(sorted);
   }
 
-  void sort_placed() {
-    std::stable_sort(contenders_.begin(), contenders_.begin() + bisection_.ordered,
-                     [&](const Contender& a, const Contender& b) {
-                       return is_older(a.rank, b.rank, sorted_by_);
-                     });
+  void search() {
+    while (const std::optional<int64_t> next =
+               options_.all ? first_untried() : next_to_try(standings())) {
+      Contender& contender = contenders_[*next];
+      if (contender.rank.source == Rank::Source::kLoaded) {
+        try_stack(contender);
+      } else {
+        survey(contender);
+        put_in_order();
+      }
+    }
   }
 
   [[nodiscard]] std::vector<Standing> standings() const {
@@ -179,8 +134,9 @@ class Bisector {
 
   void try_stack(Contender& contender) {
     StackResult result =
-        replayer_.replay(contender.result.name, contender.key(), contender.place, bisection_.runs);
+        replayer_.replay(contender.result.name, contender.key, contender.place, bisection_.runs);
     if (result.standing == Standing::kSkipped) result.versions = contender.result.versions;
+    if (result.mixture.empty()) result.mixture = contender.result.mixture;
     contender.result = std::move(result);
     options_.say(result_line(contender.result));
   }
@@ -210,8 +166,8 @@ class Bisector {
       }
       for (const OneLibrary& library : libraries) place.folders.push_back(library.folder());
       int64_t runs = 0;
-      StackResult result = replayer_.replay(
-          name, text("{} of {} in {}", component, bad.key(), good.key()), place, runs);
+      StackResult result =
+          replayer_.replay(name, text("{} of {} in {}", component, bad.key, good.key), place, runs);
       if (result.standing != Standing::kSkipped && result.versions != wanted)
         fail<StackUnavailable>("the swap gave {}", versions_text(result.versions));
       return result;
@@ -230,24 +186,35 @@ class Bisector {
       const StackResult result = try_swap(good, bad, component);
       options_.say(result_line(result));
       bisection_.swaps.push_back({component, result});
-      if (result.standing == Standing::kBad && result.layer == bad.result.layer)
+      // Libraries that do not fit together may well crash in the very layer of the fault.
+      if (result.standing == Standing::kBad && result.fails_like(bad.result))
         bisection_.culprits.emplace_back(component);
     }
   }
 
   const Supervision& supervision_;
   const BisectOptions& options_;
-  Bisection bisection_;
+  Bisection& bisection_;
   StackReplayer replayer_;
   std::vector<Contender> contenders_;
-  std::vector<std::string> sorted_by_;
 };
 
 }  // namespace
 
 Bisection supervise_bisection(const Job& job, const Supervision& supervision,
                               const BisectOptions& options) {
-  return Bisector(job, supervision, options).run();
+  const bool from_pytorch =
+      has_framework_calls(supervise_inspection({Task::kInspect, job.input}, supervision).graph);
+  std::vector<Contender> contenders;
+  for (const std::string& typed : options.stacks)
+    contenders.push_back(contender_named(typed, job, from_pytorch));
+  Bisection bisection;
+  Job settled = job;
+  const StackDescription python =
+      from_pytorch ? settle_python(contenders, settled, supervision, bisection.notes)
+                   : StackDescription{};
+  Bisector(std::move(contenders), settled, python, supervision, options, bisection).run();
+  return bisection;
 }
 
 }  // namespace firstdiff

@@ -1,34 +1,40 @@
 #include "compare/jobs/stack_replay.h"
 
-#include <sys/stat.h>
-#include <sys/utsname.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "capture/stacks/cache.h"
+#include "capture/stacks/identity.h"
+#include "capture/stacks/survey.h"
 #include "formats/names.h"
-#include "kernels/cuda/libraries.h"
 
 namespace firstdiff {
 namespace {
 
-/// The bundle, the options, the machine and its variables.
-std::string bisection_identity(const Job& job, const Supervision& supervision, FailOn fail_on) {
-  struct stat bundle {};
-  stat(job.input.c_str(), &bundle);
-  utsname machine{};
-  uname(&machine);
-  std::string identity = text(
-      "{} {} {} {} {} {} {} {} {}", FIRSTDIFF_VERSION, encode_message(job), name_of(fail_on),
-      supervision.timeout.value_or(-1), std::filesystem::current_path().string(), bundle.st_size,
-      bundle.st_mtim.tv_sec, bundle.st_mtim.tv_nsec, std::string(machine.nodename));
-  for (const std::filesystem::path& folder : supervision.stacks) identity += " " + folder.string();
-  for (const auto& [name, value] : cuda::cuda_variables(environ))
-    identity += text(" {}={}", name, value);
-  for (const char* name : {"CUDA_VISIBLE_DEVICES", "PATH", "LD_LIBRARY_PATH", "LD_PRELOAD"})
-    identity += " " + environment_variable(name);
-  return identity;
+std::string bisection_identity(const Job& job, const StackDescription& python,
+                               const Supervision& supervision, FailOn fail_on) {
+  return text("{} {} {} {} {} {} {} {}", FIRSTDIFF_VERSION, encode_message(job), name_of(fail_on),
+              supervision.timeout.value_or(-1), std::filesystem::current_path().string(),
+              file_identity(job.input), stack_identity({}, python), machine_identity());
+}
+
+/// The first layer of each kind of substitution, by that kind.
+std::map<std::string, std::string> substitutions_in(const Report& report) {
+  std::map<std::string, std::string> layers;
+  for (const LayerReport& row : report.layers) {
+    if (!row.replay) continue;
+    const auto found = row.replay->launch.settings.find("substituted");
+    if (found != row.replay->launch.settings.end()) layers.emplace(found->second, row.name);
+  }
+  return layers;
+}
+
+std::string first_nonfinite_layer(const Report& report) {
+  for (const LayerReport& row : report.layers) {
+    if (row.replay && row.replay->finding.first_nonfinite &&
+        row.replay->finding.first_nonfinite != row.capture.finding.first_nonfinite)
+      return row.name;
+  }
+  return "";
 }
 
 std::string why_incomplete(const Report& report) {
@@ -52,12 +58,13 @@ Versions versions_in(const StackDescription& stack) {
   return versions;
 }
 
-StackReplayer::StackReplayer(Job job, Supervision supervision, FailOn fail_on, Bisection& bisection)
+StackReplayer::StackReplayer(Job job, const StackDescription& python, Supervision supervision,
+                             FailOn fail_on, Bisection& bisection)
     : job_(std::move(job)),
       supervision_(std::move(supervision)),
       fail_on_(fail_on),
       bisection_(bisection),
-      journal_(bisection_identity(job_, supervision_, fail_on)) {
+      journal_(bisection_identity(job_, python, supervision_, fail_on)) {
   job_.task = Task::kReplay;
   job_.replay.judge = Judge::kReplay;
   job_.until_fault = fail_on != FailOn::kWrong;
@@ -98,7 +105,7 @@ StackResult StackReplayer::replay(const std::string& name, const std::string& ke
   ++runs;
   const Report report = supervise_report(job, supervision);
   for (const std::string& sentence : report.notes) {
-    if (sentence.starts_with("replayed ")) note(sentence);
+    if (sentence.starts_with("replayed with ")) note(sentence);
   }
   StackResult result = result_of(report);
   result.name = name;
@@ -111,11 +118,10 @@ StackResult StackReplayer::replay(const std::string& name, const std::string& ke
 
 StackResult StackReplayer::result_of(const Report& report) const {
   const StackDescription stack = report.replay_stack.value_or(StackDescription{});
-  StackResult result{.versions = versions_in(stack), .standing = Standing::kSkipped};
-  if (report.capture_stack.backend == "cuda" && stack.backend == "cpu" && job_.device != "cpu") {
-    result.note = "it ran on the CPU, and the bundle is from a GPU";
-    return result;
-  }
+  StackResult result{.versions = versions_in(stack),
+                     .standing = Standing::kSkipped,
+                     .mixture = mixture_in(stack),
+                     .substituted = substitutions_in(report)};
   const int code = exit_code(report, fail_on_);
   if (code == kExitIncomplete) {
     result.note = why_incomplete(report);
@@ -130,11 +136,13 @@ StackResult StackReplayer::result_of(const Report& report) const {
   const bool fails = failing != report.layers.end();
   if (!fails && nonfinite_on_one_side(report)) {
     result.note = "no layer fails, but a final output is not finite";
+    result.layer = first_nonfinite_layer(report);
     return result;
   }
   const LayerReport& row = fails ? *failing : *first_bit_difference(report);
   result.verdict = row.verdict;
   result.layer = row.name;
+  if (row.verdict == Verdict::kCrashed) result.note = row.replay.value().finding.note;
   const std::optional<ElementReport>& element = fails ? row.divergence : row.bit_difference;
   if (element && element->position) {
     const NamedType& output = row.outputs.at(element->output);

@@ -11,7 +11,9 @@ Versions versions_in(const StackDescription& stack);
 class StackReplayer {
  public:
   /// `job` and `supervision` have what all stacks share: a --python, and folders to lie beneath.
-  StackReplayer(Job job, Supervision supervision, FailOn fail_on, Bisection& bisection);
+  /// `python` is what that loads by itself.
+  StackReplayer(Job job, const StackDescription& python, Supervision supervision, FailOn fail_on,
+                Bisection& bisection);
 
   /// With what all share.
   [[nodiscard]] StackPlace completed(const StackPlace& place) const;

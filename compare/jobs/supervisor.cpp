@@ -82,7 +82,8 @@ void explain_death(Attempt& attempt, int status, const Job& job) {
 }
 
 /// Gives the attempt its trouble if the worker has been silent for too long.
-bool has_hung(Attempt& attempt, const Supervision& supervision, Clock::time_point heard) {
+bool has_hung(Attempt& attempt, const Job& job, const Supervision& supervision,
+              Clock::time_point heard) {
   const double silence = std::chrono::duration<double>(Clock::now() - heard).count();
   if (attempt.opening) {
     constexpr double kSlowestBytesPerSecond = 1e6;
@@ -94,6 +95,13 @@ bool has_hung(Attempt& attempt, const Supervision& supervision, Clock::time_poin
     attempt.trouble = Trouble::kBadInput;
     attempt.message =
         text("the worker hung for {:.0f} s", patience) + while_reading(*attempt.opening);
+    return true;
+  }
+  if (!attempt.stack && (job.task == Task::kSurvey || attempt.report)) {
+    const double patience = std::max(supervision.loading_patience, supervision.timeout.value_or(0));
+    if (supervision.timeout == 0 || silence <= patience) return false;
+    attempt.trouble = Trouble::kNoStack;
+    attempt.message = text("the worker hung for {:.0f} s while it loaded the stack", patience);
     return true;
   }
   const bool on_gpu = attempt.stack && attempt.stack->backend == "cuda";
@@ -126,7 +134,7 @@ Attempt attempt_job(Job job, const Supervision& supervision) {
       attempt.take(std::move(update));
       if (enough) break;
       heard = Clock::now();
-    } else if (has_hung(attempt, supervision, heard)) {
+    } else if (has_hung(attempt, job, supervision, heard)) {
       break;
     }
   }
@@ -220,9 +228,7 @@ StackSurvey supervise_survey(const std::string& name, const StackPlace& place,
   } catch (const Error& error) {
     survey.problem = error.what();
   }
-  const std::vector<std::string>& warnings = survey.loaded.warnings;
-  survey.mixed = speaks_of_mixture(survey.problem) ||
-                 std::any_of(warnings.begin(), warnings.end(), speaks_of_mixture);
+  survey.mixed = speaks_of_mixture(survey.problem) || !mixture_in(survey.loaded).empty();
   return survey;
 }
 

@@ -15,6 +15,8 @@ struct Supervision {
   std::optional<double> timeout;
   /// Seconds that opening a bundle may take, and one more for each MB.
   double opening_patience = 120;
+  /// Seconds that a survey or a replay may take to load its stack, unless `timeout` allows more.
+  double loading_patience = 600;
   /// Called for each layer, and several times a second. It may throw to stop the work.
   std::function<void(int64_t layer, const std::vector<std::string>& names)> tick;
 };

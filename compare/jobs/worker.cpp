@@ -180,6 +180,11 @@ class Worker final : public ReplayProgress {
     Report report = replay_outline(bundle, job_.replay);
     send({.report = report});
     Backend& backend = open(report.notes, bundle.recording().graph);
+    if (job_.replay.judge == Judge::kReplay && job_.device == "auto" &&
+        report.capture_stack.backend == "cuda" && backend.describe().backend == "cpu") {
+      fail<StackUnavailable>(
+          "the bundle is from a GPU, and there is none here to judge; --device cpu judges the CPU");
+    }
     send({.report = report});  // With the notes on what replays it, in case that crashes.
     replay(bundle, backend, job_.replay, report, *this, details());
     return report;

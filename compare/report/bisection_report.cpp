@@ -11,9 +11,12 @@ namespace {
 
 std::string fault_text(const StackResult& result) {
   if (result.layer.empty()) return result.note;
-  return text("{} at layer {}{}",
+  if (!result.note.empty() && result.verdict != Verdict::kCrashed)
+    return text("{}, from layer {} on", result.note, result.layer);
+  return text("{} at layer {}{}{}",
               result.verdict == Verdict::kRounding ? "other bits" : name_of(result.verdict),
-              result.layer, result.index ? ", element " + index_text(*result.index) : "");
+              result.layer, result.index ? ", element " + index_text(*result.index) : "",
+              result.note.empty() ? "" : ": " + result.note);
 }
 
 std::string standing_text(const StackResult& result) {
@@ -48,7 +51,7 @@ std::string culprit_line(const Bisection& bisection) {
     return std::count_if(bisection.swaps.begin(), bisection.swaps.end(),
                          [&](const Swap& swap) { return swap.result.standing == standing; });
   };
-  std::string finding = "not known: a swap could not run, or failed in another layer";
+  std::string finding = "not known: a swap could not run, or failed in another way";
   if (!bisection.culprits.empty()) {
     finding = join(bisection.culprits, ", and by itself also ");
   } else if (bisection.swaps.empty()) {
@@ -73,7 +76,35 @@ std::string no_answer_line(const Bisection& bisection) {
               count(Standing::kUntried) > 0 ? " --all tries those between the ends too." : "");
 }
 
+void add_other_faults(const Bisection& bisection, std::vector<std::string>& notes) {
+  if (bisection.turns.empty()) return;
+  const Turn& turn = bisection.turns.front();
+  const StackResult& named = bisection.stacks[bisection.breaks(turn) ? turn.newer : turn.older];
+  for (const StackResult& stack : bisection.stacks) {
+    if (stack.standing == Standing::kBad && !stack.fails_like(named))
+      notes.push_back(text("{} fails in another way than {}, so there may be two faults",
+                           stack.name, named.name));
+  }
+}
+
 }  // namespace
+
+std::vector<std::string> bisection_notes(const Bisection& bisection) {
+  std::vector<std::string> notes = bisection.notes;
+  for (const std::string& name : bisection.unplaced)
+    notes.push_back(name + " did not load, and so may belong anywhere in the order");
+  add_other_faults(bisection, notes);
+  std::map<std::string, std::vector<std::string>> remarks;
+  const auto add = [&](const StackResult& stack) {
+    if (!stack.mixture.empty()) remarks[stack.mixture].push_back(stack.name);
+    for (const auto& [what, layer] : stack.substituted)
+      remarks[text("substituted: {} ({})", what, layer)].push_back(stack.name);
+  };
+  for (const StackResult& stack : bisection.stacks) add(stack);
+  for (const Swap& swap : bisection.swaps) add(swap.result);
+  for (const auto& [remark, names] : remarks) notes.push_back(join(names, ", ") + ": " + remark);
+  return notes;
+}
 
 std::string versions_text(const Versions& versions) {
   std::vector<std::string> parts;
@@ -102,10 +133,7 @@ std::string render_bisection_text(const Bisection& bisection) {
     lines += "\n";
   }
   if (bisection.turns.empty()) lines += no_answer_line(bisection);
-  if (const int64_t unplaced = std::ssize(bisection.stacks) - bisection.ordered)
-    lines += text("Note: {} did not load, and so may belong anywhere in the order\n",
-                  count_text(unplaced, "stack"));
-  for (const std::string& note : bisection.notes) lines += "Note: " + inert(note) + "\n";
+  for (const std::string& note : bisection_notes(bisection)) lines += "Note: " + inert(note) + "\n";
   return lines + text("{} and {}{}\n", count_text(bisection.runs, "run"),
                       count_text(std::ssize(bisection.swaps), "swap"),
                       bisection.resumed == 0 ? ""

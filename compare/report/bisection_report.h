@@ -11,6 +11,9 @@ std::string versions_text(const Versions& versions);
 /// One stack and its result, without a line break.
 std::string result_line(const StackResult& result);
 
+/// Its own notes, and those that follow from its stacks.
+std::vector<std::string> bisection_notes(const Bisection& bisection);
+
 std::string render_bisection_text(const Bisection& bisection);
 
 }  // namespace firstdiff

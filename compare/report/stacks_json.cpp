@@ -1,6 +1,7 @@
 // These keys are a contract: add to them, but never rename or remove one.
 #include "compare/report/stacks_json.h"
 
+#include "compare/report/bisection_report.h"
 #include "compare/report/json_parts.h"
 #include "formats/names.h"
 
@@ -16,7 +17,9 @@ Object result_json(const StackResult& result) {
           {"layer", word_or_null(result.layer)},
           {"tensor", word_or_null(result.tensor)},
           {"index", result.index ? Object(*result.index) : Object()},
-          {"note", word_or_null(result.note)}};
+          {"note", word_or_null(result.note)},
+          {"mixture", word_or_null(result.mixture)},
+          {"substituted", result.substituted}};
 }
 
 Object turn_json(const Bisection& bisection, const Turn& turn) {
@@ -51,14 +54,16 @@ std::string render_bisection_json(const Bisection& bisection) {
        {"last_good", "first_bad", "last_bad", "first_good", "layer", "skipped_between"})
     object[key] = nullptr;
   if (!bisection.turns.empty()) object.update(turn_json(bisection, bisection.turns.front()));
+  object["unplaced"] = bisection.unplaced;
   object["culprits"] = bisection.culprits;
   for (const char* key : {"turns", "stacks", "swaps"}) object[key] = Object::array();
   for (const Turn& turn : bisection.turns) object["turns"].push_back(turn_json(bisection, turn));
   for (const StackResult& stack : bisection.stacks) object["stacks"].push_back(result_json(stack));
   for (const Swap& swap : bisection.swaps)
     object["swaps"].emplace_back(result_json(swap.result))["library"] = swap.component;
-  object.update(
-      {{"runs", bisection.runs}, {"resumed", bisection.resumed}, {"notes", bisection.notes}});
+  object.update({{"runs", bisection.runs},
+                 {"resumed", bisection.resumed},
+                 {"notes", bisection_notes(bisection)}});
   return dumped(object);
 }
 

@@ -165,17 +165,13 @@ class FusedCall {
 
 }  // namespace
 
-std::string lack_of_fused_attention(Session& session, const Call& call) {
+std::string unfusable_case(const Call& call) {
   const FusedCase fused(call);
   const Attention& attention = fused.attention;
   const DType dtype = call.inputs[0].dtype;
   if (size_of(dtype) != 2) return name_of(dtype);
-  if (session.cudnn().version().major < 9) return "a cuDNN before 9";
-  const int gpu = session.gpu().compute_capability().first;
-  if (gpu < 8) return "a GPU before compute capability 8.0";
-  const int64_t widest = gpu == 9 ? 256 : 128;
   for (const int64_t width : {attention.width, attention.value_width}) {
-    if (width % kVectorElements != 0 || width > widest) return text("heads of {} features", width);
+    if (width % kVectorElements != 0 || width > 256) return text("heads of {} features", width);
   }
   if (attention.keys == 1) return "a single key";
   if (attention.softcap != 0) return "a soft cap";
@@ -187,6 +183,15 @@ std::string lack_of_fused_attention(Session& session, const Call& call) {
   if (fused.backward && call.inputs[5].dtype != DType::kFloat32)
     return "a logsumexp not in float32";
   return "";
+}
+
+std::string lack_of_fused_attention(Session& session, const Call& call) {
+  if (session.cudnn().version().major < 9) return "a cuDNN before 9";
+  const int gpu = session.gpu().compute_capability().first;
+  if (gpu < 8) return "a GPU before compute capability 8.0";
+  const Attention attention = FusedCase(call).attention;
+  const int64_t widest = std::max(attention.width, attention.value_width);
+  return gpu != 9 && widest > 128 ? text("heads of {} features on this GPU", widest) : "";
 }
 
 Launch run_fused_attention(Attempt& attempt) { return FusedCall(attempt).run(); }

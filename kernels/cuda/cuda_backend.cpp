@@ -84,15 +84,20 @@ class CudaBackend final : public Backend {
   }
 
   Launch run_attention(const Call& call, const Tuning& tuning) {
-    const bool fuses = tuning.uses_graph_api();
-    const std::string lack = fuses ? cuda::lack_of_fused_attention(session_, call) : "";
-    if (fuses && lack.empty()) return run_route(cuda::run_fused_attention, call, tuning);
+    std::string reason = cuda::unfusable_case(call);
+    if (reason.empty() && tuning.uses_graph_api()) {
+      const std::string lack = cuda::lack_of_fused_attention(session_, call);
+      if (!lack.empty()) fail<Unsupported>("there is no fused attention for {}", lack);
+      return run_route(cuda::run_fused_attention, call, tuning);
+    }
     Launch launch = call.layer->op == "attention" ? run_attention_in_steps(*this, call, tuning)
                                                   : evaluate(session_.device(), call);
-    if (fuses) {
+    // It is a substitute if the fused kernel was asked for, or would have served.
+    if (tuning.uses_graph_api() || (reason.empty() && !tuning.names_api_for(call.layer->op))) {
+      if (reason.empty()) reason = "want of --cudnn-api graph";
       std::string& substituted = launch.settings["substituted"];
       substituted =
-          text("no fused kernel, for {}{}{}", lack, substituted.empty() ? "" : ", ", substituted);
+          text("no fused kernel, for {}{}{}", reason, substituted.empty() ? "" : ", ", substituted);
     }
     return launch;
   }

@@ -13,8 +13,9 @@ Launch run_batch_norm(Attempt& attempt);
 Launch run_softmax(Attempt& attempt);
 Launch run_matmul(Attempt& attempt);
 
-/// What keeps `attention` or `attention_backward` from cuDNN's fused kernels, as a short phrase.
-/// Empty if run_fused_attention() may be tried.
+/// What keeps `attention` or `attention_backward` from cuDNN's fused kernels, as a short phrase:
+/// on every stack, and then on this one. If both are empty, run_fused_attention() may be tried.
+std::string unfusable_case(const Call& call);
 std::string lack_of_fused_attention(Session& session, const Call& call);
 Launch run_fused_attention(Attempt& attempt);
 

@@ -83,6 +83,7 @@ def test_a_bundle_from_the_bad_end_gives_the_same_answer(firstdiff, keep):
         ("cuDNN 9.2.0 cuBLAS 13.1.0", [], "no library by itself"),
         ("cuDNN 9.2.0 cuBLAS 13.0.0:no_stack;cuDNN 9.2.*", [], "not known"),
         ("cuDNN 9.2.0 cuBLAS 13.0.0:element conv1 0;cuDNN 9.2.*", [], "not known"),
+        ("cuDNN 9.2.0 cuBLAS 13.0.0:abort conv2;*cuBLAS 13.1.*", ["cuBLAS"], "cuBLAS\n"),
     ],
 )
 def test_one_library_is_swapped_at_a_time(firstdiff, pattern, culprits, sentence):
@@ -97,6 +98,14 @@ def test_a_crash_makes_a_stack_bad(firstdiff):
     report = bisect(firstdiff, stacks(firstdiff, [1, 2, 3]), from_minor(2, "abort relu2"))
     assert (report["first_bad"], report["layer"]) == ("v2", "relu2")
     assert report["stacks"][1]["verdict"] == "crashed"
+    assert "signal 6" in report["stacks"][1]["note"]
+
+
+def test_a_second_fault_is_pointed_out(firstdiff):
+    rules = f"cuDNN 9.3.*:element conv1 0;{from_minor(2)}"
+    report = bisect(firstdiff, stacks(firstdiff, [1, 2, 3]), rules)
+    assert (report["first_bad"], report["layer"]) == ("v2", "conv2")
+    assert report["notes"] == ["v3 fails in another way than v2, so there may be two faults"]
 
 
 def test_fail_on_decides_whether_lost_precision_is_bad(firstdiff):
@@ -133,7 +142,19 @@ def test_a_stack_that_does_not_load_has_no_place(firstdiff):
     (firstdiff.folder / "v2/libcudnn.so.9.2.0").write_bytes(b"")
     text = firstdiff.run("bisect", "b.h5", *names, fault=from_minor(2))
     assert "First bad:  v3" in text
-    assert "1 stack did not load, and so may belong anywhere" in text
+    assert "v2 did not load, and so may belong anywhere" in text
+    assert bisect(firstdiff, names, from_minor(2))["unplaced"] == ["v2"]
+
+
+@pytest.mark.slow
+def test_a_stack_that_breaks_pytorch_is_not_replayed_natively_instead(firstdiff, monkeypatch):
+    python = firstdiff.folder / "python3"
+    python.write_text(f'#!/bin/sh\n[ -z "$FIRSTDIFF_STACK_FILES" ] && exec "{sys.executable}" "$@"')
+    python.chmod(0o755)
+    monkeypatch.setenv("PATH", str(firstdiff.folder))
+    recorded = Path(__file__).with_name("bundles") / "v1_pytorch.h5"
+    report = bisect(firstdiff, stacks(firstdiff, [1, 2]), "none:", status=125, bundle=recorded)
+    assert ["before it had imported PyTorch" in it["note"] for it in report["stacks"]] == [True] * 2
 
 
 def interrupt_at_third_stack(firstdiff, names):
@@ -162,10 +183,18 @@ def test_results_for_another_bundle_or_other_options_are_not_resumed(firstdiff):
     assert bisect(firstdiff, names, from_minor(3))["resumed"] == 0
 
 
+def test_a_stack_whose_files_changed_runs_again(firstdiff):
+    names = stacks(firstdiff, range(1, 6))
+    interrupt_at_third_stack(firstdiff, names)
+    with (firstdiff.folder / "v5/libcudnn.so.9.5.0").open("ab") as library:
+        library.write(b"patched")
+    report = bisect(firstdiff, names, "none:", status=125)
+    assert (report["resumed"], results(report)["v5"]) == (1, "good")
+
+
 INSTALLER = """\
 #!{python}
 import sys
-from pathlib import Path
 from pathlib import Path
 sys.path.insert(0, {tests!r})
 from stack_tools import make_stack
@@ -173,8 +202,8 @@ words = sys.argv[1:]
 with open({log!r}, "a") as log:
     print(*words, file=log)
 folder = Path(words[words.index("--target" if "pip" in words else "--prefix") + 1])
-minor = words[-1].split("=")[-1].split(".")[1].replace("*", "20")
-make_stack(folder / "lib", f"9.{{minor}}.0")
+major, minor = words[-1].split("=")[-1].replace("*", "20").split(".")[:2]
+make_stack(folder / "lib", f"{{major}}.{{minor}}.0")
 sys.exit(minor == "13")
 """
 
@@ -218,6 +247,22 @@ def test_a_package_that_cannot_be_fetched_is_skipped_and_not_kept(firstdiff, ins
 def test_a_loose_spec_is_placed_by_the_version_that_it_gave(firstdiff, installed):
     report = bisect(firstdiff, ["cudnn=9.*", "cudnn=9.1", "cudnn=9.2"], from_minor(20))
     assert (report["last_good"], report["first_bad"]) == ("cudnn=9.2", "cudnn=9.*")
+    report = bisect(firstdiff, ["cudnn=8.9", "cudnn=9.*", "cudnn=9.1", "cudnn=9.2"], from_minor(20))
+    assert (report["last_good"], report["first_bad"]) == ("cudnn=9.2", "cudnn=9.*")
+
+
+def test_a_spec_without_cublas_does_not_keep_others_from_being_sorted_by_it(firstdiff, installed):
+    for minor in (1, 2, 3):
+        make_stack(firstdiff.folder / f"c{minor}", "9.5.0", f"13.{minor}.0")
+    names = [*stacks(firstdiff, [1, 3, 4]), "cudnn=9.2", "c1", "c3", "c2"]
+    report = bisect(firstdiff, names, f"*cuBLAS 13.[23].*:{FAULT}")
+    assert (report["last_good"], report["first_bad"], installed()) == ("c1", "c2", [])
+
+
+def test_a_spec_that_ties_with_a_folder_is_fetched_to_place_it(firstdiff, installed):
+    make_stack(firstdiff.folder / "c1", "9.5.0", "13.1.0")
+    report = bisect(firstdiff, ["c1", "cudnn=9.5"], f"*cuBLAS 13.1.*:{FAULT}")
+    assert (report["last_good"], report["first_bad"]) == ("cudnn=9.5", "c1")
 
 
 @pytest.mark.parametrize(

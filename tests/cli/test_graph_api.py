@@ -19,6 +19,7 @@ from strict_stacks import (
     bundle_of,
     layer,
     needs_cuda,
+    play,
     replay_on,
 )
 
@@ -147,20 +148,49 @@ def test_fused_attention_and_its_gradients_are_right(replay, machine):
 
 
 @pytest.mark.parametrize(
-    ("machine", "layers", "lack"),
+    ("layers", "case"),
     [
-        (HOPPER, attention("a", SMALL, dtype="float32"), "float32"),
-        (HOPPER, attention("a", [1, 1, 4, 12]), "heads of 12 features"),
-        (HOPPER, attention("a", SMALL, softcap=5.0), "a soft cap"),
-        (HOPPER, attention("a", SMALL, causal=1, causal_offset=2), "a causal offset"),
-        (CUDA_11_8, attention("a", SMALL), "a cuDNN before 9"),
-        (Machine("13.0.0", "9.19.0", 75), attention("a", SMALL, dtype="float16"), "a GPU before"),
+        (attention("a", SMALL, dtype="float32"), "float32"),
+        (attention("a", [1, 1, 4, 12]), "heads of 12 features"),
+        (attention("a", SMALL, softcap=5.0), "a soft cap"),
+        (attention("a", SMALL, causal=1, causal_offset=2), "a causal offset"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_attention_that_is_not_fused_says_why(replay, machine, layers, lack):
-    for side in replay(machine, layers).sides.values():
-        assert f"no fused kernel, for {lack}" in side["settings"]["substituted"]
+def test_attention_that_no_stack_fuses_says_why(replay, layers, case):
+    for side in replay(HOPPER, layers).sides.values():
+        assert f"no fused kernel, for {case}" in side["settings"]["substituted"]
+
+
+@pytest.mark.parametrize(
+    ("machine", "width", "lack"),
+    [
+        (CUDA_11_8, 16, "a cuDNN before 9"),
+        (Machine("13.0.0", "9.19.0", 75), 16, "a GPU before"),
+        (Machine("13.0.0", "9.19.0", 80), 256, "heads of 256 features on this GPU"),
+    ],
+)
+def test_attention_that_this_stack_cannot_fuse_is_incomplete(replay, machine, width, lack):
+    layers = attention("a", [1, 1, 4, width], dtype="float16")
+    assert lack in replay(machine, layers, status=125).refused()["a"]
+
+
+def test_bisect_calls_no_stack_good_for_attention_that_it_did_not_fuse(firstdiff, monkeypatch):
+    monkeypatch.setenv("FIRSTDIFF_CACHE", "cache")
+    command = ["bisect", bundle_of(firstdiff, attention("a", SMALL)), "--device", "cuda"]
+    command += [
+        "--stack",
+        STRICT / "cublas-12.1.3",
+        STRICT / "cudnn-8.9.7",
+        STRICT / "cudnn-9.19.0",
+    ]
+    play(HOPPER, firstdiff.folder / "calls.log", monkeypatch, ("cudnnBackendExecute", 5000))
+    report = firstdiff.report(*command, "--cudnn-api", "graph", status=125)
+    assert [stack["result"] for stack in report["stacks"]] == ["skipped", "bad"]
+    assert "built for CUDA 13" in report["stacks"][1]["mixture"]
+    assert any("cudnn-9.19.0: it is a mixture" in note for note in report["notes"])
+    notes = firstdiff.report(*command, status=125)["notes"]
+    assert any("no fused kernel, for want of --cudnn-api graph" in note for note in notes)
 
 
 REAL_CUDNN = Path(os.environ.get("FIRSTDIFF_REAL_CUDNN", "/usr/local/cuda/lib64"))

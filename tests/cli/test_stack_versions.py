@@ -214,3 +214,17 @@ def test_bisect_finds_works_on_10_2_broken_on_11_0(firstdiff, monkeypatch):
     assert (report["last_good"], report["first_bad"], report["layer"]) == ("10.2", "11", "matmul")
     assert report["culprits"] == ["cuBLAS"]
     assert "needs a driver for CUDA 12.0" in report["stacks"][-1]["note"]
+
+
+@pytest.mark.parametrize("device", ["auto", "cuda"])
+def test_without_a_gpu_no_replay_of_a_gpu_bundle_is_good(firstdiff, monkeypatch, device):
+    bundle_of(firstdiff, [CONV])
+    with monkeypatch.context() as patch:
+        play(CUDA_13, firstdiff.folder / "calls.log", patch)
+        stack = ["--stack", STRICT / "cublas-13.0.0", "--stack", STRICT / "cudnn-9.12.0"]
+        firstdiff.capture("gpu.h5", "--device", "cuda", *stack, model="model.json")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    judged = ["compare", "gpu.h5", "--judge", "replay"]
+    notes = firstdiff.report(*judged, "--device", device, status=125)["notes"]
+    assert any(note.startswith("the replay stopped") and "a GPU" in note for note in notes)
+    assert firstdiff.report(*judged, "--device", "cpu")["verdict"] in ("identical", "rounding")

@@ -1,4 +1,4 @@
-// A script stands in for a worker whose parser goes wrong.
+// A script stands in for a worker whose parser or loader goes wrong.
 #include <gtest/gtest.h>
 
 #include "compare/jobs/supervisor.h"
@@ -9,9 +9,13 @@ namespace {
 
 class ParserTrouble : public ::testing::Test {
  protected:
-  ::testing::AssertionResult replay_fails_with(const std::string& command, std::string_view words) {
+  void play(const std::string& command) {
     supervision.program = folder.write("worker", "#!/bin/sh\nulimit -c 0\n" + command);
     std::filesystem::permissions(supervision.program, std::filesystem::perms::owner_all);
+  }
+
+  ::testing::AssertionResult replay_fails_with(const std::string& command, std::string_view words) {
+    play(command);
     const Job job{.task = Task::kReplay, .input = folder.write("b.h5", "")};
     return fails_with([&] { supervise_report(job, supervision); }, {"b.h5", words});
   }
@@ -27,6 +31,13 @@ TEST_F(ParserTrouble, ACrashIsBadInputAndNoVerdict) {
 TEST_F(ParserTrouble, SoIsAHang) {
   supervision.opening_patience = 0.2;
   EXPECT_TRUE(replay_fails_with("exec sleep 600", "the worker hung"));
+}
+
+TEST_F(ParserTrouble, AStackThatHangsWhileItLoadsIsUnusable) {
+  play("exec sleep 600");
+  supervision.loading_patience = 0.2;
+  EXPECT_TRUE(
+      supervise_survey("a", {}, supervision).problem.ends_with("while it loaded the stack"));
 }
 
 }  // namespace

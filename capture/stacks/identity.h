@@ -1,0 +1,17 @@
+// Text that changes whenever what it describes may compute differently.
+#pragma once
+
+#include "capture/stacks/place.h"
+
+namespace firstdiff {
+
+/// The real path, the size and the time of the last change.
+std::string file_identity(const std::filesystem::path& file);
+
+/// Its libraries' versions and files. `loaded` is from its survey.
+std::string stack_identity(const StackPlace& place, const StackDescription& loaded);
+
+/// The host, its driver, its GPUs, and the variables that choose libraries or affect them.
+std::string machine_identity();
+
+}  // namespace firstdiff

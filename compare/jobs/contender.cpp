@@ -1,0 +1,60 @@
+#include "compare/jobs/contender.h"
+
+#include <algorithm>
+
+#include "capture/stacks/discovery.h"
+#include "formats/anonymous.h"
+
+namespace firstdiff {
+
+Contender contender_named(const std::string& typed, const Job& job, bool from_pytorch) {
+  Contender contender{.result = {typed}};
+  std::error_code ignored;
+  if (std::filesystem::is_directory(typed, ignored)) {
+    contender.place.folders = {typed};
+  } else if (is_program(typed)) {
+    contender.place.python = typed;
+  } else if ((contender.packages = PackageStack::parse(typed, job.python.python))) {
+    contender.place = contender.packages->place();
+    contender.rank.versions = contender.result.versions = contender.packages->versions();
+  } else {
+    fail(
+        "the stack '{}' is no folder, no program that can be run, and no package spec such as "
+        "nvidia-cudnn-cu13==9.14.* or cudnn=8.9",
+        typed);
+  }
+  if (!contender.place.python.empty() && (!from_pytorch || job.python.native)) {
+    fail("the stack '{}' is a Python, but {}; name its environment's folder instead", typed,
+         from_pytorch ? "--native runs none" : "the bundle was not recorded from PyTorch");
+  }
+  if (contender.place.python.empty() && job.device == "cpu")
+    fail("the stack '{}' has only CUDA libraries, which --device cpu would never call", typed);
+  return contender;
+}
+
+StackDescription settle_python(const std::vector<Contender>& contenders, Job& job,
+                               const Supervision& supervision, std::vector<std::string>& notes) {
+  const auto is_python = [](const Contender& each) { return !each.place.python.empty(); };
+  if (job.python.native) notes.emplace_back(pytorch::kNativeNote);
+  if (job.python.native || std::all_of(contenders.begin(), contenders.end(), is_python)) return {};
+  if (!job.python.python.empty())
+    return supervise_survey("", {.python = job.python.python}, supervision).loaded;
+  std::string reason;
+  for (const char* python : pytorch::kPythonsOnPath) {
+    const StackSurvey survey = supervise_survey(python, {.python = python}, supervision);
+    if (survey.problem.empty()) {
+      job.python.python = python;
+      notes.push_back(pytorch::path_python_note(python));
+      return survey.loaded;
+    }
+    if (reason.empty()) reason = anonymous(survey.problem);
+  }
+  if (std::any_of(contenders.begin(), contenders.end(), is_python))
+    fail("the stacks that are not Pythons need one to run in, but {}; name it with --python",
+         reason);
+  job.python.native = true;
+  notes.push_back(pytorch::no_python_note(reason));
+  return {};
+}
+
+}  // namespace firstdiff

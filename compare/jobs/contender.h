@@ -1,0 +1,27 @@
+// The stacks of a bisection, from what the user typed.
+#pragma once
+
+#include "capture/stacks/packages.h"
+#include "compare/bisect/order.h"
+#include "compare/jobs/supervisor.h"
+
+namespace firstdiff {
+
+struct Contender {
+  StackPlace place;
+  std::optional<PackageStack> packages;
+  StackResult result;
+  Rank rank;
+  std::string
+      key;  ///< Tells it from all others, and from itself after a change. Set by loading it.
+};
+
+Contender contender_named(const std::string& typed, const Job& job, bool from_pytorch);
+
+/// Decides once what replays a PyTorch bundle on the stacks that are no Pythons, and puts that in
+/// `job`. Otherwise a stack that breaks PyTorch's import would be replayed natively, and pass.
+/// Returns what that Python loads by itself.
+StackDescription settle_python(const std::vector<Contender>& contenders, Job& job,
+                               const Supervision& supervision, std::vector<std::string>& notes);
+
+}  // namespace firstdiff
