@@ -89,6 +89,11 @@ bool is_aligned(const void* data, uint32_t alignment) {
 // NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
 STANDIN_EXPORT int cublasLtGetProperty(int which, int* value) { return get_property(which, value); }
 
+// A real cuDNN asks for this (see real_planner.h).
+STANDIN_EXPORT size_t cublasLtGetVersion() {
+  return kRelease.major * 10000 + kRelease.minor * 100 + kRelease.patch;
+}
+
 STANDIN_EXPORT int cublasLtCreate(LtContext** context) {
   STANDIN_MAY_FAIL();
   STANDIN_REQUIRE(kRelease.major >= 11, kNotSupported);
