@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/pytorch/messages.h"
+#include "formats/array.h"
 #include "kernels/backend.h"
 #include "kernels/device.h"
 
