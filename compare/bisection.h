@@ -64,6 +64,12 @@ struct Bisection {
   [[nodiscard]] bool breaks(const Turn& turn) const {
     return stacks.at(turn.newer).standing == Standing::kBad;
   }
+  [[nodiscard]] int64_t good_of(const Turn& turn) const {
+    return breaks(turn) ? turn.older : turn.newer;
+  }
+  [[nodiscard]] int64_t bad_of(const Turn& turn) const {
+    return breaks(turn) ? turn.newer : turn.older;
+  }
 };
 
 }  // namespace firstdiff

@@ -121,28 +121,30 @@ std::unique_ptr<PythonProcess> find_python(const PythonChoice& choice, const Sta
   }
   const auto variables = swapping_variables(stack);
   if (!choice.python.empty()) return std::make_unique<PythonProcess>(choice.python, variables);
-  std::string reason;
-  for (const char* python : kPythonsOnPath) {
-    try {
-      auto process = std::make_unique<PythonProcess>(python, variables);
-      notes.push_back(path_python_note(python));
-      return process;
-    } catch (const StackUnavailable& error) {
-      if (reason.empty()) reason = anonymous(error.what());
-    }
-  }
-  notes.push_back(no_python_note(reason));
-  return nullptr;
+  std::unique_ptr<PythonProcess> process;
+  try_pythons_on_path(
+      [&](const char* python) { process = std::make_unique<PythonProcess>(python, variables); },
+      notes);
+  return process;
 }
 
 }  // namespace
 
-std::string path_python_note(const std::string& python) {
-  return text("replayed by the PyTorch of the {} on the path", python);
-}
-
-std::string no_python_note(const std::string& reason) {
-  return text("replayed by firstdiff's own back ends, since {}; name one with --python", reason);
+std::optional<std::string> try_pythons_on_path(const std::function<void(const char*)>& start,
+                                               std::vector<std::string>& notes) {
+  std::string reason;
+  for (const char* python : {"python3", "python"}) {
+    try {
+      start(python);
+      notes.push_back(text("replayed by the PyTorch of the {} on the path", python));
+      return std::nullopt;
+    } catch (const StackUnavailable& error) {
+      if (reason.empty()) reason = anonymous(error.what());
+    }
+  }
+  notes.push_back(
+      text("replayed by firstdiff's own back ends, since {}; name one with --python", reason));
+  return reason;
 }
 
 std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice& choice,

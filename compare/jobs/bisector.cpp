@@ -39,9 +39,8 @@ class Bisector {
           "the stacks have no library in common, so they are in the order given");
     bisection_.turns = turns_among(standings());
     if (!bisection_.turns.empty()) {
-      const auto [older, newer] = bisection_.turns.front();
-      const bool breaks = bisection_.breaks({older, newer});
-      seek_culprits(contenders_[breaks ? older : newer], contenders_[breaks ? newer : older]);
+      const Turn turn = bisection_.turns.front();
+      seek_culprits(contenders_[bisection_.good_of(turn)], contenders_[bisection_.bad_of(turn)]);
     }
     if (!options_.dry_run) replayer_.finish();
   }

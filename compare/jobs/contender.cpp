@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "capture/stacks/discovery.h"
-#include "formats/anonymous.h"
 
 namespace firstdiff {
 
@@ -39,22 +38,19 @@ StackDescription settle_python(const std::vector<Contender>& contenders, Job& jo
   if (job.python.native || std::all_of(contenders.begin(), contenders.end(), is_python)) return {};
   if (!job.python.python.empty())
     return supervise_survey("", {.python = job.python.python}, supervision).loaded;
-  std::string reason;
-  for (const char* python : pytorch::kPythonsOnPath) {
-    const StackSurvey survey = supervise_survey(python, {.python = python}, supervision);
-    if (survey.problem.empty()) {
-      job.python.python = python;
-      notes.push_back(pytorch::path_python_note(python));
-      return survey.loaded;
-    }
-    if (reason.empty()) reason = anonymous(survey.problem);
-  }
-  if (std::any_of(contenders.begin(), contenders.end(), is_python))
+  StackSurvey survey;
+  const std::optional<std::string> lack = pytorch::try_pythons_on_path(
+      [&](const char* python) {
+        survey = supervise_survey(python, {.python = python}, supervision);
+        if (!survey.problem.empty()) throw StackUnavailable(survey.problem);
+        job.python.python = python;
+      },
+      notes);
+  if (lack && std::any_of(contenders.begin(), contenders.end(), is_python))
     fail("the stacks that are not Pythons need one to run in, but {}; name it with --python",
-         reason);
-  job.python.native = true;
-  notes.push_back(pytorch::no_python_note(reason));
-  return {};
+         *lack);
+  job.python.native = lack.has_value();
+  return survey.loaded;
 }
 
 }  // namespace firstdiff

@@ -12,8 +12,8 @@ struct Contender {
   std::optional<PackageStack> packages;
   StackResult result;
   Rank rank;
-  std::string
-      key;  ///< Tells it from all others, and from itself after a change. Set by loading it.
+  /// Tells it from all others, and from itself after a change. Set by loading it.
+  std::string key;
 };
 
 Contender contender_named(const std::string& typed, const Job& job, bool from_pytorch);

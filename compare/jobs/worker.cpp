@@ -81,7 +81,8 @@ class Worker final : public ReplayProgress {
   Backend& open(std::vector<std::string>& notes, const Graph& graph = {}) {
     backend_ =
         pytorch::open_backend_for(graph, job_.python, job_.device, {job_.libraries}, open_, notes);
-    send({.stack = backend_->describe()});
+    stack_ = backend_->describe();
+    send({.stack = stack_});
     return *backend_;
   }
 
@@ -181,7 +182,7 @@ class Worker final : public ReplayProgress {
     send({.report = report});
     Backend& backend = open(report.notes, bundle.recording().graph);
     if (job_.replay.judge == Judge::kReplay && job_.device == "auto" &&
-        report.capture_stack.backend == "cuda" && backend.describe().backend == "cpu") {
+        report.capture_stack.backend == "cuda" && stack_.backend == "cpu") {
       fail<StackUnavailable>(
           "the bundle is from a GPU, and there is none here to judge; --device cpu judges the CPU");
     }
@@ -194,6 +195,7 @@ class Worker final : public ReplayProgress {
   Job job_;
   const BackendOpener& open_;
   std::unique_ptr<Backend> backend_;
+  StackDescription stack_;  ///< Of `backend_`, as it was opened.
   DetailCollector details_;
 };
 

@@ -37,9 +37,9 @@ std::string turn_lines(const Bisection& bisection, const Turn& turn) {
   std::string lines =
       labelled_stack(breaks ? "Last good:" : "Last bad:", bisection.stacks[turn.older]) +
       labelled_stack(breaks ? "First bad:" : "First good:", bisection.stacks[turn.newer]);
-  lines += inert(text("{:<11} {}",
-                      "Fault:", fault_text(bisection.stacks[breaks ? turn.newer : turn.older]))) +
-           "\n";
+  lines +=
+      inert(text("{:<11} {}", "Fault:", fault_text(bisection.stacks[bisection.bad_of(turn)]))) +
+      "\n";
   for (int64_t between = turn.older + 1; between < turn.newer; ++between)
     lines += text("  The change may have come with {}, which was skipped.\n",
                   inert(bisection.stacks[between].name));
@@ -78,8 +78,7 @@ std::string no_answer_line(const Bisection& bisection) {
 
 void add_other_faults(const Bisection& bisection, std::vector<std::string>& notes) {
   if (bisection.turns.empty()) return;
-  const Turn& turn = bisection.turns.front();
-  const StackResult& named = bisection.stacks[bisection.breaks(turn) ? turn.newer : turn.older];
+  const StackResult& named = bisection.stacks[bisection.bad_of(bisection.turns.front())];
   for (const StackResult& stack : bisection.stacks) {
     if (stack.standing == Standing::kBad && !stack.fails_like(named))
       notes.push_back(text("{} fails in another way than {}, so there may be two faults",

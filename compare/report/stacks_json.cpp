@@ -28,7 +28,7 @@ Object turn_json(const Bisection& bisection, const Turn& turn) {
   for (int64_t i = turn.older + 1; i < turn.newer; ++i) between.push_back(bisection.stacks[i].name);
   return {{breaks ? "last_good" : "last_bad", bisection.stacks[turn.older].name},
           {breaks ? "first_bad" : "first_good", bisection.stacks[turn.newer].name},
-          {"layer", word_or_null(bisection.stacks[breaks ? turn.newer : turn.older].layer)},
+          {"layer", word_or_null(bisection.stacks[bisection.bad_of(turn)].layer)},
           {"skipped_between", between}};
 }
 
