@@ -59,9 +59,10 @@ void add_run_options(Options& options, Job& job, Supervision& supervision) {
        }},
       flag_option("--no-sync", "Also run the layers back to back, for races that a wait would hide",
                   run.no_sync),
-      enum_option<CudnnChoice>(
-          "--cudnn-api", "graph: choose engines and fuse attention, as PyTorch does (auto: legacy)",
-          run.tuning.cudnn_api),
+      enum_option<CudnnChoice>("--cudnn-api",
+                               "For convolutions and attention (auto: the graph API, as in "
+                               "PyTorch, where it has an engine)",
+                               run.tuning.cudnn_api),
       {"--conv-algorithm", "NAME",
        "Force an algorithm of cuDNN's legacy API: " + join(conv_algorithm_names(), ", "),
        [&](const std::string& typed) { run.tuning.conv_algorithm = parse_algorithm(typed); }},

@@ -32,6 +32,7 @@ constexpr auto enum_names(Arrangement /*tag*/) {
   return std::array{"recorded", "contiguous", "channels_last"};
 }
 
+/// kAuto is the graph API wherever it has an engine.
 enum class CudnnChoice { kAuto, kGraph, kLegacy };
 constexpr auto enum_names(CudnnChoice /*tag*/) { return std::array{"auto", "graph", "legacy"}; }
 
@@ -44,8 +45,6 @@ struct Tuning {
   Arrangement arrangement = Arrangement::kRecorded;
   CudnnChoice cudnn_api = CudnnChoice::kAuto;  ///< For convolutions and attention.
 
-  /// Only on request, as long as it has not run on a GPU (docs/graph-api.md).
-  [[nodiscard]] bool uses_graph_api() const { return cudnn_api == CudnnChoice::kGraph; }
   /// Whether `cudnn_api` is set, and bears on this op.
   [[nodiscard]] bool names_api_for(const std::string& op) const;
 

@@ -78,7 +78,7 @@ def attention_dq(old_stack: str, check: Check) -> None:
     old = check.record("attention.h5", "attention_dq.py", stack=old_stack)
     check.wrong(check.compare(old), "replay", "cudnn_attention_backward:dq", [0, 0, 0, 0])
     check.healthy(check.compare(old, "--stack", old_stack))
-    check.healthy(check.compare(old, "--native"))
+    check.healthy(check.compare(old, "--native", "--cudnn-api", "legacy"))
     new = check.record("new.h5", "attention_dq.py", "192")
     report = check.compare(new, "--stack", old_stack)
     check.wrong(report, "capture", "cudnn_attention_backward:dq", [0, 0, 0, 0])
@@ -138,7 +138,7 @@ def control(words: str, check: Check) -> None:
 def training_step(name: str, precision: str, check: Check) -> None:
     check.python(SAMPLES / "training_step.py", name, precision, "step.h5")
     check.healthy(check.compare("step.h5"))
-    check.healthy(check.compare("step.h5", "--native", "--cudnn-api", "graph"))
+    check.healthy(check.compare("step.h5", "--native"))
     check.healthy(check.compare("step.h5", "--device", "cpu", "--chained"))
 
 

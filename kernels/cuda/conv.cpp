@@ -32,10 +32,22 @@ void choose_layouts(const Attempt& attempt, Convolution& conv) {
   conv.filter_layout = keeps_other ? other : conv.layout;
 }
 
+Launch convolve_by_chosen_api(Attempt& attempt, const Convolution& conv) {
+  const Tuning& tuning = attempt.tuning();
+  if (tuning.cudnn_api == CudnnChoice::kLegacy || !tuning.conv_algorithm.empty())
+    return convolve(attempt, conv);
+  if (tuning.cudnn_api == CudnnChoice::kGraph) return graph::run_convolution(attempt, conv);
+  if (!attempt.session().cudnn().has_graph_api()) return convolve(attempt, conv);
+  try {
+    return graph::run_convolution(attempt, conv);
+  } catch (const Unsupported&) {
+    attempt.substitute("legacy API, for want of a graph engine");
+    return convolve(attempt, conv);
+  }
+}
+
 Launch convolve_in_parts(Attempt& attempt, const Convolution& whole) {
   attempt.session().libraries().require_convolution_parts(whole.filter_gradient);
-  const bool as_graph =
-      attempt.tuning().uses_graph_api() && attempt.tuning().conv_algorithm.empty();
   Launch all;
   for_batch_parts(attempt, whole.x, whole.y, kIntLimit, [&](const View& x, const View& y) {
     if (whole.filter_gradient && x.shape[0] < whole.x.shape[0]) {
@@ -44,8 +56,7 @@ Launch convolve_in_parts(Attempt& attempt, const Convolution& whole) {
     Convolution part = whole;
     part.x = x;
     part.y = y;
-    const Launch launch =
-        as_graph ? graph::run_convolution(attempt, part) : convolve(attempt, part);
+    const Launch launch = convolve_by_chosen_api(attempt, part);
     if (all.library.empty()) all = launch;
     if (all.method != launch.method) all.method = Method::kUnknown;
     if (all.algorithm != launch.algorithm && !all.algorithm.ends_with("+" + launch.algorithm)) {

@@ -83,22 +83,32 @@ class CudaBackend final : public Backend {
     return launch;
   }
 
+  Launch run_unfused(const Call& call, const Tuning& tuning) {
+    return call.layer->op == "attention" ? run_attention_in_steps(*this, call, tuning)
+                                         : evaluate(session_.device(), call);
+  }
+
+  /// Only --cudnn-api graph insists on a fused kernel, and only for a case that some stack fuses.
   Launch run_attention(const Call& call, const Tuning& tuning) {
+    if (tuning.cudnn_api == CudnnChoice::kLegacy) return run_unfused(call, tuning);
+    const bool insists = tuning.cudnn_api == CudnnChoice::kGraph;
     std::string reason = cuda::unfusable_case(call);
-    if (reason.empty() && tuning.uses_graph_api()) {
-      const std::string lack = cuda::lack_of_fused_attention(session_, call);
-      if (!lack.empty()) fail<Unsupported>("there is no fused attention for {}", lack);
-      return run_route(cuda::run_fused_attention, call, tuning);
+    if (!reason.empty() && !insists) return run_unfused(call, tuning);
+    if (reason.empty()) {
+      reason = cuda::lack_of_fused_attention(session_, call);
+      if (!reason.empty() && insists)
+        fail<Unsupported>("there is no fused attention for {}", reason);
     }
-    Launch launch = call.layer->op == "attention" ? run_attention_in_steps(*this, call, tuning)
-                                                  : evaluate(session_.device(), call);
-    // It is a substitute if the fused kernel was asked for, or would have served.
-    if (tuning.uses_graph_api() || (reason.empty() && !tuning.names_api_for(call.layer->op))) {
-      if (reason.empty()) reason = "want of --cudnn-api graph";
-      std::string& substituted = launch.settings["substituted"];
-      substituted =
-          text("no fused kernel, for {}{}{}", reason, substituted.empty() ? "" : ", ", substituted);
+    try {
+      if (reason.empty()) return run_route(cuda::run_fused_attention, call, tuning);
+    } catch (const Unsupported&) {
+      if (insists) throw;
+      reason = "want of a graph engine";
     }
+    Launch launch = run_unfused(call, tuning);
+    std::string& substituted = launch.settings["substituted"];
+    substituted =
+        text("no fused kernel, for {}{}{}", reason, substituted.empty() ? "" : ", ", substituted);
     return launch;
   }
 

@@ -87,6 +87,7 @@ class CudnnApi final : public Api {
     Entry<void*, void*, void*> execute;
   };
 
+  [[nodiscard]] bool has_graph_api() const { return graph_.has_value(); }
   /// Throws Unsupported before cuDNN 8.
   [[nodiscard]] const GraphCalls& graph() const;
 

@@ -189,8 +189,26 @@ def test_bisect_calls_no_stack_good_for_attention_that_it_did_not_fuse(firstdiff
     assert [stack["result"] for stack in report["stacks"]] == ["skipped", "bad"]
     assert "built for CUDA 13" in report["stacks"][1]["mixture"]
     assert any("cudnn-9.19.0: it is a mixture" in note for note in report["notes"])
-    notes = firstdiff.report(*command, status=125)["notes"]
-    assert any("no fused kernel, for want of --cudnn-api graph" in note for note in notes)
+    notes = firstdiff.report(*command)["notes"]
+    assert any("no fused kernel, for a cuDNN before 9" in note for note in notes)
+
+
+def test_the_default_is_the_graph_api_where_it_has_an_engine(firstdiff, monkeypatch):
+    def side(machine, layers, *options, **more):
+        result = replay_on(firstdiff, monkeypatch, machine, layers, *options, **more)
+        first = next(iter(result.sides.values()))
+        return first["settings"].get("api"), first["settings"].get("substituted")
+
+    assert side(CUDA_13, [CONV]) == ("graph", None)
+    assert side(CUDA_10_2, [CONV]) == (None, None)
+    assert side(CUDA_11_0, [CONV], "--workspace", "0") == (
+        None,
+        "legacy API, for want of a graph engine",
+    )
+    fusable = attention("a", SMALL)
+    assert side(HOPPER, fusable) == ("graph", None)
+    refusing = ("cudnnBackendFinalize", 3000)
+    assert "no fused kernel, for want of a graph" in side(HOPPER, fusable, failing=refusing)[1]
 
 
 REAL_CUDNN = Path(os.environ.get("FIRSTDIFF_REAL_CUDNN", "/usr/local/cuda/lib64"))

@@ -4,7 +4,6 @@ The stand-ins log each broken rule and compute what they are told to, so the ref
 argument that is legal but wrong.
 """
 
-import functools
 import shutil
 
 import pytest
@@ -33,7 +32,11 @@ pytestmark = needs_cuda
 
 @pytest.fixture
 def replay(firstdiff, monkeypatch):
-    return functools.partial(replay_on, firstdiff, monkeypatch)
+    def replay(machine, layers, *options, **more):
+        options = ("--cudnn-api", "legacy", *options)
+        return replay_on(firstdiff, monkeypatch, machine, layers, *options, **more)
+
+    return replay
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,8 @@ class FaultyCudnn : public LibraryTest {
     return {result.first_wrong, result.wrong};
   }
 
-  TrialResult run_faulty(const Trial& trial) {
+  TrialResult run_faulty(Trial trial) {
+    trial.tuning.cudnn_api = CudnnChoice::kLegacy;  // The stand-in spoils no graph.
     return run(trial, faulty_->device(),
                [&](const Call& call, const Tuning& tuning) { return faulty_->run(call, tuning); });
   }

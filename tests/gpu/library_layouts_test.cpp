@@ -22,9 +22,9 @@ Trial batch_norm_of(const Shape& x) {
 
 std::vector<Trial> trials_of(const std::string& group) {
   const Shape image{3, 8, 9, 11};
-  if (group.starts_with("graph_")) {
+  if (group.starts_with("legacy_")) {
     std::vector<Trial> trials = trials_of(group.substr(group.find('_') + 1));
-    for (Trial& trial : trials) trial.tuning.cudnn_api = CudnnChoice::kGraph;
+    for (Trial& trial : trials) trial.tuning.cudnn_api = CudnnChoice::kLegacy;
     return trials;
   }
   if (group == "conv") {
@@ -134,8 +134,8 @@ TEST_P(LibraryLayouts, GiveTheRightOutput) {
 
 INSTANTIATE_TEST_SUITE_P(
     Gpu, LibraryLayouts,
-    ::testing::Combine(::testing::Values("conv", "conv_transpose", "graph_conv",
-                                         "graph_conv_transpose", "matmul", "pool", "batch_norm",
+    ::testing::Combine(::testing::Values("conv", "conv_transpose", "legacy_conv",
+                                         "legacy_conv_transpose", "matmul", "pool", "batch_norm",
                                          "softmax"),
                        ::testing::Values(Lie::kRows, Lie::kChannelsLast, Lie::kMisaligned,
                                          Lie::kPaddedRows, Lie::kEverySecond, Lie::kReversed,
