@@ -5,7 +5,10 @@ add_library(strict_cublas_lt OBJECT cublas_lt.cpp)
 add_library(strict_cudnn OBJECT cudnn.cpp cudnn_convolution.cpp real_planner.cpp)
 add_library(strict_cudnn_graph OBJECT cudnn_graph.cpp graph_interpreter.cpp)
 
-standin(strict_driver strict/driver libcuda.so.1 driver.cpp driver_compiling.cpp)
+standin(strict_driver strict/driver libcuda.so.1
+        driver.cpp driver_compiling.cpp driver_kernels.cpp driver_memory.cpp)
+target_compile_options(strict_driver PRIVATE -O1)  # Its kernels go through all of a card's memory.
+standin(strict_nvml strict/nvml libnvidia-ml.so.1 nvml.cpp)
 
 function(strict_library library version cuda file family)
   standin(${library}_${version} strict/${family}-${version} ${file} release.cpp)

@@ -47,7 +47,7 @@ struct Array {
   void blend(void* data, const Index& index, const void* alpha, double value,
              const void* beta) const {
     const double kept = factor(beta, dtype()) != 0 ? factor(beta, dtype()) * read(data, index) : 0;
-    store(data, dtype(), offset(index), factor(alpha, dtype()) * value + kept);
+    store_result(data, dtype(), offset(index), factor(alpha, dtype()) * value + kept);
   }
 };
 

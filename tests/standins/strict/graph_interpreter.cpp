@@ -104,7 +104,7 @@ class Interpreter {
     for_each(values.array.shape, [&](const Index& at) {
       const double value = decode(dtype, encode(dtype, element(values.array, at)));
       values.by_offset[values.array.offset(at)] = value;
-      if (data != nullptr) store(data, dtype, values.array.offset(at), value);
+      if (data != nullptr) store_result(data, dtype, values.array.offset(at), value);
     });
     values_[tensor] = values;
     return 0;

@@ -83,7 +83,7 @@ struct Product {
       if (factor(beta, in) != 0)
         sum += factor(beta, in) * load(c_data, out, c.at(item, row, column));
       if (bias != nullptr) sum += load(bias, out, row);
-      store(d_data, out, d.at(item, row, column), sum);
+      store_result(d_data, out, d.at(item, row, column), sum);
     }
   }
 };

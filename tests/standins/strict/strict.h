@@ -5,7 +5,11 @@
 // FIRSTDIFF_STANDIN_DRIVER  the driver's CUDA version, such as 10020
 // FIRSTDIFF_STANDIN_LOG     a file for a line on each computing call, and on each broken rule
 // FIRSTDIFF_STANDIN_FAIL    a function, which then returns FIRSTDIFF_STANDIN_STATUS
+// FIRSTDIFF_STANDIN_ERRATIC a card (cards.h) on which results blow up, differently each time
 #pragma once
+
+#include <dlfcn.h>
+#include <sys/random.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -96,6 +100,25 @@ inline double load(const void* data, DType type, int64_t offset) {
 
 inline void store(void* data, DType type, int64_t offset, double value) {
   firstdiff::store_bits(data, type, offset, firstdiff::encode(type, value));
+}
+
+/// Different in every call and process.
+inline uint32_t junk() {
+  uint32_t bits = 0;
+  return getrandom(&bits, sizeof bits, 0) > 0 ? bits : 1;
+}
+
+inline bool is_erratic() {
+  static const bool any = std::getenv("FIRSTDIFF_STANDIN_ERRATIC") != nullptr;
+  if (!any) return false;
+  static const auto get_card = reinterpret_cast<int (*)(int*)>(
+      dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), "cuCtxGetDevice"));
+  int card = -1;
+  return get_card(&card) == 0 && card == setting("FIRSTDIFF_STANDIN_ERRATIC");
+}
+
+inline void store_result(void* data, DType type, int64_t offset, double value) {
+  store(data, type, offset, is_erratic() ? value + 100 + junk() / 1e6 : value);
 }
 
 /// Alpha or beta: a double beside float64 data, and otherwise a float.
