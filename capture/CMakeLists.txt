@@ -5,11 +5,5 @@ target_compile_definitions(firstdiff_capture PUBLIC FIRSTDIFF_VERSION="${PROJECT
 
 # The program brings the Python package along, so that a replay installs nothing.
 file(GLOB_RECURSE python_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/*.py)
-set(script ${PROJECT_SOURCE_DIR}/cmake/EmbedPython.cmake)
-add_custom_command(OUTPUT embedded_python.cpp
-  COMMAND ${CMAKE_COMMAND} "-DFILES=${python_files}" -DFOLDER=${PROJECT_SOURCE_DIR}/python
-          -DOUTPUT=embedded_python.cpp -P ${script}
-  DEPENDS ${python_files} ${script}
-  VERBATIM)
-target_sources(firstdiff_capture PRIVATE embedded_python.cpp)
-set_source_files_properties(embedded_python.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+firstdiff_embed_files(firstdiff_capture capture/pytorch/python_process.h
+                      firstdiff::pytorch::embedded_python ${PROJECT_SOURCE_DIR}/python ${python_files})

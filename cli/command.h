@@ -45,6 +45,7 @@ std::unique_ptr<Command> reduce_command();
 std::unique_ptr<Command> pack_command();
 std::unique_ptr<Command> stacks_command();
 std::unique_ptr<Command> bisect_command();
+std::unique_ptr<Command> doctor_command();
 
 /// For a string or a path.
 template <class Text>

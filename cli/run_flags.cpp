@@ -35,15 +35,22 @@ uint64_t parse_whole_number(const std::string& typed, const std::string& option)
   return parse_at_least<uint64_t>(0, typed, option);
 }
 
+double parse_amount(const std::string& typed, const std::string& option) {
+  return parse_at_least<double>(0, typed, option);
+}
+
+Option stack_option(Supervision& supervision) {
+  return {"--stack", "DIR",
+          "Load cuDNN and cuBLAS from this toolkit, conda or pip environment, or library "
+          "folder. Repeat to overlay; the later wins",
+          [&](const std::string& folder) { supervision.stacks.emplace_back(folder); },
+          Option::Kind::kRepeated};
+}
+
 void add_place_options(Options& options, Job& job, Supervision& supervision) {
   options.push_back(text_option("--device", "auto|cpu|cuda:N",
                                 "Where to run (auto: a GPU if there is one)", job.device));
-  options.push_back(
-      {"--stack", "DIR",
-       "Load cuDNN and cuBLAS from this toolkit, conda or pip environment, or library "
-       "folder. Repeat to overlay; the later wins",
-       [&](const std::string& folder) { supervision.stacks.emplace_back(folder); },
-       Option::Kind::kRepeated});
+  options.push_back(stack_option(supervision));
 }
 
 void add_run_options(Options& options, Job& job, Supervision& supervision) {
@@ -75,9 +82,7 @@ void add_run_options(Options& options, Job& job, Supervision& supervision) {
                                run.tuning.arrangement),
       {"--timeout", "SECONDS",
        text("A layer that runs longer has hung (default: {} on a GPU; 0: never)", kGpuPatience),
-       [&](const std::string& typed) {
-         supervision.timeout = parse_at_least<double>(0, typed, "--timeout");
-       }}};
+       [&](const std::string& typed) { supervision.timeout = parse_amount(typed, "--timeout"); }}};
   options.insert(options.end(), added.begin(), added.end());
 }
 
@@ -139,7 +144,7 @@ void add_tolerance_options(Options& options, std::optional<Tolerance>& tolerance
   const auto add = [&](const char* name, const char* help, double Tolerance::*part) {
     options.push_back({name, "X", help, [&tolerance, name, part](const std::string& typed) {
                          Tolerance given = tolerance.value_or(Tolerance{});
-                         given.*part = parse_at_least<double>(0, typed, name);
+                         given.*part = parse_amount(typed, name);
                          if (std::isinf(given.*part)) fail("{} must be finite", name);
                          tolerance = given;
                        }});

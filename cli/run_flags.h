@@ -6,6 +6,8 @@
 
 namespace firstdiff::cli {
 
+Option stack_option(Supervision& supervision);
+
 /// --device and --stack.
 void add_place_options(Options& options, Job& job, Supervision& supervision);
 
@@ -32,5 +34,8 @@ void add_tolerance_options(Options& options, std::optional<Tolerance>& tolerance
 const char* first_run_option(const RunOptions& run);
 
 uint64_t parse_whole_number(const std::string& typed, const std::string& option);
+
+/// A number of at least 0.
+double parse_amount(const std::string& typed, const std::string& option);
 
 }  // namespace firstdiff::cli

@@ -7,6 +7,8 @@
 
 #include <array>
 
+#include <charconv>
+
 namespace firstdiff {
 
 std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments) {
@@ -36,6 +38,20 @@ std::string size_text(int64_t bytes) {
 
 std::string count_text(int64_t count, std::string_view noun) {
   return text("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::vector<int64_t> version_numbers(const std::string& version) {
+  std::vector<int64_t> numbers;
+  const char* end = version.data() + version.size();
+  for (const char* at = version.data(); at < end; ++at) {
+    int64_t number = 0;
+    const auto [next, error] = std::from_chars(at, end, number);
+    if (error != std::errc()) break;
+    numbers.push_back(number);
+    at = next;
+    if (at == end || *at != '.') break;
+  }
+  return numbers;
 }
 
 std::string printable(std::string_view raw) {

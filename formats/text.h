@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace firstdiff {
 
@@ -41,6 +42,9 @@ std::string size_text(int64_t bytes);
 
 /// "1 layer", "2 layers".
 std::string count_text(int64_t count, std::string_view noun);
+
+/// The leading numbers of "2.11.0+cu130" or "9.14.*".
+std::vector<int64_t> version_numbers(const std::string& version);
 
 /// Escapes control characters, so that a name from a file cannot steer a terminal.
 std::string printable(std::string_view raw);

@@ -22,5 +22,8 @@ file(CONFIGURE OUTPUT op_files.h CONTENT
 
 if(FIRSTDIFF_HAS_CUDA)
   firstdiff_add_ptx(tensor_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/own/tensor_kernels.cu)
+  firstdiff_add_ptx(health_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/own/health_kernels.cu)
+  firstdiff_add_ptx(tensor_core_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/own/tensor_core_kernels.cu
+                    --no-cuda-gpu-arch=sm_35 --cuda-gpu-arch=sm_70)
 endif()
 firstdiff_embed_ptx(firstdiff_kernels)

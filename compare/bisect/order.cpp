@@ -1,26 +1,12 @@
 #include "compare/bisect/order.h"
 
 #include <algorithm>
-#include <charconv>
 #include <span>
+
+#include "formats/text.h"
 
 namespace firstdiff {
 namespace {
-
-/// The leading numbers of "2.11.0+cu130" or "9.14.*".
-std::vector<int64_t> version_numbers(const std::string& version) {
-  std::vector<int64_t> numbers;
-  const char* end = version.data() + version.size();
-  for (const char* at = version.data(); at < end; ++at) {
-    int64_t number = 0;
-    const auto [next, error] = std::from_chars(at, end, number);
-    if (error != std::errc()) break;
-    numbers.push_back(number);
-    at = next;
-    if (at == end || *at != '.') break;
-  }
-  return numbers;
-}
 
 bool all_have(const std::vector<Rank>& ranks, std::span<const int64_t> group,
               const char* component) {

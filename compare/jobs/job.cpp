@@ -2,6 +2,7 @@
 #include "compare/jobs/job.h"
 
 #include "compare/jobs/attachment_fields.h"
+#include "compare/jobs/checkup_fields.h"
 #include "compare/report_fields.h"
 #include "formats/fields.h"
 #include "formats/json_fields.h"
@@ -68,6 +69,7 @@ void fields(Job& x, Visit&& visit) {
   visit("wanted", x.wanted);
   visit("notes", x.notes);
   visit("pack", x.pack);
+  visit("exam", x.exam);
 }
 
 template <class Visit>
@@ -82,6 +84,8 @@ void fields(Update& x, Visit&& visit) {
   visit("recording", x.recording);
   visit("outcome", x.outcome);
   visit("packing", x.packing);
+  visit("gpus", x.gpus);
+  visit("test", x.test);
   visit("trouble", x.trouble);
   visit("message", x.message);
   visit("done", x.done);

@@ -10,6 +10,7 @@
 
 #include "capture/capture.h"
 #include "capture/pytorch/torch_backend.h"
+#include "compare/doctor/exam.h"
 #include "compare/pack/pack.h"
 #include "compare/reduce/case.h"
 #include "compare/replay.h"
@@ -17,6 +18,7 @@
 namespace firstdiff {
 
 /// Those up to kTrial run layers on a stack. kReduce captures a case, and kTrial only runs it.
+/// Those from kSurvey on read no file.
 enum class Task {
   kCapture,
   kReplay,
@@ -28,11 +30,14 @@ enum class Task {
   kInspect,
   kCut,
   kPack,
-  kSurvey
+  kSurvey,
+  kCensus,
+  kExam
 };
 constexpr auto enum_names(Task /*tag*/) {
-  return std::array{"capture", "replay",  "reduce", "harvest", "trial", "compare_bundles",
-                    "check",   "inspect", "cut",    "pack",    "survey"};
+  return std::array{"capture",         "replay", "reduce",  "harvest", "trial",
+                    "compare_bundles", "check",  "inspect", "cut",     "pack",
+                    "survey",          "census", "exam"};
 }
 
 struct Job {
@@ -60,6 +65,7 @@ struct Job {
   Case wanted;
   std::vector<std::string> notes;  ///< For the bundle of a case or a cut.
   PackOptions pack;
+  Exam exam;
 };
 
 /// Why a worker gave up.
@@ -80,6 +86,8 @@ struct Update {
   std::optional<Recording> recording;
   std::optional<Outcome> outcome;  ///< An outline, or the result.
   std::optional<Packing> packing;
+  std::optional<std::vector<GpuFacts>> gpus;
+  std::optional<TestResult> test;
   std::optional<Trouble> trouble;
   std::string message;  ///< Goes with `trouble`.
   bool done = false;

@@ -26,6 +26,8 @@ struct Attempt {
   std::optional<Recording> recording;
   std::optional<Outcome> outcome;
   std::optional<Packing> packing;
+  std::vector<GpuFacts> gpus;
+  std::vector<TestResult> tests;
   std::optional<Trouble> trouble;
   std::string message;
   bool done = false;
@@ -43,6 +45,8 @@ struct Attempt {
     recording = std::move(update.recording);
     if (update.outcome) outcome = std::move(update.outcome);
     packing = std::move(update.packing);
+    if (update.gpus) gpus = std::move(*update.gpus);
+    if (update.test) tests.push_back(std::move(*update.test));
     trouble = update.trouble;
     message = std::move(update.message);
     done = update.done;
@@ -69,11 +73,11 @@ void explain_death(Attempt& attempt, int status, const Job& job) {
     attempt.message += ", which usually means that the host ran out of memory";
   } else if (status == -SIGINT || status == -SIGTERM || status == -SIGHUP) {
     attempt.trouble = Trouble::kBadInput;
-  } else if (attempt.opening || (attempt.names.empty() && job.task != Task::kSurvey)) {
+  } else if (attempt.opening || (attempt.names.empty() && job.task < Task::kSurvey)) {
     attempt.trouble = Trouble::kBadInput;
     attempt.message += while_reading(attempt.opening.value_or(job.input));
   } else if (!attempt.layer && !attempt.stack &&
-             (job.task <= Task::kTrial || job.task == Task::kSurvey)) {
+             (job.task <= Task::kTrial || job.task >= Task::kSurvey)) {
     attempt.trouble = Trouble::kNoStack;
     attempt.message += " while it loaded the stack";
   } else {
@@ -97,7 +101,7 @@ bool has_hung(Attempt& attempt, const Job& job, const Supervision& supervision,
         text("the worker hung for {:.0f} s", patience) + while_reading(*attempt.opening);
     return true;
   }
-  if (!attempt.stack && (job.task == Task::kSurvey || attempt.report)) {
+  if (!attempt.stack && !attempt.layer && (job.task >= Task::kSurvey || attempt.report)) {
     const double patience = std::max(supervision.loading_patience, supervision.timeout.value_or(0));
     if (supervision.timeout == 0 || silence <= patience) return false;
     attempt.trouble = Trouble::kNoStack;
@@ -117,7 +121,7 @@ Attempt attempt_job(Job job, const Supervision& supervision) {
   const PreparedStack stack(supervision.stacks);
   job.libraries = stack.files().libraries;
   Attempt attempt;
-  if (job.task != Task::kCapture && job.task != Task::kSurvey) attempt.opening = job.input;
+  if (job.task != Task::kCapture && job.task < Task::kSurvey) attempt.opening = job.input;
   WorkerProcess worker(supervision.program, {"firstdiff", kWorkerArgument}, stack.environment());
   worker.channel().send(encode_message(job));
   for (auto heard = Clock::now(); !attempt.done;) {
@@ -230,6 +234,27 @@ StackSurvey supervise_survey(const std::string& name, const StackPlace& place,
   }
   survey.mixed = speaks_of_mixture(survey.problem) || !mixture_in(survey.loaded).empty();
   return survey;
+}
+
+Census supervise_census(const Supervision& supervision) {
+  Attempt attempt = attempt_job({.task = Task::kCensus}, supervision);
+  return {std::move(attempt.gpus), anonymous(attempt.message)};
+}
+
+std::vector<TestResult> supervise_exam(const Exam& exam, const Supervision& supervision) {
+  Attempt attempt = attempt_job({.task = Task::kExam, .exam = exam}, supervision);
+  if (attempt.trouble) {
+    const bool failed = attempt.trouble == Trouble::kDeviceFault;
+    attempt.tests.push_back(
+        {.group = exam.group,
+         .name = attempt.names.empty() ? "all" : attempt.names.front(),
+         .gpu = exam.gpu,
+         .peer = exam.group == TestGroup::kLinks ? std::optional(exam.peer) : std::nullopt,
+         .health = failed ? Health::kFailed : Health::kNotRun,
+         .fault = Verdict::kCrashed,
+         .detail = anonymous(attempt.message)});
+  }
+  return std::move(attempt.tests);
 }
 
 }  // namespace firstdiff

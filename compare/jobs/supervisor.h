@@ -41,4 +41,13 @@ Packing supervise_zip(const Job& job, const Supervision& supervision);
 StackSurvey supervise_survey(const std::string& name, const StackPlace& place,
                              Supervision supervision);
 
+struct Census {
+  std::vector<GpuFacts> gpus;
+  std::string problem;  ///< Why there are none.
+};
+Census supervise_census(const Supervision& supervision);
+
+/// A test that crashes, hangs or cannot run is the last of the results.
+std::vector<TestResult> supervise_exam(const Exam& exam, const Supervision& supervision);
+
 }  // namespace firstdiff

@@ -90,6 +90,8 @@ class Worker final : public ReplayProgress {
     if (job_.task == Task::kCapture) return {.report = run_capture()};
     if (job_.task == Task::kSurvey)
       return {.stack = survey_stack({job_.libraries}, job_.python.python)};
+    if (job_.task == Task::kCensus) return {.gpus = describe_gpus()};
+    if (job_.task == Task::kExam) return run_exam();
     Bundle bundle = open_watched(job_.input);
     const std::set<TensorId> shared =
         supply_weights(bundle, job_.weights, job_.task == Task::kPack);
@@ -142,6 +144,17 @@ class Worker final : public ReplayProgress {
     Report report = report_alone("capture", capture(model, backend, options, job_.output, *this));
     if (!recorded) report.notes.insert(report.notes.end(), notes.begin(), notes.end());
     return report;
+  }
+
+  /// To the supervisor, each test is a layer.
+  Update run_exam() {
+    take_exam(job_.exam,
+              {.working =
+                   [&](const std::string& test) {
+                     send({.layer_names = std::vector{test}, .layer = 0, .phase = Phase::kRunning});
+                   },
+               .finished = [&](const TestResult& result) { send({.test = result}); }});
+    return {};
   }
 
   Outcome run_trial(const Bundle& bundle) {

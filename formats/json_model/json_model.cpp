@@ -80,7 +80,7 @@ class JsonImporter {
  public:
   JsonImporter(const std::filesystem::path& path, const JsonNode& root, ModelBuilder& builder)
       : root_(root), builder_(builder), defaults_{.folder = path.parent_path()} {
-    root.allow_only({"seed", "dtype", "inputs", "weights", "layers", "outputs"});
+    root.allow_only({"seed", "dtype", "inputs", "weights", "layers", "outputs", "doctor"});
     if (const JsonNode* dtype = root.find("dtype")) defaults_.dtype = json_dtype(*dtype);
     if (const JsonNode* seed = root.find("seed")) defaults_.seed = seed->unsigned_integer();
     defaults_.seed = builder.options().seed.value_or(defaults_.seed);
@@ -186,14 +186,18 @@ class JsonImporter {
 
 }  // namespace
 
-Model load_json_model(const std::filesystem::path& path, const ModelOptions& options,
-                      const OpCatalog& ops) {
+JsonNode read_json_model(const std::filesystem::path& path) {
   const ArrayPtr bytes = file_bytes(path);
   if (const int64_t size = byte_count(bytes->type()); size > kLargestJsonModel) {
     fail("{} has {}, too much for a JSON model; keep values in npy files", path.string(),
          size_text(size));
   }
-  const JsonNode root = JsonNode::parse(read_text(*bytes, 0, kLargestJsonModel), path.string());
+  return JsonNode::parse(read_text(*bytes, 0, kLargestJsonModel), path.string());
+}
+
+Model load_json_model(const std::filesystem::path& path, const ModelOptions& options,
+                      const OpCatalog& ops) {
+  const JsonNode root = read_json_model(path);
   ModelBuilder builder(path, options, ops);
   JsonImporter(path, root, builder).run();
   return builder.finish();

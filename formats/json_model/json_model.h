@@ -1,9 +1,13 @@
 // The hand-written model format of docs/models.md.
 #pragma once
 
+#include "formats/json_node.h"
 #include "formats/model.h"
 
 namespace firstdiff {
+
+/// The file's JSON, whatever it says.
+JsonNode read_json_model(const std::filesystem::path& path);
 
 Model load_json_model(const std::filesystem::path& path, const ModelOptions& options,
                       const OpCatalog& ops);

@@ -1,5 +1,6 @@
 #include "kernels/cuda/driver_api.h"
 
+#include <array>
 #include <fstream>
 
 #include "formats/error.h"
@@ -17,6 +18,12 @@ SharedLibrary open_driver() {
     fail<StackUnavailable>("no NVIDIA driver was found ({})",
                            absent ? "no libcuda.so.1" : error.what());
   }
+}
+
+std::string text_of_device(const Entry<char*, int, int>& get, int device) {
+  std::array<char, 256> letters{};
+  get(letters.data(), static_cast<int>(letters.size()) - 1, device);
+  return letters.data();
 }
 
 }  // namespace
@@ -57,6 +64,18 @@ std::string DriverApi::status_text(int status) const {
   error_string.quietly(status, &meaning);
   if (name == nullptr || meaning == nullptr) return text("CUDA error {}", status);
   return text("{} ({})", name, meaning);
+}
+
+int DriverApi::attribute(int device, int which) const {
+  int value = 0;
+  device_attribute(&value, which, device);
+  return value;
+}
+
+std::string DriverApi::name_of(int device) const { return text_of_device(device_name, device); }
+
+std::string DriverApi::address_of(int device) const {
+  return text_of_device(device_address, device);
 }
 
 std::string DriverApi::release() const {

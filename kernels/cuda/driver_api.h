@@ -17,6 +17,8 @@ constexpr int kInvalidPtx = 218;
 constexpr int kJitCompilerNotFound = 221;
 constexpr int kUnsupportedPtxVersion = 222;
 constexpr int kJitCompilationDisabled = 223;
+constexpr int kPeerAccessAlreadyEnabled = 704;
+constexpr int kTooManyPeers = 711;
 
 constexpr int kMultiprocessorCount = 16;
 constexpr int kComputeCapabilityMajor = 75;
@@ -42,6 +44,11 @@ class DriverApi final : public Api {
 
   [[nodiscard]] std::string status_text(int status) const;
 
+  /// These need no context, which a device fault may have killed.
+  [[nodiscard]] int attribute(int device, int which) const;
+  [[nodiscard]] std::string name_of(int device) const;
+  [[nodiscard]] std::string address_of(int device) const;  ///< On the PCI bus.
+
   Entry<unsigned> init{this, "cuInit"};
   Entry<int*> get_version{this, "cuDriverGetVersion"};
   Entry<int, const char**> error_name{this, "cuGetErrorName"};
@@ -50,6 +57,7 @@ class DriverApi final : public Api {
   Entry<int*> device_count{this, "cuDeviceGetCount"};
   Entry<int*, int> get_device{this, "cuDeviceGet"};
   Entry<char*, int, int> device_name{this, "cuDeviceGetName"};
+  Entry<char*, int, int> device_address{this, "cuDeviceGetPCIBusId"};
   Entry<int*, int, int> device_attribute{this, "cuDeviceGetAttribute"};
   Entry<void**, int> retain_context{this, "cuDevicePrimaryCtxRetain"};
   Entry<void*> set_context{this, "cuCtxSetCurrent"};
@@ -63,6 +71,11 @@ class DriverApi final : public Api {
   Entry<void*, const void*, size_t, void*> download{this, "cuMemcpyDtoHAsync_v2"};
   Entry<void*, const void*, size_t, void*> copy{this, "cuMemcpyDtoDAsync_v2"};
   Entry<void*, unsigned char, size_t, void*> fill{this, "cuMemsetD8Async"};
+
+  Entry<int*, int, int> can_reach_peer{this, "cuDeviceCanAccessPeer"};
+  Entry<void*, unsigned> reach_peer{this, "cuCtxEnablePeerAccess"};
+  /// To and its context, from and its context, bytes, stream.
+  Entry<void*, void*, const void*, void*, size_t, void*> copy_to_peer{this, "cuMemcpyPeerAsync"};
 
   Entry<void**, unsigned> create_stream{this, "cuStreamCreate"};
   Entry<void*> destroy_stream{this, "cuStreamDestroy_v2"};

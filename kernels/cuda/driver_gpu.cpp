@@ -40,11 +40,10 @@ DriverGpu::DriverGpu(const DriverApi& driver, int ordinal) : driver_(driver) {
     fail<StackUnavailable>("cannot use cuda:{}: {}", ordinal, driver_.status_text(status));
   }
   enter();
-  multiprocessors_ = attribute(cu::kMultiprocessorCount);
+  multiprocessors_ = driver_.attribute(device_, cu::kMultiprocessorCount);
   size_t free = 0;
-  size_t total = 0;
-  driver_.memory_info(&free, &total);
-  cache_limit_ = std::min(total / 16, kMaxCacheBytes);
+  driver_.memory_info(&free, &total_bytes_);
+  cache_limit_ = std::min(total_bytes_ / 16, kMaxCacheBytes);
 }
 
 DriverGpu::~DriverGpu() {
@@ -71,23 +70,21 @@ void DriverGpu::without_waits(const std::function<void()>& work) {
   wait("the layers that ran back to back");
 }
 
-int DriverGpu::attribute(int which) const {
-  int value = 0;
-  driver_.device_attribute(&value, which, device_);
-  return value;
-}
-
 std::pair<int, int> DriverGpu::compute_capability() const {
-  return {attribute(cu::kComputeCapabilityMajor), attribute(cu::kComputeCapabilityMinor)};
+  return {driver_.attribute(device_, cu::kComputeCapabilityMajor),
+          driver_.attribute(device_, cu::kComputeCapabilityMinor)};
 }
 
-std::string DriverGpu::memory_text() const {
+int64_t DriverGpu::free_bytes() const {
   size_t free = 0;
   size_t total = 0;
   enter();
   driver_.memory_info(&free, &total);
-  return text("{} of {} are free", size_text(static_cast<int64_t>(free)),
-              size_text(static_cast<int64_t>(total)));
+  return static_cast<int64_t>(free);
+}
+
+std::string DriverGpu::memory_text() const {
+  return text("{} of {} are free", size_text(free_bytes()), size_text(total_bytes()));
 }
 
 Buffer DriverGpu::allocate(int64_t bytes) {
@@ -200,6 +197,24 @@ void DriverGpu::fill(void* to, uint8_t byte, int64_t bytes) {
            [&](size_t size, void* stream) { driver_.fill(to, byte, size, stream); });
 }
 
+bool DriverGpu::reach(const DriverGpu& peer) {
+  int possible = 0;
+  driver_.can_reach_peer(&possible, device_, peer.device_);
+  if (possible == 0) return false;
+  enter();
+  const int status = driver_.reach_peer.status(peer.context_, 0);
+  if (status == cu::kTooManyPeers) return false;
+  if (status != cu::kPeerAccessAlreadyEnabled) driver_.check(status, driver_.reach_peer.name());
+  return true;
+}
+
+void DriverGpu::copy_to_peer(const DriverGpu& peer, void* to, const void* from, int64_t bytes) {
+  reach(peer);
+  transfer("a copy between GPUs", bytes, [&](size_t size, void* stream) {
+    driver_.copy_to_peer(to, peer.context_, from, context_, size, stream);
+  });
+}
+
 DriverGpu::Module& DriverGpu::module(const char* ptx) {
   if (const auto known = modules_.find(ptx); known != modules_.end()) return known->second;
   void* loaded = nullptr;
@@ -222,6 +237,11 @@ bool DriverGpu::load(const char* ptx) {
   enter();
   const std::lock_guard lock(module_mutex_);
   return module(ptx).handle != nullptr;
+}
+
+std::string DriverGpu::ptx_failure() {
+  const std::lock_guard lock(module_mutex_);
+  return ptx_failure_;
 }
 
 void DriverGpu::launch(const char* ptx, const char* kernel, int64_t blocks, int threads,
@@ -258,13 +278,11 @@ void DriverGpu::launch(const char* ptx, const char* kernel, int64_t blocks, int 
 
 void DriverGpu::describe(StackDescription& stack) {
   // Nothing here needs the context, which a device fault may have killed.
-  std::array<char, 256> name{};
-  driver_.device_name(name.data(), static_cast<int>(name.size()) - 1, device_);
   int cuda_version = 0;
   driver_.get_version(&cuda_version);
 
   stack.backend = "cuda";
-  stack.device = name.data();
+  stack.device = driver_.name_of(device_);
   stack.driver = driver_.release();
   if (stack.driver.empty()) stack.driver = "for CUDA " + cuda_version_text(cuda_version);
   stack.libraries.push_back({"driver", stack.driver, anonymous(driver_.library().file().string())});

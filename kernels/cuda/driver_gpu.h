@@ -30,10 +30,19 @@ class DriverGpu final : public Gpu {
   void copy(void* to, const void* from, int64_t bytes) override;
   void fill(void* to, uint8_t byte, int64_t bytes) override;
 
+  /// Turns on this GPU's access to the memory of `peer`. Returns whether it can have that.
+  bool reach(const DriverGpu& peer);
+
+  /// As frameworks copy: directly where reach() succeeds, and else by whatever way the driver has.
+  void copy_to_peer(const DriverGpu& peer, void* to, const void* from, int64_t bytes);
+
   bool load(const char* ptx) override;
   void launch(const char* ptx, const char* kernel, int64_t blocks, int threads,
               const void* argument) override;
   [[nodiscard]] int multiprocessors() const override { return multiprocessors_; }
+
+  /// Why load() last returned false.
+  [[nodiscard]] std::string ptx_failure();
 
   /// The major and minor numbers.
   [[nodiscard]] std::pair<int, int> compute_capability() const;
@@ -51,6 +60,9 @@ class DriverGpu final : public Gpu {
   /// Frees the blocks that were kept for reuse. Returns whether there were any.
   bool empty_cache();
 
+  [[nodiscard]] int64_t free_bytes() const;
+  [[nodiscard]] int64_t total_bytes() const { return static_cast<int64_t>(total_bytes_); }
+
   /// "12 GB of 85 GB are free".
   [[nodiscard]] std::string memory_text() const;
 
@@ -63,7 +75,6 @@ class DriverGpu final : public Gpu {
     std::map<std::string, void*> functions;
   };
 
-  [[nodiscard]] int attribute(int which) const;
   void recycle(void* block, size_t bytes) noexcept;
   Module& module(const char* ptx);
 
@@ -74,6 +85,7 @@ class DriverGpu final : public Gpu {
   int device_ = 0;
   void* context_ = nullptr;  ///< The primary one, kept until exit: libraries hold state in it.
   int multiprocessors_ = 0;
+  size_t total_bytes_ = 0;
   size_t cache_limit_ = 0;
   bool queueing_ = false;
 

@@ -19,6 +19,8 @@ static_assert(cu::kInvalidPtx == CUDA_ERROR_INVALID_PTX);
 static_assert(cu::kJitCompilerNotFound == CUDA_ERROR_JIT_COMPILER_NOT_FOUND);
 static_assert(cu::kUnsupportedPtxVersion == CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
 static_assert(cu::kJitCompilationDisabled == CUDA_ERROR_JIT_COMPILATION_DISABLED);
+static_assert(cu::kPeerAccessAlreadyEnabled == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
+static_assert(cu::kTooManyPeers == CUDA_ERROR_TOO_MANY_PEERS);
 static_assert(cu::kMultiprocessorCount == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(cu::kComputeCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 static_assert(cu::kComputeCapabilityMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);

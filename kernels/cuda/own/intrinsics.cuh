@@ -16,6 +16,7 @@ FIRSTDIFF_DEVICE int thread() { return __nvvm_read_ptx_sreg_tid_x(); }
 FIRSTDIFF_DEVICE int64_t block() { return __nvvm_read_ptx_sreg_ctaid_x(); }
 FIRSTDIFF_DEVICE int64_t blocks() { return __nvvm_read_ptx_sreg_nctaid_x(); }
 FIRSTDIFF_DEVICE int64_t block_threads() { return __nvvm_read_ptx_sreg_ntid_x(); }
+FIRSTDIFF_DEVICE uint32_t multiprocessor() { return __nvvm_read_ptx_sreg_smid(); }
 
 FIRSTDIFF_DEVICE int64_t nanoseconds() {
   int64_t time = 0;

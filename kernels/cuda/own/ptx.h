@@ -5,7 +5,7 @@
 
 namespace firstdiff {
 
-/// The module of a file in kernels/ops/, or "tensor_kernels". Null in a build for the CPU alone.
+/// The module of a file in kernels/ops/, or of a .cu file here. Null in a build for the CPU alone.
 const char* embedded_ptx(std::string_view module);
 
 }  // namespace firstdiff

@@ -1,0 +1,81 @@
+// firstdiff doctor
+#include "compare/jobs/doctor.h"
+
+#include <algorithm>
+
+#include "capture/backend_choice.h"
+#include "cli/report_output.h"
+#include "cli/run_flags.h"
+#include "cli/terminal.h"
+#include "compare/report/checkup_report.h"
+
+namespace firstdiff::cli {
+namespace {
+
+class DoctorCommand final : public Command {
+ public:
+  [[nodiscard]] std::string name() const override { return "doctor"; }
+  [[nodiscard]] std::string summary() const override {
+    return "Test this machine's GPUs and libraries, without a bundle";
+  }
+
+  Options options() override {
+    Options options{
+        {"--device", "cuda:N", "Test this GPU; repeat it for several (default: all)",
+         [this](const std::string& typed) { take_device(typed); }, Option::Kind::kRepeated},
+        stack_option(supervision_),
+        {"--minutes", "M", "Repeat the tests for this long on each GPU (0: the shortest run)",
+         [this](const std::string& typed) { doctor_.minutes = parse_amount(typed, "--minutes"); }},
+        {"--only", "NAME,...",
+         "Run only these models, or groups: " + join(all_names<TestGroup>(), ", "),
+         [this](const std::string& typed) { take_names(typed); }, Option::Kind::kRepeated},
+        {"--probes", "PATH", "Also run this JSON model, or those in this folder",
+         [this](const std::string& typed) { doctor_.probes.emplace_back(typed); },
+         Option::Kind::kRepeated},
+        {"--timeout", "SECONDS", "A step that takes longer has hung (0: never)",
+         [this](const std::string& typed) {
+           supervision_.timeout = parse_amount(typed, "--timeout");
+         }}};
+    output_.add_json_option(options);
+    return options;
+  }
+
+  int run() override {
+    output_.check(doctor_.probes);
+    const Checkup checkup = examine();
+    output_.write(render_checkup_text(checkup), [&] { return render_checkup_json(checkup); });
+    if (is_failure(checkup.verdict)) return kExitFailure;
+    return checkup.verdict == Verdict::kIncomplete ? kExitIncomplete : 0;
+  }
+
+ private:
+  void take_device(const std::string& typed) {
+    if (typed == "cpu") fail("doctor tests GPUs, and --device is 'cpu'; give cuda:N, or nothing");
+    if (typed != "auto") doctor_.gpus.push_back(gpu_ordinal(typed));
+  }
+
+  void take_names(const std::string& typed) {
+    for (size_t start = 0; start <= typed.size();) {
+      const size_t end = std::min(typed.find(',', start), typed.size());
+      doctor_.only.push_back(typed.substr(start, end - start));
+      start = end + 1;
+    }
+  }
+
+  Checkup examine() {
+    Terminal terminal(supervision_);
+    DoctorOptions options = doctor_;
+    options.say = [&](const std::string& line) { terminal.say(line); };
+    return run_doctor(options, supervision_);
+  }
+
+  DoctorOptions doctor_;
+  Supervision supervision_;
+  ReportOutput output_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> doctor_command() { return std::make_unique<DoctorCommand>(); }
+
+}  // namespace firstdiff::cli

@@ -1,0 +1,14 @@
+// What NVML has counted for a GPU. No function that changes a setting is looked up.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+namespace firstdiff::cuda {
+
+/// The figures that the GPU at this PCI address keeps, by the names of docs/doctor.md. Throws an
+/// Error if NVML is absent or does not know the GPU.
+std::map<std::string, int64_t> read_nvml(const std::string& address);
+
+}  // namespace firstdiff::cuda
