@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/profile.h"
 #include "kernels/packed.h"
 #include "kernels/reference/ruling.h"
 #include "kernels/views.h"
@@ -85,6 +86,7 @@ void GraphMemory::set(TensorId tensor, std::optional<uint64_t> digest) {
 }
 
 Call GraphMemory::prepare(int64_t layer) {
+  const Timed timed("preparing operands");
   Call call{.layer = &graph_.layers[layer]};
   // Loading takes long, so a lack of memory is found first.
   for (const TensorId id : operands_of(*call.layer)) allocate(id);

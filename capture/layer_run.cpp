@@ -5,6 +5,7 @@
 #include "capture/arrangement.h"
 #include "capture/remedies.h"
 #include "formats/anonymous.h"
+#include "formats/profile.h"
 #include "kernels/evaluate.h"
 #include "kernels/referee/referee.h"
 #include "kernels/views.h"
@@ -67,6 +68,7 @@ void LayerRun::run(Backend& backend, const Tuning& tuning) {
     return skip(LayerStatus::kSkipped, "an earlier layer left its inputs unknown");
   progress_.enter(index_, Phase::kRunning);
   backend_ = &backend;
+  const Timed timed("running layers");
   try {
     record_.launch = run_arranged(backend, call_, tuning);
   } catch (const Unsupported& error) {
@@ -100,6 +102,7 @@ void LayerRun::collect() {
 }
 
 void LayerRun::judge() {
+  const Timed timed("judging layers");
   if (!ran()) return;
   if (!inputs_known_) {
     record_.finding = {.note = "its inputs are not known"};

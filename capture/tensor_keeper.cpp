@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "formats/profile.h"
+
 namespace firstdiff {
 
 TensorRecord TensorKeeper::keep(const std::string& name, const Packed& values,
                                 std::vector<uint64_t> digests, Stored wanted) {
+  const Timed timed("storing tensors");
   const TensorType& type = values.type();
   if (wanted == Stored::kNothing) return {std::move(digests), wanted, ""};
   const std::pair key(combined_digest(type, digests), type.shape);

@@ -5,6 +5,7 @@
 
 #include "formats/error.h"
 #include "formats/parallel.h"
+#include "formats/profile.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/views.h"
 
@@ -18,6 +19,7 @@ void Transfer::allocate_staging() {
 
 std::vector<uint64_t> Transfer::upload(const Array& from, std::byte* to,
                                        const std::vector<int64_t>& chunks) {
+  const Timed timed("loading tensors");
   allocate_staging();
   const int64_t bytes = byte_count(from.type());
   std::vector<uint64_t> digests(chunks.size());

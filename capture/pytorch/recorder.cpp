@@ -10,6 +10,7 @@
 #include "capture/pytorch/translation.h"
 #include "capture/tensor_keeper.h"
 #include "formats/anonymous.h"
+#include "formats/profile.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/referee/referee.h"
 #include "kernels/views.h"
@@ -57,6 +58,7 @@ class Recorder {
     if (graph().layers.empty())
       recording_.notes.emplace_back("no operator ran, or none was chosen");
     writer_.finish(recording_);
+    print_profile();
     return std::move(recording_);
   }
 
@@ -230,6 +232,7 @@ class Recorder {
 
   /// Python waits for the reply, and goes on with the script while a layer of ours is judged.
   Finding judge_step() {
+    const Timed timed("judging layers");
     Step& step = *step_;
     if (step.layer.op != kOpaque || step.begin.random) {
       send_message(channel_, Reply{});

@@ -1,11 +1,13 @@
 #include "capture/pytorch/snapshot.h"
 
+#include "formats/profile.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/views.h"
 
 namespace firstdiff::pytorch {
 
 Snapshot::Snapshot(Channel& channel, const std::vector<StoragePart>& parts) {
+  const Timed timed("receiving from Python");
   for (const StoragePart& part : parts) {
     const int64_t bytes = part.end - part.first;
     Held& held = parts_[part.storage] = {part, cpu_device().memory().allocate(bytes + kAlignment)};

@@ -14,6 +14,7 @@
 #include "compare/reduce/case_run.h"
 #include "compare/reduce/harvest.h"
 #include "formats/array_files.h"
+#include "formats/profile.h"
 #include "kernels/catalog.h"
 
 namespace firstdiff {
@@ -29,6 +30,7 @@ class Worker final : public ReplayProgress {
   void work() {
     Update last;
     try {
+      const Timed timed("the whole task");
       last = run_task();
       if (last.report) details_.attach(*last.report);
     } catch (const OutOfMemory& error) {
@@ -42,6 +44,7 @@ class Worker final : public ReplayProgress {
     } catch (const std::exception& error) {
       last = trouble(Trouble::kBadInput, error.what());
     }
+    print_profile();
     last.done = true;
     send(last);
   }

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "formats/error.h"
+#include "formats/profile.h"
 
 namespace firstdiff {
 namespace {
@@ -115,6 +116,7 @@ ChunkEncoder::ChunkEncoder(ChunkContent content) : context_(ZSTD_createCCtx(), &
 std::span<const std::byte> ChunkEncoder::encode(std::span<const std::byte> values,
                                                 ChunkFormat format) {
   const std::span<std::byte> planes = grown_to(planes_, format.bytes);
+  const Timed timed("compressing");
   const std::span<std::byte> frame = grown_to(frame_, frame_size_limit(format));
   const auto stride = static_cast<size_t>(format.bytes / format.element_size);
   kPlaneSplitters.at(shuffle_index(format))(values, planes.data(), stride);
@@ -140,6 +142,7 @@ ChunkDecoder::ChunkDecoder() : context_(ZSTD_createDCtx(), &ZSTD_freeDCtx) {
 
 void ChunkDecoder::decode(std::span<const std::byte> frame, ChunkFormat format,
                           std::span<std::byte> values) {
+  const Timed timed("decompressing");
   if (!frame_has_checksum(frame) ||
       check_zstd(ZSTD_findFrameCompressedSize(frame.data(), frame.size())) != frame.size()) {
     fail("it is not one zstd frame with a checksum");

@@ -9,6 +9,7 @@
 #include <new>
 
 #include "formats/bundle/hdf5_calls.h"
+#include "formats/profile.h"
 
 namespace firstdiff {
 namespace {
@@ -66,6 +67,7 @@ haddr_t driver_get_size(const H5FD_t* handle, H5FD_mem_t /*type*/) {
 
 herr_t driver_read(H5FD_t* handle, H5FD_mem_t /*type*/, hid_t /*transfer*/, haddr_t address,
                    size_t size, void* buffer) {
+  const Timed timed("reading the file");
   DriverFile& file = file_behind(handle);
   auto* bytes = static_cast<std::byte*>(buffer);
   const size_t present = address < file.size ? std::min<uint64_t>(size, file.size - address) : 0;
@@ -87,6 +89,7 @@ herr_t driver_read(H5FD_t* handle, H5FD_mem_t /*type*/, hid_t /*transfer*/, hadd
 
 herr_t driver_write(H5FD_t* handle, H5FD_mem_t /*type*/, hid_t /*transfer*/, haddr_t address,
                     size_t size, const void* buffer) {
+  const Timed timed("writing the file");
   DriverFile& file = file_behind(handle);
   const auto* bytes = static_cast<const std::byte*>(buffer);
   for (size_t done = 0; done < size && may_write_up_to(file, address + size);) {

@@ -3,6 +3,7 @@
 #include "formats/bundle.h"
 #include "formats/bundle/opened_file.h"
 #include "formats/error.h"
+#include "formats/profile.h"
 
 namespace firstdiff {
 
@@ -101,6 +102,7 @@ ArrayPtr array_stored_as(Stored stored, const std::shared_ptr<const Bundle::File
 }  // namespace
 
 Bundle::Bundle(const std::filesystem::path& path) {
+  const Timed timed("opening the bundle");
   auto file = std::make_shared<File>(path);
   Manifest manifest = file->hdf5.read_manifest();
   for (const auto& [name, entry] : manifest.datasets) file->hdf5.check_dataset(name, entry);

@@ -6,6 +6,7 @@
 
 #include "formats/anonymous.h"
 #include "formats/error.h"
+#include "formats/profile.h"
 
 namespace firstdiff::cuda {
 namespace {
@@ -26,6 +27,7 @@ size_t block_size(int64_t bytes) {
 }  // namespace
 
 DriverGpu::DriverGpu(const DriverApi& driver, int ordinal) : driver_(driver) {
+  const Timed timed("starting the GPU");
   const int count = driver_.start();
   if (ordinal < 0 || ordinal >= count) {
     fail<StackUnavailable>("there is no cuda:{}; the driver sees {}", ordinal,
@@ -99,6 +101,7 @@ Buffer DriverGpu::allocate(int64_t bytes) {
     }
   }
   if (block == nullptr) {
+    const Timed timed("allocating GPU memory");
     enter();
     int status = driver_.allocate.status(&block, size);
     if (status == cu::kOutOfMemory && empty_cache()) status = driver_.allocate.status(&block, size);
@@ -113,6 +116,7 @@ Buffer DriverGpu::allocate(int64_t bytes) {
 // cuMemFree waits for the whole GPU, so blocks are kept. Work can be pending on one only in
 // without_waits(), where its next use is queued behind that work.
 void DriverGpu::recycle(void* block, size_t bytes) noexcept {
+  const Timed timed("freeing GPU memory");
   driver_.set_context.quietly(context_);
   if (bytes > cache_limit_) {
     driver_.free.quietly(block);
@@ -138,6 +142,7 @@ bool DriverGpu::empty_cache() {
 }
 
 Buffer DriverGpu::allocate_staging(int64_t bytes) {
+  const Timed timed("pinning host memory");
   enter();
   void* block = nullptr;
   const int status = driver_.allocate_host.status(&block, block_size(bytes), 0);
@@ -154,6 +159,7 @@ Buffer DriverGpu::allocate_staging(int64_t bytes) {
 template <class Transfer>
 void DriverGpu::transfer(const char* what, int64_t bytes, const Transfer& start) {
   if (bytes <= 0) return;
+  const Timed timed(what);
   enter();
   if (queueing_) return start(static_cast<size_t>(bytes), nullptr);
   Handle stream;
@@ -217,6 +223,7 @@ void DriverGpu::copy_to_peer(const DriverGpu& peer, void* to, const void* from, 
 
 DriverGpu::Module& DriverGpu::module(const char* ptx) {
   if (const auto known = modules_.find(ptx); known != modules_.end()) return known->second;
+  const Timed timed("loading our kernels");
   void* loaded = nullptr;
   int status = driver_.load_module.status(&loaded, ptx);
   if (status == cu::kOutOfMemory && empty_cache()) {
@@ -269,6 +276,7 @@ void DriverGpu::launch(const char* ptx, const char* kernel, int64_t blocks, int 
   int status = start();
   if (status == cu::kOutOfMemory && empty_cache()) status = start();
   const std::string what = text("firstdiff's kernel {}", kernel);
+  const Timed timed(what);
   if (status == cu::kOutOfMemory) {
     fail<OutOfMemory>("out of GPU memory while starting {}: {}", what, memory_text());
   }

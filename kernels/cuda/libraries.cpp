@@ -7,6 +7,7 @@
 #include <span>
 
 #include "formats/anonymous.h"
+#include "formats/profile.h"
 
 namespace firstdiff::cuda {
 namespace {
@@ -109,6 +110,7 @@ void load_named(const StackFiles& stack) {
 }  // namespace
 
 Libraries::Libraries(const StackFiles& stack) {
+  const Timed timed("loading cuDNN and cuBLAS");
   name_files(stack);
   if (const std::string problem = missing_cudnn8_part({"libcudnn_ops_infer"}); !problem.empty()) {
     throw StackUnavailable(problem);

@@ -2,6 +2,8 @@
 
 #include <future>
 
+#include "formats/profile.h"
+
 namespace firstdiff::cuda {
 namespace {
 
@@ -43,6 +45,7 @@ Session::~Session() {
 KernelWatch Session::watch_kernels() {
   // A process has one subscriber. It waits until now, when the stack's libraries are mapped.
   [[maybe_unused]] static const bool subscribed = [&] {
+    const Timed timed("starting CUPTI");
     int version = 0;
     driver_.get_version.quietly(&version);
     return subscribe_to_launches(cupti_candidates(version / 1000));
@@ -72,6 +75,7 @@ void Session::require_known_gpu(const std::string& library, int64_t built_for) c
 
 void* Session::cudnn_handle() {
   if (cudnn_handle_) return cudnn_handle_.get();
+  const Timed timed("starting cuDNN");
   const CudnnApi& api = cudnn();
   if (api.version().major >= 9) {
     cudnn_handle_ = make_handle(api.create, api.destroy);

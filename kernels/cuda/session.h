@@ -1,6 +1,7 @@
 // A GPU with its libraries: what the ops of this folder work with.
 #pragma once
 
+#include "formats/profile.h"
 #include "kernels/cuda/driver_gpu.h"
 #include "kernels/cuda/graph/engines.h"
 #include "kernels/cuda/kernel_names.h"
@@ -32,6 +33,7 @@ class Session {
   template <class Function, class... Args>
   void run(const Function& function, Args... arguments) {
     const KernelWatch watch = watch_kernels();
+    const Timed timed(function.name());
     function(arguments...);
     ++runs_;
     gpu_->wait(function.name());

@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "formats/names.h"
+#include "formats/profile.h"
 #include "kernels/cuda/attempt.h"
 
 namespace firstdiff::cuda::graph {
@@ -24,6 +25,7 @@ std::vector<Note> forbidden_notes(DType dtype, const Permissions& permissions) {
 /// No kernel runs while a plan is made, so an error there, such as the compiler's, is no crash.
 template <class Work>
 auto planning(const Work& work) {
+  const Timed timed("choosing cuDNN's engines");
   try {
     return work();
   } catch (const DeviceFault& error) {
