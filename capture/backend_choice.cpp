@@ -1,20 +1,15 @@
 #include "capture/backend_choice.h"
 
-#include <charconv>
-
 #include "formats/anonymous.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/device_copy.h"
 
 namespace firstdiff {
 int gpu_ordinal(const std::string& device) {
   if (device == "auto" || device == "cpu" || device == "cuda") return 0;
-  int ordinal = -1;
-  const char* end = device.data() + device.size();
-  if (!device.starts_with("cuda:") || std::from_chars(device.data() + 5, end, ordinal).ptr != end ||
-      ordinal < 0) {
-    fail("--device is '{}'; expected auto, cpu or cuda:N", device);
-  }
-  return ordinal;
+  const std::optional<int> ordinal = device_number(device);
+  if (!ordinal) fail("--device is '{}'; expected auto, cpu or cuda:N", device);
+  return *ordinal;
 }
 
 std::unique_ptr<Backend> open_backend(const std::string& device, const StackFiles& stack,

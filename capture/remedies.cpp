@@ -4,6 +4,7 @@
 #include "formats/names.h"
 #include "kernels/catalog.h"
 #include "kernels/cuda/cuda_backend.h"
+#include "kernels/device_copy.h"
 
 namespace firstdiff {
 namespace {
@@ -21,6 +22,13 @@ std::vector<Variation> variations_of(const Call& call, const Tuning& tuning, con
     return all.emplace_back(
         Variation{std::move(phrase), std::move(option), tuning, call.layer->permissions});
   };
+  if (call.layer->op == kDeviceCopy) {
+    const CopyEnds back = ends_of(*call.layer, CopyRoute::kReversed);
+    add("in the other direction, from " + back.words(), "").tuning.copies = CopyRoute::kReversed;
+    if (tuning.copies == CopyRoute::kDirect && back.from != kTheHost && back.to != kTheHost)
+      add("through the host", "--staged-copies").tuning.copies = CopyRoute::kStaged;
+    return all;
+  }
   const auto workspace = launch.settings.find("workspace_bytes");
   if (workspace != launch.settings.end() && workspace->second != "0") {
     add("without workspace", "--workspace 0").tuning.workspace_bytes = 0;
@@ -46,17 +54,24 @@ std::vector<Variation> variations_of(const Call& call, const Tuning& tuning, con
 
 void seek_remedies(Rerun& rerun, const Tuning& tuning, const Launch& launch,
                    const std::vector<std::vector<uint64_t>>& wrong_digests, Finding& finding) {
+  const int runs = finding.verdict == Verdict::kUnstable ? 5 : 1;
   std::vector<std::string> right;
   std::vector<std::string> wrong;
   for (const Variation& variation : variations_of(rerun.call(), tuning, launch)) {
     try {
-      if (rerun.run(variation.tuning, variation.permissions) == wrong_digests ||
-          rerun.judge().verdict != Verdict::kRounding) {
-        wrong.push_back(variation.phrase);
-        continue;
+      bool is_right = true;
+      for (int run = 0; run < runs && is_right; ++run) {
+        is_right = rerun.run(variation.tuning, variation.permissions) != wrong_digests &&
+                   rerun.judge().verdict == Verdict::kRounding;
       }
-      right.push_back(text("{} ({})", variation.phrase, variation.option));
-      finding.remedies.push_back(variation.option);
+      if (!is_right) {
+        wrong.push_back(variation.phrase);
+      } else if (variation.option.empty()) {
+        right.push_back(variation.phrase);
+      } else {
+        right.push_back(text("{} ({})", variation.phrase, variation.option));
+        finding.remedies.push_back(variation.option);
+      }
     } catch (const Unsupported&) {
       continue;  // What cannot be tried is not reported either way.
     } catch (const OutOfMemory&) {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "formats/error.h"
 #include "formats/parallel.h"
 #include "formats/profile.h"
 #include "kernels/cpu/cpu_device.h"
+#include "kernels/upload.h"
 #include "kernels/views.h"
 
 namespace firstdiff {
@@ -35,13 +35,6 @@ std::vector<uint64_t> Transfer::upload(const Array& from, std::byte* to,
   return digests;
 }
 
-void Transfer::verify(const void* data, int64_t bytes, const std::vector<uint64_t>& digests) {
-  if (!device_.memory().is_host() && digests != device_.digest(data, bytes)) {
-    fail<DeviceFault>("a tensor of {} changed on its way to the GPU: the hardware may be faulty",
-                      size_text(bytes));
-  }
-}
-
 template <class Fill>
 std::vector<uint64_t> Transfer::load_through(const View& to, DType dtype, const Fill& fill) {
   const TensorType type{dtype, shape_of(to)};
@@ -58,7 +51,7 @@ std::vector<uint64_t> Transfer::load(const View& to, const Array& from) {
     std::vector<int64_t> all(static_cast<size_t>(chunk_count(reach_of(packed))));
     std::iota(all.begin(), all.end(), 0);
     std::vector<uint64_t> digests = upload(from, static_cast<std::byte*>(packed.data), all);
-    verify(packed.data, reach_of(packed), digests);
+    verify_upload(device_, packed.data, reach_of(packed), digests);
     return digests;
   });
 }

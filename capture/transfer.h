@@ -27,9 +27,6 @@ class Transfer {
   /// The same for the values of a recipe in `dtype`, which may not be the view's.
   std::vector<uint64_t> load(const View& to, const Recipe& recipe, DType dtype);
 
-  /// Throws DeviceFault unless uploaded bytes have the digests that they had on the host.
-  void verify(const void* data, int64_t bytes, const std::vector<uint64_t>& digests);
-
   /// Serves a BundleWriter. Each thread compresses one chunk while others download theirs.
   ChunkSource chunks_of(const Packed& packed);
 

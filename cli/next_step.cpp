@@ -30,6 +30,7 @@ std::string tuning_words(const RunOptions& run) {
   if (tuning.cudnn_api != CudnnChoice::kAuto) words += " --cudnn-api " + name_of(tuning.cudnn_api);
   if (!tuning.conv_algorithm.empty()) words += " --conv-algorithm " + tuning.conv_algorithm;
   if (tuning.workspace_bytes) words += text(" --workspace {}", *tuning.workspace_bytes);
+  if (tuning.copies == CopyRoute::kStaged) words += " --staged-copies";
   if (tuning.arrangement != Arrangement::kRecorded)
     words += " --layout " + name_of(tuning.arrangement);
   return words;

@@ -80,6 +80,8 @@ void add_run_options(Options& options, Job& job, Supervision& supervision) {
       enum_option<Arrangement>("--layout",
                                "Run each layer on aligned copies of its operands in this layout",
                                run.tuning.arrangement),
+      {"--staged-copies", "", "Send copies between GPUs through the host",
+       [&](const std::string&) { run.tuning.copies = CopyRoute::kStaged; }, Option::Kind::kFlag},
       {"--timeout", "SECONDS",
        text("A layer that runs longer has hung (default: {} on a GPU; 0: never)", kGpuPatience),
        [&](const std::string& typed) { supervision.timeout = parse_amount(typed, "--timeout"); }}};
@@ -158,6 +160,7 @@ void add_tolerance_options(Options& options, std::optional<Tolerance>& tolerance
 const char* first_run_option(const RunOptions& run) {
   if (run.repeat > 1) return "--repeat";
   if (run.no_sync) return "--no-sync";
+  if (run.tuning.copies != CopyRoute::kDirect) return "--staged-copies";
   return run.tuning != Tuning{} ? "--conv-algorithm, --workspace or --layout" : nullptr;
 }
 

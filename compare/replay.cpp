@@ -12,7 +12,9 @@
 #include "compare/replay_walk.h"
 #include "compare/verdict.h"
 #include "formats/names.h"
+#include "kernels/device_copy.h"
 #include "kernels/referee/referee.h"
+#include "kernels/upload.h"
 #include "kernels/views.h"
 
 namespace firstdiff {
@@ -82,7 +84,7 @@ class OutputMeeting {
     for (size_t i = 0; i < chunks.size(); ++i) {
       if (read[i] != captured.digests[chunks[i]]) fail_damaged(name);
     }
-    transfer.verify(data, bytes, captured.digests);
+    verify_upload(device, data, bytes, captured.digests);
     return contiguous_view(data, captured.type);
   }
 
@@ -181,9 +183,11 @@ class Replayer {
   /// For the first wrong layer, after its verdict is safe with the supervisor.
   void seek_remedies_once(int64_t index, LayerRun& layer, LayerReport& row) {
     Finding& finding = row.replay->finding;
-    if (finding.verdict != Verdict::kWrong || finding.failing == 0 ||
-        std::exchange(sought_remedies_, true))
-      return;
+    // A remedy for a kernel that fails now and then would be luck. A broken link gives new junk
+    // each time, and has a way round it.
+    const bool mendable = finding.verdict == Verdict::kWrong ||
+                          (finding.verdict == Verdict::kUnstable && row.op == kDeviceCopy);
+    if (!mendable || finding.failing == 0 || std::exchange(sought_remedies_, true)) return;
     layer.seek_remedies(backend_, options_.run.tuning);
     finding.diagnosis = layer.record().finding.diagnosis;
     finding.remedies = layer.record().finding.remedies;

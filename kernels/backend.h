@@ -36,6 +36,10 @@ constexpr auto enum_names(Arrangement /*tag*/) {
 enum class CudnnChoice { kAuto, kGraph, kLegacy };
 constexpr auto enum_names(CudnnChoice /*tag*/) { return std::array{"auto", "graph", "legacy"}; }
 
+/// How a `device_copy` goes. Only the search for remedies reverses one.
+enum class CopyRoute { kDirect, kStaged, kReversed };
+constexpr auto enum_names(CopyRoute /*tag*/) { return std::array{"direct", "staged", "reversed"}; }
+
 /// Overrides of what the libraries would choose. A back end that cannot follow one for a layer
 /// that it concerns throws Unsupported.
 struct Tuning {
@@ -44,6 +48,7 @@ struct Tuning {
   /// Back ends ignore this: capture/arrangement.h copies the operands before they see them.
   Arrangement arrangement = Arrangement::kRecorded;
   CudnnChoice cudnn_api = CudnnChoice::kAuto;  ///< For convolutions and attention.
+  CopyRoute copies = CopyRoute::kDirect;
 
   /// Whether `cudnn_api` is set, and bears on this op.
   [[nodiscard]] bool names_api_for(const std::string& op) const;

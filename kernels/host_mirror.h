@@ -4,17 +4,18 @@
 #include <vector>
 
 #include "kernels/cpu/host_memory.h"
+#include "kernels/upload.h"
 #include "kernels/views.h"
 
 namespace firstdiff {
 
 class HostMirror {
  public:
-  explicit HostMirror(Memory& device) : device_(device) {}
+  explicit HostMirror(Device& device) : device_(device) {}
 
   std::byte* fetch(const void* data, int64_t bytes) {
     std::byte* copy = copies_.emplace_back(host_memory().allocate(bytes)).get();
-    device_.download({copy, static_cast<size_t>(bytes)}, data);
+    device_.memory().download({copy, static_cast<size_t>(bytes)}, data);
     return copy;
   }
 
@@ -25,12 +26,12 @@ class HostMirror {
   }
 
   void put_back(void* to, const void* copy, int64_t bytes) {
-    device_.upload(to, {static_cast<const std::byte*>(copy), static_cast<size_t>(bytes)});
+    upload_verified(device_, to, {static_cast<const std::byte*>(copy), static_cast<size_t>(bytes)});
   }
   void put_back(const View& to, const View& copy) { put_back(to.data, copy.data, reach_of(to)); }
 
  private:
-  Memory& device_;
+  Device& device_;
   std::vector<Buffer> copies_;
 };
 

@@ -5,6 +5,7 @@
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/referee/referee.h"
+#include "kernels/upload.h"
 #include "kernels/views.h"
 
 namespace firstdiff::pytorch {
@@ -20,7 +21,7 @@ Finding judge_copies(Device& device, Call call) {
       const std::span bytes(static_cast<const std::byte*>(view.data),
                             static_cast<size_t>(reach_of(view)));
       view.data = buffers.emplace_back(device.memory().allocate(std::ssize(bytes))).get();
-      device.memory().upload(view.data, bytes);
+      upload_verified(device, view.data, bytes);
     }
   }
   return judge(device, call, Method::kUnknown);

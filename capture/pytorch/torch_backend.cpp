@@ -8,6 +8,7 @@
 #include "capture/transfer.h"
 #include "formats/anonymous.h"
 #include "kernels/catalog.h"
+#include "kernels/device_copy.h"
 #include "kernels/views.h"
 
 namespace firstdiff::pytorch {
@@ -31,6 +32,13 @@ class TorchBackend final : public Backend {
   Launch run(const Call& call, const Tuning& tuning) override {
     const Layer& layer = *call.layer;
     if (!layer.framework || layer.framework->arguments.empty()) return native_->run(call, tuning);
+    if (layer.op == kDeviceCopy && tuning.copies != CopyRoute::kDirect) {
+      if (on_gpu_ && device().memory().is_host())
+        fail<Unsupported>("a copy can take another way only in a build with CUDA");
+      Launch launch = native_->run(call, tuning);
+      launch.settings.emplace("substituted", "the native back end, for the way of a copy");
+      return launch;
+    }
     const bool concerned =
         is_convolution(layer.op) || (tuning.workspace_bytes && layer.op == "matmul");
     if (concerned && (!tuning.conv_algorithm.empty() || tuning.workspace_bytes))
@@ -102,7 +110,10 @@ class TorchBackend final : public Backend {
     for (size_t i = 0; i < call.outputs.size(); ++i) {
       if (fits(i)) transfer_.load(call.outputs[i], *results[i]);
     }
-    return torch_launch(layer.call, answer.kernels);
+    Launch launch = torch_launch(layer.call, answer.kernels);
+    if (layer.op == kDeviceCopy && !on_gpu_)
+      launch.settings["substituted"] = "a copy within the host's memory";
+    return launch;
   }
 
   std::unique_ptr<PythonProcess> python_;

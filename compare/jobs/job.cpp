@@ -14,6 +14,7 @@ void fields(Tuning& x, Visit&& visit) {
   visit("conv_algorithm", x.conv_algorithm);
   visit("workspace_bytes", x.workspace_bytes);
   visit("cudnn_api", x.cudnn_api);
+  visit("copies", x.copies);
   visit("arrangement", x.arrangement);
 }
 

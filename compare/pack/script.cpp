@@ -12,6 +12,7 @@
 #include "formats/names.h"
 #include "kernels/backend.h"
 #include "kernels/catalog.h"
+#include "kernels/device_copy.h"
 
 namespace firstdiff {
 namespace {
@@ -144,6 +145,7 @@ std::string operand_lines(const Model& model, const TorchCall& call, Script& scr
 Script write_script(const Model& model, const Finding& fault, bool on_gpu) {
   const Graph& graph = model.graph;
   const Layer& layer = graph.layers.at(0);
+  if (layer.op == kDeviceCopy) fail<Unsupported>("a script runs on one device");
   const TorchCall call = layer.framework ? recorded_call(layer) : equivalent_call(graph, layer);
   std::vector<double> rows;
   std::set<std::string> outputs;

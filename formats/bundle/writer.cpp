@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -82,9 +83,12 @@ struct BundleWriter::State {
 };
 
 BundleWriter::BundleWriter(const std::filesystem::path& path) : state_(std::make_unique<State>()) {
-  const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
   if (descriptor < 0) fail_to_write_bundle(errno);
   state_->output.descriptor = OwnedDescriptor(descriptor);
+  // ext4 makes close() wait for the disk once a file has been truncated, even an empty one.
+  if (lseek(descriptor, 0, SEEK_END) > 0 && ftruncate(descriptor, 0) != 0)
+    fail_to_write_bundle(errno);
   state_->store([&] { state_->file = create_bundle_file(state_->output); });
 }
 

@@ -9,6 +9,7 @@
 #include "kernels/catalog.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cpu/tiles.h"
+#include "kernels/device_copy.h"
 #include "kernels/evaluate.h"
 #include "kernels/invocation.h"
 
@@ -46,6 +47,11 @@ class CpuBackend final : public Backend {
     if (tuning.names_api_for(call.layer->op))
       fail<Unsupported>("--cudnn-api is for cuDNN, and this is the CPU");
     if (call.layer->op == "attention") return run_attention_in_steps(*this, call, tuning);
+    if (call.layer->op == kDeviceCopy) {
+      Launch launch = evaluate(device(), call);
+      launch.settings["substituted"] = "a copy within the host's memory";
+      return launch;
+    }
     const auto run_part = [&](const Call& part) { return run(part, tuning); };
     if (const auto launch = run_parts(device().memory(), call, run_part)) return *launch;
     std::vector<Buffer> copies;

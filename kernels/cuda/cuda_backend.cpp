@@ -6,6 +6,7 @@
 #include "kernels/attention_steps.h"
 #include "kernels/catalog.h"
 #include "kernels/cuda/library_ops.h"
+#include "kernels/device_copy.h"
 #include "kernels/evaluate.h"
 #include "kernels/parts.h"
 
@@ -41,6 +42,7 @@ class CudaBackend final : public Backend {
   Launch run(const Call& whole, const Tuning& tuning) override {
     const Call call = own_operands(whole);
     if (is_attention(call.layer->op)) return run_attention(call, tuning);
+    if (call.layer->op == kDeviceCopy) return cuda::run_device_copy(session_, call, tuning);
     const auto run_part = [&](const Call& part) { return run(part, tuning); };
     if (const auto launch = run_parts(device().memory(), call, run_part)) return *launch;
     const auto* route =

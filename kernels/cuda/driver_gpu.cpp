@@ -219,6 +219,7 @@ void DriverGpu::copy_to_peer(const DriverGpu& peer, void* to, const void* from, 
   transfer("a copy between GPUs", bytes, [&](size_t size, void* stream) {
     driver_.copy_to_peer(to, peer.context_, from, context_, size, stream);
   });
+  if (queueing_) driver_.wait_for_stream(nullptr);  // The peer's streams do not wait for this one.
 }
 
 DriverGpu::Module& DriverGpu::module(const char* ptx) {

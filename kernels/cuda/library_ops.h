@@ -19,6 +19,9 @@ std::string unfusable_case(const Call& call);
 std::string lack_of_fused_attention(Session& session, const Call& call);
 Launch run_fused_attention(Attempt& attempt);
 
+/// It takes any dtype, and needs only the driver.
+Launch run_device_copy(Session& session, const Call& call, const Tuning& tuning);
+
 /// run_matmul() as it goes on a stack without cuBLASLt.
 Launch run_matmul_without_lt(Attempt& attempt);
 

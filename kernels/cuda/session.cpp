@@ -25,7 +25,7 @@ Handle start_old_library(const Entry<void**>& create, const Entry<void*>& destro
 
 }  // namespace
 
-Session::Session(int ordinal, const StackFiles& stack) {
+Session::Session(int ordinal, const StackFiles& stack) : ordinal_(ordinal) {
   // Mapping the libraries and making a context each take a good part of a second.
   auto loading = std::async(std::launch::async, [&] { return std::make_unique<Libraries>(stack); });
   gpu_ = std::make_unique<DriverGpu>(driver_, ordinal);
@@ -40,6 +40,23 @@ Session::~Session() {
   } catch (const Error&) {
     // Then their release fails too, which is harmless.
   }
+}
+
+Session::Other& Session::other(int ordinal) {
+  Other& other = others_[ordinal];
+  try {
+    if (!other.gpu) other.gpu = std::make_unique<DriverGpu>(driver_, ordinal);
+  } catch (const StackUnavailable& error) {
+    throw Unsupported(error.what());
+  }
+  if (!other.device) other.device = make_cuda_device(*other.gpu);
+  return other;
+}
+
+DriverGpu& Session::gpu(int ordinal) { return ordinal == ordinal_ ? *gpu_ : *other(ordinal).gpu; }
+
+Device& Session::device(int ordinal) {
+  return ordinal == ordinal_ ? *device_ : *other(ordinal).device;
 }
 
 KernelWatch Session::watch_kernels() {

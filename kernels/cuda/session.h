@@ -20,6 +20,11 @@ class Session {
 
   DriverGpu& gpu() { return *gpu_; }
   Device& device() { return *device_; }
+
+  /// Any of the machine's GPUs, for a copy. Throws Unsupported if it cannot be had.
+  DriverGpu& gpu(int ordinal);
+  Device& device(int ordinal);
+
   Libraries& libraries() { return *libraries_; }
   [[nodiscard]] const CudnnApi& cudnn() const { return libraries_->cudnn(); }
 
@@ -46,6 +51,12 @@ class Session {
   std::vector<std::string> take_kernels() { return std::exchange(kernels_, {}); }
 
  private:
+  struct Other {
+    std::unique_ptr<DriverGpu> gpu;
+    std::unique_ptr<Device> device;
+  };
+
+  Other& other(int ordinal);
   KernelWatch watch_kernels();
 
   /// These throw Unsupported. `library` is its name and version, and `built_for` a CUDA version.
@@ -53,7 +64,9 @@ class Session {
   void require_known_gpu(const std::string& library, int64_t built_for) const;
   [[nodiscard]] Handle start_cublas(const Entry<void**>& create, const Entry<void*>& destroy) const;
 
+  int ordinal_;
   DriverApi driver_;
+  std::map<int, Other> others_;
   std::unique_ptr<Libraries> libraries_;
   std::unique_ptr<DriverGpu> gpu_;
   std::unique_ptr<Device> device_;

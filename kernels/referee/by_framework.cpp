@@ -5,6 +5,7 @@
 #include "formats/names.h"
 #include "kernels/packed.h"
 #include "kernels/referee/referee.h"
+#include "kernels/upload.h"
 #include "kernels/views.h"
 
 namespace firstdiff {
@@ -155,7 +156,7 @@ class FrameworkTrial {
     std::vector<Buffer> buffers;
     const auto put = [&](DType dtype, std::span<const std::byte> bytes) {
       std::byte* data = buffers.emplace_back(device_.memory().allocate(std::ssize(bytes))).get();
-      device_.memory().upload(data, bytes);
+      upload_verified(device_, data, bytes);
       return contiguous_view(data, {dtype, shape_of(view)});
     };
     const Layer layer{.name = call_.layer->name,

@@ -17,7 +17,7 @@ Finding judge_output(Device& device, const Plan& plan, Call call, int output, Me
   } catch (const Unconfirmed&) {
     if (device.memory().is_host()) return try_output(device, plan, call, output, method, false);
   }
-  HostMirror mirror(device.memory());
+  HostMirror mirror(device);
   for (auto* views : {&call.inputs, &call.outputs}) {
     for (View& view : *views) view = mirror.fetch(view);
   }

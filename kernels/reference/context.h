@@ -72,7 +72,8 @@ struct Estimate {
   double slack = 0;     ///< The allowed error before the result is rounded to its dtype.
   int64_t integer = 0;  ///< Stands in for `value` if the output is an integer or a bool.
   Leeway leeway = Leeway::kNone;
-  double rounding = 0;  ///< The part of the slack that is a sure bound and no multiple of a noise.
+  double rounding = 0;   ///< The part of the slack that is a sure bound and no multiple of a noise.
+  bool bitwise = false;  ///< A float must have the bits in `integer`, even a zero or a NaN.
 
   /// Allows for an intermediate result that is rounded to the output's dtype.
   void allow_rounding(double error) {

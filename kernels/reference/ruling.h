@@ -76,7 +76,7 @@ inline Estimate within_tolerance(const Arithmetic& arithmetic, const Estimate& e
 
 /// The bits that an estimate gives in an output of `dtype`, above which any may be set.
 inline uint64_t encode(DType dtype, const Estimate& estimate) {
-  if (is_float(dtype)) return encode(dtype, estimate.value);
+  if (is_float(dtype) && !estimate.bitwise) return encode(dtype, estimate.value);
   if (dtype == DType::kBool) return estimate.integer != 0 ? 1 : 0;
   return static_cast<uint64_t>(estimate.integer);
 }
@@ -91,9 +91,10 @@ inline Ruling rule(const Context& context, const Estimate& estimate, int64_t pos
             .unspecified = true};
   }
   const Arithmetic& arithmetic = context.arithmetic;
-  if (is_float(result.dtype) && arithmetic.overridden)
+  const bool by_value = is_float(result.dtype) && !estimate.bitwise;
+  if (by_value && arithmetic.overridden)
     return rule_on_float(FloatFormat{}, within_tolerance(arithmetic, estimate), value);
-  if (is_float(result.dtype)) {
+  if (by_value) {
     const Ruling ruling = rule_on_float(arithmetic.result, estimate, value);
     const bool conceded =
         !ruling.right && arithmetic.concedes && estimate.leeway == Leeway::kDisputed;
@@ -101,7 +102,7 @@ inline Ruling rule(const Context& context, const Estimate& estimate, int64_t pos
   }
   const auto unused = static_cast<unsigned>(64 - 8 * size_of(result.dtype));
   const bool right = bits << unused == encode(result.dtype, estimate) << unused;
-  return {.right = right, .ratio = right ? 0 : kInfinity};
+  return {.right = right, .nonfinite = !is_finite(value), .ratio = right ? 0 : kInfinity};
 }
 
 /// Rules on a product's element from a tile's sums. A tile's squares may have lost range, and it

@@ -50,12 +50,29 @@ class Call:
             if tensor is not None
         ]
 
+    def gpus_of_copy(self) -> tuple[int, int] | None:
+        """From which and to which, if it is a copy between two GPUs."""
+        if self.operator == "_to_copy":
+            source, target = self.arguments["self"], self.arguments.get("device")
+        elif self.operator in ("copy_", "copy") and "src" in self.arguments:
+            source, target = self.arguments["src"], self.arguments["self"].device
+        else:
+            return None
+        if not getattr(source, "is_cuda", False) or getattr(target, "type", "") != "cuda":
+            return None
+        ends = gpu_number(source.device), gpu_number(target)
+        return ends if ends[0] != ends[1] else None
+
     def results(self, returned: Any) -> list[torch.Tensor | None]:
         """What was returned, and then the written arguments that were not."""
         results = [] if returned is None else list(tensors_in(returned))
         seen = {id(result) for result in results}
         written = [tensor for name in self.written for tensor in tensors_in(self.arguments[name])]
         return results + [tensor for tensor in written if tensor is None or id(tensor) not in seen]
+
+
+def gpu_number(device: Any) -> int:
+    return int(torch.cuda.current_device() if device.index is None else device.index)
 
 
 def real(value: float) -> float | str:
@@ -67,10 +84,18 @@ def encode(call: Call) -> tuple[Message, list[tuple[str, torch.Tensor]]]:
     """The call without its tensors, and those that it reads, each with its argument's name."""
     inputs: list[tuple[str, torch.Tensor]] = []
 
+    between_gpus = call.gpus_of_copy() is not None
+
+    def where(device: torch.device) -> str:
+        """Any other call is replayed on whichever GPU is asked for."""
+        return f"cuda:{gpu_number(device)}" if between_gpus else device.type
+
     def plain(name: str, value: Any) -> Any:
+        if isinstance(value, torch.device):
+            return {"device": where(value)}
         if isinstance(value, torch.Tensor):
             require_plain(value)
-            described: Message = {"on": value.device.type}
+            described: Message = {"on": where(value.device)}
             if value.requires_grad:
                 described["requires_grad"] = True
             if name in call.unread:
@@ -97,8 +122,6 @@ def _encode_value(name: str, value: Any) -> Any:
         return value
     if isinstance(value, torch.dtype):
         return {"dtype": dtype_name(value)}
-    if isinstance(value, torch.device):
-        return {"device": value.type}
     if isinstance(value, torch.Generator):
         return None  # What it draws is kept, and never drawn again.
     for constant, known in _CONSTANTS.items():

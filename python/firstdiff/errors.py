@@ -7,3 +7,7 @@ class Error(RuntimeError):
 
 class UnsupportedError(Exception):
     """A call cannot be written down, or cannot be run as it was written down."""
+
+
+class UploadError(Exception):
+    """A tensor did not arrive on the GPU as it was sent."""

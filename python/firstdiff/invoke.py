@@ -11,7 +11,7 @@ import torch
 from firstdiff.allowed import ALLOWED_OPERATORS
 from firstdiff.calls import Call, decode
 from firstdiff.channel import Channel, Message
-from firstdiff.errors import UnsupportedError
+from firstdiff.errors import UnsupportedError, UploadError
 from firstdiff.tensors import DTYPES, aligned_run, strided
 
 CPU = torch.device("cpu")
@@ -70,7 +70,20 @@ class Request:
         data = self._blocks[number]
         count = data.numel() // torch.empty(0, dtype=dtype).element_size()
         run = aligned_run(count, dtype, device, self.message["blocks"][number]["misalignment"])
-        return run.copy_(reinterpreted(data, dtype, count))
+        sent = reinterpreted(data, dtype, count)
+        run.copy_(sent)
+        if run.is_cuda:
+            require_same_bits(run.cpu(), sent)
+        return run
+
+
+def require_same_bits(arrived: torch.Tensor, sent: torch.Tensor) -> None:
+    size = sent.numel() * sent.element_size()
+    if not torch.equal(*(reinterpreted(it, torch.uint8, size) for it in (arrived, sent))):
+        raise UploadError(
+            f"a tensor of {size} bytes changed on its way to the GPU or back: "
+            "hardware suspected; run firstdiff doctor"
+        )
 
 
 def reinterpreted(data: torch.Tensor, dtype: torch.dtype, count: int) -> torch.Tensor:

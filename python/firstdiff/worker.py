@@ -8,7 +8,7 @@ import warnings
 import torch
 
 from firstdiff.channel import Channel, Message
-from firstdiff.errors import UnsupportedError
+from firstdiff.errors import UnsupportedError, UploadError
 from firstdiff.invoke import CPU, Request, invoke
 from firstdiff.kernels import KernelNames
 from firstdiff.operators import error_text, is_device_fault
@@ -43,10 +43,12 @@ class Worker:
             results, kernels = self._run(request)
             types = [type_of(result) for result in results]
         except Exception as error:
-            kind = "fault" if is_device_fault(error) else "refusal"
+            kind = (
+                "fault" if is_device_fault(error) or isinstance(error, UploadError) else "refusal"
+            )
             if "out of memory" in str(error) or isinstance(error, MemoryError):
                 kind = "out_of_memory"
-            is_ours = isinstance(error, UnsupportedError)
+            is_ours = isinstance(error, (UnsupportedError, UploadError))
             self._channel.send({kind: str(error) if is_ours else error_text(error)})
             return
         self._channel.send({"results": types, "kernels": kernels})
@@ -56,20 +58,30 @@ class Worker:
     def _run(self, request: Request) -> tuple[list[torch.Tensor], list[str]]:
         message = request.message
 
-        def device(kind: str) -> torch.device:
-            on_gpu = kind == "cuda" or message["all_on_gpu"]
-            return torch.device("cuda", self._gpu) if on_gpu and self._gpu is not None else CPU
+        def device(recorded: str) -> torch.device:
+            return replay_device("cuda" if message["all_on_gpu"] else recorded, self._gpu)
 
         call = request.call(device)
         recorded = request.encoded["settings"]
         apply_settings(with_permissions(call.operator, recorded, message["permissions"]))
-        if self._gpu is not None:
-            _mark_free_memory(message["outputs"], device("cuda"))
+        gpus = call.gpus_of_copy() or (() if self._gpu is None else (self._gpu,))
+        if gpus:
+            _mark_free_memory(message["outputs"], torch.device("cuda", gpus[-1]))
         with self._kernels.watching(self._gpu is not None) as kernels:
             results = invoke(call)
-        if self._gpu is not None:
-            torch.cuda.synchronize()
+        for gpu in gpus:
+            torch.cuda.synchronize(gpu)
         return [_fitted(results, output) for output in message["outputs"]], kernels
+
+
+def replay_device(recorded: str, gpu: int | None) -> torch.device:
+    """The ends of a copy between GPUs keep their numbers."""
+    kind, _, number = recorded.partition(":")
+    if kind != "cuda" or gpu is None:
+        return CPU
+    if number and not 0 <= int(number) < torch.cuda.device_count():
+        raise UnsupportedError(f"this PyTorch sees no {recorded}")
+    return torch.device("cuda", int(number) if number else gpu)
 
 
 def _mark_free_memory(outputs: list[Message], device: torch.device) -> None:

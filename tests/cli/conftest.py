@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from model_tools import PROGRAM, ROOT
+from strict_stacks import CUDA_13, STRICT, play
 
 # A shell starts background jobs with SIGINT ignored, and the program would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -52,3 +53,22 @@ class Program:
 @pytest.fixture
 def firstdiff(tmp_path):
     return Program(tmp_path)
+
+
+@pytest.fixture
+def cards(tmp_path_factory, monkeypatch):
+    """Sets up stand-in GPUs, by the settings of tests/standins/strict/cards.h and strict.h, and
+    gives the options for their stack."""
+    log = tmp_path_factory.mktemp("cards") / "calls.log"
+    log.touch()
+
+    def set_up(machine=CUDA_13, **settings):
+        play(machine, log, monkeypatch)
+        monkeypatch.setenv("LD_LIBRARY_PATH", f"{STRICT}/driver:{STRICT}/nvml")
+        for name, value in {"megabytes": 32, **settings}.items():
+            monkeypatch.setenv(f"FIRSTDIFF_STANDIN_{name.upper()}", str(value))
+        folders = [f"cublas-{machine.cublas}", f"cudnn-{machine.cudnn}"]
+        return [word for folder in folders for word in ("--stack", STRICT / folder)]
+
+    yield set_up
+    assert "BROKEN" not in log.read_text()

@@ -114,6 +114,8 @@ Cases movement_cases() {
       {"gather", {block, {{2, 3}, integers(-4, 4), DType::kInt64}}, {{"axis", whole(1)}}},
       {"pad", {block}, {{"pads", list({0, 2, -1, 1, 0, 3})}, {"value", 1.5}}},
       {"pad", {block}, {{"pads", list({0, 2, 1, 0, 3, 4})}, {"mode", "reflect"}}},
+      {"device_copy", {block}, {{"from", "cpu"}, {"to", "cuda:0"}}},
+      {"device_copy", {block}, {{"from", "cuda:0"}, {"to", "cpu"}, {"out_dtype", "float16"}}},
       {"cast", {{{50}, normal(0, 20)}}, {{"to", "int16"}}},
       {"cast", {{{50}, integers(-9, 9), DType::kInt32}}, {{"to", "float16"}}},
       {"where", {{{4, 1}, integers(0, 2), DType::kBool}, block, {{5}}}},

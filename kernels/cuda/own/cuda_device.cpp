@@ -23,7 +23,7 @@ class CudaDevice final : public Device {
   std::vector<uint64_t> digest(const void* data, int64_t bytes) override {
     if (bytes == 0) return {};
     if (!usable(kTensorKernels))
-      return cpu_device().digest(HostMirror(gpu_).fetch(data, bytes), bytes);
+      return cpu_device().digest(HostMirror(*this).fetch(data, bytes), bytes);
     std::vector<uint64_t> digests(static_cast<size_t>(chunk_count(bytes)));
     const Buffer sums = put(std::span<const uint64_t>(digests));
     run(kTensorKernels, "digest", std::ssize(digests) * kBlocksPerChunk,
@@ -38,7 +38,7 @@ class CudaDevice final : public Device {
           PairArguments{operand_of(to), {}, recipe});
       return;
     }
-    HostMirror mirror(gpu_);
+    HostMirror mirror(*this);
     const View copy = mirror.fetch(to);
     cpu_device().generate(recipe, copy);
     mirror.put_back(to, copy);
@@ -51,7 +51,7 @@ class CudaDevice final : public Device {
       run(kTensorKernels, "assign", blocks_for(to.count()),
           PairArguments{operand_of(to), operand_of(from)});
     } else {
-      HostMirror mirror(gpu_);
+      HostMirror mirror(*this);
       const View copy = mirror.fetch(to);
       cpu_device().assign(copy, mirror.fetch(from));
       mirror.put_back(to, copy);
@@ -60,7 +60,7 @@ class CudaDevice final : public Device {
 
   Difference difference(const View& a, const View& b) override {
     if (!usable(kTensorKernels)) {
-      HostMirror mirror(gpu_);
+      HostMirror mirror(*this);
       return cpu_device().difference(mirror.fetch(a), mirror.fetch(b));
     }
     std::vector<Difference> blocks(static_cast<size_t>(blocks_for(a.count())));
@@ -77,7 +77,7 @@ class CudaDevice final : public Device {
   void compute(const Invocation& invocation) override {
     const Operand& to = invocation.target();
     if (!usable(invocation.kernel->module)) {
-      HostMirror mirror(gpu_);
+      HostMirror mirror(*this);
       const Invocation copy = mirrored(invocation, mirror);
       cpu_device().compute(copy);
       mirror.put_back(to, copy.target());
@@ -156,7 +156,7 @@ class CudaDevice final : public Device {
   }
 
   Tally judge_on_cpu(const Invocation& invocation) {
-    HostMirror mirror(gpu_);
+    HostMirror mirror(*this);
     Invocation copy = mirrored(invocation, mirror);
     if (invocation.failures == nullptr) return cpu_device().judge(copy);
     const int64_t bytes = math::divide_up(invocation.target().size, 32) * 4;

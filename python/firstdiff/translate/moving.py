@@ -23,16 +23,26 @@ def _copy_of(source: Any, result: torch.Tensor) -> Translation:
     return Translation("cast", [source], [result], {"to": result.dtype})
 
 
+def _between_gpus(call: Call, copy: Translation) -> Translation:
+    ends = call.gpus_of_copy()
+    if ends is None:
+        return copy
+    attributes: dict[str, Any] = {"from": f"cuda:{ends[0]}", "to": f"cuda:{ends[1]}"}
+    if copy.op == "cast":
+        attributes["out_dtype"] = copy.attributes["to"]
+    return Translation("device_copy", copy.inputs, copy.outputs, attributes)
+
+
 @translates("clone", "_to_copy")
 def _clone(call: Call, results: Results) -> Translation:
     # A copy to the host that does not block may still be under way.
     require(not call.arguments.get("non_blocking") or results[0].is_cuda)
-    return _copy_of(call.arguments["self"], results[0])
+    return _between_gpus(call, _copy_of(call.arguments["self"], results[0]))
 
 
 @translates(*with_in_place("copy", "fill"), "full", "full_like")
 def _overwrite(call: Call, results: Results) -> Translation:
-    return _copy_of(leading(call, 2)[1], results[0])
+    return _between_gpus(call, _copy_of(leading(call, 2)[1], results[0]))
 
 
 @translates("new_full", "scalar_tensor")

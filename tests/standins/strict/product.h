@@ -70,12 +70,13 @@ struct Product {
     const DType in = dtype_of(a.type);
     const DType out = dtype_of(d.type);
     const auto format = compute == kComputeTf32 ? firstdiff::tf32_format() : operands;
+    const int64_t terms = a.columns - setting("FIRSTDIFF_STANDIN_SHORT_SUMS");
     for (int64_t index = 0; index < batch * d.rows * d.columns; ++index) {
       const int64_t item = index / (d.rows * d.columns);
       const int64_t row = index / d.columns % d.rows;
       const int64_t column = index % d.columns;
       double sum = 0;
-      for (int64_t k = 0; k < a.columns; ++k) {
+      for (int64_t k = 0; k < terms; ++k) {
         sum += round_to(format, load(a_data, in, a.at(item, row, k))) *
                round_to(format, load(b_data, in, b.at(item, k, column)));
       }

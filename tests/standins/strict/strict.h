@@ -6,6 +6,7 @@
 // FIRSTDIFF_STANDIN_LOG     a file for a line on each computing call, and on each broken rule
 // FIRSTDIFF_STANDIN_FAIL    a function, which then returns FIRSTDIFF_STANDIN_STATUS
 // FIRSTDIFF_STANDIN_ERRATIC a card (cards.h) on which results blow up, differently each time
+// FIRSTDIFF_STANDIN_SHORT_SUMS  how many of the last terms cuBLAS drops
 #pragma once
 
 #include <dlfcn.h>
