@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -38,11 +39,24 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
   return pointers;
 }
 
+int code_or_signal(int status) {
+  return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
+}
+
 int wait_for(pid_t pid) {
   int status = 0;
   while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
   }
-  return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
+  return code_or_signal(status);
+}
+
+std::string written_to(const OwnedDescriptor& file) {
+  std::string contents;
+  std::array<char, 65536> block{};
+  for (ssize_t count = 0;
+       (count = pread(file.get(), block.data(), block.size(), std::ssize(contents))) > 0;)
+    contents.append(block.data(), count);
+  return contents;
 }
 
 }  // namespace
@@ -116,6 +130,45 @@ WorkerProcess::~WorkerProcess() {
 }
 
 int WorkerProcess::wait() { return wait_for(std::exchange(pid_, -1)); }
+
+CapturedCommand::CapturedCommand(std::vector<std::string> words)
+    : output_(memfd_create("output", MFD_CLOEXEC)), errors_(memfd_create("errors", MFD_CLOEXEC)) {
+  if (!output_.is_open() || !errors_.is_open())
+    fail("cannot start {}: {}", words.at(0), system_error_text(errno));
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, output_.get(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, errors_.get(), STDERR_FILENO);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  const int code = posix_spawnp(&pid_, words.at(0).c_str(), &actions, nullptr,
+                                pointers_to(words).data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (code != 0) fail("cannot start {}: {}", words[0], system_error_text(code));
+}
+
+CapturedCommand::~CapturedCommand() {
+  for (; !status(); usleep(10'000)) stop();
+}
+
+std::optional<int> CapturedCommand::status() {
+  int raw = 0;
+  if (!status_ && waitpid(pid_, &raw, WNOHANG) != 0) status_ = code_or_signal(raw);
+  return status_;
+}
+
+void CapturedCommand::stop() {
+  if (status()) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (!asked_to_end_) {
+    asked_to_end_ = now;
+    kill(pid_, SIGTERM);
+  } else if (now - *asked_to_end_ > std::chrono::seconds(3)) {
+    kill(pid_, SIGKILL);
+  }
+}
+
+std::string CapturedCommand::output() const { return written_to(output_); }
+std::string CapturedCommand::errors() const { return written_to(errors_); }
 
 std::string end_text(int status) {
   return status < 0 ? text("was ended by signal {} ({})", -status, strsignal(-status))

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -57,6 +58,31 @@ class WorkerProcess {
  private:
   pid_t pid_ = -1;
   std::optional<Channel> channel_;
+};
+
+/// A command that runs beside the caller, without input, and whose output is kept.
+class CapturedCommand {
+ public:
+  explicit CapturedCommand(std::vector<std::string> words);
+  CapturedCommand(const CapturedCommand&) = delete;
+  CapturedCommand& operator=(const CapturedCommand&) = delete;
+  /// If it still runs, asks it to end, and kills it if it will not.
+  ~CapturedCommand();
+
+  /// Empty while it runs, and then as from WorkerProcess::wait().
+  std::optional<int> status();
+  /// Sends SIGTERM the first time, so that it can clean up, and SIGKILL once it has had time to.
+  void stop();
+
+  [[nodiscard]] std::string output() const;
+  [[nodiscard]] std::string errors() const;
+
+ private:
+  OwnedDescriptor output_;
+  OwnedDescriptor errors_;
+  pid_t pid_ = -1;
+  std::optional<int> status_;
+  std::optional<std::chrono::steady_clock::time_point> asked_to_end_;
 };
 
 /// For what wait() returned: "exited with code 1".

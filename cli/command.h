@@ -46,6 +46,7 @@ std::unique_ptr<Command> pack_command();
 std::unique_ptr<Command> stacks_command();
 std::unique_ptr<Command> bisect_command();
 std::unique_ptr<Command> doctor_command();
+std::unique_ptr<Command> matrix_command();
 
 /// For a string or a path.
 template <class Text>

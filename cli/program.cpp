@@ -37,9 +37,9 @@ int run_command_line(int count, char** arguments) {
                                         (FIRSTDIFF_HAS_CUDA == 1 ? "" : " (CPU only)"));
   app.footer(kFooter);
   app.require_subcommand(0, 1);
-  const std::array commands{capture_command(), compare_command(), check_command(),
-                            inspect_command(), reduce_command(),  pack_command(),
-                            stacks_command(),  bisect_command(),  doctor_command()};
+  const std::array commands{
+      capture_command(), compare_command(), check_command(),  inspect_command(), reduce_command(),
+      pack_command(),    stacks_command(),  bisect_command(), doctor_command(),  matrix_command()};
   std::vector<std::pair<CLI::Option*, Option>> options;
   for (const auto& command : commands) {
     CLI::App* subcommand = app.add_subcommand(command->name(), command->summary());

@@ -47,14 +47,7 @@ class Bisector {
 
  private:
   void announce_downloads() const {
-    std::string commands;
-    for (const Contender& contender : contenders_) {
-      if (!contender.packages || contender.packages->is_fetched()) continue;
-      commands += "\n ";
-      for (const std::string& word : contender.packages->command())
-        commands += " " + shell_word(word);
-    }
-    if (!commands.empty())
+    if (const std::string commands = download_commands(contenders_); !commands.empty())
       options_.say(
           "Each of these is downloaded if its turn comes, and may take from 0.3 to several GB:" +
           commands);

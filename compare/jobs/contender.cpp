@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/stacks/discovery.h"
+#include "compare/report/inert.h"
 
 namespace firstdiff {
 
@@ -29,6 +30,24 @@ Contender contender_named(const std::string& typed, const Job& job, bool from_py
   if (contender.place.python.empty() && job.device == "cpu")
     fail("the stack '{}' has only CUDA libraries, which --device cpu would never call", typed);
   return contender;
+}
+
+StackPlace completed_place(const StackPlace& place, const Job& job,
+                           const Supervision& supervision) {
+  StackPlace whole{supervision.stacks, place.python.empty() ? job.python.python : place.python};
+  whole.folders.insert(whole.folders.end(), place.folders.begin(), place.folders.end());
+  return whole;
+}
+
+std::string download_commands(const std::vector<Contender>& contenders) {
+  std::string commands;
+  for (const Contender& contender : contenders) {
+    if (!contender.packages || contender.packages->is_fetched()) continue;
+    commands += "\n ";
+    for (const std::string& word : contender.packages->command())
+      commands += " " + shell_word(word);
+  }
+  return commands;
 }
 
 StackDescription settle_python(const std::vector<Contender>& contenders, Job& job,

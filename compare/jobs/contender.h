@@ -1,4 +1,4 @@
-// The stacks of a bisection, from what the user typed.
+// The stacks of a bisection or a matrix, from what the user typed.
 #pragma once
 
 #include "capture/stacks/packages.h"
@@ -17,6 +17,12 @@ struct Contender {
 };
 
 Contender contender_named(const std::string& typed, const Job& job, bool from_pytorch);
+
+/// With what all stacks share: a --python, and the --stack folders that lie beneath.
+StackPlace completed_place(const StackPlace& place, const Job& job, const Supervision& supervision);
+
+/// Those that would fetch what is still missing, each after a line break.
+std::string download_commands(const std::vector<Contender>& contenders);
 
 /// Decides once what replays a PyTorch bundle on the stacks that are no Pythons, and puts that in
 /// `job`. Otherwise a stack that breaks PyTorch's import would be replayed natively, and pass.

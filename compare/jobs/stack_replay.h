@@ -3,10 +3,9 @@
 
 #include "compare/bisect/journal.h"
 #include "compare/jobs/supervisor.h"
+#include "compare/stack_result.h"
 
 namespace firstdiff {
-
-Versions versions_in(const StackDescription& stack);
 
 class StackReplayer {
  public:
@@ -29,7 +28,6 @@ class StackReplayer {
   void finish() const { journal_.remove(); }
 
  private:
-  [[nodiscard]] StackResult result_of(const Report& report) const;
   void note(const std::string& sentence);
 
   Job job_;

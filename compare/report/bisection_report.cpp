@@ -19,15 +19,6 @@ std::string fault_text(const StackResult& result) {
               result.note.empty() ? "" : ": " + result.note);
 }
 
-std::string standing_text(const StackResult& result) {
-  switch (result.standing) {
-    case Standing::kUntried: return "";
-    case Standing::kGood: return text("good ({})", name_of(result.verdict));
-    case Standing::kBad: return text("BAD: {}", fault_text(result));
-    default: return "skipped: " + result.note;
-  }
-}
-
 std::string labelled_stack(const char* label, const StackResult& result) {
   return inert(text("{:<11} {}  ({})", label, result.name, versions_text(result.versions))) + "\n";
 }
@@ -112,6 +103,15 @@ std::string versions_text(const Versions& versions) {
       parts.push_back(text("{} {}", component, versions.at(component)));
   }
   return join(parts, "  ");
+}
+
+std::string standing_text(const StackResult& result) {
+  switch (result.standing) {
+    case Standing::kUntried: return "";
+    case Standing::kGood: return text("good ({})", name_of(result.verdict));
+    case Standing::kBad: return text("BAD: {}", fault_text(result));
+    default: return "skipped: " + result.note;
+  }
 }
 
 std::string result_line(const StackResult& result) {

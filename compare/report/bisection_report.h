@@ -8,6 +8,9 @@ namespace firstdiff {
 /// "cuDNN 9.14.0  cuBLAS 13.1.0".
 std::string versions_text(const Versions& versions);
 
+/// "BAD: wrong at layer conv2, element [0, 6]". It is not inert yet.
+std::string standing_text(const StackResult& result);
+
 /// One stack and its result, without a line break.
 std::string result_line(const StackResult& result);
 

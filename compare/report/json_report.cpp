@@ -1,4 +1,5 @@
 // These keys are a contract: add to them, but never rename or remove one.
+#include "compare/matrix/bundle_mark.h"
 #include "compare/report/json_parts.h"
 #include "compare/report/render.h"
 #include "compare/report/words.h"
@@ -169,6 +170,7 @@ std::string render_json(const Report& report) {
                  {{"capture", stack_json(report.capture_stack)},
                   {"replay", report.replay_stack ? stack_json(*report.replay_stack) : Object()}}},
                 {"notes", all_notes(report)}};
+  if (report.replay_stack) object["bundle"] = bundle_mark(report);
   if (report.reduction) object["reduction"] = reduction_json(*report.reduction);
   if (report.packing) object["pack"] = packing_json(*report.packing);
   return dumped(object);

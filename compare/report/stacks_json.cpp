@@ -8,20 +8,6 @@
 namespace firstdiff {
 namespace {
 
-Object result_json(const StackResult& result) {
-  const bool ran = result.standing == Standing::kGood || result.standing == Standing::kBad;
-  return {{"name", result.name},
-          {"versions", result.versions},
-          {"result", name_of(result.standing)},
-          {"verdict", ran ? Object(name_of(result.verdict)) : Object()},
-          {"layer", word_or_null(result.layer)},
-          {"tensor", word_or_null(result.tensor)},
-          {"index", result.index ? Object(*result.index) : Object()},
-          {"note", word_or_null(result.note)},
-          {"mixture", word_or_null(result.mixture)},
-          {"substituted", result.substituted}};
-}
-
 Object turn_json(const Bisection& bisection, const Turn& turn) {
   const bool breaks = bisection.breaks(turn);
   Object between = Object::array();

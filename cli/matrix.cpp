@@ -1,0 +1,152 @@
+// firstdiff matrix
+#include <algorithm>
+
+#include "cli/next_step.h"
+#include "cli/report_output.h"
+#include "cli/run_flags.h"
+#include "cli/terminal.h"
+#include "compare/jobs/slurm_run.h"
+#include "compare/matrix/merge.h"
+#include "compare/matrix/outcome.h"
+#include "compare/report/matrix_report.h"
+#include "compare/report/render.h"
+
+namespace firstdiff::cli {
+namespace {
+
+class MatrixCommand final : public Command {
+ public:
+  [[nodiscard]] std::string name() const override { return "matrix"; }
+  [[nodiscard]] std::string summary() const override {
+    return "Replay a bundle on several devices, stacks or nodes, and say whether a fault follows "
+           "the card or the stack";
+  }
+
+  Options options() override {
+    Options options{
+        text_option("BUNDLE", "", "From a good machine or a bad one; with --merge, a result",
+                    job_.input, Option::Kind::kRequired),
+        {"STACK", "",
+         "As for bisect (default: the environment as it is); with --merge, more results",
+         [this](const std::string& typed) { options_.stacks.push_back(typed); },
+         Option::Kind::kRepeated},
+        flag_option("--merge",
+                    "Run nothing: the arguments are JSON reports of matrix or compare, or folders "
+                    "of them",
+                    merge_),
+        flag_option("--slurm", "Run one task on each node through Slurm, and merge the results",
+                    on_slurm_),
+        enum_option<FailOn>("--fail-on",
+                            "The least finding that makes a replay bad (default: precision)",
+                            options_.fail_on)};
+    add_recorded(options, slurm_options(), slurm_words_);
+    add_recorded(options, replay_options(), replay_words_);
+    output_.add_json_option(options);
+    output_.add_markdown_option(options);
+    return options;
+  }
+
+  int run() override {
+    if (merge_ && on_slurm_) fail("give --slurm or --merge, not both");
+    if (!on_slurm_ && !slurm_words_.empty()) fail("{} needs --slurm", slurm_words_[0]);
+    if (merge_ && !replay_words_.empty())
+      fail("{} is for a replay, and nothing is run with --merge", replay_words_[0]);
+    const Matrix matrix = merge_ ? merge() : replay();
+    const std::string lines = render_matrix_text(matrix);
+    output_.write(
+        lines, [&] { return render_matrix_json(matrix); }, [&] { return markdown_block(lines); });
+    return exit_code(matrix);
+  }
+
+ private:
+  /// Whichever of `added` are given are also put in `words`, as they might have been typed.
+  static void add_recorded(Options& options, const Options& added,
+                           std::vector<std::string>& words) {
+    for (const Option& option : added) {
+      options.emplace_back(option).take = [option, &words](const std::string& typed) {
+        option.take(typed);
+        words.push_back(option.names);
+        if (option.kind != Option::Kind::kFlag) words.push_back(typed);
+      };
+    }
+  }
+
+  Options replay_options() {
+    Options options;
+    add_replay_options(options, job_, supervision_);
+    add_tolerance_options(options, job_.replay.tolerance);
+    *std::find_if(options.begin(), options.end(),
+                  [](const Option& option) { return option.names == "--device"; }) = {
+        "--device", "auto|cpu|cuda:N", "Where to run; may be repeated (auto: every GPU)",
+        [this](const std::string& typed) { options_.devices.push_back(typed); },
+        Option::Kind::kRepeated};
+    return options;
+  }
+
+  Options slurm_options() {
+    return {
+        text_option("--nodes", "LIST",
+                    "With --slurm: such as gpu[01-16] (default: those of this job, or else of the "
+                    "partition)",
+                    slurm_.nodes),
+        text_option("--partition", "NAME", "With --slurm (default: Slurm's)", slurm_.partition),
+        {"--node-timeout", "SECONDS",
+         text("With --slurm: how long a node may take, with its wait in the queue (default: {})",
+              slurm_.timeout),
+         [this](const std::string& typed) {
+           constexpr uint64_t kYear = 365 * 24 * 3600;
+           const uint64_t seconds = parse_whole_number(typed, "--node-timeout");
+           if (seconds == 0 || seconds > kYear)
+             fail("--node-timeout is {}; expected 1 to {} seconds", seconds, kYear);
+           slurm_.timeout = static_cast<int64_t>(seconds);
+         }},
+        {"--srun", "OPTION",
+         "With --slurm: one more for srun, as in --srun=--account=ml; may be repeated",
+         [this](const std::string& typed) {
+           if (!typed.starts_with('-'))
+             fail("--srun is '{}'; expected one option of srun, as in --srun=--account=ml", typed);
+           slurm_.srun.push_back(typed);
+         },
+         Option::Kind::kRepeated}};
+  }
+
+  [[nodiscard]] Matrix merge() const {
+    std::vector<std::filesystem::path> paths{job_.input};
+    paths.insert(paths.end(), options_.stacks.begin(), options_.stacks.end());
+    const std::vector<std::filesystem::path> files = result_files(paths);
+    output_.check(files);
+    return merge_files(files, options_.fail_on);
+  }
+
+  Matrix replay() {
+    check_replay_options(job_, supervision_, nullptr);
+    output_.check(files_of(job_));
+    const std::string tuning =
+        tuning_words(job_.replay.run) + (job_.replay.chained ? " --chained" : "");
+    options_.tuning = tuning.empty() ? "" : tuning.substr(1);
+    Terminal terminal(supervision_);
+    options_.say = [&](const std::string& line) { terminal.say(line); };
+    if (!on_slurm_) return supervise_matrix(job_, supervision_, options_);
+    slurm_.task = replay_words_;
+    slurm_.task.insert(slurm_.task.end(),
+                       {"--fail-on", name_of(options_.fail_on), "--", job_.input.string()});
+    slurm_.task.insert(slurm_.task.end(), options_.stacks.begin(), options_.stacks.end());
+    return supervise_slurm_matrix(job_, supervision_, options_, slurm_);
+  }
+
+  Job job_;
+  Supervision supervision_;
+  MatrixOptions options_;
+  SlurmOptions slurm_;
+  bool merge_ = false;
+  bool on_slurm_ = false;
+  std::vector<std::string> replay_words_;
+  std::vector<std::string> slurm_words_;
+  ReportOutput output_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> matrix_command() { return std::make_unique<MatrixCommand>(); }
+
+}  // namespace firstdiff::cli

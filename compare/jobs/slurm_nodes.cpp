@@ -1,0 +1,132 @@
+#include "compare/jobs/slurm_nodes.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <set>
+#include <sstream>
+
+#include "capture/stacks/cache.h"
+#include "capture/stacks/discovery.h"
+#include "capture/worker_process.h"
+#include "formats/error.h"
+
+namespace firstdiff {
+namespace {
+
+std::vector<std::string> parts_between(const std::string& whole, char separator) {
+  std::vector<std::string> parts;
+  std::istringstream stream(whole);
+  for (std::string part; std::getline(stream, part, separator);) parts.push_back(part);
+  return parts;
+}
+
+std::vector<std::string> ask_slurm(const std::vector<std::string>& words,
+                                   const std::function<void()>& tick) {
+  CapturedCommand command(words);
+  for (; !command.status(); usleep(5000)) tick();
+  // scontrol exits with 0 for a host list that it cannot read.
+  const std::string output = command.output();
+  if (command.status() != 0 || (output.empty() && !command.errors().empty()))
+    fail("Slurm's `{} {}` failed: {}", words.at(0), words.at(1), last_words(command.errors()));
+  return parts_between(output, '\n');
+}
+
+/// From "gpu:a100:4(S:0,1),gpu:t4:2,shard:8".
+int64_t gpus_among(std::string resources) {
+  for (size_t open = 0; (open = resources.find('(')) != std::string::npos;)
+    resources.erase(open, std::min(resources.find(')', open), resources.size()) - open + 1);
+  int64_t count = 0;
+  for (const std::string& resource : parts_between(resources, ',')) {
+    if (resource.starts_with("gpu:"))
+      count += std::strtoll(resource.c_str() + resource.rfind(':') + 1, nullptr, 10);
+  }
+  return count;
+}
+
+/// A job for such a node would wait in the queue until someone mends it.
+bool takes_no_jobs(const std::string& state) {
+  for (const char* start : {"down", "drain", "fail", "inval", "future"}) {
+    if (state.starts_with(start)) return true;
+  }
+  return state.ends_with('*');
+}
+
+struct NodeListing {
+  std::map<std::string, SlurmNode> nodes;
+  std::vector<std::string> by_default;  ///< Those of the partition that was named, or the default.
+};
+
+NodeListing list_nodes(const std::string& partition, const std::function<void()>& tick) {
+  NodeListing listing;
+  for (const std::string& line :
+       ask_slurm({"sinfo", "--Node", "--noheader", "--format=%N|%P|%T|%G|%c|%E|",
+                  partition.empty() ? "--all" : "--partition=" + partition},
+                 tick)) {
+    const std::vector<std::string> fields = parts_between(line, '|');
+    if (fields.size() < 6) fail("sinfo printed '{}', where six fields were asked for", line);
+    SlurmNode node{fields[0], fields[1], gpus_among(fields[3]),
+                   std::max<int64_t>(std::strtoll(fields[4].c_str(), nullptr, 10), 1)};
+    const bool is_default = node.partition.ends_with('*');
+    if (is_default) node.partition.pop_back();
+    if (takes_no_jobs(fields[2]))
+      node.obstacle = text("Slurm lists the node as {} ({})", fields[2], fields[5]);
+    if (is_default || !partition.empty()) listing.by_default.push_back(node.name);
+    if (is_default || !listing.nodes.contains(node.name)) listing.nodes[node.name] = node;
+  }
+  return listing;
+}
+
+}  // namespace
+
+bool in_slurm_allocation() { return !environment_variable("SLURM_JOB_ID").empty(); }
+
+std::vector<SlurmNode> slurm_nodes(std::string host_list, const std::string& partition,
+                                   const std::function<void()>& tick) {
+  for (const char* program : {"srun", "sinfo", "scontrol"}) {
+    if (!is_program(program))
+      fail(
+          "--slurm needs Slurm's {}, which is not on the path; --merge takes results that were "
+          "gathered in another way",
+          program);
+  }
+  const bool allocated = in_slurm_allocation();
+  if (allocated && !partition.empty())
+    fail("--partition is of no use within a Slurm job, whose nodes are already chosen");
+  if (allocated && host_list.empty()) host_list = environment_variable("SLURM_JOB_NODELIST");
+  const NodeListing listing = list_nodes(partition, tick);
+  std::vector<SlurmNode> nodes;
+  std::set<std::string> seen;
+  for (const std::string& name :
+       host_list.empty() ? listing.by_default
+                         : ask_slurm({"scontrol", "show", "hostnames", host_list}, tick)) {
+    if (!seen.insert(name).second) continue;
+    const auto found = listing.nodes.find(name);
+    SlurmNode& node = nodes.emplace_back(
+        found != listing.nodes.end()
+            ? found->second
+            : SlurmNode{.name = name,
+                        .obstacle = partition.empty() ? "Slurm has no such node"
+                                                      : "the partition has no such node"});
+    // A node that drains still serves the jobs that it has.
+    if (allocated && node.obstacle.starts_with("Slurm lists the node as draining"))
+      node.obstacle.clear();
+  }
+  if (nodes.empty()) {
+    fail("Slurm lists no node in {}; see `sinfo`, and give --partition or --nodes",
+         partition.empty() ? "a default partition" : text("the partition '{}'", partition));
+  }
+  return nodes;
+}
+
+std::string last_words(const std::string& printed) {
+  std::string last;
+  for (const std::string& line : parts_between(printed, '\n')) {
+    // The task's own complaint says more than srun's account of its end.
+    if (!line.empty() && (!last.starts_with("firstdiff: ") || line.starts_with("firstdiff: ")))
+      last = line;
+  }
+  return last;
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,29 @@
+// Asking Slurm which nodes there are.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace firstdiff {
+
+struct SlurmNode {
+  std::string name;
+  std::string partition;
+  int64_t gpus = 0;
+  int64_t cpus = 1;
+  std::string obstacle;  ///< Why no task can start there; empty if one can.
+};
+
+/// Whether this process is part of a job, whose nodes it then uses.
+bool in_slurm_allocation();
+
+/// Those of the host list; or else of the allocation, the partition, or the default partition.
+/// Throws if Slurm does not answer, or if there are none. `tick` is called while it waits.
+std::vector<SlurmNode> slurm_nodes(std::string host_list, const std::string& partition,
+                                   const std::function<void()>& tick);
+
+/// The last line that says something.
+std::string last_words(const std::string& printed);
+
+}  // namespace firstdiff

@@ -1,0 +1,70 @@
+// The result of `matrix`, as plain data.
+#pragma once
+
+#include "compare/bisection.h"
+#include "compare/report.h"
+
+namespace firstdiff {
+
+/// One replay: a stack on a device. A node or a file that gave no result is a skipped cell.
+struct Cell {
+  std::string node;    ///< Empty if it is not known.
+  std::string file;    ///< That it was merged from.
+  std::string device;  ///< "cpu" or "cuda:N"; empty if it is not known.
+  std::string card;    ///< The device's entry in CUDA_VISIBLE_DEVICES, unless that is its number.
+  std::string model;   ///< Of the GPU or the processor.
+  std::string driver;
+  std::vector<std::string> settings;  ///< Options and variables that can change the result.
+  StackResult result{.standing = Standing::kSkipped};  ///< Named after its STACK, if it has one.
+
+  [[nodiscard]] bool passes() const { return result.standing == Standing::kGood; }
+  [[nodiscard]] bool fails() const { return result.standing == Standing::kBad; }
+  [[nodiscard]] bool ran() const { return passes() || fails(); }
+};
+
+struct Matrix {
+  std::string bundle;  ///< Its bundle_mark(); empty if no replay got that far.
+  FailOn fail_on = FailOn::kPrecision;
+  bool gathered = false;  ///< From nodes or files, and not run by this process.
+  std::vector<Cell> cells;
+  std::vector<std::string> notes;
+};
+
+/// Cells with the same outcome.
+using CellGroup = std::vector<const Cell*>;
+
+/// What the other cells say about one that fails.
+enum class Pattern {
+  kCard,          ///< Other cards of its model pass with the same stack.
+  kNode,          ///< The same, but all the cards of its node fail.
+  kStack,         ///< Its model passes with another stack.
+  kModel,         ///< Several cards of its model fail, and another model passes.
+  kStackOnModel,  ///< Both of those.
+  kStackOnCard,   ///< Its card passes with another stack, and its stack on another card.
+  kComesAndGoes,  ///< The same card and stack also pass.
+  kScattered,     ///< Too many cards of its model fail for each to be broken, yet some pass.
+  kMild,          ///< Other cards pass, but broken hardware does not fail in this way.
+  kEverywhere,    ///< Nothing passes, over several cards and stacks.
+  kEveryCard,     ///< Nothing passes, with one stack.
+  kEveryStack,    ///< Nothing passes, on one card.
+  kAlone,         ///< Nothing else ran.
+  kCardOrModel,   ///< It is the only card of its model, and another model passes.
+  kConfounded,    ///< Whatever passes differs in both card and stack.
+};
+constexpr auto enum_names(Pattern /*tag*/) {
+  return std::array{"card",           "node",          "stack",          "model",
+                    "stack_on_model", "stack_on_card", "comes_and_goes", "scattered",
+                    "mild",           "everywhere",    "every_card",     "every_stack",
+                    "alone",          "card_or_model", "confounded"};
+}
+
+struct MatrixFinding {
+  Pattern pattern = Pattern::kAlone;
+  CellGroup cells;
+
+  [[nodiscard]] bool suspects_hardware() const {
+    return pattern == Pattern::kCard || pattern == Pattern::kNode;
+  }
+};
+
+}  // namespace firstdiff

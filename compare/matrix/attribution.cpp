@@ -1,0 +1,139 @@
+// A cause is named only against a control: a passing cell that differs in that alone.
+#include "compare/matrix/attribution.h"
+
+#include <algorithm>
+#include <set>
+
+#include "compare/matrix/cell.h"
+
+namespace firstdiff {
+namespace {
+
+using Keys = std::set<std::string>;
+
+/// The cards of one model that ran with the same software.
+struct Peers {
+  Keys passing;
+  Keys failing;
+  std::map<std::string, Keys> failing_by_node;
+  Keys passing_nodes;
+  /// The failing cards, by the layer in which they fail.
+  std::map<std::string, Keys> failing_by_layer;
+};
+
+class Controls {
+ public:
+  explicit Controls(const Matrix& matrix) {
+    for (const Cell& cell : matrix.cells) {
+      if (!cell.ran()) continue;
+      const std::string card = card_key(cell);
+      const std::string software = software_key(cell);
+      cards_.insert(card);
+      software_.insert(software);
+      Peers& peers = peers_[{cell.model, software}];
+      if (cell.passes()) {
+        peers.passing.insert(card);
+        peers.passing_nodes.insert(cell.node);
+        passing_cards_.insert(card);
+        passing_models_.insert(cell.model);
+        passing_software_.insert(software);
+      } else {
+        peers.failing.insert(card);
+        peers.failing_by_layer[cell.result.layer].insert(card);
+        if (!cell.node.empty()) peers.failing_by_node[cell.node].insert(card);
+      }
+    }
+  }
+
+  [[nodiscard]] Pattern pattern_of(const Cell& cell) const {
+    if (passing_cards_.empty()) return without_controls();
+    const Peers& peers = peers_.at({cell.model, software_key(cell)});
+    return peers.passing.empty() ? where_all_peers_fail(cell, peers)
+                                 : where_peers_pass(cell, peers);
+  }
+
+ private:
+  [[nodiscard]] Pattern without_controls() const {
+    if (cards_.size() > 1) return software_.size() > 1 ? Pattern::kEverywhere : Pattern::kEveryCard;
+    return software_.size() > 1 ? Pattern::kEveryStack : Pattern::kAlone;
+  }
+
+  [[nodiscard]] Pattern where_peers_pass(const Cell& cell, const Peers& peers) const {
+    const std::string card = card_key(cell);
+    // Software that fails only at times on one card may do so on any.
+    const auto also_passes = [&](const std::string& other) {
+      return peers.passing.contains(other);
+    };
+    if (also_passes(card)) return Pattern::kComesAndGoes;
+    if (std::any_of(peers.failing.begin(), peers.failing.end(), also_passes))
+      return Pattern::kScattered;
+    if (passing_cards_.contains(card)) return Pattern::kStackOnCard;
+    if (cell.result.verdict < Verdict::kWrong) return Pattern::kMild;
+
+    // A node whose cards all fail is one suspect. Broken parts are rare, so suspects must be too.
+    size_t suspects = peers.failing.size();
+    bool with_its_node = false;
+    for (const auto& [node, cards] : peers.failing_by_node) {
+      if (cards.size() < 2 || peers.passing_nodes.contains(node)) continue;
+      suspects -= cards.size() - 1;
+      with_its_node |= node == cell.node;
+    }
+    constexpr size_t kPassingPerSuspect = 3;
+    if (suspects > 1 && suspects * kPassingPerSuspect > peers.passing.size())
+      return Pattern::kScattered;
+    return with_its_node ? Pattern::kNode : Pattern::kCard;
+  }
+
+  [[nodiscard]] Pattern where_all_peers_fail(const Cell& cell, const Peers& peers) const {
+    const Keys& alike = peers.failing_by_layer.at(cell.result.layer);
+    const bool mended_on_a_card =
+        std::any_of(alike.begin(), alike.end(),
+                    [&](const std::string& card) { return passing_cards_.contains(card); });
+    // Separate machines hardly break in the same layer, whereas the cards of one node may.
+    const bool on_several_machines = alike.size() > 1 && peers.failing_by_node.size() != 1;
+    const bool by_stack =
+        mended_on_a_card || (on_several_machines && passing_models_.contains(cell.model));
+    const bool by_model = passing_software_.contains(software_key(cell));
+    if (by_stack) return by_model ? Pattern::kStackOnModel : Pattern::kStack;
+    if (!by_model) return Pattern::kConfounded;
+    return alike.size() > 1 ? Pattern::kModel : Pattern::kCardOrModel;
+  }
+
+  std::map<std::pair<std::string, std::string>, Peers> peers_;  ///< By model and software.
+  Keys cards_;
+  Keys software_;
+  Keys passing_cards_;
+  Keys passing_models_;
+  Keys passing_software_;
+};
+
+}  // namespace
+
+std::vector<MatrixFinding> findings_of(const Matrix& matrix) {
+  const Controls controls(matrix);
+  std::map<Pattern, CellGroup> by_pattern;
+  for (const Cell& cell : matrix.cells) {
+    if (cell.fails()) by_pattern[controls.pattern_of(cell)].push_back(&cell);
+  }
+  std::vector<MatrixFinding> findings;
+  findings.reserve(by_pattern.size());
+  for (auto& [pattern, cells] : by_pattern) findings.push_back({pattern, std::move(cells)});
+  return findings;
+}
+
+std::string what_it_follows(Pattern pattern) {
+  switch (pattern) {
+    case Pattern::kCard: return "card";
+    case Pattern::kNode: return "node";
+    case Pattern::kStack:
+    case Pattern::kStackOnModel: return "stack";
+    case Pattern::kModel: return "model";
+    case Pattern::kStackOnCard:
+    case Pattern::kComesAndGoes:
+    case Pattern::kScattered:
+    case Pattern::kEverywhere: return "neither";
+    default: return "unknown";
+  }
+}
+
+}  // namespace firstdiff

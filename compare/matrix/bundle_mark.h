@@ -1,0 +1,14 @@
+// Telling from their reports whether two replays were of the same bundle.
+#pragma once
+
+#include "compare/report.h"
+
+namespace firstdiff {
+
+/// A hash of the layers' names, ops and outputs.
+std::string layers_mark(const Report& report);
+
+/// That, a dash, and a hash of the captured inputs of every layer.
+std::string bundle_mark(const Report& report);
+
+}  // namespace firstdiff

@@ -1,0 +1,65 @@
+#include "compare/matrix/cell.h"
+
+#include <algorithm>
+#include <set>
+
+#include "compare/stack_result.h"
+#include "formats/text.h"
+
+namespace firstdiff {
+namespace {
+
+/// Those that choose a card differ between cards by design.
+bool chooses_cards(const std::string& variable) {
+  return variable.ends_with("_VISIBLE_DEVICES") || variable == "CUDA_DEVICE_ORDER";
+}
+
+bool tells_of_an_option(const std::string& note) {
+  return note.starts_with("replayed with ") || note.starts_with("judged by --rtol");
+}
+
+}  // namespace
+
+Cell cell_of(const Report& report, FailOn fail_on) {
+  const StackDescription stack = report.replay_stack.value_or(StackDescription{});
+  Cell cell{.model = stack.device, .driver = stack.driver, .result = stack_result(report, fail_on)};
+  std::copy_if(report.notes.begin(), report.notes.end(), std::back_inserter(cell.settings),
+               tells_of_an_option);
+  for (const auto& [variable, value] : stack.environment) {
+    if (!chooses_cards(variable)) cell.settings.push_back(text("{}={}", variable, value));
+  }
+  return cell;
+}
+
+Cell skipped_cell(std::string node, std::string file, std::string why) {
+  return {.node = std::move(node),
+          .file = std::move(file),
+          .result = {.standing = Standing::kSkipped, .note = std::move(why)}};
+}
+
+std::string card_key(const Cell& cell) {
+  if (cell.node.empty()) return "\n" + cell.file;
+  return text("{}\n{}", cell.node, cell.card.empty() ? cell.device : "cuda:" + cell.card);
+}
+
+std::string software_key(const Cell& cell) {
+  std::string key = text("{}\n{}\n{}", cell.result.name, cell.driver, cell.result.mixture);
+  for (const auto& [component, version] : cell.result.versions)
+    key += text("\n{} {}", component, version);
+  return text("{}\n{}", key, join(cell.settings, "\n"));
+}
+
+int64_t count_distinct(const CellGroup& cells, std::string (*key)(const Cell&)) {
+  std::set<std::string> keys;
+  for (const Cell* cell : cells) keys.insert(key(*cell));
+  return std::ssize(keys);
+}
+
+void add_notes(Matrix& matrix, const std::vector<std::string>& notes) {
+  for (const std::string& note : notes) {
+    if (std::find(matrix.notes.begin(), matrix.notes.end(), note) == matrix.notes.end())
+      matrix.notes.push_back(note);
+  }
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,146 @@
+#include "compare/report/matrix_words.h"
+
+#include <algorithm>
+#include <set>
+
+#include "compare/matrix/cell.h"
+#include "compare/report/inert.h"
+#include "formats/names.h"
+
+namespace firstdiff {
+namespace {
+
+std::string node_key(const Cell& cell) { return cell.node; }
+
+std::string symptom_of(const CellGroup& cells) {
+  const StackResult& worst =
+      (*std::max_element(cells.begin(), cells.end(), [](const Cell* a, const Cell* b) {
+        return a->result.verdict < b->result.verdict;
+      }))->result;
+  if (is_failure(worst.verdict)) return name_of(worst.verdict);
+  return worst.note.empty() ? "other bits" : "not finite";
+}
+
+std::string pattern_words(const MatrixFinding& finding) {
+  const int64_t cards = count_distinct(finding.cells, card_key);
+  const std::string noun = finding.cells[0]->device == "cpu" ? "processor" : "card";
+  const std::string those = cards == 1 ? "that " + noun : text("those {} {}s", cards, noun);
+  const bool one_stack = count_distinct(finding.cells, software_key) == 1;
+  const char* stacks = one_stack ? "that stack" : "those stacks";
+  switch (finding.pattern) {
+    case Pattern::kCard: return text("on {} alone: hardware suspected", those);
+    case Pattern::kNode:
+      return text(
+          "on every card of {}: its hardware or its set-up is suspected",
+          count_distinct(finding.cells, node_key) == 1 ? "that node alone" : "each of those nodes");
+    case Pattern::kStack:
+      return text("with {} and not with another: the fault follows the stack{}", stacks,
+                  cards == 1 ? text(", on the one {} that shows it", noun) : "");
+    case Pattern::kModel:
+      return "on every card of that model and not on another: the fault follows the model, as a "
+             "library's would";
+    case Pattern::kStackOnModel:
+      return text("with {} on that {} only: the fault follows the stack there", stacks,
+                  cards == 1 ? noun : "model");
+    case Pattern::kStackOnCard:
+      return text("only with {} on {}: it follows neither by itself, and may come and go", stacks,
+                  those);
+    case Pattern::kComesAndGoes:
+      return "but right in another run on the same card and stack: it comes and goes";
+    case Pattern::kScattered:
+      return "on some cards of one model and stack: it follows neither, and may come and go";
+    case Pattern::kMild:
+      return text("on {} alone: that is no sign of broken hardware, and the cause is not known",
+                  those);
+    case Pattern::kEverywhere: return "on every card and stack that ran: it follows neither";
+    case Pattern::kEveryCard:
+      return text("on every {} that ran, all with one stack: it does not single out a {}", noun,
+                  noun);
+    case Pattern::kEveryStack:
+      return text("with every stack, on the only {} that ran: it, or what the stacks share", noun);
+    case Pattern::kAlone: return "on the only card and stack that ran: either may be at fault";
+    case Pattern::kCardOrModel:
+      return "where another model is right: the card and its model cannot be told apart";
+    default: return "but what is right differs in both card and stack: they cannot be told apart";
+  }
+}
+
+std::string doctor_command(const Matrix& matrix, const Cell& cell, bool whole_node) {
+  if (cell.node.empty()) return "firstdiff doctor, on the machine that wrote " + cell.file;
+  if (!cell.device.starts_with("cuda:")) return "";
+  std::string command = "firstdiff doctor";
+  if (!whole_node) {
+    command = cell.card.empty() ? text("{} --device {}", command, shell_word(cell.device))
+                                : text("CUDA_VISIBLE_DEVICES={} {} --device cuda:0",
+                                       shell_word(cell.card), command);
+  }
+  return matrix.gathered ? text("{}, on {}", command, cell.node) : command;
+}
+
+}  // namespace
+
+std::string card_text(const Matrix& matrix, const Cell& cell) {
+  if (cell.node.empty()) return cell.file;
+  const std::string device =
+      cell.card.empty() ? cell.device : text("{} (GPU {})", cell.device, cell.card);
+  if (!matrix.gathered) return device.empty() ? "this machine" : device;
+  return device.empty() ? cell.node : text("{} {}", cell.node, device);
+}
+
+std::string some_of(const std::vector<std::string>& names, size_t most) {
+  constexpr size_t kLongestMember = 60;
+  std::set<std::string> seen;
+  std::vector<std::string> shown;
+  for (const std::string& name : names) {
+    if (seen.insert(name).second && shown.size() < most)
+      shown.push_back(inert(name, kLongestMember));
+  }
+  return join(shown, ", ") + (seen.size() > most ? text(" and {} more", seen.size() - most) : "");
+}
+
+std::string finding_text(const MatrixFinding& finding) {
+  return text("{}, {}", symptom_of(finding.cells), pattern_words(finding));
+}
+
+std::string step_after(const Matrix& matrix, const MatrixFinding& finding) {
+  switch (finding.pattern) {
+    case Pattern::kCard:
+    case Pattern::kNode:
+    case Pattern::kCardOrModel:
+    case Pattern::kEveryStack:
+      return doctor_command(matrix, *finding.cells[0], finding.pattern == Pattern::kNode);
+    case Pattern::kStack:
+    case Pattern::kStackOnModel:
+      return "firstdiff bisect, with a good and a bad stack on a card that fails";
+    case Pattern::kModel:
+    case Pattern::kEveryCard: return "try another stack on a card that fails";
+    case Pattern::kStackOnCard:
+    case Pattern::kComesAndGoes:
+    case Pattern::kScattered: return "run it again with --repeat 10";
+    case Pattern::kEverywhere: return "firstdiff reduce, for a small case to report";
+    case Pattern::kMild: return "firstdiff compare, on a card that fails";
+    case Pattern::kAlone: return "add a stack, or another card of the same model";
+    default: return "run the same stacks on every card, with the same driver and settings";
+  }
+}
+
+std::vector<std::string> matrix_notes(const Matrix& matrix) {
+  std::vector<std::string> notes;
+  const std::vector<Cell>& cells = matrix.cells;
+  if (std::any_of(cells.begin(), cells.end(),
+                  [](const Cell& cell) { return cell.ran() && cell.node.empty(); }))
+    notes.emplace_back("a report of `compare` names no card, so each counts as a card of its own");
+  notes.insert(notes.end(), matrix.notes.begin(), matrix.notes.end());
+  std::map<std::string, std::vector<std::string>> remarks;
+  for (const Cell& cell : cells) {
+    const std::string& stack = cell.result.name;
+    const std::string where = stack.empty() ? card_text(matrix, cell) : stack;
+    if (!cell.result.mixture.empty()) remarks[cell.result.mixture].push_back(where);
+    for (const auto& [what, layer] : cell.result.substituted)
+      remarks[text("substituted: {} ({})", what, layer)].push_back(where);
+  }
+  for (const auto& [remark, names] : remarks) notes.push_back(some_of(names, 2) + ": " + remark);
+  return notes;
+}
+
+}  // namespace firstdiff
