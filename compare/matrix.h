@@ -14,7 +14,8 @@ struct Cell {
   std::string card;    ///< The device's entry in CUDA_VISIBLE_DEVICES, unless that is its number.
   std::string model;   ///< Of the GPU or the processor.
   std::string driver;
-  std::vector<std::string> settings;  ///< Options and variables that can change the result.
+  std::vector<std::string> variables;  ///< NAME=VALUE, for those that can affect numerics.
+  std::vector<std::string> options;    ///< What was asked of the replay, beyond the defaults.
   StackResult result{.standing = Standing::kSkipped};  ///< Named after its STACK, if it has one.
 
   [[nodiscard]] bool passes() const { return result.standing == Standing::kGood; }
@@ -48,14 +49,15 @@ enum class Pattern {
   kEveryCard,     ///< Nothing passes, with one stack.
   kEveryStack,    ///< Nothing passes, on one card.
   kAlone,         ///< Nothing else ran.
-  kCardOrModel,   ///< It is the only card of its model, and another model passes.
-  kConfounded,    ///< Whatever passes differs in both card and stack.
+  kCardOrModel,   ///< Another model passes, but its own has only this card or node.
+  kCardOrStack,   ///< It is unstable, passes with another stack, and no other card ran this one.
+  kConfounded,    ///< Whatever passes differs in both card and stack, or in its options.
 };
 constexpr auto enum_names(Pattern /*tag*/) {
   return std::array{"card",           "node",          "stack",          "model",
                     "stack_on_model", "stack_on_card", "comes_and_goes", "scattered",
                     "mild",           "everywhere",    "every_card",     "every_stack",
-                    "alone",          "card_or_model", "confounded"};
+                    "alone",          "card_or_model", "card_or_stack",  "confounded"};
 }
 
 struct MatrixFinding {

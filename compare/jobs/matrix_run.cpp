@@ -12,7 +12,6 @@
 #include "compare/jobs/contender.h"
 #include "compare/matrix/bundle_mark.h"
 #include "compare/matrix/cell.h"
-#include "compare/report/inert.h"
 
 namespace firstdiff {
 namespace {
@@ -179,12 +178,14 @@ class MatrixRun {
             part.notes.push_back(note);
         }
       }
-    } catch (const Error& error) {
+    } catch (const Abandoned&) {
+      throw;
+    } catch (const std::exception& error) {
       cell.result = {.standing = Standing::kSkipped, .note = error.what()};
     }
     if (cell.device == "auto") cell.device.clear();
     cell.result.name = stack.result.name;
-    if (!options_.tuning.empty()) cell.settings.push_back(options_.tuning);
+    if (!options_.tuning.empty()) cell.options.push_back(options_.tuning);
     part.cells.push_back(std::move(cell));
   }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compare/matrix/cell.h"
+#include "formats/text.h"
 
 namespace firstdiff {
 namespace {
@@ -19,7 +20,13 @@ struct Peers {
   Keys passing_nodes;
   /// The failing cards, by the layer in which they fail.
   std::map<std::string, Keys> failing_by_layer;
+  std::map<std::string, Keys> machines_by_layer;
 };
+
+/// A pass under other options, such as fewer repeats or a wider tolerance, is no control.
+std::string under_options(const std::string& key, const Cell& cell) {
+  return text("{}\n{}", key, join(cell.options, "\n"));
+}
 
 class Controls {
  public:
@@ -34,12 +41,13 @@ class Controls {
       if (cell.passes()) {
         peers.passing.insert(card);
         peers.passing_nodes.insert(cell.node);
-        passing_cards_.insert(card);
-        passing_models_.insert(cell.model);
-        passing_software_.insert(software);
+        passing_cards_.insert(under_options(card, cell));
+        passing_models_.insert(under_options(cell.model, cell));
+        passing_nodes_by_software_[software].insert(cell.node);
       } else {
         peers.failing.insert(card);
         peers.failing_by_layer[cell.result.layer].insert(card);
+        peers.machines_by_layer[cell.result.layer].insert(cell.node.empty() ? card : cell.node);
         if (!cell.node.empty()) peers.failing_by_node[cell.node].insert(card);
       }
     }
@@ -67,7 +75,7 @@ class Controls {
     if (also_passes(card)) return Pattern::kComesAndGoes;
     if (std::any_of(peers.failing.begin(), peers.failing.end(), also_passes))
       return Pattern::kScattered;
-    if (passing_cards_.contains(card)) return Pattern::kStackOnCard;
+    if (passing_cards_.contains(under_options(card, cell))) return Pattern::kStackOnCard;
     if (cell.result.verdict < Verdict::kWrong) return Pattern::kMild;
 
     // A node whose cards all fail is one suspect. Broken parts are rare, so suspects must be too.
@@ -87,16 +95,22 @@ class Controls {
   [[nodiscard]] Pattern where_all_peers_fail(const Cell& cell, const Peers& peers) const {
     const Keys& alike = peers.failing_by_layer.at(cell.result.layer);
     const bool mended_on_a_card =
-        std::any_of(alike.begin(), alike.end(),
-                    [&](const std::string& card) { return passing_cards_.contains(card); });
+        std::any_of(alike.begin(), alike.end(), [&](const std::string& card) {
+          return passing_cards_.contains(under_options(card, cell));
+        });
     // Separate machines hardly break in the same layer, whereas the cards of one node may.
-    const bool on_several_machines = alike.size() > 1 && peers.failing_by_node.size() != 1;
+    const bool on_several_machines = peers.machines_by_layer.at(cell.result.layer).size() > 1;
     const bool by_stack =
-        mended_on_a_card || (on_several_machines && passing_models_.contains(cell.model));
-    const bool by_model = passing_software_.contains(software_key(cell));
+        mended_on_a_card ||
+        (on_several_machines && passing_models_.contains(under_options(cell.model, cell)));
+    const auto other_models = passing_nodes_by_software_.find(software_key(cell));
+    const bool by_model = other_models != passing_nodes_by_software_.end();
+    if (by_stack && peers.failing.size() == 1 && cell.result.verdict == Verdict::kUnstable)
+      return Pattern::kCardOrStack;
     if (by_stack) return by_model ? Pattern::kStackOnModel : Pattern::kStack;
     if (!by_model) return Pattern::kConfounded;
-    return alike.size() > 1 ? Pattern::kModel : Pattern::kCardOrModel;
+    const bool beside_another_model = alike.size() > 1 && other_models->second.contains(cell.node);
+    return on_several_machines || beside_another_model ? Pattern::kModel : Pattern::kCardOrModel;
   }
 
   std::map<std::pair<std::string, std::string>, Peers> peers_;  ///< By model and software.
@@ -104,7 +118,7 @@ class Controls {
   Keys software_;
   Keys passing_cards_;
   Keys passing_models_;
-  Keys passing_software_;
+  std::map<std::string, Keys> passing_nodes_by_software_;
 };
 
 }  // namespace

@@ -23,10 +23,10 @@ bool tells_of_an_option(const std::string& note) {
 Cell cell_of(const Report& report, FailOn fail_on) {
   const StackDescription stack = report.replay_stack.value_or(StackDescription{});
   Cell cell{.model = stack.device, .driver = stack.driver, .result = stack_result(report, fail_on)};
-  std::copy_if(report.notes.begin(), report.notes.end(), std::back_inserter(cell.settings),
+  std::copy_if(report.notes.begin(), report.notes.end(), std::back_inserter(cell.options),
                tells_of_an_option);
   for (const auto& [variable, value] : stack.environment) {
-    if (!chooses_cards(variable)) cell.settings.push_back(text("{}={}", variable, value));
+    if (!chooses_cards(variable)) cell.variables.push_back(text("{}={}", variable, value));
   }
   return cell;
 }
@@ -46,7 +46,7 @@ std::string software_key(const Cell& cell) {
   std::string key = text("{}\n{}\n{}", cell.result.name, cell.driver, cell.result.mixture);
   for (const auto& [component, version] : cell.result.versions)
     key += text("\n{} {}", component, version);
-  return text("{}\n{}", key, join(cell.settings, "\n"));
+  return text("{}\n{}\n{}", key, join(cell.variables, "\n"), join(cell.options, "\n"));
 }
 
 int64_t count_distinct(const CellGroup& cells, std::string (*key)(const Cell&)) {

@@ -13,7 +13,7 @@ Cell skipped_cell(std::string node, std::string file, std::string why);
 /// The same for the cells of one card. A file that names no node counts as a card of its own.
 std::string card_key(const Cell& cell);
 
-/// The same for cells whose stack, driver and settings are all the same.
+/// The same for cells whose stack, driver, variables and options are all the same.
 std::string software_key(const Cell& cell);
 
 /// How many different keys the cells have.

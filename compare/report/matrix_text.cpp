@@ -30,8 +30,6 @@ std::string first_entries(const std::vector<std::string>& entries, const char* n
                       count_text(static_cast<int64_t>(entries.size() - kMostOfAKind), noun));
 }
 
-std::string stack_name(const Cell& cell) { return cell.result.name; }
-
 /// "cuda:0, cuda:1 with old, new" if it has every such pair, and else pair by pair.
 std::string members_text(const Matrix& matrix, const CellGroup& group) {
   std::vector<std::string> cards;
@@ -51,11 +49,17 @@ std::string members_text(const Matrix& matrix, const CellGroup& group) {
   return text("{} with {}", some_of(cards, kMostMembers), some_of(stacks, kMostMembers));
 }
 
+std::vector<std::string> settings_of(const Cell& cell) {
+  std::vector<std::string> settings = cell.options;
+  settings.insert(settings.end(), cell.variables.begin(), cell.variables.end());
+  return settings;
+}
+
 /// The settings that not every replay had.
 std::string own_settings(const Cell& cell, const std::map<std::string, int64_t>& uses,
                          int64_t replays) {
   std::vector<std::string> own;
-  for (const std::string& setting : cell.settings) {
+  for (const std::string& setting : settings_of(cell)) {
     if (uses.at(setting) < replays) own.push_back(setting);
   }
   return some_of(own, 2);
@@ -69,7 +73,7 @@ std::string set_up_lines(const Matrix& matrix) {
   for (const Cell& cell : matrix.cells) {
     if (!cell.ran()) continue;
     ++replays;
-    for (const std::string& setting : cell.settings) ++uses[setting];
+    for (const std::string& setting : settings_of(cell)) ++uses[setting];
     const auto [place, is_new] =
         places.try_emplace(cell.model + software_key(cell), set_ups.size());
     (is_new ? set_ups.emplace_back() : set_ups[place->second]).push_back(&cell);
@@ -85,7 +89,7 @@ std::string set_up_lines(const Matrix& matrix) {
     const Cell& cell = *cells[0];
     std::vector<std::string> parts{cell.model,
                                    cell.driver.empty() ? "" : "driver " + cell.driver,
-                                   stack_name(cell),
+                                   cell.result.name,
                                    versions_text(cell.result.versions),
                                    own_settings(cell, uses, replays),
                                    failing(cells) == 0 ? "" : text("({} bad)", failing(cells))};

@@ -60,8 +60,13 @@ std::string pattern_words(const MatrixFinding& finding) {
       return text("with every stack, on the only {} that ran: it, or what the stacks share", noun);
     case Pattern::kAlone: return "on the only card and stack that ran: either may be at fault";
     case Pattern::kCardOrModel:
-      return "where another model is right: the card and its model cannot be told apart";
-    default: return "but what is right differs in both card and stack: they cannot be told apart";
+      return text("where another model is right: {} and the model cannot be told apart", those);
+    case Pattern::kCardOrStack:
+      return text("with {} and not with another: but a {} that fails at times would look the same",
+                  stacks, noun);
+    default:
+      return "but what is right differs in both card and stack, or in its options: the cause is "
+             "not known";
   }
 }
 
@@ -107,6 +112,7 @@ std::string step_after(const Matrix& matrix, const MatrixFinding& finding) {
     case Pattern::kCard:
     case Pattern::kNode:
     case Pattern::kCardOrModel:
+    case Pattern::kCardOrStack:
     case Pattern::kEveryStack:
       return doctor_command(matrix, *finding.cells[0], finding.pattern == Pattern::kNode);
     case Pattern::kStack:
@@ -120,7 +126,7 @@ std::string step_after(const Matrix& matrix, const MatrixFinding& finding) {
     case Pattern::kEverywhere: return "firstdiff reduce, for a small case to report";
     case Pattern::kMild: return "firstdiff compare, on a card that fails";
     case Pattern::kAlone: return "add a stack, or another card of the same model";
-    default: return "run the same stacks on every card, with the same driver and settings";
+    default: return "run the same stacks on every card, with the same driver and options";
   }
 }
 

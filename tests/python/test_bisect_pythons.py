@@ -32,3 +32,13 @@ def test_pytorch_itself_can_be_the_culprit(program, monkeypatch):
     assert report["culprits"] == ["PyTorch"]
     assert [stack["result"] for stack in report["stacks"]] == ["good", "bad", "skipped"]
     assert report["stacks"][1]["index"] == [1]
+
+
+def test_a_matrix_takes_the_same_pythons(program):
+    x = torch.rand(4)
+    with firstdiff.record("b.h5"):
+        (x / 2).erfinv().sum()
+    faulty = make_python("2.10.0", faulty=True)
+    report = program.report("matrix", "b.h5", faulty, "/bin/false", status=1)
+    assert [cell["result"] for cell in report["cells"]] == ["bad", "skipped"]
+    assert report["cells"][0]["versions"]["PyTorch"] == "2.10.0"
