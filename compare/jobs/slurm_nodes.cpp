@@ -28,7 +28,7 @@ std::vector<std::string> ask_slurm(const std::vector<std::string>& words,
   // scontrol exits with 0 for a host list that it cannot read.
   const std::string output = command.output();
   if (command.status() != 0 || (output.empty() && !command.errors().empty()))
-    fail("Slurm's `{} {}` failed: {}", words.at(0), words.at(1), last_words(command.errors()));
+    fail("Slurm's `{} {}` failed: {}", words.at(0), words.at(1), complaint_in(command.errors()));
   return parts_between(output, '\n');
 }
 
@@ -119,14 +119,16 @@ std::vector<SlurmNode> slurm_nodes(std::string host_list, const std::string& par
   return nodes;
 }
 
-std::string last_words(const std::string& printed) {
-  std::string last;
-  for (const std::string& line : parts_between(printed, '\n')) {
-    // The task's own complaint says more than srun's account of its end.
-    if (!line.empty() && (!last.starts_with("firstdiff: ") || line.starts_with("firstdiff: ")))
-      last = line;
+std::string complaint_in(const std::string& printed) {
+  std::vector<std::string> lines = parts_between(printed, '\n');
+  std::erase(lines, "");
+  // The task's own complaint says more than Slurm's account of its end.
+  for (const char* sign : {"firstdiff: ", "error: ", "unrecognized option"}) {
+    for (const std::string& line : lines) {
+      if (line.find(sign) != std::string::npos) return line;
+    }
   }
-  return last;
+  return lines.empty() ? "" : lines.back();
 }
 
 }  // namespace firstdiff

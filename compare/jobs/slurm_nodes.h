@@ -23,7 +23,7 @@ bool in_slurm_allocation();
 std::vector<SlurmNode> slurm_nodes(std::string host_list, const std::string& partition,
                                    const std::function<void()>& tick);
 
-/// The last line that says something.
-std::string last_words(const std::string& printed);
+/// The line that best says what went wrong.
+std::string complaint_in(const std::string& printed);
 
 }  // namespace firstdiff

@@ -136,7 +136,12 @@ class SlurmRun {
       return text("{} after {} s (--node-timeout)", queued ? "still in the queue" : "no result",
                   slurm_.timeout);
     }
-    const std::string said = last_words(errors);
+    std::string said = complaint_in(errors);
+    // Without their names, nodes that fail in the same way make one group.
+    const std::string name = " " + nodes_[task.node].name;
+    if (said.ends_with(name)) said.replace(said.size() - name.size(), name.size(), " the node");
+    if (const size_t at = said.find(name + ":"); at != std::string::npos)
+      said.erase(at, name.size() + 1);
     return "no result: " + (said.empty() ? "srun " + end_text(task.srun.status().value()) : said);
   }
 

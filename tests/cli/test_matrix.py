@@ -89,7 +89,7 @@ class TestOnGpus:
         process = firstdiff.start("matrix", "b.h5", *LIBRARIES, fault="hang matmul")
         # Each card computes one convolution and then hangs, so in turn they would log just one.
         log = firstdiff.folder / "calls.log"
-        while log.read_text().count("\n") < 2 and process.poll() is None:
+        while log.read_text().count("cudnnBackendExecute") < 2 and process.poll() is None:
             time.sleep(0.02)
         lists = Path(f"/proc/{process.pid}/task").glob("*/children")
         workers = [int(pid) for file in lists for pid in file.read_text().split()]

@@ -82,7 +82,7 @@ def test_a_bad_card_is_found_while_a_node_dies(firstdiff, monkeypatch):
     assert "Next: firstdiff doctor --device cuda:1, on n2" in text
     assert "Verdict: unstable (4 good, 1 bad, 2 skipped)" in text
     notes = notes_by("node", report)
-    assert notes["n3"].startswith("no result")
+    assert notes["n3"].startswith("no result: srun")
     assert notes["n4"] == "Slurm lists 2 GPUs, and the task found 1"
 
 
