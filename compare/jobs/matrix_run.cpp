@@ -85,14 +85,10 @@ class MatrixRun {
   void add_every_gpu() {
     Supervision plain = supervision_;
     plain.stacks.clear();
-    try {
-      const int64_t count = supervise_gpu_count(plain);
-      for (int64_t gpu = 0; gpu < count; ++gpu) add_once(devices_, text("cuda:{}", gpu));
-      if (count == 0) add_once(devices_, std::string("auto"));
-    } catch (const Error& error) {
-      matrix_.cells.push_back(
-          skipped_cell("", "", text("the GPUs could not be counted: {}", error.what())));
-    }
+    const Census census = supervise_census(plain);
+    for (size_t gpu = 0; gpu < census.gpus.size(); ++gpu) add_once(devices_, text("cuda:{}", gpu));
+    if (census.gpus.empty()) add_once(devices_, std::string("auto"));
+    why_no_gpus_ = census.problem;
   }
 
   void choose_stacks() {
@@ -189,12 +185,15 @@ class MatrixRun {
     part.cells.push_back(std::move(cell));
   }
 
-  static std::string device_taken(const Report& report, Matrix& part) {
+  /// A replay may find a GPU though none could be listed, as PyTorch does beside a build without
+  /// CUDA. There may then be more.
+  std::string device_taken(const Report& report, Matrix& part) const {
     std::string backend = report.replay_stack.value_or(StackDescription{}).backend;
     if (backend != "cuda") return backend;
     part.cells.push_back(skipped_cell(
         "", "",
-        "only PyTorch sees the GPUs, so just the first was tried; name each with --device"));
+        text("any GPU but the first, as they could not be listed ({}); name each with --device",
+             why_no_gpus_)));
     return "cuda:0";
   }
 
@@ -215,6 +214,7 @@ class MatrixRun {
   const Supervision& supervision_;
   const MatrixOptions& options_;
   std::vector<std::string> devices_;
+  std::string why_no_gpus_;
   std::vector<Contender> stacks_;
   Matrix matrix_;
   std::atomic<int64_t> finished_ = 0;

@@ -71,6 +71,11 @@ class TestOnGpus:
         assert [cell["result"] for cell in report["cells"]] == ["good", "skipped"]
         assert report["verdict"] == "incomplete"
 
+    def test_gpus_that_cannot_be_listed_are_no_pass(self, firstdiff, monkeypatch):
+        monkeypatch.setenv("FIRSTDIFF_STANDIN_GPUS", "9")  # The driver has no ninth to describe.
+        report = firstdiff.report("matrix", "b.h5", *LIBRARIES, status=125)
+        assert results_by("device", report) == {None: "skipped", "cuda:0": "good"}
+
     def test_cards_keep_their_numbers_on_the_machine(self, firstdiff, monkeypatch):
         monkeypatch.setenv("FIRSTDIFF_STANDIN_ERRATIC", "1")
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
