@@ -72,7 +72,10 @@ class TestOnGpus:
         assert report["verdict"] == "incomplete"
 
     def test_gpus_that_cannot_be_listed_are_no_pass(self, firstdiff, monkeypatch):
-        monkeypatch.setenv("FIRSTDIFF_STANDIN_GPUS", "9")  # The driver has no ninth to describe.
+        # Loading a library that was cut short kills the worker that lists them.
+        whole = (STRICT / "nvml/libnvidia-ml.so.1").read_bytes()
+        (firstdiff.folder / "libnvidia-ml.so.1").write_bytes(whole[:2048])
+        monkeypatch.setenv("LD_LIBRARY_PATH", f"{firstdiff.folder}:{STRICT / 'driver'}")
         report = firstdiff.report("matrix", "b.h5", *LIBRARIES, status=125)
         assert results_by("device", report) == {None: "skipped", "cuda:0": "good"}
 
