@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture/stacks/place.h"
 #include "formats/names.h"
 
 namespace firstdiff {
@@ -185,7 +186,10 @@ class Concluder {
     const auto not_run = [](const TestResult& test) { return test.health == Health::kNotRun; };
     if (const int64_t count = std::ranges::count_if(checkup_.tests, not_run); count > 0)
       find(text("{} could not run, so a fault may have gone unseen.", count_text(count, "test")));
-    if (any([&](const TestResult& test) { return not_run(test) && runs_model(test.group); })) {
+    const bool lacks_library = library_version(checkup_.libraries, "cuDNN").empty() ||
+                               library_version(checkup_.libraries, "cuBLAS").empty();
+    if (lacks_library &&
+        any([&](const TestResult& test) { return not_run(test) && runs_model(test.group); })) {
       advise(
           "Models need cuDNN and cuBLAS: `firstdiff stacks` lists the folders that --stack "
           "can take.");

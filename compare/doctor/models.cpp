@@ -124,6 +124,7 @@ void take_capture(TestResult& result, const DoctorModel& model, const Report& ca
   }
   result.health = Health::kPassed;
   result.detail = count_text(std::ssize(capture.layers), "layer");
+  std::map<std::string, std::vector<std::string>> substituted;
   for (const LayerReport& layer : capture.layers) {
     if (layer.verdict == Verdict::kIncomplete) {
       result.health = Health::kNotRun;
@@ -132,8 +133,10 @@ void take_capture(TestResult& result, const DoctorModel& model, const Report& ca
     }
     const auto& settings = layer.capture.launch.settings;
     if (const auto what = settings.find("substituted"); what != settings.end())
-      result.diagnosis.push_back(text("Substituted in {}: {}.", layer.name, what->second));
+      substituted[what->second].push_back(layer.name);
   }
+  for (const auto& [what, layers] : substituted)
+    result.diagnosis.push_back(text("Substituted in {}: {}.", join(layers, ", "), what));
 }
 
 void take_replay(TestResult& result, const Report& replay) {
