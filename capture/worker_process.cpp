@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -132,7 +131,7 @@ WorkerProcess::~WorkerProcess() {
 int WorkerProcess::wait() { return wait_for(std::exchange(pid_, -1)); }
 
 CapturedCommand::CapturedCommand(std::vector<std::string> words)
-    : output_(memfd_create("output", MFD_CLOEXEC)), errors_(memfd_create("errors", MFD_CLOEXEC)) {
+    : output_(file_in_memory("output")), errors_(file_in_memory("errors")) {
   if (!output_.is_open() || !errors_.is_open())
     fail("cannot start {}: {}", words.at(0), system_error_text(errno));
   posix_spawn_file_actions_t actions;

@@ -3,6 +3,7 @@
 #include "cli/report_output.h"
 #include "cli/run_flags.h"
 #include "cli/terminal.h"
+#include "compare/matrix/cell.h"
 
 namespace firstdiff::cli {
 namespace {
@@ -33,7 +34,9 @@ class CompareCommand final : public Command {
     job_.task = job_.other.empty() ? Task::kReplay : Task::kCompareBundles;
     check_replay_options(job_, supervision_,
                          job_.other.empty() ? nullptr : "when two bundles are compared");
-    const Report report = supervise_on_terminal(job_, supervision_);
+    Report report = supervise_on_terminal(job_, supervision_);
+    if (const std::string words = telling_words(job_, supervision_); !words.empty())
+      report.notes.push_back(text("{}{}", kRanWith, words));
     return output_.write(report, next_step(report, job_, supervision_));
   }
 

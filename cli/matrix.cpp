@@ -121,9 +121,7 @@ class MatrixCommand final : public Command {
   Matrix replay() {
     check_replay_options(job_, supervision_, nullptr);
     output_.check(files_of(job_));
-    const std::string tuning =
-        tuning_words(job_.replay.run) + (job_.replay.chained ? " --chained" : "");
-    options_.tuning = tuning.empty() ? "" : tuning.substr(1);
+    options_.tuning = telling_words(job_, supervision_);
     Terminal terminal(supervision_);
     options_.say = [&](const std::string& line) { terminal.say(line); };
     if (!on_slurm_) return supervise_matrix(job_, supervision_, options_);

@@ -23,6 +23,12 @@ std::string place_words(const Job& job, const Supervision& supervision) {
 
 }  // namespace
 
+std::string telling_words(const Job& job, const Supervision& supervision) {
+  std::string words = tuning_words(job.replay.run) + (job.replay.chained ? " --chained" : "");
+  if (supervision.timeout) words += text(" --timeout {}", *supervision.timeout);
+  return words.empty() ? words : words.substr(1);
+}
+
 std::string tuning_words(const RunOptions& run) {
   const Tuning& tuning = run.tuning;
   std::string words = run.no_sync ? " --no-sync" : "";

@@ -15,6 +15,9 @@ std::string step_after_reduce(const std::filesystem::path& reduced, const Job& j
 
 // The options that are in use, each after a space.
 std::string tuning_words(const RunOptions& run);
+
+/// Those and the others that can change a replay's verdict, without a leading space.
+std::string telling_words(const Job& job, const Supervision& supervision);
 std::string rule_words(const ReplayOptions& replay);  ///< --chained, --precision and --settings.
 
 }  // namespace firstdiff::cli

@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "compare/jobs/recorder.h"
+#include "kernels/cpu/blas_threads.h"
 
 namespace firstdiff::cli {
 namespace {
@@ -74,6 +75,7 @@ void print_error(std::string_view message) {
 }  // namespace
 
 int run_program(int count, char** arguments, const BackendOpener& open) {
+  unset_blas_threads();
   try {
     const std::string_view role = count > 1 ? arguments[1] : "";
     if (role == kOnStackArgument) return run_on_stack({arguments + 2, arguments + count});

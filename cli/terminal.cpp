@@ -32,9 +32,9 @@ Terminal::Terminal(Supervision& supervision) : interactive_(isatty(STDERR_FILENO
     if (std::signal(number, note_signal) == SIG_IGN)
       static_cast<void>(std::signal(number, SIG_IGN));
   }
-  supervision.tick = [this](int64_t layer, const std::vector<std::string>& names) {
+  supervision.tick = [this](int64_t step, const Steps& steps) {
     if (pending_signal != 0) throw Interrupted(pending_signal);
-    if (interactive_) draw(layer, names);
+    show(step, steps);
   };
 }
 
@@ -46,17 +46,22 @@ void Terminal::say(const std::string& line) {
   std::cerr << (std::exchange(drawn_, false) ? kClearLine : "") << line << '\n';
 }
 
-void Terminal::draw(int64_t layer, const std::vector<std::string>& names) {
+void Terminal::show(int64_t step, const Steps& steps) {
   constexpr size_t kBarWidth = 24;
-  const auto now = std::chrono::steady_clock::now();
-  if (now - last_ < std::chrono::milliseconds(90)) return;
-  last_ = now;
-  const bool started = layer >= 0 && layer < std::ssize(names);
-  std::string bar(started ? kBarWidth * static_cast<size_t>(layer) / names.size() : 0, '#');
+  const double now =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  const std::optional<double> left = time_left_.at(now, step, steps.work);
+  if (now - shown_ < (interactive_ ? 0.09 : 60) || !(interactive_ || left)) return;
+  shown_ = now;
+  const std::vector<std::string>& names = steps.names;
+  const bool started = step >= 0 && step < std::ssize(names);
+  const std::string state = text(
+      "{:.0f} s{}  {}", now, left ? ", " + time_left_text(*left) : "",
+      started ? text("{}/{} {}", step + 1, names.size(), inert_name(names[step])) : "starting");
+  if (!interactive_) return say(state);
+  std::string bar(started ? kBarWidth * static_cast<size_t>(step) / names.size() : 0, '#');
   bar.resize(kBarWidth, '.');
-  const std::string line = text(
-      "[{}] {:.0f} s  {}", bar, std::chrono::duration<double>(now - start_).count(),
-      started ? text("{}/{} {}", layer + 1, names.size(), inert_name(names[layer])) : "starting");
+  const std::string line = text("[{}] {}", bar, state);
   // No character is wider than its bytes, so the line cannot wrap.
   std::cerr << kClearLine << clipped(line, terminal_width() - 1) << std::flush;
   drawn_ = true;

@@ -5,6 +5,7 @@
 #include <exception>
 
 #include "compare/jobs/supervisor.h"
+#include "compare/time_left.h"
 
 namespace firstdiff::cli {
 
@@ -14,7 +15,8 @@ struct Interrupted : std::exception {
   int signal;
 };
 
-/// While it lives, the supervision draws a bar if stderr is a terminal, and heeds signals.
+/// While it lives, the supervision heeds signals, and draws a bar if stderr is a terminal. In a
+/// log, it says once a minute how long is left.
 class Terminal {
  public:
   explicit Terminal(Supervision& supervision);
@@ -26,12 +28,13 @@ class Terminal {
   void say(const std::string& line);
 
  private:
-  void draw(int64_t layer, const std::vector<std::string>& names);
+  void show(int64_t step, const Steps& steps);
 
   bool interactive_;
   bool drawn_ = false;
+  TimeLeft time_left_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  std::chrono::steady_clock::time_point last_ = start_;
+  double shown_ = 0;  ///< When, in seconds since the start.
 };
 
 /// supervise_report() under a Terminal.

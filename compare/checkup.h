@@ -49,6 +49,18 @@ constexpr auto enum_names(Suspect /*tag*/) { return std::array{"hardware", "libr
 constexpr const char* kStagedCopy = "staged";
 constexpr const char* kDirectCopy = "direct";
 
+/// The tests of a group that tests_hardware(), in their order.
+inline std::vector<std::string> test_names(TestGroup group) {
+  switch (group) {
+    case TestGroup::kCopies:
+      return {"to pinned host memory", "to pageable host memory", "from pinned host memory",
+              "from pageable host memory", "within the GPU"};
+    case TestGroup::kArithmetic: return {"integer", "fp32", "fp64", "tensor cores"};
+    case TestGroup::kLinks: return {kStagedCopy, kDirectCopy};
+    default: return {"patterns"};
+  }
+}
+
 using Figures = std::map<std::string, int64_t>;
 
 struct TestResult {
@@ -64,6 +76,7 @@ struct TestResult {
   std::string known_fault;               ///< What a probe is for, if it failed as it describes.
   std::vector<std::string> remedies;     ///< Sentences.
   std::optional<Suspect> suspect;        ///< If it failed.
+  uint64_t round = 1;  ///< That these words are from. A model has the same data in it on any GPU.
   int64_t rounds = 1;
   int64_t failed_rounds = 0;
 };
@@ -85,6 +98,7 @@ constexpr auto enum_names(Hardware /*tag*/) {
 
 struct Checkup {
   std::map<int64_t, GpuFacts> gpus;  ///< Those that were tested, by ordinal.
+  std::vector<int64_t> left_out;     ///< The machine's other GPUs.
   StackDescription libraries;
   std::vector<TestResult> tests;
   std::vector<std::string> only;  ///< The groups and models that were asked for; empty for all.

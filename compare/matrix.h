@@ -16,6 +16,7 @@ struct Cell {
   std::string driver;
   std::vector<std::string> variables;  ///< NAME=VALUE, for those that can affect numerics.
   std::vector<std::string> options;    ///< What was asked of the replay, beyond the defaults.
+  std::string link;  ///< "cuda:0 to cuda:1", if what fails is a copy between devices.
   StackResult result{.standing = Standing::kSkipped};  ///< Named after its STACK, if it has one.
 
   [[nodiscard]] bool passes() const { return result.standing == Standing::kGood; }
@@ -38,6 +39,7 @@ using CellGroup = std::vector<const Cell*>;
 enum class Pattern {
   kCard,          ///< Other cards of its model pass with the same stack.
   kNode,          ///< The same, but all the cards of its node fail.
+  kLink,          ///< It is a copy between devices, in which no library takes part.
   kStack,         ///< Its model passes with another stack.
   kModel,         ///< Several cards of its model fail, and another model passes.
   kStackOnModel,  ///< Both of those.
@@ -54,10 +56,11 @@ enum class Pattern {
   kConfounded,    ///< Whatever passes differs in both card and stack, or in its options.
 };
 constexpr auto enum_names(Pattern /*tag*/) {
-  return std::array{"card",           "node",          "stack",          "model",
-                    "stack_on_model", "stack_on_card", "comes_and_goes", "scattered",
-                    "mild",           "everywhere",    "every_card",     "every_stack",
-                    "alone",          "card_or_model", "card_or_stack",  "confounded"};
+  return std::array{"card",        "node",           "link",          "stack",
+                    "model",       "stack_on_model", "stack_on_card", "comes_and_goes",
+                    "scattered",   "mild",           "everywhere",    "every_card",
+                    "every_stack", "alone",          "card_or_model", "card_or_stack",
+                    "confounded"};
 }
 
 struct MatrixFinding {
@@ -65,7 +68,7 @@ struct MatrixFinding {
   CellGroup cells;
 
   [[nodiscard]] bool suspects_hardware() const {
-    return pattern == Pattern::kCard || pattern == Pattern::kNode;
+    return pattern == Pattern::kCard || pattern == Pattern::kNode || pattern == Pattern::kLink;
   }
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/parallel.h"
+#include "kernels/cpu/host_difference.h"
 #include "kernels/views.h"
 
 namespace firstdiff {
@@ -83,9 +84,7 @@ Difference streamed_difference(const Array& a, const Array& b) {
     };
     const Operand first = fetch(a, buffers[slot][0]);
     const Operand second = fetch(b, buffers[slot][1]);
-    Difference difference;
-    for (int64_t position = 0; position < size; ++position) difference.add(first, second, position);
-    pieces[index] = difference;
+    pieces[index] = host_difference(first, second, 0, size);
   });
   Difference total;
   for (int64_t index = 0; index < std::ssize(pieces); ++index)

@@ -1,7 +1,6 @@
 #include "compare/replay.h"
 
 #include <algorithm>
-#include <deque>
 #include <utility>
 
 #include "capture/back_to_back.h"
@@ -9,13 +8,12 @@
 #include "capture/precision.h"
 #include "compare/check.h"
 #include "compare/detail_collector.h"
+#include "compare/output_meeting.h"
 #include "compare/replay_walk.h"
 #include "compare/verdict.h"
 #include "formats/names.h"
 #include "kernels/device_copy.h"
 #include "kernels/referee/referee.h"
-#include "kernels/upload.h"
-#include "kernels/views.h"
 
 namespace firstdiff {
 namespace {
@@ -26,73 +24,6 @@ Graph graph_to_run(const Recording& recording, const ReplayOptions& options) {
   if (options.precision) graph = with_precision(std::move(graph), *options.precision);
   return with_tolerance(std::move(graph), options.tolerance);
 }
-
-/// A layer's outputs on both sides. Where they differ, the captured values are put on the device.
-class OutputMeeting {
- public:
-  OutputMeeting(const Bundle& bundle, const LayerRun& layer, Transfer& transfer) {
-    for (const LayerRun::Result& result : layer.results()) {
-      if (!bundle.recording().tensors[result.tensor]) continue;
-      OutputPair& pair = pairs_.emplace_back(
-          OutputPair{result.output,
-                     open_.emplace_back(bundle, result.tensor).known(),
-                     {result.values->type(), result.digests, result.values.get()}});
-      if (pair.same_bits() || pair.capture.all == nullptr) continue;
-      const View captured = fetch(pair, *result.values, transfer,
-                                  bundle.recording().graph.tensor(result.tensor).name);
-      pair.difference = transfer.device().difference(captured, result.values->view());
-      captured_.emplace_back(result.output, captured);
-    }
-  }
-
-  [[nodiscard]] const std::vector<OutputPair>& pairs() const { return pairs_; }
-
-  /// The call with the captured outputs in place of the replay's; empty if some are not at hand.
-  [[nodiscard]] std::optional<Call> as_captured(Call call) const {
-    const auto differing = std::count_if(pairs_.begin(), pairs_.end(),
-                                         [](const OutputPair& pair) { return !pair.same_bits(); });
-    if (differing != std::ssize(captured_)) return std::nullopt;
-    for (const auto& [output, values] : captured_) {
-      if (values.dtype != call.outputs[output].dtype) return std::nullopt;
-      call.outputs[output] = values;
-    }
-    return call;
-  }
-
-  /// Makes later layers continue from the captured values. Returns whether any differed.
-  bool substitute(LayerRun& layer) const {
-    for (const auto& [output, values] : captured_) layer.replace(output, values);
-    return !captured_.empty();
-  }
-
- private:
-  /// Starts from a copy of the replay's values, and reads only the chunks that differ.
-  View fetch(const OutputPair& pair, const Packed& replayed, Transfer& transfer,
-             const std::string& name) {
-    Device& device = transfer.device();
-    const KnownValues& captured = pair.capture;
-    const int64_t bytes = byte_count(captured.type);
-    std::byte* data = buffers_.emplace_back(device.memory().allocate(bytes)).get();
-    const bool comparable = captured.type == pair.replay.type;
-    std::vector<int64_t> chunks;
-    for (int64_t chunk = 0; chunk < chunk_count(bytes); ++chunk) {
-      if (!comparable || captured.digests[chunk] != pair.replay.digests[chunk])
-        chunks.push_back(chunk);
-    }
-    if (std::ssize(chunks) < chunk_count(bytes)) device.memory().copy(data, replayed.data(), bytes);
-    const std::vector<uint64_t> read = transfer.upload(*captured.all, data, chunks);
-    for (size_t i = 0; i < chunks.size(); ++i) {
-      if (read[i] != captured.digests[chunks[i]]) fail_damaged(name);
-    }
-    verify_upload(device, data, bytes, captured.digests);
-    return contiguous_view(data, captured.type);
-  }
-
-  std::deque<BundleValues> open_;
-  std::vector<Buffer> buffers_;
-  std::vector<OutputPair> pairs_;
-  std::vector<std::pair<int64_t, View>> captured_;
-};
 
 class Replayer {
  public:
@@ -114,10 +45,13 @@ class Replayer {
     bool finals_are_end_to_end = true;
     each_layer([&](int64_t index, LayerRun& layer) {
       LayerReport& row = report.layers[index];
+      OutputMeeting meeting(bundle_, layer, transfer_);
       if (may_inherit(index, layer, row.capture)) {
         layer.inherit(row.capture.finding);
       } else {
+        meeting.start_loading();
         layer.judge();
+        meeting.finish_loading();
       }
       // A digest bundle lacks what a tolerance needs, but these are the very same values.
       if (options_.tolerance && !needs_the_run(row.capture.finding) &&
@@ -125,7 +59,7 @@ class Replayer {
         row.capture.finding = layer.record().finding;
       }
       layer.examine(backend_, options_.run);
-      const OutputMeeting meeting(bundle_, layer, transfer_);
+      meeting.measure();
       row.replay = layer.record();
       decide(row, meeting.pairs(), options_.judge);
       progress_.decided(index, row);
@@ -197,9 +131,10 @@ class Replayer {
   /// A second pass without substitutes or a referee, for the end-to-end difference.
   void run_chained() {
     each_layer([&](int64_t /*index*/, const LayerRun& layer) {
-      if (finals_.makes_one(layer.layer())) {
-        finals_.take(layer.layer(), OutputMeeting(bundle_, layer, transfer_).pairs());
-      }
+      if (!finals_.makes_one(layer.layer())) return;
+      OutputMeeting meeting(bundle_, layer, transfer_);
+      meeting.measure();
+      finals_.take(layer.layer(), meeting.pairs());
     });
   }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compare/matrix/bundle_mark.h"
+
 namespace firstdiff {
 namespace {
 
@@ -15,7 +17,10 @@ const LayerReport* first_layer(const Report& report, const Predicate& predicate)
 
 Report outline(const std::string& command, const Recording& recording) {
   const Graph& graph = recording.graph;
-  Report report{.command = command, .capture_stack = recording.stack, .notes = recording.notes};
+  Report report{.command = command,
+                .calls_hash = hash_of_calls(graph),
+                .capture_stack = recording.stack,
+                .notes = recording.notes};
   for (size_t i = 0; i < graph.layers.size(); ++i) {
     const Layer& layer = graph.layers[i];
     LayerReport& row = report.layers.emplace_back(LayerReport{.name = layer.name,

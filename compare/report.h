@@ -76,6 +76,7 @@ struct OutputReport {
 struct Report {
   std::string command;  ///< "capture", "check" or "compare".
   Judge judge = Judge::kBoth;
+  uint64_t calls_hash = 0;  ///< Of the layers' attributes, permissions and strides.
   StackDescription capture_stack;
   std::optional<StackDescription> replay_stack;
   std::vector<LayerReport> layers;

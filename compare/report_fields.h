@@ -120,6 +120,7 @@ template <class Visit>
 void fields(Report& x, Visit&& visit) {
   visit("command", x.command);
   visit("judge", x.judge);
+  visit("calls_hash", x.calls_hash);
   visit("capture_stack", x.capture_stack);
   visit("replay_stack", x.replay_stack);
   visit("layers", x.layers);

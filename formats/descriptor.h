@@ -31,6 +31,13 @@ class OwnedDescriptor {
   int descriptor_ = -1;
 };
 
+/// A file without a name in any folder; not open if that fails. glibc 2.17 has no memfd_create().
+inline OwnedDescriptor file_in_memory(const char* label) {
+  constexpr unsigned kCloseOnExec = 1;
+  constexpr long kMemfdCreate = 319;  // On x86-64.
+  return OwnedDescriptor(static_cast<int>(syscall(kMemfdCreate, label, kCloseOnExec)));
+}
+
 /// "No space left on device", for ENOSPC.
 inline std::string system_error_text(int code) { return std::generic_category().message(code); }
 

@@ -9,6 +9,8 @@
 namespace firstdiff {
 
 constexpr const char* kDeviceCopy = "device_copy";
+/// With CopyEnds::words(), its algorithm on a GPU.
+constexpr std::string_view kCopyFrom = "copy from ";
 constexpr int kTheHost = -1;
 
 /// kTheHost for "cpu", N for "cuda:N", and nothing for any other word.

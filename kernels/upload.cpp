@@ -8,9 +8,7 @@ namespace firstdiff {
 void verify_upload(Device& device, const void* data, int64_t bytes,
                    const std::vector<uint64_t>& digests) {
   if (!device.memory().is_host() && digests != device.digest(data, bytes)) {
-    fail<DeviceFault>(
-        "a tensor of {} changed on its way to the GPU: hardware suspected; run firstdiff doctor",
-        size_text(bytes));
+    fail<DeviceFault>("a tensor of {} {}", size_text(bytes), kChangedOnItsWay);
   }
 }
 

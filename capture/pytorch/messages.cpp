@@ -13,6 +13,7 @@ void fields(StoragePart& x, Visit&& visit) {
   visit("gpu", x.gpu);
   visit("first", x.first);
   visit("end", x.end);
+  visit("shared_at", x.shared_at);
 }
 
 template <class Visit>
@@ -119,6 +120,7 @@ void fields(Reply& x, Visit&& visit) {
   visit("request", x.request);
   visit("verdict", x.verdict);
   visit("report", x.report);
+  visit("shared_memory", x.shared_memory);
 }
 
 Event receive_event(Channel& channel) {

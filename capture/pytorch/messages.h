@@ -26,6 +26,7 @@ struct StoragePart {
   int64_t gpu = -1;
   int64_t first = 0;
   int64_t end = 0;
+  int64_t shared_at = -1;  ///< If not negative, they lie there in the shared memory instead.
 };
 
 struct InputView {
@@ -127,6 +128,7 @@ struct Reply {
   std::optional<Request> request;
   std::string verdict;
   std::string report;
+  std::string shared_memory;  ///< A path, in the first.
 };
 
 /// Throws Hangup.

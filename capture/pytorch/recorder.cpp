@@ -42,7 +42,7 @@ class Recorder {
   Recording run(const Event& first) {
     try {
       take(first);
-      send_message(channel_, Reply{});
+      send_message(channel_, Reply{.shared_memory = shared_.path()});
       while (take(receive_event(channel_))) {
       }
     } catch (const Hangup&) {
@@ -70,7 +70,7 @@ class Recorder {
     if (event.stack) recording_.stack = described_stack(event, swapped_files());
     for (const int64_t storage : event.ended) flow_.end(storage);
     if (event.begin) {
-      Snapshot before(channel_, event.parts);
+      Snapshot before(channel_, shared_, event.parts);
       flow_.check(before);
       step_.emplace(Step{*event.begin, std::move(before)});
     }
@@ -253,7 +253,7 @@ class Recorder {
   void end_step(const End& end, const std::vector<StoragePart>& parts) {
     // If Python dies on the way now, the operator is not to blame.
     std::optional<Step> begun = std::exchange(step_, std::nullopt);
-    begun.value().after = Snapshot(channel_, parts);
+    begun.value().after = Snapshot(channel_, shared_, parts);
     Step& step = step_.emplace(std::move(*begun));
     if (end.outputs.empty()) {
       send_message(channel_, Reply{});
@@ -277,6 +277,7 @@ class Recorder {
   }
 
   Channel& channel_;
+  SharedMemory shared_;
   BundleWriter writer_;
   Transfer transfer_;
   TensorKeeper keeper_;

@@ -3,7 +3,9 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 
+#include "capture/transfer.h"
 #include "kernels/backend.h"
 #include "kernels/device.h"
 
@@ -15,7 +17,11 @@ class RoamingReferee {
   Finding judge(const Call& whole, int64_t gpu, std::vector<std::string>& notes);
 
  private:
-  std::map<int64_t, std::shared_ptr<Device>> gpus_;  ///< Null for one that has failed.
+  struct Bench {
+    std::shared_ptr<Device> device;
+    Transfer transfer{*device};
+  };
+  std::map<int64_t, std::optional<Bench>> gpus_;  ///< Empty for one that has failed.
 };
 
 }  // namespace firstdiff::pytorch

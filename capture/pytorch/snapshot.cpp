@@ -6,13 +6,19 @@
 
 namespace firstdiff::pytorch {
 
-Snapshot::Snapshot(Channel& channel, const std::vector<StoragePart>& parts) {
+Snapshot::Snapshot(Channel& channel, const SharedMemory& shared,
+                   const std::vector<StoragePart>& parts) {
   const Timed timed("receiving from Python");
   for (const StoragePart& part : parts) {
     const int64_t bytes = part.end - part.first;
-    Held& held = parts_[part.storage] = {part, cpu_device().memory().allocate(bytes + kAlignment)};
-    held.data = held.buffer.get() + part.misalignment;
-    receive_bytes(channel, {held.data, static_cast<size_t>(bytes)});
+    Held& held = parts_[part.storage] = {part};
+    if (part.shared_at >= 0) {
+      held.data = shared.at(part.shared_at, bytes);
+    } else {
+      held.buffer = cpu_device().memory().allocate(bytes + kAlignment);
+      held.data = held.buffer.get() + part.misalignment;
+      receive_bytes(channel, {held.data, static_cast<size_t>(bytes)});
+    }
     held.digests = cpu_device().digest(held.data, bytes);
   }
 }

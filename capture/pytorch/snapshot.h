@@ -4,6 +4,7 @@
 #include <map>
 
 #include "capture/pytorch/messages.h"
+#include "capture/pytorch/shared_memory.h"
 #include "kernels/memory.h"
 #include "kernels/view.h"
 
@@ -19,8 +20,9 @@ class Snapshot {
   };
 
   Snapshot() = default;
-  /// Reads the bytes that follow a message.
-  Snapshot(Channel& channel, const std::vector<StoragePart>& parts);
+  /// Reads the bytes that follow a message. Those that are shared last until the reply to the next
+  /// operator.
+  Snapshot(Channel& channel, const SharedMemory& shared, const std::vector<StoragePart>& parts);
 
   [[nodiscard]] const std::map<int64_t, Held>& parts() const { return parts_; }
   [[nodiscard]] bool holds(const Tensor& tensor) const;

@@ -76,13 +76,13 @@ void test_unit(cuda::DriverGpu& gpu, const char* ptx, known::Unit unit, Sitting&
 
 void test_arithmetic(cuda::DriverGpu& gpu, const Exam& exam, const ExamListener& listener) {
   const double seconds = exam.seconds / 4;
-  for (const auto& [name, unit] :
-       {std::pair{"integer", known::Unit::kInteger}, std::pair{"fp32", known::Unit::kFloat32},
-        std::pair{"fp64", known::Unit::kFloat64}}) {
-    Sitting sitting(exam, listener, name, seconds);
+  const std::vector<std::string> names = test_names(exam.group);
+  for (const known::Unit unit :
+       {known::Unit::kInteger, known::Unit::kFloat32, known::Unit::kFloat64}) {
+    Sitting sitting(exam, listener, names.at(static_cast<size_t>(unit)), seconds);
     test_unit(gpu, exam_kernels(gpu), unit, sitting);
   }
-  Sitting sitting(exam, listener, "tensor cores", seconds);
+  Sitting sitting(exam, listener, names.back(), seconds);
   if (gpu.compute_capability().first < 7)
     return sitting.finish(Health::kAbsent, "the GPU has none");
   test_unit(gpu, exam_kernels(gpu, "tensor_core_kernels"), known::Unit::kTensor, sitting);

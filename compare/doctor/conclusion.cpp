@@ -15,8 +15,15 @@ class Concluder {
   void run() {
     for (TestResult& test : checkup_.tests) {
       if (test.health != Health::kFailed) continue;
-      if (test.failed_rounds < test.rounds) test.fault = std::max(test.fault, Verdict::kUnstable);
-      test.suspect = suspect_of(test);
+      // A model's rounds differ in their data, on which a steady fault may depend.
+      if (test.failed_rounds < test.rounds && !runs_model(test.group))
+        test.fault = std::max(test.fault, Verdict::kUnstable);
+      if (test.suspect) {
+        find(text("{} is {}. That layer is a copy between devices: hardware suspected.", test.name,
+                  test.detail));
+      } else {
+        test.suspect = suspect_of(test);
+      }
     }
     set_verdict();
     if (checkup_.gpus.empty()) {
@@ -48,8 +55,8 @@ class Concluder {
       if (other.group != test.group || other.name != test.name || other.gpu == test.gpu)
         return false;
       const GpuFacts& twin = checkup_.gpus.at(other.gpu.value());
-      return other.health == health && twin.name == own.name &&
-             twin.multiprocessors == own.multiprocessors;
+      return other.health == health && (health != Health::kFailed || other.fault == test.fault) &&
+             twin.name == own.name && twin.multiprocessors == own.multiprocessors;
     });
   }
 
@@ -72,7 +79,7 @@ class Concluder {
 
   [[nodiscard]] Suspect suspect_of(const TestResult& test) const {
     if (!runs_model(test.group) || on_twin(test, Health::kPassed)) return Suspect::kHardware;
-    if (!test.known_fault.empty() && test.fault != Verdict::kUnstable) return Suspect::kLibrary;
+    if (!test.known_fault.empty()) return Suspect::kLibrary;
     const Health card = card_health(test.gpu.value());
     if (card == Health::kFailed) return Suspect::kHardware;
     if (on_twin(test, Health::kFailed)) return Suspect::kLibrary;
@@ -194,6 +201,14 @@ class Concluder {
           "Models need cuDNN and cuBLAS: `firstdiff stacks` lists the folders that --stack "
           "can take.");
     }
+    std::vector<std::string> others;
+    for (const int64_t gpu : checkup_.left_out) others.push_back(text("cuda:{}", gpu));
+    if (!others.empty()) {
+      find(text("Not tested (--device): {}, and copies to and from {}.", join(others, ", "),
+                others.size() == 1 ? "it" : "them"));
+    }
+    if (any([](const TestResult& test) { return test.detail.ends_with("(--timeout)"); }))
+      advise("A GPU that is busy, or a short --timeout, looks like a hang: rule those out first.");
     if (!checkup_.only.empty())
       find(text("Nothing was tested but {} (--only).", join(checkup_.only, ", ")));
     if (checkup_.verdict == Verdict::kRounding)

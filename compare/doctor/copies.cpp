@@ -74,8 +74,10 @@ void try_sizes(Sitting& sitting, PatternedMemory to, PatternedMemory from, const
 
 void test_copies(cuda::DriverGpu& gpu, const Exam& exam, const ExamListener& listener) {
   const int64_t words = most_words(gpu);
-  const auto test = [&](const std::string& name, Home to, Home from, const Mover& move) {
-    Sitting sitting(exam, listener, name);
+  const std::vector<std::string> names = test_names(exam.group);
+  auto name = names.begin();
+  const auto test = [&](Home to, Home from, const Mover& move) {
+    Sitting sitting(exam, listener, *name++);
     try_sizes(sitting, room_for_copies(gpu, to, words), room_for_copies(gpu, from, words), move);
   };
   const Mover download = [&](std::byte* to, const std::byte* from, size_t bytes) {
@@ -84,14 +86,13 @@ void test_copies(cuda::DriverGpu& gpu, const Exam& exam, const ExamListener& lis
   const Mover upload = [&](std::byte* to, const std::byte* from, size_t bytes) {
     gpu.upload(to, {from, bytes});
   };
-  test("to pinned host memory", Home::kPinned, Home::kGpu, download);
-  test("to pageable host memory", Home::kPageable, Home::kGpu, download);
-  test("from pinned host memory", Home::kGpu, Home::kPinned, upload);
-  test("from pageable host memory", Home::kGpu, Home::kPageable, upload);
-  test("within the GPU", Home::kGpu, Home::kGpu,
-       [&](std::byte* to, const std::byte* from, size_t bytes) {
-         gpu.copy(to, from, static_cast<int64_t>(bytes));
-       });
+  test(Home::kPinned, Home::kGpu, download);
+  test(Home::kPageable, Home::kGpu, download);
+  test(Home::kGpu, Home::kPinned, upload);
+  test(Home::kGpu, Home::kPageable, upload);
+  test(Home::kGpu, Home::kGpu, [&](std::byte* to, const std::byte* from, size_t bytes) {
+    gpu.copy(to, from, static_cast<int64_t>(bytes));
+  });
 }
 
 // The staged copy comes first, since a direct one may hang.

@@ -45,7 +45,7 @@ std::string stuck_bits_text(cuda::DriverGpu& gpu, std::byte* address) {
 }  // namespace
 
 void test_memory(cuda::DriverGpu& gpu, const Exam& exam, const ExamListener& listener) {
-  Sitting sitting(exam, listener, "patterns", exam.seconds);
+  Sitting sitting(exam, listener, test_names(exam.group).front(), exam.seconds);
   std::vector<PatternedMemory> blocks = take_free_memory(gpu);
   int64_t bytes = 0;
   for (const PatternedMemory& block : blocks) bytes += block.count() * 4;

@@ -6,6 +6,7 @@
 #include "formats/json_model/json_model.h"
 #include "formats/names.h"
 #include "kernels/catalog.h"
+#include "kernels/device_copy.h"
 
 namespace firstdiff {
 namespace {
@@ -79,7 +80,10 @@ std::vector<DoctorModel> doctor_models(const std::vector<std::filesystem::path>&
   for (const std::filesystem::path& typed : more) {
     for (const std::filesystem::path& file : model_files(typed)) {
       DoctorModel model{.name = file.stem(), .file = file};
-      if (!read_doctor_key(model, read_json_model(file))) continue;
+      if (!read_doctor_key(model, read_json_model(file))) {
+        if (file != typed) continue;
+        fail(R"(--probes {} has "doctor": false; remove that key to run it)", file.string());
+      }
       // A mistake in it should show now, and not as a test that could not run.
       load_json_model(file, {.shapes = model.shapes}, op_catalog());
       const auto same_name = [&](const DoctorModel& other) { return other.name == model.name; };
@@ -116,7 +120,9 @@ void take_capture(TestResult& result, const DoctorModel& model, const Report& ca
     const auto spoils_control = [&](const LayerReport& layer) {
       return layer.verdict != Verdict::kRounding && std::ranges::count(model.controls, layer.name);
     };
-    if (result.fault == Verdict::kUnstable || std::ranges::any_of(capture.layers, spoils_control))
+    if (first->op == kDeviceCopy) result.suspect = Suspect::kHardware;
+    if (result.suspect || result.fault >= Verdict::kUnstable ||
+        std::ranges::any_of(capture.layers, spoils_control))
       return;
     result.known_fault = model.fault;
     if (!model.advice.empty()) result.remedies = {model.advice};

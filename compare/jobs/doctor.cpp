@@ -53,6 +53,7 @@ class Doctor {
     if (find_gpus()) {
       survey_libraries();
       for (const auto& [gpu, facts] : checkup_.gpus) soak(gpu);
+      run_controls();
       read_counters();
     }
     std::ranges::stable_sort(
@@ -82,8 +83,11 @@ class Doctor {
       }
     }
     for (int64_t gpu = 0; gpu < std::ssize(census.gpus); ++gpu) {
-      if (options_.gpus.empty() || std::ranges::count(options_.gpus, gpu) > 0)
+      if (options_.gpus.empty() || std::ranges::count(options_.gpus, gpu) > 0) {
         checkup_.gpus[gpu] = census.gpus[gpu];
+      } else {
+        checkup_.left_out.push_back(gpu);
+      }
     }
     return true;
   }
@@ -142,6 +146,19 @@ class Doctor {
     }
   }
 
+  /// A card that ran fewer rounds has not met the data on which another failed.
+  void run_controls() {
+    for (const TestResult& failed : std::vector(checkup_.tests)) {
+      if (failed.health != Health::kFailed || !runs_model(failed.group)) continue;
+      const DoctorModel& model = *std::ranges::find(models_, failed.name, &DoctorModel::name);
+      for (const TestResult& other : std::vector(checkup_.tests)) {
+        if (other.group == failed.group && other.name == failed.name &&
+            other.health == Health::kPassed && static_cast<uint64_t>(other.rounds) < failed.round)
+          add_round(checkup_.tests, try_model(model, other.gpu.value(), failed.round));
+      }
+    }
+  }
+
   void examine(Exam exam) {
     if (!wants(exam.group)) return;
     exam.seed = std::random_device()();
@@ -150,7 +167,7 @@ class Doctor {
   }
 
   TestResult try_model(const DoctorModel& model, int64_t gpu, uint64_t round) {
-    TestResult result{.group = model.group(), .name = model.name, .gpu = gpu};
+    TestResult result{.group = model.group(), .name = model.name, .gpu = gpu, .round = round};
     result.detail = unmet_need(model, checkup_.gpus.at(gpu), checkup_.libraries);
     if (!result.detail.empty()) {
       result.health = Health::kAbsent;

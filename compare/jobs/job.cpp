@@ -74,9 +74,15 @@ void fields(Job& x, Visit&& visit) {
 }
 
 template <class Visit>
+void fields(Steps& x, Visit&& visit) {
+  visit("names", x.names);
+  visit("work", x.work);
+}
+
+template <class Visit>
 void fields(Update& x, Visit&& visit) {
   visit("opening", x.opening);
-  visit("layer_names", x.layer_names);
+  visit("steps", x.steps);
   visit("stack", x.stack);
   visit("layer", x.layer);
   visit("phase", x.phase);

@@ -74,10 +74,16 @@ constexpr auto enum_names(Trouble /*tag*/) {
   return std::array{"bad_input", "out_of_memory", "no_stack", "device_fault"};
 }
 
+/// What a run goes through: usually its layers.
+struct Steps {
+  std::vector<std::string> names;
+  std::vector<double> work;  ///< Of each, in any one unit; empty if that is not known.
+};
+
 /// A message from the worker, with whichever parts are news.
 struct Update {
   std::optional<std::filesystem::path> opening;  ///< A bundle, until the next update.
-  std::optional<std::vector<std::string>> layer_names;
+  std::optional<Steps> steps;
   std::optional<StackDescription> stack;
   std::optional<int64_t> layer;  ///< Goes with `phase` or `row`.
   std::optional<Phase> phase;

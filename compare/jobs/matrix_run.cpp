@@ -89,6 +89,12 @@ class MatrixRun {
     for (size_t gpu = 0; gpu < census.gpus.size(); ++gpu) add_once(devices_, text("cuda:{}", gpu));
     if (census.gpus.empty()) add_once(devices_, std::string("auto"));
     why_no_gpus_ = census.problem;
+    // Slurm names in this variable the GPUs that it gives to a task.
+    const std::string given = environment_variable("CUDA_VISIBLE_DEVICES");
+    const int64_t listed = std::ranges::count(given, ',') + 1;
+    if (!environment_variable("SLURM_STEP_ID").empty() && listed > 1 &&
+        listed > std::ssize(census.gpus))
+      matrix_.cells.push_back(missing_gpus("", listed, std::ssize(census.gpus)));
   }
 
   void choose_stacks() {
@@ -120,24 +126,24 @@ class MatrixRun {
     }
   }
 
-  void tick(int64_t done, const std::vector<std::string>& names) const {
-    if (supervision_.tick) supervision_.tick(done, names);
+  void tick(int64_t done, const Steps& steps) const {
+    if (supervision_.tick) supervision_.tick(done, steps);
   }
 
   std::vector<Matrix> replay_on_all_devices() {
     std::vector<std::future<Matrix>> running;
     std::vector<Matrix> parts;
-    const std::vector<std::string> names(devices_.size() * stacks_.size(), "replays");
+    const Steps steps{std::vector<std::string>(devices_.size() * stacks_.size(), "replays")};
     try {
       for (const std::string& device : devices_)
         running.push_back(std::async(std::launch::async, [&] { return replay_on(device); }));
       for (std::future<Matrix>& part : running) {
         while (part.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready)
-          tick(finished_, names);
+          tick(finished_, steps);
         parts.push_back(part.get());
       }
       // A Ctrl-C reaches the workers too, and what it did to them is no result.
-      tick(finished_, names);
+      tick(finished_, steps);
     } catch (...) {
       abandoned_ = true;
       throw;
@@ -204,7 +210,7 @@ class MatrixRun {
     job.device = device;
     job.python.python = whole.python;
     supervision.stacks = whole.folders;
-    supervision.tick = [this](int64_t /*layer*/, const std::vector<std::string>& /*names*/) {
+    supervision.tick = [this](int64_t /*step*/, const Steps& /*steps*/) {
       if (abandoned_) throw Abandoned();
     };
     return supervise_report(job, supervision);

@@ -57,18 +57,18 @@ class SlurmRun {
 
   Matrix run() {
     options_.say(text("Running on {} through Slurm", count_text(std::ssize(nodes_), "node")));
-    const std::vector<std::string> names(nodes_.size(), "nodes");
+    const Steps steps{std::vector<std::string>(nodes_.size(), "nodes")};
     for (size_t next = 0; next < nodes_.size() || !running_.empty(); usleep(20'000)) {
       for (; next < nodes_.size() && running_.size() < kMostSruns; ++next) start(next);
       running_.remove_if([this](NodeTask& task) { return has_ended(task); });
-      tick(static_cast<int64_t>(next - running_.size()), names);
+      tick(static_cast<int64_t>(next - running_.size()), steps);
     }
     return merge_results(std::move(parts_), options_.fail_on);
   }
 
  private:
-  void tick(int64_t done, const std::vector<std::string>& names) const {
-    if (supervision_.tick) supervision_.tick(done, names);
+  void tick(int64_t done, const Steps& steps) const {
+    if (supervision_.tick) supervision_.tick(done, steps);
   }
 
   [[nodiscard]] bool names_device(const std::string& device) const {
@@ -156,11 +156,11 @@ class SlurmRun {
     }
     // A card that has fallen off the bus is not there to fail.
     const bool wants_all = options_.devices.empty() || names_device("auto");
-    if (wants_all && !in_slurm_allocation() && std::ssize(gpus) < node.gpus) {
-      part.cells.push_back(skipped_cell(node.name, "",
-                                        text("Slurm lists {}, and the task found {}",
-                                             count_text(node.gpus, "GPU"), gpus.size())));
-    }
+    const Cell missing = missing_gpus(node.name, node.gpus, std::ssize(gpus));
+    const auto says_so = [&](const Cell& cell) { return cell.result.note == missing.result.note; };
+    if (wants_all && !in_slurm_allocation() && std::ssize(gpus) < node.gpus &&
+        std::ranges::none_of(part.cells, says_so))
+      part.cells.push_back(missing);
     return part;
   }
 

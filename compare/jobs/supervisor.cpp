@@ -18,7 +18,7 @@ using Clock = std::chrono::steady_clock;
 /// Everything that a worker said before it ended.
 struct Attempt {
   std::optional<std::filesystem::path> opening;
-  std::vector<std::string> names;
+  Steps steps;
   std::optional<StackDescription> stack;
   std::optional<int64_t> layer;
   Phase phase = Phase::kPreparing;
@@ -34,7 +34,7 @@ struct Attempt {
 
   void take(Update update) {
     opening = std::move(update.opening);
-    if (update.layer_names) names = std::move(*update.layer_names);
+    if (update.steps) steps = std::move(*update.steps);
     if (update.stack) stack = std::move(update.stack);
     if (update.phase) {
       layer = update.layer;
@@ -58,7 +58,7 @@ struct Attempt {
   }
 
   [[nodiscard]] std::string explanation() const {
-    return layer ? text("at layer '{}': {}", names.at(*layer), message) : message;
+    return layer ? text("at layer '{}': {}", steps.names.at(*layer), message) : message;
   }
 };
 
@@ -73,7 +73,7 @@ void explain_death(Attempt& attempt, int status, const Job& job) {
     attempt.message += ", which usually means that the host ran out of memory";
   } else if (status == -SIGINT || status == -SIGTERM || status == -SIGHUP) {
     attempt.trouble = Trouble::kBadInput;
-  } else if (attempt.opening || (attempt.names.empty() && job.task < Task::kSurvey)) {
+  } else if (attempt.opening || (attempt.steps.names.empty() && job.task < Task::kSurvey)) {
     attempt.trouble = Trouble::kBadInput;
     attempt.message += while_reading(attempt.opening.value_or(job.input));
   } else if (!attempt.layer && !attempt.stack &&
@@ -126,7 +126,7 @@ Attempt attempt_job(Job job, const Supervision& supervision) {
   worker.channel().send(encode_message(job));
   for (auto heard = Clock::now(); !attempt.done;) {
     const bool news = worker.channel().wait(100);
-    if (supervision.tick) supervision.tick(attempt.layer.value_or(-1), attempt.names);
+    if (supervision.tick) supervision.tick(attempt.layer.value_or(-1), attempt.steps);
     if (news) {
       const std::optional<std::string> message = worker.channel().receive();
       if (!message) {
@@ -211,7 +211,7 @@ Outcome supervise_trial(const Job& job, const Supervision& supervision) {
     return require_success(std::move(attempt)).outcome.value();
   Outcome outcome = attempt.outcome.value_or(Outcome{});
   // Among layers that run back to back, a crash is laid to the first.
-  if (attempt.crashed() && (attempt.layer == std::ssize(attempt.names) - 1 ||
+  if (attempt.crashed() && (attempt.layer == std::ssize(attempt.steps.names) - 1 ||
                             attempt.phase == Phase::kRunningWithOthers))
     outcome.record.finding.verdict = Verdict::kCrashed;
   return outcome;
@@ -247,12 +247,19 @@ std::vector<TestResult> supervise_exam(const Exam& exam, const Supervision& supe
     const bool failed = attempt.trouble == Trouble::kDeviceFault;
     attempt.tests.push_back(
         {.group = exam.group,
-         .name = attempt.names.empty() ? "all" : attempt.names.front(),
+         .name = attempt.steps.names.empty() ? "all" : attempt.steps.names.front(),
          .gpu = exam.gpu,
          .peer = exam.group == TestGroup::kLinks ? std::optional(exam.peer) : std::nullopt,
          .health = failed ? Health::kFailed : Health::kNotRun,
          .fault = Verdict::kCrashed,
          .detail = anonymous(attempt.message)});
+    const TestResult last = attempt.tests.back();
+    const std::vector<std::string> names = test_names(exam.group);
+    for (auto name = std::ranges::find(names, last.name); name != names.end(); ++name) {
+      if (*name == last.name) continue;
+      attempt.tests.push_back({last.group, *name, last.gpu, last.peer, Health::kNotRun});
+      attempt.tests.back().detail = "the test before it did not end";
+    }
   }
   return std::move(attempt.tests);
 }

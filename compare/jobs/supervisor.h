@@ -18,7 +18,7 @@ struct Supervision {
   /// Seconds that a survey or a replay may take to load its stack, unless `timeout` allows more.
   double loading_patience = 600;
   /// Called for each layer, and several times a second. It may throw to stop the work.
-  std::function<void(int64_t layer, const std::vector<std::string>& names)> tick;
+  std::function<void(int64_t step, const Steps& steps)> tick;
 };
 
 /// An old stack on a new GPU may spend many minutes compiling in its first call.

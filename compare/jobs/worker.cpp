@@ -16,6 +16,7 @@
 #include "formats/array_files.h"
 #include "formats/profile.h"
 #include "kernels/catalog.h"
+#include "kernels/work.h"
 
 namespace firstdiff {
 namespace {
@@ -67,9 +68,12 @@ class Worker final : public ReplayProgress {
   }
 
   void announce(const Graph& graph) {
-    std::vector<std::string> names;
-    for (const Layer& layer : graph.layers) names.push_back(layer.name);
-    send({.layer_names = names});
+    Steps steps;
+    for (const Layer& layer : graph.layers) {
+      steps.names.push_back(layer.name);
+      steps.work.push_back(work_of(graph, layer));
+    }
+    send({.steps = steps});
   }
 
   /// A crafted file can make HDF5 crash or loop, and the supervisor must know which it was.
@@ -154,7 +158,7 @@ class Worker final : public ReplayProgress {
     take_exam(job_.exam,
               {.working =
                    [&](const std::string& test) {
-                     send({.layer_names = std::vector{test}, .layer = 0, .phase = Phase::kRunning});
+                     send({.steps = Steps{{test}}, .layer = 0, .phase = Phase::kRunning});
                    },
                .finished = [&](const TestResult& result) { send({.test = result}); }});
     return {};

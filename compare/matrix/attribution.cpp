@@ -54,6 +54,7 @@ class Controls {
   }
 
   [[nodiscard]] Pattern pattern_of(const Cell& cell) const {
+    if (!cell.link.empty()) return Pattern::kLink;
     if (passing_cards_.empty()) return without_controls();
     const Peers& peers = peers_.at({cell.model, software_key(cell)});
     return peers.passing.empty() ? where_all_peers_fail(cell, peers)
@@ -139,6 +140,7 @@ std::string what_it_follows(Pattern pattern) {
   switch (pattern) {
     case Pattern::kCard: return "card";
     case Pattern::kNode: return "node";
+    case Pattern::kLink: return "link";
     case Pattern::kStack:
     case Pattern::kStackOnModel: return "stack";
     case Pattern::kModel: return "model";

@@ -5,6 +5,8 @@
 
 #include "compare/stack_result.h"
 #include "formats/text.h"
+#include "kernels/device_copy.h"
+#include "kernels/upload.h"
 
 namespace firstdiff {
 namespace {
@@ -23,8 +25,21 @@ bool tells_of_an_option(const std::string& note) {
 Cell cell_of(const Report& report, FailOn fail_on) {
   const StackDescription stack = report.replay_stack.value_or(StackDescription{});
   Cell cell{.model = stack.device, .driver = stack.driver, .result = stack_result(report, fail_on)};
-  std::copy_if(report.notes.begin(), report.notes.end(), std::back_inserter(cell.options),
-               tells_of_an_option);
+  for (const std::string& note : report.notes) {
+    // As `matrix` lists its own.
+    const size_t skip = note.starts_with(kRanWith) ? kRanWith.size() : 0;
+    if (skip > 0 || tells_of_an_option(note)) cell.options.push_back(note.substr(skip));
+  }
+  if (!cell.ran() && cell.result.note.find(kChangedOnItsWay) != std::string::npos) {
+    // No layer is to blame, but the card or its bus is.
+    cell.result.standing = Standing::kBad;
+    cell.result.verdict = Verdict::kWrong;
+    cell.link = "the host to a GPU";
+  }
+  const auto row = std::ranges::find(report.layers, cell.result.layer, &LayerReport::name);
+  if (cell.fails() && row != report.layers.end() && row->op == kDeviceCopy && row->replay &&
+      is_failure(row->verdict) && row->replay->launch.algorithm.starts_with(kCopyFrom))
+    cell.link = row->replay->launch.algorithm.substr(kCopyFrom.size());
   for (const auto& [variable, value] : stack.environment) {
     if (!chooses_cards(variable)) cell.variables.push_back(text("{}={}", variable, value));
   }
@@ -35,6 +50,12 @@ Cell skipped_cell(std::string node, std::string file, std::string why) {
   return {.node = std::move(node),
           .file = std::move(file),
           .result = {.standing = Standing::kSkipped, .note = std::move(why)}};
+}
+
+Cell missing_gpus(std::string node, int64_t listed, int64_t found) {
+  return skipped_cell(
+      std::move(node), "",
+      text("Slurm lists {}, and the task found {}", count_text(listed, "GPU"), found));
 }
 
 std::string card_key(const Cell& cell) {

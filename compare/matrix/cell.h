@@ -5,10 +5,14 @@
 
 namespace firstdiff {
 
+/// Starts the note in which `compare` lists the options that change how layers run.
+constexpr std::string_view kRanWith = "layers ran with ";
+
 /// What a replay says of itself: all but its node, its device and its stack's name.
 Cell cell_of(const Report& report, FailOn fail_on);
 
 Cell skipped_cell(std::string node, std::string file, std::string why);
+Cell missing_gpus(std::string node, int64_t listed, int64_t found);
 
 /// The same for the cells of one card. A file that names no node counts as a card of its own.
 std::string card_key(const Cell& cell);

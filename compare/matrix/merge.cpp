@@ -54,9 +54,14 @@ std::string contents_of_result(const fs::path& file) {
   return contents;
 }
 
-Matrix result_in_file(const fs::path& file, FailOn fail_on) {
+Matrix result_in_file(const fs::path& file, const std::set<std::string>& all, FailOn fail_on) {
   try {
     Matrix part = read_result(contents_of_result(file), fail_on);
+    // The output of an earlier merge may lie among its inputs.
+    std::erase_if(part.cells, [&](const Cell& cell) {
+      return cell.file != file.string() && all.contains(cell.file);
+    });
+    if (part.cells.empty()) return {};
     for (Cell& cell : part.cells) {
       if (cell.file.empty()) cell.file = file.string();
     }
@@ -127,8 +132,9 @@ std::vector<fs::path> result_files(const std::vector<fs::path>& paths) {
 
 Matrix merge_files(const std::vector<fs::path>& files, FailOn fail_on) {
   std::vector<Matrix> parts(files.size());
+  const std::set<std::string> all(files.begin(), files.end());
   parallel_for(std::ssize(files), [&](int64_t item, int /*slot*/) {
-    parts[item] = result_in_file(files[item], fail_on);
+    parts[item] = result_in_file(files[item], all, fail_on);
   });
   return merge_results(std::move(parts), fail_on);
 }

@@ -39,7 +39,8 @@ std::optional<ElementReport> element_in(const JsonNode& json, const LayerReport&
 LayerRecord record_in(const JsonNode& json, const LayerReport& row) {
   LayerRecord record{
       .status = parse_name<LayerStatus>(word_in(json, "status"), "status"),
-      .launch = {.settings = named_words_in(json.at("settings"))},
+      .launch = {.algorithm = word_in(json, "algorithm"),
+                 .settings = named_words_in(json.at("settings"))},
       .finding = {.verdict = parse_name<Verdict>(word_in(json, "verdict"), "verdict"),
                   .note = word_in(json, "note")}};
   if (const auto element = element_in(json.at("first_nonfinite"), row))

@@ -17,6 +17,7 @@ Cell cell_in(const JsonNode& json, FailOn fail_on) {
             .driver = word_in(json, "driver"),
             .variables = words_in(json.at("variables")),
             .options = words_in(json.at("options")),
+            .link = word_in(json, "link"),
             .result = {.name = word_in(json, "stack"),
                        .versions = named_words_in(json.at("versions")),
                        .standing = parse_name<Standing>(word_in(json, "result"), "result"),

@@ -38,6 +38,8 @@ std::string render_checkup_json(const Checkup& checkup) {
                     {"driver", word_or_null(facts.driver)},
                     {"counters", facts.figures}});
   }
+  Object left_out = Object::array();
+  for (const int64_t gpu : checkup.left_out) left_out.push_back(gpu_or_null(gpu));
   Object tests = Object::array();
   for (const TestResult& test : checkup.tests) tests.push_back(test_json(test));
   return dumped({{"schema", kSchema},
@@ -49,6 +51,7 @@ std::string render_checkup_json(const Checkup& checkup) {
                  {"only", checkup.only},
                  {"seconds", checkup.seconds},
                  {"gpus", gpus},
+                 {"left_out", left_out},
                  {"libraries", libraries_json(checkup.libraries)},
                  {"tests", tests}});
 }

@@ -9,15 +9,11 @@ namespace firstdiff {
 namespace {
 
 Object cell_json(const Cell& cell) {
-  Object object{{"node", word_or_null(cell.node)},
-                {"file", word_or_null(cell.file)},
-                {"device", word_or_null(cell.device)},
-                {"card", word_or_null(cell.card)},
-                {"model", word_or_null(cell.model)},
-                {"driver", word_or_null(cell.driver)},
-                {"variables", cell.variables},
-                {"options", cell.options},
-                {"stack", word_or_null(cell.result.name)}};
+  Object object{{"node", word_or_null(cell.node)},     {"file", word_or_null(cell.file)},
+                {"device", word_or_null(cell.device)}, {"card", word_or_null(cell.card)},
+                {"model", word_or_null(cell.model)},   {"driver", word_or_null(cell.driver)},
+                {"variables", cell.variables},         {"options", cell.options},
+                {"link", word_or_null(cell.link)},     {"stack", word_or_null(cell.result.name)}};
   object.update(result_json(cell.result));
   object.erase("name");
   return object;

@@ -13,12 +13,18 @@ namespace {
 std::string node_key(const Cell& cell) { return cell.node; }
 
 std::string symptom_of(const CellGroup& cells) {
-  const StackResult& worst =
-      (*std::max_element(cells.begin(), cells.end(), [](const Cell* a, const Cell* b) {
-        return a->result.verdict < b->result.verdict;
-      }))->result;
-  if (is_failure(worst.verdict)) return name_of(worst.verdict);
-  return worst.note.empty() ? "other bits" : "not finite";
+  std::set<std::string> symptoms;
+  for (const Cell* cell : cells) {
+    const StackResult& result = cell->result;
+    const char* mild = result.note.empty() ? "other bits" : "not finite";
+    symptoms.insert(is_failure(result.verdict) ? name_of(result.verdict) : mild);
+  }
+  return join(std::vector(symptoms.begin(), symptoms.end()), " or ");
+}
+
+bool fail_alike(const CellGroup& cells) {
+  return std::ranges::all_of(
+      cells, [&](const Cell* cell) { return cell->result.fails_like(cells[0]->result); });
 }
 
 std::string pattern_words(const MatrixFinding& finding) {
@@ -28,7 +34,15 @@ std::string pattern_words(const MatrixFinding& finding) {
   const bool one_stack = count_distinct(finding.cells, software_key) == 1;
   const char* stacks = one_stack ? "that stack" : "those stacks";
   switch (finding.pattern) {
-    case Pattern::kCard: return text("on {} alone: hardware suspected", those);
+    case Pattern::kCard:
+      return text(
+          "on {} alone: hardware suspected{}", those,
+          finding.cells[0]->node.empty() ? ", if the other reports are from other cards" : "");
+    case Pattern::kLink: {
+      std::vector<std::string> links;
+      for (const Cell* cell : finding.cells) links.push_back(cell->link);
+      return text("in a copy from {}: hardware suspected", some_of(links, 2));
+    }
     case Pattern::kNode:
       return text(
           "on every card of {}: its hardware or its set-up is suspected",
@@ -54,6 +68,9 @@ std::string pattern_words(const MatrixFinding& finding) {
                   those);
     case Pattern::kEverywhere: return "on every card and stack that ran: it follows neither";
     case Pattern::kEveryCard:
+      if (!fail_alike(finding.cells))
+        return text("on every {0} that ran, but not alike: a {0} may have a fault of its own",
+                    noun);
       return text("on every {} that ran, all with one stack: it does not single out a {}", noun,
                   noun);
     case Pattern::kEveryStack:
@@ -115,6 +132,7 @@ std::string step_after(const Matrix& matrix, const MatrixFinding& finding) {
     case Pattern::kCardOrStack:
     case Pattern::kEveryStack:
       return doctor_command(matrix, *finding.cells[0], finding.pattern == Pattern::kNode);
+    case Pattern::kLink: return doctor_command(matrix, *finding.cells[0], true);
     case Pattern::kStack:
     case Pattern::kStackOnModel:
       return "firstdiff bisect, with a good and a bad stack on a card that fails";

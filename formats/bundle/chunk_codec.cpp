@@ -10,6 +10,7 @@
 
 #include "formats/error.h"
 #include "formats/profile.h"
+#include "formats/vector_units.h"
 
 namespace firstdiff {
 namespace {
@@ -59,14 +60,17 @@ void merge_from_planes(const std::byte* planes, size_t stride, std::span<std::by
   }
 }
 
-// Indexed by the logarithm of the element size.
-constexpr std::array kPlaneSplitters{&split_into_planes<1>, &split_into_planes<2>,
-                                     &split_into_planes<4>, &split_into_planes<8>};
-constexpr std::array kPlaneMergers{&merge_from_planes<1>, &merge_from_planes<2>,
-                                   &merge_from_planes<4>, &merge_from_planes<8>};
-
-size_t shuffle_index(ChunkFormat format) {
-  return static_cast<size_t>(std::countr_zero(static_cast<uint64_t>(format.element_size)));
+/// Calls body(size) with the element size as a constant.
+template <class Body>
+void with_element_size(ChunkFormat format, const Body& body) {
+  vectorised([&] {
+    switch (format.element_size) {
+      case 8: return body(std::integral_constant<size_t, 8>{});
+      case 4: return body(std::integral_constant<size_t, 4>{});
+      case 2: return body(std::integral_constant<size_t, 2>{});
+      default: return body(std::integral_constant<size_t, 1>{});
+    }
+  });
 }
 
 size_t check_zstd(size_t result) {
@@ -119,7 +123,8 @@ std::span<const std::byte> ChunkEncoder::encode(std::span<const std::byte> value
   const Timed timed("compressing");
   const std::span<std::byte> frame = grown_to(frame_, frame_size_limit(format));
   const auto stride = static_cast<size_t>(format.bytes / format.element_size);
-  kPlaneSplitters.at(shuffle_index(format))(values, planes.data(), stride);
+  with_element_size(format,
+                    [&](auto size) { split_into_planes<size>(values, planes.data(), stride); });
 
   // HDF5's filter needs the content size in the frame's header.
   check_zstd(ZSTD_CCtx_reset(context_.get(), ZSTD_reset_session_only));
@@ -152,7 +157,8 @@ void ChunkDecoder::decode(std::span<const std::byte> frame, ChunkFormat format,
                                                      frame.data(), frame.size()));
   if (size != planes.size()) fail("it holds {} bytes instead of {}", size, planes.size());
   const auto stride = static_cast<size_t>(format.bytes / format.element_size);
-  kPlaneMergers.at(shuffle_index(format))(planes.data(), stride, values);
+  with_element_size(format,
+                    [&](auto width) { merge_from_planes<width>(planes.data(), stride, values); });
 }
 
 }  // namespace firstdiff

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 struct ZSTD_CCtx_s;
@@ -33,6 +34,11 @@ class ChunkEncoder {
 
   /// Returns one zstd frame, valid until the next call. `values` may be short of a whole chunk.
   std::span<const std::byte> encode(std::span<const std::byte> values, ChunkFormat format);
+
+  /// Takes `spare` for the next frame, and returns the buffer that holds the last.
+  std::vector<std::byte> exchange_buffer(std::vector<std::byte> spare) {
+    return std::exchange(frame_, std::move(spare));
+  }
 
  private:
   std::unique_ptr<ZSTD_CCtx_s, size_t (*)(ZSTD_CCtx_s*)> context_;

@@ -1,10 +1,10 @@
 #include "formats/bundle/file_driver.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <limits>
 #include <new>
 
@@ -67,23 +67,11 @@ haddr_t driver_get_size(const H5FD_t* handle, H5FD_mem_t /*type*/) {
 
 herr_t driver_read(H5FD_t* handle, H5FD_mem_t /*type*/, hid_t /*transfer*/, haddr_t address,
                    size_t size, void* buffer) {
-  const Timed timed("reading the file");
-  DriverFile& file = file_behind(handle);
-  auto* bytes = static_cast<std::byte*>(buffer);
-  const size_t present = address < file.size ? std::min<uint64_t>(size, file.size - address) : 0;
-  size_t done = 0;
-  while (done < present) {
-    const ssize_t count = pread(file.descriptor.get(), bytes + done, present - done,
-                                static_cast<off_t>(file.start + address + done));
-    if (count == 0) break;
-    if (count > 0) {
-      done += static_cast<size_t>(count);
-    } else if (errno != EINTR) {
-      file.read_error = errno;
-      return -1;
-    }
-  }
-  std::memset(bytes + done, 0, size - done);  // HDF5 reads ahead, and expects zeros past the end.
+  const DriverFile& file = file_behind(handle);
+  if (file.postponed == nullptr || file.postponed->buffer.data() != buffer)
+    return file.read(address, {static_cast<std::byte*>(buffer), size}) ? 0 : -1;
+  file.postponed->address = address;
+  file.postponed->size = size;
   return 0;
 }
 
@@ -92,6 +80,13 @@ herr_t driver_write(H5FD_t* handle, H5FD_mem_t /*type*/, hid_t /*transfer*/, had
   const Timed timed("writing the file");
   DriverFile& file = file_behind(handle);
   const auto* bytes = static_cast<const std::byte*>(buffer);
+  // Reserving the blocks at once is faster on ext4 than page by page. A refusal does no harm.
+  constexpr size_t kWorthReserving = 256 << 10;
+  if (size >= kWorthReserving && std::getenv("NO_FALLOC") == nullptr &&
+      may_write_up_to(file, address + size)) {
+    fallocate(file.descriptor.get(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(address),
+              static_cast<off_t>(size));
+  }
   for (size_t done = 0; done < size && may_write_up_to(file, address + size);) {
     const ssize_t count = pwrite(file.descriptor.get(), bytes + done, size - done,
                                  static_cast<off_t>(address + done));
@@ -141,6 +136,25 @@ hid_t register_file_driver() {
 }
 
 }  // namespace
+
+bool DriverFile::read(uint64_t address, std::span<std::byte> to) const {
+  const Timed timed("reading the file");
+  const size_t present = address < size ? std::min<uint64_t>(to.size(), size - address) : 0;
+  size_t done = 0;
+  while (done < present) {
+    const ssize_t count = pread(descriptor.get(), to.data() + done, present - done,
+                                static_cast<off_t>(start + address + done));
+    if (count == 0) break;
+    if (count > 0) {
+      done += static_cast<size_t>(count);
+    } else if (errno != EINTR) {
+      read_error = errno;
+      return false;
+    }
+  }
+  std::ranges::fill(to.subspan(done), std::byte{0});
+  return true;
+}
 
 void use_driver_file(const H5::FileAccPropList& access, DriverFile& file) {
   static const hid_t kDriver = register_file_driver();

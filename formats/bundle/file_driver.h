@@ -7,18 +7,32 @@
 
 #include <H5Cpp.h>
 
+#include <atomic>
 #include <cstdint>
+#include <span>
+#include <vector>
 
 #include "formats/descriptor.h"
 
 namespace firstdiff {
+
+/// A read into `buffer`, which the driver only notes, so that it can be done without HDF5's lock.
+struct PostponedRead {
+  std::vector<std::byte>& buffer;
+  uint64_t address = 0;
+  size_t size = 0;
+};
 
 struct DriverFile {
   OwnedDescriptor descriptor;
   uint64_t start = 0;   ///< Where reads find HDF5's first byte: not 0 within a zip file.
   uint64_t size = 0;    ///< As HDF5 believes it to be.
   int write_error = 0;  ///< The errno of the first failed write. Later writes are dropped.
-  int read_error = 0;   ///< The errno of the last failed read.
+  mutable std::atomic<int> read_error = 0;     ///< The errno of the last failed read.
+  mutable PostponedRead* postponed = nullptr;  ///< Guarded by HDF5's lock.
+
+  /// Gives zeros past the end, where HDF5 reads ahead. False if it fails. For any thread.
+  bool read(uint64_t address, std::span<std::byte> to) const;
 };
 
 /// Makes HDF5 use `file`, whatever name it is given. `file` must outlive the H5File. Call it

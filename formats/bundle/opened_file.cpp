@@ -203,8 +203,7 @@ void OpenedBundleFile::read_chunk(const ChunkedDataset& dataset, const std::stri
                                   std::span<std::byte> values) const {
   std::unique_ptr<Workspace> workspace = borrow_workspace();
   guard(text("chunk {} of dataset '{}'", chunk, name), [&] {
-    std::span<const std::byte> frame;
-    with_hdf5([&] { frame = dataset.read_frame(chunk, workspace->frame); });
+    const std::span<const std::byte> frame = read_frame(dataset, chunk, workspace->frame);
     if (frame_checksum(frame) != entry.checksums.at(static_cast<size_t>(chunk))) {
       fail("its checksum is not the one in the manifest");
     }
@@ -213,6 +212,22 @@ void OpenedBundleFile::read_chunk(const ChunkedDataset& dataset, const std::stri
   });
   const std::lock_guard lock(idle_mutex_);
   idle_.push_back(std::move(workspace));
+}
+
+std::span<const std::byte> OpenedBundleFile::read_frame(const ChunkedDataset& dataset,
+                                                        int64_t chunk,
+                                                        std::vector<std::byte>& buffer) const {
+  PostponedRead read{buffer};
+  std::span<const std::byte> frame;
+  with_hdf5([&] {
+    const auto forget = [](const DriverFile* file) { file->postponed = nullptr; };
+    const std::unique_ptr<const DriverFile, decltype(forget)> postponing(&input_, forget);
+    input_.postponed = &read;
+    frame = dataset.read_frame(chunk, buffer);
+  });
+  if (!input_.read(read.address, std::span(buffer).first(std::min(read.size, frame.size()))))
+    fail("it cannot be read");
+  return frame;
 }
 
 std::unique_ptr<OpenedBundleFile::Workspace> OpenedBundleFile::borrow_workspace() const {
@@ -229,7 +244,6 @@ void OpenedBundleFile::guard(const std::string& part, const std::function<void()
   } catch (const OutOfMemory&) {
     throw;
   } catch (const Error& error) {
-    const auto lock = lock_hdf5();
     if (input_.read_error != 0) {
       fail("cannot read {}: {}", name_, system_error_text(input_.read_error));
     }

@@ -51,6 +51,9 @@ class OpenedBundleFile {
   void open_hdf5();
   void check_identity() const;
   void check_links() const;
+  /// HDF5 only finds it, so several threads can read at once.
+  std::span<const std::byte> read_frame(const ChunkedDataset& dataset, int64_t chunk,
+                                        std::vector<std::byte>& buffer) const;
   [[nodiscard]] std::unique_ptr<Workspace> borrow_workspace() const;
 
   /// Runs `reading`, and reports its errors as damage to `part`.

@@ -6,6 +6,7 @@
 #include "formats/bundle.h"
 #include "formats/bundle/chunked_dataset.h"
 #include "formats/bundle/file_driver.h"
+#include "formats/bundle/frame_queue.h"
 #include "formats/bundle/hdf5_calls.h"
 #include "formats/bundle/manifest.h"
 #include "formats/error.h"
@@ -78,6 +79,7 @@ struct BundleWriter::State {
   DriverFile output;
   std::unique_ptr<H5::H5File> file;
   std::vector<Slot> slots{static_cast<size_t>(thread_count())};
+  FrameQueue frames{2 * slots.size()};
   std::map<std::string, DatasetEntry> datasets;  ///< Those that were written to their end.
   int64_t datasets_begun = 0;
 };
@@ -111,9 +113,13 @@ std::string BundleWriter::write(const std::string& label, const TensorType& type
     if (std::ssize(values) != size) {
       fail("chunk {} of '{}' has {} bytes instead of {}", chunk, label, values.size(), size);
     }
-    const auto frame = state_->slots[slot].encoder.encode(values, layout.format());
+    ChunkEncoder& encoder = state_->slots[slot].encoder;
+    const auto frame = encoder.encode(values, layout.format());
     checksums[chunk] = frame_checksum(frame);
-    state_->store([&] { dataset.write_frame(chunk, frame); });
+    state_->frames.put({chunk, frame, encoder.exchange_buffer(state_->frames.spare_buffer())},
+                       [&](const FrameQueue::Frame& next) {
+                         state_->store([&] { dataset.write_frame(next.chunk, next.bytes); });
+                       });
   });
   state_->datasets[name] = {type.dtype, layout.elements, std::move(checksums)};
   return name;

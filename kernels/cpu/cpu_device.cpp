@@ -3,10 +3,10 @@
 #include <atomic>
 #include <cstring>
 
+#include "kernels/cpu/host_difference.h"
 #include "kernels/cpu/host_memory.h"
 #include "kernels/cpu/pieces.h"
 #include "kernels/cpu/tiles.h"
-#include "kernels/difference.h"
 #include "kernels/digest.h"
 #include "kernels/generate.h"
 #include "kernels/views.h"
@@ -52,12 +52,14 @@ class CpuDevice final : public Device {
   Difference difference(const View& a, const View& b) override {
     const Operand first = operand_of(a);
     const Operand second = operand_of(b);
-    std::vector<Padded<Difference>> pieces(static_cast<size_t>(piece_count(first.size)));
-    for_each_position(first.size, [&](int64_t position, int64_t piece, int /*slot*/) {
-      pieces[piece].value.add(first, second, position);
+    const int64_t size = piece_size(first.size);
+    std::vector<Difference> pieces(static_cast<size_t>(piece_count(first.size)));
+    parallel_for(std::ssize(pieces), [&](int64_t piece, int /*slot*/) {
+      pieces[piece] =
+          host_difference(first, second, piece * size, std::min(first.size, (piece + 1) * size));
     });
     Difference total;
-    for (const auto& piece : pieces) total.merge(piece.value);
+    for (const Difference& piece : pieces) total.merge(piece);
     return total;
   }
 
@@ -110,9 +112,8 @@ class CpuDevice final : public Device {
  private:
   template <class Body>
   static void for_each_in_part(const Operand& operand, const Body& body) {
-    for_each_position(operand.end - operand.begin, [&](int64_t i, int64_t /*piece*/, int slot) {
-      body(operand.begin + i, slot);
-    });
+    for_each_position(operand.end - operand.begin,
+                      [&](int64_t i, int slot) { body(operand.begin + i, slot); });
   }
 
   template <class Bits>
@@ -132,12 +133,21 @@ Device& cpu_device() {
 
 uint64_t digest_of_chunk(std::span<const std::byte> chunk) {
   const int64_t words = std::ssize(chunk) / 8;
-  uint64_t digest = 0;
-  for (int64_t index = 0; index < words; ++index) {
+  const auto term = [&](int64_t index) {
     uint64_t word = 0;
     std::memcpy(&word, chunk.data() + index * 8, 8);
-    digest += digest_term(word, index);
-  }
+    return digest_term(word, index);
+  };
+  const uint64_t digest = vectorised([&] {
+    constexpr int kRun = 64;
+    uint64_t sum = 0;
+    int64_t index = 0;
+    for (; index + kRun <= words; index += kRun) {
+      for (int i = 0; i < kRun; ++i) sum += term(index + i);
+    }
+    for (; index < words; ++index) sum += term(index);
+    return sum;
+  });
   if (chunk.size() % 8 == 0) return digest;
   return digest + digest_term(word_at(chunk.data(), std::ssize(chunk), words), words);
 }

@@ -13,13 +13,13 @@ namespace firstdiff {
 inline int64_t piece_size(int64_t count) { return std::clamp<int64_t>(count / 16, 64, 1 << 15); }
 inline int64_t piece_count(int64_t count) { return math::divide_up(count, piece_size(count)); }
 
-/// Calls body(position, piece, slot) for each position in [0, count).
+/// Calls body(position, slot) for each position in [0, count).
 template <class Body>
 void for_each_position(int64_t count, const Body& body) {
   const int64_t size = piece_size(count);
   parallel_for(piece_count(count), [&](int64_t piece, int slot) {
     const int64_t end = std::min(count, (piece + 1) * size);
-    for (int64_t position = piece * size; position < end; ++position) body(position, piece, slot);
+    for (int64_t position = piece * size; position < end; ++position) body(position, slot);
   });
 }
 

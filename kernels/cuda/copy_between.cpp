@@ -18,9 +18,7 @@ void carry(Device& to_device, std::byte* to, Device& from_device, const std::byt
     from_device.memory().download(part, from + at);
     if (cpu_device().digest(part.data(), std::ssize(part)) !=
         from_device.digest(from + at, std::ssize(part))) {
-      fail<DeviceFault>(
-          "a tensor of {} changed on its way from a GPU: hardware suspected; run firstdiff doctor",
-          size_text(bytes));
+      fail<DeviceFault>("a tensor of {} {}", size_text(bytes), kChangedOnItsWay);
     }
     upload_verified(to_device, to + at, part);
   }
@@ -75,7 +73,7 @@ Launch run_device_copy(Session& session, const Call& call, const Tuning& tuning)
   carry(home, at_home.get(), target, to.get(), bytes);
   home.assign(output, packed);
   return {.library = "driver",
-          .algorithm = "copy from " + ends.words(),
+          .algorithm = std::string(kCopyFrom) + ends.words(),
           .method = Method::kDirect,
           .settings = {{"route", way}}};
 }

@@ -21,6 +21,7 @@ struct Reference {
   WindowDims x_strides{};
   int64_t channels = 0;  ///< Input channels of one group.
   bool transposed = false;
+  bool spaced = transposed && window.strides != WindowDims{1, 1, 1};  ///< Some taps meet no input.
 
   [[nodiscard]] int64_t row(const Context& context, int64_t group, int64_t m) const {
     const Dims& strides = context.input(1).strides;
@@ -43,10 +44,12 @@ struct Reference {
 
   [[nodiscard]] Step step(const Context& context, int64_t channel, const WindowDims& tap) const {
     const Operand& w = context.input(1);
-    return {
-        channel * w.strides[transposed ? 0 : 1] + dot(tap, spatial_strides(w)),
-        channel * context.input(0).strides[1],
-        {tap[0] * window.dilations[0], tap[1] * window.dilations[1], tap[2] * window.dilations[2]}};
+    const auto shift = [&](int axis) {
+      return tap[axis] * (transposed ? -window.dilations[axis] : window.dilations[axis]);
+    };
+    return {channel * w.strides[transposed ? 0 : 1] + dot(tap, spatial_strides(w)),
+            channel * context.input(0).strides[1],
+            {shift(0), shift(1), shift(2)}};
   }
 
   [[nodiscard]] Step step(const Context& context, int64_t k) const {
@@ -60,18 +63,17 @@ struct Reference {
 
   [[nodiscard]] int64_t locate(const Cursor& cursor, const Step& step,
                                const WindowDims& strides) const {
-    int64_t offset = cursor.offset + step.right;
+    WindowDims at{};
 #pragma GCC unroll 3
-    for (int axis = 0; axis < kWindowAxes; ++axis) {
-      int64_t at = cursor.origin[axis] + (transposed ? -step.tap[axis] : step.tap[axis]);
-      if (transposed && window.strides[axis] > 1) {
-        if (at % window.strides[axis] != 0) return -1;
-        at /= window.strides[axis];
+    for (int axis = 0; axis < kWindowAxes; ++axis) at[axis] = cursor.origin[axis] + step.tap[axis];
+    if (spaced) {
+#pragma GCC unroll 3
+      for (int axis = 0; axis < kWindowAxes; ++axis) {
+        const int64_t stride = window.strides[axis];
+        if (stride > 1) at[axis] = at[axis] % stride == 0 ? at[axis] / stride : -1;
       }
-      if (at < 0 || at >= window.input[axis]) return -1;
-      offset += at * strides[axis];
     }
-    return offset;
+    return offset_within(window.input, at, strides, cursor.offset + step.right);
   }
 
   [[nodiscard]] int64_t filters() const { return size.batches * size.rows; }

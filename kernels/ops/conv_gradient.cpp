@@ -51,14 +51,10 @@ struct Reference {
   }
 
   [[nodiscard]] int64_t locate(const Cursor& cursor, const Step& step) const {
-    int64_t offset = cursor.offset + step.right;
-#pragma GCC unroll 3
-    for (int axis = 0; axis < kWindowAxes; ++axis) {
-      const int64_t at = cursor.origin[axis] + step.tap[axis];
-      if (at < 0 || at >= window.input[axis]) return -1;
-      offset += at * x_strides[axis];
-    }
-    return offset;
+    const WindowDims& origin = cursor.origin;
+    return offset_within(
+        window.input, {origin[0] + step.tap[0], origin[1] + step.tap[1], origin[2] + step.tap[2]},
+        x_strides, cursor.offset + step.right);
   }
 
   [[nodiscard]] int64_t position(int64_t group, int64_t m, int64_t n) const {

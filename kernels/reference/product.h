@@ -41,6 +41,18 @@ struct Step {
   WindowDims tap;
 };
 
+/// For locate(): -1 if `at` lies outside `size`. It takes no branch, which is slow on a GPU.
+inline int64_t offset_within(const WindowDims& size, const WindowDims& at,
+                             const WindowDims& strides, int64_t start) {
+  bool inside = true;
+#pragma GCC unroll 3
+  for (int axis = 0; axis < kWindowAxes; ++axis) {
+    inside &= static_cast<uint64_t>(at[axis]) < static_cast<uint64_t>(size[axis]);
+    start += at[axis] * strides[axis];
+  }
+  return inside ? start : -1;
+}
+
 template <class Reference>
 concept Product = requires {
   Reference::kLeft;

@@ -81,7 +81,7 @@ def require_same_bits(arrived: torch.Tensor, sent: torch.Tensor) -> None:
     size = sent.numel() * sent.element_size()
     if not torch.equal(*(reinterpreted(it, torch.uint8, size) for it in (arrived, sent))):
         raise UploadError(
-            f"a tensor of {size} bytes changed on its way to the GPU or back: "
+            f"a tensor of {size} bytes changed on its way between the host and a GPU: "
             "hardware suspected; run firstdiff doctor"
         )
 

@@ -26,8 +26,9 @@ from firstdiff.names import ModuleNames
 from firstdiff.program import find_program
 from firstdiff.reference import answer_with_reference
 from firstdiff.settings import autocast_dtype, permissions_of, read_settings
+from firstdiff.shared_memory import SharedMemory
 from firstdiff.stack import describe_stack
-from firstdiff.storages import Storages, send_parts
+from firstdiff.storages import Storages
 from firstdiff.tensors import is_whole_storage, require_plain
 from firstdiff.translate import describe_translation
 
@@ -67,7 +68,7 @@ class Recorder:
         self._channel = Channel(ours)
         with self._talking():
             self._channel.send({"opening": opening, **describe_stack(None)})
-            self._reply()
+            self._shared = SharedMemory(self._reply()["shared_memory"])
 
     def run(self, call: Call, function: Callable[[], Any], random: bool = False) -> Any:
         """Records function(), which makes the call."""
@@ -164,7 +165,7 @@ class Recorder:
         # The rest of a storage that is written in part may have changed unseen.
         partial = [t for _, t in call.tensors(call.written) if not is_whole_storage(t)]
         parts = self._storages.parts([*(tensor for _, tensor in inputs), *partial])
-        message: Message = {"begin": begin, "parts": list(map(self._storages.describe, parts))}
+        message: Message = {"begin": begin}
 
         self._count += 1
         first_on_gpu = bool(gpus) and self._gpu is None
@@ -175,8 +176,7 @@ class Recorder:
             message.update(describe_stack(self._gpu))
         if self._count % _STORAGES_PER_SWEEP == 0:
             message["ended"] = self._storages.take_ended()
-        self._channel.send(message)
-        send_parts(self._channel, parts)
+        self._storages.send(self._channel, self._shared, message, parts)
         return True
 
     def _input(self, layer: str, argument: str, tensor: torch.Tensor) -> Message:
@@ -209,9 +209,9 @@ class Recorder:
         ]
         end["translation"] = describe_translation(call, results, self._storages)
         parts = self._storages.parts(present.values())
-        self._channel.send({"end": end, "parts": [self._storages.describe(part) for part in parts]})
-        send_parts(self._channel, parts)
+        self._storages.send(self._channel, self._shared, {"end": end}, parts)
         reply = self._reply()
+        self._shared.turn()
         if reply["request"] is not None:
             answer_with_reference(self._channel, reply["request"])
 
@@ -245,5 +245,6 @@ class Recorder:
     def _stop(self) -> None:
         self._stopped = True
         self._kernels.close()
+        self._shared = SharedMemory()
         self._channel.close()
         self._process.wait()

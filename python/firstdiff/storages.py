@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Iterable, NamedTuple
+from typing import Iterable, Iterator, NamedTuple
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from firstdiff.channel import Channel, Message
-from firstdiff.tensors import ALIGNMENT, extent, send_run, storage_bytes, storage_of, type_of
+from firstdiff.shared_memory import SharedMemory
+from firstdiff.tensors import ALIGNMENT, extent, on_host, storage_bytes, storage_of, type_of
 
 CHUNK_BYTES = 1 << 20
 
@@ -19,6 +20,10 @@ class Part(NamedTuple):
     tensor: torch.Tensor
     first: int
     end: int
+
+    def pieces(self) -> Iterator[tuple[int, int]]:
+        size = self.tensor.element_size()
+        return on_host(self.tensor, self.first // size, (self.end - self.first) // size)
 
 
 class _Known(NamedTuple):
@@ -82,18 +87,29 @@ class Storages:
             parts[self.number(tensor)] = part
         return list(parts.values())
 
-    def describe(self, part: Part) -> Message:
+    def send(
+        self, channel: Channel, shared: SharedMemory, message: Message, parts: list[Part]
+    ) -> None:
+        """Those that find no room in the shared memory follow the message."""
+        described = [self._share(shared, part) for part in parts]
+        channel.send({**message, "parts": described})
+        for part, description in zip(parts, described):
+            if description["shared_at"] < 0:
+                for address, size in part.pieces():
+                    channel.send_memory(address, size)
+
+    def _share(self, shared: SharedMemory, part: Part) -> Message:
+        misalignment = storage_of(part.tensor).data_ptr() % ALIGNMENT
+        start = offset = shared.reserve(part.end - part.first, misalignment)
+        for address, size in part.pieces() if start >= 0 else ():
+            shared.write(offset, address, size)
+            offset += size
         return {
             "storage": self.number(part.tensor),
             "bytes": storage_bytes(part.tensor),
-            "misalignment": storage_of(part.tensor).data_ptr() % ALIGNMENT,
+            "misalignment": misalignment,
             "gpu": part.tensor.device.index if part.tensor.is_cuda else -1,
             "first": part.first,
             "end": part.end,
+            "shared_at": start,
         }
-
-
-def send_parts(channel: Channel, parts: Iterable[Part]) -> None:
-    for tensor, first, end in parts:
-        size = tensor.element_size()
-        send_run(channel, tensor, first // size, (end - first) // size)

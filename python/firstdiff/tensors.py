@@ -72,24 +72,28 @@ def type_of(tensor: torch.Tensor) -> Message:
     return {"dtype": dtype_name(tensor.dtype), "shape": list(tensor.shape)}
 
 
-def send_run(channel: Channel, tensor: torch.Tensor, first: int, count: int) -> None:
-    """Sends `count` elements of the tensor's storage, from number `first` on."""
+def on_host(tensor: torch.Tensor, first: int, count: int) -> Iterator[tuple[int, int]]:
+    """`count` elements of the tensor's storage, from number `first` on, as addresses and sizes.
+
+    Each lasts until the next.
+    """
     size = tensor.element_size()
     if not tensor.is_cuda:
-        channel.send_memory(storage_of(tensor).data_ptr() + first * size, count * size)
+        yield storage_of(tensor).data_ptr() + first * size, count * size
         return
     step = _PIECE_BYTES // size
     for start in range(first, first + count, step):
         length = min(step, first + count - start)
         piece = torch.empty(length, dtype=tensor.dtype, device="cpu", pin_memory=True)
         piece.copy_(tensor.detach().as_strided((length,), (1,), start))
-        channel.send_memory(piece.data_ptr(), length * size)
+        yield piece.data_ptr(), length * size
 
 
 def send_values(channel: Channel, tensor: torch.Tensor) -> None:
     """Sends the elements in row-major order."""
     packed = tensor.detach().contiguous()
-    send_run(channel, packed, int(packed.storage_offset()), packed.numel())
+    for address, size in on_host(packed, int(packed.storage_offset()), packed.numel()):
+        channel.send_memory(address, size)
 
 
 def aligned_run(

@@ -97,7 +97,7 @@ def test_a_faulty_upload_is_never_a_layers_fault(firstdiff, cards, source):
     cards(defect="upload")
     firstdiff.capture("b.h5", model="m.json")
     report = replay(firstdiff, status=125)
-    assert "changed on its way to the GPU: hardware suspected" in " ".join(report["notes"])
+    assert "between the host and a GPU: hardware suspected" in " ".join(report["notes"])
 
 
 @pytest.mark.parametrize(
@@ -107,3 +107,16 @@ def test_a_faulty_upload_is_never_a_layers_fault(firstdiff, cards, source):
 def test_the_ends_must_be_two_devices(firstdiff, ends, message):
     model = write_copy(firstdiff, "3", ends)
     assert message in firstdiff.run("capture", model, "-o", "b.h5", status=2)
+
+
+@pytest.mark.parametrize(
+    ("defect", "link"), [("peer_zeros", "cuda:0 to cuda:1"), ("upload", "the host to a GPU")]
+)
+def test_matrix_names_the_link(firstdiff, cards, defect, link):
+    cards(gpus=2)
+    firstdiff.capture("b.h5", model=write_copy(firstdiff, "1024x512"))
+    cards(gpus=2, defect=defect)
+    report = firstdiff.report("matrix", "b.h5", status=1)
+    assert report["follows"] == "link"
+    assert report["findings"][0]["text"] == f"wrong, in a copy from {link}: hardware suspected"
+    assert report["findings"][0]["next"] == "firstdiff doctor"

@@ -234,3 +234,67 @@ def test_bad_input_is_refused_before_any_test(firstdiff, cards, words, message):
 def test_the_probes_are_right_on_a_cpu(firstdiff, name):
     firstdiff.capture("b.h5", model=firstdiff.samples / f"{name}.json")
     assert firstdiff.report("compare", "b.h5")["verdict"] == "identical"
+
+
+def test_a_fault_that_depends_on_the_data_is_steady_and_no_card_is_blamed(firstdiff, cards):
+    # The dropped term is 0 for most seeds.
+    model = {
+        "inputs": {
+            "x": {"shape": "1x4", "integers": [-6, 2]},
+            "w": {"shape": "4x1", "constant": 1},
+        },
+        "layers": [
+            {"name": "r", "op": "relu", "inputs": "x"},
+            {"name": "product", "op": "matmul", "inputs": ["r", "w"]},
+        ],
+    }
+    stack = cards(gpus=2, short_sums=1)
+    words = ["--minutes", 0.05, "--only", "mine", *write_model(firstdiff, model), *stack]
+    report = firstdiff.report("doctor", *words, status=1)
+    assert [(it["verdict"], it["suspect"]) for it in report["tests"]] == [("wrong", "library")] * 2
+    assert all(it["failed_rounds"] < it["rounds"] for it in report["tests"])
+
+
+def test_an_erratic_card_is_not_cleared_by_a_twin_that_fails_otherwise(firstdiff, cards):
+    stack = cards(gpus=2, erratic=1, short_sums=1)
+    report = doctor(
+        firstdiff, f"{HARDWARE},mine", *write_model(firstdiff, PRODUCT), *stack, status=1
+    )
+    assert [it["suspect"] for it in with_result(report, "failed")] == ["library", "unknown"]
+    assert report["hardware"] == "unknown"
+
+
+def test_a_crash_is_not_the_known_fault_of_a_probe(firstdiff, cards):
+    stack = cards(fail="cublasLtMatmul", status=13)
+    report = doctor(firstdiff, f"{HARDWARE},mine", *write_model(firstdiff, PROBE), *stack, status=1)
+    assert (report["verdict"], report["hardware"]) == ("crashed", "unknown")
+    assert "It is known." not in " ".join(report["findings"])
+
+
+def test_no_library_is_blamed_for_a_copy(firstdiff, cards):
+    copy = {"name": "copy", "op": "device_copy", "from": "cuda:0", "to": "cuda:1"}
+    stack = cards(gpus=2, defect="peer_zeros")
+    model = write_model(firstdiff, {"inputs": {"x": "8x8"}, "layers": [copy]})
+    report = doctor(firstdiff, "mine", *model, *stack, status=1)
+    assert report["hardware"] == "suspected"
+    assert "a copy between devices: hardware suspected" in report["findings"][0]
+    assert "Library" not in " ".join(report["findings"])
+
+
+def test_it_says_which_gpus_it_left_out(firstdiff, cards):
+    cards(gpus=2, defect="peer_zeros")
+    report = doctor(firstdiff, HARDWARE, "--device", "cuda:0", status=0)
+    assert report["left_out"] == ["cuda:1"]
+    assert "Not tested (--device): cuda:1, and copies to and from it." in report["findings"]
+
+
+def test_the_tests_after_a_hang_are_shown_as_not_run(firstdiff, cards):
+    cards(defect="hang")
+    report = doctor(firstdiff, "arithmetic", "--timeout", 1, status=1)
+    assert [it["name"] for it in with_result(report, "not_run")] == ["fp32", "fp64", "tensor cores"]
+    assert "--timeout" in " ".join(report["advice"])
+
+
+def test_a_probe_that_is_named_is_not_dropped_in_silence(firstdiff, cards):
+    model = write_model(firstdiff, {**PRODUCT, "doctor": False})
+    assert '"doctor": false' in firstdiff.run("doctor", *model, status=2)

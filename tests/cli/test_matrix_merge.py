@@ -227,3 +227,33 @@ def test_so_do_results_that_all_differ(firstdiff, healthy):
     text = firstdiff.run("matrix", "--merge", write(firstdiff, "r.json", result), status=1)
     assert "more bad groups, which --json lists" in text
     assert text.count("\n") <= 30
+
+
+def test_cards_that_fail_in_different_ways_are_not_called_alike(firstdiff, healthy):
+    result = with_cells(healthy, ["a:0 A new wrong", "a:1 A new unstable"])
+    text = merge(firstdiff, write(firstdiff, "r.json", result), status=1)["findings"][0]["text"]
+    assert text.startswith("unstable or wrong, on every card that ran, but not alike")
+
+
+def test_bundles_that_differ_in_an_attribute_or_a_permission_are_told_apart(firstdiff):
+    marks = set()
+    for flag, precision in [(0, "fp32"), (1, "fp32"), (0, "tf32")]:
+        layer = {"name": "m", "op": "gemm", "transpose_b": flag, "inputs": ["a", "b"]}
+        model = write(firstdiff, "m.json", {"inputs": {"a": "4x4", "b": "4x4"}, "layers": [layer]})
+        firstdiff.capture("b.h5", "--force", "--precision", precision, model=model)
+        marks.add(firstdiff.report("compare", "b.h5")["bundle"])
+    assert len(marks) == 3
+
+
+def test_both_kinds_of_report_keep_the_options_that_can_change_a_verdict(firstdiff):
+    words = [firstdiff.capture("b.h5"), "--device", "cpu", "--workspace", 0, "--timeout", 50]
+    for command in ("compare", "matrix"):
+        write(firstdiff, f"r/{command}.json", firstdiff.report(command, *words))
+    cells = merge(firstdiff, "r", status=0)["cells"]
+    assert [cell["options"] for cell in cells] == [["--workspace 0 --timeout 50"]] * 2
+
+
+def test_an_earlier_merge_among_the_results_is_not_counted_again(firstdiff, healthy):
+    write(firstdiff, "r/one.json", healthy)
+    write(firstdiff, "r/all.json", merge(firstdiff, "r", status=0))
+    assert len(merge(firstdiff, "r", status=0)["cells"]) == 1

@@ -119,3 +119,12 @@ def test_within_a_job_it_takes_the_nodes_of_that(firstdiff):
     script = "export -f matrix; salloc --nodelist='n[2-3]' -N2 bash -c 'matrix job --device cpu'"
     on_cluster(firstdiff, 3, script)
     assert results_by("node", outcome(firstdiff, "job", 0)[1]) == {"n2": "good", "n3": "good"}
+
+
+@needs_cuda
+def test_within_a_job_a_missing_gpu_is_no_pass(firstdiff, monkeypatch):
+    bundle_of(firstdiff, [MATMUL])
+    play_gpus(firstdiff, monkeypatch, 1)
+    inner = shlex.quote(f"matrix job {shlex.join(map(str, LIBRARIES))}")
+    on_cluster(firstdiff, 1, f"export -f matrix; salloc -N1 --gres=gpu:2 bash -c {inner}")
+    assert "Slurm lists 2 GPUs, and the task found 1" in outcome(firstdiff, "job", 125)[0]

@@ -29,7 +29,7 @@ Report report_saying(const std::string& words, size_t count) {
       // It has a worst element but no first one, which only a forged bundle can.
       .finding = {Verdict::kWrong, words, words, 1, 4, 2, {}, JudgedElement{}, {}, Place{}, many}};
   const NamedType output{words, {DType::kFloat32, {4}}};
-  Report report{"compare", Judge::kBoth, stack("a"), stack("b"), {}, {}, many, true};
+  Report report{"compare", Judge::kBoth, 0, stack("a"), stack("b"), {}, {}, many, true};
   for (size_t i = 0; i < count; ++i) {
     const Verdict verdict =
         std::array{Verdict::kWrong, Verdict::kIncomplete, Verdict::kCrashed}[i % 3];

@@ -109,6 +109,12 @@ void FaultyBackend::spoil(const Call& call) {
     if (symptom == "last_bit") return decode(y.dtype, encode(y.dtype, value) + 1);
     return symptom == "negate" ? -value : value + 1 + magnitude(value);
   };
+  if (symptom == "element" && number >= 0 && number < y.size) {  // Of a tensor of any size.
+    const View one =
+        contiguous_view(static_cast<std::byte*>(y.data) + y.at(number) * size, {y.dtype, {1}});
+    return map_values(device(), one, one,
+                      [&](double value, int64_t) { return spoilt(value, number); });
+  }
   const auto hits = hit_positions(call);
   map_values(device(), y, y,
              [&](double value, int64_t at) { return hits(at) ? spoilt(value, at) : value; });

@@ -24,6 +24,29 @@ FIRSTDIFF_DEVICE int64_t nanoseconds() {
   return time;
 }
 
+/// 0 unless it is wanted. It takes no branch, so several loads can be on their way at once.
+FIRSTDIFF_DEVICE uint32_t load_if(const uint32_t* from, bool wanted) {
+  uint32_t word = 0;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.u32 %0, [%1]; }"
+               : "+r"(word)
+               : "l"(from), "r"(uint32_t{wanted}));
+  return word;
+}
+
+FIRSTDIFF_DEVICE uint16_t load_if(const uint16_t* from, bool wanted) {
+  uint16_t word = 0;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.u16 %0, [%1]; }"
+               : "+h"(word)
+               : "l"(from), "r"(uint32_t{wanted}));
+  return word;
+}
+
+FIRSTDIFF_DEVICE float widen_float16(uint16_t bits) {
+  float value = 0;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
 FIRSTDIFF_DEVICE void atomic_add(uint64_t& to, uint64_t value) {
   if (value != 0) __atomic_fetch_add(&to, value, __ATOMIC_RELAXED);
 }

@@ -1,0 +1,36 @@
+#include "capture/pytorch/shared_memory.h"
+
+#include <sys/mman.h>
+
+#include <filesystem>
+
+#include "formats/error.h"
+
+namespace firstdiff::pytorch {
+namespace {
+
+constexpr int64_t kSharedBytes = int64_t{1} << 30;
+
+}  // namespace
+
+SharedMemory::SharedMemory() : file_(file_in_memory("firstdiff tensors")) {
+  if (!file_.is_open() || ftruncate(file_.get(), kSharedBytes) != 0) return;
+  void* start = mmap(nullptr, kSharedBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
+  if (start == MAP_FAILED) return;
+  mapping_ = {static_cast<std::byte*>(start), [](std::byte* used) { munmap(used, kSharedBytes); }};
+}
+
+std::string SharedMemory::path() const {
+  // Its number as /proc has it, which may be that of another namespace than getpid()'s.
+  std::error_code error;
+  const std::string process = std::filesystem::read_symlink("/proc/self", error);
+  return mapping_ && !error ? text("/proc/{}/fd/{}", process, file_.get()) : "";
+}
+
+std::byte* SharedMemory::at(int64_t offset, int64_t bytes) const {
+  if (!mapping_ || offset < 0 || bytes < 0 || bytes > kSharedBytes - offset)
+    fail("Python names {} bytes at {}, outside the memory that it shares", bytes, offset);
+  return mapping_.get() + offset;
+}
+
+}  // namespace firstdiff::pytorch

@@ -1,0 +1,28 @@
+// Memory that a recording Python maps too. It leaves tensors there, as a socket is slow for them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "formats/descriptor.h"
+#include "kernels/memory.h"
+
+namespace firstdiff::pytorch {
+
+class SharedMemory {
+ public:
+  /// If the system refuses, it is empty and has no path. A page costs nothing until it is used.
+  SharedMemory();
+
+  [[nodiscard]] std::string path() const;
+
+  /// Throws unless all these bytes lie within it.
+  [[nodiscard]] std::byte* at(int64_t offset, int64_t bytes) const;
+
+ private:
+  OwnedDescriptor file_;
+  Buffer mapping_;
+};
+
+}  // namespace firstdiff::pytorch

@@ -1,0 +1,10 @@
+// Before main(), OpenBLAS starts a thread for each core, and they spin for a while. We never use
+// them, and only a variable of the environment can prevent them, so that is set until main().
+#pragma once
+
+namespace firstdiff {
+
+/// Makes the environment what it was, for the programs that we start.
+void unset_blas_threads();
+
+}  // namespace firstdiff
