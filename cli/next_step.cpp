@@ -4,6 +4,7 @@
 
 #include "compare/report/inert.h"
 #include "formats/names.h"
+#include "kernels/upload.h"
 
 namespace firstdiff::cli {
 namespace {
@@ -54,6 +55,9 @@ std::string next_step(const Report& report, const Job& job, const Supervision& s
   if (job.task != Task::kReplay || replay.tolerance ||
       std::none_of(report.layers.begin(), report.layers.end(), fails_in_replay))
     return "";
+  const auto first = std::ranges::find_if(report.layers, fails_in_replay);
+  if (first->replay->finding.note.find(kChangedOnItsWay) != std::string::npos)
+    return "Next: firstdiff doctor\n";
   std::string line = text("Next: firstdiff reduce {} -o {}{}", path_word(job.input),
                           job.input.filename() == "small.h5" ? "smaller.h5" : "small.h5",
                           place_words(job, supervision));

@@ -10,6 +10,7 @@
 #include "capture/backend_choice.h"
 #include "capture/stacks/cache.h"
 #include "compare/jobs/contender.h"
+#include "compare/jobs/slurm_nodes.h"
 #include "compare/matrix/bundle_mark.h"
 #include "compare/matrix/cell.h"
 
@@ -89,11 +90,7 @@ class MatrixRun {
     for (size_t gpu = 0; gpu < census.gpus.size(); ++gpu) add_once(devices_, text("cuda:{}", gpu));
     if (census.gpus.empty()) add_once(devices_, std::string("auto"));
     why_no_gpus_ = census.problem;
-    // Slurm names in this variable the GPUs that it gives to a task.
-    const std::string given = environment_variable("CUDA_VISIBLE_DEVICES");
-    const int64_t listed = std::ranges::count(given, ',') + 1;
-    if (!environment_variable("SLURM_STEP_ID").empty() && listed > 1 &&
-        listed > std::ssize(census.gpus))
+    if (const int64_t listed = gpus_given_by_slurm(); listed > std::ssize(census.gpus))
       matrix_.cells.push_back(missing_gpus("", listed, std::ssize(census.gpus)));
   }
 

@@ -81,6 +81,15 @@ NodeListing list_nodes(const std::string& partition, const std::function<void()>
 
 bool in_slurm_allocation() { return !environment_variable("SLURM_JOB_ID").empty(); }
 
+int64_t gpus_given_by_slurm() {
+  if (environment_variable("SLURM_STEP_ID").empty()) return 0;
+  // A task may be bound to fewer GPUs than its step has on the node.
+  const std::string named = environment_variable("CUDA_VISIBLE_DEVICES");
+  if (named.find(',') != std::string::npos) return std::ranges::count(named, ',') + 1;
+  if (!named.empty()) return 0;  // One card, or a word such as NoDevFiles.
+  return std::strtoll(environment_variable("SLURM_GPUS_ON_NODE").c_str(), nullptr, 10);
+}
+
 std::vector<SlurmNode> slurm_nodes(std::string host_list, const std::string& partition,
                                    const std::function<void()>& tick) {
   for (const char* program : {"srun", "sinfo", "scontrol"}) {

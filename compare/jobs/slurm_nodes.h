@@ -18,6 +18,9 @@ struct SlurmNode {
 /// Whether this process is part of a job, whose nodes it then uses.
 bool in_slurm_allocation();
 
+/// How many GPUs this process should find, if it is a Slurm task; 0 if that is not known.
+int64_t gpus_given_by_slurm();
+
 /// Those of the host list; or else of the allocation, the partition, or the default partition.
 /// Throws if Slurm does not answer, or if there are none. `tick` is called while it waits.
 std::vector<SlurmNode> slurm_nodes(std::string host_list, const std::string& partition,

@@ -30,7 +30,7 @@ Cell cell_of(const Report& report, FailOn fail_on) {
     const size_t skip = note.starts_with(kRanWith) ? kRanWith.size() : 0;
     if (skip > 0 || tells_of_an_option(note)) cell.options.push_back(note.substr(skip));
   }
-  if (!cell.ran() && cell.result.note.find(kChangedOnItsWay) != std::string::npos) {
+  if (!cell.passes() && cell.result.note.find(kChangedOnItsWay) != std::string::npos) {
     // No layer is to blame, but the card or its bus is.
     cell.result.standing = Standing::kBad;
     cell.result.verdict = Verdict::kWrong;

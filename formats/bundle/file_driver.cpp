@@ -1,7 +1,7 @@
 #include "formats/bundle/file_driver.h"
 
-#include <fcntl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -80,13 +80,6 @@ herr_t driver_write(H5FD_t* handle, H5FD_mem_t /*type*/, hid_t /*transfer*/, had
   const Timed timed("writing the file");
   DriverFile& file = file_behind(handle);
   const auto* bytes = static_cast<const std::byte*>(buffer);
-  // Reserving the blocks at once is faster on ext4 than page by page. A refusal does no harm.
-  constexpr size_t kWorthReserving = 256 << 10;
-  if (size >= kWorthReserving && std::getenv("NO_FALLOC") == nullptr &&
-      may_write_up_to(file, address + size)) {
-    fallocate(file.descriptor.get(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(address),
-              static_cast<off_t>(size));
-  }
   for (size_t done = 0; done < size && may_write_up_to(file, address + size);) {
     const ssize_t count = pwrite(file.descriptor.get(), bytes + done, size - done,
                                  static_cast<off_t>(address + done));

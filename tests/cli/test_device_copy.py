@@ -100,6 +100,13 @@ def test_a_faulty_upload_is_never_a_layers_fault(firstdiff, cards, source):
     assert "between the host and a GPU: hardware suspected" in " ".join(report["notes"])
 
 
+def test_a_faulty_upload_within_a_copy_leads_to_doctor(firstdiff, cards):
+    firstdiff.capture("b.h5", "--device", "cpu", model=write_copy(firstdiff, "1024x512"))
+    cards(gpus=2, defect="upload")
+    text = firstdiff.run("compare", "b.h5", "--device", "cuda:1", status=1)
+    assert text.endswith("Next: firstdiff doctor\n")
+
+
 @pytest.mark.parametrize(
     ("ends", "message"),
     [(("cuda:0", "cuda:0"), "the same device"), (("gpu1", "cpu"), "expected cpu or cuda:N")],

@@ -208,7 +208,8 @@ def test_the_text_ends_with_the_finding_and_what_to_try(firstdiff, cards):
     words = ["--only", "arithmetic", "--minutes", 0, "--device", "cuda:1"]
     text = firstdiff.run("doctor", *words, status=1)
     assert text.index("FAILED") < text.index("Finding:") < text.index("What to try:")
-    assert "cuda:0" not in text
+    assert "cuda:0" not in text.partition("Finding:")[0]
+    assert "cuda:0, and copies to and from it" in text
     assert "proved" not in text
 
 
@@ -245,10 +246,10 @@ def test_a_fault_that_depends_on_the_data_is_steady_and_no_card_is_blamed(firstd
         },
         "layers": [
             {"name": "r", "op": "relu", "inputs": "x"},
-            {"name": "product", "op": "matmul", "inputs": ["r", "w"]},
+            {"name": "product", "op": "matmul", "inputs": ["r_out", "w"]},
         ],
     }
-    stack = cards(gpus=2, short_sums=1)
+    stack = cards(gpus=2, megabytes=64, short_sums=1)
     words = ["--minutes", 0.05, "--only", "mine", *write_model(firstdiff, model), *stack]
     report = firstdiff.report("doctor", *words, status=1)
     assert [(it["verdict"], it["suspect"]) for it in report["tests"]] == [("wrong", "library")] * 2
@@ -256,7 +257,7 @@ def test_a_fault_that_depends_on_the_data_is_steady_and_no_card_is_blamed(firstd
 
 
 def test_an_erratic_card_is_not_cleared_by_a_twin_that_fails_otherwise(firstdiff, cards):
-    stack = cards(gpus=2, erratic=1, short_sums=1)
+    stack = cards(gpus=2, megabytes=64, erratic=1, short_sums=1)
     report = doctor(
         firstdiff, f"{HARDWARE},mine", *write_model(firstdiff, PRODUCT), *stack, status=1
     )
@@ -265,7 +266,7 @@ def test_an_erratic_card_is_not_cleared_by_a_twin_that_fails_otherwise(firstdiff
 
 
 def test_a_crash_is_not_the_known_fault_of_a_probe(firstdiff, cards):
-    stack = cards(fail="cublasLtMatmul", status=13)
+    stack = cards(megabytes=64, fail="cublasLtMatmul", status=13)
     report = doctor(firstdiff, f"{HARDWARE},mine", *write_model(firstdiff, PROBE), *stack, status=1)
     assert (report["verdict"], report["hardware"]) == ("crashed", "unknown")
     assert "It is known." not in " ".join(report["findings"])

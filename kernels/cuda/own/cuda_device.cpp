@@ -22,20 +22,19 @@ class CudaDevice final : public Device {
 
   std::vector<uint64_t> digest(const void* data, int64_t bytes) override {
     if (bytes == 0) return {};
-    if (!usable(kTensorKernels))
+    if (!usable(tensor_kernels_))
       return cpu_device().digest(HostMirror(*this).fetch(data, bytes), bytes);
     std::vector<uint64_t> digests(static_cast<size_t>(chunk_count(bytes)));
     const Buffer sums = put(std::span<const uint64_t>(digests));
-    run(kTensorKernels, "digest", std::ssize(digests) * kBlocksPerChunk,
+    run("digest", std::ssize(digests) * kBlocksPerChunk,
         DigestArguments{data, bytes, kChunkBytes, reinterpret_cast<uint64_t*>(sums.get())});
     gpu_.download(std::as_writable_bytes(std::span(digests)), sums.get());
     return digests;
   }
 
   void generate(const Recipe& recipe, const View& to) override {
-    if (usable(kTensorKernels)) {
-      run(kTensorKernels, "generate", blocks_for(to.count()),
-          PairArguments{operand_of(to), {}, recipe});
+    if (usable(tensor_kernels_)) {
+      run("generate", blocks_for(to.count()), PairArguments{operand_of(to), {}, recipe});
       return;
     }
     HostMirror mirror(*this);
@@ -47,9 +46,8 @@ class CudaDevice final : public Device {
   void assign(const View& to, const View& from) override {
     if (to.dtype == from.dtype && is_contiguous(to) && is_contiguous(from)) {
       if (to.count() > 0) gpu_.copy(to.data, from.data, reach_of(to));
-    } else if (usable(kTensorKernels)) {
-      run(kTensorKernels, "assign", blocks_for(to.count()),
-          PairArguments{operand_of(to), operand_of(from)});
+    } else if (usable(tensor_kernels_)) {
+      run("assign", blocks_for(to.count()), PairArguments{operand_of(to), operand_of(from)});
     } else {
       HostMirror mirror(*this);
       const View copy = mirror.fetch(to);
@@ -59,13 +57,13 @@ class CudaDevice final : public Device {
   }
 
   Difference difference(const View& a, const View& b) override {
-    if (!usable(kTensorKernels)) {
+    if (!usable(tensor_kernels_)) {
       HostMirror mirror(*this);
       return cpu_device().difference(mirror.fetch(a), mirror.fetch(b));
     }
     std::vector<Difference> blocks(static_cast<size_t>(blocks_for(a.count())));
     const Buffer results = put(std::span<const Difference>(blocks));
-    run(kTensorKernels, "difference", std::ssize(blocks),
+    run("difference", std::ssize(blocks),
         PairArguments{
             operand_of(a), operand_of(b), {}, reinterpret_cast<Difference*>(results.get())});
     gpu_.download(std::as_writable_bytes(std::span(blocks)), results.get());
@@ -76,22 +74,24 @@ class CudaDevice final : public Device {
 
   void compute(const Invocation& invocation) override {
     const Operand& to = invocation.target();
-    if (!usable(invocation.kernel->module)) {
+    const char* kernel = invocation.stage == Invocation::kNoStage ? "compute" : "compute_stage";
+    if (!usable(embedded_kernel(invocation.kernel->module, kernel))) {
       HostMirror mirror(*this);
       const Invocation copy = mirrored(invocation, mirror);
       cpu_device().compute(copy);
       mirror.put_back(to, copy.target());
     } else {
-      run_op(invocation, invocation.stage == Invocation::kNoStage ? "compute" : "compute_stage",
-             blocks_for(to.end - to.begin));
+      run_op(invocation, kernel, blocks_for(to.end - to.begin));
     }
   }
 
   Tally judge(const Invocation& invocation) override {
-    if (!usable(invocation.kernel->module)) return judge_on_cpu(invocation);
+    const char* kernel = invocation.tiled() ? "judge_tiles" : "judge";
+    if (!usable(embedded_kernel(invocation.kernel->module, kernel)))
+      return judge_on_cpu(invocation);
     const Buffer arguments =
-        invocation.tiled() ? run_op(invocation, "judge_tiles", tiles_of(invocation))
-                           : run_op(invocation, "judge", blocks_for(invocation.target().size));
+        run_op(invocation, kernel,
+               invocation.tiled() ? tiles_of(invocation) : blocks_for(invocation.target().size));
     Tally tally;
     gpu_.download(std::as_writable_bytes(std::span(&tally, 1)),
                   arguments.get() + offsetof(OpArguments, tally));
@@ -99,10 +99,7 @@ class CudaDevice final : public Device {
   }
 
  private:
-  bool usable(const char* module) {
-    const char* ptx = embedded_ptx(module);
-    return ptx != nullptr && gpu_.load(ptx);
-  }
+  bool usable(const char* ptx) { return ptx != nullptr && gpu_.load(ptx); }
 
   /// Enough blocks to fill the GPU several times over; the kernels loop over the rest.
   [[nodiscard]] int64_t blocks_for(int64_t items) const {
@@ -123,14 +120,14 @@ class CudaDevice final : public Device {
     return buffer;
   }
 
-  void launch(const char* module, const char* kernel, int64_t blocks, const Buffer& arguments) {
+  void launch(const char* ptx, const char* kernel, int64_t blocks, const Buffer& arguments) {
     const void* pointer = arguments.get();
-    if (blocks > 0) gpu_.launch(embedded_ptx(module), kernel, blocks, kBlockThreads, &pointer);
+    if (blocks > 0) gpu_.launch(ptx, kernel, blocks, kBlockThreads, &pointer);
   }
 
   template <class Arguments>
-  void run(const char* module, const char* kernel, int64_t blocks, const Arguments& arguments) {
-    launch(module, kernel, blocks, put(std::span(&arguments, 1)));
+  void run(const char* kernel, int64_t blocks, const Arguments& arguments) {
+    launch(tensor_kernels_, kernel, blocks, put(std::span(&arguments, 1)));
   }
 
   /// Sends the arguments, the operands and the op in one block, and returns that block.
@@ -146,7 +143,7 @@ class CudaDevice final : public Device {
         reinterpret_cast<const Operand*>(buffer.get() + sizeof(OpArguments));
     std::memcpy(block.data(), &arguments, sizeof arguments);
     gpu_.upload(buffer.get(), block);
-    launch(invocation.kernel->module, kernel, blocks, buffer);
+    launch(embedded_kernel(invocation.kernel->module, kernel), kernel, blocks, buffer);
     return buffer;
   }
 
@@ -167,6 +164,7 @@ class CudaDevice final : public Device {
   }
 
   Gpu& gpu_;
+  const char* tensor_kernels_ = embedded_ptx(kTensorKernels);
 };
 
 }  // namespace
