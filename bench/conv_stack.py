@@ -18,12 +18,26 @@ def model_and_input(settings: Settings) -> tuple[nn.Sequential, torch.Tensor]:
 
 
 @torch.no_grad()
-def save_by_hand(model: nn.Sequential, x: torch.Tensor, path: Path) -> None:
+def outputs_on_host(model: nn.Sequential, x: torch.Tensor) -> list[torch.Tensor]:
     outputs = []
     for layer in model:
         x = layer(x)
         outputs.append(x.cpu())
-    torch.save(outputs, path)
+    return outputs
+
+
+def save_with_polygraphy(model: nn.Sequential, x: torch.Tensor, path: Path) -> None:
+    from polygraphy.comparator import RunResults
+
+    results = RunResults()
+    results.add([{str(i): y.numpy() for i, y in enumerate(outputs_on_host(model, x))}])
+    results.save(str(path))
+
+
+def load_with_polygraphy(path: Path) -> None:
+    from polygraphy.comparator import RunResults
+
+    RunResults.load(str(path))
 
 
 @torch.no_grad()
@@ -48,7 +62,7 @@ def measure(settings: Settings) -> list[Row]:
 
     def save() -> Run:
         saved.unlink(missing_ok=True)
-        return run_function(lambda: save_by_hand(model, x, saved))
+        return run_function(lambda: torch.save(outputs_on_host(model, x), saved))
 
     def compare(verdict: str, *options: str) -> Run:
         words = ["--device", settings.device, *options]
@@ -61,15 +75,27 @@ def measure(settings: Settings) -> list[Row]:
             "digest": lambda: capture(settings, digest, "--keep", "digest"),
             "load": lambda: run_function(lambda: compare_by_hand(model, x, saved)),
             "identical": lambda: compare("identical"),
-            "tf32": lambda: compare("rounding" if x.is_cuda else "identical", "--precision", "tf32"),
+            "tf32": lambda: compare(
+                "rounding" if x.is_cuda else "identical", "--precision", "tf32"
+            ),
         },
         settings.runs,
     )
     saving = "`.cpu()` and `torch.save`", times["save"]
     loading = "`torch.load` and `assert_close`", times["load"]
-    return [
+    rows = [
         Row("`capture --keep full`", times["full"], *saving, 2.5),
         Row("`capture --keep digest`", times["digest"], *saving, 4),
         Row("`compare`, all layers identical", times["identical"], *loading, 5),
         Row("`compare --precision tf32`", times["tf32"], *loading, 1.5),
     ]
+    if settings.polygraphy:
+        saved.unlink()
+        path = settings.folder / "saved.json"
+        written = run_function(lambda: save_with_polygraphy(model, x, path))
+        read = run_function(lambda: load_with_polygraphy(path))
+        rows += [
+            Row(rows[0].work, times["full"], "Polygraphy's `save`, once", written, None),
+            Row(rows[3].work, times["tf32"], "Polygraphy's `load` alone, once", read, None),
+        ]
+    return rows

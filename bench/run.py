@@ -23,17 +23,18 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--side", type=int, default=224, help="smaller images, for a quick try")
     parser.add_argument("--folder", help="for files of up to 25 GB (default: the temporary one)")
+    parser.add_argument("--polygraphy", action="store_true", help="one more peer, and a slow one")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"unknown parts: {', '.join(unknown)}; expected {', '.join(PARTS)}")
     sys.path.insert(0, str(ROOT / "python"))
     os.environ["FIRSTDIFF"] = str(PROGRAM)
-    rows = []
     for part in options.parts or PARTS:
         with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-            settings = Settings(Path(folder), options.device, options.runs, options.side)
-            rows += importlib.import_module(part).measure(settings)
-    print(table(rows))
+            settings = Settings(
+                Path(folder), options.device, options.runs, options.side, options.polygraphy
+            )
+            print(table(importlib.import_module(part).measure(settings)), flush=True)
 
 
 if __name__ == "__main__":

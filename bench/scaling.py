@@ -1,6 +1,7 @@
 """Ten times the layers, and ten times the elements, against a tenth of each."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +13,7 @@ CHANNELS = 32
 def write_model(path: Path, layers: int, batch: int, side: int) -> None:
     """Convolutions, each with a tanh that keeps the values in range."""
     weights = {"weight": f"{CHANNELS}x{CHANNELS}x3x3", "bias": f"{CHANNELS}"}
-    pair = [{"op": "conv", "pads": 1, "weights": weights}, {"op": "tanh"}]
+    pair: list[dict[str, object]] = [{"op": "conv", "pads": 1, "weights": weights}, {"op": "tanh"}]
     listed = [{"name": f"layer{i}", **pair[i % 2]} for i in range(layers)]
     path.write_text(
         json.dumps({"inputs": {"x": f"{batch}x{CHANNELS}x{side}x{side}"}, "layers": listed})
@@ -37,7 +38,7 @@ def measure(settings: Settings) -> list[Row]:
         "batch 32": (4, 32, settings.side),
         "batch 320": (4, 320, settings.side),
     }
-    works = {}
+    works: dict[str, Callable[[], Run]] = {}
     for number, (name, size) in enumerate(sizes.items()):
         write_model(model := settings.folder / f"{number}.json", *size)
         works[name] = partial(capture_and_compare, settings, model)

@@ -20,6 +20,7 @@ class Settings:
     device: str  # "cpu" or "cuda:N".
     runs: int
     side: int  # Of the conv stack's images.
+    polygraphy: bool = False
 
 
 @dataclass(frozen=True)

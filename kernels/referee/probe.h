@@ -19,6 +19,7 @@ class Probe {
   struct Result {
     JudgedElement element;
     bool right = false;
+    double error = 0;  ///< From what the arithmetic gives, with its operands narrowed.
   };
 
   /// Fetches from `memory` just the pages that an element needs.

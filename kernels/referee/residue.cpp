@@ -141,6 +141,16 @@ bool Residue::equals_running_sum(Arithmetic arithmetic) {
   return false;
 }
 
+bool Residue::contradicts_narrowing(Arithmetic arithmetic) {
+  if (arithmetic.narrowing == Narrowing::kNone) return false;
+  arithmetic.thorough = false;
+  size_t farther = 0;
+  for (size_t i = 0; i < places_.size(); ++i) {
+    farther += probe_.at(places_[i], arithmetic).error > 2 * magnitude(errors_[i]) ? 1 : 0;
+  }
+  return 2 * farther > places_.size();
+}
+
 bool Residue::resembles_running_sum(const Arithmetic& arithmetic) {
   if (many_off(arithmetic.result).empty()) return false;
   const double expected = total_size(running_errors(arithmetic));

@@ -32,6 +32,10 @@ class Residue {
   /// power of two of terms at a time, gives most of those bit for bit.
   bool equals_running_sum(Arithmetic arithmetic);
 
+  /// Whether most elements are over twice as far from the result of the arithmetic's narrowed
+  /// operands as from the true one. The bounds of a long sum may take in both.
+  bool contradicts_narrowing(Arithmetic arithmetic);
+
   /// The sample without repeats of one right value: among equal sums, any error looks like a
   /// pattern.
   [[nodiscard]] const std::vector<JudgedElement>& distinct_elements() const { return distinct_; }

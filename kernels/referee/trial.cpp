@@ -158,7 +158,8 @@ class Trial {
                           std::initializer_list<Fit> fits) {
     for (const Hypothesis& hypothesis : hypotheses) {
       if (std::count(fits.begin(), fits.end(), hypothesis.fit) == 0 ||
-          !passes(failed.tally.extremes.worst_failing, hypothesis) || !passes_sample(hypothesis))
+          !passes(failed.tally.extremes.worst_failing, hypothesis) || !passes_sample(hypothesis) ||
+          residue().contradicts_narrowing(hypothesis.arithmetic))
         continue;
       const std::optional<Outcome> outcome = attempt(hypothesis, failed);
       if (outcome && outcome->failing() == 0) return hypothesis.precision;

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import mmap
+from pathlib import Path
 
 from firstdiff.tensors import ALIGNMENT
 
@@ -18,7 +19,7 @@ class SharedMemory:
     def __init__(self, path: str = "") -> None:
         self._address = self._half_bytes = 0
         self._half = self._used = 0
-        with contextlib.suppress(OSError), open(path, "r+b") as file:
+        with contextlib.suppress(OSError), Path(path).open("r+b") as file:
             self._mapping = mmap.mmap(file.fileno(), 0)
             self._address = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
             self._half_bytes = len(self._mapping) // 2
