@@ -64,6 +64,7 @@ def tensor_bytes(bundle: Path) -> int:
 
 
 def measure(settings: Settings) -> list[Row]:
+    torch.backends.cudnn.allow_tf32 = False
     step = Step(settings)
     bundle, saved = settings.folder / "step.h5", settings.folder / "step.pt"
 

@@ -16,6 +16,9 @@ class BisectCommand final : public Command {
   [[nodiscard]] std::string summary() const override {
     return "Find the first stack on which a bundle fails, and the library that is to blame";
   }
+  [[nodiscard]] std::string exit_codes() const override {
+    return "0 with an answer; 125 if the stacks that ran are all good or all bad";
+  }
 
   Options options() override {
     Options options{

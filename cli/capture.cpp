@@ -30,6 +30,9 @@ class CaptureCommand final : public Command {
   [[nodiscard]] std::string summary() const override {
     return "Run a model, judge each layer, and save inputs, weights and outputs in a bundle";
   }
+  [[nodiscard]] std::string exit_codes() const override {
+    return "0 once the bundle is written, whatever was found";
+  }
 
   Options options() override {
     Options options{

@@ -22,6 +22,9 @@ struct Option {
 
 using Options = std::vector<Option>;
 
+constexpr const char* kVerdictCodes =
+    "0 identical or rounding; 1 precision, unstable, wrong or crashed;\n125 incomplete";
+
 class Command {
  public:
   Command() = default;
@@ -31,6 +34,7 @@ class Command {
 
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual std::string summary() const = 0;
+  [[nodiscard]] virtual std::string exit_codes() const { return kVerdictCodes; }
   virtual Options options() = 0;
 
   /// Called after the options have taken their values. Returns the exit code.

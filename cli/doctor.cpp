@@ -18,6 +18,9 @@ class DoctorCommand final : public Command {
   [[nodiscard]] std::string summary() const override {
     return "Test this machine's GPUs and libraries, without a bundle";
   }
+  [[nodiscard]] std::string exit_codes() const override {
+    return "0 every test passed; 1 one failed; 125 one could not run, or no GPU";
+  }
 
   Options options() override {
     Options options{
@@ -32,7 +35,8 @@ class DoctorCommand final : public Command {
         {"--probes", "PATH", "Also run this JSON model, or those in this folder",
          [this](const std::string& typed) { doctor_.probes.emplace_back(typed); },
          Option::Kind::kRepeated},
-        {"--timeout", "SECONDS", "A step that takes longer has hung (0: never)",
+        {"--timeout", "SECONDS",
+         "A step that takes longer has hung (default: 60, or 900 in a library; 0: never)",
          [this](const std::string& typed) {
            supervision_.timeout = parse_amount(typed, "--timeout");
          }}};

@@ -13,6 +13,7 @@ class InspectCommand final : public Command {
   [[nodiscard]] std::string summary() const override {
     return "List what a bundle holds, or extract a tensor from it";
   }
+  [[nodiscard]] std::string exit_codes() const override { return "0 once the bundle is read"; }
 
   Options options() override {
     Options options{

@@ -21,6 +21,9 @@ class MatrixCommand final : public Command {
     return "Replay a bundle on several devices, stacks or nodes, and say whether a fault follows "
            "the card or the stack";
   }
+  [[nodiscard]] std::string exit_codes() const override {
+    return "0 every replay is good; 1 one is bad; 125 one was skipped";
+  }
 
   Options options() override {
     Options options{

@@ -36,6 +36,7 @@ class PackCommand final : public Command {
   [[nodiscard]] std::string summary() const override {
     return "Make one zip for an issue: the richest bundle that fits, the report, and a script";
   }
+  [[nodiscard]] std::string exit_codes() const override { return "0 once the zip is written"; }
 
   Options options() override {
     Options options{

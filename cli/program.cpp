@@ -1,6 +1,7 @@
 #include "cli/program.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <csignal>
 #include <iostream>
 
@@ -12,10 +13,18 @@
 namespace firstdiff::cli {
 namespace {
 
-constexpr const char* kFooter =
-    "To record from PyTorch: python -m firstdiff record -o B.h5 script.py\n\n"
-    "Exit codes: 0 identical or rounding; 1 precision, unstable, wrong or crashed;\n"
-    "125 incomplete; 2 bad usage or bad input.";
+constexpr const char* kRecordHint =
+    "To record from PyTorch: python -m firstdiff record -o B.h5 script.py";
+
+std::string exit_codes_text(const std::string& codes) {
+  return text("Exit codes: {};\n2 bad usage or bad input.", codes);
+}
+
+void require_command(const std::string& typed, const std::vector<std::string>& names) {
+  if (typed.starts_with('-') || std::ranges::count(names, typed) > 0) return;
+  if (typed == "record") fail("record comes with the Python package. {}", kRecordHint);
+  fail("there is no command '{}'; expected one of {}", typed, join(names, ", "));
+}
 
 CLI::Option* declare(CLI::App& app, const Option& option) {
   if (option.kind == Option::Kind::kFlag)
@@ -36,17 +45,21 @@ int run_command_line(int count, char** arguments) {
       "firstdiff");
   app.set_version_flag("--version", std::string("firstdiff " FIRSTDIFF_VERSION) +
                                         (FIRSTDIFF_HAS_CUDA == 1 ? "" : " (CPU only)"));
-  app.footer(kFooter);
+  app.footer(text("{}\n\nEach command's --help has its options and exit codes.", kRecordHint));
   app.require_subcommand(0, 1);
   const std::array commands{
       capture_command(), compare_command(), check_command(),  inspect_command(), reduce_command(),
       pack_command(),    stacks_command(),  bisect_command(), doctor_command(),  matrix_command()};
   std::vector<std::pair<CLI::Option*, Option>> options;
+  std::vector<std::string> names;
   for (const auto& command : commands) {
     CLI::App* subcommand = app.add_subcommand(command->name(), command->summary());
+    subcommand->footer(exit_codes_text(command->exit_codes()));
+    names.push_back(command->name());
     for (const Option& option : command->options())
       options.emplace_back(declare(*subcommand, option), option);
   }
+  if (count > 1) require_command(arguments[1], names);
   try {
     app.parse(count, arguments);
   } catch (const CLI::ParseError& error) {

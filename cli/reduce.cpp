@@ -17,6 +17,9 @@ class ReduceCommand final : public Command {
   [[nodiscard]] std::string summary() const override {
     return "Cut a bundle to the layer that fails here, and shrink that while the fault persists";
   }
+  [[nodiscard]] std::string exit_codes() const override {
+    return "0 once the bundle is written; 125 if no fault shows here";
+  }
 
   Options options() override {
     Options options{

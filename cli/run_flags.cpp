@@ -101,10 +101,16 @@ void add_replay_options(Options& options, Job& job, Supervision& supervision) {
       flag_option("--chained",
                   "Let differences flow on, instead of continuing from the captured outputs",
                   job.replay.chained),
-      text_option(
-          "--python", "EXE",
-          "Replay a PyTorch bundle in this Python's environment (default: the one on the path)",
-          job.python.python),
+      {"--python", "EXE",
+       "Replay a PyTorch bundle in this Python, or this environment (default: the one on the path)",
+       [&job](const std::string& typed) {
+         if (typed.empty()) fail("--python is empty");
+         std::error_code ignored;
+         const bool is_folder =
+             typed.find('/') != std::string::npos && std::filesystem::is_directory(typed, ignored);
+         job.python.python =
+             is_folder ? (std::filesystem::path(typed) / "bin/python").string() : typed;
+       }},
       flag_option("--native",
                   "Replay a PyTorch bundle without PyTorch, to tell the library's fault from the "
                   "framework's",

@@ -14,6 +14,7 @@ class StacksCommand final : public Command {
   [[nodiscard]] std::string summary() const override {
     return "List the CUDA stacks that are installed, and what each would really load";
   }
+  [[nodiscard]] std::string exit_codes() const override { return "0, even if a stack is unusable"; }
 
   Options options() override {
     Options options{

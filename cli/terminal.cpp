@@ -51,7 +51,7 @@ void Terminal::show(int64_t step, const Steps& steps) {
   const double now =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   const std::optional<double> left = time_left_.at(now, step, steps.work);
-  if (now - shown_ < (interactive_ ? 0.09 : 60) || !(interactive_ || left)) return;
+  if (now - shown_ < (interactive_ ? 0.09 : 60)) return;
   shown_ = now;
   const std::vector<std::string>& names = steps.names;
   const bool started = step >= 0 && step < std::ssize(names);

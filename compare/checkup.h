@@ -28,10 +28,6 @@ constexpr auto enum_names(TestGroup /*tag*/) {
                     "links",     "samples", "probes", "counters"};
 }
 
-/// Those that load no library, so that none can be blamed.
-constexpr bool tests_hardware(TestGroup group) {
-  return group >= TestGroup::kCopies && group <= TestGroup::kLinks;
-}
 constexpr bool runs_model(TestGroup group) {
   return group == TestGroup::kSamples || group == TestGroup::kProbes;
 }
@@ -49,7 +45,7 @@ constexpr auto enum_names(Suspect /*tag*/) { return std::array{"hardware", "libr
 constexpr const char* kStagedCopy = "staged";
 constexpr const char* kDirectCopy = "direct";
 
-/// The tests of a group that tests_hardware(), in their order.
+/// The tests of a group that loads no library, in their order.
 inline std::vector<std::string> test_names(TestGroup group) {
   switch (group) {
     case TestGroup::kCopies:

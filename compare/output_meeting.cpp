@@ -29,7 +29,10 @@ void OutputMeeting::start_loading() {
   if (captured_.empty() || memory.is_host()) return;
   int64_t bytes = 0;
   for (const Captured& it : captured_) bytes += byte_count(pairs_[it.pair].capture.type);
-  if (bytes > kChunkBytes) loading_ = std::async(std::launch::async, [this] { load(); });
+  // Where memory is short, the referee and the reruns come first.
+  constexpr int64_t kRoom = 4;
+  if (bytes > kChunkBytes && bytes < memory.free_bytes() / kRoom)
+    loading_ = std::async(std::launch::async, [this] { load(); });
 }
 
 // Only the chunks that differ are read.

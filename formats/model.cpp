@@ -22,6 +22,7 @@ bool is_json_model(const std::filesystem::path& path) {
   std::string hint = lfs_hint(head);
   if (head.starts_with("\x89HDF"))
     hint = ". It is HDF5: a bundle goes to compare, check or inspect";
+  if (path.extension() == ".py") hint = ". Record a script with: python -m firstdiff record";
   if (head.starts_with("PK")) hint = ". If it is from PyTorch, export it with torch.onnx.export";
   fail("{} is neither an ONNX nor a JSON model{}", path.string(), hint);
 }

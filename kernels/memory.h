@@ -24,6 +24,9 @@ class Memory {
   /// Whether the host can dereference this memory's pointers.
   [[nodiscard]] virtual bool is_host() const = 0;
 
+  /// What could still be allocated, if that is known.
+  [[nodiscard]] virtual int64_t free_bytes() const { return INT64_MAX; }
+
   /// Aligned to kAlignment, uninitialised, and not null even for 0 bytes.
   virtual Buffer allocate(int64_t bytes) = 0;
 

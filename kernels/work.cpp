@@ -6,7 +6,7 @@
 namespace firstdiff {
 namespace {
 
-// From the CPU's times for the samples; a GPU's are in like proportion.
+// In terms of a tiled product. These are rough, and a CPU's, since that is where a run is long.
 constexpr double kWorkPerLayer = 1e7;
 constexpr double kWorkPerElement = 300;
 constexpr double kWorkPerUntiledTerm = 100;

@@ -79,6 +79,7 @@ void fields(Opening& x, Visit&& visit) {
 template <class Visit>
 void fields(Closing& x, Visit&& visit) {
   visit("notes", x.notes);
+  visit("cut_short", x.cut_short);
 }
 
 template <class Visit>
@@ -121,6 +122,7 @@ void fields(Reply& x, Visit&& visit) {
   visit("verdict", x.verdict);
   visit("report", x.report);
   visit("shared_memory", x.shared_memory);
+  visit("shared_label", x.shared_label);
 }
 
 Event receive_event(Channel& channel) {

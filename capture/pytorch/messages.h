@@ -83,6 +83,7 @@ struct Opening {
 
 struct Closing {
   std::vector<std::string> notes;
+  bool cut_short = false;  ///< By an error other than a failed check.
 };
 
 /// A message from Python, with whichever parts are news.
@@ -129,6 +130,7 @@ struct Reply {
   std::string verdict;
   std::string report;
   std::string shared_memory;  ///< A path, in the first.
+  std::string shared_label;   ///< What the link at that path must hold.
 };
 
 /// Throws Hangup.

@@ -42,15 +42,15 @@ class Recorder {
   Recording run(const Event& first) {
     try {
       take(first);
-      send_message(channel_, Reply{.shared_memory = shared_.path()});
+      send_message(channel_,
+                   Reply{.shared_memory = shared_.path(), .shared_label = shared_.label()});
       while (take(receive_event(channel_))) {
       }
     } catch (const Hangup&) {
       if (step_) {
         fail_step({"the recording process died while this ran", true});
       } else {
-        step_.emplace(Step{{.name = "the rest", .call = "unseen::the rest"}});
-        fail_step({"the recording process ended early, so later operators are missing"});
+        miss_the_rest("the recording process ended early");
       }
     }
     std::erase_if(graph().outputs = flow_.unread(),
@@ -79,7 +79,18 @@ class Recorder {
     if (!event.closing) return true;
     for (const std::string& note : event.closing->notes)
       recording_.notes.push_back(anonymous(note));
+    // After a fault, the error is most likely its effect, and what matters has been recorded.
+    const auto passes = [](const LayerRecord& it) {
+      return it.finding.verdict <= Verdict::kRounding;
+    };
+    if (event.closing->cut_short && std::ranges::all_of(recording_.layers, passes))
+      miss_the_rest("the script stopped with an error");
     return false;
+  }
+
+  void miss_the_rest(const std::string& cause) {
+    step_.emplace(Step{{.name = "the rest", .call = "unseen::the rest"}});
+    fail_step({cause + ", so later operators are missing"});
   }
 
   void keep(TensorId id, const Packed& values, Stored stored) {

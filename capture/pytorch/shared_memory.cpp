@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <filesystem>
+#include <random>
 
 #include "formats/error.h"
 
@@ -13,7 +14,9 @@ constexpr int64_t kSharedBytes = int64_t{1} << 30;
 
 }  // namespace
 
-SharedMemory::SharedMemory() : file_(file_in_memory("firstdiff tensors")) {
+SharedMemory::SharedMemory()
+    : label_(text("firstdiff-{:08x}{:08x}", std::random_device()(), std::random_device()())),
+      file_(file_in_memory(label_.c_str())) {
   if (!file_.is_open() || ftruncate(file_.get(), kSharedBytes) != 0) return;
   void* start = mmap(nullptr, kSharedBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
   if (start == MAP_FAILED) return;

@@ -17,10 +17,15 @@ class SharedMemory {
 
   [[nodiscard]] std::string path() const;
 
+  /// Its random name. Under another /proc, as across a container's wall, the path may lead to
+  /// another file.
+  [[nodiscard]] const std::string& label() const { return label_; }
+
   /// Throws unless all these bytes lie within it.
   [[nodiscard]] std::byte* at(int64_t offset, int64_t bytes) const;
 
  private:
+  std::string label_;
   OwnedDescriptor file_;
   Buffer mapping_;
 };

@@ -56,8 +56,6 @@ class StackCollector {
 
 }  // namespace
 
-bool is_stack_folder(const fs::path& folder) { return !stack_files_in(folder).empty(); }
-
 std::vector<fs::path> stacks_under(const fs::path& folder) {
   StackCollector collector;
   collector.search(folder, 3);

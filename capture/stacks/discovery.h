@@ -6,8 +6,6 @@
 
 namespace firstdiff {
 
-bool is_stack_folder(const std::filesystem::path& folder);
-
 /// The folder itself, and those up to three levels below it, such as a conda installation's
 /// environments. Of folders that lead to the same libraries, it gives the first.
 std::vector<std::filesystem::path> stacks_under(const std::filesystem::path& folder);

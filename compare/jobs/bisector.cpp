@@ -19,12 +19,14 @@ class Bisector {
  public:
   /// `python` is what the Python that the stacks share loads by itself.
   Bisector(std::vector<Contender> contenders, const Job& job, const StackDescription& python,
-           const Supervision& supervision, const BisectOptions& options, Bisection& bisection)
+           const Supervision& supervision, const BisectOptions& options, Bisection& bisection,
+           bool needs_gpu)
       : supervision_(supervision),
         options_(options),
         bisection_(bisection),
         replayer_(job, python, supervision, options.fail_on, bisection),
-        contenders_(std::move(contenders)) {}
+        contenders_(std::move(contenders)),
+        needs_gpu_(needs_gpu) {}
 
   void run() {
     announce_downloads();
@@ -53,12 +55,21 @@ class Bisector {
           commands);
   }
 
+  void require_gpu() {
+    if (!census_) census_ = supervise_census(supervision_);
+    if (census_->gpus.empty())
+      fail<StackUnavailable>("not fetched: the bundle needs a GPU, but {}", census_->problem);
+  }
+
   /// Fetches and loads it, and so learns its real versions, or that it must be skipped.
   void survey(Contender& contender) {
     StackResult& result = contender.result;
     try {
       if (contender.packages) {
-        if (!contender.packages->is_fetched()) options_.say("Fetching " + inert(result.name));
+        if (!contender.packages->is_fetched()) {
+          if (needs_gpu_) require_gpu();
+          options_.say("Fetching " + inert(result.name));
+        }
         contender.packages->fetch([&] {
           if (supervision_.tick) supervision_.tick(-1, {});
         });
@@ -189,14 +200,17 @@ class Bisector {
   Bisection& bisection_;
   StackReplayer replayer_;
   std::vector<Contender> contenders_;
+  bool needs_gpu_;
+  std::optional<Census> census_;
 };
 
 }  // namespace
 
 Bisection supervise_bisection(const Job& job, const Supervision& supervision,
                               const BisectOptions& options) {
-  const bool from_pytorch =
-      has_framework_calls(supervise_inspection({Task::kInspect, job.input}, supervision).graph);
+  const Recording recording = supervise_inspection({Task::kInspect, job.input}, supervision);
+  const bool from_pytorch = has_framework_calls(recording.graph);
+  const bool needs_gpu = !recording.stack.driver.empty() && job.device != "cpu";
   std::vector<Contender> contenders;
   for (const std::string& typed : options.stacks)
     contenders.push_back(contender_named(typed, job, from_pytorch));
@@ -205,7 +219,8 @@ Bisection supervise_bisection(const Job& job, const Supervision& supervision,
   const StackDescription python =
       from_pytorch ? settle_python(contenders, settled, supervision, bisection.notes)
                    : StackDescription{};
-  Bisector(std::move(contenders), settled, python, supervision, options, bisection).run();
+  Bisector(std::move(contenders), settled, python, supervision, options, bisection, needs_gpu)
+      .run();
   return bisection;
 }
 

@@ -49,7 +49,8 @@ std::string readme_text(const Packing& packing, const Recording& packed,
   return text("This zip was made by firstdiff " FIRSTDIFF_VERSION
               ". report.md says what was found, and on which stacks.\n\n"
               "To run it here, without unpacking it:\n\n"
-              "    firstdiff compare THIS.zip{}{}\n{}\n{}{}",
+              "    firstdiff compare THIS.zip{}{}\n\n"
+              "With --judge replay it exits with 1 only if the fault shows here too.\n{}\n{}{}",
               replay_words, hashes.empty() ? "" : " --weights FILE",
               script ? "\nOr unpacked, with only PyTorch and NumPy:\n\n    python repro.py\n" : "",
               packing_text(packing), hashes.empty() ? "" : "\nThe weights to supply:\n" + hashes);

@@ -60,7 +60,7 @@ class DriverGpu final : public Gpu {
   /// Frees the blocks that were kept for reuse. Returns whether there were any.
   bool empty_cache();
 
-  [[nodiscard]] int64_t free_bytes() const;
+  [[nodiscard]] int64_t free_bytes() const override;
   [[nodiscard]] int64_t total_bytes() const { return static_cast<int64_t>(total_bytes_); }
 
   /// "12 GB of 85 GB are free".

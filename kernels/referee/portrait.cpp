@@ -72,7 +72,7 @@ struct Portrait::State {
 
   RatedElement rate(int64_t position) {
     if (position >= count()) throw Unconfirmed();
-    const auto [element, right, error] = probe->at({output, position}, standard.arithmetic);
+    const auto [element, right, emulated] = probe->at({output, position}, standard.arithmetic);
     const double ratio = magnitude(element.value - element.reference) / element.allowed;
     if (right) return {element, is_finite(ratio) ? std::min(ratio, 1.0) : 0};
     return {element, is_nan(ratio) ? kInfinity : std::max(ratio, 1.001)};

@@ -134,8 +134,8 @@ Probe::Result Probe::at(Place place, const Arithmetic& arithmetic) {
   const Context context = context_for(static_cast<int>(place.output), arithmetic);
   const Estimate estimate = plan_.kernel->element(plan_.reference.data(), context, place.position);
   Result result{.element = {place, context.under_test(place.position).value, estimate.value},
-                .right = rule(context, estimate, place.position).right};
-  result.error = magnitude(result.element.value - estimate.value);
+                .right = rule(context, estimate, place.position).right,
+                .emulated = estimate.value};
   if (is_float(context.result().dtype) && is_finite(estimate.value)) {
     result.element.allowed = arithmetic.overridden
                                  ? within_tolerance(arithmetic, estimate).slack

@@ -19,7 +19,7 @@ class Probe {
   struct Result {
     JudgedElement element;
     bool right = false;
-    double error = 0;  ///< From what the arithmetic gives, with its operands narrowed.
+    double emulated = 0;  ///< The result with its operands narrowed, if the arithmetic does that.
   };
 
   /// Fetches from `memory` just the pages that an element needs.

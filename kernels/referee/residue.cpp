@@ -13,6 +13,16 @@ constexpr int64_t kResidueSample = 48;
 /// Fewer errors than this show no pattern.
 constexpr int64_t kFewestErrors = 8;
 
+std::vector<Place> spread_places(int output, int64_t size, int64_t most) {
+  const int64_t count = std::min(size, most);
+  std::vector<Place> places;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t stretch = size / count;
+    places.push_back({output, i * stretch + i * 7919 % stretch});
+  }
+  return places;
+}
+
 double inner(const std::vector<double>& a, const std::vector<double>& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
@@ -61,12 +71,9 @@ bool errors_are_general(const Tally& tally, const Hypothesis& hypothesis, int64_
 }
 
 Residue::Residue(Probe& probe, const View& result, int output, std::vector<double> bias)
-    : probe_(probe) {
+    : probe_(probe), output_(output), size_(result.count()) {
   const Operand y = operand_of(result);
-  const int64_t count = std::min(y.size, kResidueSample);
-  for (int64_t i = 0; i < count; ++i) {
-    const auto stretch = std::max<int64_t>(y.size / count, 1);
-    const Place place{output, i * stretch + i * 7919 % stretch};
+  for (const Place& place : spread_places(output, y.size, kResidueSample)) {
     const JudgedElement element = probe.at(place, plain_arithmetic(y.dtype)).element;
     if (!is_finite(element.value - element.reference)) continue;
     if (std::count(references_.begin(), references_.end(), element.reference) == 0)
@@ -141,14 +148,35 @@ bool Residue::equals_running_sum(Arithmetic arithmetic) {
   return false;
 }
 
+Residue::Lean Residue::lean_towards(const Arithmetic& arithmetic, int64_t sample) {
+  Lean lean;
+  for (const Place& place : spread_places(output_, size_, sample)) {
+    const auto [element, right, emulated] = probe_.at(place, arithmetic);
+    const double error = (element.value - element.reference) / element.allowed;
+    const double shift = (emulated - element.reference) / element.allowed;
+    if (!is_finite(error * shift)) continue;
+    lean.nearer_the_truth += magnitude(error - shift) > 2 * magnitude(error) ? 1 : -1;
+    lean.overlap += error * shift;
+    lean.variance += math::square(error * shift);
+    lean.shifts += shift * shift;
+  }
+  return lean;
+}
+
+// If a share f of each sum was narrowed, the overlap is about f times the shifts. Other errors
+// leave it near 0.
 bool Residue::contradicts_narrowing(Arithmetic arithmetic) {
+  constexpr int64_t kLargeSample = 256;
+  constexpr double kSignificant = 3.5;
+  constexpr double kLeastShare = 1.0 / 8;
   if (arithmetic.narrowing == Narrowing::kNone) return false;
   arithmetic.thorough = false;
-  size_t farther = 0;
-  for (size_t i = 0; i < places_.size(); ++i) {
-    farther += probe_.at(places_[i], arithmetic).error > 2 * magnitude(errors_[i]) ? 1 : 0;
-  }
-  return 2 * farther > places_.size();
+  const Lean small = lean_towards(arithmetic, kResidueSample);
+  if (small.nearer_the_truth <= 0) return false;
+  if (small.overlap + kSignificant * math::sqrt(small.variance) < kLeastShare * small.shifts)
+    return true;
+  const Lean large = lean_towards(arithmetic, kLargeSample);
+  return large.overlap < kLeastShare / 2 * large.shifts;
 }
 
 bool Residue::resembles_running_sum(const Arithmetic& arithmetic) {

@@ -33,7 +33,8 @@ class Residue {
   bool equals_running_sum(Arithmetic arithmetic);
 
   /// Whether most elements are over twice as far from the result of the arithmetic's narrowed
-  /// operands as from the true one. The bounds of a long sum may take in both.
+  /// operands as from the true one, and do not lean towards it. The bounds of a long sum may take
+  /// in both.
   bool contradicts_narrowing(Arithmetic arithmetic);
 
   /// The sample without repeats of one right value: among equal sums, any error looks like a
@@ -48,7 +49,18 @@ class Residue {
   /// The errors that a running sum in the arithmetic's format has.
   std::vector<double> running_errors(Arithmetic arithmetic);
 
+  /// How a sample's errors go with the shifts that narrowing the operands brings.
+  struct Lean {
+    int64_t nearer_the_truth = 0;  ///< Those over twice as close to it, less the others.
+    double overlap = 0;
+    double variance = 0;  ///< Of the overlap.
+    double shifts = 0;    ///< Their squares.
+  };
+  Lean lean_towards(const Arithmetic& arithmetic, int64_t sample);
+
   Probe& probe_;
+  int output_;
+  int64_t size_;
   std::vector<JudgedElement> distinct_;
   std::vector<Place> places_;
   std::vector<double> references_;

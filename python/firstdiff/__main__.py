@@ -21,7 +21,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("-o", "--output", metavar="B.h5", required=True, help="the bundle to write")
     parser.add_argument("--force", action="store_true", help="replace the bundle if it exists")
-    parser.add_argument("--keep", choices=("full", "digest"), default="full")
+    parser.add_argument(
+        "--keep",
+        choices=("full", "digest"),
+        default="full",
+        help="every output (default), or only hashes and samples of them",
+    )
     for name, verb in (("--include", "record only"), ("--exclude", "leave out")):
         parser.add_argument(
             name, metavar="MODULE", action="append", default=[], help=f"{verb} these modules"

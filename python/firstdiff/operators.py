@@ -93,6 +93,14 @@ def undefined_results(call: Call) -> set[int]:
     return _UNDEFINED.get(call.operator, set())
 
 
+def cuts_short(error: BaseException | None) -> bool:
+    """A failed assertion is how a script ends that looks for a difference; but not PyTorch's own,
+    for want of CUDA."""
+    if isinstance(error, AssertionError):
+        return "CUDA enabled" in str(error)
+    return isinstance(error, (Exception, KeyboardInterrupt))
+
+
 def is_device_fault(error: BaseException) -> bool:
     """Whether the GPU or a library failed, as opposed to refusing its arguments."""
     failure = r"CUDA (driver )?error|CUBLAS_STATUS_(EXEC|INTERNAL)|CUDNN_STATUS_(EXEC|INTERNAL)"

@@ -68,7 +68,8 @@ class Recorder:
         self._channel = Channel(ours)
         with self._talking():
             self._channel.send({"opening": opening, **describe_stack(None)})
-            self._shared = SharedMemory(self._reply()["shared_memory"])
+            reply = self._reply()
+        self._shared = SharedMemory(reply.get("shared_memory", ""), reply.get("shared_label", ""))
 
     def run(self, call: Call, function: Callable[[], Any], random: bool = False) -> Any:
         """Records function(), which makes the call."""
@@ -124,7 +125,8 @@ class Recorder:
         if isinstance(error, Exception):
             self.notes.append(f"the script raised {operators.error_text(error)}")
         with self._talking():
-            closing = {"closing": {"notes": self.notes}, "ended": self._storages.take_ended()}
+            ending = {"notes": self.notes, "cut_short": operators.cuts_short(error)}
+            closing = {"closing": ending, "ended": self._storages.take_ended()}
             self._channel.send({**closing, **describe_stack(self._gpu)})
             reply = self._reply()
         self._stop()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import mmap
+import os
 from pathlib import Path
 
 from firstdiff.tensors import ALIGNMENT
@@ -16,11 +17,15 @@ class SharedMemory:
     If it cannot be mapped, nothing finds room in it.
     """
 
-    def __init__(self, path: str = "") -> None:
+    def __init__(self, path: str = "", label: str = "") -> None:
         self._address = self._half_bytes = 0
         self._half = self._used = 0
-        with contextlib.suppress(OSError), Path(path).open("r+b") as file:
-            self._mapping = mmap.mmap(file.fileno(), 0)
+        with contextlib.suppress(OSError):
+            # Under another /proc than the program's, the path may lead to any file.
+            if not label or label not in os.readlink(path):
+                return
+            with Path(path).open("r+b") as file:
+                self._mapping = mmap.mmap(file.fileno(), 0)
             self._address = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
             self._half_bytes = len(self._mapping) // 2
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from model_tools import PROGRAM
 from stack_tools import make_stack
+from strict_stacks import needs_cuda
 
 FAULT = "element conv2 70"
 INDEX = [0, 0, 2, 6]
@@ -235,6 +236,22 @@ def test_packages_are_announced_and_fetched_once_when_needed(firstdiff, installe
         report = bisect(firstdiff, names, from_minor(5))
         assert (report["first_bad"], report["culprits"]) == (spec.format(5), ["cuDNN"])
     assert installed() == [spec.format(minor) for minor in (1, 8, 5, 3, 4)]
+
+
+@needs_cuda
+def test_nothing_is_fetched_for_a_gpu_that_is_not_there(firstdiff, installed, cards, monkeypatch):
+    firstdiff.capture(
+        "gpu.h5",
+        "--device",
+        "cuda:0",
+        *cards(megabytes=64),
+        model=firstdiff.samples / "tiny_linear.json",
+    )
+    monkeypatch.delenv("LD_LIBRARY_PATH")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    report = firstdiff.report("bisect", "gpu.h5", "cudnn=9.1", "cudnn=9.2", status=125)
+    assert all("needs a GPU" in stack["note"] for stack in report["stacks"])
+    assert installed() == []
 
 
 def test_a_package_that_cannot_be_fetched_is_skipped_and_not_kept(firstdiff, installed):

@@ -235,3 +235,10 @@ def test_usage(firstdiff):
     assert "capture" in firstdiff.run(status=2)
     assert "--recorded" in firstdiff.run("capture", "--help")
     assert firstdiff.run("--version").startswith("firstdiff ")
+
+
+@pytest.mark.parametrize(
+    ("word", "message"), [("comprae", "no command 'comprae'"), ("record", "python -m firstdiff")]
+)
+def test_an_unknown_command_is_named(firstdiff, word, message):
+    assert message in firstdiff.run(word, "-o", "b.h5", "x.py", status=2)

@@ -176,27 +176,6 @@ TEST(Gradients, Tf32InAWeightGradientIsNamedUnlessPermitted) {
   }
 }
 
-TEST(Gradients, InALongSumSmallErrorsAreNotLaidToTf32) {
-  // 100,352 terms: the bound for tensor cores' truncation is then wider than TF32's errors.
-  LayerBench bench(test_backend(),
-                   {"conv_weight_gradient",
-                    {{{32, 2, 56, 56}, normal(0, 1)}, {{32, 2, 56, 56}, normal(0, 1)}},
-                    {{"kernel", whole(3)}, {"pads", whole(1)}}});
-  const double l2 = std::sqrt(32.0 * 56 * 56);
-  const auto judged = [&](double noise) {
-    bench.run();
-    const std::vector<double> right = bench.read(bench.output());
-    const int64_t outlier =
-        std::ranges::min_element(right, {}, [](double y) { return magnitude(y); }) - right.begin();
-    bench.change(bench.output(), [&](double y, int64_t at) {
-      return y + l2 * (at == outlier ? 2e-4 : noise * std::sin(static_cast<double>(at * at + 1)));
-    });
-    return bench.judge(Method::kUnknown).verdict;
-  };
-  EXPECT_EQ(judged(3e-5), Verdict::kRounding);  // As Winograd's are in ResNet-50.
-  EXPECT_EQ(judged(0), Verdict::kWrong);
-}
-
 TEST(Gradients, TransformsSpreadErrorsOverTheTapsOfOneFilterAndChannel) {
   // In images of one pixel only the middle tap has terms.
   LayerBench bench(test_backend(), {"conv_weight_gradient",

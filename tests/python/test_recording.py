@@ -194,6 +194,26 @@ def test_a_fault_is_found_with_and_without_a_referee_of_ours(program):
         assert [element["index"] for element in row["capture"]["first_failures"]] == [[1, 2]]
 
 
+@pytest.mark.parametrize(
+    ("error", "verdict"),
+    [
+        (RuntimeError("Found no NVIDIA driver"), "incomplete"),
+        (AssertionError("Torch not compiled with CUDA enabled"), "incomplete"),
+        (AssertionError("Tensor-likes are not close!"), "rounding"),
+    ],
+)
+def test_a_script_that_is_cut_short_is_no_pass(program, error, verdict):
+    def script():
+        torch.ones(4).neg()
+        raise error
+
+    with pytest.raises(type(error)), firstdiff.record("b.h5"):
+        script()
+    status = 125 if verdict == "incomplete" else 0
+    assert program.report("check", "b.h5", status=status)["verdict"] == verdict
+    program.report("compare", "b.h5", "--native", status=status)
+
+
 def test_an_error_leaves_a_bundle_with_the_failing_inputs(program):
     with pytest.raises(RuntimeError, match="shapes"), firstdiff.record("b.h5", keep="digest"):
         torch.ones(40, 50).neg() @ torch.ones(3, 3)
