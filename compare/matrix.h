@@ -36,7 +36,7 @@ struct Matrix {
 using CellGroup = std::vector<const Cell*>;
 
 /// What the other cells say about one that fails.
-enum class Pattern {
+enum class FaultPattern {
   kCard,          ///< Other cards of its model pass with the same stack.
   kNode,          ///< The same, but all the cards of its node fail.
   kLink,          ///< It is a copy between devices, in which no library takes part.
@@ -55,7 +55,7 @@ enum class Pattern {
   kCardOrStack,   ///< It is unstable, passes with another stack, and no other card ran this one.
   kConfounded,    ///< Whatever passes differs in both card and stack, or in its options.
 };
-constexpr auto enum_names(Pattern /*tag*/) {
+constexpr auto enum_names(FaultPattern /*tag*/) {
   return std::array{"card",        "node",           "link",          "stack",
                     "model",       "stack_on_model", "stack_on_card", "comes_and_goes",
                     "scattered",   "mild",           "everywhere",    "every_card",
@@ -64,11 +64,12 @@ constexpr auto enum_names(Pattern /*tag*/) {
 }
 
 struct MatrixFinding {
-  Pattern pattern = Pattern::kAlone;
+  FaultPattern pattern = FaultPattern::kAlone;
   CellGroup cells;
 
   [[nodiscard]] bool suspects_hardware() const {
-    return pattern == Pattern::kCard || pattern == Pattern::kNode || pattern == Pattern::kLink;
+    return pattern == FaultPattern::kCard || pattern == FaultPattern::kNode ||
+           pattern == FaultPattern::kLink;
   }
 };
 

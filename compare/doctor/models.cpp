@@ -118,7 +118,8 @@ void take_capture(TestResult& result, const DoctorModel& model, const Report& ca
     result.detail = failure_text(*first);
     result.diagnosis = first->capture.finding.diagnosis;
     const auto spoils_control = [&](const LayerReport& layer) {
-      return layer.verdict != Verdict::kRounding && std::ranges::count(model.controls, layer.name);
+      return layer.verdict != Verdict::kRounding &&
+             std::ranges::count(model.controls, layer.name) > 0;
     };
     if (first->op == kDeviceCopy) result.suspect = Suspect::kHardware;
     if (result.suspect || result.fault >= Verdict::kUnstable ||

@@ -53,8 +53,8 @@ class Controls {
     }
   }
 
-  [[nodiscard]] Pattern pattern_of(const Cell& cell) const {
-    if (!cell.link.empty()) return Pattern::kLink;
+  [[nodiscard]] FaultPattern pattern_of(const Cell& cell) const {
+    if (!cell.link.empty()) return FaultPattern::kLink;
     if (passing_cards_.empty()) return without_controls();
     const Peers& peers = peers_.at({cell.model, software_key(cell)});
     return peers.passing.empty() ? where_all_peers_fail(cell, peers)
@@ -62,22 +62,23 @@ class Controls {
   }
 
  private:
-  [[nodiscard]] Pattern without_controls() const {
-    if (cards_.size() > 1) return software_.size() > 1 ? Pattern::kEverywhere : Pattern::kEveryCard;
-    return software_.size() > 1 ? Pattern::kEveryStack : Pattern::kAlone;
+  [[nodiscard]] FaultPattern without_controls() const {
+    if (cards_.size() > 1)
+      return software_.size() > 1 ? FaultPattern::kEverywhere : FaultPattern::kEveryCard;
+    return software_.size() > 1 ? FaultPattern::kEveryStack : FaultPattern::kAlone;
   }
 
-  [[nodiscard]] Pattern where_peers_pass(const Cell& cell, const Peers& peers) const {
+  [[nodiscard]] FaultPattern where_peers_pass(const Cell& cell, const Peers& peers) const {
     const std::string card = card_key(cell);
     // Software that fails only at times on one card may do so on any.
     const auto also_passes = [&](const std::string& other) {
       return peers.passing.contains(other);
     };
-    if (also_passes(card)) return Pattern::kComesAndGoes;
+    if (also_passes(card)) return FaultPattern::kComesAndGoes;
     if (std::any_of(peers.failing.begin(), peers.failing.end(), also_passes))
-      return Pattern::kScattered;
-    if (passing_cards_.contains(under_options(card, cell))) return Pattern::kStackOnCard;
-    if (cell.result.verdict < Verdict::kWrong) return Pattern::kMild;
+      return FaultPattern::kScattered;
+    if (passing_cards_.contains(under_options(card, cell))) return FaultPattern::kStackOnCard;
+    if (cell.result.verdict < Verdict::kWrong) return FaultPattern::kMild;
 
     // A node whose cards all fail is one suspect. Broken parts are rare, so suspects must be too.
     size_t suspects = peers.failing.size();
@@ -89,11 +90,11 @@ class Controls {
     }
     constexpr size_t kPassingPerSuspect = 3;
     if (suspects > 1 && suspects * kPassingPerSuspect > peers.passing.size())
-      return Pattern::kScattered;
-    return with_its_node ? Pattern::kNode : Pattern::kCard;
+      return FaultPattern::kScattered;
+    return with_its_node ? FaultPattern::kNode : FaultPattern::kCard;
   }
 
-  [[nodiscard]] Pattern where_all_peers_fail(const Cell& cell, const Peers& peers) const {
+  [[nodiscard]] FaultPattern where_all_peers_fail(const Cell& cell, const Peers& peers) const {
     const Keys& alike = peers.failing_by_layer.at(cell.result.layer);
     const bool mended_on_a_card =
         std::any_of(alike.begin(), alike.end(), [&](const std::string& card) {
@@ -107,11 +108,12 @@ class Controls {
     const auto other_models = passing_nodes_by_software_.find(software_key(cell));
     const bool by_model = other_models != passing_nodes_by_software_.end();
     if (by_stack && peers.failing.size() == 1 && cell.result.verdict == Verdict::kUnstable)
-      return Pattern::kCardOrStack;
-    if (by_stack) return by_model ? Pattern::kStackOnModel : Pattern::kStack;
-    if (!by_model) return Pattern::kConfounded;
+      return FaultPattern::kCardOrStack;
+    if (by_stack) return by_model ? FaultPattern::kStackOnModel : FaultPattern::kStack;
+    if (!by_model) return FaultPattern::kConfounded;
     const bool beside_another_model = alike.size() > 1 && other_models->second.contains(cell.node);
-    return on_several_machines || beside_another_model ? Pattern::kModel : Pattern::kCardOrModel;
+    return on_several_machines || beside_another_model ? FaultPattern::kModel
+                                                       : FaultPattern::kCardOrModel;
   }
 
   std::map<std::pair<std::string, std::string>, Peers> peers_;  ///< By model and software.
@@ -126,7 +128,7 @@ class Controls {
 
 std::vector<MatrixFinding> findings_of(const Matrix& matrix) {
   const Controls controls(matrix);
-  std::map<Pattern, CellGroup> by_pattern;
+  std::map<FaultPattern, CellGroup> by_pattern;
   for (const Cell& cell : matrix.cells) {
     if (cell.fails()) by_pattern[controls.pattern_of(cell)].push_back(&cell);
   }
@@ -136,18 +138,18 @@ std::vector<MatrixFinding> findings_of(const Matrix& matrix) {
   return findings;
 }
 
-std::string what_it_follows(Pattern pattern) {
+std::string what_it_follows(FaultPattern pattern) {
   switch (pattern) {
-    case Pattern::kCard: return "card";
-    case Pattern::kNode: return "node";
-    case Pattern::kLink: return "link";
-    case Pattern::kStack:
-    case Pattern::kStackOnModel: return "stack";
-    case Pattern::kModel: return "model";
-    case Pattern::kStackOnCard:
-    case Pattern::kComesAndGoes:
-    case Pattern::kScattered:
-    case Pattern::kEverywhere: return "neither";
+    case FaultPattern::kCard: return "card";
+    case FaultPattern::kNode: return "node";
+    case FaultPattern::kLink: return "link";
+    case FaultPattern::kStack:
+    case FaultPattern::kStackOnModel: return "stack";
+    case FaultPattern::kModel: return "model";
+    case FaultPattern::kStackOnCard:
+    case FaultPattern::kComesAndGoes:
+    case FaultPattern::kScattered:
+    case FaultPattern::kEverywhere: return "neither";
     default: return "unknown";
   }
 }

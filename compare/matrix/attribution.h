@@ -9,6 +9,6 @@ namespace firstdiff {
 std::vector<MatrixFinding> findings_of(const Matrix& matrix);
 
 /// "card", "node", "stack", "model", "neither" or "unknown".
-std::string what_it_follows(Pattern pattern);
+std::string what_it_follows(FaultPattern pattern);
 
 }  // namespace firstdiff

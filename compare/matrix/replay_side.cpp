@@ -50,7 +50,7 @@ LayerRecord record_in(const JsonNode& json, const LayerReport& row) {
 
 /// The report's own verdict may be the capture's fault, or the capture's want of a finding.
 void judge_replay_alone(LayerReport& row, const JsonNode& json) {
-  const Verdict stated = parse_name<Verdict>(word_in(json, "verdict"), "verdict");
+  const auto stated = parse_name<Verdict>(word_in(json, "verdict"), "verdict");
   const Finding& finding = row.replay->finding;
   row.judged = row.replay->status == LayerStatus::kRan && finding.verdict != Verdict::kIncomplete;
   row.note = finding.note;

@@ -34,51 +34,51 @@ std::string pattern_words(const MatrixFinding& finding) {
   const bool one_stack = count_distinct(finding.cells, software_key) == 1;
   const char* stacks = one_stack ? "that stack" : "those stacks";
   switch (finding.pattern) {
-    case Pattern::kCard:
+    case FaultPattern::kCard:
       return text(
           "on {} alone: hardware suspected{}", those,
           finding.cells[0]->node.empty() ? ", if the other reports are from other cards" : "");
-    case Pattern::kLink: {
+    case FaultPattern::kLink: {
       std::vector<std::string> links;
       for (const Cell* cell : finding.cells) links.push_back(cell->link);
       return text("in a copy from {}: hardware suspected", some_of(links, 2));
     }
-    case Pattern::kNode:
+    case FaultPattern::kNode:
       return text(
           "on every card of {}: its hardware or its set-up is suspected",
           count_distinct(finding.cells, node_key) == 1 ? "that node alone" : "each of those nodes");
-    case Pattern::kStack:
+    case FaultPattern::kStack:
       return text("with {} and not with another: the fault follows the stack{}", stacks,
                   cards == 1 ? text(", on the one {} that shows it", noun) : "");
-    case Pattern::kModel:
+    case FaultPattern::kModel:
       return "on every card of that model and not on another: the fault follows the model, as a "
              "library's would";
-    case Pattern::kStackOnModel:
+    case FaultPattern::kStackOnModel:
       return text("with {} on that {} only: the fault follows the stack there", stacks,
                   cards == 1 ? noun : "model");
-    case Pattern::kStackOnCard:
+    case FaultPattern::kStackOnCard:
       return text("only with {} on {}: it follows neither by itself, and may come and go", stacks,
                   those);
-    case Pattern::kComesAndGoes:
+    case FaultPattern::kComesAndGoes:
       return "but right in another run on the same card and stack: it comes and goes";
-    case Pattern::kScattered:
+    case FaultPattern::kScattered:
       return "on some cards of one model and stack: it follows neither, and may come and go";
-    case Pattern::kMild:
+    case FaultPattern::kMild:
       return text("on {} alone: that is no sign of broken hardware, and the cause is not known",
                   those);
-    case Pattern::kEverywhere: return "on every card and stack that ran: it follows neither";
-    case Pattern::kEveryCard:
+    case FaultPattern::kEverywhere: return "on every card and stack that ran: it follows neither";
+    case FaultPattern::kEveryCard:
       if (!fail_alike(finding.cells))
         return text("on every {0} that ran, but not alike: a {0} may have a fault of its own",
                     noun);
       return text("on every {} that ran, all with one stack: it does not single out a {}", noun,
                   noun);
-    case Pattern::kEveryStack:
+    case FaultPattern::kEveryStack:
       return text("with every stack, on the only {} that ran: it, or what the stacks share", noun);
-    case Pattern::kAlone: return "on the only card and stack that ran: either may be at fault";
-    case Pattern::kCardOrModel:
+    case FaultPattern::kAlone: return "on the only card and stack that ran: either may be at fault";
+    case FaultPattern::kCardOrModel:
       return text("where another model is right: {} and the model cannot be told apart", those);
-    case Pattern::kCardOrStack:
+    case FaultPattern::kCardOrStack:
       return text("with {} and not with another: but a {} that fails at times would look the same",
                   stacks, noun);
     default:
@@ -126,24 +126,24 @@ std::string finding_text(const MatrixFinding& finding) {
 
 std::string step_after(const Matrix& matrix, const MatrixFinding& finding) {
   switch (finding.pattern) {
-    case Pattern::kCard:
-    case Pattern::kNode:
-    case Pattern::kCardOrModel:
-    case Pattern::kCardOrStack:
-    case Pattern::kEveryStack:
-      return doctor_command(matrix, *finding.cells[0], finding.pattern == Pattern::kNode);
-    case Pattern::kLink: return doctor_command(matrix, *finding.cells[0], true);
-    case Pattern::kStack:
-    case Pattern::kStackOnModel:
+    case FaultPattern::kCard:
+    case FaultPattern::kNode:
+    case FaultPattern::kCardOrModel:
+    case FaultPattern::kCardOrStack:
+    case FaultPattern::kEveryStack:
+      return doctor_command(matrix, *finding.cells[0], finding.pattern == FaultPattern::kNode);
+    case FaultPattern::kLink: return doctor_command(matrix, *finding.cells[0], true);
+    case FaultPattern::kStack:
+    case FaultPattern::kStackOnModel:
       return "firstdiff bisect, with a good and a bad stack on a card that fails";
-    case Pattern::kModel:
-    case Pattern::kEveryCard: return "try another stack on a card that fails";
-    case Pattern::kStackOnCard:
-    case Pattern::kComesAndGoes:
-    case Pattern::kScattered: return "run it again with --repeat 10";
-    case Pattern::kEverywhere: return "firstdiff reduce, for a small case to report";
-    case Pattern::kMild: return "firstdiff compare, on a card that fails";
-    case Pattern::kAlone: return "add a stack, or another card of the same model";
+    case FaultPattern::kModel:
+    case FaultPattern::kEveryCard: return "try another stack on a card that fails";
+    case FaultPattern::kStackOnCard:
+    case FaultPattern::kComesAndGoes:
+    case FaultPattern::kScattered: return "run it again with --repeat 10";
+    case FaultPattern::kEverywhere: return "firstdiff reduce, for a small case to report";
+    case FaultPattern::kMild: return "firstdiff compare, on a card that fails";
+    case FaultPattern::kAlone: return "add a stack, or another card of the same model";
     default: return "run the same stacks on every card, with the same driver and options";
   }
 }

@@ -32,28 +32,32 @@ void expect_as_defined(const Operand& a, const Operand& b) {
   }
 }
 
-TEST(HostDifference, AgreesWithTheDefinitionForEveryPairOfFloatTypes) {
+/// Values that are equal or close, with signed zeros and a few that are not finite.
+void expect_as_defined(DType type_a, DType type_b, double scale) {
   constexpr int64_t kCount = 40'003;
-  const std::array dtypes{DType::kFloat32, DType::kFloat16, DType::kBFloat16, DType::kFloat64};
   std::mt19937 random(1);
   std::normal_distribution<double> normal;
   std::vector<uint64_t> first(kCount);
   std::vector<uint64_t> second(kCount);
+  for (int64_t i = 0; i < kCount; ++i) {
+    double x = normal(random) * scale;
+    double y = i < 3000 || i % 3 == 0 ? x : x * (1 + normal(random) / 64);
+    if (i % 777 == 776) y = -(x = 0);
+    if (i == 20'000 || i == 30'000) x = kInfinity;
+    if (i == 25'000 || i == 30'000) y = kNaN;
+    store_bits(first.data(), type_a, i, encode(type_a, x));
+    store_bits(second.data(), type_b, i, encode(type_b, y));
+  }
+  expect_as_defined(operand_of(contiguous_view(first.data(), {type_a, {kCount}})),
+                    operand_of(contiguous_view(second.data(), {type_b, {kCount}})));
+}
+
+TEST(HostDifference, AgreesWithTheDefinitionForEveryPairOfFloatTypes) {
+  const std::array dtypes{DType::kFloat32, DType::kFloat16, DType::kBFloat16, DType::kFloat64};
   for (const DType type_a : dtypes) {
     for (const DType type_b : dtypes) {
-      for (const double scale : {1.0, 1e-6}) {  // The second is subnormal in float16.
-        for (int64_t i = 0; i < kCount; ++i) {
-          double x = normal(random) * scale;
-          double y = i < 3000 || i % 3 == 0 ? x : x * (1 + normal(random) / 64);
-          if (i % 777 == 776) y = -(x = 0);
-          if (i == 20'000 || i == 30'000) x = kInfinity;
-          if (i == 25'000 || i == 30'000) y = kNaN;
-          store_bits(first.data(), type_a, i, encode(type_a, x));
-          store_bits(second.data(), type_b, i, encode(type_b, y));
-        }
-        expect_as_defined(operand_of(contiguous_view(first.data(), {type_a, {kCount}})),
-                          operand_of(contiguous_view(second.data(), {type_b, {kCount}})));
-      }
+      expect_as_defined(type_a, type_b, 1);
+      expect_as_defined(type_a, type_b, 1e-6);  // Subnormal in float16.
     }
   }
 }

@@ -21,6 +21,7 @@ namespace standin {
 constexpr int kMultiprocessors = 4;
 constexpr int kHost = -1;
 constexpr int kCudaInvalidValue = 1;
+constexpr int kCudaInvalidContext = 201;
 
 inline int card_count() {
   return std::getenv("FIRSTDIFF_STANDIN_GPUS") != nullptr ? setting("FIRSTDIFF_STANDIN_GPUS") : 1;

@@ -7,7 +7,6 @@ namespace standin {
 namespace {
 
 constexpr int kCudaInvalidDevice = 101;
-constexpr int kCudaInvalidContext = 201;
 
 /// A context is the number of its card.
 constexpr std::array kContexts{0, 1, 2, 3, 4, 5, 6, 7};

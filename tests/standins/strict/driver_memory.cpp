@@ -9,7 +9,6 @@ namespace standin {
 namespace {
 
 constexpr int kCudaOutOfMemory = 2;
-constexpr int kCudaInvalidContext = 201;
 constexpr int kCudaPeerAccessAlreadyEnabled = 704;
 
 struct Block {
