@@ -52,10 +52,8 @@ std::string rule_words(const ReplayOptions& replay) {
 
 std::string next_step(const Report& report, const Job& job, const Supervision& supervision) {
   const ReplayOptions& replay = job.replay;
-  if (job.task != Task::kReplay || replay.tolerance ||
-      std::none_of(report.layers.begin(), report.layers.end(), fails_in_replay))
-    return "";
   const auto first = std::ranges::find_if(report.layers, fails_in_replay);
+  if (job.task != Task::kReplay || replay.tolerance || first == report.layers.end()) return "";
   if (first->replay->finding.note.find(kChangedOnItsWay) != std::string::npos)
     return "Next: firstdiff doctor\n";
   std::string line = text("Next: firstdiff reduce {} -o {}{}", path_word(job.input),

@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "compare/jobs/recorder.h"
+#include "formats/suggest.h"
 #include "kernels/cpu/blas_threads.h"
 
 namespace firstdiff::cli {
@@ -23,7 +24,7 @@ std::string exit_codes_text(const std::string& codes) {
 void require_command(const std::string& typed, const std::vector<std::string>& names) {
   if (typed.starts_with('-') || std::ranges::count(names, typed) > 0) return;
   if (typed == "record") fail("record comes with the Python package. {}", kRecordHint);
-  fail("there is no command '{}'; expected one of {}", typed, join(names, ", "));
+  fail("there is no command '{}'; {}", typed, suggest(typed, names));
 }
 
 CLI::Option* declare(CLI::App& app, const Option& option) {
