@@ -1,52 +1,15 @@
 #include "kernels/referee/probe.h"
 
+#include <algorithm>
 #include <deque>
+#include <optional>
 #include <unordered_map>
 
+#include "formats/parallel.h"
 #include "kernels/invocation.h"
+#include "kernels/referee/operand_reader.h"
 
 namespace firstdiff {
-
-constexpr size_t kMostEvidence = 32768;
-
-class OperandReader final : public ElementSource {
- public:
-  OperandReader(Memory* memory, const View& view) : memory_(memory), view_(view) {}
-
-  uint64_t bits(int64_t offset) override {
-    ++effort;
-    if (memory_ == nullptr) return seen.at(offset);
-    const uint64_t value = memory_->is_host() ? view_.bits(offset) : fetch(offset);
-    if (logging && seen.size() <= kMostEvidence) seen.emplace(offset, value);
-    return value;
-  }
-
-  bool logging = false;
-  int64_t effort = 0;
-  std::map<int64_t, uint64_t> seen;
-
- private:
-  static constexpr int64_t kPageBytes = 8192;
-  static constexpr size_t kMostPages = 8192;
-  static constexpr int64_t kPageEffort = 512;
-
-  uint64_t fetch(int64_t offset) {
-    const int64_t byte = offset * size_of(view_.dtype);
-    const int64_t start = byte - byte % kPageBytes;
-    if (pages_.size() > kMostPages) pages_.clear();
-    std::vector<std::byte>& page = pages_[start];
-    if (page.empty()) {
-      effort += kPageEffort;
-      page.resize(static_cast<size_t>(std::min(kPageBytes, reach_of(view_) - start)));
-      memory_->download(page, static_cast<const std::byte*>(view_.data) + start);
-    }
-    return load_bits(page.data(), view_.dtype, (byte - start) / size_of(view_.dtype));
-  }
-
-  Memory* memory_;
-  View view_;
-  std::unordered_map<int64_t, std::vector<std::byte>> pages_;
-};
 
 /// Computes the rows of a stage's table as they are asked for, trusting none from the GPU.
 class LazyTable final : public ElementSource {
@@ -70,21 +33,70 @@ class LazyTable final : public ElementSource {
 
 namespace {
 
-std::vector<std::unique_ptr<OperandReader>> readers_for(Memory* memory, const Call& call) {
-  std::vector<std::unique_ptr<OperandReader>> readers;
+std::vector<std::unique_ptr<OperandPages>> pages_for(Memory& memory, const Call& call) {
+  std::vector<std::unique_ptr<OperandPages>> pages;
+  if (memory.is_host()) return pages;
   for (const auto* views : {&call.inputs, &call.outputs}) {
-    for (const View& view : *views)
-      readers.push_back(std::make_unique<OperandReader>(memory, view));
+    for (const View& view : *views) pages.push_back(std::make_unique<OperandPages>(memory, view));
   }
-  return readers;
+  return pages;
 }
 
 }  // namespace
 
-/// One output under one arithmetic. Elements share the rows of its tables.
-struct Probe::Binding {
-  Invocation invocation;
-  std::deque<LazyTable> tables;
+/// What one thread needs. Elements under one arithmetic share the rows of its tables.
+class Probe::Lane {
+ public:
+  explicit Lane(const Probe& probe) : plan_(probe.plan_), call_(probe.call_) {
+    for (const auto* views : {&call_.inputs, &call_.outputs}) {
+      for (const View& view : *views)
+        readers.emplace_back(view,
+                             probe.pages_.empty() ? nullptr : probe.pages_[readers.size()].get());
+    }
+  }
+
+  Result at(Place place, const Arithmetic& arithmetic) {
+    const Context context = context_for(static_cast<int>(place.output), arithmetic);
+    const Estimate estimate =
+        plan_.kernel->element(plan_.reference.data(), context, place.position);
+    Result result{.element = {place, context.under_test(place.position).value, estimate.value},
+                  .right = rule(context, estimate, place.position).right,
+                  .emulated = estimate.value};
+    if (is_float(context.result().dtype) && is_finite(estimate.value)) {
+      result.element.allowed = arithmetic.overridden
+                                   ? within_tolerance(arithmetic, estimate).slack
+                                   : estimate.slack + arithmetic.result.spacing(estimate.value) / 2;
+    }
+    return result;
+  }
+
+  void forget_rows() { invocation_.reset(); }
+
+  std::deque<OperandReader> readers;  ///< The inputs, then the outputs.
+
+ private:
+  Context context_for(int output, const Arithmetic& arithmetic) {
+    if (invocation_ && invocation_->settings.output == output &&
+        invocation_->settings.arithmetic == arithmetic) {
+      return invocation_->context();
+    }
+    tables_.clear();
+    Invocation& invocation = invocation_.emplace(bind(plan_, call_, output, arithmetic, true));
+    for (size_t i = 0; i < invocation.operands.size(); ++i) {
+      ElementSource*& source = invocation.operands[i].source;
+      if (i < readers.size()) {
+        source = &readers[i];
+      } else {
+        source = &tables_.emplace_back(invocation, static_cast<int>(tables_.size()));
+      }
+    }
+    return invocation.context();
+  }
+
+  const Plan& plan_;
+  const Call& call_;
+  std::optional<Invocation> invocation_;
+  std::deque<LazyTable> tables_;
 };
 
 Arithmetic evidence_arithmetic(const Call& call, Place place) {
@@ -92,13 +104,17 @@ Arithmetic evidence_arithmetic(const Call& call, Place place) {
 }
 
 Probe::Probe(Memory& memory, const Plan& plan, const Call& call)
-    : plan_(plan), call_(call), readers_(readers_for(&memory, call)) {}
+    : plan_(plan),
+      call_(call),
+      pages_(pages_for(memory, call)),
+      lane_(std::make_unique<Lane>(*this)) {}
 
 Probe::Probe(const std::vector<OperandExcerpt>& excerpts, const Plan& plan, const Call& call)
-    : plan_(plan), call_(call), readers_(readers_for(nullptr, call)) {
+    : plan_(plan), call_(call), lane_(std::make_unique<Lane>(*this)) {
+  for (OperandReader& reader : lane_->readers) reader.mode = OperandReader::Mode::kExcerpt;
   for (const OperandExcerpt& excerpt : excerpts) {
     for (size_t i = 0; i < excerpt.offsets.size(); ++i) {
-      readers_.at(excerpt.operand)->seen[excerpt.offsets[i]] = excerpt.bits.at(i);
+      lane_->readers.at(excerpt.operand).seen[excerpt.offsets[i]] = excerpt.bits.at(i);
     }
   }
 }
@@ -106,68 +122,76 @@ Probe::Probe(const std::vector<OperandExcerpt>& excerpts, const Plan& plan, cons
 Probe::~Probe() = default;
 
 int64_t Probe::effort() const {
+  constexpr int64_t kPageEffort = 512;
   int64_t total = 0;
-  for (const auto& reader : readers_) total += reader->effort;
+  for (const OperandReader& reader : lane_->readers) total += reader.reads;
+  for (const auto& pages : pages_) total += pages->fetches() * kPageEffort;
   return total;
 }
 
-Context Probe::context_for(int output, const Arithmetic& arithmetic) {
-  if (binding_ && binding_->invocation.settings.output == output &&
-      binding_->invocation.settings.arithmetic == arithmetic) {
-    return binding_->invocation.context();
+bool Probe::is_worth_threads(int64_t places) const {
+  constexpr int64_t kFewestTerms = 32768;
+  return places > 1 && plan_.kernel->product != nullptr &&
+         lane_->readers.front().mode == OperandReader::Mode::kPlain &&
+         plan_.kernel->product->size(plan_.reference.data()).depth >= kFewestTerms / places;
+}
+
+std::vector<Probe::Result> Probe::compute(std::span<const Place> places,
+                                          const Arithmetic& arithmetic) {
+  std::vector<Result> results(places.size());
+  if (is_worth_threads(std::ssize(places))) {
+    std::vector<std::optional<Lane>> lanes(thread_count());
+    parallel_for(std::ssize(places), [&](int64_t item, int slot) {
+      Lane& lane = lanes[slot] ? *lanes[slot] : lanes[slot].emplace(*this);
+      results[item] = lane.at(places[item], arithmetic);
+    });
+  } else {
+    for (size_t i = 0; i < places.size(); ++i) results[i] = lane_->at(places[i], arithmetic);
   }
-  binding_ = std::make_unique<Binding>();
-  auto& [invocation, tables] = *binding_;
-  invocation = bind(plan_, call_, output, arithmetic, true);
-  for (size_t i = 0; i < invocation.operands.size(); ++i) {
-    ElementSource*& source = invocation.operands[i].source;
-    if (i < readers_.size()) {
-      source = readers_[i].get();
-    } else {
-      source = &tables.emplace_back(invocation, static_cast<int>(tables.size()));
-    }
+  for (const Result& result : results) {
+    if (arithmetic == evidence_arithmetic(call_, result.element.place))
+      truths_[result.element.place] = result.element.reference;
   }
-  return invocation.context();
+  return results;
+}
+
+std::vector<Probe::Result> Probe::at(std::span<const Place> places, const Arithmetic& arithmetic) {
+  std::vector<Result> results = compute(places, arithmetic);
+  if (arithmetic.narrowing == Narrowing::kNone) return results;
+  // Report the true result, not the emulated one. A product has only one output.
+  std::vector<Place> unknown;
+  std::ranges::copy_if(places, std::back_inserter(unknown),
+                       [&](const Place& place) { return !truths_.contains(place); });
+  if (!unknown.empty()) compute(unknown, evidence_arithmetic(call_, unknown.front()));
+  for (Result& result : results) {
+    result.element.reference = truths_.at(result.element.place);
+    result.element.allowed += magnitude(result.element.reference - result.emulated);
+  }
+  return results;
 }
 
 Probe::Result Probe::at(Place place, const Arithmetic& arithmetic) {
-  const Context context = context_for(static_cast<int>(place.output), arithmetic);
-  const Estimate estimate = plan_.kernel->element(plan_.reference.data(), context, place.position);
-  Result result{.element = {place, context.under_test(place.position).value, estimate.value},
-                .right = rule(context, estimate, place.position).right,
-                .emulated = estimate.value};
-  if (is_float(context.result().dtype) && is_finite(estimate.value)) {
-    result.element.allowed = arithmetic.overridden
-                                 ? within_tolerance(arithmetic, estimate).slack
-                                 : estimate.slack + arithmetic.result.spacing(estimate.value) / 2;
-  }
-  if (arithmetic.narrowing != Narrowing::kNone) {  // Report the true result, not the emulated one.
-    Arithmetic exact = arithmetic;
-    exact.narrowing = Narrowing::kNone;
-    result.element.reference = at(place, exact).element.reference;
-    result.element.allowed += magnitude(result.element.reference - estimate.value);
-  }
-  return result;
+  return at(std::span(&place, 1), arithmetic).front();
 }
 
 std::vector<OperandExcerpt> Probe::evidence(Place place) {
-  binding_.reset();  // Rows that are at hand would not be read again.
-  for (const auto& reader : readers_) reader->logging = true;
+  lane_->forget_rows();  // Rows that are at hand would not be read again.
+  for (OperandReader& reader : lane_->readers) reader.mode = OperandReader::Mode::kLogging;
   at(place, evidence_arithmetic(call_, place));
   std::vector<OperandExcerpt> excerpts;
   size_t total = 0;
-  for (int64_t operand = 0; const auto& reader : readers_) {
+  for (int64_t operand = 0; OperandReader & reader : lane_->readers) {
     OperandExcerpt excerpt{.operand = operand++};
-    for (const auto& [offset, bits] : reader->seen) {
+    for (const auto& [offset, bits] : reader.seen) {
       excerpt.offsets.push_back(offset);
       excerpt.bits.push_back(bits);
     }
     total += excerpt.bits.size();
     if (!excerpt.bits.empty()) excerpts.push_back(std::move(excerpt));
-    reader->logging = false;
-    reader->seen.clear();
+    reader.mode = OperandReader::Mode::kPlain;
+    reader.seen.clear();
   }
-  return total > kMostEvidence ? std::vector<OperandExcerpt>{} : excerpts;
+  return total > OperandReader::kMostSeen ? std::vector<OperandExcerpt>{} : excerpts;
 }
 
 }  // namespace firstdiff

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "formats/findings.h"
@@ -12,7 +13,7 @@
 
 namespace firstdiff {
 
-class OperandReader;
+class OperandPages;
 
 class Probe {
  public:
@@ -32,6 +33,9 @@ class Probe {
 
   Result at(Place place, const Arithmetic& arithmetic);
 
+  /// The same for each place. Long sums are spread over the cores, and effort() misses their reads.
+  std::vector<Result> at(std::span<const Place> places, const Arithmetic& arithmetic);
+
   /// The operand values that the element depends on; empty if there are too many to store.
   std::vector<OperandExcerpt> evidence(Place place);
 
@@ -39,13 +43,17 @@ class Probe {
   [[nodiscard]] int64_t effort() const;
 
  private:
-  struct Binding;
-  Context context_for(int output, const Arithmetic& arithmetic);
+  class Lane;
 
-  std::unique_ptr<Binding> binding_;
+  /// Leaves narrowed operands' results as the reference.
+  std::vector<Result> compute(std::span<const Place> places, const Arithmetic& arithmetic);
+  [[nodiscard]] bool is_worth_threads(int64_t places) const;
+
   const Plan& plan_;
   const Call& call_;
-  std::vector<std::unique_ptr<OperandReader>> readers_;  ///< The inputs, then the outputs.
+  std::vector<std::unique_ptr<OperandPages>> pages_;  ///< Inputs, then outputs; none on the host.
+  std::unique_ptr<Lane> lane_;
+  std::map<Place, double> truths_;  ///< Each way of narrowing needs the same ones.
 };
 
 /// The arithmetic under which evidence is gathered and recomputed: it reads no neighbours.

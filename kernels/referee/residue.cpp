@@ -73,8 +73,10 @@ bool errors_are_general(const Tally& tally, const Hypothesis& hypothesis, int64_
 Residue::Residue(Probe& probe, const View& result, int output, std::vector<double> bias)
     : probe_(probe), output_(output), size_(result.count()) {
   const Operand y = operand_of(result);
-  for (const Place& place : spread_places(output, y.size, kResidueSample)) {
-    const JudgedElement element = probe.at(place, plain_arithmetic(y.dtype)).element;
+  for (const Probe::Result& sampled :
+       probe.at(spread_places(output, y.size, kResidueSample), plain_arithmetic(y.dtype))) {
+    const JudgedElement& element = sampled.element;
+    const Place& place = element.place;
     if (!is_finite(element.value - element.reference)) continue;
     if (std::count(references_.begin(), references_.end(), element.reference) == 0)
       distinct_.push_back(element);
@@ -89,23 +91,24 @@ Residue::Residue(Probe& probe, const View& result, int output, std::vector<doubl
 std::vector<double> Residue::running_errors(Arithmetic arithmetic) {
   arithmetic.rounds_sums = true;
   arithmetic.thorough = false;
-  const auto error_at = [&](size_t i) {
-    return probe_.at(places_[i], arithmetic).element.reference - references_[i];
-  };
-  std::vector<double> errors(places_.size());
-  if (errors.empty() || std::count(references_.begin(), references_.end(), references_.front()) <
-                            std::ssize(references_)) {
-    for (size_t i = 0; i < errors.size(); ++i) errors[i] = error_at(i);
+  std::vector<double> errors;
+  if (references_.empty() || std::count(references_.begin(), references_.end(),
+                                        references_.front()) < std::ssize(references_)) {
+    for (const Probe::Result& emulated : probe_.at(places_, arithmetic))
+      errors.push_back(emulated.element.reference - references_[errors.size()]);
     return errors;
   }
+  const auto first_error = [&] {
+    return probe_.at(places_.front(), arithmetic).element.reference - references_.front();
+  };
   // Equal sums are one observation. Equal terms round up at one spacing and down at the next, so
   // one long sum may be nearly right by luck where several threads' shorter ones are not.
-  double worst = error_at(0);
+  double worst = first_error();
   for (arithmetic.run_length = 8; arithmetic.run_length <= 4096; arithmetic.run_length *= 2) {
-    const double error = error_at(0);
+    const double error = first_error();
     if (magnitude(error) > magnitude(worst)) worst = error;
   }
-  std::fill(errors.begin(), errors.end(), worst);
+  errors.assign(places_.size(), worst);
   return errors;
 }
 
@@ -150,8 +153,8 @@ bool Residue::equals_running_sum(Arithmetic arithmetic) {
 
 Residue::Lean Residue::lean_towards(const Arithmetic& arithmetic, int64_t sample) {
   Lean lean;
-  for (const Place& place : spread_places(output_, size_, sample)) {
-    const auto [element, right, emulated] = probe_.at(place, arithmetic);
+  for (const auto& [element, right, emulated] :
+       probe_.at(spread_places(output_, size_, sample), arithmetic)) {
     const double error = (element.value - element.reference) / element.allowed;
     const double shift = (emulated - element.reference) / element.allowed;
     if (!is_finite(error * shift)) continue;

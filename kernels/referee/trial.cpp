@@ -90,11 +90,10 @@ class Trial {
   /// walks each of their sums several times, which for a weight gradient takes minutes.
   bool passes_sample(const Hypothesis& hypothesis) {
     constexpr int64_t kSample = 4;
-    for (int64_t i = 0; i < kSample; ++i) {
-      const Place place{output_, result().count() * i / kSample};
-      if (!probe_.at(place, hypothesis.arithmetic).right) return false;
-    }
-    return true;
+    std::vector<Place> places;
+    for (int64_t i = 0; i < kSample; ++i)
+      places.push_back({output_, result().count() * i / kSample});
+    return std::ranges::all_of(probe_.at(places, hypothesis.arithmetic), &Probe::Result::right);
   }
 
   std::vector<double> bias() {
@@ -253,9 +252,11 @@ class Trial {
 
   std::vector<JudgedElement> confirmed(const std::vector<int64_t>& positions,
                                        const Arithmetic& arithmetic) {
+    std::vector<Place> places;
+    places.reserve(positions.size());
+    for (const int64_t position : positions) places.push_back({output_, position});
     std::vector<JudgedElement> elements;
-    for (const int64_t position : positions) {
-      const Probe::Result result = probe_.at({output_, position}, arithmetic);
+    for (const Probe::Result& result : probe_.at(places, arithmetic)) {
       if (!result.right) elements.push_back(result.element);
     }
     return elements;
