@@ -54,7 +54,23 @@ struct View {
 #endif
     return load_bits(data, dtype, offset);
   }
+#ifdef __CUDA_ARCH__
   [[nodiscard]] double real(int64_t offset) const { return decode(dtype, bits(offset)); }
+#else
+  /// A call and two switches for each term would take most of a sum's time on a CPU.
+  [[nodiscard, gnu::always_inline]] double real(int64_t offset) const {
+    if (source == nullptr) {
+      if (dtype == DType::kFloat32) return static_cast<const float*>(data)[offset];
+      if (dtype == DType::kBFloat16)
+        return __builtin_bit_cast(float,
+                                  uint32_t{static_cast<const uint16_t*>(data)[offset]} << 16U);
+    }
+    return any_real(offset);
+  }
+  [[nodiscard, gnu::noinline, gnu::flatten]] double any_real(int64_t offset) const {
+    return decode(dtype, bits(offset));
+  }
+#endif
   [[nodiscard]] int64_t integer(int64_t offset) const {
     return decode_integer(dtype, bits(offset));
   }

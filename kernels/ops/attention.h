@@ -103,6 +103,17 @@ struct Attention {
 
   [[nodiscard]] static Sum dot(const Arithmetic& arithmetic, const Features& a, const Features& b,
                                int64_t count) {
+#ifndef __CUDA_ARCH__
+    if (is_plain_sum(arithmetic) && a.operand->source == nullptr && b.operand->source == nullptr &&
+        a.operand->dtype == b.operand->dtype) {
+      switch (a.operand->dtype) {
+        case DType::kFloat32: return dot_in_place<DType::kFloat32>(a, b, count);
+        case DType::kFloat16: return dot_in_place<DType::kFloat16>(a, b, count);
+        case DType::kBFloat16: return dot_in_place<DType::kBFloat16>(a, b, count);
+        default: break;
+      }
+    }
+#endif
     return sum_of(arithmetic, [&](const auto& visit) {
       for (int64_t i = 0; i < count; ++i) visit(a[i] * b[i]);
     });
@@ -225,6 +236,19 @@ struct Attention {
   }
 
  private:
+  /// The same sum in a loop without calls or branches, which a CPU needs.
+  template <DType kType>
+  [[nodiscard, gnu::flatten]] static Sum dot_in_place(const Features& a, const Features& b,
+                                                      int64_t count) {
+    const auto at = [](const Features& features, int64_t i) {
+      return decode(kType,
+                    load_bits(features.operand->data, kType, features.start + i * features.step));
+    };
+    Sum sum;
+    for (int64_t i = 0; i < count; ++i) sum.add(at(a, i) * at(b, i));
+    return sum;
+  }
+
   [[nodiscard]] double mask_at(const Context& context, const Token& query, int64_t key) const {
     const Operand& mask = context.input(mask_input);
     const double value = mask.real(query.batch * mask_strides[0] + query.head * mask_strides[1] +

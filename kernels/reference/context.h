@@ -134,6 +134,9 @@ struct Context {
 
   [[nodiscard]] double table(int stage, int64_t row, int column) const {
     const Operand& rows = operands[inputs + outputs + stage];
+#ifndef __CUDA_ARCH__
+    if (rows.source == nullptr) return static_cast<const Row*>(rows.data)[row - rows.begin][column];
+#endif
     return rows.real((row - rows.begin) * kRowWidth + column);
   }
 };

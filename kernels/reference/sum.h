@@ -101,6 +101,11 @@ double drift_of(const Arithmetic& arithmetic, const Sum& sum, const Walk& walk) 
   return arithmetic.compute.digits < 24 ? drift : math::min(drift, sum.scale() / 16);
 }
 
+/// Whether sum_of() does no more than Sum::add().
+inline bool is_plain_sum(const Arithmetic& arithmetic) {
+  return !arithmetic.thorough && !arithmetic.rounds_sums && arithmetic.term_log == nullptr;
+}
+
 /// Adds up the terms that walk(visit) passes to visit(term). `walk` may be called several times.
 template <class Walk>
 Sum sum_of(const Arithmetic& arithmetic, const Walk& walk) {
