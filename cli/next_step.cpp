@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compare/jobs/reducer.h"
 #include "compare/report/inert.h"
 #include "formats/names.h"
 #include "kernels/upload.h"
@@ -20,6 +21,16 @@ std::string place_words(const Job& job, const Supervision& supervision) {
   if (!job.python.python.empty()) words += " --python " + path_word(job.python.python);
   if (job.python.native) words += " --native";
   return words + tuning_words(job.replay.run);
+}
+
+std::string pack_words(const std::filesystem::path& bundle) {
+  return text("pack {} -o {}", path_word(bundle),
+              path_word(std::filesystem::path(bundle).replace_extension(".zip")));
+}
+
+std::string reduce_words(const std::filesystem::path& bundle) {
+  return text("reduce {} -o {}", path_word(bundle),
+              bundle.filename() == "small.h5" ? "smaller.h5" : "small.h5");
 }
 
 }  // namespace
@@ -56,19 +67,18 @@ std::string next_step(const Report& report, const Job& job, const Supervision& s
   if (job.task != Task::kReplay || replay.tolerance || first == report.layers.end()) return "";
   if (first->replay->finding.note.find(kChangedOnItsWay) != std::string::npos)
     return "Next: firstdiff doctor\n";
-  std::string line = text("Next: firstdiff reduce {} -o {}{}", path_word(job.input),
-                          job.input.filename() == "small.h5" ? "smaller.h5" : "small.h5",
-                          place_words(job, supervision));
-  line += rule_words(replay);
+  const bool reduced = std::ranges::any_of(
+      report.notes, [](const std::string& note) { return note.starts_with(kReducedFrom); });
+  if (reduced && job.input.extension() == ".zip") return "";
+  std::string line = "Next: firstdiff " + (reduced ? pack_words : reduce_words)(job.input) +
+                     place_words(job, supervision) + rule_words(replay);
   for (const std::filesystem::path& file : job.weights) line += " --weights " + path_word(file);
   return line + "\n";
 }
 
 std::string step_after_reduce(const std::filesystem::path& reduced, const Job& job,
                               const Supervision& supervision) {
-  return text("Next: firstdiff pack {} -o {}{}\n", path_word(reduced),
-              path_word(std::filesystem::path(reduced).replace_extension(".zip")),
-              place_words(job, supervision));
+  return text("Next: firstdiff {}{}\n", pack_words(reduced), place_words(job, supervision));
 }
 
 }  // namespace firstdiff::cli

@@ -111,7 +111,7 @@ class Reducer {
           "the fault went away with other values, so these sizes hold only for this bundle's");
     const int64_t others = std::ssize(search.smallest().layers) - 1;
     notes.push_back(
-        text("reduced from layer {} of {}{}", layer_ + 1, replayed_.layers.size(),
+        text("{}{} of {}{}", kReducedFrom, layer_ + 1, replayed_.layers.size(),
              others == 0 ? "" : text(", which needs {} before it", count_text(others, "layer"))));
     notes.insert(notes.end(), job_.notes.begin(), job_.notes.end());
     return notes;

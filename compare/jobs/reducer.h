@@ -5,6 +5,9 @@
 
 namespace firstdiff {
 
+/// How the note of a reduced bundle begins.
+constexpr std::string_view kReducedFrom = "reduced from layer ";
+
 /// Writes the smallest case to `job.output`, and returns the report on that with its `reduction`.
 /// Without a `reduction` nothing was written, and the report is the replay's, with a note on why.
 /// `scratch` is an empty file that may be overwritten.

@@ -55,6 +55,14 @@ def test_it_finds_the_batch_at_which_a_fault_starts(firstdiff, net, keep):
     assert "right at batch 2, wrong at 3" in elsewhere["notes"]
 
 
+def test_a_reduced_bundle_is_to_be_packed_and_not_reduced_again(firstdiff, net):
+    reduce(firstdiff, firstdiff.capture("b.h5", model=net), fault=BATCH)
+    line = firstdiff.run("compare", "small.h5", fault=BATCH, status=1).splitlines()[-1]
+    assert line.startswith("Next: firstdiff pack small.h5 -o small.zip")
+    firstdiff.run(*line.split()[2:], fault=BATCH)
+    assert "Next:" not in firstdiff.run("compare", "small.zip", fault=BATCH, status=1)
+
+
 @pytest.mark.slow
 def test_a_fault_of_some_sizes_alone_is_followed_down(firstdiff):
     model = model_file(firstdiff, {"x": "2x704"}, [{"name": "s", "op": "softmax"}])
