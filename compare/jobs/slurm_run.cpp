@@ -28,6 +28,14 @@ struct NodeTask {
   bool timed_out = false;
 };
 
+/// Under --label or SLURM_LABELIO, srun puts the task's number before each line.
+std::string without_labels(const std::string& printed) {
+  std::string plain;
+  for (const std::string& line : parts_between(printed, '\n'))
+    plain += line.substr(line.starts_with("0: ") ? 3 : 0) + "\n";
+  return plain;
+}
+
 /// A site's prolog or epilog may print around the task's report.
 std::string_view report_within(std::string_view printed) {
   const size_t start = printed.find("{\n  \"schema\"");
@@ -118,7 +126,7 @@ class SlurmRun {
       return false;
     }
     // Only the report counts: srun can exit with 0 when its node fails.
-    const std::string printed = task.srun.output();
+    const std::string printed = without_labels(task.srun.output());
     try {
       parts_[task.node] = result_of_node(report_within(printed), nodes_[task.node]);
     } catch (const Error& error) {

@@ -94,7 +94,7 @@ def test_nodes_that_give_no_result_are_listed(firstdiff):
     script = """
         scontrol update nodename=n4 state=drain reason=fan
         matrix hung --device cpu --nodes n2 --node-timeout 1 &
-        matrix some --device cpu --nodes 'n[1,4,9]' --repeat 2
+        matrix some --device cpu --nodes 'n[1,4,9]' --repeat 2 --srun=--label
         matrix missing --device cpu --nodes n1 --srun=--chdir=empty
         matrix other --device cpu --nodes n3 --srun=--chdir=other
         matrix nowhere --partition gpu
