@@ -57,8 +57,7 @@ class Bisector {
 
   void require_gpu() {
     if (!census_) census_ = supervise_census(supervision_);
-    if (census_->gpus.empty())
-      fail<StackUnavailable>("not fetched: the bundle needs a GPU, but {}", census_->problem);
+    if (census_->gpus.empty()) throw StackUnavailable(unfetched_note(census_->problem));
   }
 
   /// Fetches and loads it, and so learns its real versions, or that it must be skipped.
@@ -210,7 +209,6 @@ Bisection supervise_bisection(const Job& job, const Supervision& supervision,
                               const BisectOptions& options) {
   const Recording recording = supervise_inspection({Task::kInspect, job.input}, supervision);
   const bool from_pytorch = has_framework_calls(recording.graph);
-  const bool needs_gpu = !recording.stack.driver.empty() && job.device != "cpu";
   std::vector<Contender> contenders;
   for (const std::string& typed : options.stacks)
     contenders.push_back(contender_named(typed, job, from_pytorch));
@@ -219,7 +217,8 @@ Bisection supervise_bisection(const Job& job, const Supervision& supervision,
   const StackDescription python =
       from_pytorch ? settle_python(contenders, settled, supervision, bisection.notes)
                    : StackDescription{};
-  Bisector(std::move(contenders), settled, python, supervision, options, bisection, needs_gpu)
+  Bisector(std::move(contenders), settled, python, supervision, options, bisection,
+           needs_gpu(recording, job))
       .run();
   return bisection;
 }

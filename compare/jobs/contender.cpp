@@ -50,6 +50,14 @@ std::string download_commands(const std::vector<Contender>& contenders) {
   return commands;
 }
 
+bool needs_gpu(const Recording& recording, const Job& job) {
+  return !recording.stack.driver.empty() && job.device != "cpu";
+}
+
+std::string unfetched_note(const std::string& why_no_gpu) {
+  return "not fetched: the bundle needs a GPU, but " + why_no_gpu;
+}
+
 StackDescription settle_python(const std::vector<Contender>& contenders, Job& job,
                                const Supervision& supervision, std::vector<std::string>& notes) {
   const auto is_python = [](const Contender& each) { return !each.place.python.empty(); };

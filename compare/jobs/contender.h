@@ -24,6 +24,10 @@ StackPlace completed_place(const StackPlace& place, const Job& job, const Superv
 /// Those that would fetch what is still missing, each after a line break.
 std::string download_commands(const std::vector<Contender>& contenders);
 
+/// Whether the packages for a replay would be of no use without a GPU.
+bool needs_gpu(const Recording& recording, const Job& job);
+std::string unfetched_note(const std::string& why_no_gpu);
+
 /// Decides once what replays a PyTorch bundle on the stacks that are no Pythons, and puts that in
 /// `job`. Otherwise a stack that breaks PyTorch's import would be replayed natively, and pass.
 /// Returns what that Python loads by itself.

@@ -95,8 +95,8 @@ class MatrixRun {
   }
 
   void choose_stacks() {
-    const bool from_pytorch =
-        has_framework_calls(supervise_inspection({Task::kInspect, job_.input}, supervision_).graph);
+    const Recording recording = supervise_inspection({Task::kInspect, job_.input}, supervision_);
+    const bool from_pytorch = has_framework_calls(recording.graph);
     job_.device = devices_ == std::vector<std::string>{"cpu"} ? "cpu" : "auto";
     std::vector<std::string> typed;
     for (const std::string& stack : options_.stacks) add_once(typed, stack);
@@ -107,6 +107,17 @@ class MatrixRun {
       settle_python(stacks_, job_, supervision_, matrix_.notes);
     } else if (!job_.python.python.empty()) {
       fail("--python is for a bundle that was recorded from PyTorch, and this one was not");
+    }
+    if (needs_gpu(recording, job_) && devices_ == std::vector<std::string>{"auto"})
+      skip_downloads();
+  }
+
+  void skip_downloads() {
+    for (Contender& stack : stacks_) {
+      if (!stack.packages || stack.packages->is_fetched()) continue;
+      stack.packages.reset();
+      stack.result.standing = Standing::kSkipped;
+      stack.result.note = unfetched_note(why_no_gpus_);
     }
   }
 

@@ -251,6 +251,8 @@ def test_nothing_is_fetched_for_a_gpu_that_is_not_there(firstdiff, installed, ca
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     report = firstdiff.report("bisect", "gpu.h5", "cudnn=9.1", "cudnn=9.2", status=125)
     assert all("needs a GPU" in stack["note"] for stack in report["stacks"])
+    report = firstdiff.report("matrix", "gpu.h5", "cudnn=9.1", "cudnn=9.2", status=125)
+    assert ["not fetched" in cell["note"] for cell in report["cells"]] == [True, True]
     assert installed() == []
 
 
