@@ -6,7 +6,8 @@
 namespace firstdiff::cli {
 
 /// "Next: firstdiff reduce B.h5 -o small.h5", with the options that say where and how the replay
-/// ran. Empty unless the job is a replay in which the referee's own bounds fail the replay's side.
+/// ran; `pack` for a reduced bundle, and nothing for a zip of one. Empty unless the job is a replay
+/// in which the referee's own bounds fail the replay's side.
 std::string next_step(const Report& report, const Job& job, const Supervision& supervision);
 
 /// "Next: firstdiff pack small.h5 -o small.zip", likewise.

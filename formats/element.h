@@ -64,9 +64,6 @@ constexpr double round_to_multiple(double x, double step) {
 
 /// x rounded once to `format`: to nearest, ties to even, overflowing to infinity.
 constexpr double round_to(FloatFormat format, double x) {
-#ifndef __CUDA_ARCH__
-  if (format == format_of(DType::kFloat32)) return static_cast<float>(x);
-#endif
   if (format.digits == 53 || !is_finite(x)) return x;
   const double rounded = round_to_multiple(magnitude(x), format.spacing(x));
   return __builtin_copysign(rounded > format.largest() ? kInfinity : rounded, x);

@@ -15,6 +15,13 @@ std::string format_arguments(fmt::string_view pattern, fmt::format_args argument
   return fmt::vformat(pattern, arguments);
 }
 
+std::vector<std::string> parts_between(std::string_view whole, char separator) {
+  std::vector<std::string> parts;
+  for (size_t start = 0; start < whole.size(); start += parts.back().size() + 1)
+    parts.emplace_back(whole.substr(start, whole.find(separator, start) - start));
+  return parts;
+}
+
 std::string join(std::span<const std::string> parts, std::string_view separator) {
   return fmt::format("{}", fmt::join(parts, separator));
 }

@@ -31,6 +31,9 @@ std::string text(fmt::format_string<const Args&...> pattern, const Args&... argu
 
 std::string join(std::span<const std::string> parts, std::string_view separator);
 
+/// A separator at the end starts no further part.
+std::vector<std::string> parts_between(std::string_view whole, char separator);
+
 /// "16x3x224x224", or "scalar".
 std::string shape_text(std::span<const int64_t> shape);
 

@@ -90,11 +90,9 @@ bool is_program(const std::string& name) {
     return fs::is_regular_file(file, ignored) && access(file.c_str(), X_OK) == 0;
   };
   if (name.find('/') != std::string::npos) return runs(name);
-  std::istringstream path(environment_variable("PATH"));
-  for (std::string folder; std::getline(path, folder, ':');) {
-    if (runs(fs::path(folder) / name)) return true;
-  }
-  return false;
+  return std::ranges::any_of(
+      parts_between(environment_variable("PATH"), ':'),
+      [&](const std::string& folder) { return runs(fs::path(folder) / name); });
 }
 
 }  // namespace firstdiff

@@ -51,6 +51,8 @@ std::string download_commands(const std::vector<Contender>& contenders) {
 }
 
 bool needs_gpu(const Recording& recording, const Job& job) {
+  // A build without CUDA lists no GPU, but PyTorch may still find one.
+  if (FIRSTDIFF_HAS_CUDA == 0 && has_framework_calls(recording.graph)) return false;
   return !recording.stack.driver.empty() && job.device != "cpu";
 }
 

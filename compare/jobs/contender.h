@@ -24,7 +24,7 @@ StackPlace completed_place(const StackPlace& place, const Job& job, const Superv
 /// Those that would fetch what is still missing, each after a line break.
 std::string download_commands(const std::vector<Contender>& contenders);
 
-/// Whether the packages for a replay would be of no use without a GPU.
+/// Whether the packages for a replay would be of no use unless a census lists a GPU.
 bool needs_gpu(const Recording& recording, const Job& job);
 std::string unfetched_note(const std::string& why_no_gpu);
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
-#include <sstream>
 
 #include "capture/backend_choice.h"
 #include "capture/stacks/cache.h"
@@ -27,13 +26,11 @@ std::string this_node() {
 /// Jobs that share a node each call their own card cuda:0.
 std::string visible_card(const std::string& device) {
   if (!device.starts_with("cuda:")) return "";
-  std::istringstream visible(environment_variable("CUDA_VISIBLE_DEVICES"));
+  const auto visible = parts_between(environment_variable("CUDA_VISIBLE_DEVICES"), ',');
   const int ordinal = gpu_ordinal(device);
-  std::string entry;
-  for (int i = 0; i <= ordinal; ++i) {
-    if (!std::getline(visible, entry, ',')) return "";
-  }
-  return entry == std::to_string(ordinal) ? "" : entry;
+  return ordinal >= std::ssize(visible) || visible[ordinal] == std::to_string(ordinal)
+             ? ""
+             : visible[ordinal];
 }
 
 template <class Item>

@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <map>
 #include <set>
-#include <sstream>
 
 #include "capture/stacks/cache.h"
 #include "capture/stacks/discovery.h"
@@ -13,13 +12,6 @@
 
 namespace firstdiff {
 namespace {
-
-std::vector<std::string> parts_between(const std::string& whole, char separator) {
-  std::vector<std::string> parts;
-  std::istringstream stream(whole);
-  for (std::string part; std::getline(stream, part, separator);) parts.push_back(part);
-  return parts;
-}
 
 std::vector<std::string> ask_slurm(const std::vector<std::string>& words,
                                    const std::function<void()>& tick) {

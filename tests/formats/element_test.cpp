@@ -36,20 +36,5 @@ TEST(Element, RoundsOnceToNearestEven) {
   EXPECT_EQ(round_to(format_of(DType::kFloat32), 0.1), static_cast<double>(0.1F));
 }
 
-TEST(Element, TheProcessorRoundsToFloat32AsTheFormulaDoes) {
-  const FloatFormat single = format_of(DType::kFloat32);
-  FloatFormat roomier = single;  // It takes the formula, as float32 does on a GPU.
-  ++roomier.max_exponent;
-  for (int exponent = -152; exponent <= 127; ++exponent) {
-    for (int eighths = -20; eighths <= 20; ++eighths) {
-      const double x = -power_of_two(exponent) * (1 + eighths * 0x1p-26);
-      EXPECT_EQ(bits_of(round_to(single, x)), bits_of(round_to(roomier, x))) << x;
-    }
-  }
-  const double tie = single.largest() + single.spacing(single.largest()) / 2;
-  EXPECT_EQ(round_to(single, tie - 0x1p80), single.largest());
-  EXPECT_EQ(round_to(single, tie), kInfinity);
-}
-
 }  // namespace
 }  // namespace firstdiff
