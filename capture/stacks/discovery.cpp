@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <fstream>
 #include <set>
-#include <sstream>
 
 #include "capture/stack_folder.h"
 #include "capture/stacks/cache.h"

@@ -5,6 +5,7 @@
 
 #include "compare/reduce/search.h"
 #include "compare/report/attachment_text.h"
+#include "formats/names.h"
 
 namespace firstdiff {
 namespace {

@@ -5,6 +5,7 @@
 #include "capture/cut/weights.h"
 #include "compare/report/attachment_text.h"
 #include "compare/report/inert.h"
+#include "formats/text.h"
 
 namespace firstdiff {
 

@@ -6,6 +6,7 @@
 #include "formats/arrays/bytes.h"
 #include "formats/arrays/zip_entry.h"
 #include "formats/pending_file.h"
+#include "formats/text.h"
 #include "formats/zip_writer.h"
 #include "tests/formats/bundle_example.h"
 #include "tests/support/files.h"
