@@ -60,10 +60,8 @@ struct View {
   /// A call and two switches for each term would take most of a sum's time on a CPU.
   [[nodiscard, gnu::always_inline]] double real(int64_t offset) const {
     if (source == nullptr) {
-      if (dtype == DType::kFloat32) return static_cast<const float*>(data)[offset];
-      if (dtype == DType::kBFloat16)
-        return __builtin_bit_cast(float,
-                                  uint32_t{static_cast<const uint16_t*>(data)[offset]} << 16U);
+      if (dtype == DType::kFloat32) return real_in_place<DType::kFloat32>(offset);
+      if (dtype == DType::kBFloat16) return real_in_place<DType::kBFloat16>(offset);
     }
     return any_real(offset);
   }
@@ -71,6 +69,11 @@ struct View {
     return decode(dtype, bits(offset));
   }
 #endif
+  /// real(), for a view that is known to have this dtype and no source.
+  template <DType kType>
+  [[nodiscard, gnu::flatten]] double real_in_place(int64_t offset) const {
+    return decode(kType, load_bits(data, kType, offset));
+  }
   [[nodiscard]] int64_t integer(int64_t offset) const {
     return decode_integer(dtype, bits(offset));
   }

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 #include <set>
-#include <sstream>
 
 #include "formats/anonymous.h"
+#include "formats/text.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/libraries.h"
 
@@ -81,9 +81,9 @@ std::map<std::string, std::string> swapping_variables(const StackFiles& stack) {
 
 StackFiles swapped_files() {
   const char* listed = std::getenv(kStackFilesVariable);
-  std::istringstream lines(listed == nullptr ? "" : listed);
   StackFiles stack;
-  for (std::string line; std::getline(lines, line);) stack.libraries.emplace_back(line);
+  for (const std::string& line : parts_between(listed == nullptr ? "" : listed, '\n'))
+    stack.libraries.emplace_back(line);
   return stack;
 }
 

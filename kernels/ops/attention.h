@@ -241,8 +241,7 @@ struct Attention {
   [[nodiscard, gnu::flatten]] static Sum dot_in_place(const Features& a, const Features& b,
                                                       int64_t count) {
     const auto at = [](const Features& features, int64_t i) {
-      return decode(kType,
-                    load_bits(features.operand->data, kType, features.start + i * features.step));
+      return features.operand->real_in_place<kType>(features.start + i * features.step);
     };
     Sum sum;
     for (int64_t i = 0; i < count; ++i) sum.add(at(a, i) * at(b, i));
