@@ -33,6 +33,10 @@ class Memory {
   /// Host memory that transfers fast: pinned, on a GPU.
   virtual Buffer allocate_staging(int64_t bytes) = 0;
 
+  /// Makes the caller's own host memory transfer fast for as long as the result lives, which is
+  /// null if that cannot be done. No transfer may cross the ends of pinned memory.
+  virtual Buffer pin(std::span<std::byte> /*host*/) { return nullptr; }
+
   /// These two do not wait for a kernel that another thread is running.
   virtual void upload(void* to, std::span<const std::byte> from) = 0;
   virtual void download(std::span<std::byte> to, const void* from) = 0;

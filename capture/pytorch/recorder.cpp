@@ -21,8 +21,7 @@ namespace {
 /// An operator that has begun, and the layer that is being made of it.
 struct Step {
   Begin begin;
-  Snapshot before;
-  Snapshot after;
+  Snapshots memory;
   Layer layer;
   LayerRecord record;
   Call call;
@@ -72,7 +71,7 @@ class Recorder {
     if (event.begin) {
       Snapshot before(channel_, shared_, event.parts);
       flow_.check(before);
-      step_.emplace(Step{*event.begin, std::move(before)});
+      step_.emplace(Step{*event.begin, {std::move(before)}});
     }
     if (event.failure) fail_step(*event.failure);
     if (event.end) end_step(*event.end, event.parts);
@@ -94,7 +93,7 @@ class Recorder {
   }
 
   void keep(TensorId id, const Packed& values, Stored stored) {
-    std::vector<uint64_t> digests = values.digests();
+    std::vector<uint64_t> digests = step_->memory.digests_of(values);
     digests_[id] = combined_digest(values.type(), digests);
     recording_.tensors.resize(graph().tensors.size());
     recording_.tensors[id] =
@@ -105,12 +104,13 @@ class Recorder {
     const Tensor view = without_repeats(input.view);
     const TensorId id = flow_.write(view);
     graph().sources.push_back({id, input.kind});
-    keep(id, Packed(cpu_device(), step_->before.view(view)), Stored::kAll);
+    keep(id, Packed(cpu_device(), step_->memory.before.view(view)), Stored::kAll);
   }
 
   void add_input(TensorId id, const View& view, bool undefined = false) {
     if (id != kNoTensor && !undefined && !digests_.contains(id))
-      digests_[id] = combined_digest(type_of(view), Packed(cpu_device(), view).digests());
+      digests_[id] =
+          combined_digest(type_of(view), step_->memory.digests_of(Packed(cpu_device(), view)));
     step_->layer.inputs.push_back(id);
     step_->call.inputs.push_back(view);
     step_->record.input_digests.push_back(id == kNoTensor || undefined ? 0 : digests_[id]);
@@ -132,7 +132,7 @@ class Recorder {
 
   void add_drawn(const Tensor& result) {
     const Packed& values = *step_->drawn.emplace_back(
-        std::make_unique<Packed>(cpu_device(), step_->after.view(result)));
+        std::make_unique<Packed>(cpu_device(), step_->memory.after.view(result)));
     const TensorId id =
         graph().add_tensor(flow_.new_name(step_->layer.name + ":drawn"), result.type);
     graph().sources.push_back({.tensor = id, .synthetic = step_->begin.inputs.empty()});
@@ -153,7 +153,7 @@ class Recorder {
     step.layer.framework = {.arguments = begin.arguments,
                             .own_inputs = std::ssize(own),
                             .random = begin.random,
-                            .on_gpu = std::max(step.before.gpu(), step.after.gpu()) >= 0};
+                            .on_gpu = step.memory.gpu() >= 0};
     // A source is a new version of its storage, so all come before any read.
     for (const InputView& input : begin.inputs) {
       if (!flow_.covers(input.view) || (all && !flow_.is_undefined(input.view))) add_source(input);
@@ -165,7 +165,7 @@ class Recorder {
       add_source(input);
     }
     const auto read = [&](const Tensor& view) {
-      add_input(flow_.read(view), step.before.view(view), flow_.is_undefined(view));
+      add_input(flow_.read(view), step.memory.before.view(view), flow_.is_undefined(view));
     };
     for (const auto& [view, constant, drawn] : own) {
       if (!view) {
@@ -207,7 +207,8 @@ class Recorder {
   /// Empty if the layer is to be opaque.
   std::optional<std::vector<OutputView>> checked_translation(const End& end) {
     try {
-      if (end.translation) return translated_outputs(end, step_->before, step_->after);
+      if (end.translation)
+        return translated_outputs(end, step_->memory.before, step_->memory.after);
     } catch (const Error& error) {
       if (untranslated_.insert(step_->begin.call).second)
         recording_.notes.push_back(
@@ -218,7 +219,7 @@ class Recorder {
 
   void add_outputs(const std::vector<OutputView>& outputs) {
     Step& step = *step_;
-    flow_.update(step.before, step.after);
+    flow_.update(step.memory.before, step.memory.after);
     for (auto [view, role, result, padded] : outputs) {
       const std::string part =
           view.name.empty() && outputs.size() > 1 ? text("{}", result) : view.name;
@@ -226,7 +227,7 @@ class Recorder {
       if (padded) step.layer.framework->padded.push_back(std::ssize(step.layer.outputs));
       step.layer.framework->results.push_back(result);
       step.layer.outputs.push_back({flow_.write(view, role), role});
-      step.call.outputs.push_back(step.after.view(view));
+      step.call.outputs.push_back(step.memory.after.view(view));
     }
   }
 
@@ -248,8 +249,7 @@ class Recorder {
     if (step.layer.op != kOpaque || step.begin.random) {
       send_message(channel_, Reply{});
       if (step.layer.op == kOpaque) return judge(cpu_device(), step.call, Method::kUnknown);
-      return referee_.judge(step.call, std::max(step.before.gpu(), step.after.gpu()),
-                            recording_.notes);
+      return referee_.judge(step.call, step.memory, recording_.notes);
     }
     PreparedRequest prepared("reference", step.call);
     send_message(channel_, Reply{.request = prepared.request()});
@@ -264,7 +264,7 @@ class Recorder {
   void end_step(const End& end, const std::vector<StoragePart>& parts) {
     // If Python dies on the way now, the operator is not to blame.
     std::optional<Step> begun = std::exchange(step_, std::nullopt);
-    begun.value().after = Snapshot(channel_, shared_, parts);
+    begun.value().memory.after = Snapshot(channel_, shared_, parts);
     Step& step = step_.emplace(std::move(*begun));
     if (end.outputs.empty()) {
       send_message(channel_, Reply{});
@@ -294,7 +294,7 @@ class Recorder {
   TensorKeeper keeper_;
   Recording recording_;
   Dataflow flow_{recording_.graph};
-  RoamingReferee referee_;
+  RoamingReferee referee_{shared_.bytes()};
   std::optional<Step> step_;
   std::map<TensorId, uint64_t> digests_;
   std::map<std::pair<DType, uint64_t>, std::pair<TensorId, uint64_t>> constants_;

@@ -5,31 +5,17 @@
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/referee/referee.h"
-#include "kernels/views.h"
 
 namespace firstdiff::pytorch {
 namespace {
 
 constexpr int64_t kLargestForTheCpu = 32 << 10;
 
-Finding judge_copies(Transfer& transfer, Call call) {
-  Device& device = transfer.device();
-  std::vector<Buffer> buffers;
-  for (auto* views : {&call.inputs, &call.outputs}) {
-    for (View& view : *views) {
-      if (!view.present()) continue;
-      const TensorType bytes{DType::kUInt8, {reach_of(view)}};
-      const Packed on_host(cpu_device(), contiguous_view(view.data, bytes));
-      view.data = buffers.emplace_back(device.memory().allocate(on_host.bytes())).get();
-      transfer.load(contiguous_view(view.data, bytes), on_host);
-    }
-  }
-  return judge(device, call, Method::kUnknown);
-}
-
 }  // namespace
 
-Finding RoamingReferee::judge(const Call& whole, int64_t gpu, std::vector<std::string>& notes) {
+Finding RoamingReferee::judge(const Call& whole, const Snapshots& memory,
+                              std::vector<std::string>& notes) {
+  const int64_t gpu = memory.gpu();
   const Call call = own_operands(whole);
   int64_t bytes = 0;
   for (const auto* views : {&call.inputs, &call.outputs}) {
@@ -40,9 +26,12 @@ Finding RoamingReferee::judge(const Call& whole, int64_t gpu, std::vector<std::s
       const auto [found, is_new] = gpus_.try_emplace(gpu);
       if (is_new) {
         if (auto device = make_gpu_device(static_cast<int>(gpu)))
-          found->second.emplace(Bench{std::move(device)});
+          found->second.emplace(Bench{device, {*device, shared_memory_}});
       }
-      if (found->second) return judge_copies(found->second->transfer, call);
+      if (found->second) {
+        const OperandUploader::Copies copies = found->second->uploader.copy(call, memory);
+        return firstdiff::judge(*found->second->device, copies.call, Method::kUnknown);
+      }
     }
   } catch (const OutOfMemory&) {
     // The script comes first, and may leave more room at the next layer.

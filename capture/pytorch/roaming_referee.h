@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "capture/transfer.h"
+#include "capture/pytorch/operand_uploader.h"
 #include "kernels/backend.h"
 #include "kernels/device.h"
 
@@ -13,14 +13,17 @@ namespace firstdiff::pytorch {
 
 class RoamingReferee {
  public:
-  /// `gpu` is where the layer ran, or -1. A GPU that cannot be used gets a line in `notes`.
-  Finding judge(const Call& whole, int64_t gpu, std::vector<std::string>& notes);
+  explicit RoamingReferee(std::span<std::byte> shared_memory) : shared_memory_(shared_memory) {}
+
+  /// A GPU that cannot be used gets a line in `notes`.
+  Finding judge(const Call& whole, const Snapshots& memory, std::vector<std::string>& notes);
 
  private:
   struct Bench {
     std::shared_ptr<Device> device;
-    Transfer transfer{*device};
+    OperandUploader uploader;
   };
+  std::span<std::byte> shared_memory_;
   std::map<int64_t, std::optional<Bench>> gpus_;  ///< Empty for one that has failed.
 };
 

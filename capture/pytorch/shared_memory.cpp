@@ -36,4 +36,8 @@ std::byte* SharedMemory::at(int64_t offset, int64_t bytes) const {
   return mapping_.get() + offset;
 }
 
+std::span<std::byte> SharedMemory::bytes() const {
+  return {mapping_.get(), mapping_ ? size_t{kSharedBytes} : 0};
+}
+
 }  // namespace firstdiff::pytorch

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "formats/descriptor.h"
@@ -23,6 +24,9 @@ class SharedMemory {
 
   /// Throws unless all these bytes lie within it.
   [[nodiscard]] std::byte* at(int64_t offset, int64_t bytes) const;
+
+  /// All of it.
+  [[nodiscard]] std::span<std::byte> bytes() const;
 
  private:
   std::string label_;

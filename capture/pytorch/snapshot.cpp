@@ -6,6 +6,14 @@
 
 namespace firstdiff::pytorch {
 
+std::optional<int64_t> offset_in(std::span<const std::byte> whole,
+                                 std::span<const std::byte> part) {
+  const int64_t start =
+      reinterpret_cast<intptr_t>(part.data()) - reinterpret_cast<intptr_t>(whole.data());
+  if (start < 0 || start + std::ssize(part) > std::ssize(whole)) return std::nullopt;
+  return start;
+}
+
 Snapshot::Snapshot(Channel& channel, const SharedMemory& shared,
                    const std::vector<StoragePart>& parts) {
   const Timed timed("receiving from Python");
@@ -41,11 +49,37 @@ View Snapshot::view(const Tensor& tensor) const {
                    tensor.strides);
 }
 
+std::optional<Digested> Snapshot::chunks_around(std::span<const std::byte> bytes) const {
+  for (const auto& [number, held] : parts_) {
+    const int64_t size = held.part.end - held.part.first;
+    const std::optional<int64_t> start = offset_in({held.data, held.data + size}, bytes);
+    if (!start) continue;
+    const int64_t first = *start / kChunkBytes;
+    const int64_t end = chunk_count(*start + std::ssize(bytes));
+    return Digested{
+        {held.data + first * kChunkBytes, held.data + std::min(size, end * kChunkBytes)},
+        {held.digests.begin() + first, held.digests.begin() + end}};
+  }
+  return std::nullopt;
+}
+
 int64_t Snapshot::gpu() const {
   for (const auto& [number, held] : parts_) {
     if (held.part.gpu >= 0) return held.part.gpu;
   }
   return -1;
+}
+
+Digested Snapshots::digested(std::span<const std::byte> bytes) const {
+  for (const Snapshot* snapshot : {&before, &after}) {
+    if (std::optional<Digested> chunks = snapshot->chunks_around(bytes)) return std::move(*chunks);
+  }
+  return {bytes, cpu_device().digest(bytes.data(), std::ssize(bytes))};
+}
+
+std::vector<uint64_t> Snapshots::digests_of(const Packed& values) const {
+  Digested around = digested({values.data(), static_cast<size_t>(values.bytes())});
+  return std::ssize(around.bytes) == values.bytes() ? std::move(around.digests) : values.digests();
 }
 
 }  // namespace firstdiff::pytorch

@@ -1,14 +1,24 @@
 // Parts of PyTorch's storages as they were at one moment, in host memory.
 #pragma once
 
+#include <algorithm>
 #include <map>
+#include <optional>
 
 #include "capture/pytorch/messages.h"
 #include "capture/pytorch/shared_memory.h"
-#include "kernels/memory.h"
-#include "kernels/view.h"
+#include "kernels/packed.h"
 
 namespace firstdiff::pytorch {
+
+/// Where `part` starts, if it lies within `whole`.
+std::optional<int64_t> offset_in(std::span<const std::byte> whole, std::span<const std::byte> part);
+
+/// Host memory, and the digests of its chunks.
+struct Digested {
+  std::span<const std::byte> bytes;
+  std::vector<uint64_t> digests;
+};
 
 class Snapshot {
  public:
@@ -29,11 +39,25 @@ class Snapshot {
   /// Throws unless it holds the tensor.
   [[nodiscard]] View view(const Tensor& tensor) const;
 
+  /// The whole chunks in which these bytes lie, if it holds them.
+  [[nodiscard]] std::optional<Digested> chunks_around(std::span<const std::byte> bytes) const;
+
   /// The first GPU that any part was on, or -1.
   [[nodiscard]] int64_t gpu() const;
 
  private:
   std::map<int64_t, Held> parts_;
+};
+
+/// The memory of one operator.
+struct Snapshots {
+  Snapshot before;
+  Snapshot after;
+
+  /// What either has around these bytes, which spares hashing them again; or else just these.
+  [[nodiscard]] Digested digested(std::span<const std::byte> bytes) const;
+  [[nodiscard]] std::vector<uint64_t> digests_of(const Packed& values) const;
+  [[nodiscard]] int64_t gpu() const { return std::max(before.gpu(), after.gpu()); }
 };
 
 }  // namespace firstdiff::pytorch

@@ -25,6 +25,7 @@ constexpr int kComputeCapabilityMajor = 75;
 constexpr int kComputeCapabilityMinor = 76;
 
 constexpr unsigned kStreamNonBlocking = 1;
+constexpr unsigned kPinnedForAllContexts = 1;
 }  // namespace cu
 
 /// A bare name is the oldest ABI of its function, and the newest may take other arguments, so each
@@ -67,6 +68,8 @@ class DriverApi final : public Api {
   Entry<void*> free{this, "cuMemFree_v2"};
   Entry<void**, size_t, unsigned> allocate_host{this, "cuMemHostAlloc"};
   Entry<void*> free_host{this, "cuMemFreeHost"};
+  Entry<void*, size_t, unsigned> pin{this, "cuMemHostRegister_v2"};
+  Entry<void*> unpin{this, "cuMemHostUnregister"};
   Entry<void*, const void*, size_t, void*> upload{this, "cuMemcpyHtoDAsync_v2"};
   Entry<void*, const void*, size_t, void*> download{this, "cuMemcpyDtoHAsync_v2"};
   Entry<void*, const void*, size_t, void*> copy{this, "cuMemcpyDtoDAsync_v2"};

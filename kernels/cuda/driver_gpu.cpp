@@ -156,6 +156,19 @@ Buffer DriverGpu::allocate_staging(int64_t bytes) {
           }};
 }
 
+Buffer DriverGpu::pin(std::span<std::byte> host) {
+  const Timed timed("pinning host memory");
+  enter();
+  if (!driver_.pin.exists() ||
+      driver_.pin.status(host.data(), host.size(), cu::kPinnedForAllContexts) != 0) {
+    return nullptr;
+  }
+  return {host.data(), [this](std::byte* pinned) {
+            driver_.set_context.quietly(context_);
+            driver_.unpin.quietly(pinned);
+          }};
+}
+
 template <class Transfer>
 void DriverGpu::transfer(const char* what, int64_t bytes, const Transfer& start) {
   if (bytes <= 0) return;

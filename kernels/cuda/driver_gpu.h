@@ -25,6 +25,7 @@ class DriverGpu final : public Gpu {
   [[nodiscard]] bool is_host() const override { return false; }
   Buffer allocate(int64_t bytes) override;
   Buffer allocate_staging(int64_t bytes) override;
+  Buffer pin(std::span<std::byte> host) override;
   void upload(void* to, std::span<const std::byte> from) override;
   void download(std::span<std::byte> to, const void* from) override;
   void copy(void* to, const void* from, int64_t bytes) override;

@@ -8,7 +8,9 @@ import mmap
 import os
 from pathlib import Path
 
-from firstdiff.tensors import ALIGNMENT
+import torch
+
+from firstdiff.tensors import ALIGNMENT, on_host, run_of
 
 
 class SharedMemory:
@@ -37,8 +39,16 @@ class SharedMemory:
         self._used = start + size
         return self._half * self._half_bytes + start
 
-    def write(self, offset: int, address: int, size: int) -> None:
-        ctypes.memmove(self._address + offset, address, size)
+    def write(self, offset: int, tensor: torch.Tensor, first: int, count: int) -> None:
+        """`count` elements of the tensor's storage, from number `first` on."""
+        if tensor.is_cuda and hasattr(torch, "frombuffer"):
+            # Twice as fast as by way of pinned memory.
+            room = torch.frombuffer(self._mapping, dtype=tensor.dtype, count=count, offset=offset)
+            room.copy_(run_of(tensor, first, count))
+            return
+        for address, size in on_host(tensor, first, count):
+            ctypes.memmove(self._address + offset, address, size)
+            offset += size
 
     def turn(self) -> None:
         """For when the program has answered an operator, and so is done with all before it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterable, Iterator, NamedTuple
+from typing import Iterable, NamedTuple
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
@@ -21,9 +21,10 @@ class Part(NamedTuple):
     first: int
     end: int
 
-    def pieces(self) -> Iterator[tuple[int, int]]:
+    def elements(self) -> tuple[torch.Tensor, int, int]:
+        """The tensor, the number of the first element in its storage, and their count."""
         size = self.tensor.element_size()
-        return on_host(self.tensor, self.first // size, (self.end - self.first) // size)
+        return self.tensor, self.first // size, (self.end - self.first) // size
 
 
 class _Known(NamedTuple):
@@ -95,15 +96,14 @@ class Storages:
         channel.send({**message, "parts": described})
         for part, description in zip(parts, described):
             if description["shared_at"] < 0:
-                for address, size in part.pieces():
+                for address, size in on_host(*part.elements()):
                     channel.send_memory(address, size)
 
     def _share(self, shared: SharedMemory, part: Part) -> Message:
         misalignment = storage_of(part.tensor).data_ptr() % ALIGNMENT
-        start = offset = shared.reserve(part.end - part.first, misalignment)
-        for address, size in part.pieces() if start >= 0 else ():
-            shared.write(offset, address, size)
-            offset += size
+        start = shared.reserve(part.end - part.first, misalignment)
+        if start >= 0:
+            shared.write(start, *part.elements())
         return {
             "storage": self.number(part.tensor),
             "bytes": storage_bytes(part.tensor),

@@ -72,11 +72,13 @@ def type_of(tensor: torch.Tensor) -> Message:
     return {"dtype": dtype_name(tensor.dtype), "shape": list(tensor.shape)}
 
 
-def on_host(tensor: torch.Tensor, first: int, count: int) -> Iterator[tuple[int, int]]:
-    """`count` elements of the tensor's storage, from number `first` on, as addresses and sizes.
+def run_of(tensor: torch.Tensor, first: int, count: int) -> torch.Tensor:
+    """`count` elements of the tensor's storage, from number `first` on."""
+    return tensor.detach().as_strided((count,), (1,), first)
 
-    Each lasts until the next.
-    """
+
+def on_host(tensor: torch.Tensor, first: int, count: int) -> Iterator[tuple[int, int]]:
+    """The same elements as addresses and sizes. Each lasts until the next."""
     size = tensor.element_size()
     if not tensor.is_cuda:
         yield storage_of(tensor).data_ptr() + first * size, count * size
@@ -85,7 +87,7 @@ def on_host(tensor: torch.Tensor, first: int, count: int) -> Iterator[tuple[int,
     for start in range(first, first + count, step):
         length = min(step, first + count - start)
         piece = torch.empty(length, dtype=tensor.dtype, device="cpu", pin_memory=True)
-        piece.copy_(tensor.detach().as_strided((length,), (1,), start))
+        piece.copy_(run_of(tensor, start, length))
         yield piece.data_ptr(), length * size
 
 

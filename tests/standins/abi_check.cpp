@@ -25,6 +25,7 @@ static_assert(cu::kMultiprocessorCount == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COU
 static_assert(cu::kComputeCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 static_assert(cu::kComputeCapabilityMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(cu::kStreamNonBlocking == CU_STREAM_NON_BLOCKING);
+static_assert(cu::kPinnedForAllContexts == CU_MEMHOSTREGISTER_PORTABLE);
 
 static_assert(dnn::kFloat == CUDNN_DATA_FLOAT);
 static_assert(dnn::kDouble == CUDNN_DATA_DOUBLE);
