@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "kernels/invocation.h"
+#include "kernels/referee/lean.h"
 
 namespace firstdiff {
 namespace {
@@ -151,35 +152,27 @@ bool Residue::equals_running_sum(Arithmetic arithmetic) {
   return false;
 }
 
-Residue::Lean Residue::lean_towards(const Arithmetic& arithmetic, int64_t sample) {
-  Lean lean;
-  for (const auto& [element, right, emulated] :
-       probe_.at(spread_places(output_, size_, sample), arithmetic)) {
-    const double error = (element.value - element.reference) / element.allowed;
-    const double shift = (emulated - element.reference) / element.allowed;
-    if (!is_finite(error * shift)) continue;
-    lean.nearer_the_truth += magnitude(error - shift) > 2 * magnitude(error) ? 1 : -1;
-    lean.overlap += error * shift;
-    lean.variance += math::square(error * shift);
-    lean.shifts += shift * shift;
-  }
-  return lean;
+std::vector<Probe::Result> Residue::emulated_sample(Arithmetic arithmetic, int64_t count) {
+  arithmetic.thorough = false;
+  return probe_.at(spread_places(output_, size_, count), arithmetic);
 }
 
-// If a share f of each sum was narrowed, the overlap is about f times the shifts. Other errors
-// leave it near 0.
-bool Residue::contradicts_narrowing(Arithmetic arithmetic) {
+bool Residue::contradicts_narrowing(const Arithmetic& arithmetic) {
   constexpr int64_t kLargeSample = 256;
-  constexpr double kSignificant = 3.5;
-  constexpr double kLeastShare = 1.0 / 8;
   if (arithmetic.narrowing == Narrowing::kNone) return false;
-  arithmetic.thorough = false;
-  const Lean small = lean_towards(arithmetic, kResidueSample);
+  const Lean small = lean_of(emulated_sample(arithmetic, kResidueSample));
   if (small.nearer_the_truth <= 0) return false;
-  if (small.overlap + kSignificant * math::sqrt(small.variance) < kLeastShare * small.shifts)
-    return true;
-  const Lean large = lean_towards(arithmetic, kLargeSample);
-  return large.overlap < kLeastShare / 2 * large.shifts;
+  return small.rules_out_a_share() ||
+         lean_of(emulated_sample(arithmetic, kLargeSample)).is_nearer_to_none();
+}
+
+bool Residue::follows_narrowing(const Arithmetic& arithmetic) {
+  for (const int64_t count : {kResidueSample, 4 * kResidueSample, 16 * kResidueSample}) {
+    const Lean lean = independent_lean_of(emulated_sample(arithmetic, count));
+    if (lean.shows_a_share()) return true;
+    if (lean.rules_out_a_share() || lean.is_swamped() || count >= size_) break;
+  }
+  return false;
 }
 
 bool Residue::resembles_running_sum(const Arithmetic& arithmetic) {

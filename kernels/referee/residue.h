@@ -35,7 +35,11 @@ class Residue {
   /// Whether most elements are over twice as far from the result of the arithmetic's narrowed
   /// operands as from the true one, and do not lean towards it. The bounds of a long sum may take
   /// in both.
-  bool contradicts_narrowing(Arithmetic arithmetic);
+  bool contradicts_narrowing(const Arithmetic& arithmetic);
+
+  /// Whether the errors follow the shifts that the arithmetic's narrowed operands bring, as they do
+  /// if one factor, or a share of each sum, was narrowed.
+  bool follows_narrowing(const Arithmetic& arithmetic);
 
   /// The sample without repeats of one right value: among equal sums, any error looks like a
   /// pattern.
@@ -49,14 +53,7 @@ class Residue {
   /// The errors that a running sum in the arithmetic's format has.
   std::vector<double> running_errors(Arithmetic arithmetic);
 
-  /// How a sample's errors go with the shifts that narrowing the operands brings.
-  struct Lean {
-    int64_t nearer_the_truth = 0;  ///< Those over twice as close to it, less the others.
-    double overlap = 0;
-    double variance = 0;  ///< Of the overlap.
-    double shifts = 0;    ///< Their squares.
-  };
-  Lean lean_towards(const Arithmetic& arithmetic, int64_t sample);
+  std::vector<Probe::Result> emulated_sample(Arithmetic arithmetic, int64_t count);
 
   Probe& probe_;
   int output_;

@@ -74,11 +74,21 @@ class Trial {
     if (best.failing() == 0) return best;
 
     precision = explanation(best, hypotheses_.forbidden(), {Fit::kTight, Fit::kNoiseLike});
-    if (precision.empty()) {
-      improve(best, allowed, true);
-      concede(best);
-    }
+    if (!precision.empty()) return best;
+    Outcome loose = best;
+    improve(loose, allowed, true);
+    concede(loose);
+    if (!hides_tf32(loose)) return loose;
+    precision = kLikeTf32;
     return best;
+  }
+
+  /// In a long sum, a transform's bounds take in TF32 for one factor or for a part of the terms.
+  bool hides_tf32(const Outcome& loose) {
+    return loose.failing() == 0 && loose.hypothesis.arithmetic.spread_is_guess &&
+           std::ranges::any_of(hypotheses_.forbidden_tf32(), [&](const Hypothesis& tf32) {
+             return residue().follows_narrowing(tf32.arithmetic);
+           });
   }
 
   bool passes(uint64_t rank, const Hypothesis& hypothesis) {

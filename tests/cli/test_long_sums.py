@@ -1,4 +1,4 @@
-"""Sums so long that the room for tensor cores' truncation is wider than TF32's errors."""
+"""Sums so long that the room for truncation or for Winograd is wider than TF32's errors."""
 
 import json
 
@@ -17,12 +17,19 @@ def gradient(dy, x):
     return np.einsum("nkhw,nchwij->kcij", dy.astype(np.float64), windows, optimize=True)
 
 
-def verdict_of(firstdiff, dw):
+def verdict_of(firstdiff, dw, dy=DY, x=X):
     layer = {"name": "g", "op": "conv_weight_gradient", "inputs": ["dy", "x"], "kernel": 3}
-    model = {"inputs": {"dy": {"shape": DY.shape}, "x": {"shape": X.shape}}, "layers": [layer]}
+    model = {"inputs": {"dy": {"shape": dy.shape}, "x": {"shape": x.shape}}, "layers": [layer]}
     (firstdiff.folder / "m.json").write_text(json.dumps(model))
-    np.savez(firstdiff.folder / "r.npz", dy=DY, x=X, g_out=dw.astype(np.float32))
+    np.savez(firstdiff.folder / "r.npz", dy=dy, x=x, g_out=dw.astype(np.float32))
     return firstdiff.report("capture", "m.json", "-o", "b.h5", "--recorded", "r.npz")["verdict"]
+
+
+def in_tf32(operand, images):
+    narrowed = operand.copy()
+    bits = narrowed[:images].view(np.int32)
+    bits[:] = (bits + 0x1000) & ~0x1FFF
+    return narrowed
 
 
 # The noise is as large as Winograd's in ResNet-50, where one element can pass the direct bound.
@@ -35,8 +42,15 @@ def test_small_errors_are_not_laid_to_tf32(firstdiff, noise, verdict):
 
 
 def test_tf32_in_a_part_of_the_sum_is_named(firstdiff):
-    dy, x = DY.copy(), X.copy()
-    for operand in (dy, x):
-        bits = operand[: IMAGES // 6].view(np.int32)
-        bits[:] = (bits + 0x1000) & ~0x1FFF
-    assert verdict_of(firstdiff, gradient(dy, x)) == "precision"
+    dw = gradient(in_tf32(DY, IMAGES // 6), in_tf32(X, IMAGES // 6))
+    assert verdict_of(firstdiff, dw) == "precision"
+
+
+def test_winograd_does_not_hide_tf32_in_a_part_of_the_sum(firstdiff):
+    dy, x = DY[:8], np.maximum(X[:8], 0)
+    right = gradient(dy, x)
+    errors = gradient(in_tf32(dy, 2), in_tf32(x, 2)) - right
+    assert verdict_of(firstdiff, right + errors, dy, x) == "precision"
+    (firstdiff.folder / "b.h5").unlink()
+    unrelated = np.random.default_rng(2).permuted(errors)
+    assert verdict_of(firstdiff, right + unrelated, dy, x) == "rounding"
