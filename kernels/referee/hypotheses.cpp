@@ -103,7 +103,7 @@ void Hypotheses::add_transforms(std::vector<Hypothesis>& to, const Hypothesis& u
     const bool corners = wide && spread == Spread::kTile;
     const bool hidden = size_of(result_) == 2 && roundoff == 0 && !corners;
     to.push_back({arithmetic, usual.precision, note, hidden ? Fit::kNoiseLike : Fit::kGeneral,
-                  corners ? 6 : 2});
+                  corners ? 6 : 2, corners});
   };
   if (method_ == Method::kUnknown && plan_.winograd_possible) {
     add(Spread::kTile, 0, "its errors are as large as Winograd's or FFT's");

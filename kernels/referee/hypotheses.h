@@ -30,6 +30,7 @@ struct Hypothesis {
   Fit fit = Fit::kTight;
   /// For kGeneral: honest errors have their upper quartile this many octaves below the bound.
   int headroom = 0;
+  bool has_corners = false;  ///< Its errors vary by orders of magnitude across a tile.
 };
 
 class Hypotheses {

@@ -23,6 +23,7 @@ Departure departure_of(const Probe::Result& sampled) {
 
 void add_to(Lean& lean, double error, double shift) {
   lean.nearer_the_truth += magnitude(error - shift) > 2 * magnitude(error) ? 1 : -1;
+  lean.nearer_the_emulation += 4 * magnitude(error - shift) < magnitude(error) ? 1 : -1;
   lean.overlap += error * shift;
   lean.variance += math::square(error * shift);
   lean.errors += error * error;

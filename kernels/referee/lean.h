@@ -10,7 +10,8 @@ namespace firstdiff {
 
 /// Sums over a sample. docs/referee.md has the thresholds.
 struct Lean {
-  int64_t nearer_the_truth = 0;  ///< Those over twice as close to it, less the others.
+  int64_t nearer_the_truth = 0;      ///< Those over twice as close to it, less the others.
+  int64_t nearer_the_emulation = 0;  ///< The same for four times.
   double overlap = 0;
   double variance = 0;  ///< Of the overlap.
   double errors = 0;    ///< Their squares.

@@ -42,23 +42,35 @@ double common_slope(const std::vector<double>& errors, const std::vector<double>
   return size > 0 && overlap / size * overlap >= share * inner(errors, errors) ? overlap / size : 0;
 }
 
+constexpr int kWithinBounds = kOctavesBelowSlack * kBinsPerOctave + 1;
+
+/// The elements within bounds whose error is more than the output's own rounding.
+uint64_t count_off(const Tally& tally) {
+  return std::accumulate(tally.histogram.begin() + 1, tally.histogram.begin() + kWithinBounds,
+                         uint64_t{0});
+}
+
+bool few_are_off(const Tally& tally) {
+  return count_off(tally) < (count_off(tally) + tally.histogram[0]) / 32;
+}
+
 }  // namespace
 
 bool errors_are_general(const Tally& tally, const Hypothesis& hypothesis, int64_t outliers) {
   const Arithmetic& arithmetic = hypothesis.arithmetic;
-  constexpr int kWithinBounds = kOctavesBelowSlack * kBinsPerOctave + 1;
   const auto& bins = tally.histogram;
-  const uint64_t count =
-      std::accumulate(bins.begin() + 1, bins.begin() + kWithinBounds, uint64_t{0});
+  const uint64_t count = count_off(tally);
   const uint64_t all = count + bins[0];
   if (count < std::min<uint64_t>(kFewestErrors, all / 2 + 1)) return all == 0;
   // Float32 noise peeps out from under a 16-bit output's own rounding in 1% of elements at most.
-  if (arithmetic.result.digits < 24 && arithmetic.spread == Spread::kNone && count < all / 32)
+  if (arithmetic.result.digits < 24 && arithmetic.spread == Spread::kNone && few_are_off(tally))
     return false;
+  int lower_quartile = 0;
   int quartile = 0;
   int top = 0;
   uint64_t below = 0;
   for (int bin = 1; bin < kWithinBounds; ++bin) {
+    if (4 * below < count) lower_quartile = bin;
     if (4 * below < 3 * count) quartile = bin;
     if (bins[bin] > 0) top = bin;
     below += bins[bin];
@@ -67,8 +79,12 @@ bool errors_are_general(const Tally& tally, const Hypothesis& hypothesis, int64_
   if (quartile >= kWithinBounds - hypothesis.headroom * kBinsPerOctave) return false;
   // Normal errors reach 6 times their upper quartile, and Winograd's vary further across a tile.
   // Uneven data spreads them more still, but then never in just one or two elements.
-  const bool uneven = arithmetic.spread != Spread::kNone && outliers > 2;
-  return top - quartile <= (uneven ? 30 : 22);
+  if (arithmetic.spread == Spread::kNone || outliers <= 2) return top - quartile <= 22;
+  // A spike raises the bounds of tiles that it does not reach. On top of the corners, that widens
+  // the whole distribution, so the tail is held against its middle half: 22 bins are 3 times that
+  // of normal errors. The lowest bin has those of a direct sum.
+  const int middle = hypothesis.has_corners && lower_quartile > 1 ? quartile - lower_quartile : 0;
+  return top - quartile <= std::max(30, 3 * middle);
 }
 
 Residue::Residue(Probe& probe, const View& result, int output, std::vector<double> bias)
@@ -127,6 +143,20 @@ bool Residue::is_systematic(const Arithmetic& arithmetic) {
   return magnitude(slope) > honest || magnitude(magnitude(bias_slope) - 1) < 0.25;
 }
 
+bool Residue::is_too_exact_for(const Arithmetic& arithmetic, const Tally& tally) {
+  if (arithmetic.spread != Spread::kTile || arithmetic.result.digits < 24 || !few_are_off(tally))
+    return false;
+  // A tile of zeros is exact under Winograd too, and there it adds nothing to the bound.
+  Arithmetic direct = arithmetic;
+  direct.spread = Spread::kNone;
+  const std::vector<Probe::Result> with = probe_.at(places_, arithmetic);
+  const std::vector<Probe::Result> without = probe_.at(places_, direct);
+  size_t reached = 0;
+  for (size_t i = 0; i < places_.size(); ++i)
+    reached += with[i].element.allowed > without[i].element.allowed ? 1 : 0;
+  return 2 * reached > places_.size();
+}
+
 std::vector<Place> Residue::many_off(const FloatFormat& format) const {
   std::vector<Place> off;
   for (size_t i = 0; i < errors_.size(); ++i) {
@@ -164,6 +194,11 @@ bool Residue::contradicts_narrowing(const Arithmetic& arithmetic) {
   if (small.nearer_the_truth <= 0) return false;
   return small.rules_out_a_share() ||
          lean_of(emulated_sample(arithmetic, kLargeSample)).is_nearer_to_none();
+}
+
+bool Residue::mostly_equals_narrowing(const Arithmetic& arithmetic) {
+  return arithmetic.narrowing != Narrowing::kNone &&
+         lean_of(emulated_sample(arithmetic, kResidueSample)).nearer_the_emulation > 0;
 }
 
 bool Residue::follows_narrowing(const Arithmetic& arithmetic) {

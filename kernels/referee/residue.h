@@ -24,6 +24,9 @@ class Residue {
   /// is left out), by more than `arithmetic` can make them.
   bool is_systematic(const Arithmetic& arithmetic);
 
+  /// Whether nearly all elements are exact, though Winograd would have disturbed most.
+  bool is_too_exact_for(const Arithmetic& arithmetic, const Tally& tally);
+
   /// Whether many elements are off, and about as far as a running sum in the arithmetic's format
   /// really puts them: not much further, and less only by what adding in groups saves.
   bool resembles_running_sum(const Arithmetic& arithmetic);
@@ -36,6 +39,9 @@ class Residue {
   /// operands as from the true one, and do not lean towards it. The bounds of a long sum may take
   /// in both.
   bool contradicts_narrowing(const Arithmetic& arithmetic);
+
+  /// Whether most elements are far closer to that result than to the true one.
+  bool mostly_equals_narrowing(const Arithmetic& arithmetic);
 
   /// Whether the errors follow the shifts that the arithmetic's narrowed operands bring, as they do
   /// if one factor, or a share of each sum, was narrowed.

@@ -76,11 +76,22 @@ class Trial {
     precision = explanation(best, hypotheses_.forbidden(), {Fit::kTight, Fit::kNoiseLike});
     if (!precision.empty()) return best;
     Outcome loose = best;
-    improve(loose, allowed, true);
+    improve(loose, still_possible(allowed), true);
     concede(loose);
     if (!hides_tf32(loose)) return loose;
     precision = kLikeTf32;
     return best;
+  }
+
+  /// A transform does not give what a direct sum of narrowed operands gives.
+  std::vector<Hypothesis> still_possible(std::vector<Hypothesis> allowed) {
+    const auto is_guess = [](const Hypothesis& it) { return it.arithmetic.spread_is_guess; };
+    const auto is_shown = [&](const Hypothesis& it) {
+      return residue().mostly_equals_narrowing(it.arithmetic);
+    };
+    if (std::ranges::any_of(allowed, is_guess) && std::ranges::any_of(allowed, is_shown))
+      std::erase_if(allowed, is_guess);
+    return allowed;
   }
 
   /// In a long sum, a transform's bounds take in TF32 for one factor or for a part of the terms.
@@ -140,7 +151,8 @@ class Trial {
         hypothesis.arithmetic.operand_roundoff < so_far.hypothesis.arithmetic.operand_roundoff;
     const int64_t outliers = hidden ? result().count() : so_far.failing();
     if (hypothesis.fit == Fit::kGeneral &&
-        !errors_are_general(outcome.tally, hypothesis, outliers)) {
+        (!errors_are_general(outcome.tally, hypothesis, outliers) ||
+         residue().is_too_exact_for(hypothesis.arithmetic, outcome.tally))) {
       return std::nullopt;
     }
     return outcome;
