@@ -194,17 +194,6 @@ void Hypotheses::add_half_formats(std::vector<Hypothesis>& to, const Arithmetic&
   }
 }
 
-bool Hypotheses::would_lose_by_tf32() const {
-  return (product_ || plan_.inner_products) && operands_ == DType::kFloat32 && !tf32_ &&
-         roundoff_in(tf32_format()) > 0;
-}
-
-std::vector<Hypothesis> Hypotheses::forbidden_tf32() const {
-  std::vector<Hypothesis> all;
-  if (product_ && would_lose_by_tf32()) add_tf32_emulations(all);
-  return all;
-}
-
 std::vector<Hypothesis> Hypotheses::forbidden() const {
   std::vector<Hypothesis> all;
   if (!is_float(result_) || call_.layer->permissions.tolerance) return all;
@@ -218,11 +207,14 @@ std::vector<Hypothesis> Hypotheses::forbidden() const {
     single.result = single.compute;
     all.push_back({single, "fp32", "", Fit::kNoiseLike});
   }
-  const bool narrows = would_lose_by_tf32();
+  const bool narrows = (product_ || plan_.inner_products) && operands_ == DType::kFloat32 &&
+                       !tf32_ && roundoff_in(tf32_format()) > 0;
   if (narrows && product_) add_tf32_emulations(all);
   if (!(rounds_steps_ && half_gradient_)) add_half_formats(all, usual);
-  if (narrows)
-    all.push_back({with_roundoff(usual, tf32_format().roundoff()), kLikeTf32, "", Fit::kGeneral});
+  if (narrows) {
+    all.push_back({with_roundoff(usual, tf32_format().roundoff()), std::string("tf32") + kOrTheLike,
+                   "", Fit::kGeneral});
+  }
   return all;
 }
 

@@ -20,8 +20,9 @@ enum class Fit {
   kGeneral,
 };
 
-/// TF32 for one factor or for a part of each sum, or products split into a few 16-bit ones.
-constexpr const char* kLikeTf32 = "tf32 or the like";
+/// Follows the name of a format that one factor or a part of each sum had, or that products were
+/// split into.
+constexpr const char* kOrTheLike = " or the like";
 
 struct Hypothesis {
   Arithmetic arithmetic;
@@ -43,16 +44,12 @@ class Hypotheses {
   /// Lower precisions than were allowed.
   [[nodiscard]] std::vector<Hypothesis> forbidden() const;
 
-  /// Each way of rounding a product's operands to TF32, if that is forbidden and changes them.
-  [[nodiscard]] std::vector<Hypothesis> forbidden_tf32() const;
-
   /// The first allowed one without TF32.
   [[nodiscard]] const Arithmetic& strict() const { return strict_; }
 
  private:
   /// The error that rounding the float inputs to `format` brings: none if they fit it exactly.
   [[nodiscard]] double roundoff_in(const FloatFormat& format) const;
-  [[nodiscard]] bool would_lose_by_tf32() const;
   void add_tf32_emulations(std::vector<Hypothesis>& to) const;
   void add_transforms(std::vector<Hypothesis>& to, const Hypothesis& usual,
                       bool tensor_cores) const;

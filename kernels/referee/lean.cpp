@@ -9,7 +9,7 @@ namespace {
 
 constexpr double kLeastShare = 1.0 / 8;
 
-/// In units of the element's allowed error.
+/// In units of the error that is allowed around the emulation.
 struct Departure {
   double error = 0;
   double shift = 0;
@@ -17,13 +17,15 @@ struct Departure {
 
 Departure departure_of(const Probe::Result& sampled) {
   const JudgedElement& element = sampled.element;
-  return {(element.value - element.reference) / element.allowed,
-          (sampled.emulated - element.reference) / element.allowed};
+  const double shift = sampled.emulated - element.reference;
+  const double unit = element.allowed - magnitude(shift);
+  return {(element.value - element.reference) / unit, shift / unit};
 }
 
 void add_to(Lean& lean, double error, double shift) {
   lean.nearer_the_truth += magnitude(error - shift) > 2 * magnitude(error) ? 1 : -1;
   lean.nearer_the_emulation += 4 * magnitude(error - shift) < magnitude(error) ? 1 : -1;
+  lean.unexplained += magnitude(error - shift);
   lean.overlap += error * shift;
   lean.variance += math::square(error * shift);
   lean.errors += error * error;

@@ -12,6 +12,7 @@ namespace firstdiff {
 struct Lean {
   int64_t nearer_the_truth = 0;      ///< Those over twice as close to it, less the others.
   int64_t nearer_the_emulation = 0;  ///< The same for four times.
+  double unexplained = 0;            ///< The total distance from the emulation.
   double overlap = 0;
   double variance = 0;  ///< Of the overlap.
   double errors = 0;    ///< Their squares.

@@ -99,6 +99,16 @@ class Probe::Lane {
   std::deque<LazyTable> tables_;
 };
 
+std::vector<Place> spread_places(int output, int64_t size, int64_t most) {
+  const int64_t count = std::min(size, most);
+  std::vector<Place> places;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t stretch = size / count;
+    places.push_back({output, i * stretch + i * 7919 % stretch});
+  }
+  return places;
+}
+
 Arithmetic evidence_arithmetic(const Call& call, Place place) {
   return plain_arithmetic(call.outputs.at(place.output).dtype);
 }

@@ -56,6 +56,9 @@ class Probe {
   std::map<Place, double> truths_;  ///< Each way of narrowing needs the same ones.
 };
 
+/// Up to `most` places from all over an output of `size` elements.
+std::vector<Place> spread_places(int output, int64_t size, int64_t most);
+
 /// The arithmetic under which evidence is gathered and recomputed: it reads no neighbours.
 Arithmetic evidence_arithmetic(const Call& call, Place place);
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "kernels/invocation.h"
+#include "kernels/referee/corners.h"
 #include "kernels/referee/lean.h"
 
 namespace firstdiff {
@@ -13,16 +14,6 @@ constexpr int64_t kResidueSample = 48;
 
 /// Fewer errors than this show no pattern.
 constexpr int64_t kFewestErrors = 8;
-
-std::vector<Place> spread_places(int output, int64_t size, int64_t most) {
-  const int64_t count = std::min(size, most);
-  std::vector<Place> places;
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t stretch = size / count;
-    places.push_back({output, i * stretch + i * 7919 % stretch});
-  }
-  return places;
-}
 
 double inner(const std::vector<double>& a, const std::vector<double>& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
@@ -56,7 +47,7 @@ bool few_are_off(const Tally& tally) {
 
 }  // namespace
 
-bool errors_are_general(const Tally& tally, const Hypothesis& hypothesis, int64_t outliers) {
+bool Residue::are_general(const Tally& tally, const Hypothesis& hypothesis, int64_t outliers) {
   const Arithmetic& arithmetic = hypothesis.arithmetic;
   const auto& bins = tally.histogram;
   const uint64_t count = count_off(tally);
@@ -65,6 +56,7 @@ bool errors_are_general(const Tally& tally, const Hypothesis& hypothesis, int64_
   // Float32 noise peeps out from under a 16-bit output's own rounding in 1% of elements at most.
   if (arithmetic.result.digits < 24 && arithmetic.spread == Spread::kNone && few_are_off(tally))
     return false;
+  if (is_too_exact_for(arithmetic, tally)) return false;
   int lower_quartile = 0;
   int quartile = 0;
   int top = 0;
@@ -80,15 +72,16 @@ bool errors_are_general(const Tally& tally, const Hypothesis& hypothesis, int64_
   // Normal errors reach 6 times their upper quartile, and Winograd's vary further across a tile.
   // Uneven data spreads them more still, but then never in just one or two elements.
   if (arithmetic.spread == Spread::kNone || outliers <= 2) return top - quartile <= 22;
+  if (top - quartile <= 30) return true;
   // A spike raises the bounds of tiles that it does not reach. On top of the corners, that widens
   // the whole distribution, so the tail is held against its middle half: 22 bins are 3 times that
-  // of normal errors. The lowest bin has those of a direct sum.
-  const int middle = hypothesis.has_corners && lower_quartile > 1 ? quartile - lower_quartile : 0;
-  return top - quartile <= std::max(30, 3 * middle);
+  // of normal errors. A fault could widen it too, but would not follow the tiles.
+  return hypothesis.has_corners && top - quartile <= 3 * (quartile - lower_quartile) &&
+         errors_show_corners(probe_, result_, output_);
 }
 
 Residue::Residue(Probe& probe, const View& result, int output, std::vector<double> bias)
-    : probe_(probe), output_(output), size_(result.count()) {
+    : probe_(probe), output_(output), result_(result) {
   const Operand y = operand_of(result);
   for (const Probe::Result& sampled :
        probe.at(spread_places(output, y.size, kResidueSample), plain_arithmetic(y.dtype))) {
@@ -134,7 +127,9 @@ bool Residue::is_systematic(const Arithmetic& arithmetic) {
   if (magnitude(slope) >= 0.999) return true;
   if (std::ssize(errors_) < kFewestErrors) return false;
   // Truncated factors shrink every product, and equal elements all round the same way.
-  double honest = 4 * (arithmetic.operand_roundoff + arithmetic.transform_roundoff) +
+  const double narrowed =
+      arithmetic.narrowing == Narrowing::kNone ? 0 : arithmetic.narrow.roundoff();
+  double honest = 4 * (arithmetic.operand_roundoff + arithmetic.transform_roundoff + narrowed) +
                   2 * arithmetic.result.roundoff() + 0x1p-13;
   if (arithmetic.compute.digits < 24) {  // A sum of one sign stalls.
     honest += 2 * magnitude(common_slope(running_errors(arithmetic), references_));
@@ -146,15 +141,26 @@ bool Residue::is_systematic(const Arithmetic& arithmetic) {
 bool Residue::is_too_exact_for(const Arithmetic& arithmetic, const Tally& tally) {
   if (arithmetic.spread != Spread::kTile || arithmetic.result.digits < 24 || !few_are_off(tally))
     return false;
-  // A tile of zeros is exact under Winograd too, and there it adds nothing to the bound.
+  // Under Winograd too, a tile of zeros is exact, and so is a sum that is tiny beside its bias.
+  constexpr double kVisibleSpacings = 1024;
   Arithmetic direct = arithmetic;
   direct.spread = Spread::kNone;
   const std::vector<Probe::Result> with = probe_.at(places_, arithmetic);
   const std::vector<Probe::Result> without = probe_.at(places_, direct);
   size_t reached = 0;
-  for (size_t i = 0; i < places_.size(); ++i)
-    reached += with[i].element.allowed > without[i].element.allowed ? 1 : 0;
+  for (size_t i = 0; i < places_.size(); ++i) {
+    const double added = with[i].element.allowed - without[i].element.allowed;
+    reached += added > kVisibleSpacings * arithmetic.result.spacing(references_[i]) ? 1 : 0;
+  }
   return 2 * reached > places_.size();
+}
+
+bool Residue::few_of_many_fail() const {
+  const auto fails = [](const JudgedElement& it) {
+    return magnitude(it.value - it.reference) > it.allowed;
+  };
+  return std::ssize(distinct_) >= 3 * kFewestErrors &&
+         std::ranges::count_if(distinct_, fails) < kFewestErrors;
 }
 
 std::vector<Place> Residue::many_off(const FloatFormat& format) const {
@@ -184,7 +190,7 @@ bool Residue::equals_running_sum(Arithmetic arithmetic) {
 
 std::vector<Probe::Result> Residue::emulated_sample(Arithmetic arithmetic, int64_t count) {
   arithmetic.thorough = false;
-  return probe_.at(spread_places(output_, size_, count), arithmetic);
+  return probe_.at(spread_places(output_, result_.count(), count), arithmetic);
 }
 
 bool Residue::contradicts_narrowing(const Arithmetic& arithmetic) {
@@ -196,16 +202,24 @@ bool Residue::contradicts_narrowing(const Arithmetic& arithmetic) {
          lean_of(emulated_sample(arithmetic, kLargeSample)).is_nearer_to_none();
 }
 
-bool Residue::mostly_equals_narrowing(const Arithmetic& arithmetic) {
-  return arithmetic.narrowing != Narrowing::kNone &&
-         lean_of(emulated_sample(arithmetic, kResidueSample)).nearer_the_emulation > 0;
+const Arithmetic* Residue::narrowing_shown(std::span<const Hypothesis> hypotheses) {
+  const Arithmetic* best = nullptr;
+  double least = kInfinity;
+  for (const Hypothesis& hypothesis : hypotheses) {
+    if (hypothesis.arithmetic.narrowing == Narrowing::kNone) continue;
+    const Lean lean = lean_of(emulated_sample(hypothesis.arithmetic, kResidueSample));
+    if (lean.nearer_the_emulation <= 0 || lean.unexplained >= least) continue;
+    best = &hypothesis.arithmetic;
+    least = lean.unexplained;
+  }
+  return best;
 }
 
 bool Residue::follows_narrowing(const Arithmetic& arithmetic) {
   for (const int64_t count : {kResidueSample, 4 * kResidueSample, 16 * kResidueSample}) {
     const Lean lean = independent_lean_of(emulated_sample(arithmetic, count));
     if (lean.shows_a_share()) return true;
-    if (lean.rules_out_a_share() || lean.is_swamped() || count >= size_) break;
+    if (lean.rules_out_a_share() || lean.is_swamped() || count >= result_.count()) break;
   }
   return false;
 }

@@ -73,33 +73,51 @@ class Trial {
     improve(best, std::span(allowed).subspan(1), false);
     if (best.failing() == 0) return best;
 
-    precision = explanation(best, hypotheses_.forbidden(), {Fit::kTight, Fit::kNoiseLike});
+    const std::vector<Hypothesis> forbidden = hypotheses_.forbidden();
+    precision = explanation(best, forbidden, {Fit::kTight, Fit::kNoiseLike});
     if (!precision.empty()) return best;
     Outcome loose = best;
-    improve(loose, still_possible(allowed), true);
+    improve(loose, on_operands_shown(allowed), true);
     concede(loose);
-    if (!hides_tf32(loose)) return loose;
-    precision = kLikeTf32;
-    return best;
+    precision = hidden_precision(loose, forbidden);
+    return precision.empty() ? loose : best;
   }
 
-  /// A transform does not give what a direct sum of narrowed operands gives.
-  std::vector<Hypothesis> still_possible(std::vector<Hypothesis> allowed) {
+  /// TF32's errors must not pass for a transform's, beside which a fault would not stand out. So
+  /// where the sample shows them, a transform can only have been one of the narrowed operands.
+  std::vector<Hypothesis> on_operands_shown(const std::vector<Hypothesis>& allowed) {
     const auto is_guess = [](const Hypothesis& it) { return it.arithmetic.spread_is_guess; };
-    const auto is_shown = [&](const Hypothesis& it) {
-      return residue().mostly_equals_narrowing(it.arithmetic);
-    };
-    if (std::ranges::any_of(allowed, is_guess) && std::ranges::any_of(allowed, is_shown))
-      std::erase_if(allowed, is_guess);
-    return allowed;
+    const Arithmetic* shown =
+        std::ranges::any_of(allowed, is_guess) ? residue().narrowing_shown(allowed) : nullptr;
+    if (shown == nullptr) return allowed;
+    std::vector<Hypothesis> possible;
+    for (Hypothesis hypothesis : allowed) {
+      if (is_guess(hypothesis)) {
+        if (hypothesis.arithmetic.operand_roundoff > 0) continue;
+        hypothesis.arithmetic.narrowing = shown->narrowing;
+        hypothesis.arithmetic.narrow = shown->narrow;
+        hypothesis.precision = "tf32";
+      }
+      possible.push_back(std::move(hypothesis));
+    }
+    return possible;
   }
 
-  /// In a long sum, a transform's bounds take in TF32 for one factor or for a part of the terms.
-  bool hides_tf32(const Outcome& loose) {
-    return loose.failing() == 0 && loose.hypothesis.arithmetic.spread_is_guess &&
-           std::ranges::any_of(hypotheses_.forbidden_tf32(), [&](const Hypothesis& tf32) {
-             return residue().follows_narrowing(tf32.arithmetic);
-           });
+  /// With 5 taps or in a long sum, a transform's bounds take in a narrowed factor or part of the
+  /// terms.
+  std::string hidden_precision(const Outcome& loose, std::span<const Hypothesis> forbidden) {
+    const Arithmetic& used = loose.hypothesis.arithmetic;
+    if (loose.failing() > 0 || !used.spread_is_guess || used.narrowing != Narrowing::kNone)
+      return "";
+    for (const Hypothesis& hypothesis : forbidden) {
+      const Arithmetic& arithmetic = hypothesis.arithmetic;
+      // Float16 rounds as TF32 does.
+      if (arithmetic.narrowing != Narrowing::kNone && hypothesis.precision != "fp16" &&
+          residue().follows_narrowing(arithmetic)) {
+        return hypothesis.precision + kOrTheLike;
+      }
+    }
+    return "";
   }
 
   bool passes(uint64_t rank, const Hypothesis& hypothesis) {
@@ -135,10 +153,13 @@ class Trial {
     // What is left of terms that cancel may be all error: just 0, or a multiple of the result.
     if (plan_.cancels && arithmetic.result.digits < 24 && arithmetic.compute.digits == 24)
       return true;
+    // A few honest errors of this size outweigh all the others, and fit some pattern by chance.
+    if (hypothesis.has_corners && residue().few_of_many_fail()) return true;
     const bool long_sums = arithmetic.compute.digits < 24;
+    const bool hides_terms = long_sums || hypothesis.has_corners;
     return (!long_sums || residue().resembles_running_sum(arithmetic)) &&
            !residue().is_systematic(arithmetic) &&
-           (!long_sums || missing_from(residue().distinct_elements()).empty());
+           (!hides_terms || missing_from(residue().distinct_elements()).empty());
   }
 
   /// The result of a scan, unless the errors are not of the kind that the hypothesis brings.
@@ -151,8 +172,7 @@ class Trial {
         hypothesis.arithmetic.operand_roundoff < so_far.hypothesis.arithmetic.operand_roundoff;
     const int64_t outliers = hidden ? result().count() : so_far.failing();
     if (hypothesis.fit == Fit::kGeneral &&
-        (!errors_are_general(outcome.tally, hypothesis, outliers) ||
-         residue().is_too_exact_for(hypothesis.arithmetic, outcome.tally))) {
+        !residue().are_general(outcome.tally, hypothesis, outliers)) {
       return std::nullopt;
     }
     return outcome;

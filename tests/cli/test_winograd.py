@@ -42,11 +42,17 @@ def winograd(x, w):
     return y.transpose(0, 1, 2, 4, 3, 5).reshape(*y.shape[:2], SIDE, SIDE)
 
 
-def finding_of(firstdiff, x, w, y, tf32):
-    layer = {"name": "c", "op": "conv", "inputs": ["x", "w"], "tf32": tf32}
-    model = {"inputs": {"x": {"shape": x.shape}, "w": {"shape": w.shape}}, "layers": [layer]}
+def truncated(operand, bits=13):
+    return (operand.view(np.int32) >> bits << bits).view(np.float32)
+
+
+def finding_of(firstdiff, x, w, y, tf32=False, **bias):
+    inputs = {"x": x, "w": w, **bias}
+    layer = {"name": "c", "op": "conv", "inputs": list(inputs), "tf32": tf32}
+    shapes = {name: {"shape": values.shape} for name, values in inputs.items()}
+    model = {"inputs": shapes, "layers": [layer]}
     (firstdiff.folder / "m.json").write_text(json.dumps(model))
-    np.savez(firstdiff.folder / "r.npz", x=x, w=w, c_out=y.astype(np.float32))
+    np.savez(firstdiff.folder / "r.npz", **inputs, c_out=y.astype(np.float32))
     report = firstdiff.report("capture", "m.json", "-o", "b.h5", "--force", "--recorded", "r.npz")
     return report["layers"][0]["capture"]
 
@@ -64,15 +70,55 @@ def test_winograd_of_an_impulse_is_rounding(firstdiff, place):
     x, w = operands(0, 0)
     impulse = np.zeros_like(x)
     impulse[(0, 0, *place)] = 1
-    assert finding_of(firstdiff, impulse, w, winograd(impulse, w), False)["verdict"] == "rounding"
+    assert finding_of(firstdiff, impulse, w, winograd(impulse, w))["verdict"] == "rounding"
+
+
+def test_winograd_of_narrowed_operands_is_rounding_where_tf32_is_permitted(firstdiff):
+    x, w = operands(0, 3)
+    x[..., 20:] = 0
+    y = winograd(truncated(x), truncated(w))
+    assert finding_of(firstdiff, x, w, y, tf32=True)["verdict"] == "rounding"
+
+
+def test_winograd_with_dead_filters_is_rounding(firstdiff):
+    random = np.random.default_rng(0)
+    x = operands(0, 0)[0][:1, :4]
+    w = random.standard_normal((64, 4, TAPS, TAPS), np.float32)
+    w[1:] *= 1e-12
+    bias = random.standard_normal(64, np.float32)
+    y = winograd(x, w) + bias[:, None, None]
+    assert finding_of(firstdiff, x, w, y, bias=bias)["verdict"] == "rounding"
+
+
+def test_a_small_lost_term_is_named(firstdiff):
+    x, w = operands(0, 0)
+    w[:, 3, 1, 2] /= 50
+    without = w.copy()
+    without[:, 3, 1, 2] = 0
+    finding = finding_of(firstdiff, x, w, direct(x, without))
+    assert finding["verdict"] == "wrong"
+    assert "without 1 of its 1600 terms, from number 82 on" in " ".join(finding["diagnosis"])
+
+
+def test_a_heavy_tail_that_does_not_follow_the_tiles_is_wrong(firstdiff):
+    x, w = operands(0, 0)
+    y = direct(x, w)
+    y += 1e-5 * np.exp(2 * np.random.default_rng(1).standard_normal(y.shape))
+    assert finding_of(firstdiff, x, w, y)["verdict"] == "wrong"
+
+
+def test_weights_in_bf16_are_named(firstdiff):
+    x, w = operands(0, 0)
+    rounded = truncated((w.view(np.int32) + 0x8000).view(np.float32), 16)
+    finding = finding_of(firstdiff, x, w, direct(x, rounded))
+    assert (finding["verdict"], finding["precision"]) == ("precision", "bf16 or the like")
 
 
 @pytest.mark.parametrize("tf32", [False, True])
 @pytest.mark.parametrize("damaged", [1, 20, 2700])
 def test_a_fault_in_a_direct_sum_does_not_pass_for_winograd(firstdiff, damaged, tf32):
     x, w = operands(0, 3)
-    mask = ~0x1FFF if tf32 else ~0
-    y = direct(*((operand.view(np.int32) & mask).view(np.float32) for operand in (x, w)))
+    y = direct(truncated(x), truncated(w)) if tf32 else direct(x, w)
     y.flat[:damaged] += 0.02 * np.random.default_rng(1).choice([-1, 1], damaged)
     finding = finding_of(firstdiff, x, w, y, tf32)
     assert finding["verdict"] == "wrong"

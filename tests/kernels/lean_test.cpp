@@ -25,8 +25,9 @@ Lean lean_for(const Mixture& mixture, int seed) {
     const double part = std::sqrt(mixture.share) * normal(random) + mixture.common;
     const double rest = std::sqrt(1 - mixture.share) * normal(random);
     const double value = truth + part + mixture.noise * normal(random);
+    const double allowed = 10 + std::abs(part + rest);  // As a probe gives it.
     sample.insert(sample.end(), mixture.repeats,
-                  {.element = {.value = value, .reference = truth, .allowed = 10},
+                  {.element = {.value = value, .reference = truth, .allowed = allowed},
                    .emulated = truth + part + rest});
   }
   return independent_lean_of(sample);
