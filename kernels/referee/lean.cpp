@@ -45,6 +45,11 @@ bool Lean::shows_a_share() const {
   return overlap > 5 * math::sqrt(variance) && !is_nearer_to_none() && !is_swamped();
 }
 
+bool Lean::is_unrelated() const {
+  const double deviation = math::sqrt(variance);
+  return overlap + 3.5 * deviation < shifts && overlap < 3 * deviation;
+}
+
 bool Lean::is_swamped() const { return errors > 4 * shifts; }
 
 Lean lean_of(std::span<const Probe::Result> sample) {

@@ -23,6 +23,9 @@ struct Lean {
   [[nodiscard]] bool is_nearer_to_none() const;
   [[nodiscard]] bool shows_a_share() const;
 
+  /// Whether the slope is clearly less than that of a whole sum, and could well be none.
+  [[nodiscard]] bool is_unrelated() const;
+
   /// Whether the errors are too large to come from narrowing.
   [[nodiscard]] bool is_swamped() const;
 };

@@ -11,6 +11,7 @@ namespace firstdiff {
 namespace {
 
 constexpr int64_t kResidueSample = 48;
+constexpr int64_t kLargestSample = 768;
 
 /// Fewer errors than this show no pattern.
 constexpr int64_t kFewestErrors = 8;
@@ -202,6 +203,14 @@ bool Residue::contradicts_narrowing(const Arithmetic& arithmetic) {
          lean_of(emulated_sample(arithmetic, kLargeSample)).is_nearer_to_none();
 }
 
+bool Residue::points_away_from(const Arithmetic& arithmetic) {
+  if (arithmetic.narrowing == Narrowing::kNone ||
+      independent_lean_of(emulated_sample(arithmetic, kResidueSample)).shows_a_share())
+    return false;
+  return errors_show_corners(probe_, result_, output_) ||
+         independent_lean_of(emulated_sample(arithmetic, kLargestSample)).is_unrelated();
+}
+
 const Arithmetic* Residue::narrowing_shown(std::span<const Hypothesis> hypotheses) {
   const Arithmetic* best = nullptr;
   double least = kInfinity;
@@ -216,7 +225,7 @@ const Arithmetic* Residue::narrowing_shown(std::span<const Hypothesis> hypothese
 }
 
 bool Residue::follows_narrowing(const Arithmetic& arithmetic) {
-  for (const int64_t count : {kResidueSample, 4 * kResidueSample, 16 * kResidueSample}) {
+  for (const int64_t count : {kResidueSample, 4 * kResidueSample, kLargestSample}) {
     const Lean lean = independent_lean_of(emulated_sample(arithmetic, count));
     if (lean.shows_a_share()) return true;
     if (lean.rules_out_a_share() || lean.is_swamped() || count >= result_.count()) break;

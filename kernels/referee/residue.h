@@ -37,6 +37,10 @@ class Residue {
   /// in both.
   bool contradicts_narrowing(const Arithmetic& arithmetic);
 
+  /// Whether the errors have nothing to do with that narrowing's shifts, or bear the mark of
+  /// Winograd for 5 taps.
+  bool points_away_from(const Arithmetic& arithmetic);
+
   /// The way of narrowing whose result most elements are far closer to than to the true one; the
   /// best of several, or null.
   const Arithmetic* narrowing_shown(std::span<const Hypothesis> hypotheses);

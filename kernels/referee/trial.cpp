@@ -203,7 +203,11 @@ class Trial {
           residue().contradicts_narrowing(hypothesis.arithmetic))
         continue;
       const std::optional<Outcome> outcome = attempt(hypothesis, failed);
-      if (outcome && outcome->failing() == 0) return hypothesis.precision;
+      if (!outcome || outcome->failing() > 0) continue;
+      // In a sum of one sign, the room for truncation takes in Winograd's errors for 5 taps.
+      if (std::ranges::none_of(hypotheses_.allowed(), &Hypothesis::has_corners) ||
+          !residue().points_away_from(hypothesis.arithmetic))
+        return hypothesis.precision;
     }
     return "";
   }

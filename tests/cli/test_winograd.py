@@ -90,6 +90,13 @@ def test_winograd_with_dead_filters_is_rounding(firstdiff):
     assert finding_of(firstdiff, x, w, y, bias=bias)["verdict"] == "rounding"
 
 
+def test_winograd_of_one_sign_is_not_laid_to_tf32(firstdiff):
+    random = np.random.default_rng(0)
+    x = np.abs(random.standard_normal((1, 1024, SIDE + TAPS - 1, SIDE + TAPS - 1), np.float32))
+    w = np.abs(random.standard_normal((2, 1024, TAPS, TAPS), np.float32))
+    assert finding_of(firstdiff, x, w, winograd(x, w))["verdict"] == "rounding"
+
+
 def test_a_small_lost_term_is_named(firstdiff):
     x, w = operands(0, 0)
     w[:, 3, 1, 2] /= 50
