@@ -80,6 +80,24 @@ def test_winograd_of_narrowed_operands_is_rounding_where_tf32_is_permitted(first
     assert finding_of(firstdiff, x, w, y, tf32=True)["verdict"] == "rounding"
 
 
+@pytest.mark.parametrize("tf32", [False, True])
+@pytest.mark.parametrize("seed", [27, 92])
+def test_winograd_of_one_channel_is_rounding(firstdiff, seed, tf32):
+    """Of 200 seeds, these have the largest errors."""
+    random = np.random.default_rng(seed)
+    x = random.standard_normal((1, 1, SIDE + TAPS - 1, SIDE + TAPS - 1), np.float32)
+    w = random.standard_normal((8, 1, TAPS, TAPS), np.float32) / 5
+    assert finding_of(firstdiff, x, w, winograd(x, w), tf32)["verdict"] == "rounding"
+
+
+@pytest.mark.parametrize("damaged", [1, 20, 2700])
+def test_a_fault_in_one_channel_does_not_pass_for_winograd(firstdiff, damaged):
+    x, w = (operand[:, :1] for operand in operands(0, 0))
+    y = direct(x, w)
+    y.flat[:damaged] += 1e-3 * np.random.default_rng(1).choice([-1, 1], damaged)
+    assert finding_of(firstdiff, x, w, y)["verdict"] == "wrong"
+
+
 def test_winograd_with_dead_filters_is_rounding(firstdiff):
     random = np.random.default_rng(0)
     x = operands(0, 0)[0][:1, :4]
