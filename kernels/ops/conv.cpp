@@ -165,11 +165,14 @@ struct Reference {
     const int64_t filter = plane % filters();
     const int64_t first = (plane / filters() * size.batches + filter / size.rows) * channels;
     double energy = 0;
+    double of_finite_inputs = 0;
     for (int64_t channel = 0; channel < channels; ++channel) {
-      energy += context.table(kFilterEnergy, filter * channels + channel, 0) *
-                context.table(kInputEnergy, (first + channel) * count + index % count, 0);
+      const double weights = context.table(kFilterEnergy, filter * channels + channel, 0);
+      const int64_t cell = (first + channel) * count + index % count;
+      energy += weights * context.table(kInputEnergy, cell, 0);
+      of_finite_inputs += weights * context.table(kInputEnergy, cell, 2);
     }
-    return {energy};
+    return {energy, of_finite_inputs};
   }
 
  private:
@@ -197,7 +200,11 @@ struct Reference {
     for (int axis = 0; axis < kWindowAxes; ++axis) {
       index = index * counts[axis] + place[axis] / all.size(axis);
     }
-    all.allow(estimate, math::sqrt(context.table(kEnergy, index, 0)), size.depth);
+    const double energy = context.table(kEnergy, index, 0);
+    all.allow(estimate, math::sqrt(energy), size.depth);
+    // A NaN nearby may lie in another tile, which leaves this element its usual errors.
+    if (!is_finite(energy))
+      all.allow(estimate, math::sqrt(context.table(kEnergy, index, 1)), size.depth);
   }
 };
 

@@ -26,8 +26,8 @@ struct Cells {
     return all;
   }
 
-  /// The largest square and the mean of the inputs that could share a tile with a cell. The cells
-  /// are numbered through all planes of x.
+  /// Of the inputs that could share a tile with a cell: the largest square, the mean, and the
+  /// largest finite square. The cells are numbered through all planes of x.
   [[nodiscard]] Row inputs_around(const Operand& x, int64_t index, bool transposed) const {
     const WindowDims cell = window_index(index % volume(counts()), counts());
     WindowDims first{};
@@ -44,15 +44,17 @@ struct Cells {
     const int64_t base = plane_offset(x, index / volume(counts()));
     const WindowDims strides = spatial_strides(x);
     double largest = 0;
+    double largest_finite = 0;
     double total = 0;
     double count = 0;
     for_each_index(first, end, [&](const WindowDims& at) {
       const double value = x.real(base + dot(at, strides));
       largest = is_nan(value) ? kInfinity : math::max(largest, value * value);
+      if (is_finite(value)) largest_finite = math::max(largest_finite, value * value);
       total += value;
       ++count;
     });
-    return {largest, total / math::max(count, 1.0)};
+    return {largest, total / math::max(count, 1.0), largest_finite};
   }
 
   /// Allows for a sum of `terms` transformed products, which is of size `scale` before the

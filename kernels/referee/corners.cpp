@@ -31,23 +31,38 @@ std::vector<Place> corners_and_middles(const View& result, int output) {
   return places;
 }
 
+/// A sampled element's distance from a direct sum, beyond the output's own rounding.
+struct Excess {
+  double error = 0;
+  double slack = 0;
+};
+
+Excess excess_of(const Probe::Result& sampled, const FloatFormat& result) {
+  const JudgedElement& element = sampled.element;
+  const double rounding = result.spacing(sampled.emulated) / 2;
+  const double shift = magnitude(sampled.emulated - element.reference);
+  return {std::max(0.0, magnitude(element.value - sampled.emulated) - rounding),
+          std::max(0.0, element.allowed - shift - rounding)};
+}
+
 }  // namespace
 
-bool errors_show_corners(Probe& probe, const View& result, int output) {
+bool errors_show_corners(Probe& probe, const View& result, int output, const Arithmetic& supposed) {
   if (result.rank != 4 || std::min(result.shape[2], result.shape[3]) <= kTileMiddle) return false;
-  const Arithmetic plain = plain_arithmetic(result.dtype);
-  const std::vector<Probe::Result> sample = probe.at(corners_and_middles(result, output), plain);
-  const auto excess = [&](size_t i) {
-    const JudgedElement& element = sample[i].element;
-    return std::max(0.0, magnitude(element.value - element.reference) -
-                             plain.result.spacing(element.reference) / 2);
-  };
+  Arithmetic direct = plain_arithmetic(result.dtype);
+  direct.narrowing = supposed.narrowing;
+  direct.narrow = supposed.narrow;
+  const std::vector<Probe::Result> sample = probe.at(corners_and_middles(result, output), direct);
   int64_t larger = 0;
   int64_t others = 0;
   for (size_t i = 0; i < sample.size(); i += 2) {
-    if (excess(i) > 8 * excess(i + 1)) {
+    const Excess corner = excess_of(sample[i], direct.result);
+    const Excess middle = excess_of(sample[i + 1], direct.result);
+    // Where the corner's terms are far larger than the middle's, so are any algorithm's errors.
+    if (corner.slack > 4 * middle.slack) continue;
+    if (corner.error > 8 * middle.error) {
       ++larger;
-    } else if (excess(i + 1) > 0) {
+    } else if (middle.error > 0) {
       ++others;
     }
   }

@@ -78,7 +78,7 @@ bool Residue::are_general(const Tally& tally, const Hypothesis& hypothesis, int6
   // the whole distribution, so the tail is held against its middle half: 22 bins are 3 times that
   // of normal errors. A fault could widen it too, but would not follow the tiles.
   return hypothesis.has_corners && top - quartile <= 3 * (quartile - lower_quartile) &&
-         errors_show_corners(probe_, result_, output_);
+         errors_show_corners(probe_, result_, output_, arithmetic);
 }
 
 Residue::Residue(Probe& probe, const View& result, int output, std::vector<double> bias)
@@ -207,7 +207,7 @@ bool Residue::points_away_from(const Arithmetic& arithmetic) {
   if (arithmetic.narrowing == Narrowing::kNone ||
       independent_lean_of(emulated_sample(arithmetic, kResidueSample)).shows_a_share())
     return false;
-  return errors_show_corners(probe_, result_, output_) ||
+  return errors_show_corners(probe_, result_, output_, plain_arithmetic(result_.dtype)) ||
          independent_lean_of(emulated_sample(arithmetic, kLargestSample)).is_unrelated();
 }
 

@@ -98,6 +98,31 @@ def test_a_fault_in_one_channel_does_not_pass_for_winograd(firstdiff, damaged):
     assert finding_of(firstdiff, x, w, y)["verdict"] == "wrong"
 
 
+def test_winograd_of_narrowed_spikes_in_few_channels_is_rounding(firstdiff):
+    for seed in range(4):
+        x, w = (operand[:, :3] for operand in operands(seed, 60))
+        y = winograd(truncated(x), truncated(w))
+        assert finding_of(firstdiff, x, w, y, tf32=True)["verdict"] == "rounding", seed
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_tf32_in_a_strip_does_not_pass_for_corners(firstdiff, rows):
+    for seed in range(4):
+        x, w = operands(seed, 0)
+        x[:, :, rows:] = 0
+        finding = finding_of(firstdiff, x, w, direct(truncated(x), truncated(w)))
+        assert (finding["verdict"], finding["precision"]) == ("precision", "tf32"), seed
+
+
+@pytest.mark.parametrize(("fault", "verdict"), [(0, "incomplete"), (2, "wrong")])
+def test_tiles_beside_a_nan_keep_winograd_s_bounds(firstdiff, fault, verdict):
+    x, w = operands(0, 0)
+    x[0, 0, 6, 6] = np.nan
+    y = winograd(x, w)
+    y[0, 0, 12, 12] += fault
+    assert finding_of(firstdiff, x, w, y)["verdict"] == verdict
+
+
 def test_winograd_with_dead_filters_is_rounding(firstdiff):
     random = np.random.default_rng(0)
     x = operands(0, 0)[0][:1, :4]
