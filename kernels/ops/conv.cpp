@@ -200,11 +200,17 @@ struct Reference {
     for (int axis = 0; axis < kWindowAxes; ++axis) {
       index = index * counts[axis] + place[axis] / all.size(axis);
     }
+    // Transforms of 13 points round about 60 times, which outweighs a short sum, and its few
+    // products give errors twice a normal tail.
+    constexpr int64_t kFewestTerms = 144;
+    const bool tiles = context.arithmetic.tiles_are_evident;
+    const bool wide = tiles && window.kernel[1] > 3 && window.kernel[2] > 3;
+    const int64_t terms = wide ? math::max(size.depth, kFewestTerms) : size.depth;
     const double energy = context.table(kEnergy, index, 0);
-    all.allow(estimate, math::sqrt(energy), size.depth);
+    all.allow(estimate, math::sqrt(energy), terms);
     // A NaN nearby may lie in another tile, which leaves this element its usual errors.
-    if (!is_finite(energy))
-      all.allow(estimate, math::sqrt(context.table(kEnergy, index, 1)), size.depth);
+    if (tiles && !is_finite(energy))
+      all.allow(estimate, math::sqrt(context.table(kEnergy, index, 1)), terms);
   }
 };
 

@@ -9,8 +9,6 @@ namespace firstdiff {
 
 /// Cuts a window's output into cells: small ones for Winograd, and the whole plane for FFT.
 struct Cells {
-  static constexpr double kGrowthOfFiveTaps = 48;
-
   const Window& window;
   const Arithmetic& arithmetic;
 
@@ -64,10 +62,8 @@ struct Cells {
       estimate.leeway = arithmetic.spread_is_guess ? Leeway::kDoubtful : Leeway::kNonfinite;
       return;
     }
-    // The transforms add a few roundings to those of the sum. Those of 13 points add about 60,
-    // which outweigh a short sum's, and its few products give errors twice a normal tail.
-    const double fewest = amplification() >= kGrowthOfFiveTaps ? 16 : 0;
-    const double steps = math::max(math::sqrt(static_cast<double>(terms)) + 4, fewest);
+    // The transforms add a few roundings to those of the sum.
+    const double steps = math::sqrt(static_cast<double>(terms)) + 4;
     const double narrowed = 5 * arithmetic.transform_roundoff * scale;
     estimate.slack += amplification() * (arithmetic.slack(steps * scale, 0) + narrowed);
   }
@@ -78,8 +74,7 @@ struct Cells {
   [[nodiscard]] double amplification() const {
     if (arithmetic.spread == Spread::kPlane) return 0.5;
     double product = 1;
-    for (const int64_t taps : window.kernel)
-      product *= taps == 1 ? 1 : taps <= 3 ? 2.25 : kGrowthOfFiveTaps;
+    for (const int64_t taps : window.kernel) product *= taps == 1 ? 1 : taps <= 3 ? 2.25 : 48;
     return product;
   }
 };

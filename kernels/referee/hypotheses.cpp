@@ -67,6 +67,7 @@ Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int o
   if (plan.moments && operands_ != DType::kFloat64) strict_.compute = format_of(DType::kFloat32);
   strict_.truncating = product_ && (tf32_ || size_of(operands_) == 2);
   if (method == Method::kWinograd) strict_.spread = Spread::kTile;
+  strict_.tiles_are_evident = method == Method::kWinograd;
   if (method == Method::kFft) strict_.spread = Spread::kPlane;
 }
 

@@ -5,6 +5,7 @@
 
 #include "kernels/invocation.h"
 #include "kernels/packed.h"
+#include "kernels/referee/corners.h"
 #include "kernels/referee/diagnosis.h"
 #include "kernels/referee/hypotheses.h"
 #include "kernels/referee/missing_terms.h"
@@ -77,7 +78,13 @@ class Trial {
     precision = explanation(best, forbidden, {Fit::kTight, Fit::kNoiseLike});
     if (!precision.empty()) return best;
     Outcome loose = best;
-    improve(loose, on_operands_shown(allowed), true);
+    const std::vector<Hypothesis> possible = on_operands_shown(allowed);
+    improve(loose, possible, true);
+    if (loose.failing() > 0) {
+      Outcome wider = best;
+      improve(wider, with_evident_tiles(possible, best), true);
+      if (wider.failing() < loose.failing()) loose = wider;
+    }
     concede(loose);
     precision = hidden_precision(loose, forbidden);
     return precision.empty() ? loose : best;
@@ -101,6 +108,23 @@ class Trial {
       possible.push_back(std::move(hypothesis));
     }
     return possible;
+  }
+
+  /// The guesses at Winograd that its corners or a NaN that has spread bear out. They get the
+  /// bounds of the known algorithm, which would hide more faults of a direct sum.
+  std::vector<Hypothesis> with_evident_tiles(std::span<const Hypothesis> hypotheses,
+                                             const Outcome& direct) {
+    const Place worst = place_of(direct.tally.extremes.worst_failing);
+    std::vector<Hypothesis> evident;
+    for (Hypothesis hypothesis : hypotheses) {
+      Arithmetic& arithmetic = hypothesis.arithmetic;
+      if (arithmetic.spread != Spread::kTile || !arithmetic.spread_is_guess) continue;
+      arithmetic.tiles_are_evident = true;
+      if (!is_finite(probe_.at(worst, hypotheses_.strict()).element.value) ||
+          (hypothesis.has_corners && errors_show_corners(probe_, result(), output_, arithmetic)))
+        evident.push_back(std::move(hypothesis));
+    }
+    return evident;
   }
 
   /// With 5 taps or in a long sum, a transform's bounds take in a narrowed factor or part of the

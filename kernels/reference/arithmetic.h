@@ -29,8 +29,9 @@ struct Arithmetic {
   FloatFormat narrow;
 
   Spread spread = Spread::kNone;
-  bool spread_is_guess = false;   ///< Nothing says that such an algorithm really ran.
-  double transform_roundoff = 0;  ///< Of Winograd's transformed values, if they are narrowed.
+  bool spread_is_guess = false;    ///< Nothing says that such an algorithm really ran.
+  bool tiles_are_evident = false;  ///< Winograd is known to have run, or has left its mark.
+  double transform_roundoff = 0;   ///< Of Winograd's transformed values, if they are narrowed.
 
   /// Sums may run on tensor cores, which truncate instead of rounding.
   bool truncating = false;
