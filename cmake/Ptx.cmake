@@ -24,8 +24,9 @@ endif()
 function(firstdiff_add_ptx name source)
   set(ptx ${CMAKE_CURRENT_BINARY_DIR}/${name}.ptx)
   add_custom_command(OUTPUT ${ptx}
-    COMMAND ${FIRSTDIFF_CLANG} -x cuda -std=c++20 -O2 -S --cuda-device-only --cuda-gpu-arch=sm_35
-            --cuda-path=${CMAKE_CURRENT_BINARY_DIR}/no-toolkit -nocudainc -nocudalib
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${FIRSTDIFF_CLANG}
+            -x cuda -std=c++20 -O2 -S --cuda-device-only --cuda-gpu-arch=sm_35
+            --cuda-path=no-toolkit -nocudainc -nocudalib
             -ffp-contract=off -fno-math-errno -fgpu-inline-threshold=600 -Wall
             -Xclang -target-feature -Xclang +ptx63
             -Xclang -mlink-builtin-bitcode -Xclang ${FIRSTDIFF_LIBDEVICE}

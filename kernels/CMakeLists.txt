@@ -14,7 +14,7 @@ foreach(file IN LISTS op_files)
   string(APPEND functions "ops::${op}::definitions, ")
   if(FIRSTDIFF_HAS_CUDA)
     firstdiff_add_ptx(${op} ${CMAKE_CURRENT_SOURCE_DIR}/cuda/own/op_kernels.cu
-                      -DFIRSTDIFF_OP=${op} "-DFIRSTDIFF_OP_FILE=\"${file}\"")
+                      -DFIRSTDIFF_OP=${op} "-DFIRSTDIFF_OP_FILE=\"kernels/ops/${op}.cpp\"")
   endif()
 endforeach()
 file(CONFIGURE OUTPUT op_files.h CONTENT
