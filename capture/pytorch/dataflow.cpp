@@ -62,15 +62,19 @@ void Dataflow::uncover(State& state, int64_t first, int64_t end) {
   });
 }
 
-void Dataflow::check(const Snapshot& before) {
+bool Dataflow::check(const Snapshot& before) {
+  bool written_unseen = false;
   for (const auto& [number, held] : before.parts()) {
     State& state = state_for(held.part);
     for (int64_t chunk = held.part.first / kChunkBytes; const uint64_t digest : held.digests) {
-      if (std::exchange(state.digests[chunk], digest) != digest)
-        uncover(state, chunk * kChunkBytes, (chunk + 1) * kChunkBytes);
+      const auto [known, is_new] = state.digests.try_emplace(chunk, digest);
+      const bool changed = std::exchange(known->second, digest) != digest;
+      if (is_new || changed) uncover(state, chunk * kChunkBytes, (chunk + 1) * kChunkBytes);
+      written_unseen |= changed && held.part.watched && !state.undefined;
       ++chunk;
     }
   }
+  return written_unseen;
 }
 
 void Dataflow::update(const Snapshot& before, const Snapshot& after) {

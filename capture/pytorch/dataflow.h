@@ -17,7 +17,8 @@ class Dataflow {
   explicit Dataflow(Graph& graph) : graph_(graph) {}
 
   /// Takes the memory that an operator is about to use, and forgets what has changed in it.
-  void check(const Snapshot& before);
+  /// Returns whether watched memory has, which is then the work of something that was not seen.
+  [[nodiscard]] bool check(const Snapshot& before);
   /// Takes the memory that it wrote. What `before` did not show of it may have changed too.
   void update(const Snapshot& before, const Snapshot& after);
 

@@ -14,6 +14,7 @@ void fields(StoragePart& x, Visit&& visit) {
   visit("first", x.first);
   visit("end", x.end);
   visit("shared_at", x.shared_at);
+  visit("watched", x.watched);
 }
 
 template <class Visit>
@@ -25,12 +26,19 @@ void fields(InputView& x, Visit&& visit) {
 template <class Visit>
 void fields(Begin& x, Visit&& visit) {
   visit("name", x.name);
+  visit("source", x.source);
   visit("call", x.call);
   visit("arguments", x.arguments);
   visit("refusal", x.refusal);
   visit("random", x.random);
   visit("permissions", x.permissions);
   visit("inputs", x.inputs);
+}
+
+template <class Visit>
+void fields(Look& x, Visit&& visit) {
+  visit("name", x.name);
+  visit("source", x.source);
 }
 
 template <class Visit>
@@ -74,6 +82,7 @@ void fields(Opening& x, Visit&& visit) {
   visit("path", x.path);
   visit("keep", x.keep);
   visit("force", x.force);
+  visit("crash_log", x.crash_log);
 }
 
 template <class Visit>
@@ -86,11 +95,13 @@ template <class Visit>
 void fields(Event& x, Visit&& visit) {
   visit("opening", x.opening);
   visit("begin", x.begin);
+  visit("look", x.look);
   visit("end", x.end);
   visit("failure", x.failure);
   visit("closing", x.closing);
   visit("parts", x.parts);
   visit("ended", x.ended);
+  visit("gpu_numbering", x.gpu_numbering);
   visit("stack", x.stack);
   visit("files", x.files);
   visit("gpus", x.gpus);

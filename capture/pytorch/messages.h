@@ -27,6 +27,7 @@ struct StoragePart {
   int64_t first = 0;
   int64_t end = 0;
   int64_t shared_at = -1;  ///< If not negative, they lie there in the shared memory instead.
+  bool watched = false;    ///< Only operators that Python sends may change them.
 };
 
 struct InputView {
@@ -36,12 +37,20 @@ struct InputView {
 
 struct Begin {
   std::string name;
+  std::string source;  ///< The script's line: "train.py:40".
   std::string call;
   std::string arguments;
   std::string refusal;  ///< Why it cannot be written down.
   bool random = false;
   Permissions permissions;
   std::vector<InputView> inputs;
+};
+
+/// Memory that no operator is about to use: fresh from `empty`, handed to Python, or left at the
+/// end. Only its digests are kept. It gets an empty reply.
+struct Look {
+  std::string name;
+  std::string source;
 };
 
 struct OutputView {
@@ -79,6 +88,7 @@ struct Opening {
   std::filesystem::path path;
   Keep keep = Keep::kFull;
   bool force = false;
+  int64_t crash_log = -1;  ///< An inherited file, to which Python writes if it crashes.
 };
 
 struct Closing {
@@ -91,11 +101,15 @@ struct Event {
   // While it records.
   std::optional<Opening> opening;
   std::optional<Begin> begin;
+  std::optional<Look> look;
   std::optional<End> end;
   std::optional<Failure> failure;
   std::optional<Closing> closing;
   std::vector<StoragePart> parts;
   std::vector<int64_t> ended;  ///< Storages that were freed.
+  /// The variables by which CUDA numbers the script's GPUs, which it may have set itself. They come
+  /// before its first use of a GPU. One that is not set has no value.
+  std::map<std::string, std::optional<std::string>> gpu_numbering;
 
   std::optional<StackDescription> stack;
   std::vector<std::string> files;  ///< The mapped libraries; goes with `stack`.

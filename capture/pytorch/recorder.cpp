@@ -1,6 +1,7 @@
 #include "capture/pytorch/recorder.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <future>
 
 #include "capture/pytorch/dataflow.h"
@@ -47,7 +48,11 @@ class Recorder {
       }
     } catch (const Hangup&) {
       if (step_) {
-        fail_step({"the recording process died while this ran", true});
+        // Python writes nothing if it is killed, as for lack of memory or by a scheduler.
+        const bool crashed = lseek(static_cast<int>(first.opening->crash_log), 0, SEEK_END) > 0;
+        fail_step({crashed ? "the recording process crashed while this ran"
+                           : "the recording process was ended while this ran",
+                   crashed});
       } else {
         miss_the_rest("the recording process ended early");
       }
@@ -66,12 +71,19 @@ class Recorder {
 
   /// False after the last.
   bool take(const Event& event) {
+    for (const auto& [name, value] : event.gpu_numbering)
+      value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
     if (event.stack) recording_.stack = described_stack(event, swapped_files());
     for (const int64_t storage : event.ended) flow_.end(storage);
     if (event.begin) {
       Snapshot before(channel_, shared_, event.parts);
-      flow_.check(before);
+      if (flow_.check(before)) list_unseen_write(event.begin->name, event.begin->source);
       step_.emplace(Step{*event.begin, {std::move(before)}});
+    }
+    if (event.look) {
+      if (flow_.check(Snapshot(channel_, shared_, event.parts)))
+        list_unseen_write(event.look->name, event.look->source);
+      send_message(channel_, Reply{});
     }
     if (event.failure) fail_step(*event.failure);
     if (event.end) end_step(*event.end, event.parts);
@@ -90,6 +102,17 @@ class Recorder {
   void miss_the_rest(const std::string& cause) {
     step_.emplace(Step{{.name = "the rest", .call = "unseen::the rest"}});
     fail_step({cause + ", so later operators are missing"});
+  }
+
+  /// Once for each place: a loop would list it at every turn.
+  void list_unseen_write(const std::string& reader, const std::string& source) {
+    if (!unseen_writes_.emplace(reader, source).second) return;
+    const std::string name = text("unseen write before {}", reader);
+    step_.emplace(Step{{.name = name, .call = "unseen::write"}});
+    fail_step({text(
+        "before {}{}, a tensor was written by something that is no PyTorch operator, such as a "
+        "Triton kernel, an extension or NumPy",
+        reader, source.empty() ? "" : " at " + source)});
   }
 
   void keep(TensorId id, const Packed& values, Stored stored) {
@@ -299,6 +322,7 @@ class Recorder {
   std::map<TensorId, uint64_t> digests_;
   std::map<std::pair<DType, uint64_t>, std::pair<TensorId, uint64_t>> constants_;
   std::set<std::string> untranslated_;
+  std::set<std::pair<std::string, std::string>> unseen_writes_;
   int with_evidence_ = 0;
 };
 

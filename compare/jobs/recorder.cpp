@@ -20,7 +20,7 @@ void serve_recording() {
   pytorch::Reply reply;
   try {
     const pytorch::Event first = pytorch::receive_event(channel);
-    const auto& [path, keep, force] = first.opening.value();
+    const auto& [path, keep, force, crash_log] = first.opening.value();
     if (!force && is_regular_file(path))
       fail("{} exists; replace it with force=True or --force", path.string());
     PendingFile bundle(path, force);

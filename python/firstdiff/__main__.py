@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 import os
-import runpy
 import sys
 from pathlib import Path
 
 from firstdiff import Error, record
 from firstdiff.program import find_program
+from firstdiff.script import run_script
 
 EXIT_USAGE = 2
 
@@ -52,11 +52,8 @@ def _record(words: list[str]) -> None:
         # Libraries can be swapped only before the process starts.
         program, again = find_program(), [sys.executable, "-m", "firstdiff", "record", *words]
         os.execvp(program, [program, "--on-stack", *options.stack, "--", *again])
-    sys.argv = [options.script, *options.arguments]
-    sys.path[0] = str(Path(options.script).resolve().parent)
     chosen = {name: getattr(options, name) for name in ("keep", "include", "exclude", "force")}
-    with record(options.output, **chosen):
-        runpy.run_path(options.script, run_name="__main__")
+    run_script(options.script, options.arguments, record(options.output, **chosen))
 
 
 def main() -> None:
@@ -65,6 +62,7 @@ def main() -> None:
             _record(sys.argv[2:])
         else:
             program = find_program()
+            os.environ.setdefault("FIRSTDIFF_PYTHON", sys.executable)
             os.execvp(program, [program, *sys.argv[1:]])
     except Error as error:
         print(f"firstdiff: {error}", file=sys.stderr)

@@ -50,6 +50,14 @@ class Call:
             if tensor is not None
         ]
 
+    def devices(self) -> list[torch.device]:
+        """Those of its tensors, and the one that it names."""
+        found = [*(tensor.device for _, tensor in self.tensors()), self.arguments.get("device")]
+        return [device for device in found if isinstance(device, torch.device)]
+
+    def is_on(self, kind: str) -> bool:
+        return any(device.type == kind for device in self.devices())
+
     def gpus_of_copy(self) -> tuple[int, int] | None:
         """From which and to which, if it is a copy between two GPUs."""
         if self.operator == "_to_copy":

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
-import sys
 import threading
 from typing import Any, Iterator
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils import _python_dispatch
+from torch.utils._mode_utils import no_dispatch
 
-from firstdiff import operators
+from firstdiff import operators, unseen
+from firstdiff.names import is_being_compiled
 from firstdiff.recorder import Recorder
+from firstdiff.source import is_called_through
+from firstdiff.threads import Task, following_threads
+from firstdiff.wrapping import wrapped
+
+# These fill lists of lengths, offsets and indices on the CPU by themselves, not by operators.
+_FILLING_MODULES = ("torch.nn.", "torch.autograd.graph", "torch.functional", "torch.serialization")
 
 _KEYS = torch._C.DispatchKey
 
@@ -54,23 +60,32 @@ def _is_tracing() -> bool:
     return keys is not None and torch._C._get_dispatch_mode(keys.FAKE) is not None
 
 
-def _is_in_compiled_code() -> bool:
-    if "torch._dynamo" not in sys.modules:
-        return False
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_code.co_name != "compile_wrapper":
-        frame = frame.f_back
-    return frame is not None
+def _is_capturing_graph() -> bool:
+    """Nothing runs then, and waiting for the GPU or copying from it would spoil the capture."""
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()  # type: ignore[no-untyped-call]
 
 
-class RecordingMode(TorchDispatchMode):
+def _new_tensor(*args: Any, **kwargs: Any) -> Any:
+    """Under a mode, the allocation for a subclass's Tensor.__new__ gives a tensor of the wrong
+    class, and PyTorch raises."""
+    new, kind, *rest = args
+    with contextlib.nullcontext() if kind is torch.Tensor else no_dispatch():
+        return new(kind, *rest, **kwargs)
+
+
+class RecordingMode(_python_dispatch.TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, recorder: Recorder) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._recorder = recorder
-        self._thread = threading.get_ident()
-        self._listed: set[str] = set()
+        self._first_thread = threading.get_ident()
+        self._thread = threading.local()
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """torch.compile works as it would without the mode, in the releases that ask this."""
+        return True
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -78,30 +93,93 @@ class RecordingMode(TorchDispatchMode):
         kwargs = kwargs or {}
         if any(map(_is_stand_in, types)) or _is_tracing():
             return func(*args, **kwargs)
+        if not self._recorder.is_live():
+            if _computes(func) and torch.utils.data.get_worker_info() is None:
+                self._recorder.note_work_in_fork()
+            return func(*args, **kwargs)
         if not hasattr(func, "_schema"):
-            self._list_once(func.name(), "it is an operator that calls functions of its own")
+            reason = "it is an operator that calls functions of its own"
+            self._recorder.list_unseen(func.name(), reason, always=True)
             return func(*args, **kwargs)
         if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # The subclass turns this into calls on plain tensors.
+        if _is_capturing_graph():
+            self._recorder.list_unseen(*unseen.CUDA_GRAPH, always=True)
+            return func(*args, **kwargs)
         is_nested = any(getattr(argument, "is_nested", False) for argument in args)
         if _is_composite(func) and not is_nested:
-            with self, _tracking_views():
+            with self._pushed(), _tracking_views():
                 return func._op_dk(_KEYS.CompositeImplicitAutograd, *args, **kwargs)
         if operators.is_idle(func):
-            return func(*args, **kwargs)
-        if _is_in_compiled_code():
-            self._list_once("compiled code", "PyTorch runs it eagerly while it is recorded")
+            return self._run_idle(func, args, kwargs)
         call = operators.bind(func, args, kwargs)
+        self._thread.is_loading = self._is_loading() and not _computes(func)
+        if self._thread.is_loading:
+            self._recorder.expect_change(tensor for _, tensor in call.tensors(call.written))
+            return func(*args, **kwargs)
         return self._recorder.run(
             call, lambda: func(*args, **kwargs), operators.is_random(func, call)
         )
 
-    def notice_module(self, *_: Any) -> None:
-        """A global forward pre-hook. Those run on every thread, and the mode does not."""
-        if threading.get_ident() != self._thread and torch._C._len_torch_dispatch_stack() == 0:
-            self._list_once("another thread", "a module ran on another Python thread")
+    def _run_idle(self, func: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
+        if func is torch.ops.aten._local_scalar_dense.default:
+            self._recorder.check_read(args[0])
+        result = func(*args, **kwargs)
+        if (
+            operators.allocates(func)
+            and not self._is_loading()
+            and (result.is_cuda or not is_called_through(_FILLING_MODULES))
+        ):
+            self._recorder.watch_fresh(result)
+        return result
 
-    def _list_once(self, what: str, reason: str) -> None:
-        if what not in self._listed:
-            self._listed.add(what)
-            self._recorder.list_unseen(what, reason, always=True)
+    def follow(self, task: Task) -> Task:
+        """The task, for another thread. That counts as loading data until it computes."""
+
+        def followed(*args: Any, **kwargs: Any) -> Any:
+            self._thread.is_loading = True
+            with self._pushed():
+                return task(*args, **kwargs)
+
+        # A thread that works for an operator is part of its layer, and would wait for its end.
+        is_followed = self._recorder.is_live() and not self._recorder.is_within_operator()
+        return followed if is_followed else task
+
+    def notice_module(self, *_: Any) -> None:
+        """A global forward pre-hook. Those run on every thread, even on an older one."""
+        if is_being_compiled() or threading.get_ident() == self._first_thread:
+            return
+        if torch._C._len_torch_dispatch_stack() == 0:
+            reason = "a module ran on a thread that began before the recording"
+            self._recorder.list_unseen("another thread", reason, always=True)
+
+    def _is_loading(self) -> bool:
+        return bool(getattr(self._thread, "is_loading", False))
+
+    @contextlib.contextmanager
+    def _pushed(self) -> Iterator[None]:
+        """As `with self`, which keeps state that threads would share."""
+        _python_dispatch._push_mode(self)
+        try:
+            yield
+        finally:
+            _python_dispatch._pop_mode()
+
+
+def _computes(func: Any) -> bool:
+    return not hasattr(func, "_schema") or not (
+        operators.is_idle(func) or operators.only_loads(func) or _is_composite(func)
+    )
+
+
+@contextlib.contextmanager
+def recording_operators(recorder: Recorder) -> Iterator[None]:
+    mode = RecordingMode(recorder)
+    hook = torch.nn.modules.module.register_module_forward_pre_hook(mode.notice_module)
+    with contextlib.ExitStack() as stack:
+        stack.callback(hook.remove)
+        stack.enter_context(wrapped(torch.Tensor, "__new__", _new_tensor))
+        stack.enter_context(unseen.noticing_unseen_kernels(recorder))
+        stack.enter_context(following_threads(mode.follow))
+        stack.enter_context(mode)
+        yield

@@ -1,30 +1,44 @@
-"""Putting off Ctrl-C until an operator has been recorded whole."""
+"""Putting off Ctrl-C and the script's signal handlers until an operator has been recorded whole."""
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` makes each result an enum, slowly.
 import contextlib
 import signal
 import threading
 from typing import Any, Iterator
 
+# A handler of one of these may raise, which must reach the script and not break off a message.
+_SIGNALS = (
+    signal.SIGINT,
+    signal.SIGTERM,
+    signal.SIGHUP,
+    signal.SIGALRM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+)
+
 
 @contextlib.contextmanager
 def interrupts_deferred() -> Iterator[None]:
-    """A second Ctrl-C is not put off."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+    """A second signal of the same kind is not put off."""
+    if threading.current_thread() is not threading.main_thread():
         yield
         return
+    handlers = {number: _signal.getsignal(number) for number in _SIGNALS}
+    handlers = {number: handler for number, handler in handlers.items() if callable(handler)}
     pending: list[tuple[int, Any]] = []
 
     def put_off(number: int, frame: Any) -> None:
-        signal.signal(signal.SIGINT, handler)
+        _signal.signal(number, handlers[number])
         pending.append((number, frame))
 
-    signal.signal(signal.SIGINT, put_off)
+    for caught in handlers:
+        _signal.signal(caught, put_off)
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
-    for number, frame in pending:
-        handler(number, frame)
+        for caught, handler in handlers.items():
+            _signal.signal(caught, handler)
+        for number, frame in pending:
+            handlers[number](number, frame)

@@ -9,6 +9,11 @@ from typing import Any, Callable
 import torch
 from torch.nn.modules import module as modules
 
+# torch.compile traces hooks too, and would break its graph at ours.
+is_being_compiled: Callable[[], bool] = getattr(
+    getattr(torch, "compiler", None), "is_compiling", lambda: False
+)
+
 
 class ModuleNames:
     """Follows the modules through global hooks: a module's own would turn off its fast paths."""
@@ -71,6 +76,8 @@ class ModuleNames:
         return self._names[id(self._stack()[-1])] if self._stack() else ""
 
     def _enter(self, module: torch.nn.Module, _inputs: Any) -> None:
+        if is_being_compiled():
+            return
         if id(module) not in self._names:
             # Without a model, the first outermost module that has parts is taken for it.
             is_model = not self._named and any(True for _ in module.children())
@@ -81,6 +88,8 @@ class ModuleNames:
         self._note_owner()
 
     def _leave(self, module: torch.nn.Module, *_: Any) -> None:
+        if is_being_compiled():
+            return
         stack = self._stack()
         # Older releases call no hook for a module that raised.
         while any(entered is module for entered in stack) and stack.pop() is not module:

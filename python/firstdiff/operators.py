@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from firstdiff.calls import Call
-from firstdiff.tensors import storage_of
+from firstdiff.tensors import is_plain, storage_of
 
 # They compute nothing: views that do not say so, changes of shape in place, uninitialised memory,
 # and values that are handed to Python.
@@ -17,6 +17,20 @@ _IDLE = re.compile(
     r"|(t|transpose|squeeze|unsqueeze|as_strided|swapaxes|swapdims)_|(new_)?empty.*|record_stream"
     r"|_local_scalar_dense|sym_.*|is_.*|_assert.*|_efficientzerotensor|_fused_sdp_choice"
     r"|_cudnn_rnn_flatten_weight"
+)
+_ALLOCATING = re.compile(r"(new_)?empty.*")
+
+# They only put data in place, as a thread does that loads a checkpoint or a batch.
+_LOADING = re.compile(r"_to_copy|copy_|clone|_pin_memory|cat|stack")
+
+_FAILURE = re.compile(
+    r"CUDA (driver )?error|CUBLAS_STATUS_(EXEC|INTERNAL)|CUDNN_STATUS_(EXEC|INTERNAL)"
+)
+# PyTorch calls these "CUDA error" too, but the stack only lacks memory, support or the card.
+_REFUSAL = re.compile(
+    r"out of memory|no kernel image|invalid device function|unsupported toolchain"
+    r"|STATUS_(NOT_SUPPORTED|ARCH_MISMATCH|ALLOC_FAILED|NOT_INITIALIZED|INVALID_VALUE)"
+    r"|ALLOCATION_FAILED|busy or unavailable|driver version is insufficient|invalid device ordinal"
 )
 
 # They do not read `self`.
@@ -51,6 +65,14 @@ def is_idle(operator: Any) -> bool:
     return bool(aliases) and all(alias is not None and not alias.is_write for alias in aliases)
 
 
+def allocates(operator: Any) -> bool:
+    return _ALLOCATING.fullmatch(operator._schema.name.partition("aten::")[2]) is not None
+
+
+def only_loads(operator: Any) -> bool:
+    return _LOADING.fullmatch(operator._schema.name.partition("aten::")[2]) is not None
+
+
 def bind(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
     schema = operator._schema
     given = {**dict(zip((argument.name for argument in schema.arguments), args)), **kwargs}
@@ -74,7 +96,7 @@ def bind(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
 def _shares_memory(call: Call, name: str) -> bool:
     def storages(names: list[str]) -> set[int]:
         tensors = [tensor for _, tensor in call.tensors(names)]
-        return {storage_of(tensor)._cdata for tensor in tensors if tensor.layout == torch.strided}
+        return {storage_of(tensor)._cdata for tensor in tensors if is_plain(tensor)}
 
     return bool(storages([name]) & storages([other for other in call.arguments if other != name]))
 
@@ -93,19 +115,6 @@ def undefined_results(call: Call) -> set[int]:
     return _UNDEFINED.get(call.operator, set())
 
 
-def cuts_short(error: BaseException | None) -> bool:
-    """A failed assertion is how a script ends that looks for a difference; but not PyTorch's own,
-    for want of CUDA."""
-    if isinstance(error, AssertionError):
-        return "CUDA enabled" in str(error)
-    return isinstance(error, (Exception, KeyboardInterrupt))
-
-
 def is_device_fault(error: BaseException) -> bool:
-    """Whether the GPU or a library failed, as opposed to refusing its arguments."""
-    failure = r"CUDA (driver )?error|CUBLAS_STATUS_(EXEC|INTERNAL)|CUDNN_STATUS_(EXEC|INTERNAL)"
-    return re.search(failure, str(error)) is not None and "out of memory" not in str(error)
-
-
-def error_text(error: BaseException) -> str:
-    return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0][:300]}"
+    """Whether the GPU or a library failed, as opposed to refusing its arguments or the card."""
+    return _FAILURE.search(str(error)) is not None and _REFUSAL.search(str(error)) is None

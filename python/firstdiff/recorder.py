@@ -1,75 +1,71 @@
 """Streams operators to a firstdiff process, which judges and stores them.
 
-That process gets each operator's inputs first, and writes the bundle even if this one dies.
+That process gets each operator's inputs first, so it has them if the operator ends this one.
+Nothing that goes wrong here reaches the script: the operator is listed, or the recording ends.
 """
 
 from __future__ import annotations
 
 import contextlib
-import fnmatch
 import json
 import os
-import socket
-import subprocess
 import threading
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterable, Iterator
 
 import torch
 
 from firstdiff import operators
-from firstdiff.calls import Call, encode
-from firstdiff.channel import Channel, Message
-from firstdiff.errors import Error, UnsupportedError
+from firstdiff.calls import Call, encode, gpu_number
+from firstdiff.channel import Message
+from firstdiff.connection import Connection
+from firstdiff.errors import UnsupportedError, error_text
 from firstdiff.interrupts import interrupts_deferred
 from firstdiff.kernels import KernelNames
 from firstdiff.names import ModuleNames
-from firstdiff.program import find_program
 from firstdiff.reference import answer_with_reference
+from firstdiff.selection import Selection
 from firstdiff.settings import autocast_dtype, permissions_of, read_settings
 from firstdiff.shared_memory import SharedMemory
+from firstdiff.source import script_line
 from firstdiff.stack import describe_stack
-from firstdiff.storages import Storages
-from firstdiff.tensors import is_whole_storage, require_plain
+from firstdiff.storages import Part, Storages, in_batches
+from firstdiff.tensors import is_whole_storage, require_plain, tensors_in
 from firstdiff.translate import describe_translation
 
 _STORAGES_PER_SWEEP = 4096
+_GPU_NUMBERING = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 
 
-def _matches(module: str, patterns: list[str]) -> bool:
-    return any(fnmatch.fnmatchcase(f"{module}.", f"{pattern}.*") for pattern in patterns)
+def _reason(error: Exception) -> str:
+    return str(error) if isinstance(error, UnsupportedError) else error_text(error)
 
 
 class Recorder:
     def __init__(
-        self, opening: Message, names: ModuleNames, include: list[str], exclude: list[str]
+        self, connection: Connection, names: ModuleNames, selection: Selection, sees_all: bool
     ) -> None:
-        self._names = names
-        self._include, self._exclude = include, exclude
-        self._storages = Storages()
+        """With `sees_all`, memory that changes between two operators means unseen work."""
+        self._connection, self._channel = connection, connection.channel
+        self._names, self._selection = names, selection
+        self._storages = Storages(watching=sees_all)
         self._kernels = KernelNames()
         self._lock = threading.RLock()  # Autograd has a thread for each device.
-        self._process_id = os.getpid()
+        self._running_on: int | None = None  # The thread of the operator that is being recorded.
         self._gpu: int | None = None
-        self._count = self._left_out = 0
-        self._stopped = False
-        self.notes: list[str] = []
+        self._count = 0
+        self._listed: set[tuple[str, str]] = set()
+        self.notes = connection.notes
+        welcome = connection.welcome
+        self._shared = SharedMemory(welcome["shared_memory"], welcome["shared_label"])
+        with connection.talking():
+            self._channel.send(describe_stack(None))
 
-        ours, theirs = socket.socketpair()
-        with theirs:
-            program = find_program()
-            try:
-                # In a session of its own, it outlives Ctrl-C and finishes the bundle.
-                self._process = subprocess.Popen(
-                    [program, "--recorder"], stdin=theirs.fileno(), start_new_session=True
-                )
-            except OSError as error:
-                ours.close()
-                raise Error(f"cannot start {program}: {error.strerror}") from None
-        self._channel = Channel(ours)
-        with self._talking():
-            self._channel.send({"opening": opening, **describe_stack(None)})
-            reply = self._reply()
-        self._shared = SharedMemory(reply.get("shared_memory", ""), reply.get("shared_label", ""))
+    def is_live(self) -> bool:
+        return self._connection.is_open()
+
+    def is_within_operator(self) -> bool:
+        """What an operator does, such as launching a Triton kernel, is part of its layer."""
+        return self._running_on == threading.get_ident()
 
     def run(self, call: Call, function: Callable[[], Any], random: bool = False) -> Any:
         """Records function(), which makes the call."""
@@ -81,104 +77,138 @@ class Recorder:
     def around(self, call: Call, random: bool = False) -> Iterator[list[Any]]:
         """Records the call that the block makes. The block appends what that returned."""
         returned: list[Any] = []
-        with self._lock, interrupts_deferred():
-            module, backward = self._names.current()
-            if not self._wants(call, module):
+        with self._turn() as is_live:
+            name = self._layer_name(call.operator) if is_live and not call.is_on("meta") else None
+            if name is None:
+                self.expect_change(tensor for _, tensor in call.tensors(call.written))
                 yield returned
                 return
-            name = "/".join(filter(None, [module, "backward" * backward, call.operator]))
-            with self._talking():
+            begun = False
+            with self._connection.talking():
                 begun = self._begin(call, name, random)
+            self._running_on = threading.get_ident()
             try:
                 with self._kernels.watching(self._gpu is not None) as kernels:
                     yield returned
                 results = call.results(returned[0])
-                self._wait_for(results)
+                # A copy to the host may still be under way, though its result is on no GPU.
+                _wait_for([*results, *(tensor for _, tensor in call.tensors())])
             except BaseException as error:
-                self._fail(error)
+                self._fail(f"it raised {error_text(error)}", operators.is_device_fault(error))
                 raise
-            with self._talking():
-                self._end(call, results if begun else [], kernels)
+            finally:
+                self._running_on = None
+            if not begun:
+                self.expect_change(results)
+            if self.is_live():
+                with self._connection.talking():
+                    self._end(call, results if begun else [], kernels)
+
+    def expect_change(self, values: Iterable[Any]) -> None:
+        """These tensors may be written by work that is left out, or that is listed already."""
+        with self._turn() as is_live:
+            if is_live and not self.is_within_operator():
+                for tensor in tensors_in(list(values)):
+                    if tensor is not None:
+                        self._storages.forget(tensor)
+
+    def watch_fresh(self, tensor: torch.Tensor) -> None:
+        """Notes what uninitialised memory holds, so that a write to it shows."""
+        self._look_within_module("empty", lambda: self._storages.fresh_parts(tensor))
+
+    def check_read(self, tensor: torch.Tensor) -> None:
+        """For a tensor whose values go to Python without any layer."""
+        self._look_within_module("item", lambda: self._storages.watched_parts([tensor]))
+
+    def note_work_in_fork(self) -> None:
+        if self._connection.is_forked():
+            self._connection.note_work_in_child()
 
     def list_unseen(self, what: str, reason: str, always: bool = False) -> None:
-        """Lists work that was not recorded; with `always`, whatever include= and exclude= say."""
-        call = Call(f"unseen::{what}", {})
-        with self._lock:
-            module, _ = self._names.current()
-            if not (self._is_live() if always else self._wants(call, module)):
+        """Lists work that was not recorded, once for each module and line of the script.
+
+        With `always` it is listed once, whatever include= and exclude= say.
+        """
+        with self._turn() as is_live:
+            if not is_live or self.is_within_operator() or (what, "") in self._listed:
                 return
-            begin = {"name": f"{module}/{what}".lstrip("/"), "call": call.name, "random": False}
-            permissions = permissions_of(call.operator, read_settings(), on_gpu=False)
-            with self._talking():
-                self._channel.send(
-                    {"begin": {**begin, "permissions": permissions, "refusal": reason}}
-                )
-                self._end(call, [], [])
+            name, line = self._layer_name(what, always), script_line()
+            if name is not None and (name, line) not in self._listed:
+                self._listed.add((what, "") if always else (name, line))
+                self._connection.list_missing(name, what, f"{reason} ({line})" if line else reason)
 
-    def finish(self, error: BaseException | None) -> tuple[str | None, str]:
-        """The verdict and the report."""
-        if not self._is_live():
-            return None, ""
-        self._kernels.close()
-        if self._left_out > 0:
-            self.notes.append(f"include= and exclude= left out {self._left_out} operators")
-        if isinstance(error, Exception):
-            self.notes.append(f"the script raised {operators.error_text(error)}")
-        with self._talking():
-            ending = {"notes": self.notes, "cut_short": operators.cuts_short(error)}
-            closing = {"closing": ending, "ended": self._storages.take_ended()}
-            self._channel.send({**closing, **describe_stack(self._gpu)})
-            reply = self._reply()
-        self._stop()
-        return reply["verdict"], reply["report"]
+    def finish(self, is_cut_short: bool) -> None:
+        """Looks for writes that no operator has followed, and sends the last news."""
+        if not is_cut_short:
+            self._look("the end", "", self._storages.all_watched_parts)
+        with self._turn() as is_live:
+            self._kernels.close()
+            self._shared = SharedMemory()
+            self.notes += self._storages.notes()
+            if is_live:
+                with self._connection.talking():
+                    ended = self._storages.take_ended()
+                    self._channel.send({"ended": ended, **describe_stack(self._gpu)})
 
-    def _is_live(self) -> bool:
-        """Not in a data loader's fork, say."""
-        return not self._stopped and os.getpid() == self._process_id
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[bool]:
+        """This thread's turn to talk. Gives whether the recording still goes on."""
+        if not self.is_live():  # In a fork, the lock may be held for good.
+            yield False
+            return
+        with interrupts_deferred(), self._lock:
+            yield self.is_live()
 
-    def _wants(self, call: Call, module: str) -> bool:
-        if not self._is_live():
-            return False
-        devices = [tensor.device for _, tensor in call.tensors()] + [call.arguments.get("device")]
-        if any(getattr(device, "type", "") == "meta" for device in devices):
-            return False
-        if (self._include and not _matches(module, self._include)) or _matches(
-            module, self._exclude
-        ):
-            self._left_out += 1
-            return False
-        return True
+    def _layer_name(self, operator: str, always: bool = False) -> str | None:
+        """None if it is left out."""
+        module, backward = self._names.current()
+        if not (always or self._selection.takes(module)):
+            return None
+        return "/".join(filter(None, [module, "backward" * backward, operator]))
+
+    def _look_within_module(self, operator: str, parts: Callable[[], Iterable[Part]]) -> None:
+        module, _ = self._names.current()
+        if self._selection.matches(module):
+            self._look(f"{module}/{operator}".lstrip("/"), script_line(), parts)
+
+    def _look(self, name: str, line: str, parts: Callable[[], Iterable[Part]]) -> None:
+        """Has the other side take the digests of this memory, and compare them with its last."""
+        with self._turn() as is_live, self._connection.talking():
+            for batch in in_batches(parts() if is_live else []):
+                _wait_for(part.tensor for part in batch)
+                self._send({"look": {"name": name, "source": line}}, batch)
+                self._await_reply()
 
     def _begin(self, call: Call, name: str, random: bool) -> bool:
         """False if the operator cannot be written down, and is only listed."""
-        devices = [tensor.device for _, tensor in call.tensors()] + [call.arguments.get("device")]
-        gpus = [d for d in devices if isinstance(d, torch.device) and d.type == "cuda"]
+        gpus = [device for device in call.devices() if device.type == "cuda"]
         settings = read_settings()
-        begin: Message = {"name": name, "call": call.name, "random": random}
-        begin["permissions"] = permissions_of(call.operator, settings, bool(gpus))
+        begin: Message = {"name": name, "source": script_line(), "call": call.name}
+        begin.update(random=random, permissions=permissions_of(call.operator, settings, bool(gpus)))
         try:
             encoded, inputs = encode(call)
-        except UnsupportedError as error:
-            self._channel.send({"begin": {**begin, "refusal": str(error)}})
+            encoded.update(settings=settings, autocast=autocast_dtype(), gpu=bool(gpus))
+            arguments = json.dumps(encoded, separators=(",", ":"))
+            views = [self._input(name, argument, tensor) for argument, tensor in inputs]
+            # The rest of a storage that is written in part may have changed unseen.
+            partial = [t for _, t in call.tensors(call.written) if not is_whole_storage(t)]
+            parts = self._storages.parts([*(tensor for _, tensor in inputs), *partial])
+        except Exception as error:
+            self._channel.send({"begin": {**begin, "refusal": _reason(error)}})
             return False
-        encoded.update(settings=settings, autocast=autocast_dtype(), gpu=bool(gpus))
-        begin["arguments"] = json.dumps(encoded, separators=(",", ":"))
-        begin["inputs"] = [self._input(name, argument, tensor) for argument, tensor in inputs]
-        # The rest of a storage that is written in part may have changed unseen.
-        partial = [t for _, t in call.tensors(call.written) if not is_whole_storage(t)]
-        parts = self._storages.parts([*(tensor for _, tensor in inputs), *partial])
-        message: Message = {"begin": begin}
+        message: Message = {"begin": {**begin, "arguments": arguments, "inputs": views}}
 
         self._count += 1
-        first_on_gpu = bool(gpus) and self._gpu is None
+        first_on_gpu = bool(gpus) and self._gpu is None and torch.cuda.is_available()
         if first_on_gpu:
-            self._gpu = gpus[0].index or 0
+            self._gpu = gpu_number(gpus[0])
+            message["gpu_numbering"] = {name: os.environ.get(name) for name in _GPU_NUMBERING}
         # Libraries load late, and a crash would lose the last word on them.
         if first_on_gpu or self._count & (self._count - 1) == 0:
             message.update(describe_stack(self._gpu))
         if self._count % _STORAGES_PER_SWEEP == 0:
             message["ended"] = self._storages.take_ended()
-        self._storages.send(self._channel, self._shared, message, parts)
+        self._send(message, parts)
         return True
 
     def _input(self, layer: str, argument: str, tensor: torch.Tensor) -> Message:
@@ -186,67 +216,47 @@ class Recorder:
         view = self._storages.view(tensor, weight or f"{layer}:{argument}")
         return {"view": view, "kind": "weight" if weight else "input"}
 
-    def _wait_for(self, results: list[torch.Tensor | None]) -> None:
-        for device in {result.device for result in results if result is not None}:
-            if device.type == "cuda":
-                torch.cuda.synchronize(device)
-
     def _end(self, call: Call, results: list[torch.Tensor | None], kernels: list[str]) -> None:
         present = {i: result for i, result in enumerate(results) if result is not None}
         try:
             for result in present.values():
                 require_plain(result)
-        except UnsupportedError as error:
-            self._channel.send({"failure": {"reason": str(error)}})
+            undefined = operators.undefined_results(call)
+            end: Message = {"kernels": kernels}
+            end["outputs"] = [
+                {
+                    "view": self._storages.view(result, "".join(call.result_names[i : i + 1])),
+                    "role": "undefined" if i in undefined else "value",
+                    "result": i,
+                }
+                for i, result in present.items()
+            ]
+            end["translation"] = describe_translation(call, results, self._storages)
+            parts = self._storages.parts(present.values())
+        except Exception as error:
+            self._fail(f"it was not recorded: {_reason(error)}", crashed=False)
+            self.expect_change(results)
             return
-        undefined = operators.undefined_results(call)
-        end: Message = {"kernels": kernels}
-        end["outputs"] = [
-            {
-                "view": self._storages.view(result, "".join(call.result_names[i : i + 1])),
-                "role": "undefined" if i in undefined else "value",
-                "result": i,
-            }
-            for i, result in present.items()
-        ]
-        end["translation"] = describe_translation(call, results, self._storages)
-        parts = self._storages.parts(present.values())
-        self._storages.send(self._channel, self._shared, {"end": end}, parts)
-        reply = self._reply()
+        self._send({"end": end}, parts)
+        request = self._await_reply()["request"]
+        if request is not None:
+            answer_with_reference(self._channel, request)
+
+    def _fail(self, reason: str, crashed: bool) -> None:
+        if self.is_live():
+            with self._connection.talking():
+                self._channel.send({"failure": {"reason": reason, "crashed": crashed}})
+
+    def _send(self, message: Message, parts: list[Part]) -> None:
+        self._storages.send(self._channel, self._shared, message, parts)
+
+    def _await_reply(self) -> Message:
+        reply = self._connection.reply()
         self._shared.turn()
-        if reply["request"] is not None:
-            answer_with_reference(self._channel, reply["request"])
-
-    def _fail(self, error: BaseException) -> None:
-        reason = f"it raised {operators.error_text(error)}"
-        fault = operators.is_device_fault(error)
-        with self._talking():
-            self._channel.send({"failure": {"reason": reason, "crashed": fault}})
-
-    def _reply(self) -> Message:
-        reply = self._channel.receive()
-        if reply["error"]:
-            raise Error(reply["error"])
         return reply
 
-    @contextlib.contextmanager
-    def _talking(self) -> Iterator[None]:
-        """A message that breaks off ends the recording. The program keeps what it has."""
-        try:
-            yield
-        except (OSError, EOFError):
-            message = "the firstdiff process has ended, and wrote no bundle"
-            with contextlib.suppress(OSError, EOFError):
-                message = self._channel.receive()["error"] or message
-            self._stop()
-            raise Error(message) from None
-        except BaseException:
-            self._stop()
-            raise
 
-    def _stop(self) -> None:
-        self._stopped = True
-        self._kernels.close()
-        self._shared = SharedMemory()
-        self._channel.close()
-        self._process.wait()
+def _wait_for(tensors: Iterable[torch.Tensor | None]) -> None:
+    for device in {tensor.device for tensor in tensors if tensor is not None}:
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)

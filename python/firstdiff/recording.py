@@ -1,12 +1,19 @@
-"""firstdiff.record. It imports PyTorch only when it is entered."""
+"""firstdiff.record. It leaves importing PyTorch to the script."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import sys
+import threading
 from types import TracebackType
-from typing import TYPE_CHECKING, Iterable
+from typing import TYPE_CHECKING, Any, ContextManager, Iterable
+
+from firstdiff.children import noticing_children
+from firstdiff.connection import Connection
+from firstdiff.errors import Error, cuts_short, error_text
+from firstdiff.imports import once_imported
+from firstdiff.selection import Selection
 
 if TYPE_CHECKING:
     import torch
@@ -48,29 +55,26 @@ class Recording:
         self._undo = contextlib.ExitStack()
 
     def __enter__(self) -> Recording:
-        import torch
-
-        from firstdiff.names import ModuleNames
-        from firstdiff.recorder import Recorder
-
-        if self._model is not None and not isinstance(self._model, torch.nn.Module):
+        if self._model is not None and not hasattr(self._model, "named_modules"):
             raise TypeError(f"model is a {type(self._model).__name__}; expected a torch.nn.Module")
-        names = ModuleNames(self._model)
-        self._recorder = Recorder(self._opening, names, *self._patterns)
-        names.start()
-        self._undo.callback(names.stop)
-        if tuple(map(int, torch.__version__.split(".")[:2])) >= (1, 13):
-            from firstdiff.dispatch import RecordingMode
-
-            mode = RecordingMode(self._recorder)
-            hook = torch.nn.modules.module.register_module_forward_pre_hook(mode.notice_module)
-            self._undo.callback(hook.remove)
-            self._undo.enter_context(mode)
-        else:
-            from firstdiff.hooks import recording_modules
-
-            self._undo.enter_context(recording_modules(self._recorder))
+        self._selection = Selection(*self._patterns)
+        self._connection = Connection(self._opening)
+        self._thread = threading.get_ident()
+        self._undo.enter_context(once_imported("torch", self._attach))
+        self._undo.enter_context(noticing_children(self._connection.note_work_in_child))
         return self
+
+    def _attach(self, _torch: Any) -> ContextManager[None]:
+        if self._connection.is_forked():
+            self._connection.note_work_in_child()
+        elif threading.get_ident() != self._thread:
+            reason = "PyTorch was first imported on another thread"
+            self._connection.list_missing("everything", "thread", reason)
+        else:
+            from firstdiff.attach import attached
+
+            return attached(self._connection, self._model, self._selection)
+        return contextlib.nullcontext()
 
     def __exit__(
         self,
@@ -78,10 +82,23 @@ class Recording:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self._undo.close()
-        self.verdict, self.report = self._recorder.finish(error)
-        if not self._quiet:
-            print(self.report, end="", file=sys.stderr)
+        self._undo.__exit__(kind, error, traceback)
+        connection = self._connection
+        if connection.is_forked():
+            return
+        for name, reason in self._selection.omissions():
+            connection.list_missing(name, "module", reason)
+        connection.notes += self._selection.notes()
+        if error is not None and (isinstance(error, Exception) or cuts_short(error)):
+            connection.notes.append(f"the script raised {error_text(error)}")
+        try:
+            self.verdict, self.report = connection.close(cuts_short(error))
+        except Error as loss:
+            self.verdict, self.report = "incomplete", f"firstdiff: no bundle was written: {loss}\n"
+        else:
+            if self._quiet:
+                return
+        print(self.report, end="", file=sys.stderr)
 
 
 record = Recording

@@ -12,8 +12,8 @@ import torch
 
 from firstdiff.calls import Call
 from firstdiff.channel import Channel, Message
+from firstdiff.errors import error_text
 from firstdiff.invoke import CPU, Request, invoke
-from firstdiff.operators import error_text
 from firstdiff.tensors import send_values, type_of
 
 # What they give depends on the dtype by definition: through its limits, or how it rounds a bound

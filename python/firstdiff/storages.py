@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Iterable, NamedTuple
+from typing import Iterable, Iterator, NamedTuple
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from firstdiff.channel import Channel, Message
 from firstdiff.shared_memory import SharedMemory
-from firstdiff.tensors import ALIGNMENT, extent, on_host, storage_bytes, storage_of, type_of
+from firstdiff.tensors import (
+    ALIGNMENT,
+    bytes_of,
+    extent,
+    is_plain,
+    on_host,
+    storage_bytes,
+    storage_of,
+    type_of,
+)
 
 CHUNK_BYTES = 1 << 20
+_BATCH_BYTES = 64 * CHUNK_BYTES
+_WIDEST_ELEMENT = 8
 
 
 class Part(NamedTuple):
@@ -27,40 +38,107 @@ class Part(NamedTuple):
         return self.tensor, self.first // size, (self.end - self.first) // size
 
 
+def in_batches(parts: Iterable[Part]) -> Iterator[list[Part]]:
+    """The same bytes, in lists that are small enough for the shared memory."""
+    batch: list[Part] = []
+    size = 0
+    for tensor, first, end in parts:
+        for start in range(first, end, _BATCH_BYTES):
+            batch.append(Part(tensor, start, min(end, start + _BATCH_BYTES)))
+            size += max(batch[-1].end - start, ALIGNMENT * 64)
+            if size >= _BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+    if batch:
+        yield batch
+
+
 class _Known(NamedTuple):
     number: int
     address: int
     size: int
+    misalignment: int
+    watched: bool  # Only operators that are recorded may change it.
     reference: StorageWeakRef  # It also keeps the key from being used again.
 
 
+def _is_resizable(storage: object) -> bool:
+    """Releases that cannot tell are taken to own all memory."""
+    return bool(getattr(storage, "resizable", lambda: True)())
+
+
 class Storages:
-    def __init__(self) -> None:
-        self._known: dict[int, _Known] = {}
+    def __init__(self, watching: bool) -> None:
+        self._watching = watching
+        self._known: dict[tuple[int, bool], _Known] = {}
         self._count = 0
         self._ended: list[int] = []
+        self._has_realigned = False
 
     def number(self, tensor: torch.Tensor) -> int:
+        return self._find(tensor).number
+
+    def _find(self, tensor: torch.Tensor) -> _Known:
         """A storage that was resized counts as a new one."""
         storage = storage_of(tensor)
-        known = self._known.get(storage._cdata)
-        place = (storage.data_ptr(), storage_bytes(tensor))
-        if known is None or (known.address, known.size) != place:
+        address, size = storage.data_ptr(), storage_bytes(tensor)
+        # Elements in a mapped file may lie at any address. They count as another storage.
+        is_askew = address % tensor.element_size() != 0
+        known = self._known.get((storage._cdata, is_askew))
+        if known is None or (known.address, known.size) != (address, size):
             if known is not None:
                 self._ended.append(known.number)
-            known = _Known(self._count, *place, StorageWeakRef(storage))
-            self._known[storage._cdata] = known
+            misalignment = address % ALIGNMENT - is_askew * (address % _WIDEST_ELEMENT)
+            # Memory that cannot be resized belongs to NumPy, a file or another process.
+            watched = self._watching and (tensor.is_cuda or _is_resizable(storage))
+            reference = StorageWeakRef(storage)
+            known = _Known(self._count, address, size, misalignment, watched, reference)
+            self._known[storage._cdata, is_askew] = known
+            self._has_realigned |= is_askew
             self._count += 1
-        return known.number
+        if known.watched and size % tensor.element_size() != 0:
+            # Its last chunk would have another length, and digest, for each dtype.
+            known = self._known[storage._cdata, is_askew] = known._replace(watched=False)
+        return known
+
+    def forget(self, tensor: torch.Tensor) -> None:
+        """Whatever its storage holds when it is next met is an ordinary input."""
+        if is_plain(tensor):
+            known = self._known.get((storage_of(tensor)._cdata, False))
+            if known is not None and known.watched:
+                self._ended.append(self._known.pop((storage_of(tensor)._cdata, False)).number)
+
+    def fresh_parts(self, tensor: torch.Tensor) -> list[Part]:
+        """Those of memory that was just allocated, and that holds anything.
+
+        An allocator hands the same block to the same kernel again, whose result would then change
+        nothing. So the lowest bit of the first float is turned over.
+        """
+        parts = self.watched_parts([tensor])
+        if parts and tensor.is_floating_point():
+            bytes_of(storage_of(tensor))[:1].bitwise_xor_(1)
+        return parts
+
+    def watched_parts(self, tensors: list[torch.Tensor]) -> list[Part]:
+        plain = [tensor for tensor in tensors if tensor.numel() > 0 and is_plain(tensor)]
+        return self.parts(tensor for tensor in plain if self._find(tensor).watched)
+
+    def all_watched_parts(self) -> Iterator[Part]:
+        """Those of every storage that is still alive."""
+        for known in [known for known in self._known.values() if known.watched]:
+            storage = torch.UntypedStorage._new_with_weak_ptr(known.reference.cdata)
+            if storage is not None and storage.size() == known.size:
+                yield Part(bytes_of(storage), 0, known.size)
+
+    def notes(self) -> list[str]:
+        note = "some tensors lay at addresses that their dtype does not allow; a replay aligns them"
+        return [note] if self._has_realigned else []
 
     def take_ended(self) -> list[int]:
         """The storages that were freed since the last call."""
         freed = [key for key, known in self._known.items() if known.reference.expired()]
         ended, self._ended = self._ended + [self._known.pop(key).number for key in freed], []
         return ended
-
-    def __len__(self) -> int:
-        return len(self._known)
 
     def view(self, tensor: torch.Tensor, name: str = "") -> Message:
         return {
@@ -100,14 +178,15 @@ class Storages:
                     channel.send_memory(address, size)
 
     def _share(self, shared: SharedMemory, part: Part) -> Message:
-        misalignment = storage_of(part.tensor).data_ptr() % ALIGNMENT
-        start = shared.reserve(part.end - part.first, misalignment)
+        known = self._find(part.tensor)
+        start = shared.reserve(part.end - part.first, known.misalignment)
         if start >= 0:
             shared.write(start, *part.elements())
         return {
-            "storage": self.number(part.tensor),
-            "bytes": storage_bytes(part.tensor),
-            "misalignment": misalignment,
+            "storage": known.number,
+            "bytes": known.size,
+            "misalignment": known.misalignment,
+            "watched": known.watched,
             "gpu": part.tensor.device.index if part.tensor.is_cuda else -1,
             "first": part.first,
             "end": part.end,

@@ -46,6 +46,17 @@ def require_plain(tensor: torch.Tensor) -> None:
     is_lazy = hasattr(tensor, "is_neg") and tensor.is_neg()
     if is_lazy or (tensor.numel() > 0 and tensor.data_ptr() == 0):
         raise UnsupportedError("a tensor does not hold its values in memory")
+    reach = (int(tensor.storage_offset()) + extent(tensor)) * tensor.element_size()
+    if tensor.numel() > 0 and reach > storage_bytes(tensor):
+        raise UnsupportedError("a tensor reaches beyond its storage")
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    try:
+        require_plain(tensor)
+    except (UnsupportedError, RuntimeError):  # A wrapper has no address.
+        return False
+    return True
 
 
 def storage_of(tensor: torch.Tensor) -> Any:
@@ -55,6 +66,11 @@ def storage_of(tensor: torch.Tensor) -> Any:
 def storage_bytes(tensor: torch.Tensor) -> int:
     storage = storage_of(tensor)
     return int(storage.size() * storage.element_size())
+
+
+def bytes_of(storage: Any) -> torch.Tensor:
+    """All of a storage, as a tensor that autograd does not tie to any other."""
+    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
 
 
 def is_whole_storage(tensor: torch.Tensor) -> bool:

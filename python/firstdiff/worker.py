@@ -8,10 +8,10 @@ import warnings
 import torch
 
 from firstdiff.channel import Channel, Message
-from firstdiff.errors import UnsupportedError, UploadError
+from firstdiff.errors import UnsupportedError, UploadError, error_text
 from firstdiff.invoke import CPU, Request, invoke
 from firstdiff.kernels import KernelNames
-from firstdiff.operators import error_text, is_device_fault
+from firstdiff.operators import is_device_fault
 from firstdiff.reference import answer_with_reference
 from firstdiff.settings import apply_settings, with_permissions
 from firstdiff.stack import describe_stack, survey_stack

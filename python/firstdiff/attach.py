@@ -1,0 +1,33 @@
+"""Everything that is put in place within PyTorch while a recording lasts."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Iterator
+
+import torch
+
+from firstdiff.connection import Connection
+from firstdiff.errors import cuts_short
+from firstdiff.names import ModuleNames
+from firstdiff.recorder import Recorder
+from firstdiff.selection import Selection
+
+
+@contextlib.contextmanager
+def attached(
+    connection: Connection, model: torch.nn.Module | None, selection: Selection
+) -> Iterator[None]:
+    names = ModuleNames(model)
+    has_modes = tuple(map(int, torch.__version__.split(".")[:2])) >= (1, 13)
+    recorder = Recorder(connection, names, selection, sees_all=has_modes)
+    if has_modes:
+        from firstdiff.dispatch import recording_operators as recording
+    else:
+        from firstdiff.hooks import recording_modules as recording
+    with contextlib.ExitStack() as stack:
+        stack.push(lambda _kind, error, _traceback: recorder.finish(cuts_short(error)))
+        names.start()
+        stack.callback(names.stop)
+        stack.enter_context(recording(recorder))
+        yield

@@ -1,0 +1,37 @@
+"""Which line of the script is running."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from pathlib import Path
+from types import FrameType
+from typing import Iterator
+
+
+def _is_library(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package in ("torch", "triton", "firstdiff", contextlib.__name__)
+
+
+def _frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def script_line() -> str:
+    """The innermost one outside PyTorch, as "train.py:40". Empty on a thread of PyTorch's own."""
+    frame = next((frame for frame in _frames() if not _is_library(frame)), None)
+    return "" if frame is None else f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
+
+
+def is_called_through(modules: tuple[str, ...]) -> bool:
+    """Whether the script's line has reached this code through a module whose name starts so."""
+    for frame in _frames():
+        if not _is_library(frame):
+            break
+        if frame.f_globals["__name__"].startswith(modules):
+            return True
+    return False
