@@ -42,7 +42,7 @@ def starts_python(command: Any) -> bool:
 
 def _may_compute(process: Any) -> bool:
     """A forked child has the dispatch mode, and so tells for itself whether it computes."""
-    if (process._start_method or multiprocessing.get_start_method(allow_none=True)) == "fork":
+    if (process._start_method or multiprocessing.get_start_method()) == "fork":
         return False
     target = getattr(process, "_target", None)
     name = f"{getattr(target, '__module__', '')}.{getattr(target, '__name__', '')}"
@@ -52,9 +52,9 @@ def _may_compute(process: Any) -> bool:
 @contextlib.contextmanager
 def noticing_children(notice: Callable[[], None]) -> Iterator[None]:
     def start_process(start: Any, process: Any) -> None:
-        start(process)
         if _may_compute(process):
             notice()
+        start(process)
 
     def open_pipes(initialize: Any, process: Any, *args: Any, **kwargs: Any) -> None:
         initialize(process, *args, **kwargs)

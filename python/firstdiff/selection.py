@@ -31,8 +31,8 @@ class Selection:
     def omissions(self) -> list[tuple[str, str]]:
         """What was asked for and not recorded, each with the reason."""
         unmatched = [pattern for pattern in self._include if pattern not in self._matched]
-        if not self._include and self._taken == 0 < self._left_out:
-            return [("everything", "exclude= left out every operator")]
+        if not self._include and self._taken == 0:
+            return [("everything", "no operator ran, or exclude= left out all that did")]
         return [(pattern, "no operator ran in a module of this name") for pattern in unmatched]
 
     def notes(self) -> list[str]:

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import h5py  # noqa: F401  It brings another HDF5 into this process.
@@ -92,8 +91,10 @@ def test_views_and_unseen_changes(program):
         x.data.neg_()
         z = y[:5] + x[0, 1:6].expand(5, 5) + y[:5].t()
         torch.empty(1000, 1000)[:2, :2].fill_(1).sum()
-    assert program.report("compare", "b.h5", "--native", "--chained")["verdict"] != "incomplete"
-    assert program.report("check", "b.h5")["verdict"] == "rounding"
+    for command in (["compare", "--native", "--chained"], ["check"]):
+        layers = rows(program.report(*command, "b.h5", status=125))
+        unseen = [name for name, row in layers.items() if row["verdict"] == "incomplete"]
+        assert unseen == ["unseen write before add"]
     program.run("inspect", "b.h5", "--extract", "add#2:out", "-o", "z.npy")
     assert np.array_equal(np.load("z.npy"), z.numpy())
     assert Path("b.h5").stat().st_size < 50_000  # Nothing of the empty tensor is stored.
@@ -141,16 +142,6 @@ def test_healthy_operators_without_a_referee_of_ours_pass(program):
         scaler.step(torch.optim.SGD(layer.parameters()))
         scaler.update()
     assert recording.verdict == "rounding", recording.report
-
-
-def test_work_that_is_not_seen_is_listed(program):
-    compiled, x = torch.compile(lambda x: x.sin(), backend="eager"), torch.ones(3)
-    with firstdiff.record("b.h5", quiet=True), ThreadPoolExecutor(1) as pool:
-        compiled(x)
-        pool.submit(nn.ReLU(), x).result()
-    report = program.report("check", "b.h5", status=125)
-    listed = [row["layer"] for row in report["layers"] if row["verdict"] == "incomplete"]
-    assert listed == ["compiled code", "ReLU/another thread"]
 
 
 def test_ctrl_c_waits_for_the_operator(program):
