@@ -20,6 +20,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "samples/pytorch"
+PROGRAMS = ROOT / "tests/gpu/programs"
 Report = dict[str, Any]
 
 
@@ -135,6 +136,20 @@ def control(words: str, check: Check) -> None:
         check.healthy(check.compare("control.h5", "--native", "--cudnn-api", "graph"))
 
 
+def unchanged(name: str, missing: list[str], check: Check) -> None:
+    """The program prints what it does alone, and the bundle lists just what was not seen."""
+    alone = check.python(PROGRAMS / name)
+    recorded = check.python("-m", "firstdiff", "record", "-o", "b.h5", PROGRAMS / name)
+    check.expect(recorded == alone != "", f"{alone!r}, not {recorded!r}")
+    report = check.compare("b.h5")
+    if not missing:
+        check.healthy(report)
+        return
+    listed = [row["layer"] for row in report.get("layers", []) if row["verdict"] == "incomplete"]
+    named = all(any(part in layer for layer in listed) for part in missing)
+    check.expect(report["verdict"] == "incomplete" and named, f"{missing} among {listed}")
+
+
 def training_step(name: str, precision: str, check: Check) -> None:
     check.python(SAMPLES / "training_step.py", name, precision, "step.h5")
     check.healthy(check.compare("step.h5"))
@@ -165,6 +180,14 @@ def main() -> int:
         "mask_dtype.py half",
     ):
         stories[f"control {words}"] = partial(control, words)
+    for name, missing in {
+        "cuda_graph.py": ["CUDA graph"],
+        "triton_kernel.py": ["double_kernel", "unseen write before max"],
+        "compiled.py": ["compiled code"],
+        "fused_script.py": ["unseen write"],
+        "ordinary.py": [],
+    }.items():
+        stories[f"unchanged {name}"] = partial(unchanged, name, missing)
     for name in ("resnet50", "gpt2"):
         for precision in ("fp32", "bf16"):
             stories[f"training {name} {precision}"] = partial(training_step, name, precision)

@@ -2,9 +2,11 @@
 """Runs clang-tidy on the named .cpp files and the project's headers that they include.
 
 clang-tidy spends most of its time in library headers, so files that are compiled with the same
-flags are checked together, as one unit. scripts/lint calls this.
+flags are checked together, as one unit. A unit that has passed is not checked again until a file
+that it reads, its flags or the checks change. scripts/lint calls this.
 """
 
+import hashlib
 import json
 import os
 import re
@@ -19,6 +21,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 FILES_PER_UNIT = 40
+TIDY = "clang-tidy-14"
+PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "firstdiff-dev/tidy"
 
 Flags = tuple[str, ...]
 
@@ -83,18 +87,39 @@ def plan_units(sources: list[Path]) -> list[Unit]:
     return sorted(units, key=Unit.size, reverse=True)
 
 
+def output_of(*command: str) -> str:
+    return subprocess.run(command, cwd=BUILD, capture_output=True, text=True, check=True).stdout
+
+
+def fingerprint(unit: Unit, main: Path) -> str:
+    """Of all that the result depends on, apart from where the checkout lies."""
+    rule = output_of("c++", "-M", *unit.flags, str(main)).replace("\\\n", " ")
+    files = [BUILD / name for name in shlex.split(rule)[2:]]
+    words = [output_of(TIDY, "--version"), *unit.flags, *map(str, files)]
+    digest = hashlib.sha256("\0".join(words).replace(str(ROOT), "").encode())
+    for file in (Path(__file__), ROOT / ".clang-tidy", *unit.sources, *files):
+        digest.update(hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()
+
+
 def check(unit: Unit) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         # The static analyzer looks into included .cpp files only under this name.
         main = Path(folder) / "UnifiedSource.cpp"
         main.write_text("".join(f'#include "{source}"  // NOLINT\n' for source in unit.sources))
-        command = ["clang-tidy-14", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+        mark = PASSED / fingerprint(unit, main)
+        if mark.exists():
+            return True
+        command = [TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
         if unit.is_test():
             # Each assertion doubles the paths, so the analyzer would spend its time in GoogleTest.
             command.append("--checks=-clang-analyzer-*")
         command += [str(main), "--", *unit.flags]
         result = subprocess.run(command, cwd=BUILD, capture_output=True, text=True, check=False)
-    if result.returncode != 0:
+    if result.returncode == 0:
+        PASSED.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+    else:
         print(result.stdout + result.stderr, end="", flush=True)
     return result.returncode == 0
 

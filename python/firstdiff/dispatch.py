@@ -62,7 +62,7 @@ def _is_tracing() -> bool:
 
 def _is_capturing_graph() -> bool:
     """Nothing runs then, and waiting for the GPU or copying from it would spoil the capture."""
-    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()  # type: ignore[no-untyped-call]
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
 def _new_tensor(*args: Any, **kwargs: Any) -> Any:
