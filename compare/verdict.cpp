@@ -91,7 +91,9 @@ void decide_without_failure(LayerReport& row, const std::vector<OutputPair>& pai
     return;
   }
   row.verdict = Verdict::kIncomplete;
-  row.note = was_judged(replay) ? "capture: " + row.capture.finding.note : replay.finding.note;
+  const bool never_recorded = row.capture.status == LayerStatus::kSkipped && row.op == kOpaque;
+  row.note = was_judged(replay) || never_recorded ? "capture: " + row.capture.finding.note
+                                                  : replay.finding.note;
   if (row.bit_difference) row.note += ", and the bits differ";
 }
 

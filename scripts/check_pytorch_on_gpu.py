@@ -184,7 +184,7 @@ def main() -> int:
         "cuda_graph.py": ["CUDA graph"],
         "triton_kernel.py": ["double_kernel", "unseen write before max"],
         "compiled.py": ["compiled code"],
-        "fused_script.py": ["unseen write"],
+        "fused_script.py": ["fused code"],
         "ordinary.py": [],
     }.items():
         stories[f"unchanged {name}"] = partial(unchanged, name, missing)

@@ -12,6 +12,7 @@ from firstdiff.errors import cuts_short
 from firstdiff.names import ModuleNames
 from firstdiff.recorder import Recorder
 from firstdiff.selection import Selection
+from firstdiff.wrapping import wrapped
 
 
 @contextlib.contextmanager
@@ -27,6 +28,10 @@ def attached(
         from firstdiff.hooks import recording_modules as recording
     with contextlib.ExitStack() as stack:
         stack.push(lambda _kind, error, _traceback: recorder.finish(cuts_short(error)))
+        # torch.compile would warn of our hooks, and the script may treat warnings as errors.
+        stack.enter_context(
+            wrapped(torch.nn.modules.module, "_has_any_global_hook", lambda _: False)
+        )
         names.start()
         stack.callback(names.stop)
         stack.enter_context(recording(recorder))

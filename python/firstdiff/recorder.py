@@ -231,7 +231,8 @@ class Recorder:
                 }
                 for i, result in present.items()
             ]
-            end["translation"] = describe_translation(call, results, self._storages)
+            if present:
+                end["translation"] = describe_translation(call, results, self._storages)
             parts = self._storages.parts(present.values())
         except Exception as error:
             self._fail(f"it was not recorded: {_reason(error)}", crashed=False)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 from typing import Any, ContextManager, Iterator
 
 import torch
@@ -16,6 +17,7 @@ from firstdiff.recorder import Recorder
 from firstdiff.wrapping import wrapped
 
 CUDA_GRAPH = ("CUDA graph", "a CUDA graph runs its kernels without PyTorch's operators")
+_FUSED = re.compile(r"prim::(TensorExprGroup|(Cuda|oneDNN)?FusionGroup)")
 _COMPILED = "torch.compile runs kernels of its own"
 
 
@@ -47,7 +49,16 @@ def noticing_unseen_kernels(recorder: Recorder) -> Iterator[None]:
         recorder.list_unseen(*CUDA_GRAPH, always=True)
         return replay(graph)
 
+    def run_script(*args: Any, **kwargs: Any) -> Any:
+        run, *operands = args
+        result = run(*operands, **kwargs)
+        if _FUSED.search(str(torch._C._last_executed_optimized_graph())):
+            recorder.list_unseen("fused code", "TorchScript runs kernels of its own", always=True)
+        return result
+
     with contextlib.ExitStack() as stack:
+        for kind in (torch._C.ScriptFunction, torch._C.ScriptMethod):
+            stack.enter_context(wrapped(kind, "__call__", run_script))
         stack.enter_context(wrapped(torch.cuda.CUDAGraph, "replay", replay_graph))
         for module, noticing in (
             ("torch._dynamo.eval_frame", _noticing_compiled_code),

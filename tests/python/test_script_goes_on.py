@@ -66,6 +66,15 @@ def test_weights_at_any_address_are_recorded_and_replayed(program):
     assert program.replay("b.h5")["verdict"] == "identical"
 
 
+def test_the_gradient_of_a_complex_function_is_listed(program):
+    x = torch.randn(5, 6, requires_grad=True)
+    (expected,) = torch.autograd.grad(torch.fft.hfft(x, n=2).sum(), x)
+    with firstdiff.record("b.h5", quiet=True):
+        (found,) = torch.autograd.grad(torch.fft.hfft(x, n=2).sum(), x)
+    assert torch.equal(found, expected)
+    assert verdicts(program, 125)["backward/_fft_r2c"] == "incomplete"
+
+
 def test_a_tensor_subclass_can_be_made(program):
     q, k = torch.randn(1, 2, 4, 8), torch.randn(1, 2, 6, 8)
     attend = nn.functional.scaled_dot_product_attention
@@ -76,7 +85,7 @@ def test_a_tensor_subclass_can_be_made(program):
     assert "__new__" not in vars(torch.Tensor)
 
 
-@pytest.mark.filterwarnings("ignore:.*global hooks")
+@pytest.mark.filterwarnings("error:.*global hooks")
 def test_compiled_code_runs_compiled_and_is_listed(program):
     def doubling(graph, _inputs):
         return lambda *operands: [2 * result for result in graph(*operands)]

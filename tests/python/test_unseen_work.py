@@ -51,7 +51,7 @@ def test_a_write_past_the_dispatcher_is_listed_with_its_place(program, make):
     ((name, note),) = missing(program).items()
     assert name == "unseen write before mm"
     assert place in note
-    assert program.replay("b.h5", status=125)["verdict"] == "incomplete"
+    assert any(place in str(row["note"]) for row in program.replay("b.h5", status=125)["layers"])
 
 
 def test_a_write_is_seen_if_the_memory_held_its_result_before(program):
@@ -137,6 +137,24 @@ def test_a_triton_kernel_is_listed_by_name(program, monkeypatch):
         assert x.sum() == 6
     assert list(missing(program)) == ["scale_kernel"]
     assert place in missing(program)["scale_kernel"]
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("fuses", [False, True])
+def test_torchscript_is_listed_if_it_fuses(program, fuses):
+    unit = torch.jit.CompilationUnit("def gate(x): return (x * 2 + 1).relu() * x\n")
+    could_fuse, needed_llvm = (
+        torch._C._jit_can_fuse_on_cpu(),
+        torch._C._jit_get_te_must_use_llvm_cpu(),
+    )
+    torch._C._jit_override_can_fuse_on_cpu(fuses)
+    torch._C._jit_set_te_must_use_llvm_cpu(False)
+    with firstdiff.record("b.h5", quiet=True):
+        for _ in range(4):
+            unit.gate(x=torch.ones(8))
+    torch._C._jit_override_can_fuse_on_cpu(could_fuse)
+    torch._C._jit_set_te_must_use_llvm_cpu(needed_llvm)
+    assert ("fused code" in layers(program, 125 if fuses else 0)) == fuses
 
 
 def test_threads_are_recorded_once_they_compute(program):

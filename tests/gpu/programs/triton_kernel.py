@@ -1,4 +1,4 @@
-"""A Triton kernel that skips its tail, and the same one launched as a compiled binary."""
+"""A Triton kernel that skips its tail, and the same one launched past its Python front."""
 
 import torch
 import triton
