@@ -152,7 +152,7 @@ def recording_modules(recorder: Recorder) -> Iterator[None]:
         "module hooks: no backward pass is recorded, and no function that is called between modules"
     )
     recorder.notes.append(note)
-    warnings.warn(note, stacklevel=5)
+    warnings.warn(note, stacklevel=1)
     hooks = _Hooks(recorder)
     handles = [
         modules.register_module_forward_pre_hook(hooks.enter),

@@ -53,6 +53,7 @@ class Recorder:
         self._running_on: int | None = None  # The thread of the operator that is being recorded.
         self._gpu: int | None = None
         self._count = 0
+        self._is_finished = False
         self._listed: set[tuple[str, str]] = set()
         self.notes = connection.notes
         welcome = connection.welcome
@@ -61,7 +62,7 @@ class Recorder:
             self._channel.send(describe_stack(None))
 
     def is_live(self) -> bool:
-        return self._connection.is_open()
+        return self._connection.is_open() and not self._is_finished
 
     def is_within_operator(self) -> bool:
         """What an operator does, such as launching a Triton kernel, is part of its layer."""
@@ -142,6 +143,7 @@ class Recorder:
         if not is_cut_short:
             self._look("the end", "", self._storages.all_watched_parts)
         with self._turn() as is_live:
+            self._is_finished = True  # Other threads may go on.
             self._kernels.close()
             self._shared = SharedMemory()
             self.notes += self._storages.notes()

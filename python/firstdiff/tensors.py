@@ -70,7 +70,7 @@ def storage_bytes(tensor: torch.Tensor) -> int:
 
 def bytes_of(storage: Any) -> torch.Tensor:
     """All of a storage, as a tensor that autograd does not tie to any other."""
-    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage.untyped())
 
 
 def is_whole_storage(tensor: torch.Tensor) -> bool:
