@@ -13,7 +13,7 @@ from pathlib import Path
 
 from timing import PROGRAM, ROOT, Settings, table
 
-PARTS = ["conv_stack", "training_step", "two_bundles", "scaling"]
+PARTS = ["conv_stack", "training_step", "two_bundles", "scaling", "long_recording"]
 
 
 def main() -> None:
@@ -22,6 +22,7 @@ def main() -> None:
     parser.add_argument("--device", default="cuda:0", help="cuda:N or cpu")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--side", type=int, default=224, help="smaller images, for a quick try")
+    parser.add_argument("--operators", type=int, default=250_000, help="of the long recording")
     parser.add_argument("--folder", help="for files of up to 25 GB (default: the temporary one)")
     parser.add_argument("--polygraphy", action="store_true", help="one more peer, and a slow one")
     options = parser.parse_args()
@@ -32,7 +33,12 @@ def main() -> None:
     for part in options.parts or PARTS:
         with tempfile.TemporaryDirectory(dir=options.folder) as folder:
             settings = Settings(
-                Path(folder), options.device, options.runs, options.side, options.polygraphy
+                Path(folder),
+                options.device,
+                options.runs,
+                options.side,
+                options.operators,
+                options.polygraphy,
             )
             print(table(importlib.import_module(part).measure(settings)), flush=True)
 

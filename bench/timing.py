@@ -20,6 +20,7 @@ class Settings:
     device: str  # "cpu" or "cuda:N".
     runs: int
     side: int  # Of the conv stack's images.
+    operators: int  # Of the long recording.
     polygraphy: bool = False
 
 
@@ -63,8 +64,9 @@ def run_function(function: Callable[[], object]) -> Run:
 
 def medians(works: dict[str, Callable[[], Run]], runs: int) -> dict[str, Run]:
     """They take turns, so that a change in the machine's speed meets all. The first turn warms
-    the caches, and does not count."""
-    turns = [{name: work() for name, work in works.items()} for _ in range(runs + 1)][1:]
+    the caches, and does not count unless `runs` is 0."""
+    turns = [{name: work() for name, work in works.items()} for _ in range(runs + 1)]
+    turns = turns[1:] or turns
     results = {}
     for name in works:
         seconds = [turn[name].seconds for turn in turns]

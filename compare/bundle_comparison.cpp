@@ -191,8 +191,11 @@ Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
       report.notes.push_back("replay: " + note);
   }
   require_same_sources(capture, replay);
-  const std::vector<LayerRecord> first = current_findings(capture, tolerance, report.notes);
-  const std::vector<LayerRecord> second = current_findings(replay, tolerance, report.notes);
+  current_findings(capture, tolerance, into_capture_side(report), report.notes);
+  current_findings(
+      replay, tolerance,
+      [&](int64_t index, LayerRecord record) { report.layers[index].replay = std::move(record); },
+      report.notes);
 
   BundlePair bundles(capture, replay);
   FinalOutputs finals(graph);
@@ -203,8 +206,6 @@ Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
   for (int64_t index = 0; index < std::ssize(graph.layers); ++index) {
     progress.enter(index, Phase::kJudging);
     LayerReport& row = report.layers[index];
-    row.capture = first[index];
-    row.replay = second[index];
     const std::vector<OutputPair> pairs = bundles.outputs_of(index);
     decide(row, pairs, judge);
     if (details != nullptr) {

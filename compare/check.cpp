@@ -55,19 +55,43 @@ Finding under_tolerance(Finding finding, const Tolerance& tolerance) {
   return finding;
 }
 
+/// `taken` layers keep the findings made at capture.
+void note_rejudging(const Recording& recording, const std::optional<Tolerance>& tolerance,
+                    int64_t taken, std::vector<std::string>& notes) {
+  if (tolerance) {
+    const std::string note = text("judged by --rtol {} and --atol {}, not by the derived bounds",
+                                  tolerance->relative, tolerance->absolute);
+    if (std::count(notes.begin(), notes.end(), note) == 0) notes.push_back(note);
+  }
+  if (taken > 0) {
+    notes.push_back(
+        text("{} of {} could not be recomputed from the bundle; they show what the referee{} found "
+             "at capture",
+             taken, count_text(std::ssize(recording.layers), "layer"),
+             recording.referee == kRefereeVersion ? "" : " of another release"));
+  }
+}
+
+Report decided_alone(Report report) {
+  for (LayerReport& row : report.layers) decide_alone(row);
+  report.finished = true;
+  return report;
+}
+
 }  // namespace
 
-std::vector<LayerRecord> rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance,
-                                 Device& device, Progress& progress,
-                                 std::vector<std::string>& notes, DetailCollector* details) {
+void rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Device& device,
+             Progress& progress, const RecordTaker& take, std::vector<std::string>& notes,
+             DetailCollector* details) {
   const Recording& recording = bundle.recording();
-  std::vector<LayerRecord> records = recording.layers;
   Transfer transfer(device);
-  const Graph graph = with_tolerance(recording.graph, tolerance);
-  GraphMemory memory(graph, device, bundle_sources(bundle, transfer));
+  const std::optional<Graph> altered =
+      tolerance ? std::optional(with_tolerance(recording.graph, tolerance)) : std::nullopt;
+  GraphMemory memory(altered ? *altered : recording.graph, device,
+                     bundle_sources(bundle, transfer));
   int64_t taken = 0;
-  for (int64_t index = 0; index < std::ssize(records); ++index) {
-    LayerRecord& record = records[index];
+  for (int64_t index = 0; index < std::ssize(recording.layers); ++index) {
+    LayerRecord record = recording.layers[index];
     const Layer& described = recording.graph.layers[index];
     const std::vector<ArrayPtr> outputs = stored_outputs(bundle, described);
     const bool ran = record.status == LayerStatus::kRan;
@@ -88,49 +112,44 @@ std::vector<LayerRecord> rejudge(const Bundle& bundle, const std::optional<Toler
     } else {
       memory.pass_over(index);
     }
-    if (!ran || recomputed || record.finding.verdict == Verdict::kIncomplete) continue;
-    if (tolerance && !needs_the_run(record.finding)) {
+    const bool stored = ran && !recomputed && record.finding.verdict != Verdict::kIncomplete;
+    if (stored && tolerance && !needs_the_run(record.finding)) {
       record.finding = under_tolerance(record.finding, *tolerance);
-      continue;
+    } else if (stored) {
+      ++taken;
+      confirm_from_evidence(dry_call(recording.graph, described), record.finding);
     }
-    ++taken;
-    confirm_from_evidence(dry_call(recording.graph, described), record.finding);
+    take(index, std::move(record));
   }
-  if (tolerance) {
-    const std::string note = text("judged by --rtol {} and --atol {}, not by the derived bounds",
-                                  tolerance->relative, tolerance->absolute);
-    if (std::count(notes.begin(), notes.end(), note) == 0) notes.push_back(note);
-  }
-  if (taken > 0) {
-    notes.push_back(
-        text("{} of {} could not be recomputed from the bundle; they show what the referee{} found "
-             "at capture",
-             taken, count_text(std::ssize(records), "layer"),
-             recording.referee == kRefereeVersion ? "" : " of another release"));
-  }
-  return records;
+  note_rejudging(recording, tolerance, taken, notes);
 }
 
-std::vector<LayerRecord> current_findings(const Bundle& bundle,
-                                          const std::optional<Tolerance>& tolerance,
-                                          std::vector<std::string>& notes) {
-  if (bundle.recording().referee == kRefereeVersion && !tolerance) return bundle.recording().layers;
+void current_findings(const Bundle& bundle, const std::optional<Tolerance>& tolerance,
+                      const RecordTaker& take, std::vector<std::string>& notes) {
+  const Recording& recording = bundle.recording();
   Progress quiet;
-  return rejudge(bundle, tolerance, cpu_device(), quiet, notes);
+  if (recording.referee != kRefereeVersion || tolerance)
+    return rejudge(bundle, tolerance, cpu_device(), quiet, take, notes);
+  for (int64_t index = 0; index < std::ssize(recording.layers); ++index)
+    take(index, recording.layers[index]);
+}
+
+RecordTaker into_capture_side(Report& report) {
+  return [&report](int64_t index, LayerRecord record) {
+    record.finding.evidence.clear();
+    report.layers[index].capture = std::move(record);
+  };
 }
 
 Report report_alone(const std::string& command, const Recording& recording) {
-  Report report = outline(command, recording);
-  for (LayerReport& row : report.layers) decide_alone(row);
-  report.finished = true;
-  return report;
+  return decided_alone(outline(command, recording));
 }
 
 Report check(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Device& device,
              Progress& progress, DetailCollector* details) {
-  Recording recording = bundle.recording();
-  recording.layers = rejudge(bundle, tolerance, device, progress, recording.notes, details);
-  return report_alone("check", recording);
+  Report report = outline("check", bundle.recording());
+  rejudge(bundle, tolerance, device, progress, into_capture_side(report), report.notes, details);
+  return decided_alone(std::move(report));
 }
 
 }  // namespace firstdiff

@@ -16,19 +16,23 @@ inline bool needs_the_run(const Finding& finding) {
          (is_failure(finding.verdict) && finding.failing == 0);
 }
 
-/// The bundle's layers with fresh findings wherever it holds the data, and a line in `notes` on
-/// those that keep the findings made at capture. Those findings say little about a tolerance, so
-/// under one such layers are not judged, unless an element that they list is beyond it.
-std::vector<LayerRecord> rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance,
-                                 Device& device, Progress& progress,
-                                 std::vector<std::string>& notes,
-                                 DetailCollector* details = nullptr);
+/// Takes a layer's position and its record.
+using RecordTaker = std::function<void(int64_t, LayerRecord)>;
 
-/// The stored findings if this release's referee made them and there is no tolerance, or else
-/// rejudge() on the CPU.
-std::vector<LayerRecord> current_findings(const Bundle& bundle,
-                                          const std::optional<Tolerance>& tolerance,
-                                          std::vector<std::string>& notes);
+/// Gives the bundle's layers with fresh findings wherever it holds the data, and a line in `notes`
+/// on those that keep the findings made at capture. Those findings say little about a tolerance, so
+/// under one such layers are not judged, unless an element that they list is beyond it.
+void rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Device& device,
+             Progress& progress, const RecordTaker& take, std::vector<std::string>& notes,
+             DetailCollector* details = nullptr);
+
+/// Gives the stored findings if this release's referee made them and there is no tolerance, or else
+/// those of rejudge() on the CPU.
+void current_findings(const Bundle& bundle, const std::optional<Tolerance>& tolerance,
+                      const RecordTaker& take, std::vector<std::string>& notes);
+
+/// Puts each record on the capture's side of its row.
+RecordTaker into_capture_side(Report& report);
 
 /// The report on a recording's findings as they stand.
 Report report_alone(const std::string& command, const Recording& recording);

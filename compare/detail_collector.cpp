@@ -187,7 +187,8 @@ void DetailCollector::take_alone(int64_t index, const LayerRun& layer) {
 }
 
 void DetailCollector::attach(Report& report) {
-  for (auto& [index, view] : views_) report.layers.at(index).view = std::move(view);
+  for (auto& [index, view] : views_)
+    report.layers.at(index).view = std::make_shared<LayerView>(std::move(view));
   views_.clear();
 }
 

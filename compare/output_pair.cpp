@@ -50,9 +50,10 @@ FinalOutputs::FinalOutputs(const Graph& graph) {
   for (const TensorId id : graph.outputs) {
     places_.emplace(id, reports_.size());
     reports_.push_back({{graph.tensor(id).name, graph.tensor(id).type}});
-    const auto is_it = [&](const Source& source) { return source.tensor == id; };
-    if (std::any_of(graph.sources.begin(), graph.sources.end(), is_it))
-      reports_.back().difference.emplace();
+  }
+  for (const Source& source : graph.sources) {
+    for (auto [at, end] = places_.equal_range(source.tensor); at != end; ++at)
+      reports_[at->second].difference.emplace();
   }
 }
 

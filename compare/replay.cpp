@@ -18,7 +18,10 @@
 namespace firstdiff {
 namespace {
 
-Graph graph_to_run(const Recording& recording, const ReplayOptions& options) {
+/// Empty if the recording's graph serves as it is.
+std::optional<Graph> altered_graph(const Recording& recording, const ReplayOptions& options) {
+  if (options.settings == Settings::kRecorded && !options.precision && !options.tolerance)
+    return std::nullopt;
   Graph graph = recording.graph;
   if (options.settings == Settings::kDefaults) graph = with_library_defaults(std::move(graph));
   if (options.precision) graph = with_precision(std::move(graph), *options.precision);
@@ -34,7 +37,8 @@ class Replayer {
         options_(options),
         progress_(progress),
         details_(details),
-        graph_(graph_to_run(bundle.recording(), options)),
+        altered_(altered_graph(bundle.recording(), options)),
+        graph_(altered_ ? *altered_ : bundle.recording().graph),
         transfer_(backend.device()),
         finals_(bundle.recording().graph) {}
 
@@ -76,12 +80,10 @@ class Replayer {
 
  private:
   void rejudge_capture(Report& report) {
-    std::vector<LayerRecord> records =
-        rejudge(bundle_, options_.tolerance, backend_.device(), progress_, report.notes);
-    for (int64_t index = 0; index < std::ssize(records); ++index) {
-      report.layers[index].capture = std::move(records[index]);
+    rejudge(bundle_, options_.tolerance, backend_.device(), progress_, into_capture_side(report),
+            report.notes);
+    for (int64_t index = 0; index < std::ssize(report.layers); ++index)
       progress_.decided(index, report.layers[index]);
-    }
   }
 
   void report_races(Report& report) {
@@ -110,7 +112,8 @@ class Replayer {
       if (const std::optional<Call> call = meeting.as_captured(replayed->call))
         captured = {replayed->device, *call, row.capture.launch.method};
     }
-    row.view = details_->take(index, row, meeting.pairs(), captured, replayed);
+    row.view = std::make_shared<LayerView>(
+        details_->take(index, row, meeting.pairs(), captured, replayed));
     progress_.decided(index, row);
   }
 
@@ -166,7 +169,8 @@ class Replayer {
   const ReplayOptions& options_;
   ReplayProgress& progress_;
   DetailCollector* details_;
-  Graph graph_;
+  std::optional<Graph> altered_;
+  const Graph& graph_;
   Transfer transfer_;
   FinalOutputs finals_;
   bool sought_remedies_ = false;
@@ -175,10 +179,9 @@ class Replayer {
 }  // namespace
 
 Report replay_outline(const Bundle& bundle, const ReplayOptions& options) {
-  Recording recording = bundle.recording();
+  Report report = outline("compare", bundle.recording());
   // Under a tolerance, replay() judges the capture side again on its own device.
-  if (!options.tolerance) recording.layers = current_findings(bundle, {}, recording.notes);
-  Report report = outline("compare", recording);
+  if (!options.tolerance) current_findings(bundle, {}, into_capture_side(report), report.notes);
   report.judge = options.judge;
   report.replay_stack.emplace();
   if (options.precision)

@@ -21,6 +21,7 @@ Report outline(const std::string& command, const Recording& recording) {
                 .calls_hash = hash_of_calls(graph),
                 .capture_stack = recording.stack,
                 .notes = recording.notes};
+  report.layers.reserve(graph.layers.size());
   for (size_t i = 0; i < graph.layers.size(); ++i) {
     const Layer& layer = graph.layers[i];
     LayerReport& row = report.layers.emplace_back(LayerReport{.name = layer.name,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -64,7 +65,7 @@ struct LayerReport {
   std::optional<ElementReport> divergence;
   std::optional<ElementReport> bit_difference;
   std::optional<TensorDifference> difference;  ///< Of the output with the bit difference.
-  std::optional<LayerView> view;               ///< Only for the HTML report.
+  std::shared_ptr<const LayerView> view;       ///< Only for the HTML report.
 };
 
 /// A final output, with each side's differences left to flow through the whole model.

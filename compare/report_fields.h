@@ -1,5 +1,5 @@
-// The fields of a report, for formats/json_fields.h. They go from the worker to the supervisor, and
-// may change freely.
+// The fields of a report, for formats/binary_fields.h. They go from the worker to the supervisor,
+// and may change freely.
 #pragma once
 
 #include "compare/report.h"

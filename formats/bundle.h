@@ -9,23 +9,27 @@
 #include <string>
 
 #include "formats/array.h"
-#include "formats/recording.h"
+#include "formats/recording_checks.h"
 
 namespace firstdiff {
 
-constexpr int64_t kBundleVersion = 1;
+constexpr int64_t kBundleVersion = 2;
 
 /// Returns `size` row-major bytes from `offset` on. It is called from parallel_for(), and the bytes
 /// must stay valid until the next call with the same slot.
 using ChunkSource =
     std::function<std::span<const std::byte>(int64_t offset, int64_t size, int slot)>;
 
+/// Whether a BundleWriter takes the room that finish() needs ahead of each write. Then a full disk
+/// fails that write alone, and what came before can be finished.
+enum class Room { kAsNeeded, kReserved };
+
 /// Writes values as they come and the recording last, so the graph need not be known beforehand.
 /// The file at `path` is created or truncated, and is no bundle until finish() has returned: write
 /// through a PendingFile.
 class BundleWriter {
  public:
-  explicit BundleWriter(const std::filesystem::path& path);
+  explicit BundleWriter(const std::filesystem::path& path, Room room = Room::kAsNeeded);
   BundleWriter(const BundleWriter&) = delete;
   BundleWriter& operator=(const BundleWriter&) = delete;
   ~BundleWriter();
@@ -34,6 +38,14 @@ class BundleWriter {
   /// (the tensor's name) and the shape become attributes, for people who browse the file.
   std::string write(const std::string& label, const TensorType& type, const ChunkSource& source);
   std::string write(const std::string& label, const Array& array);
+
+  /// Checks and encodes the items that the recording has gained, which must not change afterwards.
+  /// If it throws, as at a limit of the format, finish() still takes the recording as described().
+  void describe(const Recording& recording);
+  [[nodiscard]] ItemCounts described() const;
+
+  /// Makes write() throw from now on, even within a tensor. For any thread.
+  void interrupt();
 
   void finish(const Recording& recording);
 
@@ -48,7 +60,8 @@ class Bundle {
  public:
   explicit Bundle(const std::filesystem::path& path);
 
-  [[nodiscard]] const Recording& recording() const { return recording_; }
+  [[nodiscard]] const Recording& recording() const& { return recording_; }
+  [[nodiscard]] Recording recording() && { return std::move(recording_); }
 
   /// All values of a tensor, or null if they are not stored. A damaged chunk throws when read.
   [[nodiscard]] ArrayPtr values(TensorId tensor) const;

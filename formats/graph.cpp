@@ -11,35 +11,6 @@ namespace {
 
 bool in_range(int64_t id, size_t count) { return id >= 0 && std::cmp_less(id, count); }
 
-void validate_view(const Graph& graph, const Tensor& tensor) {
-  const Shape& shape = tensor.type.shape;
-  if (shape.size() > kMaxRank) {
-    fail("tensor '{}' has {} dimensions; the limit is {}", tensor.name, shape.size(), kMaxRank);
-  }
-  if (tensor.strides.size() != shape.size()) {
-    fail("tensor '{}' has {} dimensions but {} strides", tensor.name, shape.size(),
-         tensor.strides.size());
-  }
-  if (!in_range(tensor.storage, graph.storages.size()) || tensor.version < 0) {
-    fail("tensor '{}' views version {} of storage {}, which does not exist", tensor.name,
-         tensor.version, tensor.storage);
-  }
-  const Storage& storage = graph.storage(tensor.storage);
-  const int64_t size = size_of(tensor.type.dtype);
-  if (storage.misalignment < 0 || storage.misalignment >= kAlignment ||
-      storage.misalignment % size != 0) {
-    fail("tensor '{}' has {}-byte elements in a storage at address {} modulo {}", tensor.name, size,
-         storage.misalignment, kAlignment);
-  }
-  const int64_t capacity = storage.bytes / size;
-  if (storage.bytes < 0 || storage.bytes > int64_t{1} << 60 || tensor.offset < 0 ||
-      extent(shape, tensor.strides) > capacity - tensor.offset) {
-    fail("tensor '{}' ({}, strides {}, offset {}) does not fit its storage of {} bytes",
-         tensor.name, type_text(tensor.type), index_text(tensor.strides), tensor.offset,
-         storage.bytes);
-  }
-}
-
 void validate_framework_call(const Layer& layer, const FrameworkCall& call) {
   bool fits = in_range(call.own_inputs, layer.inputs.size() + 1) &&
               in_range(call.own_outputs, layer.outputs.size() + 1) &&
@@ -132,6 +103,40 @@ bool has_framework_calls(const Graph& graph) {
                      [](const Layer& layer) { return layer.framework.has_value(); });
 }
 
+void validate_view(const Graph& graph, const Tensor& tensor) {
+  const Shape& shape = tensor.type.shape;
+  if (shape.size() > kMaxRank) {
+    fail("tensor '{}' has {} dimensions; the limit is {}", tensor.name, shape.size(), kMaxRank);
+  }
+  if (tensor.strides.size() != shape.size()) {
+    fail("tensor '{}' has {} dimensions but {} strides", tensor.name, shape.size(),
+         tensor.strides.size());
+  }
+  if (!in_range(tensor.storage, graph.storages.size()) || tensor.version < 0) {
+    fail("tensor '{}' views version {} of storage {}, which does not exist", tensor.name,
+         tensor.version, tensor.storage);
+  }
+  const Storage& storage = graph.storage(tensor.storage);
+  const int64_t size = size_of(tensor.type.dtype);
+  if (storage.misalignment < 0 || storage.misalignment >= kAlignment ||
+      storage.misalignment % size != 0) {
+    fail("tensor '{}' has {}-byte elements in a storage at address {} modulo {}", tensor.name, size,
+         storage.misalignment, kAlignment);
+  }
+  const int64_t capacity = storage.bytes / size;
+  if (storage.bytes < 0 || storage.bytes > int64_t{1} << 60 || tensor.offset < 0 ||
+      extent(shape, tensor.strides) > capacity - tensor.offset) {
+    fail("tensor '{}' ({}, strides {}, offset {}) does not fit its storage of {} bytes",
+         tensor.name, type_text(tensor.type), index_text(tensor.strides), tensor.offset,
+         storage.bytes);
+  }
+}
+
+void validate_operands(const Layer& layer) {
+  if (layer.framework) validate_framework_call(layer, *layer.framework);
+  if (layer.outputs.empty()) fail("layer '{}' has no output", layer.name);
+}
+
 void validate(const Graph& graph) {
   for (const Tensor& tensor : graph.tensors) validate_view(graph, tensor);
   Timeline timeline(graph);
@@ -140,8 +145,7 @@ void validate(const Graph& graph) {
     for (const TensorId input : layer.inputs) {
       if (input != kNoTensor) timeline.read(input, who);
     }
-    if (layer.framework) validate_framework_call(layer, *layer.framework);
-    if (layer.outputs.empty()) fail("{} has no output", who);
+    validate_operands(layer);
     for (const Output& output : layer.outputs) timeline.write(output.tensor, who);
   }
   for (const TensorId output : graph.outputs) {

@@ -8,6 +8,7 @@
 
 #include "formats/attributes.h"
 #include "formats/recipe.h"
+#include "formats/shared_text.h"
 #include "formats/tensor.h"
 
 namespace firstdiff {
@@ -56,7 +57,7 @@ struct Output {
 /// How PyTorch runs a layer again. The op sees only the layer's first inputs and outputs. The other
 /// inputs are the call's tensors, and the other outputs of a translated layer are undefined.
 struct FrameworkCall {
-  std::string arguments;  ///< JSON (python/firstdiff/calls.py). Empty if it is not to be called.
+  SharedText arguments;  ///< JSON (python/firstdiff/calls.py). Empty if it is not to be called.
   int64_t own_inputs = 0;
   int64_t own_outputs = 0;
   std::vector<int64_t> results;  ///< For each output, its position among the call's results.
@@ -126,5 +127,9 @@ bool has_framework_calls(const Graph& graph);
 /// writes of each storage come in version order with every read seeing the latest. It knows
 /// nothing of ops: check_layers() of kernels/catalog.h applies their shape rules.
 void validate(const Graph& graph);
+
+/// The parts of that which concern one tensor, and one layer.
+void validate_view(const Graph& graph, const Tensor& tensor);
+void validate_operands(const Layer& layer);
 
 }  // namespace firstdiff

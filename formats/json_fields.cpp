@@ -67,6 +67,11 @@ bool read_attribute_kind(const nlohmann::json& json, const json_fields::Path& pa
   }
 }
 
+[[noreturn]] void fail_to_parse(std::string_view what, const nlohmann::json::exception& error) {
+  const std::string_view message = error.what();  // Starts with "[json.exception.NAME] ".
+  fail("{} is not valid JSON: {}", what, printable(message.substr(message.find(' ') + 1, 200)));
+}
+
 }  // namespace
 
 nlohmann::json parse_json_text(std::string_view source, std::string_view what) {
@@ -74,8 +79,16 @@ nlohmann::json parse_json_text(std::string_view source, std::string_view what) {
   try {
     return nlohmann::json::parse(source);
   } catch (const nlohmann::json::exception& error) {
-    const std::string_view message = error.what();  // Starts with "[json.exception.NAME] ".
-    fail("{} is not valid JSON: {}", what, printable(message.substr(message.find(' ') + 1, 200)));
+    fail_to_parse(what, error);
+  }
+}
+
+nlohmann::json parse_json_stream(std::istream& source, std::string_view what,
+                                 const nlohmann::json::parser_callback_t& keep) {
+  try {
+    return nlohmann::json::parse(source, keep);
+  } catch (const nlohmann::json::exception& error) {
+    fail_to_parse(what, error);
   }
 }
 
@@ -172,6 +185,14 @@ void read_leaf(const Json& json, const Path& path, std::filesystem::path& value)
   std::string name;
   read_leaf(json, path, name);
   value = name;
+}
+
+Json write_leaf(const SharedText& value) { return write_leaf(value.str()); }
+
+void read_leaf(const Json& json, const Path& path, SharedText& value) {
+  std::string plain;
+  read_leaf(json, path, plain);
+  value = plain;
 }
 
 Json write_leaf(const Attribute& value) {

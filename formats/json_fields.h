@@ -25,12 +25,18 @@
 
 #include "formats/attributes.h"
 #include "formats/names.h"
+#include "formats/shared_text.h"
 
 namespace firstdiff {
 
 /// Parses text from outside. `what` names it in errors, which include nesting deep enough to
 /// exhaust the stack of a recursive reader.
 nlohmann::json parse_json_text(std::string_view source, std::string_view what);
+
+/// For text too long to hold. `keep` sees each part and decides whether it stays in the result; it
+/// must also bound the depth.
+nlohmann::json parse_json_stream(std::istream& source, std::string_view what,
+                                 const nlohmann::json::parser_callback_t& keep);
 
 namespace json_fields {
 
@@ -65,19 +71,21 @@ void read_value(const Json& json, const Path& path, T& value) {
 template <class T>
 concept Leaf = std::same_as<T, bool> || std::same_as<T, uint64_t> || std::same_as<T, double> ||
     std::same_as<T, std::string> || std::same_as<T, std::filesystem::path> ||
-    std::same_as<T, Attribute>;
+    std::same_as<T, SharedText> || std::same_as<T, Attribute>;
 
 Json write_leaf(bool value);
 Json write_leaf(uint64_t value);            ///< 16 hex digits: many readers keep only 53 bits.
 Json write_leaf(double value);              ///< A number, "nan", "inf" or "-inf".
 Json write_leaf(const std::string& value);  ///< {"hex": "ff00"} unless it is UTF-8.
 Json write_leaf(const std::filesystem::path& value);
+Json write_leaf(const SharedText& value);
 Json write_leaf(const Attribute& value);  ///< {"ints": [1, 2]}: the key is the type.
 void read_leaf(const Json& json, const Path& path, bool& value);
 void read_leaf(const Json& json, const Path& path, uint64_t& value);
 void read_leaf(const Json& json, const Path& path, double& value);
 void read_leaf(const Json& json, const Path& path, std::string& value);
 void read_leaf(const Json& json, const Path& path, std::filesystem::path& value);
+void read_leaf(const Json& json, const Path& path, SharedText& value);
 void read_leaf(const Json& json, const Path& path, Attribute& value);
 
 template <Leaf T>
@@ -118,6 +126,18 @@ struct Codec<std::optional<T>> {
   static void read(const Json& json, const Path& path, std::optional<T>& value) {
     value.reset();
     if (!json.is_null()) read_value(json, path, value.emplace());
+  }
+};
+
+template <class T>
+struct Codec<std::shared_ptr<const T>> {
+  static Json write(const std::shared_ptr<const T>& value) {
+    return value ? write_value(*value) : Json();
+  }
+  static void read(const Json& json, const Path& path, std::shared_ptr<const T>& value) {
+    const auto made = json.is_null() ? nullptr : std::make_shared<T>();
+    if (made) read_value(json, path, *made);
+    value = made;
   }
 };
 

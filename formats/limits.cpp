@@ -7,8 +7,6 @@
 namespace firstdiff {
 namespace {
 
-constexpr int64_t kMaxJsonDepth = 64;
-
 // The last position of the string or comment that starts at `at`, or else `at` itself. It may lie
 // past the end.
 size_t end_of_json_text(std::string_view source, size_t at) {

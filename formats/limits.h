@@ -6,8 +6,10 @@
 
 namespace firstdiff {
 
-/// Of a model or a bundle. A manifest is full at about a third of this.
+/// Of a model or a bundle.
 constexpr int64_t kMaxLayers = 1'000'000;
+
+constexpr int64_t kMaxJsonDepth = 64;
 
 /// Throws if there are more than kMaxLayers. `what` names their owner.
 void check_layer_count(int64_t layers, std::string_view what);

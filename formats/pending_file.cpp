@@ -1,6 +1,7 @@
 #include "formats/pending_file.h"
 
 #include <fcntl.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -41,18 +42,21 @@ PendingFile::PendingFile(std::filesystem::path target, bool replace)
   check_target();
   hidden_ = hidden_sibling(target_);
   if (create_nameless()) return;
-  const OwnedDescriptor file(
-      open(hidden_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kUsualFileMode));
-  if (!file.is_open()) fail_to_write(errno);
+  file_ =
+      OwnedDescriptor(open(hidden_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, kUsualFileMode));
+  if (!file_.is_open()) fail_to_write(errno);
   temporary_ = hidden_;
 }
 
 PendingFile::~PendingFile() {
+  file_.close();  // NFS would keep an open file under another name.
   if (!published_) unlink(hidden_.c_str());
 }
 
+int64_t PendingFile::size() const { return lseek(file_.get(), 0, SEEK_END); }
+
 void PendingFile::publish() {
-  if (nameless_.is_open() &&
+  if (temporary_ != hidden_ &&
       linkat(AT_FDCWD, temporary_.c_str(), AT_FDCWD, hidden_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
     fail_to_write(errno);
   }
@@ -62,6 +66,37 @@ void PendingFile::publish() {
     fail_to_write(code);
   }
   published_ = true;
+}
+
+std::filesystem::path PendingFile::rescue() {
+  const std::filesystem::path folder = hidden_.parent_path();
+  std::filesystem::path other = folder / text("{}-{:08x}{}", target_.stem().string(),
+                                              std::random_device()(), target_.extension().string());
+  if (save_as(other)) return other;
+  std::error_code ignored;
+  std::filesystem::path above = folder;
+  while (!is_directory(above, ignored) && above.has_relative_path()) above = above.parent_path();
+  for (const auto& place : {above, std::filesystem::temp_directory_path(ignored)}) {
+    std::string fresh = place / "firstdiff-XXXXXX";
+    if (mkdtemp(fresh.data()) == nullptr) continue;
+    other = fresh / target_.filename();
+    if (save_as(other)) return other;
+    rmdir(fresh.c_str());
+  }
+  fail("cannot write '{}', nor save it beside that or in the temporary folder", target_.string());
+}
+
+bool PendingFile::save_as(const std::filesystem::path& other) const {
+  if (linkat(AT_FDCWD, temporary_.c_str(), AT_FDCWD, other.c_str(), AT_SYMLINK_FOLLOW) == 0)
+    return true;
+  OwnedDescriptor copy(
+      open(other.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kUsualFileMode));
+  if (!copy.is_open()) return false;
+  ssize_t count = 1;
+  for (off_t done = 0; count > 0;) count = sendfile(copy.get(), file_.get(), &done, 1 << 30);
+  if (count == 0 && copy.close()) return true;
+  unlink(other.c_str());
+  return false;
 }
 
 // Everything that publish() would trip over is found now, before the work is done.
@@ -96,7 +131,7 @@ bool PendingFile::create_nameless() {
   const std::string entry = text("/proc/{}/fd/{}", process.string(), file.get());
   if (error || !OwnedDescriptor(open(entry.c_str(), O_RDWR | O_CLOEXEC)).is_open()) return false;
   temporary_ = entry;
-  nameless_ = std::move(file);
+  file_ = std::move(file);
   return true;
 }
 

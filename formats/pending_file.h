@@ -23,18 +23,26 @@ class PendingFile {
   /// cannot be resolved, renamed or replaced.
   [[nodiscard]] const std::filesystem::path& path() const { return temporary_; }
 
+  [[nodiscard]] int64_t size() const;
+
   /// Moves the file to its name in one step. Without `replace` it still refuses to overwrite.
   void publish();
+
+  /// For when publish() has failed, and the work cannot be done again. Saves the file under a new
+  /// name beside the target; or else in a new private folder, in the nearest one above that still
+  /// exists or in the temporary one. Returns where.
+  std::filesystem::path rescue();
 
  private:
   void check_target();
   bool create_nameless();
+  [[nodiscard]] bool save_as(const std::filesystem::path& other) const;
   [[noreturn]] void fail_to_write(int code) const;
 
   std::filesystem::path target_;
   std::filesystem::path hidden_;     ///< Exists from the start, or only within publish().
-  std::filesystem::path temporary_;  ///< `hidden_`, or the entry of `nameless_` under /proc.
-  OwnedDescriptor nameless_;
+  std::filesystem::path temporary_;  ///< `hidden_`, or the entry of `file_` under /proc.
+  OwnedDescriptor file_;
   bool replace_;
   bool published_ = false;
 };

@@ -8,15 +8,15 @@ namespace {
 bool lies_below(int64_t index, int64_t count) { return index >= 0 && index < count; }
 
 // validate(Graph) reaches a storage only through its tensors, and leaves devices to the back ends.
-void validate_storages(const Graph& graph) {
-  for (int64_t id = 0; const Storage& storage : graph.storages) {
+void validate_storages(const Graph& graph, int64_t first) {
+  for (int64_t id = first; id < std::ssize(graph.storages); ++id) {
+    const Storage& storage = graph.storage(id);
     if (!lies_below(storage.bytes, int64_t{1} << 60) ||
         !lies_below(storage.misalignment, kAlignment) ||
         !lies_below(storage.device, std::ssize(graph.storages))) {
       fail("storage {} has {} bytes at address {} modulo {} on device {}, which cannot be", id,
            storage.bytes, storage.misalignment, kAlignment, storage.device);
     }
-    ++id;
   }
 }
 
@@ -114,12 +114,9 @@ void validate_layer_record(const Recording& recording, const Layer& layer,
   validate_finding(recording.graph, layer, record.finding);
 }
 
-}  // namespace
-
-void validate(const Recording& recording) {
+void validate_records(const Recording& recording, const ItemCounts& known) {
   const Graph& graph = recording.graph;
-  validate(graph);
-  validate_storages(graph);
+  validate_storages(graph, known.storages);
   if (recording.tensors.size() != graph.tensors.size() ||
       recording.layers.size() != graph.layers.size()) {
     fail("the graph has {} and {}, but there are records for {} and {}",
@@ -127,15 +124,43 @@ void validate(const Recording& recording) {
          count_text(std::ssize(graph.layers), "layer"), recording.tensors.size(),
          recording.layers.size());
   }
-  for (size_t id = 0; id < graph.tensors.size(); ++id) {
+  for (size_t id = known.tensors; id < graph.tensors.size(); ++id) {
     if (const auto& record = recording.tensors[id]) {
       validate_tensor_record(graph.tensors[id], *record);
     }
   }
-  for (const Source& source : graph.sources) validate_source_record(recording, source);
-  for (size_t i = 0; i < graph.layers.size(); ++i) {
+  for (size_t i = known.sources; i < graph.sources.size(); ++i) {
+    validate_source_record(recording, graph.sources[i]);
+  }
+  for (size_t i = known.layers; i < graph.layers.size(); ++i) {
     validate_layer_record(recording, graph.layers[i], recording.layers[i]);
   }
+}
+
+}  // namespace
+
+void validate(const Recording& recording) {
+  validate(recording.graph);
+  validate_records(recording, {});
+}
+
+void validate_additions(const Recording& recording, const ItemCounts& known) {
+  const Graph& graph = recording.graph;
+  for (const Tensor& tensor : std::span(graph.tensors).subspan(known.tensors))
+    validate_view(graph, tensor);
+  for (const Layer& layer : std::span(graph.layers).subspan(known.layers)) validate_operands(layer);
+  validate_records(recording, known);
+}
+
+void cut_back(Recording& recording, const ItemCounts& kept) {
+  Graph& graph = recording.graph;
+  graph.storages.resize(kept.storages);
+  graph.tensors.resize(kept.tensors);
+  graph.sources.resize(kept.sources);
+  graph.layers.resize(kept.layers);
+  std::erase_if(graph.outputs, [&](TensorId id) { return id >= kept.tensors; });
+  recording.tensors.resize(kept.tensors);
+  recording.layers.resize(kept.layers);
 }
 
 }  // namespace firstdiff

@@ -13,4 +13,18 @@ namespace firstdiff {
 /// - each place and excerpt of a finding lies inside its tensor.
 void validate(const Recording& recording);
 
+/// How far a recording had grown.
+struct ItemCounts {
+  int64_t storages = 0;
+  int64_t tensors = 0;
+  int64_t sources = 0;
+  int64_t layers = 0;
+};
+
+/// The checks of validate() on the later items alone, but for the order of reads and writes.
+void validate_additions(const Recording& recording, const ItemCounts& known);
+
+/// Removes the later items, and the model's outputs among them.
+void cut_back(Recording& recording, const ItemCounts& kept);
+
 }  // namespace firstdiff

@@ -33,7 +33,7 @@ uint64_t hash_of_calls(const Graph& graph) {
     }
     hash.add(layer.permissions.tf32);
     hash.add(layer.permissions.reduced_reduction);
-    if (layer.framework) hash.add(layer.framework->arguments);
+    if (layer.framework) hash.add(layer.framework->arguments.str());
   }
   for (const Tensor& tensor : graph.tensors) {
     hash.add(tensor.strides);

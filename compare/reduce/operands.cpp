@@ -54,7 +54,7 @@ int64_t twin_axis(const Tensor& view, size_t axis, const Tensor& twin) {
 
 std::optional<std::map<TensorId, TensorId>> leading_operands(const Graph& graph) {
   const Layer& layer = graph.layers.at(0);
-  if (layer.framework && layer.framework->arguments.find("\"blank\"") != std::string::npos)
+  if (layer.framework && layer.framework->arguments.str().find("\"blank\"") != std::string::npos)
     return std::nullopt;
   std::vector<TensorId> leaders = own_inputs(layer);
   std::erase(leaders, kNoTensor);

@@ -21,6 +21,9 @@ static_assert(std::endian::native == std::endian::little, "bundles hold little-e
 // can alias, let the compiler vectorise them at -O2.
 constexpr size_t kShuffleTile = 64;
 
+// A block takes 4 bytes or more, so no text shrinks by as much as a reader takes for an attack.
+constexpr size_t kTextBlock = 7936;
+
 // Byte p of element i goes to planes[p * stride + i].
 template <size_t kSize>
 void split_into_planes(std::span<const std::byte> values, std::byte* planes, size_t stride) {
@@ -103,7 +106,8 @@ uint32_t frame_checksum(std::span<const std::byte> frame) {
   return checksum;
 }
 
-ChunkEncoder::ChunkEncoder(ChunkContent content) : context_(ZSTD_createCCtx(), &ZSTD_freeCCtx) {
+ChunkEncoder::ChunkEncoder(ChunkContent content)
+    : content_(content), context_(ZSTD_createCCtx(), &ZSTD_freeCCtx) {
   if (!context_) fail<OutOfMemory>("out of host memory for compression");
   const auto set = [&](ZSTD_cParameter parameter, int value) {
     check_zstd(ZSTD_CCtx_setParameter(context_.get(), parameter, value));
@@ -130,10 +134,11 @@ std::span<const std::byte> ChunkEncoder::encode(std::span<const std::byte> value
   check_zstd(ZSTD_CCtx_reset(context_.get(), ZSTD_reset_session_only));
   check_zstd(ZSTD_CCtx_setPledgedSrcSize(context_.get(), planes.size()));
   ZSTD_outBuffer out{frame.data(), frame.size(), 0};
-  for (size_t start = 0; start < planes.size(); start += stride) {
-    // A flush after each plane gives it Huffman tables of its own.
-    const auto directive = start + stride == planes.size() ? ZSTD_e_end : ZSTD_e_flush;
-    ZSTD_inBuffer in{&planes[start], stride, 0};
+  // A flush after each plane gives it Huffman tables of its own.
+  const size_t block = content_ == ChunkContent::kText ? kTextBlock : stride;
+  for (size_t start = 0; start < planes.size(); start += block) {
+    const auto directive = start + block >= planes.size() ? ZSTD_e_end : ZSTD_e_flush;
+    ZSTD_inBuffer in{&planes[start], std::min(block, planes.size() - start), 0};
     if (check_zstd(ZSTD_compressStream2(context_.get(), &out, &in, directive)) != 0) {
       fail("a chunk of {} bytes outgrew its buffer when compressed", format.bytes);
     }

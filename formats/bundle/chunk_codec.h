@@ -41,6 +41,7 @@ class ChunkEncoder {
   }
 
  private:
+  ChunkContent content_;
   std::unique_ptr<ZSTD_CCtx_s, size_t (*)(ZSTD_CCtx_s*)> context_;
   std::vector<std::byte> planes_;
   std::vector<std::byte> frame_;

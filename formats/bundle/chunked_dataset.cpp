@@ -1,7 +1,5 @@
 #include "formats/bundle/chunked_dataset.h"
 
-#include <algorithm>
-
 #include "formats/bundle/hdf5_calls.h"
 #include "formats/error.h"
 #include "formats/names.h"
@@ -29,14 +27,6 @@ void check_dataset_storage(const H5::DSetCreatPropList& creation) {
 }
 
 }  // namespace
-
-DatasetLayout DatasetLayout::for_values(DType dtype, int64_t elements) {
-  return {dtype, elements, std::clamp<int64_t>(elements, 1, kChunkBytes / size_of(dtype))};
-}
-
-int64_t DatasetLayout::bytes_in_chunk(int64_t chunk) const {
-  return std::min(chunk_elements, elements - chunk * chunk_elements) * size_of(dtype);
-}
 
 ChunkedDataset::~ChunkedDataset() {
   const auto lock = lock_hdf5();

@@ -8,29 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "formats/bundle/chunk_codec.h"
-#include "formats/tensor.h"
+#include "formats/bundle/dataset_layout.h"
 
 namespace firstdiff {
-
-struct DatasetLayout {
-  DType dtype = DType::kUInt8;
-  int64_t elements = 0;
-  int64_t chunk_elements = 1;
-
-  /// Chunks of kChunkBytes, or one smaller chunk.
-  static DatasetLayout for_values(DType dtype, int64_t elements);
-  /// One chunk, however long, so that no part can take the place of another.
-  static DatasetLayout for_text(int64_t bytes) { return {DType::kUInt8, bytes, bytes}; }
-
-  [[nodiscard]] int64_t bytes() const { return elements * size_of(dtype); }
-  [[nodiscard]] int64_t chunks() const { return (elements + chunk_elements - 1) / chunk_elements; }
-  [[nodiscard]] ChunkFormat format() const {
-    return {size_of(dtype), chunk_elements * size_of(dtype)};
-  }
-  /// Without the padding of the last chunk.
-  [[nodiscard]] int64_t bytes_in_chunk(int64_t chunk) const;
-};
 
 /// Takes the lock to close itself, so it may be destroyed anywhere.
 class ChunkedDataset {
@@ -42,6 +22,7 @@ class ChunkedDataset {
 
   void create(const H5::Group& parent, const std::string& name, const DatasetLayout& layout);
   void label(const std::string& tensor_name, const Shape& shape) const;
+  [[nodiscard]] const H5::H5Object& object() const { return *dataset_; }
   void write_frame(int64_t chunk, std::span<const std::byte> frame) const;
 
   /// Throws if the dataset is absent, keeps its data in other files or has other filters.

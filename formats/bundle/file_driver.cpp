@@ -1,5 +1,6 @@
 #include "formats/bundle/file_driver.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -28,11 +29,13 @@ DriverFile& file_behind(const H5FD_t* handle) {
 }
 
 // Passing the limit would raise SIGXFSZ, which kills the process unless it is ignored.
-bool may_write_up_to(DriverFile& file, uint64_t end) {
+bool passes_size_limit(uint64_t end) {
   rlimit limit{};
-  if (file.write_error == 0 && getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur) {
-    file.write_error = EFBIG;
-  }
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur;
+}
+
+bool may_write_up_to(DriverFile& file, uint64_t end) {
+  if (file.write_error == 0 && passes_size_limit(end)) file.write_error = EFBIG;
   return file.write_error == 0;
 }
 
@@ -149,10 +152,32 @@ bool DriverFile::read(uint64_t address, std::span<std::byte> to) const {
   return true;
 }
 
+int DriverFile::reserve(uint64_t end) {
+  constexpr uint64_t kStep = 16 << 10;
+  if (end <= reserved) return 0;
+  end += kStep;
+  if (passes_size_limit(end)) return EFBIG;
+  const Timed timed("writing the file");
+  int code = EINTR;
+  while (code == EINTR) {
+    code = posix_fallocate(descriptor.get(), static_cast<off_t>(reserved),
+                           static_cast<off_t>(end - reserved));
+  }
+  if (code == 0) reserved = end;
+  return code;
+}
+
 void use_driver_file(const H5::FileAccPropList& access, DriverFile& file) {
   static const hid_t kDriver = register_file_driver();
   const DriverSettings settings{&file};
   access.setDriver(kDriver, &settings);
+
+  // The cache counts a header by its size in the file, and in memory it is some twenty times that.
+  // Each dataset is used once, so a cache that grew with the misses would gain nothing.
+  H5AC_cache_config_t cache{.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+  check_hdf5(H5Pget_mdc_config(access.getId(), &cache));
+  cache.initial_size = cache.min_size = cache.max_size = size_t{1} << 20;
+  check_hdf5(H5Pset_mdc_config(access.getId(), &cache));
 }
 
 }  // namespace firstdiff

@@ -25,14 +25,18 @@ struct PostponedRead {
 
 struct DriverFile {
   OwnedDescriptor descriptor;
-  uint64_t start = 0;   ///< Where reads find HDF5's first byte: not 0 within a zip file.
-  uint64_t size = 0;    ///< As HDF5 believes it to be.
+  uint64_t start = 0;  ///< Where reads find HDF5's first byte: not 0 within a zip file.
+  uint64_t size = 0;   ///< As HDF5 believes it to be.
+  uint64_t reserved = 0;
   int write_error = 0;  ///< The errno of the first failed write. Later writes are dropped.
   mutable std::atomic<int> read_error = 0;     ///< The errno of the last failed read.
   mutable PostponedRead* postponed = nullptr;  ///< Guarded by HDF5's lock.
 
   /// Gives zeros past the end, where HDF5 reads ahead. False if it fails. For any thread.
   bool read(uint64_t address, std::span<std::byte> to) const;
+
+  /// Takes the disk's room up to `end`, which lengthens the file. Returns 0 or an errno.
+  int reserve(uint64_t end);
 };
 
 /// Makes HDF5 use `file`, whatever name it is given. `file` must outlive the H5File. Call it

@@ -1,11 +1,13 @@
 // The JSON document of a bundle: the recording, and what each dataset must hold.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "formats/limits.h"
 #include "formats/recording.h"
 
 namespace firstdiff {
@@ -16,10 +18,21 @@ constexpr const char* kFormatAttribute = "format";
 constexpr const char* kFormatName = "firstdiff bundle";
 constexpr const char* kVersionAttribute = "version";
 constexpr const char* kManifestDataset = "manifest";
+constexpr const char* kChecksumAttribute = "checksum";
 constexpr const char* kTensorGroup = "tensors";
 
-/// Room for some 250,000 layers. It bounds what a small file can make its reader allocate.
-constexpr int64_t kMaxManifestBytes = int64_t{256} << 20;
+/// They bound what a small file can make its reader allocate.
+struct ManifestLimits {
+  int64_t bytes = int64_t{2} << 30;
+  int64_t values = 64'000'000;  ///< A layer of PyTorch has about a hundred.
+  /// Of the document with one item of its long lists, which is what a reader holds as JSON.
+  int64_t values_at_once = 32'000'000;
+  int64_t layers = kMaxLayers;
+  int64_t items = 8'000'000;  ///< Of each other list.
+};
+
+/// How much longer the text may be than what is stored of it.
+constexpr int64_t kMaxManifestRatio = 2000;
 
 struct DatasetEntry {
   DType dtype = DType::kFloat32;
@@ -28,17 +41,35 @@ struct DatasetEntry {
   std::vector<uint32_t> checksums;
 };
 
+template <class Visit>
+void fields(DatasetEntry& x, Visit&& visit) {
+  visit("dtype", x.dtype);
+  visit("elements", x.elements);
+  visit("checksums", x.checksums);
+}
+
+using DatasetEntries = std::map<std::string, DatasetEntry>;  ///< By path in the file.
+
 struct Manifest {
   Recording recording;
-  std::map<std::string, DatasetEntry> datasets;  ///< By path in the file.
+  DatasetEntries datasets;
 };
 
 /// What the dataset of a stored tensor holds: all its values, or a sample.
 TensorType stored_type(const TensorType& type, Stored stored);
 
-/// Both throw unless the recording is valid and each stored tensor has a dataset of its dtype and
+/// Throws unless the recording is valid and each stored tensor has a dataset of its dtype and
 /// length.
-std::string manifest_text(const Manifest& manifest);
-Manifest parse_manifest(std::string_view source);
+void validate_manifest(const Recording& recording, const DatasetEntries& datasets);
+
+/// A chunk's share of the manifest's checksum, which ties the chunk to its position.
+constexpr int64_t manifest_checksum_term(int64_t chunk, uint32_t checksum) {
+  return (chunk + 1) * checksum;
+}
+
+/// Parses and validates text that comes in pieces, of which only the last is empty. It holds one
+/// layer or tensor at a time as JSON.
+Manifest parse_manifest(const std::function<std::string()>& next_piece,
+                        const ManifestLimits& limits = {});
 
 }  // namespace firstdiff

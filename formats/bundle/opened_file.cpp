@@ -18,8 +18,7 @@ namespace {
 
 constexpr size_t kSuperblockBytes = 48;
 
-// The manifest of a chain of equal layers with equal values shrinks 180 times.
-constexpr int64_t kMaxManifestRatio = 2000;
+constexpr int64_t kMaxVersion1ManifestBytes = int64_t{256} << 20;
 constexpr int64_t kAlwaysDecodedManifestBytes = int64_t{4} << 20;
 
 struct ForeignLink {
@@ -62,7 +61,7 @@ OpenedBundleFile::OpenedBundleFile(const std::filesystem::path& path)
     name_ = text("'{}' in {}", printable(entry), name_);
   }
   open_hdf5();
-  check_identity();
+  version_ = checked_version();
   check_links();
 }
 
@@ -112,7 +111,7 @@ void OpenedBundleFile::open_hdf5() {
   }
 }
 
-void OpenedBundleFile::check_identity() const {
+int64_t OpenedBundleFile::checked_version() const {
   std::optional<std::string> format;
   std::optional<int64_t> version;
   guard("its header", [&] {
@@ -129,6 +128,7 @@ void OpenedBundleFile::check_identity() const {
         "firstdiff",
         name_, *version, kBundleVersion);
   }
+  return *version;
 }
 
 // H5Lvisit reports links without following them.
@@ -146,31 +146,48 @@ void OpenedBundleFile::check_links() const {
   }
 }
 
+DatasetLayout OpenedBundleFile::open_manifest(ChunkedDataset& dataset) const {
+  dataset.open(*file_, kManifestDataset);
+  const int64_t size = dataset.elements();
+  const int64_t most = version_ == 1 ? kMaxVersion1ManifestBytes : ManifestLimits().bytes;
+  if (size < 1 || size > most) fail("it has {} bytes, outside the limits of 1 to {}", size, most);
+  const DatasetLayout layout = version_ == 1 ? DatasetLayout::for_text(size)
+                                             : DatasetLayout::for_values(DType::kUInt8, size);
+  dataset.expect(layout);
+
+  std::vector<std::byte> buffer;
+  int64_t stored = 0;
+  int64_t checksum = 0;
+  for (int64_t chunk = 0; chunk < layout.chunks(); ++chunk) {
+    const std::span<const std::byte> frame = dataset.read_frame(chunk, buffer);
+    stored += std::ssize(frame);
+    checksum += manifest_checksum_term(chunk, frame_checksum(frame));
+  }
+  stored = std::min(stored, static_cast<int64_t>(input_.size));  // Chunks might share their bytes.
+  if (size > kAlwaysDecodedManifestBytes && size / kMaxManifestRatio > stored) {
+    fail("it would grow from {} to {}, and the limit is {} times", size_text(stored),
+         size_text(size), kMaxManifestRatio);
+  }
+  if (version_ > 1 && read_integer_attribute(dataset.object(), kChecksumAttribute) != checksum)
+    fail("its checksum is not that of its chunks");
+  return layout;
+}
+
 Manifest OpenedBundleFile::read_manifest() const {
   Manifest manifest;
   guard("its manifest", [&] {
+    ChunkedDataset dataset;
     DatasetLayout layout;
+    with_hdf5([&] { layout = open_manifest(dataset); });
     Workspace workspace;
-    std::span<const std::byte> frame;
-    with_hdf5([&] {
-      ChunkedDataset dataset;
-      dataset.open(*file_, kManifestDataset);
-      const int64_t size = dataset.elements();
-      if (size < 1 || size > kMaxManifestBytes) {
-        fail("it has {} bytes, outside the limits of 1 to {}", size, kMaxManifestBytes);
-      }
-      layout = DatasetLayout::for_text(size);
-      dataset.expect(layout);
-      frame = dataset.read_frame(0, workspace.frame);
+    int64_t chunk = 0;
+    manifest = parse_manifest([&] {
+      if (chunk == layout.chunks()) return std::string();
+      std::string piece(static_cast<size_t>(layout.bytes_in_chunk(chunk)), '\0');
+      workspace.decoder.decode(read_frame(dataset, chunk++, workspace.frame), layout.format(),
+                               std::as_writable_bytes(std::span(piece)));
+      return piece;
     });
-    if (layout.bytes() > kAlwaysDecodedManifestBytes &&
-        layout.bytes() / kMaxManifestRatio > std::ssize(frame)) {
-      fail("it would grow from {} to {}, and the limit is {} times", size_text(std::ssize(frame)),
-           size_text(layout.bytes()), kMaxManifestRatio);
-    }
-    std::string source(static_cast<size_t>(layout.bytes()), '\0');
-    workspace.decoder.decode(frame, layout.format(), std::as_writable_bytes(std::span(source)));
-    manifest = parse_manifest(source);
   });
   return manifest;
 }

@@ -49,8 +49,10 @@ class OpenedBundleFile {
   void open_descriptor(const std::filesystem::path& path);
   [[nodiscard]] std::string read_start() const;
   void open_hdf5();
-  void check_identity() const;
+  [[nodiscard]] int64_t checked_version() const;
   void check_links() const;
+  /// Checks all that can be checked without decoding it. Call it within with_hdf5().
+  DatasetLayout open_manifest(ChunkedDataset& dataset) const;
   /// HDF5 only finds it, so several threads can read at once.
   std::span<const std::byte> read_frame(const ChunkedDataset& dataset, int64_t chunk,
                                         std::vector<std::byte>& buffer) const;
@@ -61,6 +63,7 @@ class OpenedBundleFile {
 
   std::string name_;  ///< With its quotes.
   DriverFile input_;
+  int64_t version_ = 0;
   std::unique_ptr<H5::H5File, Closer> file_;
   mutable std::mutex idle_mutex_;
   mutable std::vector<std::unique_ptr<Workspace>> idle_;  ///< At most one per reading thread.

@@ -11,7 +11,7 @@ struct Bundle::File {
   explicit File(const std::filesystem::path& path) : hdf5(path) {}
 
   OpenedBundleFile hdf5;
-  std::map<std::string, DatasetEntry> datasets;
+  DatasetEntries datasets;
 };
 
 namespace {

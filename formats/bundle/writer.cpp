@@ -8,7 +8,7 @@
 #include "formats/bundle/file_driver.h"
 #include "formats/bundle/frame_queue.h"
 #include "formats/bundle/hdf5_calls.h"
-#include "formats/bundle/manifest.h"
+#include "formats/bundle/manifest_writer.h"
 #include "formats/error.h"
 #include "formats/parallel.h"
 
@@ -70,21 +70,38 @@ struct BundleWriter::State {
     if (!output.descriptor.is_open()) fail("cannot write the bundle: it is already finished");
     try {
       if (output.write_error == 0) with_hdf5(calls);
+    } catch (const std::system_error& error) {
+      fail_to_write_bundle(error.code().value());
     } catch (const Error& error) {
       if (output.write_error == 0) fail("cannot write the bundle: {}", error.what());
     }
     if (output.write_error != 0) fail_to_write_bundle(output.write_error);
   }
 
+  /// Within store(). Throws unless `bytes` more leave room to finish.
+  void make_room(int64_t bytes) {
+    if (room == Room::kAsNeeded) return;
+    // For the stack, the notes, and the indexes to which HDF5 gives their places late.
+    const int64_t closing = (64 << 10) + 64 * (datasets_begun + chunks_begun);
+    if (const int code =
+            output.reserve(file->getFileSize() + bytes + manifest.stored_bytes() + closing))
+      throw std::system_error(code, std::generic_category());
+  }
+
+  Room room = Room::kAsNeeded;
+  std::atomic<bool> interrupted = false;
   DriverFile output;
   std::unique_ptr<H5::H5File> file;
   std::vector<Slot> slots{static_cast<size_t>(thread_count())};
   FrameQueue frames{2 * slots.size()};
-  std::map<std::string, DatasetEntry> datasets;  ///< Those that were written to their end.
+  ManifestWriter manifest;  ///< It lists the datasets that were written to their end.
   int64_t datasets_begun = 0;
+  int64_t chunks_begun = 0;
 };
 
-BundleWriter::BundleWriter(const std::filesystem::path& path) : state_(std::make_unique<State>()) {
+BundleWriter::BundleWriter(const std::filesystem::path& path, Room room)
+    : state_(std::make_unique<State>()) {
+  state_->room = room;
   const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
   if (descriptor < 0) fail_to_write_bundle(errno);
   state_->output.descriptor = OwnedDescriptor(descriptor);
@@ -101,13 +118,16 @@ std::string BundleWriter::write(const std::string& label, const TensorType& type
   const auto layout = DatasetLayout::for_values(type.dtype, element_count(type.shape));
   std::string name = text("{}/{:06}", kTensorGroup, state_->datasets_begun++);
   ChunkedDataset dataset;
+  state_->chunks_begun += layout.chunks();
   state_->store([&] {
+    state_->make_room(std::ssize(label));
     dataset.create(*state_->file, name, layout);
     dataset.label(label, type.shape);
   });
 
   std::vector<uint32_t> checksums(static_cast<size_t>(layout.chunks()));
   parallel_for(layout.chunks(), [&](int64_t chunk, int slot) {
+    if (state_->interrupted) fail("the writing of the bundle was interrupted");
     const int64_t size = layout.bytes_in_chunk(chunk);
     const std::span<const std::byte> values = source(chunk * kChunkBytes, size, slot);
     if (std::ssize(values) != size) {
@@ -118,10 +138,13 @@ std::string BundleWriter::write(const std::string& label, const TensorType& type
     checksums[chunk] = frame_checksum(frame);
     state_->frames.put({chunk, frame, encoder.exchange_buffer(state_->frames.spare_buffer())},
                        [&](const FrameQueue::Frame& next) {
-                         state_->store([&] { dataset.write_frame(next.chunk, next.bytes); });
+                         state_->store([&] {
+                           state_->make_room(std::ssize(next.bytes));
+                           dataset.write_frame(next.chunk, next.bytes);
+                         });
                        });
   });
-  state_->datasets[name] = {type.dtype, layout.elements, std::move(checksums)};
+  state_->manifest.add_dataset(name, {type.dtype, layout.elements, std::move(checksums)});
   return name;
 }
 
@@ -135,22 +158,32 @@ std::string BundleWriter::write(const std::string& label, const Array& array) {
   });
 }
 
+void BundleWriter::describe(const Recording& recording) {
+  state_->manifest.describe(
+      recording, [&](int64_t bytes) { state_->store([&] { state_->make_room(bytes); }); });
+}
+
+ItemCounts BundleWriter::described() const { return state_->manifest.described(); }
+
+void BundleWriter::interrupt() { state_->interrupted = true; }
+
 void BundleWriter::finish(const Recording& recording) {
-  const std::string manifest = manifest_text({recording, state_->datasets});
-  if (std::ssize(manifest) > kMaxManifestBytes) {
-    fail("cannot write the bundle: the description of its {} takes {}, and the limit is {}",
-         count_text(std::ssize(recording.layers), "layer"), size_text(std::ssize(manifest)),
-         size_text(kMaxManifestBytes));
-  }
-  const auto layout = DatasetLayout::for_text(std::ssize(manifest));
-  ChunkEncoder encoder(ChunkContent::kText);
-  const auto frame = encoder.encode(std::as_bytes(std::span(manifest)), layout.format());
+  const EncodedManifest manifest = state_->manifest.finish(recording);
   state_->store([&] {
     ChunkedDataset dataset;
-    dataset.create(*state_->file, kManifestDataset, layout);
-    dataset.write_frame(0, frame);
+    dataset.create(*state_->file, kManifestDataset, manifest.layout);
+    int64_t checksum = 0;
+    for (int64_t chunk = 0; chunk < manifest.layout.chunks(); ++chunk) {
+      dataset.write_frame(chunk, manifest.frames[chunk]);
+      checksum += manifest_checksum_term(chunk, frame_checksum(manifest.frames[chunk]));
+    }
+    write_attribute(dataset.object(), kChecksumAttribute, checksum);
   });
   state_->store([&] { state_->file->close(); });
+  if (state_->room == Room::kReserved &&
+      ftruncate(state_->output.descriptor.get(), static_cast<off_t>(state_->output.size)) != 0) {
+    fail_to_write_bundle(errno);
+  }
   if (!state_->output.descriptor.close()) fail_to_write_bundle(errno);
 }
 

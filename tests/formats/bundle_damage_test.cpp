@@ -9,6 +9,7 @@
 #include "formats/bundle/opened_file.h"
 #include "formats/error.h"
 #include "tests/formats/bundle_example.h"
+#include "tests/formats/manifest_text.h"
 #include "tests/support/files.h"
 
 namespace firstdiff::testing {
@@ -30,11 +31,19 @@ class BundleDamage : public ::testing::Test {
   void replace_manifest(const std::string& source) const {
     edit([&](H5::H5File& file) {
       file.unlink(kManifestDataset);
-      const auto layout = DatasetLayout::for_text(std::ssize(source));
+      const auto layout = DatasetLayout::for_values(DType::kUInt8, std::ssize(source));
       ChunkedDataset dataset;
       dataset.create(file, kManifestDataset, layout);
-      ChunkEncoder encoder(ChunkContent::kText);
-      dataset.write_frame(0, encoder.encode(std::as_bytes(std::span(source)), layout.format()));
+      ChunkEncoder encoder;
+      int64_t checksum = 0;
+      for (int64_t chunk = 0; chunk < layout.chunks(); ++chunk) {
+        const auto piece =
+            std::span(source).subspan(chunk * kChunkBytes, layout.bytes_in_chunk(chunk));
+        const auto frame = encoder.encode(std::as_bytes(piece), layout.format());
+        dataset.write_frame(chunk, frame);
+        checksum += manifest_checksum_term(chunk, frame_checksum(frame));
+      }
+      write_attribute(dataset.object(), kChecksumAttribute, checksum);
     });
   }
 
@@ -183,9 +192,31 @@ TEST_F(BundleDamage, ManifestIsChecked) {
   }
   edit([](H5::H5File& file) {
     file.unlink(kManifestDataset);
-    ChunkedDataset().create(file, kManifestDataset, DatasetLayout::for_text(kMaxManifestBytes + 1));
+    ChunkedDataset().create(file, kManifestDataset,
+                            DatasetLayout::for_values(DType::kUInt8, ManifestLimits().bytes + 1));
   });
-  EXPECT_TRUE(is_refused("outside the limits"));
+  EXPECT_TRUE(is_refused("outside the limits of 1 to 2147483648"));
+  edit([](H5::H5File& file) {
+    file.removeAttr(kVersionAttribute);
+    write_attribute(file, kVersionAttribute, 1);
+  });
+  EXPECT_TRUE(is_refused("outside the limits of 1 to 268435456"));
+}
+
+TEST_F(BundleDamage, AManifestsChunksCannotChangePlaces) {
+  Recording recording = example_recording();
+  recording.notes = {std::string(2 * kChunkBytes, 'a') + std::string(2 * kChunkBytes, 'b')};
+  write_example(path, recording);
+  edit([](H5::H5File& file) {
+    ChunkedDataset dataset;
+    dataset.open(file, kManifestDataset);
+    dataset.expect(DatasetLayout::for_values(DType::kUInt8, dataset.elements()));
+    std::array<std::vector<std::byte>, 2> buffers;
+    const std::array frames{dataset.read_frame(1, buffers[0]), dataset.read_frame(3, buffers[1])};
+    dataset.write_frame(1, frames[1]);
+    dataset.write_frame(3, frames[0]);
+  });
+  EXPECT_TRUE(is_refused("its checksum is not that of its chunks"));
 }
 
 TEST_F(BundleDamage, AValidChunkInTheWrongPlaceIsDamage) {

@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include "formats/bundle/manifest.h"
 #include "tests/support/files.h"
 
 namespace firstdiff::testing {
@@ -22,12 +21,6 @@ TEST(JsonLimits, AQuoteInACommentHidesNoNesting) {
                            {"nested more than 64 deep"}))
         << comment;
   }
-}
-
-TEST(LayerLimit, HoldsBeforeAManifestsLayersAreBuilt) {
-  std::string source = R"({"recording": {"graph": {"layers": [0)";
-  for (int64_t i = 0; i < kMaxLayers; ++i) source += ",0";
-  EXPECT_TRUE(fails_with([&] { parse_manifest(source + "]}}}"); }, {"has 1000001 layers"}));
 }
 
 }  // namespace

@@ -12,12 +12,12 @@
 #include "formats/arrays/safetensors.h"
 #include "formats/arrays/zip_entry.h"
 #include "formats/bundle/chunk_codec.h"
-#include "formats/bundle/manifest.h"
 #include "formats/error.h"
 #include "formats/json_model/json_model.h"
 #include "formats/json_node.h"
 #include "formats/onnx/importer.h"
 #include "kernels/catalog.h"
+#include "tests/formats/manifest_text.h"
 #include "tests/fuzz/mutators.h"
 
 namespace firstdiff::fuzz {
@@ -82,10 +82,11 @@ void read_chunk(std::string_view input) {
 }
 
 void read_manifest(std::string_view input) {
-  const Manifest manifest = parse_manifest(input);
+  using testing::manifest_from, testing::manifest_text;
+  const Manifest manifest = manifest_from(std::string(input));
   if (input.size() % 16 == 0) {  // It takes three times as long as the rest.
     const std::string written = manifest_text(manifest);
-    require(manifest_text(parse_manifest(written)) == written, "a manifest round-trips");
+    require(manifest_text(manifest_from(written)) == written, "a manifest round-trips");
   }
   check_layers(manifest.recording.graph);
 }

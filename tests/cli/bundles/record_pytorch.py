@@ -1,4 +1,4 @@
-"""What v1_pytorch.h5 recorded: python -m firstdiff record -o v1_pytorch.h5 record_pytorch.py"""
+"""What each v*_pytorch.h5 recorded: python -m firstdiff record -o B.h5 record_pytorch.py"""
 
 import torch
 from torch import nn

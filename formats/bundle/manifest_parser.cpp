@@ -1,0 +1,139 @@
+#include <algorithm>
+#include <array>
+#include <istream>
+
+#include "formats/bundle/manifest.h"
+#include "formats/fields.h"
+#include "formats/json_fields.h"
+
+namespace firstdiff {
+namespace {
+
+class PieceBuffer final : public std::streambuf {
+ public:
+  explicit PieceBuffer(const std::function<std::string()>& next) : next_(next) {}
+
+ private:
+  int_type underflow() override {
+    piece_ = next_();
+    setg(piece_.data(), piece_.data(), piece_.data() + piece_.size());
+    return piece_.empty() ? traits_type::eof() : traits_type::to_int_type(piece_.front());
+  }
+
+  const std::function<std::string()>& next_;
+  std::string piece_;
+};
+
+/// Takes each item of the long lists out of the document as soon as it is parsed.
+class ManifestParser {
+ public:
+  explicit ManifestParser(const ManifestLimits& limits) : limits_(limits) {}
+
+  Manifest parse(std::istream& source) {
+    const Json rest = parse_json_stream(
+        source, "it", [&](int depth, Event event, Json& json) { return keep(depth, event, json); });
+    // Left to its default, this would be an empty model, in which no comparison finds a fault.
+    if (!rest.contains("recording")) fail("it has no recording");
+    Manifest manifest;
+    json_fields::read_value(rest["recording"], recording_path_, manifest.recording);
+    if (rest.contains("datasets"))
+      json_fields::read_value(rest["datasets"], datasets_path_, manifest.datasets);
+    Recording& from = taken_.recording;
+    Recording& to = manifest.recording;
+    to.graph.storages = std::move(from.graph.storages);
+    to.graph.tensors = std::move(from.graph.tensors);
+    to.graph.sources = std::move(from.graph.sources);
+    to.graph.layers = std::move(from.graph.layers);
+    to.tensors = std::move(from.tensors);
+    to.layers = std::move(from.layers);
+    manifest.datasets.merge(taken_.datasets);
+    return manifest;
+  }
+
+ private:
+  using Json = nlohmann::json;
+  using Event = Json::parse_event_t;
+  using Path = json_fields::Path;
+
+  bool keep(int depth, Event event, const Json& json) {
+    const bool outer = depth < std::ssize(keys_);
+    if (event == Event::key) {
+      if (outer) keys_.at(depth) = json.get<std::string>();
+      return true;
+    }
+    if (event != Event::object_end && event != Event::array_end) count_value(depth);
+    if (event == Event::object_start || event == Event::array_start) {
+      if (depth + 1 < std::ssize(keys_)) keys_.at(depth + 1).reset();
+      return true;
+    }
+    if (!outer || !take(depth, json)) return true;
+    held_ = held_before_.at(depth);
+    return false;
+  }
+
+  void count_value(int depth) {
+    if (depth < std::ssize(held_before_)) held_before_.at(depth) = held_;
+    if (depth > kMaxJsonDepth) fail("it is nested more than {} deep", kMaxJsonDepth);
+    if (++values_ > limits_.values) fail("it holds more than {} values", limits_.values);
+    if (++held_ > limits_.values_at_once)
+      fail("it holds more than {} values in one place", limits_.values_at_once);
+  }
+
+  /// Whether this finished value is an item.
+  bool take(int depth, const Json& json) {
+    if (depth == 2 && keys_[1] == "datasets" && keys_[2]) {
+      check_room(std::ssize(taken_.datasets), limits_.items, "datasets");
+      json_fields::read_value(json, {&datasets_path_, *keys_[2]}, taken_.datasets[*keys_[2]]);
+      return true;
+    }
+    if (depth < 3 || keys_[1] != "recording" || keys_.at(depth)) return false;
+    Recording& recording = taken_.recording;
+    const std::optional<std::string>& list = keys_.at(depth - 1);
+    const auto into = [&](const Path& owner, std::string_view name, auto& items) {
+      if (list != name) return false;
+      check_room(std::ssize(items), name == "layers" ? limits_.layers : limits_.items, name);
+      const Path whole{&owner, name};
+      const Path place{&whole, {}, std::ssize(items)};
+      json_fields::read_value(json, place, items.emplace_back());
+      return true;
+    };
+    if (depth == 3) {
+      return into(recording_path_, "tensors", recording.tensors) ||
+             into(recording_path_, "layers", recording.layers);
+    }
+    Graph& graph = recording.graph;
+    return keys_[2] == "graph" && (into(graph_path_, "storages", graph.storages) ||
+                                   into(graph_path_, "tensors", graph.tensors) ||
+                                   into(graph_path_, "sources", graph.sources) ||
+                                   into(graph_path_, "layers", graph.layers));
+  }
+
+  static void check_room(int64_t count, int64_t most, std::string_view what) {
+    if (count >= most) fail("it has more than {} {}", most, what);
+  }
+
+  const ManifestLimits& limits_;
+  Manifest taken_;
+  Path root_path_;
+  Path datasets_path_{&root_path_, "datasets"};
+  Path recording_path_{&root_path_, "recording"};
+  Path graph_path_{&recording_path_, "graph"};
+  // By depth, down to that of the graph's items.
+  std::array<std::optional<std::string>, 5> keys_;  ///< Empty within a list.
+  std::array<int64_t, 5> held_before_{};
+  int64_t values_ = 0;
+  int64_t held_ = 0;
+};
+
+}  // namespace
+
+Manifest parse_manifest(const std::function<std::string()>& next_piece,
+                        const ManifestLimits& limits) {
+  PieceBuffer buffer(next_piece);
+  std::istream source(&buffer);
+  Manifest manifest = ManifestParser(limits).parse(source);
+  validate_manifest(manifest.recording, manifest.datasets);
+  return manifest;
+}
+
+}  // namespace firstdiff
