@@ -9,16 +9,18 @@ from timing import PROGRAM, ROOT, Row, Run, Settings, medians, run_process
 
 MEMORY_LIMIT = 10**9
 
-# Every result is new, so each takes a dataset. The recorder is the only child, and the script's
-# own memory is not firstdiff's.
+# Every result is new, so each takes a dataset. The recorder is the only child, and starts before
+# PyTorch is imported, since a child's peak starts at its parent's.
 SCRIPT = """
 import resource, sys
 sys.path.insert(0, sys.argv[1])
-import firstdiff, torch
-x, weight = torch.rand(4, 8), torch.eye(8)
-with firstdiff.record(sys.argv[2], force=True):
-    for _ in range(int(sys.argv[3]) // 4):
-        x = torch.sin(x @ weight + x) * 3.9
+import firstdiff
+with firstdiff.record(sys.argv[2], force=True, quiet=True):
+    import torch
+    x, weight = torch.rand(4, 8), torch.rand(8, 8)
+    for _ in range(int(sys.argv[3]) // 4 - 1):
+        x = torch.sin((x @ weight + x) * 7)
+    x.abs().sum()
 open(sys.argv[4], "w").write(str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))
 """
 

@@ -32,6 +32,7 @@ class Dataflow {
   [[nodiscard]] bool is_undefined(const Tensor& view) const;
 
   void end(int64_t storage);
+  void forget_storages() { states_.clear(); }
   /// The latest writes that nothing has read, in storages that have not ended.
   [[nodiscard]] std::vector<TensorId> unread() const;
 

@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <future>
 
-#include "capture/pytorch/dataflow.h"
 #include "capture/pytorch/requests.h"
 #include "capture/pytorch/roaming_referee.h"
 #include "capture/pytorch/torch_stack.h"
@@ -31,21 +30,16 @@ struct Step {
 
 class Recorder {
  public:
-  Recorder(Channel& channel, Keep keep, const std::filesystem::path& path)
-      : channel_(channel),
-        writer_(path),
-        transfer_(cpu_device()),
-        keeper_(writer_, transfer_),
-        recording_{
-            .producer = "firstdiff " FIRSTDIFF_VERSION, .referee = kRefereeVersion, .keep = keep} {}
+  Recorder(Channel& channel, GrowingBundle& bundle) : channel_(channel), bundle_(bundle) {}
 
-  Recording run(const Event& first) {
+  bool run(const Event& first) {
     try {
       take(first);
       send_message(channel_,
                    Reply{.shared_memory = shared_.path(), .shared_label = shared_.label()});
       while (take(receive_event(channel_))) {
       }
+      return true;
     } catch (const Hangup&) {
       if (step_) {
         // Python writes nothing if it is killed, as for lack of memory or by a scheduler.
@@ -54,16 +48,10 @@ class Recorder {
                            : "the recording process was ended while this ran",
                    crashed});
       } else {
-        miss_the_rest("the recording process ended early");
+        bundle_.miss_the_rest("the recording process ended early");
       }
     }
-    std::erase_if(graph().outputs = flow_.unread(),
-                  [&](TensorId id) { return !recording_.tensors[id]; });
-    if (graph().layers.empty())
-      recording_.notes.emplace_back("no operator ran, or none was chosen");
-    writer_.finish(recording_);
-    print_profile();
-    return std::move(recording_);
+    return false;
   }
 
  private:
@@ -95,13 +83,8 @@ class Recorder {
       return it.finding.verdict <= Verdict::kRounding;
     };
     if (event.closing->cut_short && std::ranges::all_of(recording_.layers, passes))
-      miss_the_rest("the script stopped with an error");
+      bundle_.miss_the_rest("the script stopped with an error");
     return false;
-  }
-
-  void miss_the_rest(const std::string& cause) {
-    step_.emplace(Step{{.name = "the rest", .call = "unseen::the rest"}});
-    fail_step({cause + ", so later operators are missing"});
   }
 
   /// Once for each place: a loop would list it at every turn.
@@ -209,6 +192,7 @@ class Recorder {
     recording_.tensors.resize(graph().tensors.size());
     graph().layers.push_back(std::move(step.layer));
     recording_.layers.push_back(std::move(step.record));
+    bundle_.writer.describe(recording_);
     step_.reset();
   }
 
@@ -255,6 +239,7 @@ class Recorder {
   }
 
   void keep_outputs() {
+    const std::lock_guard lock(bundle_.storing_outputs);
     const Layer& layer = step_->layer;
     // A replay cannot make a random layer's outputs again.
     const bool whole = recording_.keep == Keep::kFull || is_reused(layer);
@@ -272,7 +257,12 @@ class Recorder {
     if (step.layer.op != kOpaque || step.begin.random) {
       send_message(channel_, Reply{});
       if (step.layer.op == kOpaque) return judge(cpu_device(), step.call, Method::kUnknown);
-      return referee_.judge(step.call, step.memory, recording_.notes);
+      std::vector<std::string> notes;
+      at_work_.unlock();
+      Finding finding = referee_.judge(step.call, step.memory, notes);
+      at_work_.lock();
+      recording_.notes.insert(recording_.notes.end(), notes.begin(), notes.end());
+      return finding;
     }
     PreparedRequest prepared("reference", step.call);
     send_message(channel_, Reply{.request = prepared.request()});
@@ -311,12 +301,13 @@ class Recorder {
   }
 
   Channel& channel_;
+  GrowingBundle& bundle_;
+  std::unique_lock<std::mutex> at_work_{bundle_.recorder_at_work};
+  Recording& recording_ = bundle_.recording;
+  Dataflow& flow_ = bundle_.flow;
   SharedMemory shared_;
-  BundleWriter writer_;
-  Transfer transfer_;
-  TensorKeeper keeper_;
-  Recording recording_;
-  Dataflow flow_{recording_.graph};
+  Transfer transfer_{cpu_device()};
+  TensorKeeper keeper_{bundle_.writer, transfer_};
   RoamingReferee referee_{shared_.bytes()};
   std::optional<Step> step_;
   std::map<TensorId, uint64_t> digests_;
@@ -328,8 +319,8 @@ class Recorder {
 
 }  // namespace
 
-Recording record(Channel& channel, const Event& first, const std::filesystem::path& path) {
-  return Recorder(channel, first.opening.value().keep, path).run(first);
+bool record(Channel& channel, const Event& first, GrowingBundle& bundle) {
+  return Recorder(channel, bundle).run(first);
 }
 
 }  // namespace firstdiff::pytorch

@@ -1,14 +1,14 @@
 // Writing a bundle from the operators that a Python process sends as it runs them.
 #pragma once
 
-#include <filesystem>
-
+#include "capture/pytorch/growing_bundle.h"
 #include "capture/pytorch/messages.h"
 
 namespace firstdiff::pytorch {
 
-/// Takes the events that follow `first` until the closing one, or until Python has gone, and then
-/// finishes the bundle at `path`. An operator that was running then has crashed.
-Recording record(Channel& channel, const Event& first, const std::filesystem::path& path);
+/// Adds the events that follow `first` to the bundle, until the closing one, or until Python has
+/// gone; then it returns false. If it throws, GrowingBundle::miss_the_rest() keeps the earlier
+/// layers.
+bool record(Channel& channel, const Event& first, GrowingBundle& bundle);
 
 }  // namespace firstdiff::pytorch

@@ -8,7 +8,7 @@ namespace firstdiff {
 
 /// The one argument that makes the program a recorder. Its standard input is the socket.
 constexpr const char* kRecorderArgument = "--recorder";
-void serve_recording();
+[[noreturn]] void serve_recording();
 
 /// `--on-stack DIR... -- COMMAND...` runs the command with those libraries under its PyTorch.
 constexpr const char* kOnStackArgument = "--on-stack";

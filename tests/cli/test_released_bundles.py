@@ -8,11 +8,13 @@ import pytest
 
 BUNDLES = Path(__file__).with_name("bundles")
 
+pytestmark = pytest.mark.parametrize("version", [1, 2])
+
 
 @pytest.mark.parametrize("keep", ["full", "digest"])
-def test_version_1_opens_whole(firstdiff, keep):
+def test_a_capture_opens_whole(firstdiff, version, keep):
     """bundles/model.json, with element 1000 of `conv` spoilt at capture."""
-    bundle = BUNDLES / f"v1_{keep}.h5"
+    bundle = BUNDLES / f"v{version}_{keep}.h5"
     for command in ("check", "compare"):
         report = firstdiff.report(command, bundle, status=1)
         first = report["first_divergence"]
@@ -29,9 +31,9 @@ def test_version_1_opens_whole(firstdiff, keep):
     assert np.load(firstdiff.folder / "scale.npy").tolist() == [1.5]
 
 
-def test_version_1_in_a_zip_opens_with_its_weights(firstdiff):
-    """firstdiff pack v1_full.h5 --no-weights"""
-    packed = BUNDLES / "v1_packed.zip"
+def test_a_zip_opens_with_its_weights(firstdiff, version):
+    """firstdiff pack v*_full.h5 --no-weights"""
+    packed = BUNDLES / f"v{version}_packed.zip"
     assert "packed without 1 weight" in firstdiff.run("compare", packed, status=2)
     np.save(firstdiff.folder / "scale.npy", np.float32([1.5]))
     report = firstdiff.report("compare", packed, "--weights", "scale.npy", status=1)
@@ -40,9 +42,9 @@ def test_version_1_in_a_zip_opens_with_its_weights(firstdiff):
     assert [row["judged"] for row in report["layers"]] == [True] * 4
 
 
-def test_version_1_from_pytorch_opens_whole(firstdiff):
+def test_a_recording_of_pytorch_opens_whole(firstdiff, version):
     """bundles/record_pytorch.py, under PyTorch 2.16: views, in-place and random ops, gradients."""
-    bundle = BUNDLES / "v1_pytorch.h5"
+    bundle = BUNDLES / f"v{version}_pytorch.h5"
     checked = firstdiff.report("check", bundle)
     assert (checked["verdict"], len(checked["layers"])) == ("rounding", 23)
     replayed = firstdiff.report("compare", bundle, "--native", status=125)
@@ -53,7 +55,7 @@ def test_version_1_from_pytorch_opens_whole(firstdiff):
 
 
 @pytest.mark.slow
-def test_version_1_replays_under_this_pytorch(firstdiff):
-    report = firstdiff.report("compare", BUNDLES / "v1_pytorch.h5", "--python", sys.executable)
+def test_a_recording_replays_under_this_pytorch(firstdiff, version):
+    report = firstdiff.report("compare", BUNDLES / f"v{version}_pytorch.h5", "--python", sys.executable)
     assert "PyTorch" in [library["name"] for library in report["stacks"]["replay"]["libraries"]]
     assert [row["judged"] for row in report["layers"]] == [True] * 23

@@ -1,0 +1,47 @@
+#include "capture/pytorch/growing_bundle.h"
+
+#include "capture/pytorch/requests.h"
+#include "formats/anonymous.h"
+#include "kernels/referee/referee.h"
+
+namespace firstdiff::pytorch {
+
+GrowingBundle::GrowingBundle(const std::filesystem::path& path, Keep keep)
+    : writer(path, Room::kReserved),
+      recording{
+          .producer = "firstdiff " FIRSTDIFF_VERSION, .referee = kRefereeVersion, .keep = keep} {}
+
+void GrowingBundle::miss_the_rest(const std::string& cause) {
+  recording.graph.outputs = flow.unread();
+  cut_back(recording, writer.described());
+  flow.forget_storages();
+  const std::string name = flow.new_name("the rest");
+  const TensorId none = recording.graph.add_tensor(name + ":none", {DType::kUInt8, {0}});
+  recording.tensors.emplace_back();
+  const Layer& layer =
+      recording.graph.layers.emplace_back(Layer{.name = name,
+                                                .op = kOpaque,
+                                                .call = "unseen::the rest",
+                                                .outputs = {{none, Role::kUndefined}},
+                                                .framework = FrameworkCall{.results = {-1}}});
+  recording.layers.push_back(
+      {.launch = torch_launch(layer.call, {}),
+       .finding = {.note = anonymous(cause) + ", so later operators are missing"}});
+}
+
+void GrowingBundle::seize() {
+  writer.interrupt();
+  recorder_at_work.lock();
+  storing_outputs.lock();
+}
+
+Recording GrowingBundle::finish() {
+  Graph& graph = recording.graph;
+  for (const TensorId id : flow.unread()) graph.outputs.push_back(id);
+  std::erase_if(graph.outputs, [&](TensorId id) { return !recording.tensors[id]; });
+  if (graph.layers.empty()) recording.notes.emplace_back("no operator ran, or none was chosen");
+  writer.finish(recording);
+  return std::move(recording);
+}
+
+}  // namespace firstdiff::pytorch
