@@ -57,8 +57,9 @@ void Dataflow::uncover(State& state, int64_t first, int64_t end) {
     if (stop > end) left[std::max(start, end)] = stop;
   }
   state.covered = std::move(left);
-  std::erase_if(state.sparse, [&](const Tensor& view) {
-    return byte_range(view).first < end && byte_range(view).second > first;
+  std::erase_if(state.sparse, [&](const auto& entry) {
+    const auto [start, stop] = byte_range(entry.second);
+    return start < end && stop > first;
   });
 }
 
@@ -98,9 +99,10 @@ bool Dataflow::covers(const Tensor& view) const {
   if (first == end) return state.version >= 0;
   const auto next = state.covered.upper_bound(first);
   if (next != state.covered.begin() && std::prev(next)->second >= end) return true;
-  return std::any_of(state.sparse.begin(), state.sparse.end(), [&](const Tensor& other) {
-    return other.type.dtype == view.type.dtype && other.offset == view.offset &&
-           axes_by_stride(other) == axes_by_stride(view);
+  const auto [from, to] = state.sparse.equal_range(view.offset);
+  return std::any_of(from, to, [&](const auto& entry) {
+    return entry.second.type.dtype == view.type.dtype &&
+           axes_by_stride(entry.second) == axes_by_stride(view);
   });
 }
 
@@ -108,41 +110,38 @@ TensorId Dataflow::add(State& state, Tensor view) {
   view.name = new_name(view.name);
   view.storage = state.id;
   view.version = state.version;
-  graph_.tensors.push_back(std::move(view));
-  return state.tensors.emplace_back(std::ssize(graph_.tensors) - 1);
+  const int64_t offset = graph_.tensors.emplace_back(std::move(view)).offset;
+  return state.tensors.emplace(offset, std::ssize(graph_.tensors) - 1)->second;
 }
 
 TensorId Dataflow::write(const Tensor& view, Role role) {
   State& state = states_.at(view.storage);
   auto [first, end] = byte_range(view);
   if (!has_no_gaps(view)) {
-    if (!covers(view)) state.sparse.push_back(view);
+    if (!covers(view)) state.sparse.emplace(view.offset, view);
   } else if (first < end) {
-    for (auto run = state.covered.begin(); run != state.covered.end();) {
-      const bool touches = run->first <= end && run->second >= first;
-      if (touches)
-        std::tie(first, end) = std::pair(std::min(first, run->first), std::max(end, run->second));
-      run = touches ? state.covered.erase(run) : std::next(run);
-    }
+    auto run = state.covered.upper_bound(first);
+    if (run != state.covered.begin() && std::prev(run)->second >= first) --run;
+    for (; run != state.covered.end() && run->first <= end; run = state.covered.erase(run))
+      std::tie(first, end) = std::pair(std::min(first, run->first), std::max(end, run->second));
     state.covered[first] = end;
   }
   ++state.version;
   state.tensors.clear();
   state.undefined = role == Role::kUndefined;
   state.unread = !state.undefined;
-  return add(state, view);
+  return state.written = add(state, view);
 }
 
 TensorId Dataflow::read(const Tensor& view) {
   State& state = states_.at(view.storage);
   state.unread = false;
-  for (const TensorId id : state.tensors) {
-    const Tensor& known = graph_.tensor(id);
-    if (known.type == view.type && known.strides == view.strides && known.offset == view.offset)
-      return id;
+  for (auto [at, end] = state.tensors.equal_range(view.offset); at != end; ++at) {
+    const Tensor& known = graph_.tensor(at->second);
+    if (known.type == view.type && known.strides == view.strides) return at->second;
   }
   Tensor other = view;
-  other.name = graph_.tensor(state.tensors.at(0)).name + " (view)";
+  other.name = graph_.tensor(state.written).name + " (view)";
   return add(state, other);
 }
 
@@ -153,7 +152,7 @@ void Dataflow::end(int64_t storage) { states_.erase(storage); }
 std::vector<TensorId> Dataflow::unread() const {
   std::vector<TensorId> ids;
   for (const auto& [number, state] : states_) {
-    if (state.unread) ids.push_back(state.tensors.front());
+    if (state.unread) ids.push_back(state.written);
   }
   std::sort(ids.begin(), ids.end());
   return ids;

@@ -45,8 +45,10 @@ class Dataflow {
     int64_t version = -1;
     std::map<int64_t, uint64_t> digests;  ///< By chunk.
     std::map<int64_t, int64_t> covered;   ///< The ends of runs of bytes, by their starts.
-    std::vector<Tensor> sparse;           ///< Covered views with gaps.
-    std::vector<TensorId> tensors;        ///< Of this version; the first wrote it.
+    // These two are by offset, as a loop over rows makes as many views as operators.
+    std::multimap<int64_t, Tensor> sparse;     ///< Covered views with gaps.
+    std::multimap<int64_t, TensorId> tensors;  ///< Of this version.
+    TensorId written = kNoTensor;              ///< The one of them that wrote it.
     bool undefined = false;
     bool unread = false;
   };
