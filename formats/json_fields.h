@@ -130,18 +130,6 @@ struct Codec<std::optional<T>> {
 };
 
 template <class T>
-struct Codec<std::shared_ptr<const T>> {
-  static Json write(const std::shared_ptr<const T>& value) {
-    return value ? write_value(*value) : Json();
-  }
-  static void read(const Json& json, const Path& path, std::shared_ptr<const T>& value) {
-    const auto made = json.is_null() ? nullptr : std::make_shared<T>();
-    if (made) read_value(json, path, *made);
-    value = made;
-  }
-};
-
-template <class T>
 struct Codec<std::vector<T>> {
   static Json write(const std::vector<T>& values) {
     Json json = Json::array();

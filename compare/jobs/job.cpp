@@ -4,6 +4,7 @@
 #include "compare/jobs/attachment_fields.h"
 #include "compare/jobs/checkup_fields.h"
 #include "compare/report_fields.h"
+#include "formats/binary_fields.h"
 #include "formats/fields.h"
 #include "formats/json_fields.h"
 
@@ -99,14 +100,17 @@ void fields(Update& x, Visit&& visit) {
 }
 
 std::string encode_message(const Job& job) { return to_json_value(job).dump(); }
-std::string encode_message(const Update& update) { return to_json_value(update).dump(); }
+
+std::string encode_message(const Update& update) {
+  BinaryWriter writer;
+  writer.write(update);
+  return std::move(writer.bytes);
+}
 
 Job decode_job(const std::string& message) {
   return from_json_value<Job>(parse_json_text(message, "the supervisor's message"));
 }
 
-Update decode_update(const std::string& message) {
-  return from_json_value<Update>(parse_json_text(message, "the worker's message"));
-}
+Update decode_update(const std::string& message) { return BinaryReader(message).next<Update>(); }
 
 }  // namespace firstdiff

@@ -63,6 +63,13 @@ class Worker final : public ReplayProgress {
 
   void send(const Update& update) { channel_.send(encode_message(update)); }
 
+  /// Without a copy, which for a long recording would be large.
+  void send_outline(Report& report) {
+    Update update{.report = std::move(report)};
+    send(update);
+    report = std::move(*update.report);
+  }
+
   static Update trouble(Trouble kind, std::string message) {
     return {.trouble = kind, .message = std::move(message)};
   }
@@ -132,7 +139,7 @@ class Worker final : public ReplayProgress {
                                 details())};
       default:
         if (!job_.tensor.empty()) write_npy(job_.output, *extract_tensor(bundle, job_.tensor));
-        return {.recording = bundle.recording()};
+        return {.recording = std::move(bundle).recording()};
     }
   }
 
@@ -199,14 +206,14 @@ class Worker final : public ReplayProgress {
 
   Report run_replay(const Bundle& bundle) {
     Report report = replay_outline(bundle, job_.replay);
-    send({.report = report});
+    send_outline(report);
     Backend& backend = open(report.notes, bundle.recording().graph);
     if (job_.replay.judge == Judge::kReplay && job_.device == "auto" &&
         report.capture_stack.backend == "cuda" && stack_.backend == "cpu") {
       fail<StackUnavailable>(
           "the bundle is from a GPU, and there is none here to judge; --device cpu judges the CPU");
     }
-    send({.report = report});  // With the notes on what replays it, in case that crashes.
+    send_outline(report);  // With the notes on what replays it, in case that crashes.
     replay(bundle, backend, job_.replay, report, *this, details());
     return report;
   }
