@@ -21,7 +21,7 @@ std::unique_ptr<Backend> open_backend(const std::string& device, const StackFile
   if (device != "auto")
     fail<StackUnavailable>("--device {} needs a GPU, but {}", device, probe.reason);
   if (!stack.libraries.empty()) fail<StackUnavailable>("--stack needs a GPU, but {}", probe.reason);
-  notes.push_back(text("ran on the CPU, since {}", anonymous(probe.reason)));
+  notes.push_back(text("{}{}", kRanOnCpu, anonymous(probe.reason)));
   return make_cpu_backend();
 }
 

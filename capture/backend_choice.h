@@ -12,6 +12,9 @@ namespace firstdiff {
 using BackendOpener = std::function<std::unique_ptr<Backend>(
     const std::string& device, const StackFiles& stack, std::vector<std::string>& notes)>;
 
+/// Starts the note that says why "auto" took the CPU.
+constexpr std::string_view kRanOnCpu = "ran on the CPU, since ";
+
 /// N of "cuda:N", or else 0. Throws unless `device` is "auto", "cpu", "cuda" or "cuda:N".
 int gpu_ordinal(const std::string& device);
 

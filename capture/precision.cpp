@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/names.h"
+#include "formats/overflow.h"
 #include "kernels/catalog.h"
 
 namespace firstdiff {
@@ -88,6 +89,25 @@ Graph with_precision(Graph graph, Precision precision) {
         name_of(precision), error.what(), name_of(dtype_for(precision)));
   }
   return graph;
+}
+
+void require_range(const Graph& graph, Precision precision,
+                   const std::function<ArrayPtr(TensorId)>& values) {
+  const DType dtype = dtype_for(precision);
+  if (has_framework_calls(graph)) return;  // Nothing is converted.
+  for (const Source& source : graph.sources) {
+    const Tensor& tensor = graph.tensor(source.tensor);
+    if (!is_float(tensor.type.dtype) || tensor.type.dtype == dtype) continue;
+    try {
+      if (source.recipe) {
+        require_range(*source.recipe, {dtype, tensor.type.shape}, tensor.name);
+      } else {
+        require_range(*values(source.tensor), dtype, tensor.name, Masks::kAllowed);
+      }
+    } catch (const Error& error) {
+      fail("--precision {} cannot convert this model: {}", name_of(precision), error.what());
+    }
+  }
 }
 
 Model with_precision(Model model, Precision precision) {

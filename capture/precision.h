@@ -1,6 +1,8 @@
 // Changing the precision in which a graph runs.
 #pragma once
 
+#include <functional>
+
 #include "formats/model.h"
 
 namespace firstdiff {
@@ -12,6 +14,10 @@ std::optional<DType> named_dtype(const Attribute& attribute);
 /// its shape rule, so that statistics are float32. Strides and offsets stay the same in elements.
 /// Permits TF32 just if that is the precision. Throws unless the result passes check_layers().
 Graph with_precision(Graph graph, Precision precision);
+
+/// Throws if a source has values that the precision cannot hold. `values` gives stored ones.
+void require_range(const Graph& graph, Precision precision,
+                   const std::function<ArrayPtr(TensorId)>& values);
 
 /// Also converts the sources' values.
 Model with_precision(Model model, Precision precision);

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstring>
@@ -170,8 +171,18 @@ std::string CapturedCommand::output() const { return written_to(output_); }
 std::string CapturedCommand::errors() const { return written_to(errors_); }
 
 std::string end_text(int status) {
-  return status < 0 ? text("was ended by signal {} ({})", -status, strsignal(-status))
-                    : text("exited with code {}", status);
+  if (status >= 0) return text("exited with code {}", status);
+  return text("was ended by signal {} ({}){}", -status, strsignal(-status),
+              status == -SIGKILL ? ", which usually means that the host ran out of memory" : "");
+}
+
+bool was_ended_from_outside(int status) {
+  // A script that wraps a program reports its signal as a shell does.
+  constexpr int kShellOffset = 128;
+  const int signal = status < 0 ? -status : status - kShellOffset;
+  constexpr std::array kSent{SIGKILL, SIGTERM, SIGHUP,  SIGINT,  SIGQUIT,
+                             SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGPIPE};
+  return std::ranges::count(kSent, signal) > 0;
 }
 
 int run_command(std::vector<std::string> words,

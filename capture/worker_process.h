@@ -11,11 +11,18 @@
 #include <vector>
 
 #include "formats/descriptor.h"
+#include "formats/error.h"
 
 namespace firstdiff {
 
 /// The one argument that makes the program a worker.
 constexpr const char* kWorkerArgument = "--worker";
+
+/// The work ends early, through no fault of the bundle or the stack. A replay is then `incomplete`.
+class Stopped : public Error {
+ public:
+  using Error::Error;
+};
 
 /// Whole messages over a socket.
 class Channel {
@@ -87,6 +94,10 @@ class CapturedCommand {
 
 /// For what wait() returned: "exited with code 1".
 std::string end_text(int status);
+
+/// Whether that is the work of a signal that another process or the system sent, and not of one
+/// that a process brings on itself.
+bool was_ended_from_outside(int status);
 
 /// Runs a command to its end, and returns its status as a shell would.
 int run_command(std::vector<std::string> words,

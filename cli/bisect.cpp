@@ -47,7 +47,7 @@ class BisectCommand final : public Command {
       fail("bisect needs two stacks or more, and got {}; `firstdiff stacks` lists those installed",
            options_.stacks.size());
     check_replay_options(job_, supervision_, nullptr);
-    output_.check(files_of(job_));
+    output_.check(files_of(job_, options_.stacks));
     const Bisection bisection = bisect();
     const std::string lines = render_bisection_text(bisection);
     output_.write(

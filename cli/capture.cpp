@@ -62,6 +62,8 @@ class CaptureCommand final : public Command {
     if (run_option != nullptr && !job_.other.empty())
       fail("{} is for a run, and nothing is run with --recorded", run_option);
     output_.check_with_output(target_, files_of(job_));
+    job_.targets = output_.files();
+    job_.targets.push_back(target_);
     job_.details = output_.wants_details();
 
     PendingFile bundle(target_, force_);

@@ -8,6 +8,7 @@
 #include "cli/run_flags.h"
 #include "cli/terminal.h"
 #include "compare/report/checkup_report.h"
+#include "formats/overwriting.h"
 
 namespace firstdiff::cli {
 namespace {
@@ -45,7 +46,7 @@ class DoctorCommand final : public Command {
   }
 
   int run() override {
-    output_.check(doctor_.probes);
+    output_.check(with_files_below(doctor_.probes, ".json"));
     const Checkup checkup = examine();
     output_.write(render_checkup_text(checkup), [&] { return render_checkup_json(checkup); });
     if (is_failure(checkup.verdict)) return kExitFailure;

@@ -28,12 +28,9 @@ class InspectCommand final : public Command {
   int run() override {
     if (job_.tensor.empty() != target_.empty())
       fail("--extract TENSOR and -o FILE.npy go together");
-    output_.check({job_.input, target_});
+    output_.check_with_output(target_, {job_.input});
     std::optional<PendingFile> file;
-    if (!target_.empty()) {
-      require_distinct(target_, {job_.input});
-      job_.output = file.emplace(target_, force_).path();
-    }
+    if (!target_.empty()) job_.output = file.emplace(target_, force_).path();
     const Recording recording = read();
     if (file) file->publish();
     output_.write(file ? "" : render_contents_text(recording),

@@ -10,9 +10,30 @@
 #include "compare/matrix/outcome.h"
 #include "compare/report/matrix_report.h"
 #include "compare/report/render.h"
+#include "formats/variables.h"
 
 namespace firstdiff::cli {
 namespace {
+
+/// As the first file of `--merge --json *.json` does. A merge's own cells name their files.
+bool holds_a_replay(const std::filesystem::path& file, FailOn fail_on) {
+  if (std::error_code ignored; !is_regular_file(file, ignored)) return false;
+  return std::ranges::any_of(merge_files({file}, fail_on).cells, [&](const Cell& cell) {
+    return cell.ran() && cell.file == file.string();
+  });
+}
+
+std::vector<std::string> shareable_assignments(const std::vector<std::string>& assignments) {
+  std::map<std::string, std::string> variables;
+  for (const std::string& assignment : assignments) {
+    const size_t sign = assignment.find('=');
+    variables[assignment.substr(0, sign)] = assignment.substr(sign + 1);
+  }
+  std::vector<std::string> shared;
+  for (const auto& [name, value] : shareable_variables(std::move(variables)))
+    shared.push_back(text("{}={}", name, value));
+  return shared;
+}
 
 class MatrixCommand final : public Command {
  public:
@@ -118,12 +139,22 @@ class MatrixCommand final : public Command {
     paths.insert(paths.end(), options_.stacks.begin(), options_.stacks.end());
     const std::vector<std::filesystem::path> files = result_files(paths);
     output_.check(files);
-    return merge_files(files, options_.fail_on);
+    for (const std::filesystem::path& target : output_.files()) {
+      if (holds_a_replay(target, options_.fail_on))
+        fail(
+            "{} is the result of a replay, which the merge would replace and leave out; choose "
+            "another output",
+            target.string());
+    }
+    Matrix matrix = merge_files(files, options_.fail_on);
+    // Results may be of any release.
+    for (Cell& cell : matrix.cells) cell.variables = shareable_assignments(cell.variables);
+    return matrix;
   }
 
   Matrix replay() {
     check_replay_options(job_, supervision_, nullptr);
-    output_.check(files_of(job_));
+    output_.check(files_of(job_, options_.stacks));
     options_.tuning = telling_words(job_, supervision_);
     Terminal terminal(supervision_);
     options_.say = [&](const std::string& line) { terminal.say(line); };

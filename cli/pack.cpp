@@ -36,7 +36,9 @@ class PackCommand final : public Command {
   [[nodiscard]] std::string summary() const override {
     return "Make one zip for an issue: the richest bundle that fits, the report, and a script";
   }
-  [[nodiscard]] std::string exit_codes() const override { return "0 once the zip is written"; }
+  [[nodiscard]] std::string exit_codes() const override {
+    return "0 once the zip is written; 125 if it is, but the replay stopped and no fault is known";
+  }
 
   Options options() override {
     Options options{
@@ -71,7 +73,8 @@ class PackCommand final : public Command {
         report, text("Wrote {} ({}), with report.md to paste{}\n{}", target_.string(),
                      size_text(packing.bytes), script ? " and repro.py for PyTorch alone" : "",
                      packing_text(packing))));
-    return 0;
+    const bool saw_nothing = !no_replay_ && !report.finished && first_divergence(report) == nullptr;
+    return saw_nothing ? kExitIncomplete : 0;
   }
 
  private:

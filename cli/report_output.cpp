@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "compare/report/render.h"
+#include "formats/overwriting.h"
 #include "formats/pending_file.h"
 
 namespace firstdiff::cli {
@@ -81,27 +82,7 @@ void write_renderings(const std::string& text, const std::vector<Rendering>& ren
   for (PendingFile& file : pending) file.publish();
 }
 
-/// With the links resolved, though the file may not exist yet.
-std::filesystem::path resolved_path(const std::filesystem::path& path) {
-  std::error_code error;
-  const std::filesystem::path resolved = weakly_canonical(absolute(path), error);
-  return error ? absolute(path).lexically_normal() : resolved;
-}
-
 }  // namespace
-
-void require_distinct(const std::filesystem::path& output,
-                      const std::vector<std::filesystem::path>& inputs) {
-  std::error_code ignored;
-  for (const std::filesystem::path& input : inputs) {
-    if (input.empty()) continue;
-    if (std::filesystem::equivalent(output, input, ignored) ||
-        resolved_path(output) == resolved_path(input)) {
-      fail("{} is named twice, and writing it would destroy it; choose another output",
-           output.string());
-    }
-  }
-}
 
 void ReportOutput::add_json_option(Options& options) {
   options.push_back(
@@ -140,6 +121,7 @@ void ReportOutput::check(const std::vector<std::filesystem::path>& others) const
     } else if (!target.empty()) {
       require_distinct(target, taken);
       require_writable(option, target);
+      require_replaceable_by_report(option, target);
       taken.push_back(target);
     }
   }
@@ -150,6 +132,12 @@ void ReportOutput::check_with_output(const std::filesystem::path& output,
   require_distinct(output, inputs);
   inputs.push_back(output);
   check(inputs);
+}
+
+std::vector<std::filesystem::path> ReportOutput::files() const {
+  std::vector<std::filesystem::path> all{json_, markdown_, html_};
+  std::erase(all, "-");
+  return all;
 }
 
 void ReportOutput::write(const std::string& text, const std::function<std::string()>& json,

@@ -17,12 +17,15 @@ class ReportOutput {
   void add_options(Options& options, bool with_fail_on);
 
   /// Before the work: throws if a report's file could not be written, or is another report's or one
-  /// of `others`.
+  /// of `others`, or holds data.
   void check(const std::vector<std::filesystem::path>& others) const;
 
   /// The same for a command that also writes `output`, which may be none of `inputs`.
   void check_with_output(const std::filesystem::path& output,
                          std::vector<std::filesystem::path> inputs) const;
+
+  /// For Job::targets.
+  [[nodiscard]] std::vector<std::filesystem::path> files() const;
 
   /// For Job::details.
   [[nodiscard]] bool wants_details() const { return !html_.empty(); }
@@ -41,9 +44,5 @@ class ReportOutput {
   bool every_layer_ = false;
   FailOn fail_on_ = FailOn::kPrecision;
 };
-
-/// Throws if writing `output` would destroy one of `inputs`.
-void require_distinct(const std::filesystem::path& output,
-                      const std::vector<std::filesystem::path>& inputs);
 
 }  // namespace firstdiff::cli

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "formats/overwriting.h"
 #include "kernels/cuda/cuda_backend.h"
 
 namespace firstdiff::cli {
@@ -141,10 +142,14 @@ void check_replay_options(const Job& job, const Supervision& supervision, const 
   }
 }
 
-std::vector<std::filesystem::path> files_of(const Job& job) {
+std::vector<std::filesystem::path> files_of(const Job& job,
+                                            const std::vector<std::string>& stacks) {
   std::vector<std::filesystem::path> files = job.weights;
   files.insert(files.end(), {job.input, job.other});
   for (const auto& entry : job.inputs) files.push_back(entry.second);
+  files = with_files_below(std::move(files), ".npy");
+  if (job.python.python.find('/') != std::string::npos) files.emplace_back(job.python.python);
+  files.insert(files.end(), stacks.begin(), stacks.end());
   return files;
 }
 

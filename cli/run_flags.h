@@ -24,8 +24,9 @@ void add_replay_options(Options& options, Job& job, Supervision& supervision);
 /// that is, as in "with --layer", or is null.
 void check_replay_options(const Job& job, const Supervision& supervision, const char* idle);
 
-/// The files that a job reads.
-std::vector<std::filesystem::path> files_of(const Job& job);
+/// The files that a job reads or runs, with the stacks that were typed for it.
+std::vector<std::filesystem::path> files_of(const Job& job,
+                                            const std::vector<std::string>& stacks = {});
 
 /// --rtol and --atol.
 void add_tolerance_options(Options& options, std::optional<Tolerance>& tolerance);

@@ -27,7 +27,7 @@ class StacksCommand final : public Command {
   }
 
   int run() override {
-    output_.check({});
+    output_.check({named_.begin(), named_.end()});
     const std::vector<StackSurvey> surveys = survey_all(places());
     output_.write(render_stacks_text(surveys, files_), [&] { return render_stacks_json(surveys); });
     return 0;

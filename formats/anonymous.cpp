@@ -16,10 +16,11 @@ constexpr std::string_view kBlanks = " \t\r\n";
 
 // Accounts and hosts that images and clouds give to everybody, and words in library paths.
 constexpr std::array kImpersonalNames{
-    "admin", "app",    "bin",    "build", "conda",  "cpu",    "cublas", "cuda",    "cudnn",
-    "data",  "debian", "dev",    "gnu",   "gpu",    "home",   "lib",    "lib64",   "linux",
-    "local", "model",  "nobody", "opt",   "nvidia", "python", "root",   "pytorch", "localhost",
-    "test",  "tmp",    "torch",  "user",  "ubuntu", "usr",    "venv",   "work",    "firstdiff"};
+    "admin", "app",     "bin",       "build",     "conda",  "cpu",   "cublas", "cuda",
+    "cudnn", "data",    "debian",    "dev",       "gnu",    "gpu",   "home",   "lib",
+    "lib64", "linux",   "local",     "model",     "nobody", "opt",   "nvidia", "python",
+    "root",  "pytorch", "localhost", "test",      "tmp",    "torch", "user",   "ubuntu",
+    "usr",   "venv",    "work",      "firstdiff", "host",   "url"};
 
 bool is_letter(char c) { return std::isalpha(static_cast<unsigned char>(c)) != 0; }
 bool is_letter_or_digit(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
@@ -53,8 +54,8 @@ std::string without_home(const std::string& text, std::string_view home) {
 }
 
 /// A stack often lies in a colleague's home folder.
-std::string without_other_homes(std::string text) {
-  for (const std::string_view parent : {"/home/", "/Users/", "/users/"}) {
+std::string without_other_homes(std::string text, std::initializer_list<std::string_view> parents) {
+  for (const std::string_view parent : parents) {
     for (size_t at = text.find(parent); at != std::string::npos; at = text.find(parent, at + 1)) {
       const auto begin = text.begin() + static_cast<std::ptrdiff_t>(at + parent.size());
       const auto end = std::find_if_not(begin, text.end(), is_file_name_part);
@@ -69,14 +70,17 @@ bool is_outside_prose(std::string_view text, size_t position) {
   const size_t blank = text.find_last_of(kBlanks, position);
   const size_t begin = blank == std::string_view::npos ? 0 : blank + 1;
   const std::string_view word = text.substr(begin, text.find_first_of(kBlanks, position) - begin);
-  return word.size() == text.size() || word.find_first_of("/@=~") != std::string_view::npos;
+  return word.size() == text.size() || word.find_first_of("/\\@=~") != std::string_view::npos;
+}
+
+bool is_personal(std::string_view name) {
+  return name.size() >= 2 && std::ranges::any_of(name, is_letter) &&
+         std::find(kImpersonalNames.begin(), kImpersonalNames.end(), name) ==
+             kImpersonalNames.end();
 }
 
 std::string without_name(const std::string& text, std::string_view name, std::string_view mask) {
-  if (name.size() < 2 || std::none_of(name.begin(), name.end(), is_letter) ||
-      std::find(kImpersonalNames.begin(), kImpersonalNames.end(), name) != kImpersonalNames.end()) {
-    return text;
-  }
+  if (!is_personal(name)) return text;
   const bool could_be_a_word = std::all_of(name.begin(), name.end(), is_letter);
   return replace_where(text, name, mask, [&](std::string_view all, size_t begin, size_t end) {
     return (begin == 0 || !is_letter_or_digit(all[begin - 1])) &&
@@ -85,7 +89,51 @@ std::string without_name(const std::string& text, std::string_view name, std::st
   });
 }
 
-Identity own_identity() {
+/// The libraries' messages link to these.
+bool is_plain_link_to_docs(std::string_view url) {
+  constexpr std::array kSites{"https://pytorch.org/", "https://docs.pytorch.org/",
+                              "https://github.com/pytorch/", "https://docs.nvidia.com/"};
+  return url.find_first_of("?@=") == std::string_view::npos &&
+         url.rfind("://") == url.find("://") &&
+         std::ranges::any_of(kSites, [&](const char* site) { return url.starts_with(site); });
+}
+
+/// Where a URL starts in a word, or npos. HTTP clients also quote one without its scheme, as
+/// "user:token@host.org" or "/file?signature=...".
+size_t start_of_url(std::string_view word) {
+  constexpr size_t kNone = std::string_view::npos;
+  const size_t at = word.rfind('@');
+  const bool has_login = at != kNone && word.find(':') < at && word.find('.', at) != kNone;
+  const bool has_query = word.find('=', word.find('?')) != kNone;
+  if (word.find("://") == kNone && !has_login && !has_query) return kNone;
+  const size_t quote = word.find_last_of("'\"([<", word.find_first_of(":?"));
+  return quote == kNone ? 0 : quote + 1;
+}
+
+std::string without_urls(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    std::string_view word = text.substr(0, text.find_first_of(kBlanks));
+    word = word.substr(0, word.find_last_not_of("'\")]>.,;:") + 1);
+    const size_t start = start_of_url(word);
+    if (start == std::string_view::npos || is_plain_link_to_docs(word.substr(start))) {
+      result += word;
+    } else {
+      result.append(word.substr(0, start)) += "<url>";
+    }
+    const size_t next = std::min(text.find_first_of(kBlanks), text.size() - 1) + 1;
+    result += text.substr(word.size(), next - word.size());
+    text.remove_prefix(next);
+  }
+  return result;
+}
+
+std::string in_lower_case(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+Identity find_own_identity() {
   Identity identity;
   if (const char* home = std::getenv("HOME")) identity.homes.emplace_back(home);
   for (const char* variable : {"USER", "LOGNAME", "SUDO_USER"}) {
@@ -110,21 +158,53 @@ Identity own_identity() {
   return identity;
 }
 
+const Identity& own_identity() {
+  static const Identity identity = find_own_identity();
+  return identity;
+}
+
 }  // namespace
 
 std::string anonymous(std::string_view raw, const Identity& identity) {
-  std::string result(raw);
+  std::string result = without_urls(raw);
   for (const std::string& home : identity.homes) result = without_home(result, home);
-  result = without_other_homes(std::move(result));
+  result = without_other_homes(std::move(result), {"/home/", "/Users/", "\\Users\\", "/users/"});
   // Hosts first, since they are often named after their owner.
   for (const std::string& host : identity.hosts) result = without_name(result, host, "<host>");
   for (const std::string& user : identity.users) result = without_name(result, user, "<user>");
   return result;
 }
 
-std::string anonymous(std::string_view raw) {
-  static const Identity identity = own_identity();
-  return anonymous(raw, identity);
+std::string anonymous(std::string_view raw) { return anonymous(raw, own_identity()); }
+
+// Exporters name layers like paths: "/users/Gather" is an embedding, and "/node1/Add" no host.
+std::string anonymous_name(const std::string& name) {
+  if (name.find_first_of("/\\@") == std::string::npos) return name;
+  std::string result = without_urls(name);
+  for (const std::string& home : own_identity().homes) result = without_home(result, home);
+  result = without_other_homes(std::move(result), {"/home/", "/Users/", "\\Users\\"});
+  for (const std::string& user : own_identity().users)
+    result = without_name(result, user, "<user>");
+  return result;
+}
+
+std::string anonymous_file_name(std::string name) {
+  constexpr size_t kShortestWithinAWord = 4;
+  const auto hide = [&](const std::string& owner, std::string_view mask) {
+    if (!is_personal(owner)) return;
+    const std::string sought = in_lower_case(owner);
+    for (size_t at = 0; (at = in_lower_case(name).find(sought, at)) != std::string::npos; ++at) {
+      const size_t end = at + sought.size();
+      const bool alone =
+          (at == 0 || !is_letter(name[at - 1])) && (end == name.size() || !is_letter(name[end]));
+      if (!alone && sought.size() < kShortestWithinAWord) continue;
+      name.replace(at, sought.size(), mask);
+      at += mask.size() - 1;
+    }
+  };
+  for (const std::string& host : own_identity().hosts) hide(host, "<host>");
+  for (const std::string& user : own_identity().users) hide(user, "<user>");
+  return name;
 }
 
 }  // namespace firstdiff

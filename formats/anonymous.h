@@ -13,12 +13,19 @@ struct Identity {
   std::vector<std::string> hosts;
 };
 
-/// Turns home folders into "~", user names into "<user>" and host names into "<host>". A name that
+/// Turns home folders into "~", user names into "<user>", host names into "<host>", and URLs, which
+/// may hold credentials in any part, into "<url>". A name that
 /// identifies nobody, such as "root" or "cuda", is left alone, and one that could be an ordinary
 /// word is left alone in prose.
 std::string anonymous(std::string_view raw, const Identity& identity);
 
 /// The same, for whoever runs this process.
 std::string anonymous(std::string_view raw);
+
+/// For the name of a layer or a tensor, which changes only if it holds a path or a URL.
+std::string anonymous_name(const std::string& name);
+
+/// For a file's name, where a user or a host may stand in any case, and within a word.
+std::string anonymous_file_name(std::string name);
 
 }  // namespace firstdiff

@@ -106,7 +106,12 @@ bool fits_exactly(const Array& array, DType dtype) {
     for (int64_t i = 0; i < std::ssize(piece) / size_of(from); ++i) {
       const uint64_t bits = load_bits(piece.data(), from, i);
       const double before = decode(from, bits);
-      const double after = decode(dtype, convert_bits(from, dtype, bits));
+      const uint64_t changed = convert_bits(from, dtype, bits);
+      const double after = decode(dtype, changed);
+      // A double cannot tell large integers apart.
+      if (!is_float(from) && is_float(dtype) && size_of(from) == 8 &&
+          convert_bits(dtype, from, changed) != bits)
+        return false;
       if (before != after && !(is_nan(before) && is_nan(after))) return false;
     }
   }

@@ -16,8 +16,6 @@
 namespace firstdiff {
 namespace {
 
-using NamedArrays = std::map<std::string, ArrayPtr>;
-
 enum class ArrayFileKind { kNpy, kNpz, kSafetensors, kFolder, kUnknown };
 
 // By contents, since downloads and caches often lose the extension.
@@ -31,36 +29,42 @@ ArrayFileKind array_file_kind(const std::filesystem::path& path) {
   return head.size() == 9 && head[8] == '{' ? ArrayFileKind::kSafetensors : ArrayFileKind::kUnknown;
 }
 
-NamedArrays open_npz(const std::filesystem::path& path) {
+ArrayListing list_npz(const std::filesystem::path& path) {
   const ZipUnpacker unpacker;
-  NamedArrays arrays;
-  for (ZipEntry& entry : list_zip(file_bytes(path), path.string())) {
+  ArrayListing listing;
+  bool has_pickle = false;
+  for (const ZipEntry& entry : list_zip(file_bytes(path), path.string())) {
+    has_pickle |= entry.name.ends_with(".pkl");
+    if (!entry.name.ends_with(".npy")) continue;
     const std::string what = text("'{}' in {}", printable(entry.name), path.string());
-    if (!entry.name.ends_with(".npy")) {
-      fail("{} is not an npy file{}", what,
-           entry.name.ends_with(".pkl") ? "; save PyTorch tensors as npz or safetensors" : "");
-    }
-    std::string name = entry.name.substr(0, entry.name.size() - 4);
-    const std::string head = zip_head(entry, kNpyHeadBytes, what);
-    ArrayPtr array = parse_npy(head, unpacker.open(std::move(entry), what), what);
-    if (!arrays.emplace(std::move(name), std::move(array)).second) fail("{} occurs twice", what);
+    const std::string name = entry.name.substr(0, entry.name.size() - 4);
+    if (listing.arrays.contains(name) || listing.unreadable.contains(name))
+      fail("{} occurs twice", what);
+    listing.add(name, [&] {
+      return parse_npy(zip_head(entry, kNpyHeadBytes, what), unpacker.open(entry, what), what);
+    });
   }
-  return arrays;
+  if (listing.arrays.empty() && listing.unreadable.empty()) {
+    fail("{} is a zip archive that holds no .npy file{}", path.string(),
+         has_pickle ? "; save PyTorch tensors as npz or safetensors" : "");
+  }
+  return listing;
 }
 
-NamedArrays open_npy_folder(const std::filesystem::path& folder) {
-  NamedArrays arrays;
+ArrayListing list_npy_folder(const std::filesystem::path& folder) {
+  ArrayListing listing;
   std::error_code error;
   for (std::filesystem::recursive_directory_iterator entry(folder, error), end;
        !error && entry != end; entry.increment(error)) {
     if (entry->path().extension() != ".npy" || entry->is_directory(error)) continue;
     if (entry->path().filename().string().starts_with("._")) continue;  // macOS's attributes.
-    arrays[entry->path().lexically_relative(folder).replace_extension().generic_string()] =
-        open_npy(entry->path());
+    listing.add(entry->path().lexically_relative(folder).replace_extension().generic_string(),
+                [&] { return open_npy(entry->path()); });
   }
   if (error) fail("cannot list {}: {}", folder.string(), error.message());
-  if (arrays.empty()) fail("the folder {} holds no .npy file", folder.string());
-  return arrays;
+  if (listing.arrays.empty() && listing.unreadable.empty())
+    fail("the folder {} holds no .npy file", folder.string());
+  return listing;
 }
 
 TensorType type_in_npy(const TensorType& type) {
@@ -124,10 +128,10 @@ ArrayPtr open_npy(const std::filesystem::path& path) {
   return parse_npy(read_text(*bytes, 0, kNpyHeadBytes), bytes, path.string());
 }
 
-NamedArrays open_arrays(const std::filesystem::path& path) {
+ArrayListing list_arrays(const std::filesystem::path& path) {
   switch (array_file_kind(path)) {
-    case ArrayFileKind::kFolder: return open_npy_folder(path);
-    case ArrayFileKind::kNpz: return open_npz(path);
+    case ArrayFileKind::kFolder: return list_npy_folder(path);
+    case ArrayFileKind::kNpz: return list_npz(path);
     case ArrayFileKind::kSafetensors: return parse_safetensors(file_bytes(path), path.string());
     case ArrayFileKind::kNpy:
       fail("{} holds one array without a name; an npz or safetensors file is needed here",
@@ -138,6 +142,13 @@ NamedArrays open_arrays(const std::filesystem::path& path) {
   }
 }
 
+std::map<std::string, ArrayPtr> open_arrays(const std::filesystem::path& path) {
+  ArrayListing listing = list_arrays(path);
+  if (listing.arrays.empty() && !listing.unreadable.empty())
+    throw Error(listing.unreadable.begin()->second);
+  return std::move(listing.arrays);
+}
+
 ArrayPtr ArrayFiles::open(const std::filesystem::path& path, const std::string& key) {
   auto known = files_.find(path);
   if (known == files_.end()) {
@@ -146,10 +157,18 @@ ArrayPtr ArrayFiles::open(const std::filesystem::path& path, const std::string& 
         (kind == ArrayFileKind::kUnknown && path.extension() == ".npy")) {
       return open_npy(path);
     }
-    known = files_.emplace(path, open_arrays(path)).first;
+    known = files_.emplace(path, list_arrays(path)).first;
   }
-  const NamedArrays& arrays = known->second;
+  const ArrayListing& listing = known->second;
+  const std::map<std::string, ArrayPtr>& arrays = listing.arrays;
   if (const auto found = arrays.find(key); found != arrays.end()) return found->second;
+  listing.require_readable(key);
+  // What numpy.savez() calls an array that it was given without a name.
+  const std::string unnamed = "arr_0";
+  if (!key.starts_with("arr_") && !listing.unreadable.contains("arr_1")) {
+    if (arrays.size() == 1 && arrays.contains(unnamed)) return arrays.at(unnamed);
+    if (arrays.empty()) listing.require_readable(unnamed);
+  }
   fail("{} has no array '{}'; {}", path.string(), printable(key), suggest(key, keys_of(arrays)));
 }
 

@@ -14,8 +14,9 @@ namespace firstdiff {
 
 struct Model {
   Graph graph;
-  std::map<TensorId, ArrayPtr> values;  ///< For each source without a recipe, in its type.
-  std::vector<std::string> notes;       ///< What was generated, converted or assumed.
+  std::map<TensorId, ArrayPtr> values;       ///< For each source without a recipe, in its type.
+  std::vector<std::string> notes;            ///< What was generated, converted or assumed.
+  std::vector<std::filesystem::path> files;  ///< Those that the model itself names.
 };
 
 struct ModelOptions {

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "formats/error.h"
 #include "formats/names.h"
+#include "formats/overflow.h"
 #include "formats/suggest.h"
 
 namespace firstdiff {
@@ -114,6 +116,7 @@ ArrayPtr ModelBuilder::as_dtype(ArrayPtr array, DType dtype, const std::string& 
     fail("'{}' must be {}, but its file holds {} values that would change in the conversion",
          printable(name), name_of(dtype), name_of(from));
   }
+  require_range(*array, dtype, name);
   note(text("'{}' was converted from its file's {} to {}", name, name_of(from), name_of(dtype)));
   return converted(std::move(array), dtype);
 }
@@ -166,8 +169,47 @@ void ModelBuilder::add_output(TensorId id) {
   if (outputs_.insert(id).second) model_.graph.outputs.push_back(id);
 }
 
+// Each tensor has a storage of its own, with the same number.
+void ModelBuilder::drop_unread_files() {
+  Graph& graph = model_.graph;
+  std::set<TensorId> unread;
+  for (const auto& [id, values] : model_.values) {
+    if (origins_.contains(values)) unread.insert(id);
+  }
+  for (const Layer& layer : graph.layers) {
+    for (const TensorId input : layer.inputs) unread.erase(input);
+  }
+  if (unread.empty()) return;
+  std::erase_if(graph.sources,
+                [&](const Source& source) { return unread.contains(source.tensor); });
+  std::erase_if(graph.outputs, [&](TensorId id) { return unread.contains(id); });
+  const std::vector<Tensor> tensors = std::exchange(graph.tensors, {});
+  graph.storages.clear();
+  std::map<TensorId, TensorId> renumbered{{kNoTensor, kNoTensor}};
+  for (TensorId id = 0; id < std::ssize(tensors); ++id) {
+    if (unread.contains(id)) {
+      note(text("'{}' was left out, since no layer reads it", tensors[id].name));
+    } else {
+      renumbered[id] = graph.add_tensor(tensors[id].name, tensors[id].type);
+    }
+  }
+  for (Source& source : graph.sources) source.tensor = renumbered.at(source.tensor);
+  for (TensorId& output : graph.outputs) output = renumbered.at(output);
+  for (Layer& layer : graph.layers) {
+    for (TensorId& input : layer.inputs) input = renumbered.at(input);
+    for (Output& output : layer.outputs) output.tensor = renumbered.at(output.tensor);
+  }
+  for (const auto& [id, values] : std::exchange(model_.values, {})) {
+    if (!unread.contains(id)) model_.values[renumbered.at(id)] = values;
+  }
+}
+
 Model ModelBuilder::finish() {
   if (graph().layers.empty()) fail("the model has no layers, so there is nothing to run");
+  drop_unread_files();
+  std::set<std::filesystem::path> files;
+  for (const auto& origin : origins_) files.insert(origin.second);
+  model_.files.assign(files.begin(), files.end());
   validate(graph());
   return std::move(model_);
 }

@@ -41,7 +41,12 @@ class ModelBuilder {
 
   /// An array from a file; see ArrayFiles::open().
   ArrayPtr open(const std::filesystem::path& path, const std::string& key);
-  /// Rounds floats with a note, and refuses any other conversion that would change a value.
+  /// Says that these values are from a file that the model names. Unless a layer reads them, they
+  /// are left out of the model.
+  void note_file(const ArrayPtr& values, const std::filesystem::path& file) {
+    origins_[values] = file;
+  }
+  /// Rounds floats with a note. Refuses an overflow, and any other conversion that changes a value.
   ArrayPtr as_dtype(ArrayPtr array, DType dtype, const std::string& name);
 
   TensorId add_source(const std::string& name, SourceKind kind, ArrayPtr values);
@@ -59,10 +64,12 @@ class ModelBuilder {
 
  private:
   TensorId add_tensor(const std::string& name, TensorType type);
+  void drop_unread_files();
 
   const ModelOptions& options_;
   const OpCatalog& ops_;
   ArrayFiles files_;
+  std::map<ArrayPtr, std::filesystem::path> origins_;
   Model model_;
   std::map<std::string, TensorId> tensors_;
   std::set<std::string> layer_names_;

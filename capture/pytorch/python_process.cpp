@@ -1,17 +1,17 @@
 #include "capture/pytorch/python_process.h"
 
+#include "capture/python_start.h"
+
 namespace firstdiff::pytorch {
 
 PythonProcess::PythonProcess(const std::string& python,
                              const std::map<std::string, std::string>& environment) {
   const std::map<std::string, std::string> sources = embedded_python();
   try {
-    // The current folder may be a stranger's download, so nothing is imported from it.
-    const std::string code =
-        "import sys; sys.path = [p for p in sys.path if p]; exec(sys.argv.pop())";
-    process_.emplace(python,
-                     std::vector<std::string>{python, "-c", code, sources.at("bootstrap.py")},
-                     environment);
+    PythonStart start = python_start(python, "exec(sys.argv.pop())");
+    start.words.push_back(sources.at("bootstrap.py"));
+    start.environment.insert(environment.begin(), environment.end());
+    process_.emplace(python, start.words, start.environment);
   } catch (const Error& error) {
     throw StackUnavailable(error.what());
   }
@@ -23,10 +23,16 @@ PythonProcess::PythonProcess(const std::string& python,
     gpus_ = hello.gpus;
   } catch (const Hangup&) {
     fail<StackUnavailable>("{} {} before it had imported PyTorch; is it Python 3.7 or later?",
-                           python, end_text(process_->wait()));
+                           python, own_end());
   }
 }
 
-std::string PythonProcess::explain_end() { return "PyTorch " + end_text(process_->wait()); }
+std::string PythonProcess::explain_end() { return "PyTorch " + own_end(); }
+
+std::string PythonProcess::own_end() {
+  const int status = process_->wait();
+  if (was_ended_from_outside(status)) fail<Stopped>("PyTorch {}", end_text(status));
+  return end_text(status);
+}
 
 }  // namespace firstdiff::pytorch

@@ -10,16 +10,19 @@ std::map<std::string, std::string> embedded_python();
 
 class PythonProcess {
  public:
-  /// Waits until it has imported PyTorch. Throws StackUnavailable.
+  /// Waits until it has imported PyTorch. Throws StackUnavailable or Stopped.
   PythonProcess(const std::string& python, const std::map<std::string, std::string>& environment);
 
   Channel& channel() { return process_->channel(); }
   [[nodiscard]] int64_t gpus() const { return gpus_; }
 
-  /// After a Hangup: "PyTorch was ended by signal 11 (Segmentation fault)".
+  /// After a Hangup: "PyTorch was ended by signal 11 (Segmentation fault)". Throws Stopped if it
+  /// was ended from outside, which is no crash.
   std::string explain_end();
 
  private:
+  std::string own_end();
+
   std::optional<WorkerProcess> process_;
   int64_t gpus_ = 0;
 };

@@ -6,6 +6,7 @@
 
 #include "formats/anonymous.h"
 #include "formats/text.h"
+#include "formats/variables.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/libraries.h"
 
@@ -90,10 +91,7 @@ StackFiles swapped_files() {
 StackDescription described_stack(const Event& event, const StackFiles& named) {
   StackDescription stack = event.stack.value();
   for (LibraryFile& library : stack.libraries) library.path = anonymous(library.path);
-  std::erase_if(stack.environment, [](const auto& variable) {
-    return cuda::is_private_variable(variable.first, variable.second);
-  });
-  for (auto& [name, value] : stack.environment) value = anonymous(value);
+  stack.environment = shareable_variables(std::move(stack.environment));
   if (stack.backend == "cpu") {
     stack.device = make_cpu_backend()->describe().device;
     return stack;

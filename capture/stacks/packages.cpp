@@ -9,6 +9,7 @@
 #include <set>
 #include <sstream>
 
+#include "capture/python_start.h"
 #include "capture/stacks/cache.h"
 #include "capture/stacks/discovery.h"
 #include "capture/worker_process.h"
@@ -45,10 +46,28 @@ std::string conda_program() {
   return "micromamba";
 }
 
+/// Runs `python -m MODULE ...` without the current folder, and without those of pip's settings that
+/// would change what is installed, or where. Those for indexes and proxies stay.
+PythonStart module_start(const std::vector<std::string>& words) {
+  PythonStart start = python_start(
+      words[0],
+      "import runpy; runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)");
+  start.words.insert(start.words.end(), words.begin() + 2, words.end());
+  // pip takes an empty variable for unset, and any other over its configuration files.
+  for (const char* name : {"PIP_USER", "PIP_REQUIRE_VIRTUALENV", "PIP_REQUIRE_VENV", "PIP_DRY_RUN",
+                           "PIP_NO_DEPS", "PIP_NO_DEPENDENCIES"})
+    start.environment[name] = "0";
+  for (const char* name :
+       {"PIP_PYTHON", "PIP_CONSTRAINT", "PIP_REQUIREMENT", "PIP_EDITABLE", "PIP_NO_BINARY"})
+    start.environment[name] = "";
+  return start;
+}
+
 void run_installer(const std::vector<std::string>& words, const std::function<void()>& tick) {
   if (!is_program(words[0]))
     fail<StackUnavailable>("it is fetched by {}, which is not installed", words[0]);
-  WorkerProcess installer(words[0], words, {});
+  const PythonStart start = words[1] == "-m" ? module_start(words) : PythonStart{words};
+  WorkerProcess installer(words[0], start.words, start.environment);
   while (!installer.channel().wait(100)) tick();
   const int status = installer.wait();
   tick();
@@ -107,7 +126,12 @@ std::vector<std::string> PackageStack::command() const {
              "install",
              "--quiet",
              "--only-binary=:all:"};
-    if (!has_pytorch()) words.insert(words.end(), {"--no-deps", "--target", folder_});
+    // Only the command line can undo a place that pip's settings name.
+    if (has_pytorch()) {
+      words.insert(words.end(), {"--root=/", "--target=", "--prefix", folder_});
+    } else {
+      words.insert(words.end(), {"--no-deps", "--root=/", "--prefix=", "--target", folder_});
+    }
   }
   words.insert(words.end(), specs_.begin(), specs_.end());
   return words;

@@ -11,6 +11,7 @@
 #include "compare/jobs/stack_replay.h"
 #include "compare/report/bisection_report.h"
 #include "compare/report/inert.h"
+#include "formats/anonymous.h"
 
 namespace firstdiff {
 namespace {
@@ -31,7 +32,7 @@ class Bisector {
   void run() {
     announce_downloads();
     for (Contender& contender : contenders_) {
-      if (!contender.packages) survey(contender);
+      if (!contender.packages && contender.result.standing != Standing::kSkipped) survey(contender);
     }
     put_in_order();
     if (!options_.dry_run) search();
@@ -85,7 +86,7 @@ class Bisector {
     } catch (const StackUnavailable& error) {
       contender.rank.source = Rank::Source::kFailedToLoad;
       result.standing = Standing::kSkipped;
-      result.note = error.what();
+      result.note = anonymous(error.what());
       options_.say(result_line(result));
     }
   }
@@ -174,7 +175,7 @@ class Bisector {
         fail<StackUnavailable>("the swap gave {}", versions_text(result.versions));
       return result;
     } catch (const StackUnavailable& error) {
-      return {.name = name, .standing = Standing::kSkipped, .note = error.what()};
+      return {.name = name, .standing = Standing::kSkipped, .note = anonymous(error.what())};
     }
   }
 

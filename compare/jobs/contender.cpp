@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "capture/pytorch/python_choice.h"
 #include "capture/stacks/discovery.h"
+#include "capture/worker_process.h"
 #include "compare/report/inert.h"
 
 namespace firstdiff {
@@ -60,7 +62,7 @@ std::string unfetched_note(const std::string& why_no_gpu) {
   return "not fetched: the bundle needs a GPU, but " + why_no_gpu;
 }
 
-StackDescription settle_python(const std::vector<Contender>& contenders, Job& job,
+StackDescription settle_python(std::vector<Contender>& contenders, Job& job,
                                const Supervision& supervision, std::vector<std::string>& notes) {
   const auto is_python = [](const Contender& each) { return !each.place.python.empty(); };
   if (job.python.native) notes.emplace_back(pytorch::kNativeNote);
@@ -68,17 +70,25 @@ StackDescription settle_python(const std::vector<Contender>& contenders, Job& jo
   if (!job.python.python.empty())
     return supervise_survey("", {.python = job.python.python}, supervision).loaded;
   StackSurvey survey;
-  const std::optional<std::string> lack = pytorch::try_pythons_on_path(
-      [&](const char* python) {
-        survey = supervise_survey(python, {.python = python}, supervision);
-        if (!survey.problem.empty()) throw StackUnavailable(survey.problem);
-        job.python.python = python;
-      },
-      notes);
-  if (lack && std::any_of(contenders.begin(), contenders.end(), is_python))
-    fail("the stacks that are not Pythons need one to run in, but {}; name it with --python",
-         *lack);
-  job.python.native = lack.has_value();
+  try {
+    pytorch::start_default_python(
+        [&](const std::string& python) {
+          survey = supervise_survey(python, {.python = python}, supervision);
+          if (!survey.problem.empty()) throw StackUnavailable(survey.problem);
+          job.python.python = python;
+        },
+        notes);
+  } catch (const Stopped& lack) {
+    if (std::any_of(contenders.begin(), contenders.end(), is_python))
+      fail("the stacks that are not Pythons need one to run in, but {}; name it with --python",
+           survey.problem);
+    for (Contender& contender : contenders) {
+      contender.packages.reset();
+      contender.rank.source = Rank::Source::kFailedToLoad;
+      contender.result.standing = Standing::kSkipped;
+      contender.result.note = lack.what();
+    }
+  }
   return survey.loaded;
 }
 

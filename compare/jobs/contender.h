@@ -29,9 +29,10 @@ bool needs_gpu(const Recording& recording, const Job& job);
 std::string unfetched_note(const std::string& why_no_gpu);
 
 /// Decides once what replays a PyTorch bundle on the stacks that are no Pythons, and puts that in
-/// `job`. Otherwise a stack that breaks PyTorch's import would be replayed natively, and pass.
+/// `job`, so that a stack that breaks one PyTorch's import is not replayed by another. Without any
+/// PyTorch, the stacks are skipped.
 /// Returns what that Python loads by itself.
-StackDescription settle_python(const std::vector<Contender>& contenders, Job& job,
+StackDescription settle_python(std::vector<Contender>& contenders, Job& job,
                                const Supervision& supervision, std::vector<std::string>& notes);
 
 }  // namespace firstdiff

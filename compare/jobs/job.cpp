@@ -61,6 +61,7 @@ void fields(Job& x, Visit&& visit) {
   visit("seed", x.seed);
   visit("keep", x.keep);
   visit("crash", x.crash);
+  visit("targets", x.targets);
   visit("replay", x.replay);
   visit("python", x.python.python);
   visit("native", x.python.native);

@@ -53,6 +53,8 @@ struct Job {
   std::optional<uint64_t> seed;
   Keep keep = Keep::kFull;
   std::optional<Crash> crash;
+  /// What a capture will write, none of which may be a file that the model names.
+  std::vector<std::filesystem::path> targets;
 
   ReplayOptions
       replay;  ///< Its `precision` and `run` serve a capture too, and its `tolerance` a check.
@@ -69,9 +71,9 @@ struct Job {
 };
 
 /// Why a worker gave up.
-enum class Trouble { kBadInput, kOutOfMemory, kNoStack, kDeviceFault };
+enum class Trouble { kBadInput, kOutOfMemory, kNoStack, kDeviceFault, kStopped };
 constexpr auto enum_names(Trouble /*tag*/) {
-  return std::array{"bad_input", "out_of_memory", "no_stack", "device_fault"};
+  return std::array{"bad_input", "out_of_memory", "no_stack", "device_fault", "stopped"};
 }
 
 /// What a run goes through: usually its layers.

@@ -148,6 +148,11 @@ Report supervise_reduction(Job job, const Supervision& supervision,
   const auto here = std::find_if(rows.begin(), rows.end(), fails_in_replay);
   if (const int64_t layer = here - rows.begin(); here != rows.end())
     return Reducer(std::move(job), supervision, scratch, std::move(report), layer).run();
+  if (!report.finished) {
+    report.notes.emplace_back(
+        "nothing can be reduced without a whole replay; --layer cuts out a layer without one");
+    return report;
+  }
   const LayerReport* elsewhere = first_divergence(report);
   if (elsewhere == nullptr) {
     report.notes.emplace_back("no layer fails here or at capture, so there is nothing to reduce");

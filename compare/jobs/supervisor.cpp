@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <csignal>
 
 #include "capture/backend_choice.h"
 #include "capture/stack_finder.h"
@@ -57,6 +56,12 @@ struct Attempt {
     return trouble == Trouble::kDeviceFault && is_running(phase);
   }
 
+  /// Whether what it had found by then still counts.
+  [[nodiscard]] bool was_interrupted() const {
+    return trouble == Trouble::kDeviceFault || trouble == Trouble::kOutOfMemory ||
+           trouble == Trouble::kStopped;
+  }
+
   [[nodiscard]] std::string explanation() const {
     return layer ? text("at layer '{}': {}", steps.names.at(*layer), message) : message;
   }
@@ -68,11 +73,8 @@ std::string while_reading(const std::filesystem::path& file) {
 
 void explain_death(Attempt& attempt, int status, const Job& job) {
   attempt.message = "the worker " + end_text(status);
-  if (status == -SIGKILL) {
-    attempt.trouble = Trouble::kOutOfMemory;
-    attempt.message += ", which usually means that the host ran out of memory";
-  } else if (status == -SIGINT || status == -SIGTERM || status == -SIGHUP) {
-    attempt.trouble = Trouble::kBadInput;
+  if (was_ended_from_outside(status)) {
+    attempt.trouble = Trouble::kStopped;
   } else if (attempt.opening || (attempt.steps.names.empty() && job.task < Task::kSurvey)) {
     attempt.trouble = Trouble::kBadInput;
     attempt.message += while_reading(attempt.opening.value_or(job.input));
@@ -168,9 +170,8 @@ Report supervise_capture(Job job, const Supervision& supervision) {
 
 Report supervise_replay(const Job& job, const Supervision& supervision) {
   Attempt attempt = attempt_job(job, supervision);
-  const bool reportable =
-      attempt.trouble == Trouble::kOutOfMemory || attempt.trouble == Trouble::kDeviceFault ||
-      (attempt.trouble == Trouble::kNoStack && job.replay.judge == Judge::kReplay);
+  const bool reportable = attempt.was_interrupted() || (attempt.trouble == Trouble::kNoStack &&
+                                                        job.replay.judge == Judge::kReplay);
   const bool cut_short = !attempt.done && !attempt.trouble;
   if (!(reportable || cut_short) || !attempt.report)
     return require_success(std::move(attempt)).report.value();
@@ -207,8 +208,7 @@ void supervise_harvest(const Job& job, const Supervision& supervision) {
 
 Outcome supervise_trial(const Job& job, const Supervision& supervision) {
   Attempt attempt = attempt_job(job, supervision);
-  if (attempt.trouble != Trouble::kDeviceFault && attempt.trouble != Trouble::kOutOfMemory)
-    return require_success(std::move(attempt)).outcome.value();
+  if (!attempt.was_interrupted()) return require_success(std::move(attempt)).outcome.value();
   Outcome outcome = attempt.outcome.value_or(Outcome{});
   // Among layers that run back to back, a crash is laid to the first.
   if (attempt.crashed() && (attempt.layer == std::ssize(attempt.steps.names) - 1 ||

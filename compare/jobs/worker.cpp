@@ -14,7 +14,10 @@
 #include "compare/reduce/case_run.h"
 #include "compare/reduce/harvest.h"
 #include "formats/array_files.h"
+#include "formats/model_files.h"
+#include "formats/overwriting.h"
 #include "formats/profile.h"
+#include "formats/shareable.h"
 #include "kernels/catalog.h"
 #include "kernels/work.h"
 
@@ -40,6 +43,8 @@ class Worker final : public ReplayProgress {
       last = trouble(Trouble::kOutOfMemory, "out of host memory");
     } catch (const StackUnavailable& error) {
       last = trouble(Trouble::kNoStack, error.what());
+    } catch (const Stopped& error) {
+      last = trouble(Trouble::kStopped, error.what());
     } catch (const DeviceFault& error) {
       last = trouble(Trouble::kDeviceFault, error.what());
     } catch (const std::exception& error) {
@@ -139,17 +144,27 @@ class Worker final : public ReplayProgress {
   Report run_capture() {
     const bool recorded = !job_.other.empty();
     ModelOptions given{job_.inputs, job_.shapes, job_.seed};
-    if (recorded) given.recorded = open_arrays(job_.other);
+    const ArrayListing listing = recorded ? list_arrays(job_.other) : ArrayListing{};
+    given.recorded = listing.arrays;
     Model model = load_model(job_.input, given, op_catalog());
-    if (job_.replay.precision) model = with_precision(std::move(model), *job_.replay.precision);
+    for (const std::filesystem::path& target : job_.targets) require_distinct(target, model.files);
+    for (const Tensor& tensor : model.graph.tensors) {
+      if (!job_.inputs.contains(tensor.name)) listing.require_readable(tensor.name);
+    }
+    if (const std::optional<Precision> precision = job_.replay.precision) {
+      require_range(model.graph, *precision, [&](TensorId id) { return model.values.at(id); });
+      model = with_precision(std::move(model), *precision);
+    }
     CaptureOptions options{.keep = job_.keep, .run = job_.replay.run, .crash = job_.crash};
     if (recorded) options.recorded = match_recorded(given.recorded, model);
+    make_shareable(model);
     announce(model.graph);
     std::vector<std::string> notes;
     Backend& backend = open(notes);
     // The notes on the device are about this run; the bundle has the stack's description instead.
     Report report = report_alone("capture", capture(model, backend, options, job_.output, *this));
     if (!recorded) report.notes.insert(report.notes.end(), notes.begin(), notes.end());
+    if (!model.files.empty()) report.notes.push_back(files_note(job_.input, model.files));
     return report;
   }
 
@@ -200,11 +215,19 @@ class Worker final : public ReplayProgress {
   Report run_replay(const Bundle& bundle) {
     Report report = replay_outline(bundle, job_.replay);
     send({.report = report});
+    if (const std::optional<Precision> precision = job_.replay.precision) {
+      require_range(bundle.recording().graph, *precision,
+                    [&](TensorId id) { return source_values(bundle, id); });
+    }
     Backend& backend = open(report.notes, bundle.recording().graph);
-    if (job_.replay.judge == Judge::kReplay && job_.device == "auto" &&
-        report.capture_stack.backend == "cuda" && stack_.backend == "cpu") {
-      fail<StackUnavailable>(
-          "the bundle is from a GPU, and there is none here to judge; --device cpu judges the CPU");
+    if (job_.device == "auto" && report.capture_stack.backend == "cuda" &&
+        stack_.backend == "cpu") {
+      const auto why = std::ranges::find_if(
+          report.notes, [](const std::string& note) { return note.starts_with(kRanOnCpu); });
+      fail<Stopped>(
+          "the bundle is from a GPU, and there is none here to judge{}; --device cpu judges the "
+          "CPU",
+          why == report.notes.end() ? "" : ", since " + why->substr(kRanOnCpu.size()));
     }
     send({.report = report});  // With the notes on what replays it, in case that crashes.
     replay(bundle, backend, job_.replay, report, *this, details());

@@ -36,7 +36,7 @@ ArrayPtr safetensors_array(const JsonNode& entry, const ArrayPtr& data, const st
 
 }  // namespace
 
-std::map<std::string, ArrayPtr> parse_safetensors(const ArrayPtr& bytes, const std::string& what) {
+ArrayListing parse_safetensors(const ArrayPtr& bytes, const std::string& what) {
   const int64_t total = byte_count(bytes->type());
   const uint64_t length = total < 8 ? 0 : little_endian(read_text(*bytes, 0, 8), 0, 8);
   if (length > kLongestSafetensorsHeader || std::cmp_greater(8 + length, total)) {
@@ -46,11 +46,12 @@ std::map<std::string, ArrayPtr> parse_safetensors(const ArrayPtr& bytes, const s
   const int64_t start = 8 + static_cast<int64_t>(length);
   const JsonNode header = JsonNode::parse(read_text(*bytes, 8, start - 8), what);
   const ArrayPtr data = typed_view(bytes, start, bytes_type(total - start), what);
-  std::map<std::string, ArrayPtr> arrays;
+  ArrayListing listing;
   for (const JsonNode& entry : header.members()) {
-    if (entry.key() != "__metadata__") arrays[entry.key()] = safetensors_array(entry, data, what);
+    if (entry.key() != "__metadata__")
+      listing.add(entry.key(), [&] { return safetensors_array(entry, data, what); });
   }
-  return arrays;
+  return listing;
 }
 
 }  // namespace firstdiff

@@ -79,7 +79,7 @@ void check_json_ops(const JsonNode& layers, const OpCatalog& ops) {
 class JsonImporter {
  public:
   JsonImporter(const std::filesystem::path& path, const JsonNode& root, ModelBuilder& builder)
-      : root_(root), builder_(builder), defaults_{.folder = path.parent_path()} {
+      : root_(root), builder_(builder), defaults_{.model = path} {
     root.allow_only({"seed", "dtype", "inputs", "weights", "layers", "outputs", "doctor"});
     if (const JsonNode* dtype = root.find("dtype")) defaults_.dtype = json_dtype(*dtype);
     if (const JsonNode* seed = root.find("seed")) defaults_.seed = seed->unsigned_integer();

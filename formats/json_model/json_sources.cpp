@@ -5,7 +5,9 @@
 #include <cmath>
 
 #include "formats/element.h"
+#include "formats/model_files.h"
 #include "formats/names.h"
+#include "formats/overflow.h"
 #include "formats/suggest.h"
 
 namespace firstdiff {
@@ -52,7 +54,7 @@ uint64_t literal_bits(const JsonNode& node, DType dtype) {
   if (node.is_boolean()) return encode(dtype, node.boolean() ? 1 : 0);
   if (node.is_integer() && dtype == DType::kUInt64) return node.unsigned_integer();
   if (node.is_integer() && dtype == DType::kInt64) return static_cast<uint64_t>(node.integer());
-  if (!is_float(dtype) && !dtype_holds(dtype, node.number())) {
+  if (is_float(dtype) ? overflows(node.number(), dtype) : !dtype_holds(dtype, node.number())) {
     node.reject(text("is {}, which {} cannot hold", node.number(), name_of(dtype)));
   }
   return encode(dtype, node.number());
@@ -132,6 +134,7 @@ class JsonSource {
     }
     if (values) return builder_.add_source(name_, kind_, std::move(values));
     Recipe made = recipe(type, fan_in);
+    require_range(made, type, name_);
     const JsonNode* seed = field("seed");
     made.seed = seed != nullptr ? seed->unsigned_integer() : tensor_seed(defaults_.seed, name_);
     return builder_.add_source(name_, kind_, std::move(type), made);
@@ -161,12 +164,27 @@ class JsonSource {
   }
 
   ArrayPtr file_values() {
-    const JsonNode* key = field("key");
-    ArrayPtr array =
-        builder_.open(defaults_.folder / origin_->string(), key != nullptr ? key->string() : name_);
+    const std::string key = field("key") != nullptr ? field("key")->string() : name_;
+    const std::filesystem::path path = located(origin_->string());
+    ArrayPtr array = builder_.open(path, key);
     if (shape_) require_shape(*array, *shape_, name_);
-    if (!dtype_ && !(defaults_.dtype && is_float(array->type().dtype))) return array;
-    return builder_.as_dtype(std::move(array), dtype(), name_);
+    if (dtype_ || (defaults_.dtype && is_float(array->type().dtype)))
+      array = builder_.as_dtype(std::move(array), dtype(), name_);
+    std::error_code ignored;
+    if (!is_replaced())
+      builder_.note_file(array,
+                         is_directory(path, ignored) ? located(path / (key + ".npy")) : path);
+    return array;
+  }
+
+  /// The model's file then gives only a dtype and a shape.
+  [[nodiscard]] bool is_replaced() const { return builder_.options().inputs.contains(name_); }
+
+  [[nodiscard]] std::filesystem::path located(const std::string& named) const {
+    if (is_replaced()) return defaults_.model.parent_path() / named;
+    return file_of_model(
+        defaults_.model, named, text("'{}'", printable(name_)),
+        text(". If you trust it, name it yourself: --input {}=FILE", printable(name_)));
   }
 
   [[nodiscard]] ArrayPtr listed_values() const {

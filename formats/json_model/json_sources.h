@@ -8,7 +8,7 @@ namespace firstdiff {
 
 /// What the top level of the model sets for all its sources.
 struct SourceDefaults {
-  std::filesystem::path folder;  ///< Files are relative to it.
+  std::filesystem::path model;  ///< Files are relative to its folder.
   std::optional<DType> dtype;
   uint64_t seed = 0;
 };

@@ -4,36 +4,10 @@
 
 #include "formats/arrays/bytes.h"
 #include "formats/error.h"
+#include "formats/model_files.h"
 
 namespace firstdiff {
 namespace {
-
-bool lies_below(const std::filesystem::path& file, const std::filesystem::path& folder) {
-  const std::filesystem::path relative = file.lexically_relative(folder);
-  return !relative.empty() && *relative.begin() != "..";
-}
-
-std::filesystem::path external_path(const std::filesystem::path& model, const std::string& location,
-                                    const std::string& what) {
-  const std::filesystem::path folder =
-      std::filesystem::canonical(std::filesystem::absolute(model).parent_path());
-  const std::filesystem::path named = (folder / location).lexically_normal();
-  if (!std::filesystem::path(location).is_absolute() && lies_below(named, folder)) {
-    std::error_code error;
-    std::filesystem::path real = std::filesystem::canonical(named, error);
-    if (error) {
-      fail("{} is kept in '{}', which cannot be opened: {}. That file must be beside the model",
-           what, printable(location), error.message());
-    }
-    // Download caches make the model and its data links into one other folder.
-    if (lies_below(real, folder) ||
-        real.parent_path() == std::filesystem::canonical(model).parent_path()) {
-      return real;
-    }
-  }
-  fail("{} is kept in '{}', which is outside the model's folder and will not be read", what,
-       printable(location));
-}
 
 int64_t external_number(const std::map<std::string, std::string>& fields, const std::string& key,
                         int64_t fallback, const std::string& what) {
@@ -50,9 +24,9 @@ int64_t external_number(const std::map<std::string, std::string>& fields, const 
 
 }  // namespace
 
-ArrayPtr open_external_data(const std::filesystem::path& model,
-                            const std::map<std::string, std::string>& fields, TensorType type,
-                            const std::string& what) {
+ExternalData open_external_data(const std::filesystem::path& model,
+                                const std::map<std::string, std::string>& fields, TensorType type,
+                                const std::string& what) {
   const auto location = fields.find("location");
   if (location == fields.end() || location->second.empty()) {
     fail("{} is kept in an external file, but the model does not say which", what);
@@ -62,9 +36,10 @@ ArrayPtr open_external_data(const std::filesystem::path& model,
     fail("{} is {}, which takes {} bytes, but its external length is {}", what, type_text(type),
          byte_count(type), length);
   }
-  return typed_view(file_bytes(external_path(model, location->second, what)),
-                    external_number(fields, "offset", 0, what), std::move(type),
-                    text("'{}', which holds {},", printable(location->second), what));
+  const std::filesystem::path file = file_of_model(model, location->second, what);
+  return {typed_view(file_bytes(file), external_number(fields, "offset", 0, what), std::move(type),
+                     text("'{}', which holds {},", printable(location->second), what)),
+          file};
 }
 
 }  // namespace firstdiff

@@ -9,10 +9,14 @@
 
 namespace firstdiff {
 
-/// `fields` are the tensor's external_data, and `what` names it. The file must lie in the model's
-/// folder or below it, so that a stranger's model cannot copy other files into a bundle.
-ArrayPtr open_external_data(const std::filesystem::path& model,
-                            const std::map<std::string, std::string>& fields, TensorType type,
-                            const std::string& what);
+struct ExternalData {
+  ArrayPtr values;
+  std::filesystem::path file;
+};
+
+/// `fields` are the tensor's external_data, and `what` names it. See file_of_model().
+ExternalData open_external_data(const std::filesystem::path& model,
+                                const std::map<std::string, std::string>& fields, TensorType type,
+                                const std::string& what);
 
 }  // namespace firstdiff

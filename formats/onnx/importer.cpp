@@ -103,6 +103,7 @@ Model load_onnx_model(const std::filesystem::path& path, const ModelOptions& opt
   OnnxFile file = read_onnx(path);
   name_onnx_nodes(file.nodes);
   ModelBuilder builder(path, options, ops);
+  for (const auto& [values, holder] : file.external) builder.note_file(values, holder);
   OnnxTensors tensors(file, builder);
   refuse_unsupported(path, file, file.nodes, tensors);
   add_onnx_inputs(file, builder, tensors);

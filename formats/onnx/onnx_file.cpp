@@ -148,7 +148,9 @@ class OnnxReader {
     }
     std::map<std::string, std::string> fields;
     for (const auto& field : tensor.external_data()) fields[field.key()] = field.value();
-    return open_external_data(path_, fields, std::move(type), what);
+    const ExternalData data = open_external_data(path_, fields, std::move(type), what);
+    file_.external[data.values] = data.file;
+    return data.values;
   }
 
   void add_input(const onnx::ValueInfoProto& info) {

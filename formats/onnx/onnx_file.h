@@ -52,6 +52,7 @@ struct OnnxFile {
   std::vector<OnnxValue> outputs;
   std::map<std::string, ArrayPtr> initializers;
   std::vector<OnnxNode> nodes;
+  std::map<ArrayPtr, std::filesystem::path> external;  ///< The arrays that other files hold.
   Unsupported unsupported;  ///< Of types and encodings. If there is any, values are missing.
 };
 

@@ -37,6 +37,21 @@ TEST(Anonymous, LeavesNamesThatIdentifyNobody) {
                    {"/usr/local/cuda/lib/libcublas.so.13", "/usr/local/cuda/lib/libcublas.so.13"}});
 }
 
+TEST(Anonymous, RemovesUrls) {
+  expect_rewrites(
+      {}, {{"403 for https://b.example/w.pt?X-Amz-Signature=abc, twice", "403 for <url>, twice"},
+           {"cannot open 's3://key:it's/secret@bucket/w'.", "cannot open '<url>'."},
+           {"OSError('https://example.org/t/token/x')\nagain", "OSError('<url>')\nagain"},
+           {"retries exceeded with url: /w.pt?sig=abc (timeout)",
+            "retries exceeded with url: <url> (timeout)"},
+           {"proxy ci:token@proxy.example:80 refused", "proxy <url> refused"},
+           {"see https://pytorch.org/docs/notes.html#tf32.",
+            "see https://pytorch.org/docs/notes.html#tf32."},
+           {"see https://pytorch.org/x?token=abc", "see <url>"},
+           {"aten::sum(Tensor self, *, ScalarType? dtype=None) is it?  ",
+            "aten::sum(Tensor self, *, ScalarType? dtype=None) is it?  "}});
+}
+
 TEST(Anonymous, KnowsThisProcess) {
   const char* home = std::getenv("HOME");
   if (home == nullptr || std::string_view(home).size() < 2) GTEST_SKIP() << "no home folder";

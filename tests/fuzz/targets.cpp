@@ -49,7 +49,7 @@ void read_npy(std::string_view input) {
 }
 
 void read_safetensors(std::string_view input) {
-  for (const auto& [name, array] : parse_safetensors(as_array(input), "input")) {
+  for (const auto& [name, array] : parse_safetensors(as_array(input), "input").arrays) {
     require(read_bytes(*array).size() < input.size(), "a safetensors file holds all its values");
   }
 }

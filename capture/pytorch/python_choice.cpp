@@ -1,0 +1,32 @@
+#include "capture/pytorch/python_choice.h"
+
+#include "capture/stacks/cache.h"
+#include "capture/worker_process.h"
+#include "formats/anonymous.h"
+
+namespace firstdiff::pytorch {
+
+void start_default_python(const std::function<void(const std::string&)>& start,
+                          std::vector<std::string>& notes) {
+  const std::vector<std::pair<std::string, const char*>> pythons{
+      {environment_variable("FIRSTDIFF_PYTHON"), "firstdiff's own Python (FIRSTDIFF_PYTHON)"},
+      {"python3", "the python3 on the path"},
+      {"python", "the python on the path"}};
+  std::string reason;
+  for (const auto& [python, description] : pythons) {
+    if (python.empty()) continue;
+    try {
+      start(python);
+      notes.push_back(text("replayed by the PyTorch of {}", description));
+      return;
+    } catch (const StackUnavailable& error) {
+      if (reason.empty()) reason = anonymous(error.what());
+    }
+  }
+  fail<Stopped>(
+      "the bundle is from PyTorch, and there is none here ({}); name one with --python, or give "
+      "--native for firstdiff's own back ends",
+      reason);
+}
+
+}  // namespace firstdiff::pytorch

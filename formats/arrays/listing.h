@@ -1,0 +1,33 @@
+// What a file of several arrays holds.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "formats/array.h"
+#include "formats/error.h"
+
+namespace firstdiff {
+
+struct ArrayListing {
+  std::map<std::string, ArrayPtr> arrays;
+  /// The errors of the other entries, such as strings, which matter only to whoever needs one.
+  std::map<std::string, std::string> unreadable;
+
+  template <class Open>
+  void add(const std::string& name, const Open& open) {
+    try {
+      arrays.emplace(name, open());
+    } catch (const Error& error) {
+      unreadable.emplace(name, error.what());
+    }
+  }
+
+  /// Throws the entry's error, if it has one.
+  void require_readable(const std::string& name) const {
+    if (const auto found = unreadable.find(name); found != unreadable.end())
+      throw Error(found->second);
+  }
+};
+
+}  // namespace firstdiff

@@ -1,0 +1,68 @@
+#include "formats/overflow.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "formats/element.h"
+#include "formats/error.h"
+#include "formats/names.h"
+
+namespace firstdiff {
+namespace {
+
+std::vector<double> extremes_of(const Recipe& recipe, int64_t count) {
+  constexpr double kDeviations = 6;
+  const double a = recipe.a;
+  const double b = recipe.b;
+  switch (recipe.distribution) {
+    case Distribution::kConstant: return {a};
+    case Distribution::kUniform: return {a, std::nextafter(b, a)};
+    case Distribution::kNormal: return {a - kDeviations * b, a + kDeviations * b};
+    case Distribution::kIntegers: return {a, b - 1};
+    default: return {a, a + b * static_cast<double>(std::max<int64_t>(count - 1, 0))};
+  }
+}
+
+}  // namespace
+
+bool overflows(double value, DType dtype) {
+  if (!is_finite(value) || dtype == DType::kBool) return false;
+  const double held = decode(dtype, encode(dtype, value));
+  return is_float(dtype) ? !is_finite(held) : magnitude(held - value) >= 1;
+}
+
+void require_range(const Array& array, DType dtype, const std::string& name, Masks masks) {
+  const DType from = array.type().dtype;
+  if (!is_float(from) || !is_float(dtype)) return;
+  const double largest = format_of(dtype).largest();
+  const double lowest_before = -format_of(from).largest();
+  if (-lowest_before <= largest) return;
+  const int64_t bytes = byte_count(array.type());
+  std::vector<std::byte> piece;
+  for (int64_t offset = 0; offset < bytes; offset += kChunkBytes) {
+    piece.resize(static_cast<size_t>(std::min(kChunkBytes, bytes - offset)));
+    array.read(offset, piece);
+    for (int64_t i = 0; i < std::ssize(piece) / size_of(from); ++i) {
+      const double value = decode(from, load_bits(piece.data(), from, i));
+      if (magnitude(value) <= largest || !overflows(value, dtype) ||
+          (masks == Masks::kAllowed && value == lowest_before))
+        continue;
+      fail(
+          "'{}' has {:.6g} at {}, which would become infinite in {}, whose largest value is {:.6g}",
+          printable(name), value,
+          index_text(coordinate(offset / size_of(from) + i, array.type().shape)), name_of(dtype),
+          largest);
+    }
+  }
+  array.release();
+}
+
+void require_range(const Recipe& recipe, const TensorType& type, const std::string& name) {
+  for (const double value : extremes_of(recipe, element_count(type.shape))) {
+    if (overflows(value, type.dtype))
+      fail("'{}' is generated with values that reach {:.6g}, which {} cannot hold", printable(name),
+           value, name_of(type.dtype));
+  }
+}
+
+}  // namespace firstdiff

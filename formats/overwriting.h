@@ -1,0 +1,21 @@
+// What an output must not replace.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+namespace firstdiff {
+
+/// Throws if writing `output` would destroy one of `others`, under any name or link, whether that
+/// exists yet or not.
+void require_distinct(const std::filesystem::path& output,
+                      const std::vector<std::filesystem::path>& others);
+
+/// Adds the files with that extension below those of `paths` that are folders.
+std::vector<std::filesystem::path> with_files_below(std::vector<std::filesystem::path> paths,
+                                                    const char* extension);
+
+/// Throws if `report` is a file that holds anything but text, such as a bundle, a zip or an array.
+void require_replaceable_by_report(const char* option, const std::filesystem::path& report);
+
+}  // namespace firstdiff

@@ -1,0 +1,47 @@
+#include "formats/shareable.h"
+
+#include <set>
+
+#include "formats/anonymous.h"
+#include "formats/text.h"
+#include "formats/variables.h"
+
+namespace firstdiff {
+namespace {
+
+template <class Named>
+void hide_names(std::vector<Named>& all) {
+  std::set<std::string> taken;
+  int64_t number = 0;
+  for (Named& each : all) {
+    const std::string hidden = anonymous_name(each.name);
+    if (hidden == each.name) continue;
+    if (taken.empty()) {
+      for (const Named& other : all) taken.insert(other.name);
+    }
+    each.name = hidden;
+    while (!taken.insert(each.name).second) each.name = text("{}_{}", hidden, ++number);
+  }
+}
+
+void hide_names_and_notes(Graph& graph, std::vector<std::string>& notes) {
+  graph.name = anonymous_file_name(graph.name);
+  hide_names(graph.tensors);
+  hide_names(graph.layers);
+  for (std::string& note : notes) note = anonymous(note);
+}
+
+}  // namespace
+
+void make_shareable(Model& model) { hide_names_and_notes(model.graph, model.notes); }
+
+void make_shareable(Recording& recording) {
+  hide_names_and_notes(recording.graph, recording.notes);
+  recording.stack.environment = shareable_variables(std::move(recording.stack.environment));
+  for (std::string& warning : recording.stack.warnings) warning = anonymous(warning);
+  for (LayerRecord& layer : recording.layers) {
+    if (!layer.finding.note.empty()) layer.finding.note = anonymous(layer.finding.note);
+  }
+}
+
+}  // namespace firstdiff

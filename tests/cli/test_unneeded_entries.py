@@ -1,0 +1,72 @@
+"""Array files that hold more than the model needs, or an array without a name."""
+
+import json
+import struct
+import zipfile
+
+import numpy as np
+import pytest
+from model_tools import extract
+
+X = np.float32([1, -2, 3])
+EXTRAS = {"config": {"lr": 1}, "label": "cat", "phase": np.complex64([1j])}
+CAPTURE = ("capture", "m.json", "-o", "b.h5")
+
+
+@pytest.fixture(autouse=True)
+def model(firstdiff, monkeypatch):
+    monkeypatch.chdir(firstdiff.folder)
+    described = {"inputs": {"x": "3"}, "layers": [{"name": "y", "op": "neg"}]}
+    (firstdiff.folder / "m.json").write_text(json.dumps(described))
+
+
+def npz_with_extras(path):
+    np.savez_compressed(path, x=X, **EXTRAS)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("README.txt", "hello")
+
+
+def safetensors_with_float8(path):
+    header = json.dumps(
+        {
+            "scale": {"dtype": "F8_E4M3", "shape": [4], "data_offsets": [0, 4]},
+            "x": {"dtype": "F32", "shape": [3], "data_offsets": [4, 16]},
+        }
+    ).encode()
+    path.write_bytes(struct.pack("<Q", len(header)) + header + bytes(4) + X.tobytes())
+
+
+def folder_with_extras(path):
+    path.mkdir()
+    for name, value in {"x": X, **EXTRAS}.items():
+        np.save(path / name, value)
+
+
+def unnamed(path):
+    np.savez(path, X, label="cat")
+
+
+@pytest.mark.parametrize(
+    "write", [npz_with_extras, safetensors_with_float8, folder_with_extras, unnamed]
+)
+def test_only_the_needed_entry_must_be_readable(firstdiff, write):
+    write(firstdiff.folder / "given.npz")
+    firstdiff.run(*CAPTURE, "--input", "x=given.npz")
+    np.testing.assert_array_equal(extract(firstdiff.folder / "b.h5", "y_out"), -X)
+
+
+@pytest.mark.parametrize(
+    ("unnamed_arrays", "named", "words"),
+    [((X, X), {}, "no array 'x'"), ((), {"z": X}, "no array 'x'"), ((X,), {"x": {}}, "pickled")],
+)
+def test_no_other_entry_stands_in(firstdiff, unnamed_arrays, named, words):
+    np.savez("x.npz", *unnamed_arrays, **named)
+    assert words in firstdiff.run(*CAPTURE, "--input", "x=x.npz", status=2)
+
+
+def test_recorded_outputs_and_weights_with_extras(firstdiff):
+    np.savez("r.npz", x=X, y_out=-X, **EXTRAS)
+    assert firstdiff.report(*CAPTURE, "--recorded", "r.npz")["verdict"] == "rounding"
+    firstdiff.run("compare", "b.h5", "--weights", "r.npz")
+    np.savez("r.npz", x=X.astype("c8"), y_out=-X)
+    assert "'x.npy'" in firstdiff.run(*CAPTURE, "--force", "--recorded", "r.npz", status=2)
