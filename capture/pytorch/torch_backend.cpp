@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "capture/pytorch/python_choice.h"
 #include "capture/pytorch/python_process.h"
 #include "capture/pytorch/requests.h"
 #include "capture/pytorch/torch_stack.h"
 #include "capture/transfer.h"
-#include "formats/anonymous.h"
 #include "kernels/catalog.h"
 #include "kernels/device_copy.h"
 #include "kernels/views.h"
@@ -133,30 +133,15 @@ std::unique_ptr<PythonProcess> find_python(const PythonChoice& choice, const Sta
   const auto variables = swapping_variables(stack);
   if (!choice.python.empty()) return std::make_unique<PythonProcess>(choice.python, variables);
   std::unique_ptr<PythonProcess> process;
-  try_pythons_on_path(
-      [&](const char* python) { process = std::make_unique<PythonProcess>(python, variables); },
+  start_default_python(
+      [&](const std::string& python) {
+        process = std::make_unique<PythonProcess>(python, variables);
+      },
       notes);
   return process;
 }
 
 }  // namespace
-
-std::optional<std::string> try_pythons_on_path(const std::function<void(const char*)>& start,
-                                               std::vector<std::string>& notes) {
-  std::string reason;
-  for (const char* python : {"python3", "python"}) {
-    try {
-      start(python);
-      notes.push_back(text("replayed by the PyTorch of the {} on the path", python));
-      return std::nullopt;
-    } catch (const StackUnavailable& error) {
-      if (reason.empty()) reason = anonymous(error.what());
-    }
-  }
-  notes.push_back(
-      text("replayed by firstdiff's own back ends, since {}; name one with --python", reason));
-  return reason;
-}
 
 std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice& choice,
                                           const std::string& device, const StackFiles& stack,
