@@ -90,8 +90,8 @@ class TestOnGpus:
         monkeypatch.setenv("FIRSTDIFF_STANDIN_GPUS", "0")
         assert "the bundle is from a GPU" in firstdiff.run("matrix", "gpu.h5", status=125)
         firstdiff.run("matrix", "gpu.h5", "--device", "cpu")
-        firstdiff.run("compare", "gpu.h5", "--device", "auto", "--json", "fell_back.json")
-        assert "found none" in firstdiff.run("matrix", "--merge", "fell_back.json", status=125)
+        firstdiff.run("compare", "gpu.h5", "--device", "auto", "--json", "stopped.json", status=125)
+        assert "from a GPU" in firstdiff.run("matrix", "--merge", "stopped.json", status=125)
 
     def test_devices_run_at_once_and_an_interruption_ends_them_all(self, firstdiff):
         process = firstdiff.start("matrix", "b.h5", *LIBRARIES, fault="hang matmul")
