@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/layer_run.h"
+#include "formats/shareable.h"
 #include "formats/suggest.h"
 #include "kernels/catalog.h"
 #include "kernels/cpu/cpu_device.h"
@@ -38,6 +39,7 @@ ArrayPtr rebuild_view(const Bundle& bundle, TensorId id) {
 
 Bundle open_bundle(const std::filesystem::path& path) {
   Bundle bundle(path);
+  make_shareable(bundle.recording());
   try {
     check_layers(bundle.recording().graph);
   } catch (const Error& error) {

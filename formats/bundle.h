@@ -49,6 +49,7 @@ class Bundle {
   explicit Bundle(const std::filesystem::path& path);
 
   [[nodiscard]] const Recording& recording() const { return recording_; }
+  Recording& recording() { return recording_; }
 
   /// All values of a tensor, or null if they are not stored. A damaged chunk throws when read.
   [[nodiscard]] ArrayPtr values(TensorId tensor) const;

@@ -8,6 +8,7 @@
 
 #include "formats/anonymous.h"
 #include "formats/profile.h"
+#include "formats/variables.h"
 
 namespace firstdiff::cuda {
 namespace {
@@ -261,16 +262,6 @@ void describe_mapped(const std::vector<MappedFile>& files, StackDescription& sta
   warn_of_mixtures(mapped, stack);
 }
 
-// A UUID identifies a card, and services keep their credentials under NVIDIA_ too.
-bool is_private_variable(std::string_view name, std::string_view value) {
-  const auto holds = [](std::string_view all, const char* part) {
-    return all.find(part) != std::string_view::npos;
-  };
-  return holds(value, "GPU-") || holds(value, "MIG-") || holds(name, "KEY") ||
-         holds(name, "TOKEN") || holds(name, "SECRET") || holds(name, "PASSWORD") ||
-         name.starts_with("NVIDIA_REQUIRE_");
-}
-
 std::map<std::string, std::string> cuda_variables(const char* const* variables) {
   constexpr std::array kPrefixes{"CUDA_", "CUBLAS", "CUDNN_", "NVIDIA_", "NVRTC"};
   std::map<std::string, std::string> chosen;
@@ -282,12 +273,9 @@ std::map<std::string, std::string> cuda_variables(const char* const* variables) 
                      [&](const char* prefix) { return variable.starts_with(prefix); })) {
       continue;
     }
-    const std::string_view name = variable.substr(0, equals);
-    const std::string_view value = variable.substr(equals + 1);
-    if (is_private_variable(name, value)) continue;
-    chosen.emplace(name, anonymous(value));
+    chosen.emplace(variable.substr(0, equals), variable.substr(equals + 1));
   }
-  return chosen;
+  return shareable_variables(std::move(chosen));
 }
 
 }  // namespace firstdiff::cuda

@@ -59,9 +59,6 @@ class Libraries {
 /// Adds the CUDA libraries among a process's files that are not listed yet, and warns of mixtures.
 void describe_mapped(const std::vector<MappedFile>& files, StackDescription& stack);
 
-/// Whether a variable is to be left out of a bundle.
-bool is_private_variable(std::string_view name, std::string_view value);
-
 /// The variables of `variables` (NAME=VALUE, ending in a null) that NVIDIA's libraries may read.
 std::map<std::string, std::string> cuda_variables(const char* const* variables);
 

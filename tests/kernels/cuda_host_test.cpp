@@ -70,9 +70,10 @@ TEST(CudaVariables, KeepsNumericsAndDropsIdentity) {
                                              "NVIDIA_API_KEY=abc",
                                              "PATH=/bin",
                                              nullptr};
-  const std::map<std::string, std::string> expected{{"NVIDIA_TF32_OVERRIDE", "0"},
-                                                    {"CUBLAS_WORKSPACE_CONFIG", ":16:8"},
-                                                    {"CUDA_HOME", "/home/<user>/cuda"}};
+  const std::map<std::string, std::string> expected{
+      {"NVIDIA_TF32_OVERRIDE", "0"},    {"CUBLAS_WORKSPACE_CONFIG", ":16:8"},
+      {"CUDA_HOME", "(set)"},           {"CUDA_VISIBLE_DEVICES", "(set)"},
+      {"NVIDIA_REQUIRE_CUDA", "(set)"}, {"NVIDIA_API_KEY", "(set)"}};
   EXPECT_EQ(cuda_variables(variables.data()), expected);
 }
 

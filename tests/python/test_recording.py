@@ -245,4 +245,4 @@ def test_the_report_says_what_replayed(program, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent))
     assert "replayed by the PyTorch of the python3 on the path" in program.run("compare", "b.h5")
     monkeypatch.setenv("PATH", os.devnull)
-    assert "replayed by firstdiff's own back ends, since" in program.run("compare", "b.h5")
+    assert "give --native" in program.run("compare", "b.h5", status=125)
