@@ -41,6 +41,9 @@ template <class Visit>
 void fields(Permissions& x, Visit&& visit) {
   visit("tf32", x.tf32);
   visit("reduced_reduction", x.reduced_reduction);
+  visit("bf16", x.bf16);
+  visit("fp16_accumulation", x.fp16_accumulation);
+  visit("flush_denormal", x.flush_denormal);
 }
 
 template <class Visit>

@@ -40,6 +40,9 @@ struct Tolerance {
 struct Permissions {
   bool tf32 = false;               ///< Products may round float32 operands to TF32.
   bool reduced_reduction = false;  ///< 16-bit products may add partial sums in 16 bits.
+  bool bf16 = false;               ///< Products may round float32 operands to bfloat16.
+  bool fp16_accumulation = false;  ///< Float16 products may keep their whole sums in float16.
+  bool flush_denormal = false;     ///< Subnormal operands and results may count as zero.
   /// Overrides the referee's bounds for one command. No bundle has one, nor a finding made by one.
   std::optional<Tolerance> tolerance;
 
