@@ -4,6 +4,7 @@
 
 #include "capture/pytorch/python_process.h"
 #include "compare/pack/python_text.h"
+#include "compare/pack/switches.h"
 #include "compare/pack/torch_call.h"
 #include "formats/json_fields.h"
 #include "kernels/backend.h"
@@ -34,28 +35,6 @@ std::string operator_expression(const std::string& call) {
   return "torch.ops.aten." + name + (overload.empty() ? "" : "." + overload);
 }
 
-/// Those that are not as PyTorch starts. TF32 and 16-bit sums go by the layer's permissions.
-std::vector<std::string> changed_settings(const Json& settings) {
-  struct Switch {
-    const char* name;
-    bool usual;
-    const char* statement;
-  };
-  constexpr std::array<Switch, 6> kSwitches{{
-      {"cudnn", true, "torch.backends.cudnn.enabled = False"},
-      {"cudnn_benchmark", false, "torch.backends.cudnn.benchmark = True"},
-      {"cudnn_deterministic", false, "torch.backends.cudnn.deterministic = True"},
-      {"mkldnn", true, "torch.backends.mkldnn.enabled = False"},
-      {"fp16_accumulation", false, "torch.backends.cuda.matmul.allow_fp16_accumulation = True"},
-      {"deterministic", false, "torch.use_deterministic_algorithms(True, warn_only=True)"},
-  }};
-  std::vector<std::string> statements;
-  for (const auto& [name, usual, statement] : kSwitches) {
-    if (settings.value(name, usual) != usual) statements.emplace_back(statement);
-  }
-  return statements;
-}
-
 class CallWriter {
  public:
   explicit CallWriter(const Layer& layer) : layer_(layer), framework_(layer.framework.value()) {}
@@ -77,7 +56,7 @@ class CallWriter {
       }
     }
     call_.expression = text("{}(\n{}    )", operator_expression(layer_.call), arguments);
-    call_.settings = changed_settings(recorded.at("settings"));
+    call_.settings = switch_statements(recorded.at("settings"), layer_);
     call_.results = framework_.results;
     for (const int64_t output : framework_.padded) call_.results.at(output) = -1;
     return std::move(call_);

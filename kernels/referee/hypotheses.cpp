@@ -8,13 +8,9 @@
 namespace firstdiff {
 namespace {
 
-struct NamedFormat {
-  const char* name;
-  FloatFormat format;
-};
-
-constexpr std::array kHalfFormats{NamedFormat{"fp16", format_of(DType::kFloat16)},
-                                  NamedFormat{"bf16", format_of(DType::kBFloat16)}};
+constexpr NamedFormat kTf32{"tf32", tf32_format()};
+constexpr NamedFormat kBf16{"bf16", format_of(DType::kBFloat16)};
+constexpr std::array kHalfFormats{NamedFormat{"fp16", format_of(DType::kFloat16)}, kBf16};
 
 /// Judges the view as a copy of itself that was meant to be in `format`.
 bool fits_format(Device& device, const View& view, const FloatFormat& format) {
@@ -60,12 +56,14 @@ Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int o
       product_(plan.kernel->product != nullptr),
       tf32_((product_ || plan.inner_products) && operands_ == DType::kFloat32 &&
             call.layer->permissions.tf32),
+      bf16_((product_ || plan.inner_products) && operands_ == DType::kFloat32 &&
+            call.layer->permissions.bf16),
       rounds_steps_(method == Method::kUnknown || call.layer->permissions.reduced_reduction),
       half_gradient_(plan.narrow_sums && size_of(operands_) == 2),
       strict_(plain_arithmetic(result_)) {
   // Storing a statistic of float32 values as float64 does not promise float64 arithmetic.
   if (plan.moments && operands_ != DType::kFloat64) strict_.compute = format_of(DType::kFloat32);
-  strict_.truncating = product_ && (tf32_ || size_of(operands_) == 2);
+  strict_.truncating = product_ && (tf32_ || bf16_ || size_of(operands_) == 2);
   if (method == Method::kWinograd) strict_.spread = Spread::kTile;
   strict_.tiles_are_evident = method == Method::kWinograd;
   if (method == Method::kFft) strict_.spread = Spread::kPlane;
@@ -83,10 +81,10 @@ double Hypotheses::roundoff_in(const FloatFormat& format) const {
   return 0;
 }
 
-void Hypotheses::add_tf32_emulations(std::vector<Hypothesis>& to) const {
+void Hypotheses::add_emulations(std::vector<Hypothesis>& to, const NamedFormat& narrow) const {
   for (const Narrowing way :
        {Narrowing::kNearestAway, Narrowing::kNearestEven, Narrowing::kTruncated}) {
-    to.push_back({with_narrowing(strict_, way, tf32_format()), "tf32"});
+    to.push_back({with_narrowing(strict_, way, narrow.format), narrow.name});
   }
 }
 
@@ -130,8 +128,9 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
     arithmetic.absolute = tolerance->absolute;
     return {{arithmetic}};
   }
-  Hypothesis usual{with_roundoff(strict_, tf32_ ? roundoff_in(tf32_format()) : 0)};
-  if (usual.arithmetic.operand_roundoff > 0) usual.precision = "tf32";
+  const NamedFormat& narrow = bf16_ ? kBf16 : kTf32;
+  Hypothesis usual{with_roundoff(strict_, tf32_ || bf16_ ? roundoff_in(narrow.format) : 0)};
+  if (usual.arithmetic.operand_roundoff > 0) usual.precision = narrow.name;
   std::vector<Hypothesis> all{usual};
   if (!is_float(result_)) return all;
 
@@ -139,7 +138,7 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
   Arithmetic thorough = usual.arithmetic;
   thorough.thorough = true;
   all.push_back({thorough, usual.precision});
-  if (thorough.operand_roundoff > 0 && product_) add_tf32_emulations(all);
+  if (thorough.operand_roundoff > 0 && product_) add_emulations(all, narrow);
 
   if (!plan_.taps.empty() && size_of(result_) == 2) {
     all.push_back({storing_pieces(thorough, StoredPieces::kAsKnownKernelsDo), "",
@@ -161,7 +160,9 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
                    "its errors show intermediate results in 16 bits",
                    product_ ? Fit::kGeneral : Fit::kNoiseLike});
   }
-  if (rounds_steps_ && half_gradient_) {
+  const bool half_product =
+      product_ && operands_ == DType::kFloat16 && call_.layer->permissions.fp16_accumulation;
+  if (half_product || (rounds_steps_ && half_gradient_)) {
     all.push_back({summing_in(thorough, format_of(operands_)), "",
                    "its errors are those of a running sum in 16 bits", Fit::kGeneral});
   }
@@ -209,8 +210,8 @@ std::vector<Hypothesis> Hypotheses::forbidden() const {
     all.push_back({single, "fp32", "", Fit::kNoiseLike});
   }
   const bool narrows = (product_ || plan_.inner_products) && operands_ == DType::kFloat32 &&
-                       !tf32_ && roundoff_in(tf32_format()) > 0;
-  if (narrows && product_) add_tf32_emulations(all);
+                       !tf32_ && !bf16_ && roundoff_in(tf32_format()) > 0;
+  if (narrows && product_) add_emulations(all, kTf32);
   if (!(rounds_steps_ && half_gradient_)) add_half_formats(all, usual);
   if (narrows) {
     all.push_back({with_roundoff(usual, tf32_format().roundoff()), std::string("tf32") + kOrTheLike,

@@ -24,6 +24,11 @@ enum class Fit {
 /// split into.
 constexpr const char* kOrTheLike = " or the like";
 
+struct NamedFormat {
+  const char* name;
+  FloatFormat format;
+};
+
 struct Hypothesis {
   Arithmetic arithmetic;
   std::string precision;  ///< The lower precision that it stands for, if any.
@@ -44,13 +49,13 @@ class Hypotheses {
   /// Lower precisions than were allowed.
   [[nodiscard]] std::vector<Hypothesis> forbidden() const;
 
-  /// The first allowed one without TF32.
+  /// The first allowed one with operands that are not narrowed.
   [[nodiscard]] const Arithmetic& strict() const { return strict_; }
 
  private:
   /// The error that rounding the float inputs to `format` brings: none if they fit it exactly.
   [[nodiscard]] double roundoff_in(const FloatFormat& format) const;
-  void add_tf32_emulations(std::vector<Hypothesis>& to) const;
+  void add_emulations(std::vector<Hypothesis>& to, const NamedFormat& narrow) const;
   void add_transforms(std::vector<Hypothesis>& to, const Hypothesis& usual,
                       bool tensor_cores) const;
   void add_half_formats(std::vector<Hypothesis>& to, const Arithmetic& usual) const;
@@ -62,7 +67,9 @@ class Hypotheses {
   DType result_;
   DType operands_;
   bool product_;
+  /// What the layer may round its float32 factors to, if it has such.
   bool tf32_;
+  bool bf16_;
   /// Another runtime may keep steps in 16 bits, or hand the next layer more bits than it recorded.
   bool rounds_steps_;
   /// A gradient from 16-bit operands. Stock kernels keep the terms or the running sums of these in

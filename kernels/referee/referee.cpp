@@ -3,6 +3,7 @@
 #include "kernels/catalog.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/host_mirror.h"
+#include "kernels/referee/flushing.h"
 #include "kernels/referee/probe.h"
 #include "kernels/referee/trial.h"
 
@@ -11,7 +12,7 @@ namespace {
 
 /// If a fast referee is contradicted, a slower one takes over: the CPU's tiles for the GPU, and the
 /// plain definition for those.
-Finding judge_output(Device& device, const Plan& plan, Call call, int output, Method method) {
+Finding judge_as_it_is(Device& device, const Plan& plan, Call call, int output, Method method) {
   try {
     return try_output(device, plan, call, output, method, true);
   } catch (const Unconfirmed&) {
@@ -21,9 +22,20 @@ Finding judge_output(Device& device, const Plan& plan, Call call, int output, Me
   for (auto* views : {&call.inputs, &call.outputs}) {
     for (View& view : *views) view = mirror.fetch(view);
   }
-  Finding finding = judge_output(cpu_device(), plan, call, output, method);
+  Finding finding = judge_as_it_is(cpu_device(), plan, call, output, method);
   finding.note =
       "judged on the CPU, which did not confirm the GPU's referee: the GPU may be faulty";
+  return finding;
+}
+
+Finding judge_output(Device& device, const Plan& plan, const Call& call, int output,
+                     Method method) {
+  Finding finding = judge_as_it_is(device, plan, call, output, method);
+  if (!call.layer->permissions.flush_denormal || !is_failure(finding.verdict)) return finding;
+  HostMirror mirror(device);
+  const Call unflushed = with_flushing_undone(mirror, call, output, method);
+  finding = judge_as_it_is(cpu_device(), plan, unflushed, output, method);
+  if (finding.verdict == Verdict::kRounding) finding.note = "it took subnormal numbers for zero";
   return finding;
 }
 

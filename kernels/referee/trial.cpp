@@ -103,7 +103,7 @@ class Trial {
         if (hypothesis.arithmetic.operand_roundoff > 0) continue;
         hypothesis.arithmetic.narrowing = shown->narrowing;
         hypothesis.arithmetic.narrow = shown->narrow;
-        hypothesis.precision = "tf32";
+        hypothesis.precision = allowed.front().precision;
       }
       possible.push_back(std::move(hypothesis));
     }
