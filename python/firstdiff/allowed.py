@@ -4,6 +4,7 @@ Left out are files, printing, assertions, pinning, streams, caches and global st
 a tensor at other memory or hands out uninitialised memory; indexing whose checks can be turned off;
 attention over packed sequences; and sparse, nested and quantised tensors. Views are
 never recorded. The names are those of PyTorch 2.16, with a few that only older releases record.
+Those that trust their indices or offsets need a row in trusted_operands.py.
 """
 
 from __future__ import annotations

@@ -1,0 +1,183 @@
+"""Operands that PyTorch takes for positions in memory without checking them.
+
+A bundle may hold any values there, so a replay checks them first. Operators that check their own,
+such as `gather` and `index_put`, are not here.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any, Callable, Dict
+
+import torch
+
+from firstdiff.calls import Call
+from firstdiff.errors import UnsupportedError
+
+Arguments = Dict[str, Any]
+
+
+def _within(values: Any, low: int, end: int) -> bool:
+    if values is None or values.numel() == 0:
+        return True
+    return bool(values.min().item() >= low and values.max().item() < end)
+
+
+def _are_offsets(offsets: Any, length: int) -> bool:
+    """Along the last axis."""
+    if offsets is None:
+        return True
+    return _within(offsets, 0, length + 1) and bool((offsets[..., 1:] >= offsets[..., :-1]).all())
+
+
+def _segments(given: Arguments) -> bool:
+    data, lengths, offsets = given["data"], given.get("lengths"), given.get("offsets")
+    axis = given.get("axis", 0) % data.dim()
+    length = data.shape[axis]
+    if any(it is not None and it.shape[:-1] != data.shape[:axis] for it in (lengths, offsets)):
+        return False
+    if lengths is not None and not (
+        _within(lengths, 0, length + 1) and _within(lengths.sum(-1), 0, length + 1)
+    ):
+        return False
+    return _are_offsets(offsets, length)
+
+
+def _segment_gradient(given: Arguments) -> bool:
+    shape, axis = list(given["data"].shape), given.get("axis", 0)
+    offsets = given.get("offsets")
+    shape[axis] = given["lengths"].shape[-1] if offsets is None else offsets.shape[-1] - 1
+    return _segments(given) and list(given["grad"].shape) == list(given["output"].shape) == shape
+
+
+def _pooled(axes: int, lowest: int) -> Callable[[Arguments], bool]:
+    def check(given: Arguments) -> bool:
+        plane = functools.reduce(operator.mul, given["self"].shape[-axes:])
+        indices = given["indices"]
+        return indices.shape == given["grad_output"].shape and _within(indices, lowest, plane)
+
+    return check
+
+
+def _unpooled(given: Arguments) -> bool:
+    return _within(given["indices"], 0, functools.reduce(operator.mul, given["output_size"]))
+
+
+def _samples(given: Arguments) -> bool:
+    return _within(given["random_samples"], 0, 1)
+
+
+def _bags(given: Arguments) -> bool:
+    indices = given["indices"]
+    return _within(indices, 0, len(given["weight"])) and _are_offsets(
+        given["offsets"], indices.numel()
+    )
+
+
+def _bag_gradient(given: Arguments) -> bool:
+    indices, bags = given["indices"], len(given["grad"])
+    rows = given["num_weights"] if "num_weights" in given else len(given["weight"])
+    is_maximum = given["mode"] == 2  # Otherwise the positions of the maxima are scratch memory.
+    return (
+        _within(indices, 0, rows)
+        and _are_offsets(given.get("offsets"), indices.numel())
+        and len(given["offset2bag"]) in (0, indices.numel())
+        and _within(given["offset2bag"], 0, bags)
+        and (not is_maximum or _within(given.get("maximum_indices"), -1, rows))
+    )
+
+
+def _labels(given: Arguments) -> bool:
+    """Those beyond a target's length are padding."""
+    targets, lengths = given["targets"], torch.as_tensor(given["target_lengths"]).tolist()
+    used = [row[:n] for row, n in zip(targets, lengths)] if targets.dim() == 2 else [targets]
+    return all(_within(labels, 0, given["log_probs"].shape[-1]) for labels in used)
+
+
+def _pivots(matrix: str, name: str) -> Callable[[Arguments], bool]:
+    return lambda given: _within(given[name], 1, given[matrix].shape[-2] + 1)
+
+
+def _block_pivots(given: Arguments) -> bool:
+    """Negative ones come in pairs."""
+    pivots = given["pivots"]
+    for row in pivots.reshape(-1, pivots.shape[-1]).tolist() if pivots.numel() else []:
+        is_open = False
+        for pivot in row:
+            if is_open and pivot > 0:
+                return False
+            is_open = pivot < 0 and not is_open
+        if is_open:
+            return False
+    return _within(pivots.abs(), 1, given["LD"].shape[-1] + 1)
+
+
+def _groups(given: Arguments) -> bool:
+    """They divide the one axis that is not shared with a stack of matrices."""
+    left, right = given["self"], given["mat2"]
+    length = right.shape[-1] if left.dim() == 3 else left.shape[0 if right.dim() == 3 else 1]
+    return _are_offsets(given.get("offs"), length)
+
+
+def _unpacked(given: Arguments) -> bool:
+    """Attention over whole sequences has no such table, or one of equal steps."""
+    for name, operand in (("cum_seq_q", "query"), ("cum_seq_k", "key")):
+        table, (batch, _, length) = given[name], given[operand].shape[:3]
+        if table is not None and table.numel() > 0 and not _are_offsets(table, batch * length):
+            return False
+    return True
+
+
+_CHECKS: dict[str, Callable[[Arguments], bool]] = {
+    "segment_reduce": _segments,
+    "_segment_reduce_backward": _segment_gradient,
+    "max_pool2d_with_indices_backward": _pooled(2, -1),  # -1 stands for an empty window.
+    "max_pool3d_with_indices_backward": _pooled(3, -1),
+    "adaptive_max_pool2d_backward": _pooled(2, 0),
+    "adaptive_max_pool3d_backward": _pooled(3, 0),
+    "fractional_max_pool2d_backward": _pooled(2, 0),
+    "fractional_max_pool3d_backward": _pooled(3, 0),
+    "fractional_max_pool2d": _samples,
+    "fractional_max_pool3d": _samples,
+    "max_unpool2d": _unpooled,
+    "max_unpool3d": _unpooled,
+    "embedding_dense_backward": lambda given: _within(given["indices"], 0, given["num_weights"]),
+    "embedding_renorm": lambda given: _within(
+        given["indices"], -len(given["self"]), len(given["self"])
+    ),
+    "_embedding_bag": _bags,
+    "_embedding_bag_forward_only": _bags,
+    "_embedding_bag_backward": _bag_gradient,
+    "_embedding_bag_dense_backward": _bag_gradient,
+    "_embedding_bag_per_sample_weights_backward": _bag_gradient,
+    "_ctc_loss": _labels,
+    "_ctc_loss_backward": _labels,
+    "_cudnn_ctc_loss": _labels,
+    "searchsorted": lambda given: _within(
+        given.get("sorter"), 0, given["sorted_sequence"].shape[-1]
+    ),
+    "linalg_lu_solve": _pivots("LU", "pivots"),
+    "linalg_ldl_solve": _block_pivots,
+    "lu_unpack": lambda given: (
+        not given.get("unpack_pivots", True) or _pivots("LU_data", "LU_pivots")(given)
+    ),
+    "_grouped_mm": _groups,
+    "_scaled_grouped_mm": _groups,
+    "_scaled_grouped_mm_v2": _groups,
+    "_scaled_dot_product_flash_attention_backward": _unpacked,
+    "_scaled_dot_product_cudnn_attention_backward": _unpacked,
+}
+
+
+def require_sound_positions(call: Call) -> None:
+    check = _CHECKS.get(call.operator.rstrip("_"))
+    if check is None:
+        return
+    # Arguments are passed by position, so the schema and not the bundle says which is which.
+    schema = torch._C._jit_get_schemas_for_operator(f"aten::{call.operator}")[0]
+    positional = [value for name, value in call.arguments.items() if name not in call.keywords]
+    given = dict(zip((argument.name for argument in schema.arguments), positional))
+    given.update({name: value for name, value in call.arguments.items() if name in call.keywords})
+    if not check(given):
+        raise UnsupportedError("its indices or offsets point outside its operands")

@@ -1,0 +1,98 @@
+"""A bundle's indices and offsets cannot lead PyTorch outside an operand."""
+
+import pytest
+import torch
+from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from firstdiff.errors import UnsupportedError
+from firstdiff.operators import bind
+from firstdiff.trusted_operands import require_sound_positions
+
+
+def values(*shape):
+    return torch.randn(*shape, requires_grad=True)
+
+
+def segments(**division):
+    return torch.segment_reduce(values(6, 2), "sum", unsafe=True, **division)
+
+
+def bags(mode, **more):
+    rows, offsets = torch.tensor([1, 4, 0, 2]), torch.tensor([0, 2, 2])
+    return functional.embedding_bag(rows, values(5, 3), offsets, mode=mode, **more)
+
+
+def symmetric():
+    return torch.tensor([[0.0, 1, 2], [1, 0, 3], [2, 3, 0]])
+
+
+POSITIONS = {
+    *("offsets", "lengths", "indices", "offset2bag", "targets", "sorter"),
+    *("pivots", "LU_pivots", "random_samples", "offs"),
+}
+PROGRAMS = {
+    "offsets": lambda: segments(offsets=torch.tensor([0, 2, 6])),
+    "lengths": lambda: segments(lengths=torch.tensor([2, 0, 4])),
+    "max_pool2d": lambda: functional.max_pool2d(values(2, 3, 5, 4), 2, padding=1),
+    "max_pool3d": lambda: functional.max_pool3d(values(3, 4, 5, 4), 2),
+    "adaptive2d": lambda: functional.adaptive_max_pool2d(values(2, 3, 5, 4), 2),
+    "adaptive3d": lambda: functional.adaptive_max_pool3d(values(2, 3, 5, 4, 3), 2),
+    "fractional2d": lambda: functional.fractional_max_pool2d(values(2, 3, 7, 6), 2, 3),
+    "fractional3d": lambda: functional.fractional_max_pool3d(values(2, 3, 7, 6, 6), 2, 3),
+    "unpool": lambda: functional.max_unpool2d(
+        torch.ones(1, 1, 1, 2), torch.tensor([[[[0, 7]]]]), 2
+    ),
+    "bag_sum": lambda: bags("sum", per_sample_weights=values(4)),
+    "bag_mean": lambda: bags("mean"),
+    "bag_max": lambda: bags("max"),
+    "ctc": lambda: functional.ctc_loss(
+        values(6, 2, 4).log_softmax(2), torch.tensor([[1, 3], [2, -1]]), [6, 6], [2, 1]
+    ),
+    "sorter": lambda: torch.searchsorted(torch.ones(3), torch.ones(2), sorter=torch.arange(3)),
+    "lu": lambda: torch.linalg.lu_solve(*torch.linalg.lu_factor(symmetric()), torch.ones(3, 1)),
+    "lu_unpack": lambda: torch.lu_unpack(*torch.linalg.lu_factor(symmetric()))[0],
+    "ldl": lambda: torch.linalg.ldl_solve(*torch.linalg.ldl_factor(symmetric()), torch.ones(3, 1)),
+    "groups": lambda: torch._grouped_mm(
+        torch.ones(8, 8), torch.ones(2, 8, 8), torch.tensor([3, 8], dtype=torch.int32)
+    ),
+}
+
+
+class Calls(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.made = []
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        call = bind(operator, args, kwargs or {})
+        call.arguments = {name: it for name, it in call.arguments.items() if name in call.given}
+        self.made.append(call)
+        return operator(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_true_positions_pass_and_wild_ones_are_refused(program):
+    with Calls() as calls:
+        result = PROGRAMS[program]()
+        if result.requires_grad:
+            result.sum().backward()
+    refused = 0
+    for call in calls.made:
+        require_sound_positions(call)
+        for name, sound in call.tensors(POSITIONS & call.arguments.keys()):
+            for wild in (1 << 20, -(1 << 20)) if sound.numel() > 0 else ():
+                call.arguments[name] = torch.full_like(sound, wild)
+                with pytest.raises(UnsupportedError, match="point outside"):
+                    require_sound_positions(call)
+                refused += 1
+            call.arguments[name] = sound
+    assert refused > 0
+
+
+def test_a_bundle_cannot_hide_an_operand_under_another_name():
+    operands = (torch.ones(1, 1, 1), torch.ones(1, 2, 2), torch.full((1, 1, 1), 99))
+    call = bind(torch.ops.aten.adaptive_max_pool2d_backward.default, operands, {})
+    call.arguments["harmless"] = call.arguments.pop("indices")
+    with pytest.raises(UnsupportedError, match="point outside"):
+        require_sound_positions(call)
