@@ -36,12 +36,34 @@ int64_t gpus_among(std::string resources) {
   return count;
 }
 
-/// A job for such a node would wait in the queue until someone mends it.
-bool takes_no_jobs(const std::string& state) {
-  for (const char* start : {"down", "drain", "fail", "inval", "future"}) {
-    if (state.starts_with(start)) return true;
+/// The GPUs that this process's job has on each of its nodes.
+std::map<std::string, int64_t> gpus_of_job(const std::function<void()>& tick) {
+  std::map<std::string, int64_t> gpus;
+  for (const std::string& line : ask_slurm(
+           {"scontrol", "show", "job", "--details", environment_variable("SLURM_JOB_ID")}, tick)) {
+    // Such as "  Nodes=n[1-2] CPU_IDs=0-1 Mem=1 GRES=gpu:a100:2(IDX:0-1)".
+    std::map<std::string, std::string> values;
+    for (const std::string& word : parts_between(line, ' '))
+      values[word.substr(0, word.find('='))] = word.substr(word.find('=') + 1);
+    if (!values.contains("Nodes") || !values.contains("CPU_IDs")) continue;
+    for (const std::string& name :
+         ask_slurm({"scontrol", "show", "hostnames", values["Nodes"]}, tick))
+      gpus[name] = gpus_among(values["GRES"]);
   }
-  return state.ends_with('*');
+  return gpus;
+}
+
+/// What gives a task a claim to a node that is closed to others.
+enum class Claim { kNone, kReservation, kJob };
+
+/// A task for such a node would wait in the queue until someone mends or frees it.
+bool takes_no_task(const std::string& state, Claim claim) {
+  const auto is = [&](const char* start) { return state.starts_with(start); };
+  const bool broken = is("down") || is("drained") || is("inval") || is("future") ||
+                      state.ends_with('*') || (is("fail") && !is("failing"));
+  const bool closing = is("draining") || is("failing") || is("perfctrs");
+  const bool reserved = is("maint") || is("reserved") || state.ends_with('$');
+  return broken || (closing && claim != Claim::kJob) || (reserved && claim == Claim::kNone);
 }
 
 struct NodeListing {
@@ -49,20 +71,27 @@ struct NodeListing {
   std::vector<std::string> by_default;  ///< Those of the partition that was named, or the default.
 };
 
-NodeListing list_nodes(const std::string& partition, const std::function<void()>& tick) {
+NodeListing list_nodes(const std::string& partition, Claim claim,
+                       const std::function<void()>& tick) {
   NodeListing listing;
   for (const std::string& line :
-       ask_slurm({"sinfo", "--Node", "--noheader", "--format=%N|%P|%T|%G|%c|%E|",
+       ask_slurm({"sinfo", "--Node", "--noheader", "--format=%N|%P|%T|%G|%c|%a|%E|",
                   partition.empty() ? "--all" : "--partition=" + partition},
                  tick)) {
     const std::vector<std::string> fields = parts_between(line, '|');
-    if (fields.size() < 6) fail("sinfo printed '{}', where six fields were asked for", line);
-    SlurmNode node{fields[0], fields[1], gpus_among(fields[3]),
-                   std::max<int64_t>(std::strtoll(fields[4].c_str(), nullptr, 10), 1)};
+    if (fields.size() < 7) fail("sinfo printed '{}', where seven fields were asked for", line);
+    SlurmNode node{.name = fields[0],
+                   .partition = fields[1],
+                   .gpus = gpus_among(fields[3]),
+                   .cpus = std::max<int64_t>(std::strtoll(fields[4].c_str(), nullptr, 10), 1)};
     const bool is_default = node.partition.ends_with('*');
     if (is_default) node.partition.pop_back();
-    if (takes_no_jobs(fields[2]))
-      node.obstacle = text("Slurm lists the node as {} ({})", fields[2], fields[5]);
+    if (takes_no_task(fields[2], claim)) {
+      node.obstacle = text("Slurm lists the node as {}", fields[2]);
+      if (fields[6] != "none") node.obstacle += text(" ({})", fields[6]);
+    } else if (fields[5] != "up" && claim != Claim::kJob) {
+      node.obstacle = text("Slurm lists the partition {} as {}", node.partition, fields[5]);
+    }
     if (is_default || !partition.empty()) listing.by_default.push_back(node.name);
     if (is_default || !listing.nodes.contains(node.name)) listing.nodes[node.name] = node;
   }
@@ -83,7 +112,7 @@ int64_t gpus_given_by_slurm() {
 }
 
 std::vector<SlurmNode> slurm_nodes(std::string host_list, const std::string& partition,
-                                   const std::function<void()>& tick) {
+                                   bool has_reservation, const std::function<void()>& tick) {
   for (const char* program : {"srun", "sinfo", "scontrol"}) {
     if (!is_program(program))
       fail(
@@ -95,7 +124,13 @@ std::vector<SlurmNode> slurm_nodes(std::string host_list, const std::string& par
   if (allocated && !partition.empty())
     fail("--partition is of no use within a Slurm job, whose nodes are already chosen");
   if (allocated && host_list.empty()) host_list = environment_variable("SLURM_JOB_NODELIST");
-  const NodeListing listing = list_nodes(partition, tick);
+  Claim claim = has_reservation ? Claim::kReservation : Claim::kNone;
+  std::map<std::string, int64_t> held;
+  if (allocated) {
+    claim = Claim::kJob;
+    held = gpus_of_job(tick);
+  }
+  const NodeListing listing = list_nodes(partition, claim, tick);
   std::vector<SlurmNode> nodes;
   std::set<std::string> seen;
   for (const std::string& name :
@@ -109,9 +144,10 @@ std::vector<SlurmNode> slurm_nodes(std::string host_list, const std::string& par
             : SlurmNode{.name = name,
                         .obstacle = partition.empty() ? "Slurm has no such node"
                                                       : "the partition has no such node"});
-    // A node that drains still serves the jobs that it has.
-    if (allocated && node.obstacle.starts_with("Slurm lists the node as draining"))
-      node.obstacle.clear();
+    if (held.contains(name)) {
+      node.gpus_outside_job = node.gpus - held[name];
+      node.gpus = held[name];
+    }
   }
   if (nodes.empty()) {
     fail("Slurm lists no node in {}; see `sinfo`, and give --partition or --nodes",

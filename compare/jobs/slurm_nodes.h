@@ -10,7 +10,8 @@ namespace firstdiff {
 struct SlurmNode {
   std::string name;
   std::string partition;
-  int64_t gpus = 0;
+  int64_t gpus = 0;  ///< Those that a task can have: within a job, the job's.
+  int64_t gpus_outside_job = 0;
   int64_t cpus = 1;
   std::string obstacle;  ///< Why no task can start there; empty if one can.
 };
@@ -24,7 +25,7 @@ int64_t gpus_given_by_slurm();
 /// Those of the host list; or else of the allocation, the partition, or the default partition.
 /// Throws if Slurm does not answer, or if there are none. `tick` is called while it waits.
 std::vector<SlurmNode> slurm_nodes(std::string host_list, const std::string& partition,
-                                   const std::function<void()>& tick);
+                                   bool has_reservation, const std::function<void()>& tick);
 
 /// The line that best says what went wrong.
 std::string complaint_in(const std::string& printed);

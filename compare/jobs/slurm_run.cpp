@@ -1,11 +1,13 @@
 #include "compare/jobs/slurm_run.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <list>
 #include <set>
 
 #include "capture/backend_choice.h"
+#include "capture/stacks/cache.h"
 #include "capture/worker_process.h"
 #include "compare/jobs/slurm_nodes.h"
 #include "compare/matrix/bundle_mark.h"
@@ -18,6 +20,22 @@ namespace {
 
 /// Each srun is a process with a few sockets on the machine that submits.
 constexpr size_t kMostSruns = 128;
+
+/// srun takes these for options, with which it would give a task only some of a node's GPUs.
+constexpr std::array kGpuVariables{
+    "SLURM_GPUS",          "SLURM_GPUS_PER_NODE",  "SLURM_GPUS_PER_SOCKET",
+    "SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND",       "SLURM_GRES",
+    "SLURM_STEP_GRES",     "SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_TRES",
+    "SLURM_TRES_BIND",     "SLURM_TRES_PER_TASK"};
+
+bool has_option(const SlurmOptions& slurm, const char* start) {
+  return std::ranges::any_of(slurm.srun,
+                             [&](const std::string& word) { return word.starts_with(start); });
+}
+
+bool has_reservation(const SlurmOptions& slurm) {
+  return has_option(slurm, "--reservation") || !environment_variable("SLURM_RESERVATION").empty();
+}
 
 struct NodeTask {
   NodeTask(size_t index, std::vector<std::string> words) : node(index), srun(std::move(words)) {}
@@ -54,7 +72,8 @@ class SlurmRun {
         slurm_(slurm),
         bundle_(bundle_mark(
             outline("compare", supervise_inspection({Task::kInspect, job.input}, supervision)))),
-        nodes_(slurm_nodes(slurm.nodes, slurm.partition, [this] { tick(-1, {}); })),
+        nodes_(slurm_nodes(slurm.nodes, slurm.partition, has_reservation(slurm),
+                           [this] { tick(-1, {}); })),
         parts_(nodes_.size()) {}
   SlurmRun(const SlurmRun&) = delete;
   SlurmRun& operator=(const SlurmRun&) = delete;
@@ -84,11 +103,15 @@ class SlurmRun {
   }
 
   [[nodiscard]] std::vector<std::string> srun_words(const SlurmNode& node) const {
-    std::vector<std::string> words{
-        "srun",        "--nodes=1", "--ntasks=1", "--nodelist=" + node.name, "--job-name=firstdiff",
-        "--export=ALL"};
+    std::vector<std::string> words{"env"};
+    for (const char* variable : kGpuVariables) words.insert(words.end(), {"-u", variable});
+    words.insert(words.end(), {"srun", "--nodes=1", "--ntasks=1", "--nodelist=" + node.name,
+                               "--job-name=firstdiff", "--export=ALL"});
     if (in_slurm_allocation()) {
+      // A step inherits what its job asked for, and only --gpus overrides every form of that.
       words.emplace_back("--overlap");
+      if (node.gpus > 0 && !has_option(slurm_, "--gres="))
+        words.push_back(text("--gpus={}", node.gpus));
     } else {
       const bool cpu_only = std::all_of(options_.devices.begin(), options_.devices.end(),
                                         [](const std::string& device) { return device == "cpu"; });
@@ -166,9 +189,13 @@ class SlurmRun {
     const bool wants_all = options_.devices.empty() || names_device("auto");
     const Cell missing = missing_gpus(node.name, node.gpus, std::ssize(gpus));
     const auto says_so = [&](const Cell& cell) { return cell.result.note == missing.result.note; };
-    if (wants_all && !in_slurm_allocation() && std::ssize(gpus) < node.gpus &&
-        std::ranges::none_of(part.cells, says_so))
+    if (wants_all && std::ssize(gpus) < node.gpus && std::ranges::none_of(part.cells, says_so))
       part.cells.push_back(missing);
+    if (wants_all && node.gpus_outside_job > 0) {
+      part.notes.push_back(
+          text("this job holds {} of the {} GPUs of {}; the others were not tested", node.gpus,
+               node.gpus + node.gpus_outside_job, node.name));
+    }
     return part;
   }
 

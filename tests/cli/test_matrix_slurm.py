@@ -128,3 +128,44 @@ def test_within_a_job_a_missing_gpu_is_no_pass(firstdiff, monkeypatch):
     inner = shlex.quote(f"matrix job {shlex.join(map(str, LIBRARIES))}")
     on_cluster(firstdiff, 1, f"export -f matrix; salloc -N1 --gres=gpu:2 bash -c {inner}")
     assert "Slurm lists 2 GPUs, and the task found 1" in outcome(firstdiff, "job", 125)[0]
+
+
+# Like Slurm with real cards, it shows a task only those of its step.
+ITS_CARDS = "echo export FIRSTDIFF_STANDIN_GPUS=$SLURM_GPUS_ON_NODE"
+
+
+@needs_cuda
+def test_within_a_job_every_gpu_of_the_job_is_tested(firstdiff, monkeypatch):
+    bundle_of(firstdiff, [MATMUL])
+    play_gpus(firstdiff, monkeypatch, 2)
+    jobs = {"per_task": "-N1 -n2 --gpus-per-task=1", "in_all": "-N2 --gpus=3"}
+    script = "export -f matrix\n"
+    for name, request in jobs.items():
+        inner = shlex.quote(f"matrix {name} {shlex.join(map(str, LIBRARIES))}")
+        script += f"salloc {request} bash -c {inner}\n"
+    on_cluster(firstdiff, 2, script, n1=ITS_CARDS, n2=ITS_CARDS)
+    assert "2 good" in outcome(firstdiff, "per_task", 0)[0]
+    text, report = outcome(firstdiff, "in_all", 0)
+    assert "3 good" in text
+    assert any("holds 1 of the 2 GPUs" in note for note in report["notes"])
+
+
+def test_reserved_nodes_are_not_waited_for(firstdiff):
+    firstdiff.capture("b.h5")
+    script = """
+        reserve() { scontrol create reservation users=root starttime=now duration=10 "$@"; }
+        reserve reservationname=repair nodes=n1 flags=maint
+        reserve reservationname=course nodes=n2
+        until [[ $(sinfo --noheader --format=%T) != *idle* ]]; do sleep 0.1; done
+        matrix outside --device cpu --node-timeout 20
+        matrix inside --device cpu --nodes n1 --srun=--reservation=repair
+        scontrol update partitionname=all state=down
+        matrix closed --device cpu --nodes n1 --srun=--reservation=repair --node-timeout 20
+    """
+    on_cluster(firstdiff, 2, script)
+    assert notes_by("node", outcome(firstdiff, "outside", 125)[1]) == {
+        "n1": "Slurm lists the node as maint",
+        "n2": "Slurm lists the node as reserved",
+    }
+    assert results_by("node", outcome(firstdiff, "inside", 0)[1]) == {"n1": "good"}
+    assert "the partition all as down" in outcome(firstdiff, "closed", 125)[0]
