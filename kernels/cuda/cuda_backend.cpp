@@ -139,8 +139,23 @@ std::unique_ptr<Backend> make_cuda_backend(int ordinal, const StackFiles& stack)
   return std::make_unique<CudaBackend>(ordinal, stack);
 }
 
+std::string obstacle_to_sharing(int ordinal) {
+  try {
+    require_cuda_build();
+    const cuda::DriverApi driver;
+    if (ordinal >= driver.start()) return text("the driver sees no cuda:{}", ordinal);
+    int device = 0;
+    driver.get_device(&device, ordinal);
+    if (driver.attribute(device, cuda::cu::kComputeMode) != cuda::cu::kExclusiveProcess) return "";
+    return text("cuda:{} is in exclusive-process mode, and PyTorch needs it", ordinal);
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
 std::shared_ptr<Device> make_gpu_device(int ordinal) {
-  require_cuda_build();
+  if (const std::string obstacle = obstacle_to_sharing(ordinal); !obstacle.empty())
+    throw StackUnavailable(obstacle);
   struct Owner {
     explicit Owner(int which) : gpu(driver, which) {}
     cuda::DriverApi driver;

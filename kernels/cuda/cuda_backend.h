@@ -25,7 +25,11 @@ GpuProbe probe_gpus();
 /// Throws StackUnavailable, also if a call would be served from outside the named files.
 std::unique_ptr<Backend> make_cuda_backend(int ordinal, const StackFiles& stack);
 
-/// firstdiff's own kernels on a GPU, without any library.
+/// Why this process must leave a GPU to another one that computes on it; empty if both can use it.
+std::string obstacle_to_sharing(int ordinal);
+
+/// firstdiff's own kernels, without any library, on a GPU that another process computes on. Throws
+/// StackUnavailable if there is an obstacle to that.
 std::shared_ptr<Device> make_gpu_device(int ordinal);
 
 /// The values that Tuning::conv_algorithm takes.

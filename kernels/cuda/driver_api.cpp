@@ -1,10 +1,10 @@
 #include "kernels/cuda/driver_api.h"
 
 #include <array>
-#include <fstream>
 
 #include "formats/error.h"
 #include "kernels/cuda/library_name.h"
+#include "kernels/cuda/nvml.h"
 
 namespace firstdiff::cuda {
 namespace {
@@ -78,13 +78,12 @@ std::string DriverApi::address_of(int device) const {
   return text_of_device(device_address, device);
 }
 
-std::string DriverApi::release() const {
-  std::string version = version_in_name(library().file());
+std::string DriverApi::release() const { return driver_release(library().file()); }
+
+std::string driver_release(const std::filesystem::path& library) {
   // A copy that keeps the name libcuda.so.1, or WSL's libcuda.so.1.1, says nothing.
-  if (version.size() > 3) return version;
-  version.clear();
-  std::ifstream("/sys/module/nvidia/version") >> version;
-  return version;
+  const std::string version = version_in_name(library);
+  return version.size() > 3 ? version : release_by_nvml();
 }
 
 }  // namespace firstdiff::cuda

@@ -43,6 +43,7 @@ DriverGpu::DriverGpu(const DriverApi& driver, int ordinal) : driver_(driver) {
   }
   enter();
   multiprocessors_ = driver_.attribute(device_, cu::kMultiprocessorCount);
+  has_watchdog_ = driver_.attribute(device_, cu::kKernelTimeout) != 0;
   size_t free = 0;
   driver_.memory_info(&free, &total_bytes_);
   cache_limit_ = std::min(total_bytes_ / 16, kMaxCacheBytes);

@@ -41,6 +41,7 @@ class DriverGpu final : public Gpu {
   void launch(const char* ptx, const char* kernel, int64_t blocks, int threads,
               const void* argument) override;
   [[nodiscard]] int multiprocessors() const override { return multiprocessors_; }
+  [[nodiscard]] bool has_watchdog() const override { return has_watchdog_; }
 
   /// Why load() last returned false.
   [[nodiscard]] std::string ptx_failure();
@@ -86,6 +87,7 @@ class DriverGpu final : public Gpu {
   int device_ = 0;
   void* context_ = nullptr;  ///< The primary one, kept until exit: libraries hold state in it.
   int multiprocessors_ = 0;
+  bool has_watchdog_ = false;
   size_t total_bytes_ = 0;
   size_t cache_limit_ = 0;
   bool queueing_ = false;

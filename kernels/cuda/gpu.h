@@ -21,6 +21,9 @@ class Gpu : public Memory {
                       const void* argument) = 0;
 
   [[nodiscard]] virtual int multiprocessors() const = 0;
+
+  /// Whether the system ends a kernel after a few seconds, as it does on a GPU with a display.
+  [[nodiscard]] virtual bool has_watchdog() const = 0;
 };
 
 /// firstdiff's own kernels on `gpu`, which must outlive the result. Work whose PTX does not load is

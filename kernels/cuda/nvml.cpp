@@ -16,6 +16,7 @@ class NvmlApi final : public Api {
   }
 
   Entry<> init{this, "nvmlInit_v2"};
+  Entry<char*, unsigned> driver_version{this, "nvmlSystemGetDriverVersion"};
   Entry<const char*, void**> find_gpu{this, "nvmlDeviceGetHandleByPciBusId_v2"};
   /// Whether uncorrected, and whether over the GPU's life and not since the driver was loaded.
   Entry<void*, int, int, uint64_t*> ecc_errors{this, "nvmlDeviceGetTotalEccErrors"};
@@ -98,6 +99,18 @@ std::map<std::string, int64_t> read_nvml(const std::string& address) {
   read_link_figures(nvml, gpu, figures);
   if (figures.empty()) fail("NVML keeps no figures for this GPU");
   return figures;
+}
+
+std::string release_by_nvml() {
+  std::array<char, 80> release{};
+  try {
+    const NvmlApi nvml;
+    nvml.init();
+    nvml.driver_version(release.data(), release.size());
+  } catch (const Error&) {
+    return "";
+  }
+  return release.data();
 }
 
 }  // namespace firstdiff::cuda

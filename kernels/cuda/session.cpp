@@ -13,6 +13,19 @@ int newest_known_gpu(int64_t built_for) {
   return built_for < 11080 ? 8 : 9;
 }
 
+/// The oldest compute capability, times ten, that a release of CUDA compiles for.
+int oldest_known_gpu(int64_t built_for) {
+  if (built_for >= 13000) return 75;
+  return built_for >= 12000 ? 50 : 30;
+}
+
+/// The same for cuDNN, which may end its support before CUDA does.
+int oldest_known_gpu(const CudnnApi& cudnn) {
+  const auto release = std::pair(cudnn.version().major, cudnn.version().minor);
+  if (release >= std::pair(9, 11)) return 75;
+  return std::max(release.first >= 9 ? 50 : 30, oldest_known_gpu(cudnn.cuda_version()));
+}
+
 /// Old libraries give INTERNAL_ERROR or EXECUTION_FAILED when they cannot start, which is no crash
 /// of the layer that came first.
 Handle start_old_library(const Entry<void**>& create, const Entry<void*>& destroy) {
@@ -90,15 +103,25 @@ void Session::require_known_gpu(const std::string& library, int64_t built_for) c
       library, cuda_version_text(built_for), newest_known_gpu(built_for), major, minor);
 }
 
+// On an older GPU a library may start, and then give EXECUTION_FAILED as if a kernel had crashed.
+void Session::require_gpu_from(const std::string& library, int oldest) const {
+  const auto [major, minor] = gpu_->compute_capability();
+  if (10 * major + minor >= oldest) return;
+  fail<Unsupported>(
+      "{} has no code for this GPU: it begins at compute capability {}.{}, and the GPU has {}.{}",
+      library, oldest / 10, oldest % 10, major, minor);
+}
+
 void* Session::cudnn_handle() {
   if (cudnn_handle_) return cudnn_handle_.get();
   const Timed timed("starting cuDNN");
   const CudnnApi& api = cudnn();
+  const std::string name = "cuDNN " + api.version().dotted();
+  require_driver(name, api.cuda_version());
+  require_gpu_from(name, oldest_known_gpu(api));
   if (api.version().major >= 9) {
     cudnn_handle_ = make_handle(api.create, api.destroy);
   } else {
-    const std::string name = "cuDNN " + api.version().dotted();
-    require_driver(name, api.cuda_version());
     require_known_gpu(name, api.cuda_version());
     cudnn_handle_ = start_old_library(api.create, api.destroy);
   }
@@ -107,9 +130,10 @@ void* Session::cudnn_handle() {
 
 Handle Session::start_cublas(const Entry<void**>& create, const Entry<void*>& destroy) const {
   const CublasApi& api = libraries_->cublas();
-  if (api.version().major >= 13) return make_handle(create, destroy);
   const std::string name = "cuBLAS " + api.version().dotted();
   require_driver(name, api.cuda_version());
+  require_gpu_from(name, oldest_known_gpu(api.cuda_version()));
+  if (api.version().major >= 13) return make_handle(create, destroy);
   if (api.version().major < 11) require_known_gpu(name, api.cuda_version());
   return start_old_library(create, destroy);
 }

@@ -62,6 +62,7 @@ class Session {
   /// These throw Unsupported. `library` is its name and version, and `built_for` a CUDA version.
   void require_driver(const std::string& library, int64_t built_for) const;
   void require_known_gpu(const std::string& library, int64_t built_for) const;
+  void require_gpu_from(const std::string& library, int oldest) const;
   [[nodiscard]] Handle start_cublas(const Entry<void**>& create, const Entry<void*>& destroy) const;
 
   int ordinal_;

@@ -15,12 +15,19 @@ constexpr int kTileColumns = 64;
 /// Blocks that share the digest of one chunk.
 constexpr int kBlocksPerChunk = 8;
 
+/// The positions, rows of a table or tiles that one launch works on.
+struct Batch {
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
 /// Each kernel takes a pointer to one of the following in GPU memory.
 struct OpArguments {
   Context context;
   const void* reference = nullptr;
   int32_t stage = -1;
   uint32_t* failures = nullptr;
+  Batch batch;
   Tally tally;
 };
 

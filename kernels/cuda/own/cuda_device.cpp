@@ -1,5 +1,6 @@
 // Starts our own kernels on a GPU.
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 
 #include "kernels/cpu/cpu_device.h"
@@ -13,6 +14,21 @@ namespace firstdiff {
 namespace {
 
 constexpr const char* kTensorKernels = "tensor_kernels";
+
+/// A watchdog ends a kernel after 2 s at the soonest. Under one, launches aim at this time.
+constexpr std::chrono::nanoseconds kShortLaunch = std::chrono::milliseconds(100);
+
+/// One thread or tile adds this many terms in under half a second, even on a slow GPU.
+constexpr int64_t kLongestWatchedSum = 1 << 17;
+
+/// The terms of one element or row, which cannot be dealt out to several launches.
+int64_t terms_of(const Invocation& invocation) {
+  if (invocation.kernel->product != nullptr)
+    return invocation.kernel->product->size(invocation.reference.data()).depth;
+  // Later stages and outputs read the tables that the first stage has filled.
+  if (invocation.kernel->stages > 0 && invocation.stage != 0) return 0;
+  return invocation.operands.front().size / std::max<int64_t>(invocation.target().size, 1);
+}
 
 class CudaDevice final : public Device {
  public:
@@ -75,23 +91,20 @@ class CudaDevice final : public Device {
   void compute(const Invocation& invocation) override {
     const Operand& to = invocation.target();
     const char* kernel = invocation.stage == Invocation::kNoStage ? "compute" : "compute_stage";
-    if (!usable(embedded_kernel(invocation.kernel->module, kernel))) {
+    if (!can_run(invocation, kernel)) {
       HostMirror mirror(*this);
       const Invocation copy = mirrored(invocation, mirror);
       cpu_device().compute(copy);
       mirror.put_back(to, copy.target());
     } else {
-      run_op(invocation, kernel, blocks_for(to.end - to.begin));
+      run_op(invocation, kernel, false);
     }
   }
 
   Tally judge(const Invocation& invocation) override {
     const char* kernel = invocation.tiled() ? "judge_tiles" : "judge";
-    if (!usable(embedded_kernel(invocation.kernel->module, kernel)))
-      return judge_on_cpu(invocation);
-    const Buffer arguments =
-        run_op(invocation, kernel,
-               invocation.tiled() ? tiles_of(invocation) : blocks_for(invocation.target().size));
+    if (!can_run(invocation, kernel)) return judge_on_cpu(invocation);
+    const Buffer arguments = run_op(invocation, kernel, invocation.tiled());
     Tally tally;
     gpu_.download(std::as_writable_bytes(std::span(&tally, 1)),
                   arguments.get() + offsetof(OpArguments, tally));
@@ -100,6 +113,11 @@ class CudaDevice final : public Device {
 
  private:
   bool usable(const char* ptx) { return ptx != nullptr && gpu_.load(ptx); }
+
+  bool can_run(const Invocation& invocation, const char* kernel) {
+    return !(gpu_.has_watchdog() && terms_of(invocation) > kLongestWatchedSum) &&
+           usable(embedded_kernel(invocation.kernel->module, kernel));
+  }
 
   /// Enough blocks to fill the GPU several times over; the kernels loop over the rest.
   [[nodiscard]] int64_t blocks_for(int64_t items) const {
@@ -131,20 +149,35 @@ class CudaDevice final : public Device {
   }
 
   /// Sends the arguments, the operands and the op in one block, and returns that block.
-  Buffer run_op(const Invocation& invocation, const char* kernel, int64_t blocks) {
+  Buffer run_op(const Invocation& invocation, const char* kernel, bool in_tiles) {
+    const Operand& target = invocation.target();
+    const int64_t end = in_tiles ? tiles_of(invocation) : target.end;
+    const int64_t wave = int64_t{gpu_.multiprocessors()} * (in_tiles ? 1 : kBlockThreads);
+    Batch batch{.first = in_tiles ? 0 : target.begin};
+    batch.count = std::min(end - batch.first, gpu_.has_watchdog() ? wave : end);
+
     const auto operands = std::as_bytes(std::span(invocation.operands));
     std::vector<std::byte> block(sizeof(OpArguments));
     block.insert(block.end(), operands.begin(), operands.end());
     block.insert(block.end(), invocation.reference.begin(), invocation.reference.end());
     Buffer buffer = gpu_.allocate(std::ssize(block));
     OpArguments arguments{invocation.settings, buffer.get() + sizeof(OpArguments) + operands.size(),
-                          invocation.stage, invocation.failures};
+                          invocation.stage, invocation.failures, batch};
     arguments.context.operands =
         reinterpret_cast<const Operand*>(buffer.get() + sizeof(OpArguments));
     std::memcpy(block.data(), &arguments, sizeof arguments);
     gpu_.upload(buffer.get(), block);
-    launch(embedded_kernel(invocation.kernel->module, kernel), kernel, blocks, buffer);
-    return buffer;
+    for (;;) {
+      const auto start = std::chrono::steady_clock::now();
+      launch(embedded_kernel(invocation.kernel->module, kernel), kernel,
+             in_tiles ? batch.count : blocks_for(batch.count), buffer);
+      batch.first += batch.count;
+      if (batch.first >= end) return buffer;
+      const bool was_short = std::chrono::steady_clock::now() - start < kShortLaunch;
+      batch.count = std::min(was_short ? 2 * batch.count : std::max(batch.count / 2, wave),
+                             end - batch.first);
+      gpu_.upload(buffer.get() + offsetof(OpArguments, batch), std::as_bytes(std::span(&batch, 1)));
+    }
   }
 
   static Invocation mirrored(Invocation invocation, HostMirror& mirror) {
@@ -173,7 +206,11 @@ std::unique_ptr<Device> make_cuda_device(Gpu& gpu) { return std::make_unique<Cud
 
 void keep_busy(Gpu& gpu, int64_t nanoseconds) {
   const char* ptx = embedded_ptx(kTensorKernels);
-  if (ptx != nullptr && gpu.load(ptx)) gpu.launch(ptx, "idle", 1, 1, &nanoseconds);
+  if (ptx == nullptr || !gpu.load(ptx)) return;
+  for (int64_t left = nanoseconds; left > 0; left -= kShortLaunch.count()) {
+    const int64_t spell = std::min<int64_t>(left, kShortLaunch.count());
+    gpu.launch(ptx, "idle", 1, 1, &spell);
+  }
 }
 
 }  // namespace firstdiff

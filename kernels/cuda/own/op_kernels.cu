@@ -68,15 +68,16 @@ class Counter {
 };
 
 template <class Body>
-FIRSTDIFF_DEVICE void for_each_in_part(const Operand& operand, const Body& body) {
-  gpu::for_each(operand.end - operand.begin, [&](int64_t i) { body(operand.begin + i); });
+FIRSTDIFF_DEVICE void for_each_in(const Batch& batch, const Body& body) {
+  gpu::for_each(batch.count, [&](int64_t i) { body(batch.first + i); });
 }
 
 template <class Reference>
-FIRSTDIFF_DEVICE void fill_table(const Reference& op, const Context& context, int stage) {
+FIRSTDIFF_DEVICE void fill_table(const Reference& op, const Context& context, int stage,
+                                 const Batch& batch) {
   if constexpr (Staged<Reference>) {
     const Operand& table = context.operands[context.inputs + context.outputs + stage];
-    for_each_in_part(table, [&](int64_t row) {
+    for_each_in(batch, [&](int64_t row) {
       static_cast<Row*>(table.data)[row - table.begin] = op.table_row(context, stage, row);
     });
   }
@@ -86,9 +87,10 @@ template <class Reference>
 FIRSTDIFF_DEVICE void judge_product(const Reference& op, OpArguments& arguments) {
   if constexpr (Product<Reference>) {
     Counter counter(arguments);
-    for_each_in_tile(op, arguments.context, [&](int64_t position, double total, double squares) {
+    const auto visit = [&](int64_t position, double total, double squares) {
       counter.add(rule_on_tile(op, arguments.context, position, total, squares), position);
-    });
+    };
+    for_each_in_tile(op, arguments.context, arguments.batch.first + gpu::block(), visit);
     counter.finish();
   }
 }
@@ -96,12 +98,12 @@ FIRSTDIFF_DEVICE void judge_product(const Reference& op, OpArguments& arguments)
 }  // namespace
 
 FIRSTDIFF_KERNEL void compute_stage(const OpArguments* __restrict arguments) {
-  fill_table(op_of(*arguments), arguments->context, arguments->stage);
+  fill_table(op_of(*arguments), arguments->context, arguments->stage, arguments->batch);
 }
 
 FIRSTDIFF_KERNEL void compute(const OpArguments* __restrict arguments) {
   const Operand& to = arguments->context.result();
-  for_each_in_part(to, [&](int64_t position) {
+  for_each_in(arguments->batch, [&](int64_t position) {
     const Estimate estimate = op_of(*arguments).element(arguments->context, position);
     store_bits(to.data, to.dtype, to.at(position), encode(to.dtype, estimate));
   });
@@ -110,7 +112,7 @@ FIRSTDIFF_KERNEL void compute(const OpArguments* __restrict arguments) {
 FIRSTDIFF_KERNEL void judge(OpArguments* arguments) {
   const Context& context = arguments->context;
   Counter counter(*arguments);
-  for_each_in_part(context.result(), [&](int64_t position) {
+  for_each_in(arguments->batch, [&](int64_t position) {
     counter.add(rule(context, op_of(*arguments).element(context, position), position), position);
   });
   counter.finish();

@@ -182,17 +182,17 @@ FIRSTDIFF_DEVICE void add_up_tile(const Reference& op, const Context& context,
   }
 }
 
-/// Calls visit(position, total, squares) for each element of this block's tile.
+/// Calls visit(position, total, squares) for each element of a tile, which one block works on.
 template <class Reference, class Visit>
-FIRSTDIFF_DEVICE void for_each_in_tile(const Reference& op, const Context& context,
+FIRSTDIFF_DEVICE void for_each_in_tile(const Reference& op, const Context& context, int64_t tile,
                                        const Visit& visit) {
   FIRSTDIFF_SHARED TileMemory shared;
   const ProductSize size = op.size;
   const int64_t down = math::divide_up(size.rows, kTileRows);
   const int64_t across = math::divide_up(size.columns, kTileColumns);
-  const int64_t batch = gpu::block() / down / across;
-  const int64_t m = gpu::block() % down * kTileRows;
-  const int64_t n = gpu::block() / down % across * kTileColumns;
+  const int64_t batch = tile / down / across;
+  const int64_t m = tile % down * kTileRows;
+  const int64_t n = tile / down % across * kTileColumns;
   const bool has_rows = m + ThreadSums::row(0) < size.rows;
 
   // Threads beyond the edge repeat the last row or column; their sums are dropped.

@@ -2,6 +2,7 @@
 //
 // FIRSTDIFF_STANDIN_GPUS       how many there are; by default 1
 // FIRSTDIFF_STANDIN_MEGABYTES  the memory of each; by default 1024
+// FIRSTDIFF_STANDIN_COMPUTE_MODE  as CUDA numbers them; unless it is 0, contexts are logged
 // FIRSTDIFF_STANDIN_CARD       the one that has the defect; by default 0
 // FIRSTDIFF_STANDIN_DEFECT     upload, download, inner_copy: those of 1 MB or more lose a word
 //                              peer_zeros, peer_junk, peer_nothing: what its direct copies deliver

@@ -41,12 +41,15 @@ STANDIN_EXPORT int cuDeviceGetPCIBusId(char* address, int size, int device) {
   return 0;
 }
 STANDIN_EXPORT int cuDeviceGetAttribute(int* value, int which, int /*device*/) {
-  STANDIN_REQUIRE(which == 16 || which == 75 || which == 76, kCudaInvalidValue);
   if (which == 16) return answer(value, kMultiprocessors);
+  if (which == 17) return answer(value, 0);
+  if (which == 20) return answer(value, setting("FIRSTDIFF_STANDIN_COMPUTE_MODE"));
+  STANDIN_REQUIRE(which == 75 || which == 76, kCudaInvalidValue);
   return answer(value, which == 75 ? gpu() / 10 : gpu() % 10);
 }
 
 STANDIN_EXPORT int cuDevicePrimaryCtxRetain(const int** context, int device) {
+  if (setting("FIRSTDIFF_STANDIN_COMPUTE_MODE") != 0) note("context on %d\n", device);
   return answer(context, &kContexts.at(device));
 }
 STANDIN_EXPORT int cuCtxSetCurrent(const int* context) { return answer(&current_context, context); }

@@ -14,6 +14,11 @@ int card_of(const char* handle) { return static_cast<int>(std::strtol(handle + 5
 // NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
 STANDIN_EXPORT int nvmlInit_v2() { return 0; }
 
+STANDIN_EXPORT int nvmlSystemGetDriverVersion(char* release, unsigned size) {
+  std::snprintf(release, size, "546.80");
+  return 0;
+}
+
 STANDIN_EXPORT int nvmlDeviceGetHandleByPciBusId_v2(const char* address, const char** handle) {
   STANDIN_REQUIRE(std::strlen(address) == 12, kNvmlInvalidArgument);
   *handle = address;

@@ -15,7 +15,8 @@ STANDIN_EXPORT size_t cublasGetCudartVersion() { return standin::kRelease.cuda; 
 
 #ifdef HAS_CUDNN_LAST_ERROR
 STANDIN_EXPORT void cudnnGetLastErrorString(char* message, size_t size) {
-  if (size > 0) *message = '\0';
+  const char* ordered = std::getenv("FIRSTDIFF_STANDIN_LAST_ERROR");
+  std::snprintf(message, size, "%s", ordered != nullptr ? ordered : "");
   if (const auto* real = standin::dnn::real_cudnn()) real->last_error(message, size);
 }
 #endif
