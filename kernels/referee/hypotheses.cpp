@@ -8,6 +8,8 @@
 namespace firstdiff {
 namespace {
 
+constexpr int64_t kFewestForNoise = 24;
+
 constexpr NamedFormat kTf32{"tf32", tf32_format()};
 constexpr NamedFormat kBf16{"bf16", format_of(DType::kBFloat16)};
 constexpr std::array kHalfFormats{NamedFormat{"fp16", format_of(DType::kFloat16)}, kBf16};
@@ -60,6 +62,8 @@ Hypotheses::Hypotheses(Device& device, const Plan& plan, const Call& call, int o
             call.layer->permissions.bf16),
       rounds_steps_(method == Method::kUnknown || call.layer->permissions.reduced_reduction),
       half_gradient_(plan.narrow_sums && size_of(operands_) == 2),
+      half_sums_((rounds_steps_ && half_gradient_) || (product_ && operands_ == DType::kFloat16 &&
+                                                       call.layer->permissions.fp16_accumulation)),
       strict_(plain_arithmetic(result_)) {
   // Storing a statistic of float32 values as float64 does not promise float64 arithmetic.
   if (plan.moments && operands_ != DType::kFloat64) strict_.compute = format_of(DType::kFloat32);
@@ -160,11 +164,12 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
                    "its errors show intermediate results in 16 bits",
                    product_ ? Fit::kGeneral : Fit::kNoiseLike});
   }
-  const bool half_product =
-      product_ && operands_ == DType::kFloat16 && call_.layer->permissions.fp16_accumulation;
-  if (half_product || (rounds_steps_ && half_gradient_)) {
+  if (half_sums_) {
+    // A few errors cannot be told from noise, so there the bound alone decides.
+    const bool few = !half_gradient_ && call_.outputs.front().count() < kFewestForNoise;
     all.push_back({summing_in(thorough, format_of(operands_)), "",
-                   "its errors are those of a running sum in 16 bits", Fit::kGeneral});
+                   "its errors are those of a running sum in 16 bits",
+                   few ? Fit::kTight : Fit::kGeneral});
   }
   // Where TF32 is permitted, the transforms may still run in float32, with errors to match.
   if (product_ && usual.arithmetic.operand_roundoff > 0) add_transforms(all, {strict_}, false);
@@ -212,7 +217,7 @@ std::vector<Hypothesis> Hypotheses::forbidden() const {
   const bool narrows = (product_ || plan_.inner_products) && operands_ == DType::kFloat32 &&
                        !tf32_ && !bf16_ && roundoff_in(tf32_format()) > 0;
   if (narrows && product_) add_emulations(all, kTf32);
-  if (!(rounds_steps_ && half_gradient_)) add_half_formats(all, usual);
+  if (!half_sums_) add_half_formats(all, usual);
   if (narrows) {
     all.push_back({with_roundoff(usual, tf32_format().roundoff()), std::string("tf32") + kOrTheLike,
                    "", Fit::kGeneral});

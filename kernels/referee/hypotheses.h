@@ -75,6 +75,7 @@ class Hypotheses {
   /// A gradient from 16-bit operands. Stock kernels keep the terms or the running sums of these in
   /// that dtype, even for a float32 result.
   bool half_gradient_;
+  bool half_sums_;  ///< Running sums may have the operands' 16 bits.
   Arithmetic strict_;
 };
 

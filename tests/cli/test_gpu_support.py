@@ -62,4 +62,5 @@ def test_a_driver_whose_file_has_no_version_is_named_by_nvml(firstdiff, monkeypa
     play(CUDA_13, firstdiff.folder / "log", monkeypatch)
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{STRICT / 'driver'}:{STRICT / 'nvml'}")
     stack = ["--stack", STRICT / "cublas-13.0.0", "--stack", STRICT / "cudnn-9.12.0"]
-    assert "546.80" in firstdiff.run("compare", bundle_of(firstdiff, [MATMUL]), *stack)
+    bundle = bundle_of(firstdiff, [MATMUL])
+    assert "546.80" in firstdiff.run("compare", bundle, "--device", "cuda:0", *stack)

@@ -28,8 +28,12 @@ void multiply_in_float16(const LayerBench& bench, int64_t at_once, int64_t split
 
 TEST(Permissions, Float16SumsAreRoundingForAnyLengthAndData) {
   for (const Recipe& recipe : {normal(0, 1), normal(1, 0.5), uniform(0, 0.1), constant(0.1)}) {
-    for (const auto& [rows, depth] :
-         {std::pair<int64_t, int64_t>{24, 64}, {24, 1024}, {12, 8192}, {2, 2048}, {1, 512}}) {
+    for (const auto& [rows, depth] : {std::pair<int64_t, int64_t>{24, 64},
+                                      {24, 1024},
+                                      {12, 8192},
+                                      {5, 2048},
+                                      {2, 2048},
+                                      {1, 512}}) {
       for (const auto& [at_once, splits] :
            {std::pair<int64_t, int64_t>{16, 1}, {16, 4}, {8, 1}, {1, 1}}) {
         LayerBench bench(test_backend(),

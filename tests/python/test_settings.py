@@ -219,7 +219,7 @@ def test_the_script_of_a_zip_sets_the_switches(program):
         change(*names)
         torch.conv2d(x, weight)
     recorded = read_settings()
-    program.report("pack", "b.h5", "-o", "r.zip", "--no-replay", "--layers", "0")
+    program.report("pack", "b.h5", "-o", "r.zip", "--no-replay", "--layer", "1")
     with zipfile.ZipFile("r.zip") as archive:
         archive.extractall("r")
     script = (

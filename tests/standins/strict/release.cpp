@@ -2,6 +2,8 @@
 #include "tests/standins/strict/release.h"
 
 #include <cstddef>
+#include <cstdio>
+#include <cstdlib>
 
 #include "tests/standins/export.h"
 #include "tests/standins/strict/real_planner.h"
