@@ -70,7 +70,10 @@ std::optional<DType> named_dtype(const Attribute& attribute) {
 }
 
 Graph with_precision(Graph graph, Precision precision) {
-  for (Layer& layer : graph.layers) layer.permissions.tf32 = precision == Precision::kTf32;
+  for (Layer& layer : graph.layers) {
+    layer.permissions.tf32 = precision == Precision::kTf32;
+    layer.permissions.bf16 = false;
+  }
   if (has_framework_calls(graph)) {
     if (size_of(dtype_for(precision)) == 4) return graph;
     fail(

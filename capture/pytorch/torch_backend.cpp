@@ -176,8 +176,10 @@ std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice
   const bool on_gpu = python->gpus() > 0 && device != "cpu";
   if (on_gpu && gpu_ordinal(device) >= python->gpus())
     fail("there is no {}; this PyTorch sees {}", device, count_text(python->gpus(), "GPU"));
-  // A build without CUDA still serves: the referee then works on the CPU.
-  const bool shares_gpu = on_gpu && probe_gpus().count > 0;
+  const std::string obstacle = on_gpu ? obstacle_to_sharing(gpu_ordinal(device)) : "";
+  if (!obstacle.empty())
+    notes.push_back(text("the referee worked on the CPU, since {}", anonymous(obstacle)));
+  const bool shares_gpu = on_gpu && obstacle.empty();
   const bool recorded_on_gpu =
       std::any_of(graph.layers.begin(), graph.layers.end(),
                   [](const Layer& layer) { return layer.framework && layer.framework->on_gpu; });

@@ -7,6 +7,7 @@
 #include "formats/anonymous.h"
 #include "formats/text.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/cuda/driver_api.h"
 #include "kernels/cuda/libraries.h"
 
 namespace firstdiff::pytorch {
@@ -103,7 +104,7 @@ StackDescription described_stack(const Event& event, const StackFiles& named) {
   for (const fs::path file : event.files) {
     files.push_back({file, file});
     if (!file.filename().string().starts_with("libcuda.so")) continue;
-    stack.driver = cuda::version_in_name(file);
+    stack.driver = cuda::driver_release(file);
     stack.libraries.push_back({"driver", stack.driver, anonymous(file.string())});
   }
   cuda::describe_mapped(files, stack);

@@ -33,6 +33,7 @@ bool has_half_floats(const Call& call) {
 
 /// Stock kernels of these kinds add into their 16-bit output.
 bool accumulates(const Call& call) {
+  if (call.layer->permissions.fp16_accumulation && has_half_floats(call)) return true;
   const std::array words{"backward",     "scatter", "index_add", "index_put",
                          "index_reduce", "cumsum",  "col2im",    "embedding_bag"};
   return has_half_floats(call) && std::any_of(words.begin(), words.end(), [&](const char* word) {
@@ -184,6 +185,7 @@ double jitter_for(const Call& call) {
         digits = std::min(digits, format_of(view.dtype).digits);
     }
   }
+  if (call.layer->permissions.bf16 && digits == 24) digits = format_of(DType::kBFloat16).digits;
   if (call.layer->permissions.tf32 && digits == 24) digits = tf32_format().digits;
   return power_of_two(1 - digits);
 }

@@ -13,6 +13,7 @@ from firstdiff.calls import Call, decode
 from firstdiff.channel import Channel, Message
 from firstdiff.errors import UnsupportedError, UploadError
 from firstdiff.tensors import DTYPES, aligned_run, strided
+from firstdiff.trusted_operands import require_sound_positions
 
 CPU = torch.device("cpu")
 
@@ -105,6 +106,7 @@ def invoke(call: Call) -> list[torch.Tensor | None]:
     # Old releases have no overloads, and pick one by the arguments.
     if hasattr(operator, "overloads") and overload in operator.overloads():
         operator = getattr(operator, overload)
+    require_sound_positions(call)
     positional = [value for name, value in call.arguments.items() if name not in call.keywords]
     keywords = {name: call.arguments[name] for name in call.keywords}
     with _below_autograd():

@@ -5,7 +5,9 @@ import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from firstdiff.calls import Call
 from firstdiff.errors import UnsupportedError
+from firstdiff.invoke import invoke
 from firstdiff.operators import bind
 from firstdiff.trusted_operands import require_sound_positions
 
@@ -96,3 +98,9 @@ def test_a_bundle_cannot_hide_an_operand_under_another_name():
     call.arguments["harmless"] = call.arguments.pop("indices")
     with pytest.raises(UnsupportedError, match="point outside"):
         require_sound_positions(call)
+
+
+def test_a_replay_checks_them():
+    arguments = {"data": torch.ones(4), "reduce": "sum", "offsets": torch.tensor([0, 1 << 40])}
+    with pytest.raises(UnsupportedError, match="point outside"):
+        invoke(Call("aten::segment_reduce", arguments, keywords={"offsets"}))
