@@ -122,6 +122,7 @@ void fields(Request& x, Visit&& visit) {
   visit("inputs", x.inputs);
   visit("outputs", x.outputs);
   visit("jitter", x.jitter);
+  visit("allowance", x.allowance);
   visit("all_on_gpu", x.all_on_gpu);
   visit("gpu", x.gpu);
 }

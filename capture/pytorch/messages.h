@@ -133,6 +133,7 @@ struct Request {
   std::vector<Tensor> inputs;
   std::vector<OutputView> outputs;
   double jitter = 0;        ///< For a reference: how far to move the inputs, relatively.
+  double allowance = 0;     ///< For a reference: a relative error that needs no closer look.
   bool all_on_gpu = false;  ///< The bundle is from a CPU.
   int64_t gpu = -1;         ///< In the first request alone.
 };

@@ -3,12 +3,25 @@
 #include <algorithm>
 #include <numeric>
 
-#include "formats/anonymous.h"
 #include "formats/kernel_name.h"
 #include "kernels/referee/by_framework.h"
+#include "kernels/upload.h"
 #include "kernels/views.h"
 
 namespace firstdiff::pytorch {
+namespace {
+
+constexpr int64_t kPieceBytes = 16 * kChunkBytes;
+
+/// Calls visit(offset, room) for each piece of that many bytes, with host memory of its size.
+template <class Visit>
+void for_each_piece(int64_t bytes, const Visit& visit) {
+  std::vector<std::byte> room(static_cast<size_t>(std::min(kPieceBytes, bytes)));
+  for (int64_t at = 0; at < bytes; at += kPieceBytes)
+    visit(at, std::span(room).first(static_cast<size_t>(std::min(kPieceBytes, bytes - at))));
+}
+
+}  // namespace
 
 PreparedRequest::PreparedRequest(const std::string& task, const Call& call) {
   const Layer& layer = *call.layer;
@@ -16,6 +29,22 @@ PreparedRequest::PreparedRequest(const std::string& task, const Call& call) {
   request_ = {task, layer.call, framework.arguments, layer.permissions};
 
   const std::span inputs = std::span(call.inputs).subspan(framework.own_inputs);
+  if (task == "reference") {
+    for (const View& view : inputs) request_.inputs.push_back({.type = type_of(view)});
+    request_.jitter = jitter_for(call);
+    request_.allowance = least_allowance_for(call);
+  } else {
+    gather_blocks(inputs);
+  }
+  for (int64_t i = 0; i < std::ssize(call.outputs); ++i) {
+    const Role role = layer.outputs[i].role;
+    const bool padded = std::count(framework.padded.begin(), framework.padded.end(), i) > 0;
+    request_.outputs.push_back(
+        {{.type = type_of(call.outputs[i])}, role, framework.results[i], padded});
+  }
+}
+
+void PreparedRequest::gather_blocks(std::span<const View> inputs) {
   const auto start_of = [&](size_t i) { return static_cast<const std::byte*>(inputs[i].data); };
   std::vector<size_t> order(inputs.size());
   std::iota(order.begin(), order.end(), 0);
@@ -37,28 +66,11 @@ PreparedRequest::PreparedRequest(const std::string& task, const Call& call) {
                           .offset = offset / size_of(view.dtype),
                           .storage = std::ssize(starts_) - 1};
   }
-
-  const bool reference = task == "reference";
-  for (int64_t i = 0; i < std::ssize(call.outputs); ++i) {
-    const Role role = layer.outputs[i].role;
-    if (reference && role == Role::kUndefined) continue;
-    const bool padded = std::count(framework.padded.begin(), framework.padded.end(), i) > 0;
-    request_.outputs.push_back(
-        {{.type = type_of(call.outputs[i])}, role, framework.results[i], padded});
-  }
-  if (reference) request_.jitter = jitter_for(call);
 }
 
 void PreparedRequest::send_blocks(Channel& channel, Memory& memory) const {
-  std::vector<std::byte> piece;
-  for (size_t i = 0; i < starts_.size(); ++i) {
-    const int64_t bytes = request_.blocks[i].bytes;
-    for (int64_t at = 0; at < bytes; at += std::ssize(piece)) {
-      piece.resize(static_cast<size_t>(std::min(4 * kChunkBytes, bytes - at)));
-      memory.download(piece, starts_[i] + at);
-      channel.write_all(reinterpret_cast<const char*>(piece.data()), piece.size());
-    }
-  }
+  for (size_t i = 0; i < starts_.size(); ++i)
+    send_bytes(channel, memory, starts_[i], request_.blocks[i].bytes);
 }
 
 Launch torch_launch(const std::string& call, const std::vector<std::string>& kernel_symbols) {
@@ -68,22 +80,32 @@ Launch torch_launch(const std::string& call, const std::vector<std::string>& ker
   return launch;
 }
 
-std::vector<ArrayPtr> receive_results(Channel& channel, const Event& answer) {
-  std::vector<ArrayPtr> arrays;
-  for (const TensorType& type : answer.results) {
-    std::vector<std::byte> bytes(static_cast<size_t>(byte_count(type)));
-    receive_bytes(channel, bytes);
-    arrays.push_back(array_from_bytes(type, std::move(bytes)));
+void send_bytes(Channel& channel, Memory& memory, const std::byte* from, int64_t bytes) {
+  if (memory.is_host()) {
+    channel.write_all(reinterpret_cast<const char*>(from), static_cast<size_t>(bytes));
+    return;
   }
-  return arrays;
+  for_each_piece(bytes, [&](int64_t at, std::span<std::byte> piece) {
+    memory.download(piece, from + at);
+    channel.write_all(reinterpret_cast<const char*>(piece.data()), piece.size());
+  });
 }
 
-Finding judge_by_answer(Channel& channel, Device& device, const Call& call) {
-  const Event answer = receive_event(channel);
-  if (answer.refusal.empty())
-    return judge_by_framework(device, call, receive_results(channel, answer));
-  return {.note = text("there is no referee for {}, and PyTorch gives no float64 result ({})",
-                       call.layer->call, anonymous(answer.refusal))};
+void receive_values(Channel& channel, Device& device, const View& to) {
+  const int64_t bytes = byte_count(type_of(to));
+  const Buffer packed = is_contiguous(to) ? nullptr : device.memory().allocate(bytes);
+  std::byte* start = packed ? packed.get() : static_cast<std::byte*>(to.data);
+  for_each_piece(bytes, [&](int64_t at, std::span<std::byte> piece) {
+    receive_bytes(channel, piece);
+    upload_verified(device, start + at, piece);
+  });
+  if (packed) device.assign(to, contiguous_view(start, type_of(to)));
+}
+
+void skip_values(Channel& channel, const TensorType& type) {
+  for_each_piece(byte_count(type), [&](int64_t /*at*/, std::span<std::byte> piece) {
+    receive_bytes(channel, piece);
+  });
 }
 
 }  // namespace firstdiff::pytorch

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "capture/pytorch/messages.h"
-#include "formats/array.h"
 #include "kernels/backend.h"
 #include "kernels/device.h"
 
 namespace firstdiff::pytorch {
 
-/// A request with the memory that goes with it. Operands that overlap share a block.
+/// A request with the memory that goes with it. Operands that overlap share a block. One for a
+/// reference has no blocks, since Python asks for the pieces that it needs.
 class PreparedRequest {
  public:
   /// The call is a whole layer's, with a framework call.
@@ -18,6 +18,8 @@ class PreparedRequest {
   void send_blocks(Channel& channel, Memory& memory) const;
 
  private:
+  void gather_blocks(std::span<const View> inputs);
+
   Request request_;
   std::vector<const std::byte*> starts_;
 };
@@ -25,10 +27,16 @@ class PreparedRequest {
 /// How PyTorch ran a call.
 Launch torch_launch(const std::string& call, const std::vector<std::string>& kernel_symbols);
 
-/// Reads the values that follow an answer.
-std::vector<ArrayPtr> receive_results(Channel& channel, const Event& answer);
+/// Writes contiguous bytes of a device to the channel, a piece at a time.
+void send_bytes(Channel& channel, Memory& memory, const std::byte* from, int64_t bytes);
 
-/// After a request for a reference has been sent: reads the answer, and judges the call by it.
+/// Fills the view with the row-major values that come next, a piece at a time.
+void receive_values(Channel& channel, Device& device, const View& to);
+
+void skip_values(Channel& channel, const TensorType& type);
+
+/// After a request for a reference has been sent: serves Python the operands, and judges the call
+/// by its answers.
 Finding judge_by_answer(Channel& channel, Device& device, const Call& call);
 
 }  // namespace firstdiff::pytorch

@@ -1,10 +1,45 @@
 #include "capture/pytorch/snapshot.h"
 
+#include <future>
+
+#include "formats/parallel.h"
 #include "formats/profile.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/views.h"
 
 namespace firstdiff::pytorch {
+namespace {
+
+/// New pages, above all a file's, cost more than the socket. So all cores fill them from one piece
+/// while the next arrives.
+std::vector<uint64_t> receive_and_digest(Channel& channel, std::byte* to, int64_t bytes) {
+  constexpr int64_t kPieceBytes = 32 * kChunkBytes;
+  if (bytes <= kPieceBytes) {
+    receive_bytes(channel, {to, static_cast<size_t>(bytes)});
+    return cpu_device().digest(to, bytes);
+  }
+  std::vector<uint64_t> digests(static_cast<size_t>(chunk_count(bytes)));
+  std::array<std::vector<std::byte>, 2> pieces;
+  std::future<void> placed;
+  for (int64_t at = 0; at < bytes; at += kPieceBytes) {
+    std::vector<std::byte>& piece = pieces.at(at / kPieceBytes % 2);
+    piece.resize(static_cast<size_t>(std::min(kPieceBytes, bytes - at)));
+    receive_bytes(channel, piece);
+    if (placed.valid()) placed.get();
+    placed = std::async(std::launch::async, [&digests, to, at, all = std::span(piece)] {
+      parallel_for(chunk_count(std::ssize(all)), [&](int64_t chunk, int /*slot*/) {
+        const int64_t start = chunk * kChunkBytes;
+        const auto values = all.subspan(start, std::min(kChunkBytes, std::ssize(all) - start));
+        digests[at / kChunkBytes + chunk] = digest_of_chunk(values);
+        std::copy(values.begin(), values.end(), to + at + start);
+      });
+    });
+  }
+  placed.get();
+  return digests;
+}
+
+}  // namespace
 
 std::optional<int64_t> offset_in(std::span<const std::byte> whole,
                                  std::span<const std::byte> part) {
@@ -22,12 +57,12 @@ Snapshot::Snapshot(Channel& channel, const SharedMemory& shared,
     Held& held = parts_[part.storage] = {part};
     if (part.shared_at >= 0) {
       held.data = shared.at(part.shared_at, bytes);
+      held.digests = cpu_device().digest(held.data, bytes);
     } else {
       held.buffer = cpu_device().memory().allocate(bytes + kAlignment);
       held.data = held.buffer.get() + part.misalignment;
-      receive_bytes(channel, {held.data, static_cast<size_t>(bytes)});
+      held.digests = receive_and_digest(channel, held.data, bytes);
     }
-    held.digests = cpu_device().digest(held.data, bytes);
   }
 }
 

@@ -5,7 +5,6 @@
 #include "capture/pytorch/python_process.h"
 #include "capture/pytorch/requests.h"
 #include "capture/pytorch/torch_stack.h"
-#include "capture/transfer.h"
 #include "formats/anonymous.h"
 #include "kernels/catalog.h"
 #include "kernels/device_copy.h"
@@ -20,7 +19,6 @@ class TorchBackend final : public Backend {
                bool recorded_on_gpu, StackFiles stack)
       : python_(std::move(python)),
         native_(std::move(native)),
-        transfer_(native_->device()),
         stack_(std::move(stack)),
         on_gpu_(gpu >= 0),
         recorded_on_gpu_(recorded_on_gpu) {
@@ -100,25 +98,30 @@ class TorchBackend final : public Backend {
     if (!answer.out_of_memory.empty()) throw OutOfMemory(answer.out_of_memory);
     if (!answer.refusal.empty())
       fail<Unsupported>("{} cannot be replayed: {}", layer.call, answer.refusal);
-    const std::vector<ArrayPtr> results = receive_results(python_->channel(), answer);
-    const auto fits = [&](size_t i) { return results.at(i)->type() == type_of(call.outputs[i]); };
-    for (size_t i = 0; i < call.outputs.size(); ++i) {
-      if (fits(i) || layer.outputs[i].role == Role::kUndefined) continue;
-      fail<Unsupported>("{} gives {} here, and gave {} at capture", layer.call,
-                        type_text(results[i]->type()), type_text(type_of(call.outputs[i])));
-    }
-    for (size_t i = 0; i < call.outputs.size(); ++i) {
-      if (fits(i)) transfer_.load(call.outputs[i], *results[i]);
-    }
+    take_results(call, answer.results);
     Launch launch = torch_launch(layer.call, answer.kernels);
     if (layer.op == kDeviceCopy && !on_gpu_)
       launch.settings["substituted"] = "a copy within the host's memory";
     return launch;
   }
 
+  void take_results(const Call& call, const std::vector<TensorType>& types) {
+    const Layer& layer = *call.layer;
+    const auto fits = [&](size_t i) { return types.at(i) == type_of(call.outputs[i]); };
+    for (size_t i = 0; i < call.outputs.size(); ++i) {
+      if (fits(i) || layer.outputs[i].role == Role::kUndefined) continue;
+      for (const TensorType& type : types) skip_values(python_->channel(), type);
+      fail<Unsupported>("{} gives {} here, and gave {} at capture", layer.call, type_text(types[i]),
+                        type_text(type_of(call.outputs[i])));
+    }
+    for (size_t i = 0; i < call.outputs.size(); ++i) {
+      fits(i) ? receive_values(python_->channel(), device(), call.outputs[i])
+              : skip_values(python_->channel(), types[i]);
+    }
+  }
+
   std::unique_ptr<PythonProcess> python_;
   std::unique_ptr<Backend> native_;
-  Transfer transfer_;
   StackFiles stack_;
   bool on_gpu_;
   bool recorded_on_gpu_;

@@ -7,24 +7,30 @@
 
 #include "formats/error.h"
 #include "formats/tensor.h"
+#include "kernels/cpu/spill.h"
 
 namespace firstdiff {
 namespace {
+
+Buffer in_memory(int64_t bytes) {
+  constexpr int64_t kHugePage = int64_t{2} << 20;
+  const bool huge = bytes >= 4 * kHugePage;
+  const auto size = static_cast<size_t>(std::max<int64_t>(bytes, 1));
+  void* data = nullptr;
+  if (posix_memalign(&data, huge ? kHugePage : kAlignment, size) != 0) {
+    fail<OutOfMemory>("out of host memory: {} could not be allocated", size_text(bytes));
+  }
+  if (huge) madvise(data, size, MADV_HUGEPAGE);  // Fewer page faults; a refusal does no harm.
+  return {static_cast<std::byte*>(data), std::free};
+}
 
 class HostMemory final : public Memory {
  public:
   [[nodiscard]] bool is_host() const override { return true; }
 
   Buffer allocate(int64_t bytes) override {
-    constexpr int64_t kHugePage = int64_t{2} << 20;
-    const bool huge = bytes >= 4 * kHugePage;
-    const auto size = static_cast<size_t>(std::max<int64_t>(bytes, 1));
-    void* data = nullptr;
-    if (posix_memalign(&data, huge ? kHugePage : kAlignment, size) != 0) {
-      fail<OutOfMemory>("out of host memory: {} could not be allocated", size_text(bytes));
-    }
-    if (huge) madvise(data, size, MADV_HUGEPAGE);  // Fewer page faults; a refusal does no harm.
-    return {static_cast<std::byte*>(data), std::free};
+    Spill* spill = bytes >= Spill::kSmallestBlock ? Spill::present() : nullptr;
+    return spill != nullptr ? spill->allocate(bytes, in_memory) : in_memory(bytes);
   }
 
   Buffer allocate_staging(int64_t bytes) override { return allocate(bytes); }

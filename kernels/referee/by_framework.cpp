@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/names.h"
+#include "formats/parallel.h"
 #include "kernels/packed.h"
 #include "kernels/referee/referee.h"
 #include "kernels/upload.h"
@@ -40,8 +41,10 @@ bool accumulates(const Call& call) {
          });
 }
 
-/// `results` are the float64 result and those from moved inputs.
-std::vector<double> slacks_of(std::span<const ArrayPtr> results, double jitter, double multiple) {
+double multiple_for(double jitter) { return jitter > 0x1p-20 ? 4 : 128; }
+
+std::vector<double> slacks_of(const ReferencePiece& piece, double jitter, double multiple) {
+  const std::span<const ArrayPtr> results = piece.results;
   const std::vector<double> exact = read_values(*results[0]);
   std::vector<double> moved(exact.size());
   for (const ArrayPtr& other : results.subspan(1)) {
@@ -51,7 +54,8 @@ std::vector<double> slacks_of(std::span<const ArrayPtr> results, double jitter, 
       if (is_nan(change) || change > moved[i]) moved[i] = is_finite(exact[i]) ? change : 0;
     }
   }
-  const double shared = jitter * root_mean_square(exact) + root_mean_square(moved);
+  const double shared =
+      jitter * (piece.rms ? *piece.rms : root_mean_square(exact)) + root_mean_square(moved);
   for (size_t i = 0; i < exact.size(); ++i) {
     moved[i] = multiple * (jitter * magnitude(exact[i]) + moved[i] + shared) +
                format_of(DType::kFloat32).smallest_normal();
@@ -59,122 +63,143 @@ std::vector<double> slacks_of(std::span<const ArrayPtr> results, double jitter, 
   return moved;
 }
 
-class FrameworkTrial {
- public:
-  FrameworkTrial(Device& device, const Call& call) : device_(device), call_(call) {}
-
-  Finding judge_output(int64_t output, std::span<const ArrayPtr> results) {
-    const View& view = call_.outputs[output];
-    for (const ArrayPtr& result : results) {
-      if (element_count(result->type().shape) != view.count() ||
-          is_float(result->type().dtype) != is_float(view.dtype)) {
-        return {.note = text("PyTorch's CPU gives {} for {}", type_text(result->type()),
-                             type_text(type_of(view)))};
-      }
-    }
-    Finding finding =
-        is_float(view.dtype) ? judge_floats(view, results) : judge_integers(view, *results[0]);
-    for (JudgedElement& element : finding.first_failures) element.place.output = output;
-    if (finding.worst) finding.worst->place.output = output;
-    if (finding.first_nonfinite) finding.first_nonfinite->output = output;
-    finding.evidence.clear();
-    return finding;
-  }
-
- private:
-  Finding judge_floats(const View& view, std::span<const ArrayPtr> results) {
-    const double jitter = jitter_for(call_);
-    const double multiple = jitter > 0x1p-20 ? 4 : 128;
-    const double roundoff =
-        format_of(view.dtype == DType::kFloat64 ? view.dtype : DType::kFloat32).roundoff();
-    std::vector<double> slacks = slacks_of(results, jitter, multiple);
-    allow_for_formula(view, *results[0], roundoff, slacks);
-    Finding finding = hold(view, *results[0], slacks);
-    if (!is_failure(finding.verdict)) return finding;
-    if (accumulates(call_)) {
-      Finding loose = hold(view, *results[0], slacks_of(results, jitter, 8 * multiple));
-      loose.note = "its errors are as large as those of a running sum in 16 bits";
-      if (!is_failure(loose.verdict)) return loose;
-    }
-    // A formula such as 1 + erf(x) is accurate relative to its operands, not to a tiny result.
-    const double floor = 32 * roundoff * largest_input();
-    for (double& slack : slacks) slack += floor;
-    if (is_failure(hold(view, *results[0], slacks).verdict)) return finding;
-    return {.note =
-                "it is off by more than its results allow, but cancellation could explain that"};
-  }
-
-  /// Errors that moving the inputs does not show.
-  void allow_for_formula(const View& view, const Array& exact, double roundoff,
-                         std::vector<double>& slacks) {
-    const std::string& name = call_.layer->call;
-    if (call_.inputs.empty() || !call_.inputs.front().present()) return;
-    const View& x = call_.inputs.front();
-    if (name.find("upsample_") != std::string::npos && name.find("nearest") == std::string::npos) {
-      // Each axis has a coordinate that is off by a few roundoffs of its length, and the slope is
-      // at most twice the largest value. A gradient adds several such terms.
-      double lengths = 0;
-      for (int axis = 2; axis < view.rank; ++axis)
-        lengths += static_cast<double>(std::max(view.shape[axis], x.shape[axis]));
-      double largest = 0;
-      for (const double value : read_values(Packed(device_, x))) {
-        if (is_finite(value)) largest = std::max(largest, magnitude(value));
-      }
-      const double terms =
-          static_cast<double>(x.count()) / static_cast<double>(std::max<int64_t>(view.count(), 1));
-      for (double& slack : slacks)
-        slack += 8 * roundoff * lengths * largest * math::sqrt(std::max(terms, 1.0));
-    } else if (name.find("euclidean_dist") != std::string::npos ||
-               name.starts_with("aten::_cdist_forward")) {
-      // The root of |a|^2 + |b|^2 - 2ab, which cancels for near points.
-      const double error = 64 * roundoff * static_cast<double>(x.shape[std::max(x.rank - 1, 0)]) *
-                           math::square(largest_input());
-      const std::vector<double> distances = read_values(exact);
-      for (size_t i = 0; i < slacks.size(); ++i)
-        slacks[i] += math::min(math::sqrt(error), error / distances[i]);
-    }
-  }
-
-  Finding judge_integers(const View& view, const Array& result) {
-    if (result.type().dtype != view.dtype) return {.note = "PyTorch's CPU gives another dtype"};
-    Finding finding = hold(view, result, std::vector<double>(static_cast<size_t>(view.count())));
-    const bool may_be_positions = view.dtype == DType::kInt64 && largest_input() > 0;
-    if (!is_failure(finding.verdict) || !may_be_positions) return finding;
-    return {.note = "its integers differ from the CPU's, which ties among floats could explain"};
-  }
-
-  double largest_input() {
-    double largest = 0;
-    for (const View& input : call_.inputs) {
-      if (input.present() && is_float(input.dtype))
-        largest = std::max(largest, root_mean_square(read_values(Packed(device_, input))));
-    }
-    return largest;
-  }
-
-  Finding hold(const View& view, const Array& result, const std::vector<double>& slacks) {
-    std::vector<Buffer> buffers;
-    const auto put = [&](DType dtype, std::span<const std::byte> bytes) {
-      std::byte* data = buffers.emplace_back(device_.memory().allocate(std::ssize(bytes))).get();
-      upload_verified(device_, data, bytes);
-      return contiguous_view(data, {dtype, shape_of(view)});
-    };
-    const Layer layer{.name = call_.layer->name,
-                      .op = "within",
-                      .attributes = {{"to", name_of(view.dtype)}},
-                      .permissions = {.tolerance = call_.layer->permissions.tolerance}};
-    const Call call{&layer,
-                    {put(result.type().dtype, read_bytes(result)),
-                     put(DType::kFloat64, std::as_bytes(std::span(slacks)))},
-                    {view}};
-    return judge(device_, call, Method::kDirect);
-  }
-
-  Device& device_;
-  const Call& call_;
-};
-
 }  // namespace
+
+Finding FrameworkTrial::judge(const ReferencePiece& piece) {
+  const View view = part_of(call_.outputs.at(piece.output), piece.box);
+  if (piece.results.size() != (is_float(view.dtype) ? 3 : 1))
+    fail("PyTorch sent {} results for layer '{}'", piece.results.size(), call_.layer->name);
+  for (const ArrayPtr& result : piece.results) {
+    if (element_count(result->type().shape) != view.count() ||
+        is_float(result->type().dtype) != is_float(view.dtype)) {
+      return {.note = text("PyTorch's CPU gives {} for {}", type_text(result->type()),
+                           type_text(type_of(view)))};
+    }
+  }
+  Finding finding =
+      is_float(view.dtype) ? judge_floats(view, piece) : judge_integers(view, *piece.results[0]);
+  finding.evidence.clear();
+  return finding;
+}
+
+Finding FrameworkTrial::judge_floats(const View& view, const ReferencePiece& piece) {
+  const Array& exact = *piece.results[0];
+  const double jitter = jitter_for(call_);
+  const double multiple = multiple_for(jitter);
+  const double roundoff =
+      format_of(view.dtype == DType::kFloat64 ? view.dtype : DType::kFloat32).roundoff();
+  std::vector<double> slacks = slacks_of(piece, jitter, multiple);
+  allow_for_formula(piece, roundoff, slacks);
+  Finding finding = hold(view, exact, slacks);
+  if (!is_failure(finding.verdict)) return finding;
+  if (accumulates(call_)) {
+    Finding loose = hold(view, exact, slacks_of(piece, jitter, 8 * multiple));
+    loose.note = "its errors are as large as those of a running sum in 16 bits";
+    if (!is_failure(loose.verdict)) return loose;
+  }
+  // A formula such as 1 + erf(x) is accurate relative to its operands, not to a tiny result.
+  const double floor = 32 * roundoff * largest_input();
+  for (double& slack : slacks) slack += floor;
+  if (is_failure(hold(view, exact, slacks).verdict)) return finding;
+  return {.note = "it is off by more than its results allow, but cancellation could explain that"};
+}
+
+// Errors that moving the inputs does not show.
+void FrameworkTrial::allow_for_formula(const ReferencePiece& piece, double roundoff,
+                                       std::vector<double>& slacks) {
+  const std::string& name = call_.layer->call;
+  if (call_.inputs.empty() || !call_.inputs.front().present()) return;
+  const View& x = call_.inputs.front();
+  const View& y = call_.outputs[piece.output];
+  if (name.find("upsample_") != std::string::npos && name.find("nearest") == std::string::npos) {
+    // Each axis has a coordinate that is off by a few roundoffs of its length, and the slope is
+    // at most twice the largest value. A gradient adds several such terms.
+    double lengths = 0;
+    for (int axis = 2; axis < y.rank; ++axis)
+      lengths += static_cast<double>(std::max(y.shape[axis], x.shape[axis]));
+    const double largest = magnitudes_of(0).largest;
+    const double terms =
+        static_cast<double>(x.count()) / static_cast<double>(std::max<int64_t>(y.count(), 1));
+    for (double& slack : slacks)
+      slack += 8 * roundoff * lengths * largest * math::sqrt(std::max(terms, 1.0));
+  } else if (name.find("euclidean_dist") != std::string::npos ||
+             name.starts_with("aten::_cdist_forward")) {
+    // The root of |a|^2 + |b|^2 - 2ab, which cancels for near points.
+    const double error = 64 * roundoff * static_cast<double>(x.shape[std::max(x.rank - 1, 0)]) *
+                         math::square(largest_input());
+    const std::vector<double> distances = read_values(*piece.results[0]);
+    for (size_t i = 0; i < slacks.size(); ++i)
+      slacks[i] += math::min(math::sqrt(error), error / distances[i]);
+  }
+}
+
+Finding FrameworkTrial::judge_integers(const View& view, const Array& result) {
+  if (result.type().dtype != view.dtype) return {.note = "PyTorch's CPU gives another dtype"};
+  Finding finding = hold(view, result, std::vector<double>(static_cast<size_t>(view.count())));
+  if (!is_failure(finding.verdict)) return finding;
+  const bool may_be_positions = view.dtype == DType::kInt64 && largest_input() > 0;
+  if (!may_be_positions) return finding;
+  return {.note = "its integers differ from the CPU's, which ties among floats could explain"};
+}
+
+// Of the finite values, which are read a chunk at a time.
+const FrameworkTrial::Magnitudes& FrameworkTrial::magnitudes_of(size_t input) {
+  if (magnitudes_.contains(input)) return magnitudes_[input];
+  struct Sums {
+    double squares = 0;
+    double count = 0;
+    double largest = 0;
+  };
+  const Packed values(device_, call_.inputs[input]);
+  const DType dtype = values.type().dtype;
+  std::vector<Sums> chunks(static_cast<size_t>(chunk_count(values.bytes())));
+  parallel_for(std::ssize(chunks), [&](int64_t chunk, int /*slot*/) {
+    const int64_t start = chunk * kChunkBytes;
+    std::vector<std::byte> bytes(static_cast<size_t>(std::min(kChunkBytes, values.bytes() - start)));
+    values.read(start, bytes);
+    Sums sums;
+    for (int64_t i = 0; i < std::ssize(bytes) / size_of(dtype); ++i) {
+      const double value = decode(dtype, load_bits(bytes.data(), dtype, i));
+      if (is_finite(value)) sums.largest = std::max(sums.largest, magnitude(value));
+      if (!is_finite(value * value)) continue;
+      sums.squares += value * value;
+      ++sums.count;
+    }
+    chunks[chunk] = sums;
+  });
+  Sums all;
+  for (const Sums& sums : chunks)
+    all = {all.squares + sums.squares, all.count + sums.count, std::max(all.largest, sums.largest)};
+  return magnitudes_[input] = {all.count > 0 ? math::sqrt(all.squares / all.count) : 0, all.largest};
+}
+
+double FrameworkTrial::largest_input() {
+  double largest = 0;
+  for (size_t i = 0; i < call_.inputs.size(); ++i) {
+    if (call_.inputs[i].present() && is_float(call_.inputs[i].dtype))
+      largest = std::max(largest, magnitudes_of(i).rms);
+  }
+  return largest;
+}
+
+Finding FrameworkTrial::hold(const View& view, const Array& result,
+                             const std::vector<double>& slacks) {
+  std::vector<Buffer> buffers;
+  const auto put = [&](DType dtype, std::span<const std::byte> bytes) {
+    std::byte* data = buffers.emplace_back(device_.memory().allocate(std::ssize(bytes))).get();
+    upload_verified(device_, data, bytes);
+    return contiguous_view(data, {dtype, shape_of(view)});
+  };
+  const Layer layer{.name = call_.layer->name,
+                    .op = "within",
+                    .attributes = {{"to", name_of(view.dtype)}},
+                    .permissions = {.tolerance = call_.layer->permissions.tolerance}};
+  const Call call{&layer,
+                  {put(result.type().dtype, read_bytes(result)),
+                   put(DType::kFloat64, std::as_bytes(std::span(slacks)))},
+                  {view}};
+  return firstdiff::judge(device_, call, Method::kDirect);
+}
 
 double jitter_for(const Call& call) {
   int digits = 53;
@@ -188,23 +213,10 @@ double jitter_for(const Call& call) {
   return power_of_two(1 - digits);
 }
 
-Finding judge_by_framework(Device& device, const Call& call,
-                           const std::vector<ArrayPtr>& references) {
-  Finding finding{.verdict = Verdict::kIdentical};
-  FrameworkTrial trial(device, call);
-  std::span<const ArrayPtr> rest = references;
-  for (int64_t output = 0; output < std::ssize(call.outputs); ++output) {
-    if (call.layer->outputs[output].role == Role::kUndefined) continue;
-    const size_t count = is_float(call.outputs[output].dtype) ? 3 : 1;
-    if (rest.size() < count) fail("PyTorch sent too few results for layer '{}'", call.layer->name);
-    merge_into(finding, trial.judge_output(output, rest.first(count)));
-    rest = rest.subspan(count);
-  }
-  if (finding.verdict == Verdict::kIdentical) return {.note = "all its outputs are undefined"};
-  if (finding.verdict == Verdict::kIncomplete) return finding;
-  finding.note = text("judged by PyTorch's float64 on the CPU, with a generous allowance{}{}",
-                      finding.note.empty() ? "" : "; ", finding.note);
-  return finding;
+double least_allowance_for(const Call& call) {
+  if (call.layer->permissions.tolerance) return 0;
+  const double jitter = jitter_for(call);
+  return multiple_for(jitter) * jitter;
 }
 
 }  // namespace firstdiff

@@ -49,6 +49,9 @@ class Channel:
         if size > 0:
             self._fill(_memory(address, size))
 
+    def fileno(self) -> int:
+        return self._connection.fileno()
+
     def close(self) -> None:
         self._connection.close()
 

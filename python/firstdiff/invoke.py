@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import json
 from typing import Any, Callable
 
@@ -11,43 +10,63 @@ import torch
 from firstdiff.allowed import ALLOWED_OPERATORS
 from firstdiff.calls import Call, decode
 from firstdiff.channel import Channel, Message
-from firstdiff.errors import UnsupportedError, UploadError
+from firstdiff.errors import UnsupportedError
+from firstdiff.pieces import CPU, pieces_of, upload
 from firstdiff.tensors import DTYPES, aligned_run, strided
 
-CPU = torch.device("cpu")
+_SKIPPED_AT_ONCE = 1 << 20
 
 
 class Request:
-    """A layer's call, and the blocks of memory that its inputs lie in."""
+    """A layer's call. The blocks of memory that its inputs lie in are yet to be read."""
 
     def __init__(self, channel: Channel, message: Message) -> None:
         self.message = message
-        self._blocks = []
-        for block in message["blocks"]:
-            data = torch.empty(block["bytes"], dtype=torch.uint8, device=CPU)
-            channel.receive_memory(data.data_ptr(), block["bytes"])
-            self._blocks.append(data)
-        self._placed: dict[int, torch.Tensor] = {}
+        self._channel = channel
+        self._unread: int = sum(block["bytes"] for block in message["blocks"])
 
     @property
     def encoded(self) -> Message:
         encoded: Message = json.loads(self.message["arguments"])
         return encoded
 
-    def call(
-        self,
-        device: Callable[[str], torch.device],
-        change: Callable[[torch.Tensor], torch.Tensor] = lambda tensor: tensor,
-    ) -> Call:
-        """Each call has operands of its own, with the recorded strides, alignment and aliases."""
-        self._placed = {}
+    def receive_call(self, device: Callable[[str], torch.device]) -> Call:
+        """Its operands have the recorded strides, alignment and aliases. Even if this raises, all
+        blocks have been read."""
+        try:
+            return self._call(device)
+        finally:
+            self._skip(self._unread)
+
+    def _call(self, device: Callable[[str], torch.device]) -> Call:
+        name, encoded = self.message["call"], self.encoded
+        runs: dict[int, torch.Tensor] = {}
+
+        def reserve(plain: Message) -> Any:
+            view = None if "blank" in plain else self.message["inputs"][plain["input"]]
+            if view is not None and view["storage"] not in runs:
+                block, dtype = self.message["blocks"][view["storage"]], DTYPES[view["type"]["dtype"]]
+                count = -(-block["bytes"] // torch.empty(0, dtype=dtype).element_size())
+                run = aligned_run(count, dtype, device(plain["on"]), block["misalignment"])
+                runs[view["storage"]] = run
 
         def tensor(plain: Message) -> torch.Tensor:
-            make = self._blank if "blank" in plain else self._input
-            made = change(make(plain, device(plain["on"])))
+            if "blank" in plain:
+                made = self._blank(plain, device(plain["on"]))
+            else:
+                view = self.message["inputs"][plain["input"]]
+                run, dtype = runs[view["storage"]], DTYPES[view["type"]["dtype"]]
+                run = run if run.dtype == dtype else run.view(dtype)
+                made = strided(run, view["offset"], view["type"]["shape"], view["strides"])
             return made.requires_grad_() if plain.get("requires_grad") else made
 
-        return decode(self.message["call"], self.encoded, tensor, device)
+        decode(name, encoded, reserve, device)
+        for number, block in enumerate(self.message["blocks"]):
+            if number in runs:
+                self._fill(runs[number], block["bytes"])
+            else:
+                self._skip(block["bytes"])
+        return decode(name, encoded, tensor, device)
 
     @staticmethod
     def _blank(plain: Message, device: torch.device) -> torch.Tensor:
@@ -57,44 +76,28 @@ class Request:
         run = aligned_run(count, dtype, device, blank["at"])
         return strided(run.fill_(float("nan") if dtype.is_floating_point else 0), 0, shape, strides)
 
-    def _input(self, plain: Message, device: torch.device) -> torch.Tensor:
-        view = self.message["inputs"][plain["input"]]
-        dtype, number = DTYPES[view["type"]["dtype"]], view["storage"]
-        if number not in self._placed:
-            self._placed[number] = self._place(number, dtype, device)
-        run = self._placed[number]
-        run = run if run.dtype == dtype else run.view(dtype)
-        return strided(run, view["offset"], view["type"]["shape"], view["strides"])
+    def _fill(self, run: torch.Tensor, size: int) -> None:
+        if not run.is_cuda:
+            self._read(run, size)
+            return
+        for box in pieces_of(run.shape):
+            piece = torch.empty(box.sizes, dtype=run.dtype, device=CPU)
+            width = run.element_size()
+            self._read(piece, min(piece.numel() * width, size - box.starts[0] * width))
+            upload(box.of(run), piece)
 
-    def _place(self, number: int, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-        data = self._blocks[number]
-        count = data.numel() // torch.empty(0, dtype=dtype).element_size()
-        run = aligned_run(count, dtype, device, self.message["blocks"][number]["misalignment"])
-        sent = reinterpreted(data, dtype, count)
-        run.copy_(sent)
-        if run.is_cuda:
-            require_same_bits(run.cpu(), sent)
-        return run
+    def _skip(self, size: int) -> None:
+        for start in range(0, size, _SKIPPED_AT_ONCE):
+            room = torch.empty(min(_SKIPPED_AT_ONCE, size - start), dtype=torch.uint8, device=CPU)
+            self._read(room, room.numel())
 
-
-def require_same_bits(arrived: torch.Tensor, sent: torch.Tensor) -> None:
-    size = sent.numel() * sent.element_size()
-    if not torch.equal(*(reinterpreted(it, torch.uint8, size) for it in (arrived, sent))):
-        raise UploadError(
-            f"a tensor of {size} bytes changed on its way between the host and a GPU: "
-            "hardware suspected; run firstdiff doctor"
-        )
+    def _read(self, room: torch.Tensor, size: int) -> None:
+        self._channel.receive_memory(room.data_ptr(), size)
+        self._unread -= size
 
 
-def reinterpreted(data: torch.Tensor, dtype: torch.dtype, count: int) -> torch.Tensor:
-    """Old releases cannot view bytes as another dtype."""
-    values = torch.empty(count, dtype=dtype, device=CPU)
-    ctypes.memmove(values.data_ptr(), data.data_ptr(), count * values.element_size())
-    return values
-
-
-def invoke(call: Call) -> list[torch.Tensor | None]:
-    """Calls an operator of the allow-list, below autograd, and gives its results."""
+def find_operator(call: Call) -> Any:
+    """Only one of the allow-list."""
     overload = call.name.partition(".")[2] or "default"
     if not call.name.startswith("aten::") or call.operator not in ALLOWED_OPERATORS:
         raise UnsupportedError(f"{call.name} is not among the operators that a bundle may call")
@@ -104,7 +107,13 @@ def invoke(call: Call) -> list[torch.Tensor | None]:
         raise UnsupportedError(f"PyTorch {torch.__version__} has no {call.name}") from None
     # Old releases have no overloads, and pick one by the arguments.
     if hasattr(operator, "overloads") and overload in operator.overloads():
-        operator = getattr(operator, overload)
+        return getattr(operator, overload)
+    return operator
+
+
+def invoke(call: Call) -> list[torch.Tensor | None]:
+    """Calls an operator of the allow-list, below autograd, and gives its results."""
+    operator = find_operator(call)
     positional = [value for name, value in call.arguments.items() if name not in call.keywords]
     keywords = {name: call.arguments[name] for name in call.keywords}
     with _below_autograd():

@@ -1,97 +1,260 @@
-"""PyTorch's float64 on the CPU, for an operator that firstdiff has no referee for.
+"""PyTorch's float64, for an operator that firstdiff has no referee for.
 
-The program derives the allowed error from these runs (kernels/referee/by_framework.cpp).
+This side leads: it asks the program for pieces of the operands, and sends it pieces of the results
+(capture/pytorch/reference.cpp). The program derives the allowed error from those
+(kernels/referee/by_framework.cpp).
 """
 
 from __future__ import annotations
 
-import re
+import json
 import warnings
+from typing import Callable, Iterator, NamedTuple
 
 import torch
 
-from firstdiff.calls import Call
+from firstdiff import screening
+from firstdiff.calls import Call, decode
 from firstdiff.channel import Channel, Message
-from firstdiff.errors import error_text
-from firstdiff.invoke import CPU, Request, invoke
-from firstdiff.tensors import send_values, type_of
+from firstdiff.errors import UnsupportedError, error_text
+from firstdiff.pieces import CPU, Box, count_of, pieces_of, whole
+from firstdiff.reference_process import in_own_process
+from firstdiff.sections import WHOLE_CALL, Cut, Section, cut_for
+from firstdiff.tensors import DTYPES, send_values, type_of
+from firstdiff.widened import WidenedCall, fetch, wider
 
-# What they give depends on the dtype by definition: through its limits, or how it rounds a bound
-# or a coordinate. They are computed in their own dtype, and 16-bit sums in float32.
-_NOT_WIDENED = re.compile(r"nan_to_num_?|logit(_|_backward)?|_?upsample_nearest.*")
-
-
-def _wider(operator: str, dtype: torch.dtype) -> torch.dtype:
-    if not _NOT_WIDENED.fullmatch(operator):
-        return torch.float64
-    return torch.promote_types(dtype, torch.float32) if operator.endswith("backward") else dtype
+HOST_BYTES = 2 << 30  # For the operands of one call in float64.
+SMALL_ELEMENTS = 1 << 23  # An output up to this size is not cut, and results are not screened.
+BATCH_ELEMENTS = 1 << 25  # Of results that wait for the runs with moved inputs.
+_SAMPLED_SECTIONS = 16
 
 
-def _run(request: Request, widen: bool, jitter: float, seed: int) -> list[torch.Tensor | None]:
-    generator = torch.Generator().manual_seed(seed)  # The script's own is left alone.
-
-    def changed(tensor: torch.Tensor) -> torch.Tensor:
-        dtype = tensor.dtype
-        if widen and tensor.is_floating_point():
-            dtype = _wider(Call(request.message["call"], {}).operator, dtype)
-        copy = torch.empty(tensor.shape, dtype=dtype, device=CPU).copy_(tensor)
-        if jitter > 0 and dtype.is_floating_point:
-            noise = torch.empty_like(copy).uniform_(-jitter, jitter, generator=generator)
-            # Whole numbers are often counts or masks, which no rounding touches.
-            copy *= 1 + noise * (copy != copy.round())
-        return copy
-
-    call = request.call(lambda _: CPU, changed)
-    if widen:
-        _widen_dtypes(call)
-    return invoke(call)
+class _Output(NamedTuple):
+    number: int
+    result: int
+    dtype: torch.dtype
+    shape: list[int]
 
 
-def _is_scale(call: Call, name: str) -> bool:
-    """A gradient scaler's numbers must be float32."""
-    return name in ("inv_scale", "grad_scale", "found_inf") or call.operator == "_amp_update_scale_"
+class _Piece(NamedTuple):
+    output: _Output
+    box: Box  # Within its section.
 
 
-def _widen_dtypes(call: Call) -> None:
-    for name, value in call.arguments.items():
-        if isinstance(value, torch.dtype) and value.is_floating_point:
-            call.arguments[name] = torch.float64
-        elif (
-            isinstance(value, torch.Tensor) and value.is_floating_point() and _is_scale(call, name)
-        ):
-            call.arguments[name] = value.float()
-        elif name == "half_to_float":
-            call.arguments[name] = False
+class _EnoughError(Exception):
+    """The program has seen enough failures."""
 
 
-def _references(request: Request) -> list[torch.Tensor]:
-    """For each output: the result; and for floats, two more from inputs that are slightly off."""
-    wanted = request.message["outputs"]
-    floats = ["float" in output["view"]["type"]["dtype"] for output in wanted]
-    # Widening changes what a comparison means, so other results come from the operands' own dtypes.
-    exact = [] if all(floats) else [_run(request, False, 0, 0)]
-    jitters = (0, request.message["jitter"], request.message["jitter"]) if any(floats) else ()
-    wide = [_run(request, True, jitter, seed) for seed, jitter in enumerate(jitters)]
-    references = []
-    for output, is_float in zip(wanted, floats):
-        for results in wide if is_float else exact:
-            result = results[output["result"]]
-            if result is None:
-                raise ValueError(f"the CPU gives no result {output['result']}")
-            references.append(result.double() if is_float else result)
-    return references
+def _outputs_of(request: Message) -> list[_Output]:
+    return [
+        _Output(i, it["result"], DTYPES[it["view"]["type"]["dtype"]], it["view"]["type"]["shape"])
+        for i, it in enumerate(request["outputs"])
+        if it["role"] != "undefined"
+    ]
 
 
-def answer_with_reference(channel: Channel, message: Message) -> None:
-    request = Request(channel, message)
+def _shape_in(section: Section, output: _Output) -> list[int]:
+    return output.shape if section.box is None else list(section.box.sizes)
+
+
+class _Reference:
+    def __init__(self, channel: Channel, request: Message, device: torch.device) -> None:
+        self._channel, self._request, self._device = channel, request, device
+        self._outputs = _outputs_of(request)
+        self._screens = sum(count_of(it.shape) for it in self._outputs) > SMALL_ELEMENTS
+        self._least_rms: dict[int, float] = {}
+        self._shown: set[tuple[int, bool]] = set()
+        self.right = [0] * len(request["outputs"])
+
+    def send_in_sections(self, cut: Cut) -> None:
+        boxes = list(pieces_of(self._outputs[0].shape))
+        floats = [output for output in self._outputs if output.dtype.is_floating_point]
+        # The allowance grows with the size of the whole result, which a sample must stand for.
+        sample = boxes[:: -(-len(boxes) // _SAMPLED_SECTIONS)] if floats else []
+        squares = {output.number: 0.0 for output in floats}
+        for box in sample:
+            results = self._call(cut(box)).run(widen=True)
+            for output in floats:
+                rms = screening.root_mean_square([self._result(results, output)])
+                squares[output.number] += rms * rms / len(sample)
+        self._least_rms = {number: square**0.5 for number, square in squares.items()}
+        for box in boxes:
+            self.send(cut(box))
+
+    def send(self, section: Section) -> None:
+        call = self._call(section)
+        # Widening changes what a comparison means, so only floats come from a widened call.
+        for widen in (False, True):
+            outputs = [it for it in self._outputs if it.dtype.is_floating_point == widen]
+            waiting = [piece for output in outputs for piece in self._pieces(section, output)]
+            while waiting:
+                waiting = self._send_batch(call, section, widen, waiting)
+
+    def _call(self, section: Section) -> WidenedCall:
+        return WidenedCall(self._channel, self._request, section, self._device)
+
+    @staticmethod
+    def _pieces(section: Section, output: _Output) -> Iterator[_Piece]:
+        shape = _shape_in(section, output)
+        for box in pieces_of(shape) if count_of(shape) > SMALL_ELEMENTS else [whole(shape)]:
+            yield _Piece(output, box)
+
+    def _send_batch(
+        self, call: WidenedCall, section: Section, widen: bool, waiting: list[_Piece]
+    ) -> list[_Piece]:
+        """Holds one run's results at a time, and returns the pieces that it did not come to."""
+        results = call.run(widen)
+        batch: list[tuple[_Piece, list[torch.Tensor]]] = []
+        scales: dict[int, float] = {}
+        done = held = 0
+        for piece in waiting:
+            if held >= BATCH_ELEMENTS:
+                break
+            done += 1
+            if self._screens:
+                number = piece.output.number
+                if number not in scales:
+                    scales[number] = self._rms(results, section, piece.output) if widen else 0
+                if self._passes(results, section, piece, scales[number]):
+                    continue
+            batch.append((piece, [self._copy(results, section, piece)]))
+            held += count_of(piece.box.sizes)
+        del results
+        for seed in (1, 2) if widen and batch else ():
+            results = call.run(widen, seed)
+            for piece, values in batch:
+                values.append(self._copy(results, section, piece))
+            del results
+        for piece, values in batch:
+            self._send_piece(section, piece, values, scales.get(piece.output.number))
+        return waiting[done:]
+
+    def _result(self, results: list[torch.Tensor | None], output: _Output) -> torch.Tensor:
+        result = results[output.result]
+        if result is None:
+            raise ValueError(f"the CPU gives no result {output.result}")
+        if self._device != CPU and result.dtype != torch.float64:
+            raise UnsupportedError("the GPU would only repeat the kernel that is to be judged")
+        return result
+
+    def _values(
+        self, results: list[torch.Tensor | None], section: Section, piece: _Piece
+    ) -> torch.Tensor:
+        shape = _shape_in(section, piece.output)
+        values = piece.box.of(self._result(results, piece.output).reshape(shape))
+        return values.double() if piece.output.dtype.is_floating_point else values
+
+    def _copy(
+        self, results: list[torch.Tensor | None], section: Section, piece: _Piece
+    ) -> torch.Tensor:
+        """On the host, and without the rest of its result."""
+        return self._values(results, section, piece).to(CPU, copy=self._screens)
+
+    def _rms(self, results: list[torch.Tensor | None], section: Section, output: _Output) -> float:
+        values = (self._values(results, section, it) for it in self._pieces(section, output))
+        return max(screening.root_mean_square(values), self._least_rms.get(output.number, 0))
+
+    def _passes(
+        self, results: list[torch.Tensor | None], section: Section, piece: _Piece, rms: float
+    ) -> bool:
+        output, box = piece.output, self._place(section, piece)
+        exact = self._values(results, section, piece)
+        # The report gets its noise from the first piece, and the place of the first NaN from its own.
+        is_finite = screening.is_finite(exact)
+        kind = (-1 if is_finite else output.number, is_finite)
+        if kind not in self._shown or exact.numel() == 0:
+            self._shown.add(kind)
+            return False
+        operand = {"is_output": True, "number": output.number}
+        actual = fetch(self._channel, operand, output.dtype, box, exact.device)
+        if not screening.is_plainly_right(actual, exact, self._request["allowance"], rms):
+            return False
+        self.right[output.number] += exact.numel()
+        return True
+
+    @staticmethod
+    def _place(section: Section, piece: _Piece) -> Box:
+        return piece.box if section.box is None else piece.box.within(section.box)
+
+    def _send_piece(
+        self, section: Section, piece: _Piece, values: list[torch.Tensor], rms: float | None
+    ) -> None:
+        place = {"number": piece.output.number, **self._place(section, piece)._asdict()}
+        values = [it.contiguous() for it in values]  # Nothing may fail once the message is out.
+        self._channel.send({"piece": place, "results": list(map(type_of, values)), "rms": rms})
+        for tensor in values:
+            send_values(self._channel, tensor)
+        if rms is not None and self._channel.receive()["stop"]:
+            raise _EnoughError
+
+
+def _refusal(error: Exception) -> Message:
+    return {"refusal": str(error) if isinstance(error, UnsupportedError) else error_text(error)}
+
+
+def _send_results(
+    channel: Channel, request: Message, device: torch.device, cut: Cut | None = None
+) -> Message:
+    """Returns the last message, which is yet to be sent."""
+    reference = _Reference(channel, request, device)
+    last: Message = {"right": reference.right, "on_gpu": device != CPU}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            references = _references(request)
-        types = [type_of(reference) for reference in references]
+            if cut is None:
+                reference.send(WHOLE_CALL)
+            else:
+                reference.send_in_sections(cut)
+    except _EnoughError:
+        pass
     except Exception as error:
-        channel.send({"refusal": error_text(error)})
-        return
-    channel.send({"results": types})
-    for reference in references:
-        send_values(channel, reference)
+        last.update(_refusal(error))
+    return last
+
+
+def send_results_from_gpu(channel: Channel, request: Message) -> Message:
+    """From the current GPU. Returns the last message, which is yet to be sent."""
+    last = _send_results(channel, request, torch.device("cuda", torch.cuda.current_device()))
+    torch.cuda.empty_cache()
+    return last
+
+
+def _host_bytes(request: Message) -> int:
+    """An input is held as it came and widened, and an output may be both an argument and a result."""
+    inputs = [view["type"]["shape"] for view in request["inputs"]]
+    outputs = [output["view"]["type"]["shape"] for output in request["outputs"]]
+    return 12 * sum(map(count_of, inputs)) + 8 * sum(map(count_of, outputs))
+
+
+GpuReference = Callable[[Channel, Message], Message]
+
+
+def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference | None) -> Message:
+    needed = _host_bytes(request)
+    if needed <= HOST_BYTES:
+        return _send_results(channel, request, CPU)
+    encoded, outputs = json.loads(request["arguments"]), _outputs_of(request)
+    call: Call = decode(request["call"], encoded, lambda _: torch.empty(0), lambda _: CPU)
+    floats = all(output.dtype.is_floating_point for output in outputs)
+    cut = cut_for(call, [output.shape for output in outputs], floats)
+    if cut is not None:
+        return _send_results(channel, request, CPU, cut)
+    too_large = f"that would take {needed / 2**30:.1f} GiB of host memory"
+    widens = floats and all(wider(call.operator, it.dtype) != it.dtype for it in outputs)
+    if gpu is None or not widens or not encoded.get("gpu"):
+        return {"refusal": too_large}
+    last = gpu(channel, request)
+    if "refusal" in last:
+        last["refusal"] = f"{too_large}; on the GPU: {last['refusal']}"
+    return last
+
+
+def answer_with_reference(
+    channel: Channel, request: Message, gpu: GpuReference | None = in_own_process
+) -> None:
+    """`gpu` serves for a call that is too large for the host, and cannot be cut."""
+    try:
+        last = _send_from_best_place(channel, request, gpu)
+    except Exception as error:
+        last = _refusal(error)
+    channel.send(last)

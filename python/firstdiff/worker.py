@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import socket
 import warnings
 
@@ -9,10 +10,11 @@ import torch
 
 from firstdiff.channel import Channel, Message
 from firstdiff.errors import UnsupportedError, UploadError, error_text
-from firstdiff.invoke import CPU, Request, invoke
+from firstdiff.invoke import Request, invoke
 from firstdiff.kernels import KernelNames
 from firstdiff.operators import is_device_fault
-from firstdiff.reference import answer_with_reference
+from firstdiff.pieces import CPU
+from firstdiff.reference import answer_with_reference, send_results_from_gpu
 from firstdiff.settings import apply_settings, with_permissions
 from firstdiff.stack import describe_stack, survey_stack
 from firstdiff.tensors import DTYPES, require_plain, send_values, type_of
@@ -34,9 +36,19 @@ class Worker:
             elif message["task"] == "survey":
                 self._channel.send(survey_stack())
             elif message["task"] == "reference":
-                answer_with_reference(self._channel, message)
+                self._answer_with_reference(message)
             else:
                 self._answer(Request(self._channel, message))
+
+    def _answer_with_reference(self, message: Message) -> None:
+        """Under the call's own settings, as when it was recorded, whatever an earlier call left."""
+        try:
+            apply_settings(json.loads(message["arguments"])["settings"])
+        except Exception as error:
+            self._channel.send({"refusal": error_text(error)})
+            return
+        gpu = None if self._gpu is None else send_results_from_gpu
+        answer_with_reference(self._channel, message, gpu)
 
     def _answer(self, request: Request) -> None:
         try:
@@ -61,7 +73,7 @@ class Worker:
         def device(recorded: str) -> torch.device:
             return replay_device("cuda" if message["all_on_gpu"] else recorded, self._gpu)
 
-        call = request.call(device)
+        call = request.receive_call(device)
         recorded = request.encoded["settings"]
         apply_settings(with_permissions(call.operator, recorded, message["permissions"]))
         gpus = call.gpus_of_copy() or (() if self._gpu is None else (self._gpu,))

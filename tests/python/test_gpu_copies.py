@@ -7,7 +7,7 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from firstdiff import calls
 from firstdiff.calls import Call, decode, encode
 from firstdiff.errors import UnsupportedError, UploadError
-from firstdiff.invoke import require_same_bits
+from firstdiff.pieces import require_same_bits
 from firstdiff.translate.registry import TRANSLATORS
 from firstdiff.worker import replay_device
 

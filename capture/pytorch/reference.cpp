@@ -1,0 +1,112 @@
+// The program's side of python/firstdiff/reference.py, which leads the exchange.
+#include "capture/pytorch/requests.h"
+#include "formats/anonymous.h"
+#include "formats/fields.h"
+#include "formats/json_fields.h"
+#include "kernels/packed.h"
+#include "kernels/referee/by_framework.h"
+#include "kernels/referee/piecewise.h"
+
+namespace firstdiff::pytorch {
+namespace {
+
+/// A part of one of the request's inputs or outputs.
+struct OperandPart {
+  bool is_output = false;
+  int64_t number = 0;
+  Shape starts;
+  Shape sizes;
+};
+
+/// A message with neither `wanted` nor `piece` is the last.
+struct Turn {
+  std::optional<OperandPart> wanted;  ///< It gets the values, in row-major order.
+
+  /// The values of `results` follow. With `rms`, it is told whether to go on.
+  std::optional<OperandPart> piece;
+  std::vector<TensorType> results;
+  std::optional<double> rms;
+
+  std::vector<int64_t> right;  ///< For each output, how many elements were within the allowance.
+  bool on_gpu = false;
+  std::string refusal;
+};
+
+template <class Visit>
+void fields(OperandPart& x, Visit&& visit) {
+  visit("is_output", x.is_output);
+  visit("number", x.number);
+  visit("starts", x.starts);
+  visit("sizes", x.sizes);
+}
+
+template <class Visit>
+void fields(Turn& x, Visit&& visit) {
+  visit("wanted", x.wanted);
+  visit("piece", x.piece);
+  visit("results", x.results);
+  visit("rms", x.rms);
+  visit("right", x.right);
+  visit("on_gpu", x.on_gpu);
+  visit("refusal", x.refusal);
+}
+
+Turn receive_turn(Channel& channel) {
+  const std::optional<std::string> message = channel.receive();
+  if (!message) throw Hangup();
+  return from_json_value<Turn>(parse_json_text(*message, "Python's message"));
+}
+
+void send_part(Channel& channel, Device& device, const Call& call, const OperandPart& part) {
+  const View& whole = part.is_output
+                          ? call.outputs.at(part.number)
+                          : call.inputs.at(call.layer->framework.value().own_inputs + part.number);
+  const Packed values(device, part_of(whole, {part.starts, part.sizes}));
+  send_bytes(channel, device.memory(), values.data(), values.bytes());
+}
+
+ReferencePiece receive_piece(Channel& channel, const Turn& turn, const OperandPart& part) {
+  ReferencePiece piece{part.number, {part.starts, part.sizes}, turn.rms};
+  for (const TensorType& type : turn.results) {
+    std::vector<std::byte> bytes(static_cast<size_t>(byte_count(type)));
+    receive_bytes(channel, bytes);
+    piece.results.push_back(array_from_bytes(type, std::move(bytes)));
+  }
+  return piece;
+}
+
+Finding concluded(const Call& call, PiecewiseFinding& pieces, const Turn& last) {
+  for (int64_t output = 0; output < std::ssize(last.right); ++output)
+    pieces.add_right(output, last.right[output]);
+  Finding finding = pieces.whole();
+  if (!last.refusal.empty() && !is_failure(finding.verdict)) {
+    return {.note = text("there is no referee for {}, and PyTorch gives no float64 result ({})",
+                         call.layer->call, anonymous(last.refusal))};
+  }
+  if (finding.verdict == Verdict::kIncomplete) return finding;
+  finding.note = text("judged by PyTorch's float64 on the {}, with a generous allowance{}{}",
+                      last.on_gpu ? "GPU, which may share a kernel's faults of indexing" : "CPU",
+                      finding.note.empty() ? "" : "; ", finding.note);
+  return finding;
+}
+
+}  // namespace
+
+Finding judge_by_answer(Channel& channel, Device& device, const Call& call) {
+  FrameworkTrial trial(device, call);
+  PiecewiseFinding pieces(call);
+  while (true) {
+    const Turn turn = receive_turn(channel);
+    if (turn.wanted) {
+      send_part(channel, device, call, *turn.wanted);
+    } else if (turn.piece) {
+      const ReferencePiece piece = receive_piece(channel, turn, *turn.piece);
+      pieces.add(piece.output, piece.box, trial.judge(piece));
+      if (turn.rms) channel.send(nlohmann::json{{"stop", pieces.has_failed_enough()}}.dump());
+    } else {
+      return concluded(call, pieces, turn);
+    }
+  }
+}
+
+}  // namespace firstdiff::pytorch

@@ -1,0 +1,51 @@
+"""A float64 reference on the GPU, in a process of its own.
+
+In the recorded script's process it would change the allocator's blocks and statistics, and a fault
+in it would end the script's CUDA context.
+"""
+
+from __future__ import annotations
+
+import json
+import socket
+import subprocess
+import sys
+
+import torch
+
+from firstdiff.channel import Channel, Message
+from firstdiff.settings import apply_settings
+
+_START = """
+import sys
+sys.path[:] = sys.argv[1:]
+from firstdiff.reference_process import main
+main()
+"""
+
+
+def in_own_process(channel: Channel, request: Message) -> Message:
+    """That process has the channel until it ends. Returns the last message, yet to be sent."""
+    task = {"request": request, "channel": channel.fileno(), "gpu": torch.cuda.current_device()}
+    done = subprocess.run(
+        [sys.executable, "-c", _START, *map(str, sys.path)],
+        input=json.dumps(task).encode(),
+        capture_output=True,
+        pass_fds=[channel.fileno()],
+        start_new_session=True,  # Ctrl-C must not cut a message short.
+        check=False,
+    )
+    if done.returncode != 0:
+        return {"refusal": f"its process ended with status {done.returncode}"}
+    last: Message = json.loads(done.stdout.splitlines()[-1])
+    return last
+
+
+def main() -> None:
+    from firstdiff.reference import send_results_from_gpu  # noqa: PLC0415
+
+    task = json.load(sys.stdin)
+    torch.cuda.set_device(task["gpu"])
+    apply_settings(json.loads(task["request"]["arguments"])["settings"])
+    last = send_results_from_gpu(Channel(socket.socket(fileno=task["channel"])), task["request"])
+    sys.stdout.write(f"\n{json.dumps(last)}\n")

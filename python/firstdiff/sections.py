@@ -1,0 +1,79 @@
+"""Operators whose results can be computed a piece at a time, each by a small call of the same kind.
+
+Such a call has no index past 2^31, so it shares no overflow with the call that it is to judge.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Callable, NamedTuple, Sequence
+
+import torch
+
+from firstdiff.calls import Call
+from firstdiff.invoke import find_operator
+from firstdiff.pieces import Box, whole
+
+
+class Section(NamedTuple):
+    """A call for one box of every output."""
+
+    box: Box | None  # None for all of each.
+    part: Callable[[Sequence[int]], Box]  # What it takes of an operand of that shape.
+    arguments: dict[str, Any]  # Those that it changes.
+
+
+WHOLE_CALL = Section(None, whole, {})
+
+Cut = Callable[[Box], Section]
+
+
+def _pointwise(box: Box) -> Section:
+    def part(shape: Sequence[int]) -> Box:
+        skipped = len(box.sizes) - len(shape)
+        axes = list(zip(shape, box.starts[skipped:], box.sizes[skipped:]))
+        return Box(
+            [start if length > 1 else 0 for length, start, _ in axes],
+            [size if length > 1 else 1 for length, _, size in axes],
+        )
+
+    return Section(box, part, {})
+
+
+def _flip(axes: Sequence[int]) -> Cut:
+    def cut(box: Box) -> Section:
+        def part(shape: Sequence[int]) -> Box:
+            starts = list(box.starts)
+            for axis in axes:
+                starts[axis] = shape[axis] - starts[axis] - box.sizes[axis]
+            return Box(starts, box.sizes)
+
+        return Section(box, part, {})
+
+    return cut
+
+
+def _spaced(start: float, end: float, steps: int) -> Cut:
+    def at(position: int) -> float:
+        return start + (end - start) * position / (steps - 1)
+
+    def cut(box: Box) -> Section:
+        first, count = box.starts[0], box.sizes[0]
+        arguments = {"start": at(first), "end": at(first + count - 1), "steps": count}
+        return Section(box, lambda _: box, arguments)
+
+    return cut
+
+
+def cut_for(call: Call, shapes: list[list[int]], floats: bool) -> Cut | None:
+    """For a call with outputs of these shapes, which are all floats or not."""
+    given = call.arguments
+    if any(shape != shapes[0] for shape in shapes):
+        return None
+    if call.operator == "flip":
+        return _flip(given["dims"])
+    if call.operator in ("linspace", "logspace"):
+        ends = given["start"], given["end"]
+        plain = floats and all(isinstance(end, (int, float)) for end in ends)
+        return _spaced(*ends, shapes[0][0]) if plain else None
+    pointwise = getattr(getattr(torch, "Tag", None), "pointwise", None)
+    return _pointwise if pointwise in getattr(find_operator(call), "tags", ()) else None
