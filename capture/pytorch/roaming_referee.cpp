@@ -10,19 +10,28 @@ namespace firstdiff::pytorch {
 namespace {
 
 constexpr int64_t kLargestForTheCpu = 32 << 10;
+constexpr int64_t kLargestBesideTheScript = int64_t{1} << 30;
+
+int64_t operand_bytes(const Call& call) {
+  int64_t bytes = 0;
+  for (const auto* views : {&call.inputs, &call.outputs}) {
+    for (const View& view : *views) bytes += view.count() * size_of(view.dtype);
+  }
+  return bytes;
+}
 
 }  // namespace
+
+bool RoamingReferee::crowds_the_script(const Call& whole, const Snapshots& memory) {
+  return memory.gpu() >= 0 && operand_bytes(own_operands(whole)) > kLargestBesideTheScript;
+}
 
 Finding RoamingReferee::judge(const Call& whole, const Snapshots& memory,
                               std::vector<std::string>& notes) {
   const int64_t gpu = memory.gpu();
   const Call call = own_operands(whole);
-  int64_t bytes = 0;
-  for (const auto* views : {&call.inputs, &call.outputs}) {
-    for (const View& view : *views) bytes += view.count() * size_of(view.dtype);
-  }
   try {
-    if (gpu >= 0 && bytes > kLargestForTheCpu) {
+    if (gpu >= 0 && operand_bytes(call) > kLargestForTheCpu) {
       const auto [found, is_new] = gpus_.try_emplace(gpu);
       if (is_new) {
         if (auto device = make_gpu_device(static_cast<int>(gpu)))

@@ -18,6 +18,9 @@ class RoamingReferee {
   /// A GPU that cannot be used gets a line in `notes`.
   Finding judge(const Call& whole, const Snapshots& memory, std::vector<std::string>& notes);
 
+  /// Whether judging takes so much of a GPU's memory that the script must not go on meanwhile.
+  static bool crowds_the_script(const Call& whole, const Snapshots& memory);
+
  private:
   struct Bench {
     std::shared_ptr<Device> device;

@@ -41,6 +41,14 @@ std::vector<uint64_t> receive_and_digest(Channel& channel, std::byte* to, int64_
 
 }  // namespace
 
+Spill spill_for(const std::filesystem::path& bundle) {
+  constexpr int64_t kBudget = int64_t{1} << 30;
+  std::error_code ignored;
+  return {kBudget,
+          {std::filesystem::temp_directory_path(ignored), "/var/tmp",
+           std::filesystem::absolute(bundle, ignored).parent_path()}};
+}
+
 std::optional<int64_t> offset_in(std::span<const std::byte> whole,
                                  std::span<const std::byte> part) {
   const int64_t start =

@@ -7,9 +7,13 @@
 
 #include "capture/pytorch/messages.h"
 #include "capture/pytorch/shared_memory.h"
+#include "kernels/cpu/spill.h"
 #include "kernels/packed.h"
 
 namespace firstdiff::pytorch {
+
+/// While the result lives, snapshots and their copies go to temporary files once they are large.
+Spill spill_for(const std::filesystem::path& bundle);
 
 /// Where `part` starts, if it lies within `whole`.
 std::optional<int64_t> offset_in(std::span<const std::byte> whole, std::span<const std::byte> part);

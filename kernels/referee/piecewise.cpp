@@ -11,6 +11,7 @@ namespace firstdiff {
 namespace {
 
 constexpr int kMostFailedParts = 8;
+constexpr int kMostUndecidedParts = 64;
 
 bool is_worse(const JudgedElement& a, const JudgedElement& b) {
   const auto excess = [](const JudgedElement& it) {
@@ -36,6 +37,7 @@ void PiecewiseFinding::add(int64_t output, const Box& box, Finding finding) {
   }
   progress.in_parts = true;
   progress.failed_parts += is_failure(finding.verdict) ? 1 : 0;
+  progress.undecided_parts += finding.verdict == Verdict::kIncomplete ? 1 : 0;
   Finding& all = progress.finding;
   const int64_t failing = all.failing + finding.failing;
   if (finding.verdict == all.verdict && finding.worst && all.worst &&
@@ -53,7 +55,7 @@ void PiecewiseFinding::add_right(int64_t output, int64_t count) {
 
 bool PiecewiseFinding::has_failed_enough() const {
   return std::ranges::any_of(
-      outputs_, [](const auto& it) { return it.second.failed_parts >= kMostFailedParts; });
+      outputs_, [](const auto& it) { return it.second.failed_parts >= kMostFailedParts || it.second.undecided_parts >= kMostUndecidedParts; });
 }
 
 Finding PiecewiseFinding::of_output(int64_t output) const {
@@ -62,7 +64,7 @@ Finding PiecewiseFinding::of_output(int64_t output) const {
   const Progress progress = found == outputs_.end() ? Progress{} : found->second;
   Finding finding = progress.finding;
   if (!is_failure(finding.verdict)) {
-    if (progress.seen == view.count()) return finding;
+    if (progress.seen == view.count() || finding.verdict == Verdict::kIncomplete) return finding;
     return {.note = text("only {} of {} elements were judged", progress.seen, view.count())};
   }
   if (!progress.in_parts) return finding;

@@ -31,6 +31,7 @@ class PiecewiseFinding {
     int64_t seen = 0;
     bool in_parts = false;
     int failed_parts = 0;
+    int undecided_parts = 0;
   };
 
   [[nodiscard]] Finding of_output(int64_t output) const;

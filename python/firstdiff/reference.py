@@ -14,7 +14,7 @@ from typing import Callable, Iterator, NamedTuple
 import torch
 
 from firstdiff import screening
-from firstdiff.calls import Call, decode
+from firstdiff.calls import decode
 from firstdiff.channel import Channel, Message
 from firstdiff.errors import UnsupportedError, error_text
 from firstdiff.pieces import CPU, Box, count_of, pieces_of, whole
@@ -234,7 +234,8 @@ def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference 
     if needed <= HOST_BYTES:
         return _send_results(channel, request, CPU)
     encoded, outputs = json.loads(request["arguments"]), _outputs_of(request)
-    call: Call = decode(request["call"], encoded, lambda _: torch.empty(0), lambda _: CPU)
+    nothing = torch.empty(0, device=CPU)
+    call = decode(request["call"], encoded, lambda _: nothing, lambda _: CPU)
     floats = all(output.dtype.is_floating_point for output in outputs)
     cut = cut_for(call, [output.shape for output in outputs], floats)
     if cut is not None:
