@@ -10,8 +10,8 @@
 namespace firstdiff {
 namespace {
 
-constexpr int kMostFailedParts = 8;
-constexpr int kMostUndecidedParts = 64;
+constexpr int kMostFailedParts = 16;
+constexpr int kMostUndecidedParts = 256;
 
 bool is_worse(const JudgedElement& a, const JudgedElement& b) {
   const auto excess = [](const JudgedElement& it) {

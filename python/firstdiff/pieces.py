@@ -13,7 +13,7 @@ import torch
 from firstdiff.errors import UploadError
 
 CPU = torch.device("cpu")
-PIECE_ELEMENTS = 1 << 21
+PIECE_ELEMENTS = 1 << 19  # In float64 they stay in the caches, and are enough for 16 threads.
 
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t]
@@ -44,14 +44,16 @@ def whole(shape: Sequence[int]) -> Box:
     return Box([0] * len(shape), list(shape))
 
 
-def pieces_of(shape: Sequence[int]) -> Iterator[Box]:
-    """In row-major order, each a run of at most PIECE_ELEMENTS."""
-    if count_of(shape) <= PIECE_ELEMENTS:
+def pieces_of(shape: Sequence[int], kept: int = 0) -> Iterator[Box]:
+    """Runs of elements in row-major order. Each has at most PIECE_ELEMENTS, but for the last `kept`
+    axes, which are never cut."""
+    axes = range(len(shape) - kept)
+    if count_of(shape) <= PIECE_ELEMENTS or not axes:
         yield whole(shape)
         return
-    axis = next(i for i in range(len(shape)) if count_of(shape[i + 1 :]) <= PIECE_ELEMENTS)
+    axis = next((i for i in axes if count_of(shape[i + 1 :]) <= PIECE_ELEMENTS), axes[-1])
     inner = shape[axis + 1 :]
-    step = PIECE_ELEMENTS // count_of(inner)
+    step = max(PIECE_ELEMENTS // count_of(inner), 1)
     for outer in itertools.product(*map(range, shape[:axis])):
         for start in range(0, shape[axis], step):
             size = min(step, shape[axis] - start)

@@ -62,24 +62,25 @@ class _Reference:
         self._channel, self._request, self._device = channel, request, device
         self._outputs = _outputs_of(request)
         self._screens = sum(count_of(it.shape) for it in self._outputs) > SMALL_ELEMENTS
+        self._screen = screening.Screen(request["allowance"])
         self._least_rms: dict[int, float] = {}
         self._shown: set[tuple[int, bool]] = set()
         self.right = [0] * len(request["outputs"])
 
     def send_in_sections(self, cut: Cut) -> None:
-        boxes = list(pieces_of(self._outputs[0].shape))
+        boxes = list(pieces_of(self._outputs[0].shape, cut.kept))
         floats = [output for output in self._outputs if output.dtype.is_floating_point]
         # The allowance grows with the size of the whole result, which a sample must stand for.
         sample = boxes[:: -(-len(boxes) // _SAMPLED_SECTIONS)] if floats else []
         squares = {output.number: 0.0 for output in floats}
         for box in sample:
-            results = self._call(cut(box)).run(widen=True)
+            results = self._call(cut.section(box)).run(widen=True)
             for output in floats:
                 rms = screening.root_mean_square([self._result(results, output)])
                 squares[output.number] += rms * rms / len(sample)
         self._least_rms = {number: square**0.5 for number, square in squares.items()}
         for box in boxes:
-            self.send(cut(box))
+            self.send(cut.section(box))
 
     def send(self, section: Section) -> None:
         call = self._call(section)
@@ -167,7 +168,7 @@ class _Reference:
             return False
         operand = {"is_output": True, "number": output.number}
         actual = fetch(self._channel, operand, output.dtype, box, exact.device)
-        if not screening.is_plainly_right(actual, exact, self._request["allowance"], rms):
+        if not self._screen.passes(actual, exact, rms, is_finite):
             return False
         self.right[output.number] += exact.numel()
         return True
@@ -239,7 +240,10 @@ def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference 
     floats = all(output.dtype.is_floating_point for output in outputs)
     cut = cut_for(call, [output.shape for output in outputs], floats)
     if cut is not None:
-        return _send_results(channel, request, CPU, cut)
+        shape = outputs[0].shape
+        largest = count_of(next(pieces_of(shape, cut.kept)).sizes)
+        if needed * largest <= HOST_BYTES * count_of(shape):
+            return _send_results(channel, request, CPU, cut)
     too_large = f"that would take {needed / 2**30:.1f} GiB of host memory"
     widens = floats and all(wider(call.operator, it.dtype) != it.dtype for it in outputs)
     if gpu is None or not widens or not encoded.get("gpu"):

@@ -5,6 +5,7 @@ Such a call has no index past 2^31, so it shares no overflow with the call that 
 
 from __future__ import annotations
 
+import re
 from typing import Any, Callable, NamedTuple, Sequence
 
 import torch
@@ -24,7 +25,16 @@ class Section(NamedTuple):
 
 WHOLE_CALL = Section(None, whole, {})
 
-Cut = Callable[[Box], Section]
+
+class Cut(NamedTuple):
+    section: Callable[[Box], Section]
+    kept: int = 0  # This many of the last axes must stay whole.
+
+
+# They work on each channel of each sample alone, in as many axes as the name says.
+_SPATIAL = re.compile(r"(?:_?upsample_[a-z_]+|reflection_pad|replication_pad)([123])d(_aa)?(_backward)?")
+# They work on each line along `dim` alone.
+_ALONG_LINES = re.compile(r"cum(prod_?|max|min|sum_?)|_?logcumsumexp|sort|roll")
 
 
 def _pointwise(box: Box) -> Section:
@@ -49,7 +59,7 @@ def _flip(axes: Sequence[int]) -> Cut:
 
         return Section(box, part, {})
 
-    return cut
+    return Cut(cut)
 
 
 def _spaced(start: float, end: float, steps: int) -> Cut:
@@ -61,7 +71,18 @@ def _spaced(start: float, end: float, steps: int) -> Cut:
         arguments = {"start": at(first), "end": at(first + count - 1), "steps": count}
         return Section(box, lambda _: box, arguments)
 
-    return cut
+    return Cut(cut)
+
+
+def _keeping(kept: int, call: Call) -> Cut:
+    def cut(box: Box) -> Section:
+        def part(shape: Sequence[int]) -> Box:
+            return Box(box.starts, [*box.sizes[:-kept], *shape[-kept:]])
+
+        sizes = {"input_size": list(box.sizes)} if "input_size" in call.arguments else {}
+        return Section(box, part, sizes)
+
+    return Cut(cut, kept)
 
 
 def cut_for(call: Call, shapes: list[list[int]], floats: bool) -> Cut | None:
@@ -75,5 +96,12 @@ def cut_for(call: Call, shapes: list[list[int]], floats: bool) -> Cut | None:
         ends = given["start"], given["end"]
         plain = floats and all(isinstance(end, (int, float)) for end in ends)
         return _spaced(*ends, shapes[0][0]) if plain else None
+    spatial = _SPATIAL.fullmatch(call.operator)
+    if spatial:
+        return _keeping(int(spatial.group(1)), call)
+    if _ALONG_LINES.fullmatch(call.operator):
+        rank = len(shapes[0])
+        axes = given.get("dims") if call.operator == "roll" else [given.get("dim", -1)]
+        return _keeping(rank - min(axis % rank for axis in axes), call) if axes else None
     pointwise = getattr(getattr(torch, "Tag", None), "pointwise", None)
-    return _pointwise if pointwise in getattr(find_operator(call), "tags", ()) else None
+    return Cut(_pointwise) if pointwise in getattr(find_operator(call), "tags", ()) else None
