@@ -42,6 +42,7 @@ CASES = {
     "flip-fault": ("x.flip(0)", "flip"),
     "linspace": ("torch.linspace(0, 1, n, device=device)", None),
     "pointwise": ("x.erfinv()", None),
+    "upsample": ("torch.nn.functional.interpolate(x.view(1, -1, 64)[..., :32], 64)", None),
     "uncut": ("x.roll(5)", None),
     "uncut-fault": ("x.roll(5)", "roll"),
     "add": ("x + x", None),
@@ -88,7 +89,9 @@ def run_case(name: str, elements: int, device: str) -> bool:
     judging = ["check"] if spoiled else ["compare", "--python", sys.executable]
     with tempfile.TemporaryDirectory() as folder:
         recorded = measure([sys.executable, "-c", source], folder)
-        judged = measure([str(find_program()), *judging, "b.h5", "--json", "r.json", *where], folder)
+        judged = measure(
+            [str(find_program()), *judging, "b.h5", "--json", "r.json", *where], folder
+        )
         report = json.loads(Path(folder, "r.json").read_text())
     index = (report["first_divergence"] or {}).get("index")
     if spoiled:

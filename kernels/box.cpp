@@ -20,7 +20,8 @@ View part_of(View view, const Box& box) {
     offset += box.starts[axis] * view.strides[axis];
     view.shape[axis] = box.sizes[axis];
   }
-  if (view.count() > 0) view.data = static_cast<std::byte*>(view.data) + offset * size_of(view.dtype);
+  if (view.count() > 0)
+    view.data = static_cast<std::byte*>(view.data) + offset * size_of(view.dtype);
   return view;
 }
 

@@ -135,7 +135,7 @@ struct Request {
   double jitter = 0;        ///< For a reference: how far to move the inputs, relatively.
   double allowance = 0;     ///< For a reference: a relative error that needs no closer look.
   bool all_on_gpu = false;  ///< The bundle is from a CPU.
-  int64_t gpu = -1;         ///< In the first request alone.
+  int64_t gpu = -1;         ///< In a replay's first request, and for a recording's reference.
 };
 
 /// To a recording process.

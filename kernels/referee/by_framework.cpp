@@ -155,7 +155,8 @@ const FrameworkTrial::Magnitudes& FrameworkTrial::magnitudes_of(size_t input) {
   std::vector<Sums> chunks(static_cast<size_t>(chunk_count(values.bytes())));
   parallel_for(std::ssize(chunks), [&](int64_t chunk, int /*slot*/) {
     const int64_t start = chunk * kChunkBytes;
-    std::vector<std::byte> bytes(static_cast<size_t>(std::min(kChunkBytes, values.bytes() - start)));
+    std::vector<std::byte> bytes(
+        static_cast<size_t>(std::min(kChunkBytes, values.bytes() - start)));
     values.read(start, bytes);
     Sums sums;
     for (int64_t i = 0; i < std::ssize(bytes) / size_of(dtype); ++i) {
@@ -170,7 +171,8 @@ const FrameworkTrial::Magnitudes& FrameworkTrial::magnitudes_of(size_t input) {
   Sums all;
   for (const Sums& sums : chunks)
     all = {all.squares + sums.squares, all.count + sums.count, std::max(all.largest, sums.largest)};
-  return magnitudes_[input] = {all.count > 0 ? math::sqrt(all.squares / all.count) : 0, all.largest};
+  return magnitudes_[input] = {all.count > 0 ? math::sqrt(all.squares / all.count) : 0,
+                               all.largest};
 }
 
 double FrameworkTrial::largest_input() {

@@ -24,7 +24,9 @@ bool is_worse(const JudgedElement& a, const JudgedElement& b) {
 
 void PiecewiseFinding::add(int64_t output, const Box& box, Finding finding) {
   const View& view = call_.outputs.at(output);
-  const auto locate = [&](Place& place) { place = {output, position_in(view, box, place.position)}; };
+  const auto locate = [&](Place& place) {
+    place = {output, position_in(view, box, place.position)};
+  };
   for (JudgedElement& element : finding.first_failures) locate(element.place);
   if (finding.worst) locate(finding.worst->place);
   if (finding.first_nonfinite) locate(*finding.first_nonfinite);
@@ -54,8 +56,10 @@ void PiecewiseFinding::add_right(int64_t output, int64_t count) {
 }
 
 bool PiecewiseFinding::has_failed_enough() const {
-  return std::ranges::any_of(
-      outputs_, [](const auto& it) { return it.second.failed_parts >= kMostFailedParts || it.second.undecided_parts >= kMostUndecidedParts; });
+  return std::ranges::any_of(outputs_, [](const auto& it) {
+    return it.second.failed_parts >= kMostFailedParts ||
+           it.second.undecided_parts >= kMostUndecidedParts;
+  });
 }
 
 Finding PiecewiseFinding::of_output(int64_t output) const {

@@ -45,7 +45,10 @@ class Request:
         def reserve(plain: Message) -> Any:
             view = None if "blank" in plain else self.message["inputs"][plain["input"]]
             if view is not None and view["storage"] not in runs:
-                block, dtype = self.message["blocks"][view["storage"]], DTYPES[view["type"]["dtype"]]
+                block, dtype = (
+                    self.message["blocks"][view["storage"]],
+                    DTYPES[view["type"]["dtype"]],
+                )
                 count = -(-block["bytes"] // torch.empty(0, dtype=dtype).element_size())
                 run = aligned_run(count, dtype, device(plain["on"]), block["misalignment"])
                 runs[view["storage"]] = run

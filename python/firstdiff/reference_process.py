@@ -6,6 +6,7 @@ in it would end the script's CUDA context.
 
 from __future__ import annotations
 
+import inspect
 import json
 import socket
 import subprocess
@@ -24,20 +25,27 @@ main()
 """
 
 
+class _OwnProcess(subprocess.Popen):  # type: ignore[type-arg]
+    """A recording does not take it for a child of the script."""
+
+    __init__ = inspect.unwrap(subprocess.Popen.__init__)
+
+
 def in_own_process(channel: Channel, request: Message) -> Message:
     """That process has the channel until it ends. Returns the last message, yet to be sent."""
-    task = {"request": request, "channel": channel.fileno(), "gpu": torch.cuda.current_device()}
-    done = subprocess.run(
+    with _OwnProcess(
         [sys.executable, "-c", _START, *map(str, sys.path)],
-        input=json.dumps(task).encode(),
-        capture_output=True,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
         pass_fds=[channel.fileno()],
         start_new_session=True,  # Ctrl-C must not cut a message short.
-        check=False,
-    )
-    if done.returncode != 0:
-        return {"refusal": f"its process ended with status {done.returncode}"}
-    last: Message = json.loads(done.stdout.splitlines()[-1])
+    ) as process:
+        task = {"request": request, "channel": channel.fileno()}
+        output, _ = process.communicate(json.dumps(task).encode())
+    if process.returncode != 0:
+        return {"refusal": f"its process ended with status {process.returncode}"}
+    last: Message = json.loads(output.splitlines()[-1])
     return last
 
 
@@ -45,7 +53,7 @@ def main() -> None:
     from firstdiff.reference import send_results_from_gpu  # noqa: PLC0415
 
     task = json.load(sys.stdin)
-    torch.cuda.set_device(task["gpu"])
+    torch.cuda.set_device(task["request"]["gpu"])
     apply_settings(json.loads(task["request"]["arguments"])["settings"])
     last = send_results_from_gpu(Channel(socket.socket(fileno=task["channel"])), task["request"])
     sys.stdout.write(f"\n{json.dumps(last)}\n")

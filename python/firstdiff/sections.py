@@ -32,7 +32,9 @@ class Cut(NamedTuple):
 
 
 # They work on each channel of each sample alone, in as many axes as the name says.
-_SPATIAL = re.compile(r"(?:_?upsample_[a-z_]+|reflection_pad|replication_pad)([123])d(_aa)?(_backward)?")
+_SPATIAL = re.compile(
+    r"(?:_?upsample_[a-z_]+|reflection_pad|replication_pad)([123])d(_aa)?(_backward)?"
+)
 # They work on each line along `dim` alone.
 _ALONG_LINES = re.compile(r"cum(prod_?|max|min|sum_?)|_?logcumsumexp|sort|roll")
 

@@ -61,7 +61,9 @@ class WidenedCall:
         generator = torch.Generator(device=self._device).manual_seed(seed)
 
         def tensor(plain: Message) -> torch.Tensor:
-            given = self._blank(plain["blank"]) if "blank" in plain else self._inputs[plain["input"]]
+            given = (
+                self._blank(plain["blank"]) if "blank" in plain else self._inputs[plain["input"]]
+            )
             dtype = given.dtype
             if widen and dtype.is_floating_point:
                 dtype = wider(operator, dtype)

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import firstdiff
 from firstdiff import pieces, reference
+from firstdiff.calls import Call
 from firstdiff.channel import Channel
 from firstdiff.errors import UnsupportedError
 from firstdiff.invoke import Request
@@ -133,6 +134,17 @@ def test_what_cannot_be_cut_is_stored_and_incomplete(program, small_host):
     assert "of host memory" in json.dumps(rolled)
     assert negated["judged"]
     assert program.replay("b.h5")["layers"][0]["verdict"] in ("identical", "rounding")
+
+
+def test_a_reference_process_that_fails_costs_only_its_layer(program, small_host, monkeypatch):
+    """The call seems to have run on a GPU, which that process then does not find."""
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr(Call, "devices", lambda _: [torch.device("cuda")])
+    recording = recorded(lambda x: x.roll(1).neg(), values())
+    assert recording.verdict == "incomplete"
+    rolled, negated = program.report("check", "b.h5", status=125)["layers"]
+    assert "on the GPU: its process ended with status 1" in json.dumps(rolled)
+    assert negated["judged"]
 
 
 def test_the_reference_leaves_the_script_as_it_was(program, small_host):
