@@ -160,7 +160,7 @@ class _Reference:
     ) -> bool:
         output, box = piece.output, self._place(section, piece)
         exact = self._values(results, section, piece)
-        # The report gets its noise from the first piece, and the place of the first NaN from its own.
+        # The report needs one piece for its noise, and the first with a NaN for that place.
         is_finite = screening.is_finite(exact)
         kind = (-1 if is_finite else output.number, is_finite)
         if kind not in self._shown or exact.numel() == 0:
@@ -221,7 +221,7 @@ def send_results_from_gpu(channel: Channel, request: Message) -> Message:
 
 
 def _host_bytes(request: Message) -> int:
-    """An input is held as it came and widened, and an output may be both an argument and a result."""
+    """An input is held both as it came and widened."""
     inputs = [view["type"]["shape"] for view in request["inputs"]]
     outputs = [output["view"]["type"]["shape"] for output in request["outputs"]]
     return 12 * sum(map(count_of, inputs)) + 8 * sum(map(count_of, outputs))

@@ -50,7 +50,7 @@ def in_own_process(channel: Channel, request: Message) -> Message:
 
 
 def main() -> None:
-    from firstdiff.reference import send_results_from_gpu  # noqa: PLC0415
+    from firstdiff.reference import send_results_from_gpu  # That module imports this one.
 
     task = json.load(sys.stdin)
     torch.cuda.set_device(task["request"]["gpu"])
