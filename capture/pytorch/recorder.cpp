@@ -269,14 +269,19 @@ class Recorder {
   Finding judge_step() {
     const Timed timed("judging layers");
     Step& step = *step_;
+    if (step.layer.op != kOpaque && RoamingReferee::crowds_the_script(step.call, step.memory)) {
+      Finding finding = referee_.judge(step.call, step.memory, recording_.notes);
+      send_message(channel_, Reply{});
+      return finding;
+    }
     if (step.layer.op != kOpaque || step.begin.random) {
       send_message(channel_, Reply{});
       if (step.layer.op == kOpaque) return judge(cpu_device(), step.call, Method::kUnknown);
       return referee_.judge(step.call, step.memory, recording_.notes);
     }
     PreparedRequest prepared("reference", step.call);
+    prepared.request().gpu = step.memory.gpu();
     send_message(channel_, Reply{.request = prepared.request()});
-    prepared.send_blocks(channel_, cpu_device().memory());
     try {
       return judge_by_answer(channel_, cpu_device(), step.call);
     } catch (const Hangup&) {
@@ -329,6 +334,7 @@ class Recorder {
 }  // namespace
 
 Recording record(Channel& channel, const Event& first, const std::filesystem::path& path) {
+  const Spill spill = spill_for(path);
   return Recorder(channel, first.opening.value().keep, path).run(first);
 }
 
