@@ -1,13 +1,15 @@
 #include "capture/pytorch/growing_bundle.h"
 
 #include "capture/pytorch/requests.h"
+#include "capture/pytorch/snapshot.h"
 #include "formats/anonymous.h"
 #include "kernels/referee/referee.h"
 
 namespace firstdiff::pytorch {
 
 GrowingBundle::GrowingBundle(const std::filesystem::path& path, Keep keep)
-    : writer(path, Room::kReserved),
+    : spill(spill_for(path)),
+      writer(path, Room::kReserved),
       recording{
           .producer = "firstdiff " FIRSTDIFF_VERSION, .referee = kRefereeVersion, .keep = keep} {}
 

@@ -5,6 +5,7 @@
 
 #include "capture/pytorch/dataflow.h"
 #include "formats/bundle.h"
+#include "kernels/cpu/spill.h"
 
 namespace firstdiff::pytorch {
 
@@ -20,6 +21,7 @@ struct GrowingBundle {
 
   Recording finish();
 
+  Spill spill;  ///< For the large tensors of whoever records.
   BundleWriter writer;
   Recording recording;
   Dataflow flow{recording.graph};

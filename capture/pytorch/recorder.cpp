@@ -250,23 +250,32 @@ class Recorder {
     }
   }
 
-  /// Python waits for the reply, and goes on with the script while a layer of ours is judged.
+  /// The script goes on meanwhile, unless the referee needs much of its GPU.
+  Finding judge_translated() {
+    const Step& step = *step_;
+    const bool script_waits = RoamingReferee::crowds_the_script(step.call, step.memory);
+    if (!script_waits) send_message(channel_, Reply{});
+    std::vector<std::string> notes;
+    at_work_.unlock();
+    Finding finding = referee_.judge(step.call, step.memory, notes);
+    at_work_.lock();
+    recording_.notes.insert(recording_.notes.end(), notes.begin(), notes.end());
+    if (script_waits) send_message(channel_, Reply{});
+    return finding;
+  }
+
+  /// Python waits for the reply.
   Finding judge_step() {
     const Timed timed("judging layers");
     Step& step = *step_;
-    if (step.layer.op != kOpaque || step.begin.random) {
+    if (step.layer.op != kOpaque) return judge_translated();
+    if (step.begin.random) {
       send_message(channel_, Reply{});
-      if (step.layer.op == kOpaque) return judge(cpu_device(), step.call, Method::kUnknown);
-      std::vector<std::string> notes;
-      at_work_.unlock();
-      Finding finding = referee_.judge(step.call, step.memory, notes);
-      at_work_.lock();
-      recording_.notes.insert(recording_.notes.end(), notes.begin(), notes.end());
-      return finding;
+      return judge(cpu_device(), step.call, Method::kUnknown);
     }
     PreparedRequest prepared("reference", step.call);
+    prepared.request().gpu = step.memory.gpu();
     send_message(channel_, Reply{.request = prepared.request()});
-    prepared.send_blocks(channel_, cpu_device().memory());
     try {
       return judge_by_answer(channel_, cpu_device(), step.call);
     } catch (const Hangup&) {
