@@ -13,17 +13,17 @@ namespace {
 /// New pages, above all a file's, cost more than the socket. So all cores fill them from one piece
 /// while the next arrives.
 std::vector<uint64_t> receive_and_digest(Channel& channel, std::byte* to, int64_t bytes) {
-  constexpr int64_t kPieceBytes = 32 * kChunkBytes;
-  if (bytes <= kPieceBytes) {
+  constexpr int64_t kDigestedAtOnce = 32 * kChunkBytes;
+  if (bytes <= kDigestedAtOnce) {
     receive_bytes(channel, {to, static_cast<size_t>(bytes)});
     return cpu_device().digest(to, bytes);
   }
   std::vector<uint64_t> digests(static_cast<size_t>(chunk_count(bytes)));
   std::array<std::vector<std::byte>, 2> pieces;
   std::future<void> placed;
-  for (int64_t at = 0; at < bytes; at += kPieceBytes) {
-    std::vector<std::byte>& piece = pieces.at(at / kPieceBytes % 2);
-    piece.resize(static_cast<size_t>(std::min(kPieceBytes, bytes - at)));
+  for (int64_t at = 0; at < bytes; at += kDigestedAtOnce) {
+    std::vector<std::byte>& piece = pieces.at(at / kDigestedAtOnce % 2);
+    piece.resize(static_cast<size_t>(std::min(kDigestedAtOnce, bytes - at)));
     receive_bytes(channel, piece);
     if (placed.valid()) placed.get();
     placed = std::async(std::launch::async, [&digests, to, at, all = std::span(piece)] {
