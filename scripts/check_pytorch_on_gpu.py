@@ -94,6 +94,8 @@ def attachment(old_stack: str, check: Check) -> None:
     check.expect(report.get("reduction", {"bytes": 1e6})["bytes"] < 1e6, "under 1 MB")
     check.healthy(check.compare("small.h5", "--stack", old_stack, "--judge", "replay"))
     check.report("pack", "small.h5", "-o", "small.zip", *python)
+    packed = check.compare("small.zip", "--judge", "replay")
+    check.wrong(packed, "replay", "dq", [0, 0, 0, 0])
     check.python("-m", "zipfile", "-e", "small.zip", "small")
     shown = check.python("small/repro.py")
     check.log += shown
@@ -150,6 +152,13 @@ def unchanged(name: str, missing: list[str], check: Check) -> None:
     check.expect(report["verdict"] == "incomplete" and named, f"{missing} among {listed}")
 
 
+def switches(check: Check) -> None:
+    """A replay that lacked one of them would give other bits."""
+    check.python("-m", "firstdiff", "record", "-o", "b.h5", PROGRAMS / "switches.py")
+    check.healthy(check.report("check", "b.h5"))
+    check.expect(check.compare("b.h5")["verdict"] == "identical", "the same bits")
+
+
 def training_step(name: str, precision: str, check: Check) -> None:
     check.python(SAMPLES / "training_step.py", name, precision, "step.h5")
     check.healthy(check.compare("step.h5"))
@@ -168,6 +177,7 @@ def main() -> int:
         "attachment": partial(attachment, str(Path(options.old_stack).resolve())),
         "bisection": partial(bisection, str(Path(options.old_stack).resolve())),
         "device fault": device_fault,
+        "switches": switches,
         "split-K tail": partial(fault, "split_k_tail.py", "mm:", [0, 0]),
         "pooling": partial(fault, "pooling_backward.py", "avg_pool2d_backward", [0, 0, 0, 1]),
         "mask dtype": partial(fault, "mask_dtype.py", "cudnn_attention:y", [0, 0, 0, 0]),

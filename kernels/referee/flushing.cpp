@@ -1,5 +1,7 @@
 #include "kernels/referee/flushing.h"
 
+#include <algorithm>
+
 #include "kernels/catalog.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/invocation.h"
@@ -69,10 +71,14 @@ Call with_flushing_undone(HostMirror& mirror, const Call& call, int output, Meth
     if (number != nullptr && is_flushed(*number, result.dtype)) *number = 0;
   }
   Call flushed{&layer, call.inputs, plain.outputs};
-  for (View& input : flushed.inputs) {
-    input = mirror.fetch(input);
-    flush(input, result.dtype);
-  }
+  // The output too: a maximum takes subnormal numbers for ties, and then copies one as it is.
+  flushed.outputs[output] = call.outputs[output];
+  const auto fetch_flushed = [&](View& view) {
+    view = mirror.fetch(view);
+    flush(view, result.dtype);
+  };
+  std::ranges::for_each(flushed.inputs, fetch_flushed);
+  fetch_flushed(flushed.outputs[output]);
 
   HostMirror scratch(cpu_device());
   const Expectation without(scratch, plain, output, method);

@@ -17,6 +17,7 @@ from firstdiff import screening
 from firstdiff.calls import decode
 from firstdiff.channel import Channel, Message
 from firstdiff.errors import UnsupportedError, error_text
+from firstdiff.own_threads import passing
 from firstdiff.pieces import CPU, Box, count_of, pieces_of, whole
 from firstdiff.reference_process import in_own_process
 from firstdiff.sections import WHOLE_CALL, Cut, Section, cut_for
@@ -27,6 +28,8 @@ HOST_BYTES = 2 << 30  # For the operands of one call in float64.
 SMALL_ELEMENTS = 1 << 23  # An output up to this size is not cut, and results are not screened.
 BATCH_ELEMENTS = 1 << 25  # Of results that wait for the runs with moved inputs.
 _SAMPLED_SECTIONS = 16
+_MOST_THREADS = 16
+_SECTIONS_FOR_A_THREAD = 8
 
 
 class _Output(NamedTuple):
@@ -57,6 +60,18 @@ def _shape_in(section: Section, output: _Output) -> list[int]:
     return output.shape if section.box is None else list(section.box.sizes)
 
 
+def _kind_of(piece: _Piece, exact: torch.Tensor) -> int | None:
+    """The program sees the first piece of each kind: a finite one for the report's noise, and one
+    of each output for the place of its first NaN."""
+    return None if screening.is_finite(exact) else piece.output.number
+
+
+def _threads_for(request: Message, section_elements: int) -> int:
+    sections = count_of(_outputs_of(request)[0].shape) / section_elements
+    fitting = int(HOST_BYTES * sections / _host_bytes(request))
+    return max(1, min(fitting, torch.get_num_threads(), _MOST_THREADS))
+
+
 class _Reference:
     def __init__(self, channel: Channel, request: Message, device: torch.device) -> None:
         self._channel, self._request, self._device = channel, request, device
@@ -64,7 +79,7 @@ class _Reference:
         self._screens = sum(count_of(it.shape) for it in self._outputs) > SMALL_ELEMENTS
         self._screen = screening.Screen(request["allowance"])
         self._least_rms: dict[int, float] = {}
-        self._shown: set[tuple[int, bool]] = set()
+        self._shown: set[int | None] = set()
         self.right = [0] * len(request["outputs"])
 
     def send_in_sections(self, cut: Cut) -> None:
@@ -79,14 +94,43 @@ class _Reference:
                 rms = screening.root_mean_square([self._result(results, output)])
                 squares[output.number] += rms * rms / len(sample)
         self._least_rms = {number: square**0.5 for number, square in squares.items()}
-        for box in boxes:
-            self.send(cut.section(box))
+        threads = _threads_for(self._request, count_of(boxes[0].sizes))
+        done = 0
+        while done < len(boxes):
+            # The first goes alone, since the program wants to see a piece in any case.
+            count = threads * _SECTIONS_FOR_A_THREAD if done > 0 and threads > 1 else 1
+            self._send_doubtful([cut.section(box) for box in boxes[done : done + count]], threads)
+            done += count
+
+    def _send_doubtful(self, sections: list[Section], threads: int) -> None:
+        """Screens all at once, and sends the rest in order."""
+        passed = passing(self._is_right, sections, threads) if len(sections) > 1 else [False]
+        for section, is_right in zip(sections, passed):
+            if is_right:
+                for output in self._outputs:
+                    self.right[output.number] += count_of(_shape_in(section, output))
+            else:
+                self.send(section)
+
+    def _is_right(self, section: Section) -> bool:
+        call = self._call(section)
+        for widen in {output.dtype.is_floating_point for output in self._outputs}:
+            results = call.run(widen)
+            for output in self._outputs_from(widen):
+                rms = self._rms(results, section, output) if widen else 0
+                for piece in self._pieces(section, output):
+                    if not self._passes(self._values(results, section, piece), section, piece, rms):
+                        return False
+        return True
+
+    def _outputs_from(self, widen: bool) -> list[_Output]:
+        """Widening changes what a comparison means, so only floats come from a widened call."""
+        return [it for it in self._outputs if it.dtype.is_floating_point == widen]
 
     def send(self, section: Section) -> None:
         call = self._call(section)
-        # Widening changes what a comparison means, so only floats come from a widened call.
         for widen in (False, True):
-            outputs = [it for it in self._outputs if it.dtype.is_floating_point == widen]
+            outputs = self._outputs_from(widen)
             waiting = [piece for output in outputs for piece in self._pieces(section, output)]
             while waiting:
                 waiting = self._send_batch(call, section, widen, waiting)
@@ -116,8 +160,12 @@ class _Reference:
                 number = piece.output.number
                 if number not in scales:
                     scales[number] = self._rms(results, section, piece.output) if widen else 0
-                if self._passes(results, section, piece, scales[number]):
+                exact = self._values(results, section, piece)
+                if self._passes(exact, section, piece, scales[number]):
+                    self.right[number] += exact.numel()
                     continue
+                self._shown.add(_kind_of(piece, exact))
+                del exact
             batch.append((piece, [self._copy(results, section, piece)]))
             held += count_of(piece.box.sizes)
         del results
@@ -155,23 +203,14 @@ class _Reference:
         values = (self._values(results, section, it) for it in self._pieces(section, output))
         return max(screening.root_mean_square(values), self._least_rms.get(output.number, 0))
 
-    def _passes(
-        self, results: list[torch.Tensor | None], section: Section, piece: _Piece, rms: float
-    ) -> bool:
+    def _passes(self, exact: torch.Tensor, section: Section, piece: _Piece, rms: float) -> bool:
         output, box = piece.output, self._place(section, piece)
-        exact = self._values(results, section, piece)
-        # The report needs one piece for its noise, and the first with a NaN for that place.
-        is_finite = screening.is_finite(exact)
-        kind = (-1 if is_finite else output.number, is_finite)
+        kind = _kind_of(piece, exact)
         if kind not in self._shown or exact.numel() == 0:
-            self._shown.add(kind)
             return False
         operand = {"is_output": True, "number": output.number}
         actual = fetch(self._channel, operand, output.dtype, box, exact.device)
-        if not self._screen.passes(actual, exact, rms, is_finite):
-            return False
-        self.right[output.number] += exact.numel()
-        return True
+        return self._screen.passes(actual, exact, rms, finite=kind is None)
 
     @staticmethod
     def _place(section: Section, piece: _Piece) -> Box:

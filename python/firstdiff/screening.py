@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from typing import Iterable
 
 import torch
@@ -20,7 +21,8 @@ def root_mean_square(pieces: Iterable[torch.Tensor]) -> float:
     total, count = 0.0, 0
     for piece in pieces:
         values = piece.double().reshape(-1)
-        squares = float(values.dot(values))
+        norm = float(values.norm())  # Unlike dot(), it starts no threads of a BLAS library.
+        squares = norm * norm
         finite = values.numel()
         if not math.isfinite(squares):
             each = values * values
@@ -30,7 +32,7 @@ def root_mean_square(pieces: Iterable[torch.Tensor]) -> float:
     return math.sqrt(total / count) if count > 0 and math.isfinite(total) else 0.0
 
 
-class Screen:
+class Screen(threading.local):
     """Passes a piece only if the referee would pass every element, whatever moving the inputs
     showed. `allowance` is relative to an element's magnitude plus the root mean square."""
 

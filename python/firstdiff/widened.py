@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import threading
 
 import torch
 
@@ -17,6 +18,8 @@ from firstdiff.tensors import DTYPES
 # What they give depends on the dtype by definition: through its limits, or how it rounds a bound
 # or a coordinate. They are computed in their own dtype, and 16-bit sums in float32.
 _NOT_WIDENED = re.compile(r"nan_to_num_?|logit(_|_backward)?|_?upsample_nearest.*")
+
+_FETCHING = threading.Lock()
 
 
 def wider(operator: str, dtype: torch.dtype) -> torch.dtype:
@@ -33,8 +36,9 @@ def fetch(
     for piece in pieces_of(box.sizes):
         target = piece.of(values)
         room = target if device == CPU else torch.empty(piece.sizes, dtype=dtype, device=CPU)
-        channel.send({"wanted": {**operand, **piece.within(box)._asdict()}})
-        channel.receive_memory(room.data_ptr(), room.numel() * room.element_size())
+        with _FETCHING:
+            channel.send({"wanted": {**operand, **piece.within(box)._asdict()}})
+            channel.receive_memory(room.data_ptr(), room.numel() * room.element_size())
         if room is not target:
             upload(target, room)
     return values

@@ -60,7 +60,9 @@ def test_bisect_does_not_blame_a_cudnn_that_has_dropped_the_card(firstdiff, monk
 def test_a_driver_whose_file_has_no_version_is_named_by_nvml(firstdiff, monkeypatch):
     """As under WSL."""
     play(CUDA_13, firstdiff.folder / "log", monkeypatch)
-    monkeypatch.setenv("LD_LIBRARY_PATH", f"{STRICT / 'driver'}:{STRICT / 'nvml'}")
+    for library in ("driver", "nvml"):
+        shutil.copytree(STRICT / library, firstdiff.folder / "wsl", dirs_exist_ok=True)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(firstdiff.folder / "wsl"))
     stack = ["--stack", STRICT / "cublas-13.0.0", "--stack", STRICT / "cudnn-9.12.0"]
     bundle = bundle_of(firstdiff, [MATMUL])
     assert "546.80" in firstdiff.run("compare", bundle, "--device", "cuda:0", *stack)

@@ -56,6 +56,8 @@ def test_a_recording_of_pytorch_opens_whole(firstdiff, version):
 
 @pytest.mark.slow
 def test_a_recording_replays_under_this_pytorch(firstdiff, version):
-    report = firstdiff.report("compare", BUNDLES / f"v{version}_pytorch.h5", "--python", sys.executable)
+    report = firstdiff.report(
+        "compare", BUNDLES / f"v{version}_pytorch.h5", "--python", sys.executable
+    )
     assert "PyTorch" in [library["name"] for library in report["stacks"]["replay"]["libraries"]]
     assert [row["judged"] for row in report["layers"]] == [True] * 23
