@@ -14,13 +14,17 @@ FINGERPRINT = "tests/cli/referee_fingerprint.txt"
 
 # References, allowed errors and explanations, with the rules and number formats that they use.
 SOURCES = (
+    "capture/pytorch/reference.cpp",
     "formats/element.*",
     "kernels/*.cpp",
     "kernels/*.h",
     "kernels/ops/**/*",
     "kernels/referee/**/*",
     "kernels/reference/**/*",
+    "python/firstdiff/pieces.py",
     "python/firstdiff/reference*.py",
+    "python/firstdiff/screening.py",
+    "python/firstdiff/sections.py",
     "python/firstdiff/widened.py",
 )
 

@@ -82,7 +82,7 @@ void fields(Opening& x, Visit&& visit) {
   visit("path", x.path);
   visit("keep", x.keep);
   visit("force", x.force);
-  visit("crash_log", x.crash_log);
+  visit("death_notice", x.death_notice);
 }
 
 template <class Visit>

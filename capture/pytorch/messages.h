@@ -88,7 +88,7 @@ struct Opening {
   std::filesystem::path path;
   Keep keep = Keep::kFull;
   bool force = false;
-  int64_t crash_log = -1;  ///< An inherited file, to which Python writes if it crashes.
+  int64_t death_notice = -1;  ///< An inherited socket, to which Python writes as a signal ends it.
 };
 
 struct Closing {

@@ -32,7 +32,7 @@ class Recorder {
  public:
   Recorder(Channel& channel, GrowingBundle& bundle) : channel_(channel), bundle_(bundle) {}
 
-  bool run(const Event& first) {
+  bool run(const Event& first, const std::function<bool()>& has_crashed) {
     try {
       take(first);
       send_message(channel_,
@@ -42,8 +42,7 @@ class Recorder {
       return true;
     } catch (const Hangup&) {
       if (step_) {
-        // Python writes nothing if it is killed, as for lack of memory or by a scheduler.
-        const bool crashed = lseek(static_cast<int>(first.opening->crash_log), 0, SEEK_END) > 0;
+        const bool crashed = has_crashed();
         fail_step({crashed ? "the recording process crashed while this ran"
                            : "the recording process was ended while this ran",
                    crashed});
@@ -328,8 +327,9 @@ class Recorder {
 
 }  // namespace
 
-bool record(Channel& channel, const Event& first, GrowingBundle& bundle) {
-  return Recorder(channel, bundle).run(first);
+bool record(Channel& channel, const Event& first, GrowingBundle& bundle,
+            const std::function<bool()>& has_crashed) {
+  return Recorder(channel, bundle).run(first, has_crashed);
 }
 
 }  // namespace firstdiff::pytorch

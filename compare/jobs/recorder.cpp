@@ -6,11 +6,13 @@
 #include <csignal>
 #include <cstring>
 #include <future>
+#include <iostream>
 
 #include "capture/pytorch/recorder.h"
 #include "capture/pytorch/torch_stack.h"
 #include "capture/stack_finder.h"
 #include "compare/check.h"
+#include "compare/jobs/death_notice.h"
 #include "compare/jobs/stop_signals.h"
 #include "compare/report/render.h"
 #include "formats/anonymous.h"
@@ -29,12 +31,20 @@ std::string trouble_text(const std::exception& error) {
 /// Python's writes then fail, and it reads the last reply.
 void stop_listening() { shutdown(STDIN_FILENO, SHUT_RD); }
 
+void end_with_the_script(DeathNotice::Cause cause) {
+  stop_listening();
+  if (cause == DeathNotice::Cause::kSigterm) kill(getpid(), SIGTERM);
+}
+
 /// Records on a thread of its own, so that a signal need not wait for a long layer: SIGKILL may
 /// follow within seconds. Whatever ends the recording, the layers before it are kept.
 Recording record_while_possible(Channel& channel, const pytorch::Event& first,
-                                const std::filesystem::path& path) {
+                                const DeathNotice& notice, const std::filesystem::path& path) {
   const auto bundle = std::make_shared<pytorch::GrowingBundle>(path, first.opening.value().keep);
-  std::packaged_task<bool()> task([&, bundle] { return pytorch::record(channel, first, *bundle); });
+  std::packaged_task<bool()> task([&, bundle] {
+    return pytorch::record(channel, first, *bundle,
+                           [&] { return notice.cause() == DeathNotice::Cause::kCrash; });
+  });
   std::future<bool> closed = task.get_future();
   std::thread([work = std::move(task)]() mutable {
     work();
@@ -64,11 +74,13 @@ Recording record_while_possible(Channel& channel, const pytorch::Event& first,
 pytorch::Reply record_and_report(Channel& channel) {
   const pytorch::Event first = pytorch::receive_event(channel);
   const pytorch::Opening& opening = first.opening.value();
+  const DeathNotice notice(OwnedDescriptor(static_cast<int>(opening.death_notice)),
+                           end_with_the_script);
   std::filesystem::path path = opening.path;
   if (!opening.force && is_regular_file(path))
     fail("{} exists; replace it with force=True or --force", path.string());
   PendingFile file(path, opening.force);
-  const Recording recording = record_while_possible(channel, first, file.path());
+  const Recording recording = record_while_possible(channel, first, notice, file.path());
   print_profile();
   const int64_t bytes = file.size();
   std::string misplaced;
@@ -80,6 +92,11 @@ pytorch::Reply record_and_report(Channel& channel) {
   }
   const std::string written = text("Wrote {} ({}, {})\n", printable(path.string()),
                                    name_of(opening.keep), size_text(bytes));
+  if (notice.cause() != DeathNotice::Cause::kNone) {
+    // The script will print nothing more, and whoever ends it may not wait for a report.
+    std::cerr << written;
+    return {.verdict = name_of(Verdict::kIncomplete), .report = written};
+  }
   try {
     Report report = report_alone("capture", recording);
     // Whoever goes on to use that path finds nothing there, or another file.

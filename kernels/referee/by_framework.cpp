@@ -79,6 +79,8 @@ Finding FrameworkTrial::judge(const ReferencePiece& piece) {
   }
   Finding finding =
       is_float(view.dtype) ? judge_floats(view, piece) : judge_integers(view, *piece.results[0]);
+  if (is_failure(finding.verdict) && may_have_flushed())
+    return {.note = "it differs on subnormal numbers, which a kernel may take for zero or not"};
   finding.evidence.clear();
   return finding;
 }
@@ -150,9 +152,12 @@ const FrameworkTrial::Magnitudes& FrameworkTrial::magnitudes_of(size_t input) {
     double squares = 0;
     double count = 0;
     double largest = 0;
+    bool has_subnormals = false;
   };
   const Packed values(device_, call_.inputs[input]);
   const DType dtype = values.type().dtype;
+  const double smallest =
+      format_of(dtype == DType::kFloat64 ? dtype : DType::kFloat32).smallest_normal();
   std::vector<Sums> chunks(static_cast<size_t>(chunk_count(values.bytes())));
   parallel_for(std::ssize(chunks), [&](int64_t chunk, int /*slot*/) {
     const int64_t start = chunk * kChunkBytes;
@@ -163,6 +168,7 @@ const FrameworkTrial::Magnitudes& FrameworkTrial::magnitudes_of(size_t input) {
     for (int64_t i = 0; i < std::ssize(bytes) / size_of(dtype); ++i) {
       const double value = decode(dtype, load_bits(bytes.data(), dtype, i));
       if (is_finite(value)) sums.largest = std::max(sums.largest, magnitude(value));
+      sums.has_subnormals |= value != 0 && magnitude(value) < smallest;
       if (!is_finite(value * value)) continue;
       sums.squares += value * value;
       ++sums.count;
@@ -170,10 +176,20 @@ const FrameworkTrial::Magnitudes& FrameworkTrial::magnitudes_of(size_t input) {
     chunks[chunk] = sums;
   });
   Sums all;
-  for (const Sums& sums : chunks)
-    all = {all.squares + sums.squares, all.count + sums.count, std::max(all.largest, sums.largest)};
-  return magnitudes_[input] = {all.count > 0 ? math::sqrt(all.squares / all.count) : 0,
-                               all.largest};
+  for (const Sums& sums : chunks) {
+    all = {all.squares + sums.squares, all.count + sums.count, std::max(all.largest, sums.largest),
+           all.has_subnormals || sums.has_subnormals};
+  }
+  return magnitudes_[input] = {all.count > 0 ? math::sqrt(all.squares / all.count) : 0, all.largest,
+                               all.has_subnormals};
+}
+
+bool FrameworkTrial::may_have_flushed() {
+  for (size_t i = 0; call_.layer->permissions.flush_denormal && i < call_.inputs.size(); ++i) {
+    const View& input = call_.inputs[i];
+    if (input.present() && is_float(input.dtype) && magnitudes_of(i).has_subnormals) return true;
+  }
+  return false;
 }
 
 double FrameworkTrial::largest_input() {

@@ -37,6 +37,7 @@ class FrameworkTrial {
   struct Magnitudes {
     double rms = 0;
     double largest = 0;
+    bool has_subnormals = false;  ///< For the processor, which has float16 in float32.
   };
 
   Finding judge_floats(const View& view, const ReferencePiece& piece);
@@ -44,6 +45,7 @@ class FrameworkTrial {
   void allow_for_formula(const ReferencePiece& piece, double roundoff, std::vector<double>& slacks);
   const Magnitudes& magnitudes_of(size_t input);
   double largest_input();
+  bool may_have_flushed();
   Finding hold(const View& view, const Array& result, const std::vector<double>& slacks);
 
   Device& device_;

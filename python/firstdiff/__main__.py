@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -48,6 +49,10 @@ def _record(words: list[str]) -> None:
     options = parser.parse_args(words)
     if not Path(options.script).exists():
         parser.error(f"there is no script {options.script}")
+    for given in (options.script, *options.arguments):
+        with contextlib.suppress(OSError):
+            if Path(options.output).samefile(given):
+                parser.error(f"the bundle would replace {given}, which the script needs")
     if options.stack and "FIRSTDIFF_STACK_FILES" not in os.environ:
         # Libraries can be swapped only before the process starts.
         program, again = find_program(), [sys.executable, "-m", "firstdiff", "record", *words]

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Iterator
+from functools import partial
+from typing import Any, ContextManager, Iterator
 
 import torch
 
 from firstdiff.connection import Connection
 from firstdiff.errors import cuts_short
+from firstdiff.imports import once_imported
 from firstdiff.names import ModuleNames
 from firstdiff.recorder import Recorder
 from firstdiff.selection import Selection
@@ -34,5 +36,20 @@ def attached(
         )
         names.start()
         stack.callback(names.stop)
+        stack.enter_context(once_imported("torch.export._trace", partial(_unhooked_export, names)))
         stack.enter_context(recording(recorder))
         yield
+
+
+def _unhooked_export(names: ModuleNames, tracing: Any) -> ContextManager[None]:
+    """A strict export fails while there is any global hook."""
+
+    def export(*args: Any, **kwargs: Any) -> Any:
+        trace, *rest = args
+        names.stop()
+        try:
+            return trace(*rest, **kwargs)
+        finally:
+            names.start()
+
+    return wrapped(tracing, "_export_to_torch_ir", export)

@@ -6,15 +6,14 @@ Nothing here imports PyTorch.
 from __future__ import annotations
 
 import contextlib
-import faulthandler
 import mmap
 import os
 import socket
 import subprocess
-import tempfile
 from typing import Iterator
 
 from firstdiff.channel import Channel, Message
+from firstdiff.death_notice import giving_notice
 from firstdiff.errors import Error, error_text
 from firstdiff.program import find_program
 
@@ -30,28 +29,26 @@ class Connection:
         self._child_worked = mmap.mmap(-1, 1)
         self._cleanup = contextlib.ExitStack()
         program = find_program()
-        # What Python writes here as it dies tells a crash from a kill.
-        log = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        notices, their_notices = socket.socketpair()
+        notice_descriptor = their_notices.fileno()
         self._socket, theirs = socket.socketpair()
         self.channel = Channel(self._socket)
         self._cleanup.callback(self.channel.close)
         try:
-            with theirs:
+            with theirs, their_notices, notices:
+                self._cleanup.enter_context(giving_notice(notices))
                 # In a session of its own, it outlives Ctrl-C and finishes the bundle.
                 self._process = subprocess.Popen(
                     [program, "--recorder"],
                     stdin=theirs.fileno(),
-                    pass_fds=[log.fileno()],
+                    pass_fds=[notice_descriptor],
                     start_new_session=True,
                 )
         except OSError as error:
             self._cleanup.close()
             raise Error(f"cannot start {program}: {error.strerror}") from None
-        if not faulthandler.is_enabled():
-            faulthandler.enable(log, all_threads=False)
-            self._cleanup.callback(faulthandler.disable)
         with self.talking():
-            self.channel.send({"opening": {**opening, "crash_log": log.fileno()}})
+            self.channel.send({"opening": {**opening, "death_notice": notice_descriptor}})
             self.welcome = self.reply()
         if self._last_word is not None:
             raise Error(self._last_word["error"])

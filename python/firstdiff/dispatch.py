@@ -12,7 +12,7 @@ from torch.utils import _python_dispatch
 from torch.utils._mode_utils import no_dispatch
 
 from firstdiff import operators, unseen
-from firstdiff.names import is_being_compiled
+from firstdiff.reads import checking_reads
 from firstdiff.recorder import Recorder
 from firstdiff.source import is_called_through
 from firstdiff.threads import Task, following_threads
@@ -115,15 +115,14 @@ class RecordingMode(_python_dispatch.TorchDispatchMode):
         call = operators.bind(func, args, kwargs)
         self._thread.is_loading = self._is_loading() and not _computes(func)
         if self._thread.is_loading:
-            self._recorder.expect_change(tensor for _, tensor in call.tensors(call.written))
-            return func(*args, **kwargs)
+            return self._recorder.run_unrecorded(call, lambda: func(*args, **kwargs))
         return self._recorder.run(
             call, lambda: func(*args, **kwargs), operators.is_random(func, call)
         )
 
     def _run_idle(self, func: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
         if func is torch.ops.aten._local_scalar_dense.default:
-            self._recorder.check_read(args[0])
+            self._recorder.check_read(args[0], "item")
         result = func(*args, **kwargs)
         if (
             operators.allocates(func)
@@ -145,11 +144,11 @@ class RecordingMode(_python_dispatch.TorchDispatchMode):
         is_followed = self._recorder.is_live() and not self._recorder.is_within_operator()
         return followed if is_followed else task
 
-    def notice_module(self, *_: Any) -> None:
-        """A global forward pre-hook. Those run on every thread, even on an older one."""
-        if is_being_compiled() or threading.get_ident() == self._first_thread:
-            return
-        if torch._C._len_torch_dispatch_stack() == 0:
+    def notice_module(self, inputs: tuple[Any, ...]) -> None:
+        """For each call of a module, on any thread, even an older one."""
+        self._recorder.enter_module(inputs)
+        is_first = threading.get_ident() == self._first_thread
+        if not is_first and self not in _python_dispatch._get_current_dispatch_mode_stack():
             reason = "a module ran on a thread that began before the recording"
             self._recorder.list_unseen("another thread", reason, always=True)
 
@@ -175,11 +174,11 @@ def _computes(func: Any) -> bool:
 @contextlib.contextmanager
 def recording_operators(recorder: Recorder) -> Iterator[None]:
     mode = RecordingMode(recorder)
-    hook = torch.nn.modules.module.register_module_forward_pre_hook(mode.notice_module)
+    recorder.names.on_entry = mode.notice_module
     with contextlib.ExitStack() as stack:
-        stack.callback(hook.remove)
+        stack.enter_context(checking_reads(recorder))
         stack.enter_context(wrapped(torch.Tensor, "__new__", _new_tensor))
         stack.enter_context(unseen.noticing_unseen_kernels(recorder))
-        stack.enter_context(following_threads(mode.follow))
+        stack.enter_context(following_threads(mode.follow, recorder))
         stack.enter_context(mode)
         yield

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import traceback
+
 
 class Error(RuntimeError):
     """The recording could not be made."""
@@ -19,14 +21,23 @@ def error_text(error: BaseException) -> str:
     return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0][:300]}"
 
 
+def _is_from_library(error: BaseException) -> bool:
+    """Those for testing only check what the script asks them to."""
+    for frame, _ in list(traceback.walk_tb(error.__traceback__))[-1:]:
+        packages = str(frame.f_globals.get("__name__")).split(".")
+        is_installed = packages[0] == "torch" or "-packages/" in frame.f_code.co_filename
+        return is_installed and not any("test" in package for package in packages)
+    return False
+
+
 def cuts_short(error: BaseException | None) -> bool:
     """Whether a script that ends so has left work undone.
 
-    A failed assertion is how a script ends that looks for a difference; but not PyTorch's own,
-    for want of CUDA.
+    A failed assertion is how a script ends that looks for a difference; but not a library's own,
+    as for a wrong shape or for want of CUDA.
     """
     if isinstance(error, AssertionError):
-        return "CUDA enabled" in str(error)
+        return _is_from_library(error)
     if isinstance(error, SystemExit):
         return error.code not in (None, 0)
     return error is not None

@@ -28,6 +28,7 @@ class ModuleNames:
         self._starts: list[int] = []
         self._owners: list[str] = []
         self._handles: list[Any] = []
+        self.on_entry: Callable[[tuple[Any, ...]], None] = lambda _inputs: None
         if model is not None:
             self._adopt(model, "")
 
@@ -75,7 +76,7 @@ class ModuleNames:
     def _innermost(self) -> str:
         return self._names[id(self._stack()[-1])] if self._stack() else ""
 
-    def _enter(self, module: torch.nn.Module, _inputs: Any) -> None:
+    def _enter(self, module: torch.nn.Module, inputs: tuple[Any, ...]) -> None:
         if is_being_compiled():
             return
         if id(module) not in self._names:
@@ -86,6 +87,7 @@ class ModuleNames:
             self._adopt(module, ".".join(filter(None, parts)))
         self._stack().append(module)
         self._note_owner()
+        self.on_entry(inputs)
 
     def _leave(self, module: torch.nn.Module, *_: Any) -> None:
         if is_being_compiled():

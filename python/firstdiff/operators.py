@@ -39,7 +39,9 @@ _BLIND = re.compile(
     r"|_foreach_(zero|copy)_|(zeros|ones|full|rand|randn|randint)_like|new_(zeros|ones|full)"
 )
 
-_WITH_RUNNING_STATISTICS = re.compile(r"(native|cudnn|miopen)_batch_norm")
+_WITH_RUNNING_STATISTICS = re.compile(
+    r"(native|cudnn|miopen)_batch_norm|batch_norm_(update_stats|gather_stats(_with_counts)?)"
+)
 
 # Positions of results that hold scratch memory or nothing at all.
 _UNDEFINED = {
@@ -84,7 +86,7 @@ def bind(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         written=[a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write],
         result_names=[result.name for result in schema.returns],
     )
-    if _WITH_RUNNING_STATISTICS.fullmatch(call.operator) and call.arguments["training"]:
+    if _WITH_RUNNING_STATISTICS.fullmatch(call.operator) and call.arguments.get("training", True):
         call.written += ["running_mean", "running_var"]
     unread = {name for name in call.written if name in call.keywords}
     if call.name.startswith("aten::") and _BLIND.fullmatch(call.operator):

@@ -46,7 +46,7 @@ class Recorder:
     ) -> None:
         """With `sees_all`, memory that changes between two operators means unseen work."""
         self._connection, self._channel = connection, connection.channel
-        self._names, self._selection = names, selection
+        self.names, self._selection = names, selection
         self._storages = Storages(watching=sees_all)
         self._kernels = KernelNames()
         self._lock = threading.RLock()  # Autograd has a thread for each device.
@@ -117,9 +117,24 @@ class Recorder:
         """Notes what uninitialised memory holds, so that a write to it shows."""
         self._look_within_module("empty", lambda: self._storages.fresh_parts(tensor))
 
-    def check_read(self, tensor: torch.Tensor) -> None:
+    def check_read(self, tensor: torch.Tensor, reader: str) -> None:
         """For a tensor whose values go to Python without any layer."""
-        self._look_within_module("item", lambda: self._storages.watched_parts([tensor]))
+        if not self.is_within_operator():
+            self._look_within_module(reader, lambda: self._storages.known_parts(tensor))
+
+    def run_unrecorded(self, call: Call, function: Callable[[], Any]) -> Any:
+        """No other thread's operator may see the memory half written."""
+        with self._turn():
+            self.expect_change(tensor for _, tensor in call.tensors(call.written))
+            return function()
+
+    def enter_module(self, inputs: Iterable[Any]) -> None:
+        """One that is left out may write to its inputs in any way."""
+        if not self._selection.matches(self.names.current()[0]):
+            with self._turn() as is_live:
+                for tensor in tensors_in(list(inputs)):
+                    if is_live and tensor is not None:
+                        self._storages.stop_watching(tensor)
 
     def note_work_in_fork(self) -> None:
         if self._connection.is_forked():
@@ -163,13 +178,13 @@ class Recorder:
 
     def _layer_name(self, operator: str, always: bool = False) -> str | None:
         """None if it is left out."""
-        module, backward = self._names.current()
+        module, backward = self.names.current()
         if not (always or self._selection.takes(module)):
             return None
         return "/".join(filter(None, [module, "backward" * backward, operator]))
 
     def _look_within_module(self, operator: str, parts: Callable[[], Iterable[Part]]) -> None:
-        module, _ = self._names.current()
+        module, _ = self.names.current()
         if self._selection.matches(module):
             self._look(f"{module}/{operator}".lstrip("/"), script_line(), parts)
 
@@ -214,7 +229,7 @@ class Recorder:
         return True
 
     def _input(self, layer: str, argument: str, tensor: torch.Tensor) -> Message:
-        weight = self._names.of_tensor(tensor)
+        weight = self.names.of_tensor(tensor)
         view = self._storages.view(tensor, weight or f"{layer}:{argument}")
         return {"view": view, "kind": "weight" if weight else "input"}
 

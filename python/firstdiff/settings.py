@@ -40,7 +40,7 @@ class Switch(NamedTuple):
     concerns: str  # A PyTorch that cannot set the switch does not replay these operators.
     setters: tuple[str, ...]  # In torch._C.
     read: Callable[[], Any] | None  # None if this PyTorch lacks the switch.
-    write: Callable[[Any], Any]
+    write: Callable[..., Any]
 
 
 def _plain(usual: Any, concerns: str, getter: str, setter: str = "") -> Switch:

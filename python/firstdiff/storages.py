@@ -62,9 +62,12 @@ class _Known(NamedTuple):
     reference: StorageWeakRef  # It also keeps the key from being used again.
 
 
-def _is_resizable(storage: object) -> bool:
-    """Releases that cannot tell are taken to own all memory."""
-    return bool(getattr(storage, "resizable", lambda: True)())
+def _may_be_loaded_into(tensor: torch.Tensor) -> bool:
+    """Memory that cannot be resized belongs to NumPy, a file or another process, which may put the
+    next batch there. A parameter is no batch, wherever it came from."""
+    if tensor.is_cuda or any(isinstance(it, torch.nn.Parameter) for it in (tensor, tensor._base)):
+        return False
+    return not getattr(storage_of(tensor), "resizable", lambda: True)()
 
 
 class Storages:
@@ -89,8 +92,7 @@ class Storages:
             if known is not None:
                 self._ended.append(known.number)
             misalignment = address % ALIGNMENT - is_askew * (address % _WIDEST_ELEMENT)
-            # Memory that cannot be resized belongs to NumPy, a file or another process.
-            watched = self._watching and (tensor.is_cuda or _is_resizable(storage))
+            watched = self._watching and not is_askew and not _may_be_loaded_into(tensor)
             reference = StorageWeakRef(storage)
             known = _Known(self._count, address, size, misalignment, watched, reference)
             self._known[storage._cdata, is_askew] = known
@@ -103,10 +105,23 @@ class Storages:
 
     def forget(self, tensor: torch.Tensor) -> None:
         """Whatever its storage holds when it is next met is an ordinary input."""
-        if is_plain(tensor):
-            known = self._known.get((storage_of(tensor)._cdata, False))
-            if known is not None and known.watched:
-                self._ended.append(self._known.pop((storage_of(tensor)._cdata, False)).number)
+        key = self._watched_key(tensor)
+        if key is not None:
+            self._ended.append(self._known.pop(key).number)
+
+    def stop_watching(self, tensor: torch.Tensor) -> None:
+        """From now on, its storage is an ordinary input whenever it has changed."""
+        key = self._watched_key(tensor)
+        if key is not None:
+            self._known[key] = self._known[key]._replace(watched=False)
+
+    def _watched_key(self, tensor: torch.Tensor) -> tuple[int, bool] | None:
+        key = (storage_of(tensor)._cdata, False) if is_plain(tensor) else None
+        return key if key in self._known and self._known[key].watched else None
+
+    def known_parts(self, tensor: torch.Tensor) -> list[Part]:
+        """None of a storage that the recording has not met."""
+        return [] if self._watched_key(tensor) is None else self.watched_parts([tensor])
 
     def fresh_parts(self, tensor: torch.Tensor) -> list[Part]:
         """Those of memory that was just allocated, and that holds anything.

@@ -73,12 +73,14 @@ class WidenedCall:
                 dtype = wider(operator, dtype)
             device = self._device if plain["on"].startswith("cuda") else CPU
             made = torch.empty(given.shape, dtype=dtype, device=device).copy_(given)
-            if seed != 0 and dtype.is_floating_point:
-                _move(made, jitter, generator)
             return made.requires_grad_() if plain.get("requires_grad") else made
 
         call = decode(name, self._encoded, tensor, lambda _: self._device)
         call.arguments.update(self._section.arguments)
+        for argument, made in call.tensors() if seed != 0 else []:
+            # A random sample picks a position, and must stay below 1.
+            if made.is_floating_point() and argument != "random_samples":
+                _move(made.detach(), jitter, generator)
         if widen:
             _widen_dtypes(call)
         return [None if result is None else result.detach() for result in invoke(call)]

@@ -1,5 +1,6 @@
 """Whatever ends a recording early, the bundle is kept and the script goes on."""
 
+import multiprocessing
 import os
 import re
 import shutil
@@ -96,6 +97,47 @@ def test_a_job_that_is_ended_leaves_its_bundle(program, script):
         wait_for("b.h5")
         job.kill()
     assert kept_layers(program, "") in (10, 11)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGSEGV, signal.SIGABRT])
+def test_a_script_dies_only_once_its_bundle_is_there(program, number):
+    """A container ends with its first process."""
+    Path("job.py").write_text(JOB)
+    words = [sys.executable, "-m", "firstdiff", "record", "-o", "b.h5", "job.py", "dies"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(words, **pipes) as job:
+        job.stdout.readline()
+        recorder = recorder_of(job.pid)
+        os.kill(recorder, signal.SIGSTOP)
+        job.send_signal(number)
+        try:
+            with pytest.raises(subprocess.TimeoutExpired):
+                job.wait(0.5)
+        finally:
+            os.kill(recorder, signal.SIGCONT)
+        assert (job.wait(), Path("b.h5").exists()) == (-number, True)
+        assert b"Wrote b.h5" in job.stderr.read()
+    assert kept_layers(program, "") in (10, 11)
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_the_end_of_a_forked_child_is_not_the_scripts(program):
+    with firstdiff.record("b.h5", quiet=True) as recording:
+        for _ in range(5):
+            child = multiprocessing.get_context("fork").Process(target=signal.pause)
+            child.start()
+            child.terminate()
+            child.join()
+            add_ten_times(torch.ones(4))
+    assert (child.exitcode, recording.verdict) == (-signal.SIGTERM, "rounding")
+
+
+def test_the_bundle_does_not_replace_the_script(program):
+    Path("job.py").write_text(JOB)
+    words = [sys.executable, "-m", "firstdiff", "record", "--force", "-o", "./job.py", "job.py"]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert (done.returncode, Path("job.py").read_text()) == (2, JOB)
+    assert "would replace job.py" in done.stderr
 
 
 @pytest.mark.parametrize("elements", [1, 20_000])

@@ -98,6 +98,16 @@ def test_compiled_code_runs_compiled_and_is_listed(program):
     assert verdicts(program, 125)["OptimizedModule/compiled code"] == "incomplete"
 
 
+def test_a_model_can_be_exported_and_a_compiled_function_can_read_values(program):
+    model, x = nn.Linear(3, 3), torch.ones(2, 3)
+    compiled = torch.compile(lambda x: [*(x * 2).tolist(), str(x)], backend="eager")
+    with firstdiff.record("b.h5", quiet=True):
+        exported = torch.export.export(model, (x,), strict=True).module()
+        assert torch.equal(exported(x), model(x))
+        assert compiled(x) == [[2] * 3] * 2 + [str(x)]
+    assert verdicts(program, 125)["Linear/addmm"] == "rounding"
+
+
 def test_nothing_is_read_while_a_cuda_graph_is_captured(program, monkeypatch):
     with firstdiff.record("b.h5", quiet=True):
         x = torch.ones(3)

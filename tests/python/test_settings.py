@@ -210,6 +210,14 @@ def test_flushed_subnormals_are_right_and_replayed(program):
     assert program.replay("b.h5")["verdict"] in ("identical", "rounding")
 
 
+def test_a_kernel_may_ignore_the_flushing_of_subnormals(program):
+    tiny = torch.full((64,), 1e-40)
+    with firstdiff.record("b.h5") as recording:
+        torch.set_flush_denormal(True)
+        tiny.log2()
+    assert recording.verdict in ("rounding", "incomplete")
+
+
 def test_the_script_of_a_zip_sets_the_switches(program):
     # The layer's permissions stand for TF32, and the script has no gradients.
     names = [it for it in CHANGES if it not in ("conv_fp32", "rnn_fp32", "mkldnn_rnn_fp32", "grad")]

@@ -5,6 +5,7 @@ import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
+import firstdiff
 from firstdiff.calls import Call
 from firstdiff.errors import UnsupportedError
 from firstdiff.invoke import invoke
@@ -104,3 +105,10 @@ def test_a_replay_checks_them():
     arguments = {"data": torch.ones(4), "reduce": "sum", "offsets": torch.tensor([0, 1 << 40])}
     with pytest.raises(UnsupportedError, match="point outside"):
         invoke(Call("aten::segment_reduce", arguments, keywords={"offsets"}))
+
+
+def test_the_referee_keeps_random_samples_in_range(program):
+    x, samples = torch.randn(4, 64, 8, 8).bfloat16(), torch.full((4, 64, 2), 0.996).bfloat16()
+    with firstdiff.record("b.h5") as recording:
+        torch.nn.functional.fractional_max_pool2d(x, 2, output_size=5, _random_samples=samples)
+    assert recording.verdict == "rounding", recording.report

@@ -1,5 +1,6 @@
 """Work that a recording did not see is never a pass, and data that the script loads is no work."""
 
+import itertools
 import multiprocessing
 import os
 import queue
@@ -7,7 +8,8 @@ import subprocess
 import sys
 import threading
 import types
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,6 +21,7 @@ import firstdiff
 from firstdiff.children import starts_python
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork")
+FORKING = multiprocessing.get_context("fork")
 
 
 def layers(program, status=0):
@@ -32,7 +35,7 @@ def missing(program):
 
 def kernel(tensor, value):
     """Writes as a Triton kernel or an extension does."""
-    tensor.detach().numpy()[...] = value
+    np.from_dlpack(tensor.detach())[...] = value
 
 
 def line_here():
@@ -88,6 +91,44 @@ def test_a_write_that_no_operator_follows_is_listed(program):
     assert list(missing(program)) == ["unseen write before item", "unseen write before the end"]
 
 
+@pytest.mark.parametrize(
+    ("reader", "read"),
+    [
+        ("print", str),
+        ("tolist", lambda y: y.tolist()),
+        ("numpy", np.asarray),
+        ("save", lambda y: torch.save(y, "y.pt")),
+    ],
+)
+def test_a_write_that_only_python_reads_is_listed(program, reader, read):
+    with firstdiff.record("b.h5", quiet=True):
+        y = torch.zeros(3)
+        read(y)
+        kernel(y, 1)
+        read(y)
+        del y
+    assert list(missing(program)) == [f"unseen write before {reader}"]
+
+
+def test_a_write_to_loaded_parameters_is_listed(program):
+    model = nn.Linear(4, 4)
+    torch.save(model.state_dict(), "weights.pt")
+    model.load_state_dict(torch.load("weights.pt"), assign=True)
+    with firstdiff.record("b.h5", quiet=True):
+        model(torch.ones(2, 4))
+        kernel(model.weight, 1)
+        model(torch.ones(2, 4))
+    assert list(missing(program)) == ["unseen write before Linear/addmm"]
+
+
+def test_statistics_that_an_operator_updates_are_its_results(program):
+    with firstdiff.record("b.h5", quiet=True):
+        mean, variance = torch.zeros(3), torch.ones(3)
+        torch.batch_norm_update_stats(torch.randn(8, 3), mean, variance, 0.1)
+        mean + variance
+    assert program.replay("b.h5")["verdict"] == "identical"
+
+
 def test_loaded_data_and_unwritten_memory_are_ordinary_inputs(program):
     model = nn.Linear(4, 4)
     torch.save(model.state_dict(), "new.pt")
@@ -109,8 +150,15 @@ def test_loaded_data_and_unwritten_memory_are_ordinary_inputs(program):
     assert recording.verdict == "rounding", recording.report
 
 
-def test_a_write_by_a_module_that_is_left_out_is_an_ordinary_input(program):
-    model = nn.Sequential(nn.Linear(4, 4), nn.ReLU(inplace=True), nn.Linear(4, 4))
+class Extension(nn.Module):
+    def forward(self, x):
+        kernel(x, 2)
+        return x
+
+
+@pytest.mark.parametrize("left_out", [nn.ReLU(inplace=True), Extension()])
+def test_a_write_by_a_module_that_is_left_out_is_an_ordinary_input(program, left_out):
+    model = nn.Sequential(nn.Linear(4, 4), left_out, nn.Linear(4, 4))
     with firstdiff.record("b.h5", model, exclude="1", quiet=True):
         model(torch.randn(8, 4))
     assert list(layers(program)) == ["randn", "0/addmm", "2/addmm"]
@@ -172,10 +220,43 @@ def test_threads_are_recorded_once_they_compute(program):
     assert list(layers(program)) == ["add", "_to_copy", "exp", "clone", "sin"]
 
 
-def test_a_module_on_an_older_thread_is_listed(program):
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_thread_that_raises_is_listed(program):
+    with firstdiff.record("b.h5", quiet=True):
+        thread = threading.Thread(target=lambda: torch.ones(3).exp() / {}["scale"])
+        thread.start()
+        thread.join()
+    assert "KeyError" in missing(program)["the rest of a thread"]
+
+
+def test_a_thread_may_fill_one_half_of_a_buffer_while_the_other_is_read(program):
+    batches, done = torch.rand(2, 50_000), threading.Event()
+
+    def fill():
+        for batch in itertools.takewhile(lambda _: not done.is_set(), itertools.cycle(batches)):
+            buffer[1].copy_(batch)
+
+    with firstdiff.record("b.h5", keep="digest", quiet=True) as recording:
+        buffer = torch.zeros(2, 50_000)
+        thread = threading.Thread(target=fill)
+        thread.start()
+        for _ in range(100):
+            buffer[0].sum()
+        done.set()
+        thread.join()
+    assert recording.verdict == "rounding", recording.report
+
+
+@pytest.mark.parametrize("was_followed", [False, True])
+def test_a_module_on_an_older_thread_is_listed(program, was_followed):
     inputs = queue.Queue()
     thread = threading.Thread(target=lambda: nn.ReLU()(inputs.get()))
-    thread.start()
+    if was_followed:
+        with firstdiff.record("a.h5", quiet=True) as earlier:
+            thread.start()
+        assert "a thread of the script went on" in earlier.report
+    else:
+        thread.start()
     with firstdiff.record("b.h5", quiet=True):
         inputs.put(torch.ones(3))
         thread.join()
@@ -195,11 +276,22 @@ def in_process(method, target, *args):
         lambda _: in_process("spawn", int),
         lambda _: subprocess.run([sys.executable, "-c", ""], check=True),
         lambda _: os.system(f"cd . && {sys.executable} -c ''"),
+        lambda _: os.spawnv(os.P_WAIT, sys.executable, ["python", "-c", "1"]),
+        lambda _: os.waitpid(os.posix_spawn(sys.executable, ["python", "-c", "1"], os.environ), 0),
     ],
 )
 def test_a_child_that_may_compute_is_listed(program, start):
     with firstdiff.record("b.h5", quiet=True):
         start(torch.ones(3))
+    assert list(missing(program)) == ["child process"]
+
+
+@pytest.mark.parametrize("kind", [FORKING.Pool, partial(ProcessPoolExecutor, mp_context=FORKING)])
+def test_a_pool_that_is_older_than_the_recording_is_listed(program, kind):
+    with kind(1) as pool:
+        list(pool.map(abs, [1]))
+        with firstdiff.record("b.h5", quiet=True):
+            torch.tensor(list(pool.map(abs, [1]))).neg()
     assert list(missing(program)) == ["child process"]
 
 
@@ -209,6 +301,8 @@ def test_children_that_only_make_inputs_are_not_listed(program, method):
     with firstdiff.record("b.h5", quiet=True) as recording:
         subprocess.run(["ls", sys.executable], check=True)
         in_process("fork", int)
+        with FORKING.Pool(1) as pool:
+            pool.map(abs, [1])
         for (batch,) in torch.utils.data.DataLoader(
             rows, 2, num_workers=1, multiprocessing_context=method
         ):
@@ -217,12 +311,14 @@ def test_children_that_only_make_inputs_are_not_listed(program, method):
 
 
 def test_a_command_is_told_by_the_program_that_it_starts(tmp_path, monkeypatch):
-    (tmp_path / "launch").write_text("#!/usr/bin/env python3\n")
-    (tmp_path / "launch").chmod(0o755)
+    scripts = {"launch": "/usr/bin/env python3", "train": "/bin/sh\ntorchrun x", "list": "/bin/sh"}
+    for name, text in scripts.items():
+        (tmp_path / name).write_text(f"#!{text}\n")
+        (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     commands = [["launch", "x"], ["env", "A=1", b"python3.9"], "bash run.sh", tmp_path / "a.py"]
-    assert all(map(starts_python, commands))
-    assert not any(map(starts_python, [["git", "add", "a.py"], "nvidia-smi -L", []]))
+    assert all(map(starts_python, [*commands, "train"]))
+    assert not any(map(starts_python, [["git", "add", "a.py"], "nvidia-smi -L", "list", []]))
 
 
 @pytest.mark.parametrize(
@@ -244,6 +340,20 @@ def test_a_choice_of_modules_that_gets_nothing_is_no_pass(program, choice, liste
 def test_a_script_that_exits_with_an_error_is_no_pass(program, code, status):
     with pytest.raises(SystemExit), firstdiff.record("b.h5", quiet=True):
         torch.ones(3), sys.exit(code)
+    assert "ones" in layers(program, status)
+
+
+@pytest.mark.parametrize(
+    ("fail", "status"),
+    [
+        (lambda x: nn.MultiheadAttention(4, 2)(x, x, x), 125),
+        (lambda x: torch.testing.assert_close(x, x + 1), 0),
+        (lambda x: np.testing.assert_allclose(x, x + 1), 0),
+    ],
+)
+def test_only_the_scripts_own_assertion_is_a_proper_end(program, fail, status):
+    with pytest.raises(AssertionError), firstdiff.record("b.h5", quiet=True):
+        fail(torch.ones(3, 5))
     assert "ones" in layers(program, status)
 
 
