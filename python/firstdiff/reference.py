@@ -284,7 +284,7 @@ def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference 
         if needed * largest <= HOST_BYTES * count_of(shape):
             return _send_results(channel, request, CPU, cut)
     too_large = f"that would take {needed / 2**30:.1f} GiB of host memory"
-    widens = floats and all(wider(call.operator, it.dtype) != it.dtype for it in outputs)
+    widens = floats and all(wider(call.operator, it.dtype, True) != it.dtype for it in outputs)
     if gpu is None or not widens or not encoded.get("gpu"):
         return {"refusal": too_large}
     last = gpu(channel, request)

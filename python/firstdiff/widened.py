@@ -16,16 +16,19 @@ from firstdiff.sections import Section
 from firstdiff.tensors import DTYPES
 
 # What they give depends on the dtype by definition: through its limits, or how it rounds a bound
-# or a coordinate. They are computed in their own dtype, and 16-bit sums in float32.
-_NOT_WIDENED = re.compile(r"nan_to_num_?|logit(_|_backward)?|_?upsample_nearest.*")
+# or a coordinate. They are computed in their own dtype, and 16-bit sums and a GPU's windows in float32.
+_NOT_WIDENED = re.compile(
+    r"nan_to_num_?|logit(_|_backward)?|_?upsample_nearest.*|fractional_max_pool[23]d"
+)
 
 _FETCHING = threading.Lock()
 
 
-def wider(operator: str, dtype: torch.dtype) -> torch.dtype:
+def wider(operator: str, dtype: torch.dtype, on_gpu: bool) -> torch.dtype:
     if not _NOT_WIDENED.fullmatch(operator):
         return torch.float64
-    return torch.promote_types(dtype, torch.float32) if operator.endswith("backward") else dtype
+    in_float32 = operator.endswith("backward") or (on_gpu and operator.startswith("fractional"))
+    return torch.promote_types(dtype, torch.float32) if in_float32 else dtype
 
 
 def fetch(
@@ -70,7 +73,7 @@ class WidenedCall:
             )
             dtype = given.dtype
             if widen and dtype.is_floating_point:
-                dtype = wider(operator, dtype)
+                dtype = wider(operator, dtype, plain["on"].startswith("cuda"))
             device = self._device if plain["on"].startswith("cuda") else CPU
             made = torch.empty(given.shape, dtype=dtype, device=device).copy_(given)
             return made.requires_grad_() if plain.get("requires_grad") else made
@@ -78,9 +81,10 @@ class WidenedCall:
         call = decode(name, self._encoded, tensor, lambda _: self._device)
         call.arguments.update(self._section.arguments)
         for argument, made in call.tensors() if seed != 0 else []:
-            # A random sample picks a position, and must stay below 1.
-            if made.is_floating_point() and argument != "random_samples":
+            if made.is_floating_point():
                 _move(made.detach(), jitter, generator)
+            if argument == "random_samples":  # From 1 on, they would pick a position outside.
+                made.clamp_(max=1 - jitter / 2)
         if widen:
             _widen_dtypes(call)
         return [None if result is None else result.detach() for result in invoke(call)]

@@ -108,7 +108,9 @@ def test_a_replay_checks_them():
 
 
 def test_the_referee_keeps_random_samples_in_range(program):
-    x, samples = torch.randn(4, 64, 8, 8).bfloat16(), torch.full((4, 64, 2), 0.996).bfloat16()
+    torch.manual_seed(0)
+    x, samples = torch.randn(4, 64, 8, 8).bfloat16(), torch.rand(4, 64, 2, dtype=torch.bfloat16)
+    samples[0] = 0.996
     with firstdiff.record("b.h5") as recording:
         torch.nn.functional.fractional_max_pool2d(x, 2, output_size=5, _random_samples=samples)
     assert recording.verdict == "rounding", recording.report
