@@ -16,7 +16,7 @@ from firstdiff.sections import Section
 from firstdiff.tensors import DTYPES
 
 # What they give depends on the dtype by definition: through its limits, or how it rounds a bound
-# or a coordinate. They are computed in their own dtype, and 16-bit sums and a GPU's windows in float32.
+# or a coordinate. They are computed in their own dtype, or in float32 where the kernel does so.
 _NOT_WIDENED = re.compile(
     r"nan_to_num_?|logit(_|_backward)?|_?upsample_nearest.*|fractional_max_pool[23]d"
 )
