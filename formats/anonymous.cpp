@@ -65,12 +65,22 @@ std::string without_other_homes(std::string text, std::initializer_list<std::str
   return text;
 }
 
-/// Whether the position lies in a path, an address, an assignment or a text of one word.
+/// Whether a dot at `from` or later starts an extension.
+bool has_extension(std::string_view word, size_t from) {
+  for (size_t dot = std::max<size_t>(from, 1); dot + 1 < word.size(); ++dot) {
+    if (word[dot] == '.' && word[dot - 1] != '.' && is_letter(word[dot + 1])) return true;
+  }
+  return false;
+}
+
+/// Whether the position lies in a path, a file's name, an address, an assignment or a text of one
+/// word. "torch.max" and "aten::max.dim" are none of those.
 bool is_outside_prose(std::string_view text, size_t position) {
   const size_t blank = text.find_last_of(kBlanks, position);
   const size_t begin = blank == std::string_view::npos ? 0 : blank + 1;
   const std::string_view word = text.substr(begin, text.find_first_of(kBlanks, position) - begin);
-  return word.size() == text.size() || word.find_first_of("/\\@=~") != std::string_view::npos;
+  return word.size() == text.size() || word.find_first_of("/\\@=~") != std::string_view::npos ||
+         (has_extension(word, position - begin) && word.find("::") == std::string_view::npos);
 }
 
 bool is_personal(std::string_view name) {
@@ -128,6 +138,42 @@ std::string without_urls(std::string_view text) {
   return result;
 }
 
+/// As in "model.py:12", by which some exporters name a node.
+bool names_source_file(std::string_view name) {
+  const size_t at = name.rfind(".py");
+  return at != std::string_view::npos &&
+         (at + 3 == name.size() || !(is_letter(name[at + 3]) || name[at + 3] == '_'));
+}
+
+/// Exporters name layers like absolute paths, so it takes a drive or a usual top folder.
+bool holds_absolute_path(std::string_view name) {
+  constexpr std::array kTops{"afs",   "data", "export", "fsx",     "gpfs", "lustre",
+                             "media", "mnt",  "nfs",    "opt",     "raid", "scratch",
+                             "srv",   "tmp",  "var",    "Volumes", "work", "workspace"};
+  if (name.find(":\\") != std::string_view::npos || name.find(":/") != std::string_view::npos)
+    return true;
+  for (size_t at = name.find('/'); at != std::string_view::npos; at = name.find('/', at + 1)) {
+    if (at > 0 && (is_letter_or_digit(name[at - 1]) || name[at - 1] == '_')) continue;
+    const size_t end = name.find('/', at + 1);
+    if (end != std::string_view::npos &&
+        std::ranges::find(kTops, name.substr(at + 1, end - at - 1)) != kTops.end())
+      return true;
+  }
+  return false;
+}
+
+/// Where only identifiers may be names, exporters turn a path's slashes into underscores.
+std::string without_flattened_home(std::string name) {
+  for (const std::string_view parent : {"_home_", "_Users_"}) {
+    const size_t at = name.find(parent);
+    if (at == std::string::npos || (at > 0 && !names_source_file(name))) continue;
+    const size_t begin = at + parent.size();
+    const size_t end = name.find('_', begin);
+    if (end != std::string::npos && end > begin) name.replace(begin, end - begin, "<user>");
+  }
+  return name;
+}
+
 std::string in_lower_case(std::string text) {
   for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return text;
@@ -168,7 +214,8 @@ const Identity& own_identity() {
 std::string anonymous(std::string_view raw, const Identity& identity) {
   std::string result = without_urls(raw);
   for (const std::string& home : identity.homes) result = without_home(result, home);
-  result = without_other_homes(std::move(result), {"/home/", "/Users/", "\\Users\\", "/users/"});
+  result = without_other_homes(std::move(result),
+                               {"/home/", "/Users/", "/users/", "\\Users\\", "\\users\\"});
   // Hosts first, since they are often named after their owner.
   for (const std::string& host : identity.hosts) result = without_name(result, host, "<host>");
   for (const std::string& user : identity.users) result = without_name(result, user, "<user>");
@@ -177,15 +224,31 @@ std::string anonymous(std::string_view raw, const Identity& identity) {
 
 std::string anonymous(std::string_view raw) { return anonymous(raw, own_identity()); }
 
-// Exporters name layers like paths: "/users/Gather" is an embedding, and "/node1/Add" no host.
-std::string anonymous_name(const std::string& name) {
-  if (name.find_first_of("/\\@") == std::string::npos) return name;
-  std::string result = without_urls(name);
-  for (const std::string& home : own_identity().homes) result = without_home(result, home);
-  result = without_other_homes(std::move(result), {"/home/", "/Users/", "\\Users\\"});
-  for (const std::string& user : own_identity().users)
-    result = without_name(result, user, "<user>");
+std::string anonymous_but_for_hosts(std::string_view raw) {
+  return anonymous(raw, {own_identity().homes, own_identity().users, {}});
+}
+
+// Exporters name layers like paths: "/users/Gather" is an embedding, "/root/Add" no home,
+// "/node1/Add" no host, and "1/max_pool2d" no user.
+std::string anonymous_name(const std::string& name, const Identity& identity) {
+  std::string result = without_flattened_home(name);
+  if (name.find_first_of("/\\@") != std::string::npos) {
+    result = without_urls(result);
+    for (const std::string& home : identity.homes) {
+      if (home != "/root") result = without_home(result, home);
+    }
+    result = without_other_homes(std::move(result),
+                                 {"/home/", "/Users/", ":/users/", "\\Users\\", "\\users\\"});
+  }
+  if (result == name && !names_source_file(name) && !holds_absolute_path(name)) return name;
+  for (const std::string& user : identity.users) result = without_name(result, user, "<user>");
   return result;
+}
+
+std::string anonymous_name(const std::string& name) { return anonymous_name(name, own_identity()); }
+
+bool may_hold_a_place(std::string_view raw) {
+  return raw.find_first_of("/\\@?") != std::string_view::npos || has_extension(raw, 0);
 }
 
 std::string anonymous_file_name(std::string name) {

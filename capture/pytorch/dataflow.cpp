@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "formats/anonymous.h"
+
 namespace firstdiff::pytorch {
 namespace {
 
@@ -159,8 +161,9 @@ std::vector<TensorId> Dataflow::unread() const {
 }
 
 std::string Dataflow::new_name(const std::string& wanted) {
-  const int64_t count = ++names_[wanted];
-  return count == 1 ? wanted : text("{}#{}", wanted, count);
+  const std::string name = anonymous_name(wanted);
+  const int64_t count = ++names_[name];
+  return count == 1 ? name : text("{}#{}", name, count);
 }
 
 }  // namespace firstdiff::pytorch

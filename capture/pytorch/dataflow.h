@@ -36,7 +36,7 @@ class Dataflow {
   /// The latest writes that nothing has read, in storages that have not ended.
   [[nodiscard]] std::vector<TensorId> unread() const;
 
-  /// `wanted`, with a number if another tensor has that name.
+  /// `wanted`, made anonymous, and with a number if another tensor has that name.
   std::string new_name(const std::string& wanted);
 
  private:

@@ -11,6 +11,7 @@
 #include "capture/tensor_keeper.h"
 #include "formats/anonymous.h"
 #include "formats/profile.h"
+#include "formats/shareable.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/referee/referee.h"
 #include "kernels/views.h"
@@ -190,6 +191,7 @@ class Recorder {
     if (!step.record.finding.evidence.empty() && ++with_evidence_ > kLayersWithEvidence)
       step.record.finding.evidence.clear();
     recording_.tensors.resize(graph().tensors.size());
+    make_shareable(step.layer.framework.value());  // Only now: the referee needed the real call.
     graph().layers.push_back(std::move(step.layer));
     recording_.layers.push_back(std::move(step.record));
     bundle_.writer.describe(recording_);

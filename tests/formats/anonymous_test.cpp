@@ -14,19 +14,24 @@ void expect_rewrites(const Identity& identity, Rewrites rewrites) {
 }
 
 TEST(Anonymous, RemovesHomesUsersAndHosts) {
-  expect_rewrites({{"/home/mark/"}, {"mark"}, {"mark-pc.lab.example", "mark-pc"}},
-                  {{"/home/mark/env/lib/libcudnn.so.9", "~/env/lib/libcudnn.so.9"},
-                   {"/home/mark:/home/mark/lib", "~:~/lib"},
-                   {"cannot open '/home/mark/a.h5'", "cannot open '~/a.h5'"},
-                   {"/home/marketa/env", "/home/<user>/env"},
-                   {"/nfs/home/mark/env", "/nfs/home/<user>/env"},
-                   {"/scratch/mark/pytest-of-mark/x", "/scratch/<user>/pytest-of-<user>/x"},
-                   {"mark", "<user>"},
-                   {"sent by mark@mark-pc.lab.example", "sent by <user>@<host>"},
-                   {"no GPU on mark-pc", "no GPU on <host>"},
-                   {"/opt/benchmark/lib", "/opt/benchmark/lib"},
-                   {"the file has no end mark", "the file has no end mark"},
-                   {"", ""}});
+  expect_rewrites(
+      {{"/home/mark/"}, {"mark"}, {"mark-pc.lab.example", "mark-pc"}},
+      {{"/home/mark/env/lib/libcudnn.so.9", "~/env/lib/libcudnn.so.9"},
+       {"/home/mark:/home/mark/lib", "~:~/lib"},
+       {"cannot open '/home/mark/a.h5'", "cannot open '~/a.h5'"},
+       {"/home/marketa/env", "/home/<user>/env"},
+       {"/nfs/home/mark/env", "/nfs/home/<user>/env"},
+       {"/scratch/mark/pytest-of-mark/x", "/scratch/<user>/pytest-of-<user>/x"},
+       {"mark", "<user>"},
+       {"sent by mark@mark-pc.lab.example", "sent by <user>@<host>"},
+       {"no GPU on mark-pc", "no GPU on <host>"},
+       {"no file 'mark_model.pt' here", "no file '<user>_model.pt' here"},
+       {"written at mark_train.py:12, twice", "written at <user>_train.py:12, twice"},
+       {"a call of torch.mark or aten::mark.dim", "a call of torch.mark or aten::mark.dim"},
+       {"it has no mark. Or mark...or two", "it has no mark. Or mark...or two"},
+       {"/opt/benchmark/lib", "/opt/benchmark/lib"},
+       {"the file has no end mark", "the file has no end mark"},
+       {"", ""}});
 }
 
 TEST(Anonymous, LeavesNamesThatIdentifyNobody) {
