@@ -15,7 +15,8 @@ void require_distinct(const std::filesystem::path& output,
 std::vector<std::filesystem::path> with_files_below(std::vector<std::filesystem::path> paths,
                                                     const char* extension);
 
-/// Throws if `report` is a file that holds anything but text, such as a bundle, a zip or an array.
+/// Throws if `report` is a JSON model, a script, or a file that holds anything but text, such as a
+/// bundle, a zip or an array.
 void require_replaceable_by_report(const char* option, const std::filesystem::path& report);
 
 }  // namespace firstdiff

@@ -53,6 +53,35 @@ def test_a_report_replaces_an_earlier_one(firstdiff, bundles):
         assert json.loads((firstdiff.folder / "r.json").read_text())["command"] == command
 
 
+@pytest.mark.parametrize(
+    ("name", "words", "kind"),
+    [
+        ("a.json", "doctor --json a.json", "JSON model"),
+        ("a.json", "capture --json a.json b.json -o q.h5", "JSON model"),
+        ("broken", "check --markdown broken a.h5", "JSON model"),
+        ("train.py", "check --html train.py a.h5", "script"),
+        ("job", "check --json job a.h5", "script"),
+    ],
+)
+def test_a_report_replaces_no_model_or_script(firstdiff, bundles, name, words, kind):
+    texts = {
+        "a.json": firstdiff.model.read_text(),
+        "broken": '{"inputs": {"schema": "3"},' + " " * 5000 + '"layers": [',
+        "train.py": "import torch\n",
+        "job": "#!/bin/sh\n",
+    }
+    (firstdiff.folder / name).write_text(texts[name])
+    shutil.copy(firstdiff.model, firstdiff.folder / "b.json")
+    assert_refused(firstdiff, *words.split(), saying=f"would replace a {kind}")
+
+
+@pytest.mark.parametrize("text", ["", "about the layers\n", "{}", '{"layers": [], "schema":1}'])
+def test_a_report_replaces_scratch_text(firstdiff, bundles, text):
+    (firstdiff.folder / "r.json").write_text(text)
+    firstdiff.run("check", "a.h5", "--json", "r.json")
+    assert json.loads((firstdiff.folder / "r.json").read_text())["command"] == "check"
+
+
 def test_a_link_to_a_bundle_that_is_yet_to_be_written(firstdiff):
     (firstdiff.folder / "link").symlink_to("new.h5")
     words = ("capture", firstdiff.model, "-o", "new.h5", "--json", "link")
