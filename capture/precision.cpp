@@ -95,17 +95,21 @@ Graph with_precision(Graph graph, Precision precision) {
 }
 
 void require_range(const Graph& graph, Precision precision,
-                   const std::function<ArrayPtr(TensorId)>& values) {
+                   const std::function<ArrayPtr(TensorId)>& values,
+                   std::vector<std::string>& notes) {
   const DType dtype = dtype_for(precision);
   if (has_framework_calls(graph)) return;  // Nothing is converted.
   for (const Source& source : graph.sources) {
     const Tensor& tensor = graph.tensor(source.tensor);
     if (!is_float(tensor.type.dtype) || tensor.type.dtype == dtype) continue;
     try {
-      if (source.recipe) {
-        require_range(*source.recipe, {dtype, tensor.type.shape}, tensor.name);
-      } else {
-        require_range(*values(source.tensor), dtype, tensor.name, Masks::kAllowed);
+      const bool masked = source.recipe ? require_range(*source.recipe, {dtype, tensor.type.shape},
+                                                        tensor.name, Masks::kAllowed)
+                                        : require_range(*values(source.tensor), dtype, tensor.name,
+                                                        Masks::kAllowed);
+      if (masked) {
+        notes.push_back(text("{} '{}' has negative values beyond the range of {}",
+                             kMinusInfinityNote, tensor.name, name_of(dtype)));
       }
     } catch (const Error& error) {
       fail("--precision {} cannot convert this model: {}", name_of(precision), error.what());

@@ -17,9 +17,28 @@ std::string some_names(std::vector<std::string> names) {
   return text("{} ({})", count, join(names, ", "));
 }
 
+/// The one unnamed array is the model's one output, unless the file names any output at all.
+std::map<std::string, ArrayPtr> named_arrays(const ArrayListing& listing, Model& model) {
+  const Graph& graph = model.graph;
+  std::map<std::string, ArrayPtr> arrays = listing.arrays;
+  if (!listing.has_one_unnamed() || graph.outputs.size() != 1 || graph.find(kUnnamedArray))
+    return arrays;
+  for (const Layer& layer : graph.layers) {
+    for (const Output& output : layer.outputs) {
+      if (listing.has(graph.tensor(output.tensor).name)) return arrays;
+    }
+  }
+  listing.require_readable(kUnnamedArray);
+  const std::string& name = graph.tensor(graph.outputs[0]).name;
+  arrays.emplace(name, arrays.extract(kUnnamedArray).mapped());
+  model.notes.push_back(text("the recording's unnamed array was taken for '{}'", name));
+  return arrays;
+}
+
 }  // namespace
 
-RecordedOutputs match_recorded(const std::map<std::string, ArrayPtr>& arrays, Model& model) {
+RecordedOutputs match_recorded(const ArrayListing& listing, Model& model) {
+  const std::map<std::string, ArrayPtr> arrays = named_arrays(listing, model);
   const Graph& graph = model.graph;
   RecordedOutputs matched;
   std::vector<std::string> missing;

@@ -38,8 +38,7 @@ ArrayListing list_npz(const std::filesystem::path& path) {
     if (!entry.name.ends_with(".npy")) continue;
     const std::string what = text("'{}' in {}", printable(entry.name), path.string());
     const std::string name = entry.name.substr(0, entry.name.size() - 4);
-    if (listing.arrays.contains(name) || listing.unreadable.contains(name))
-      fail("{} occurs twice", what);
+    if (listing.has(name)) fail("{} occurs twice", what);
     listing.add(name, [&] {
       return parse_npy(zip_head(entry, kNpyHeadBytes, what), unpacker.open(entry, what), what);
     });
@@ -149,7 +148,8 @@ std::map<std::string, ArrayPtr> open_arrays(const std::filesystem::path& path) {
   return std::move(listing.arrays);
 }
 
-ArrayPtr ArrayFiles::open(const std::filesystem::path& path, const std::string& key) {
+ArrayPtr ArrayFiles::open(const std::filesystem::path& path, const std::string& key,
+                          Unnamed unnamed) {
   auto known = files_.find(path);
   if (known == files_.end()) {
     const ArrayFileKind kind = array_file_kind(path);
@@ -163,11 +163,15 @@ ArrayPtr ArrayFiles::open(const std::filesystem::path& path, const std::string& 
   const std::map<std::string, ArrayPtr>& arrays = listing.arrays;
   if (const auto found = arrays.find(key); found != arrays.end()) return found->second;
   listing.require_readable(key);
-  // What numpy.savez() calls an array that it was given without a name.
-  const std::string unnamed = "arr_0";
-  if (!key.starts_with("arr_") && !listing.unreadable.contains("arr_1")) {
-    if (arrays.size() == 1 && arrays.contains(unnamed)) return arrays.at(unnamed);
-    if (arrays.empty()) listing.require_readable(unnamed);
+  if (unnamed == Unnamed::kMayServe && listing.has_one_unnamed() && !key.starts_with("arr_")) {
+    listing.require_readable(kUnnamedArray);
+    const std::string& taker = takers_.try_emplace(canonical(path), key).first->second;
+    if (taker == key) return arrays.at(kUnnamedArray);
+    fail(
+        "{0} has no array '{1}' or '{2}', and its one unnamed array cannot be both; name them, as "
+        "in "
+        "numpy.savez(file, {1}=..., {2}=...)",
+        path.string(), printable(taker), printable(key));
   }
   fail("{} has no array '{}'; {}", path.string(), printable(key), suggest(key, keys_of(arrays)));
 }

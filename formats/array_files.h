@@ -17,15 +17,20 @@ ArrayListing list_arrays(const std::filesystem::path& path);
 /// Those of them that can be read. Throws if none can.
 std::map<std::string, ArrayPtr> open_arrays(const std::filesystem::path& path);
 
+/// Whether an npz file's one array without a name may stand in for a key that the file lacks.
+enum class Unnamed { kRefused, kMayServe };
+
 /// Takes single arrays from files, and lists each file only once.
 class ArrayFiles {
  public:
-  /// An .npy file, or the entry `key` of anything that list_arrays() reads, or else an npz file's
-  /// only array if that has no name.
-  ArrayPtr open(const std::filesystem::path& path, const std::string& key);
+  /// An .npy file, or the entry `key` of anything that list_arrays() reads. An unnamed array serves
+  /// for one key at most.
+  ArrayPtr open(const std::filesystem::path& path, const std::string& key,
+                Unnamed unnamed = Unnamed::kRefused);
 
  private:
   std::map<std::filesystem::path, ArrayListing> files_;
+  std::map<std::filesystem::path, std::string> takers_;  ///< Of each file's unnamed array.
 };
 
 /// The bytes of the array's .npy file, made as they are read. npy has no bfloat16, so that becomes

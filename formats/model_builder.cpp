@@ -92,7 +92,8 @@ ArrayPtr ModelBuilder::given_values(const std::string& name, DType dtype) {
   const auto given = options_.inputs.find(name);
   const bool typed = given != options_.inputs.end();
   if (!typed && !options_.recorded.contains(name)) return nullptr;
-  ArrayPtr array = typed ? open(given->second, name) : options_.recorded.at(name);
+  ArrayPtr array =
+      typed ? open(given->second, name, Unnamed::kMayServe) : options_.recorded.at(name);
   if (const auto shape = given_shape(name); shape && *shape != array->type().shape) {
     fail("--shape gives '{}' the shape {}, but its --input file has {}", name, shape_text(*shape),
          shape_text(array->type().shape));
@@ -105,8 +106,9 @@ std::optional<Shape> ModelBuilder::given_shape(const std::string& name) const {
   return given == options_.shapes.end() ? std::nullopt : std::optional(given->second);
 }
 
-ArrayPtr ModelBuilder::open(const std::filesystem::path& path, const std::string& key) {
-  return files_.open(path, key);
+ArrayPtr ModelBuilder::open(const std::filesystem::path& path, const std::string& key,
+                            Unnamed unnamed) {
+  return files_.open(path, key, unnamed);
 }
 
 ArrayPtr ModelBuilder::as_dtype(ArrayPtr array, DType dtype, const std::string& name) {

@@ -40,7 +40,7 @@ class ModelBuilder {
   [[nodiscard]] std::optional<Shape> given_shape(const std::string& name) const;
 
   /// An array from a file; see ArrayFiles::open().
-  ArrayPtr open(const std::filesystem::path& path, const std::string& key);
+  ArrayPtr open(const std::filesystem::path& path, const std::string& key, Unnamed unnamed);
   /// Says that these values are from a file that the model names. Unless a layer reads them, they
   /// are left out of the model.
   void note_file(const ArrayPtr& values, const std::filesystem::path& file) {

@@ -31,12 +31,12 @@ bool overflows(double value, DType dtype) {
   return is_float(dtype) ? !is_finite(held) : magnitude(held - value) >= 1;
 }
 
-void require_range(const Array& array, DType dtype, const std::string& name, Masks masks) {
+bool require_range(const Array& array, DType dtype, const std::string& name, Masks masks) {
   const DType from = array.type().dtype;
-  if (!is_float(from) || !is_float(dtype)) return;
+  if (!is_float(from) || !is_float(dtype)) return false;
   const double largest = format_of(dtype).largest();
-  const double lowest_before = -format_of(from).largest();
-  if (-lowest_before <= largest) return;
+  if (format_of(from).largest() <= largest) return false;
+  bool masked = false;
   const int64_t bytes = byte_count(array.type());
   std::vector<std::byte> piece;
   for (int64_t offset = 0; offset < bytes; offset += kChunkBytes) {
@@ -44,9 +44,11 @@ void require_range(const Array& array, DType dtype, const std::string& name, Mas
     array.read(offset, piece);
     for (int64_t i = 0; i < std::ssize(piece) / size_of(from); ++i) {
       const double value = decode(from, load_bits(piece.data(), from, i));
-      if (magnitude(value) <= largest || !overflows(value, dtype) ||
-          (masks == Masks::kAllowed && value == lowest_before))
+      if (magnitude(value) <= largest || !overflows(value, dtype)) continue;
+      if (masks == Masks::kAllowed && value < 0) {
+        masked = true;
         continue;
+      }
       fail(
           "'{}' has {:.6g} at {}, which would become infinite in {}, whose largest value is {:.6g}",
           printable(name), value,
@@ -55,14 +57,20 @@ void require_range(const Array& array, DType dtype, const std::string& name, Mas
     }
   }
   array.release();
+  return masked;
 }
 
-void require_range(const Recipe& recipe, const TensorType& type, const std::string& name) {
+bool require_range(const Recipe& recipe, const TensorType& type, const std::string& name,
+                   Masks masks) {
+  bool masked = false;
   for (const double value : extremes_of(recipe, element_count(type.shape))) {
-    if (overflows(value, type.dtype))
+    if (!overflows(value, type.dtype)) continue;
+    if (masks == Masks::kRefused || value > 0)
       fail("'{}' is generated with values that reach {:.6g}, which {} cannot hold", printable(name),
            value, name_of(type.dtype));
+    masked = true;
   }
+  return masked;
 }
 
 }  // namespace firstdiff

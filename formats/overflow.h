@@ -12,15 +12,16 @@ namespace firstdiff {
 /// Whether a finite value would become infinite or, in an integer dtype, would not fit.
 bool overflows(double value, DType dtype);
 
-/// Whether the lowest value of the array's own dtype, which masks use for minus infinity, may
-/// become that.
+/// Whether negative values may become minus infinity, for which a mask's -1e9 only stands.
 enum class Masks { kRefused, kAllowed };
 
-/// Throws if an element of a floating-point array overflows in `dtype`.
-void require_range(const Array& array, DType dtype, const std::string& name,
+/// Throws if an element of a floating-point array overflows in `dtype`. Returns whether one was
+/// allowed to.
+bool require_range(const Array& array, DType dtype, const std::string& name,
                    Masks masks = Masks::kRefused);
 
-/// Throws if the values that the recipe makes reach beyond the type's dtype.
-void require_range(const Recipe& recipe, const TensorType& type, const std::string& name);
+/// The same for the values that the recipe makes in the type's dtype.
+bool require_range(const Recipe& recipe, const TensorType& type, const std::string& name,
+                   Masks masks = Masks::kRefused);
 
 }  // namespace firstdiff

@@ -7,11 +7,13 @@
 #include <future>
 
 #include "capture/backend_choice.h"
+#include "capture/precision.h"
 #include "capture/stacks/cache.h"
 #include "compare/jobs/contender.h"
 #include "compare/jobs/slurm_nodes.h"
 #include "compare/matrix/bundle_mark.h"
 #include "compare/matrix/cell.h"
+#include "formats/anonymous.h"
 
 namespace firstdiff {
 namespace {
@@ -126,7 +128,7 @@ class MatrixRun {
         if (stack.packages) stack.packages->fetch([&] { tick(-1, {}); });
       } catch (const StackUnavailable& error) {
         stack.result.standing = Standing::kSkipped;
-        stack.result.note = error.what();
+        stack.result.note = anonymous(error.what());
       }
     }
   }
@@ -181,14 +183,14 @@ class MatrixRun {
         part.bundle = bundle_mark(report);
         for (const std::string& note : report.notes) {
           if (note.starts_with("replayed with ") || note.starts_with("judged by ") ||
-              note.starts_with("ran on the CPU"))
+              note.starts_with("ran on the CPU") || note.starts_with(kMinusInfinityNote))
             part.notes.push_back(note);
         }
       }
     } catch (const Abandoned&) {
       throw;
     } catch (const std::exception& error) {
-      cell.result = {.standing = Standing::kSkipped, .note = error.what()};
+      cell.result = {.standing = Standing::kSkipped, .note = anonymous(error.what())};
     }
     if (cell.device == "auto") cell.device.clear();
     cell.result.name = stack.result.name;

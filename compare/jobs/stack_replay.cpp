@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture/precision.h"
 #include "capture/stacks/cache.h"
 #include "capture/stacks/identity.h"
 #include "compare/jobs/contender.h"
@@ -64,7 +65,8 @@ StackResult StackReplayer::replay(const std::string& name, const std::string& ke
   ++runs;
   const Report report = supervise_report(job, supervision);
   for (const std::string& sentence : report.notes) {
-    if (sentence.starts_with("replayed with ")) note(sentence);
+    if (sentence.starts_with("replayed with ") || sentence.starts_with(kMinusInfinityNote))
+      note(sentence);
   }
   StackResult result = stack_result(report, fail_on_);
   result.name = name;

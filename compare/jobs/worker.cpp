@@ -159,11 +159,12 @@ class Worker final : public ReplayProgress {
       if (!job_.inputs.contains(tensor.name)) listing.require_readable(tensor.name);
     }
     if (const std::optional<Precision> precision = job_.replay.precision) {
-      require_range(model.graph, *precision, [&](TensorId id) { return model.values.at(id); });
+      require_range(
+          model.graph, *precision, [&](TensorId id) { return model.values.at(id); }, model.notes);
       model = with_precision(std::move(model), *precision);
     }
     CaptureOptions options{.keep = job_.keep, .run = job_.replay.run, .crash = job_.crash};
-    if (recorded) options.recorded = match_recorded(given.recorded, model);
+    if (recorded) options.recorded = match_recorded(listing, model);
     make_shareable(model);
     announce(model.graph);
     std::vector<std::string> notes;
@@ -223,8 +224,9 @@ class Worker final : public ReplayProgress {
     Report report = replay_outline(bundle, job_.replay);
     send_outline(report);
     if (const std::optional<Precision> precision = job_.replay.precision) {
-      require_range(bundle.recording().graph, *precision,
-                    [&](TensorId id) { return source_values(bundle, id); });
+      require_range(
+          bundle.recording().graph, *precision,
+          [&](TensorId id) { return source_values(bundle, id); }, report.notes);
     }
     Backend& backend = open(report.notes, bundle.recording().graph);
     if (job_.device == "auto" && report.capture_stack.backend == "cuda" &&

@@ -9,6 +9,9 @@
 
 namespace firstdiff {
 
+/// What numpy.savez() calls the first array that it was given without a name.
+constexpr const char* kUnnamedArray = "arr_0";
+
 struct ArrayListing {
   std::map<std::string, ArrayPtr> arrays;
   /// The errors of the other entries, such as strings, which matter only to whoever needs one.
@@ -22,6 +25,11 @@ struct ArrayListing {
       unreadable.emplace(name, error.what());
     }
   }
+
+  [[nodiscard]] bool has(const std::string& name) const {
+    return arrays.contains(name) || unreadable.contains(name);
+  }
+  [[nodiscard]] bool has_one_unnamed() const { return has(kUnnamedArray) && !has("arr_1"); }
 
   /// Throws the entry's error, if it has one.
   void require_readable(const std::string& name) const {

@@ -166,7 +166,8 @@ class JsonSource {
   ArrayPtr file_values() {
     const std::string key = field("key") != nullptr ? field("key")->string() : name_;
     const std::filesystem::path path = located(origin_->string());
-    ArrayPtr array = builder_.open(path, key);
+    ArrayPtr array =
+        builder_.open(path, key, field("key") != nullptr ? Unnamed::kRefused : Unnamed::kMayServe);
     if (shape_) require_shape(*array, *shape_, name_);
     if (dtype_ || (defaults_.dtype && is_float(array->type().dtype)))
       array = builder_.as_dtype(std::move(array), dtype(), name_);

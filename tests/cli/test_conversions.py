@@ -53,7 +53,7 @@ def test_a_json_source_beyond_its_dtype(firstdiff, source):
     assert "cannot hold" in firstdiff.run(*model(firstdiff, source), status=2)
 
 
-@pytest.mark.parametrize("source", [{"values": [1, 1e5]}, {"shape": "2", "uniform": [0, 1e6]}])
+@pytest.mark.parametrize("source", [{"values": [-1e9, 1e5]}, {"shape": "2", "uniform": [0, 1e6]}])
 def test_a_precision_that_cannot_hold_a_source(firstdiff, source):
     command = model(firstdiff, source)
     assert "fp16 cannot convert" in firstdiff.run(*command, "--precision", "fp16", status=2)
@@ -62,7 +62,20 @@ def test_a_precision_that_cannot_hold_a_source(firstdiff, source):
     firstdiff.run("compare", "b.h5", "--precision", "bf16")
 
 
-def test_a_mask_of_the_lowest_value_takes_any_precision(firstdiff):
-    command = model(firstdiff, {"values": [0, float(np.finfo("f4").min)]})
-    firstdiff.run(*command, "--precision", "fp16")
-    assert extract(firstdiff.folder / "b.h5", "x").tolist() == [0, -np.inf]
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"values": [0, float(np.finfo("f4").min)]},
+        {"values": [0, -1e9]},
+        {"shape": "2", "constant": -1e9},
+    ],
+)
+def test_a_mask_becomes_minus_infinity_with_a_note(firstdiff, source):
+    note = "-inf where 'x' has negative values"
+    command = model(firstdiff, source)
+    assert note in firstdiff.run(*command, "--precision", "fp16")
+    assert extract(firstdiff.folder / "b.h5", "x")[1] == -np.inf
+    assert note not in firstdiff.run(*command, "--force")
+    assert note in firstdiff.run("compare", "b.h5", "--precision", "fp16", status=1)
+    words = ("matrix", "b.h5", "--device", "cpu", "--precision", "fp16")
+    assert note in firstdiff.run(*words, status=1)

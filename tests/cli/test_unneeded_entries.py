@@ -43,7 +43,7 @@ def folder_with_extras(path):
 
 
 def unnamed(path):
-    np.savez(path, X, label="cat")
+    np.savez(path, X, label="cat", step=3)
 
 
 @pytest.mark.parametrize(
@@ -70,3 +70,39 @@ def test_recorded_outputs_and_weights_with_extras(firstdiff):
     firstdiff.run("compare", "b.h5", "--weights", "r.npz")
     np.savez("r.npz", x=X.astype("c8"), y_out=-X)
     assert "'x.npy'" in firstdiff.run(*CAPTURE, "--force", "--recorded", "r.npz", status=2)
+
+
+def test_an_unnamed_array_serves_one_source_without_a_key(firstdiff):
+    def write_model(**inputs):
+        described = {"inputs": inputs, "layers": [{"name": "y", "op": "neg", "inputs": ["x"]}]}
+        (firstdiff.folder / "m.json").write_text(json.dumps(described))
+
+    np.savez("x.npz", X)
+    write_model(x={"file": "x.npz", "key": "image"})
+    assert "no array 'image'" in firstdiff.run(*CAPTURE, status=2)
+    write_model(x={"file": "x.npz"}, z={"file": "x.npz"})
+    assert "cannot be both" in firstdiff.run(*CAPTURE, status=2)
+    write_model(x="3", z="3")
+    both = ("--input", "x=x.npz", "--input", "z=./x.npz")
+    assert "cannot be both" in firstdiff.run(*CAPTURE, *both, status=2)
+    write_model(x={"file": "x.npz"})
+    firstdiff.run(*CAPTURE)
+    np.testing.assert_array_equal(extract(firstdiff.folder / "b.h5", "y_out"), -X)
+
+
+def test_an_unnamed_recording_is_the_only_output(firstdiff):
+    words = (*CAPTURE, "--force", "--input", "x=x.npy", "--recorded", "y.npz")
+    np.save("x.npy", X)
+    np.savez("y.npz", -X)
+    assert "taken for 'y_out'" in firstdiff.run(*words)
+    np.savez("y.npz", X)
+    assert firstdiff.report(*words)["verdict"] == "wrong"
+    np.savez("y.npz", X, y_out=-X)
+    assert firstdiff.report(*words)["verdict"] == "rounding"
+    np.savez("y.npz", -X, -X)
+    assert "no array with the name" in firstdiff.run(*words, status=2)
+    np.savez("y.npz", -X)
+    layers = [{"name": name, "op": "neg", "inputs": ["x"]} for name in "yz"]
+    described = {"inputs": {"x": "3"}, "layers": layers, "outputs": ["y_out", "z_out"]}
+    (firstdiff.folder / "m.json").write_text(json.dumps(described))
+    assert "no array with the name" in firstdiff.run(*words, status=2)
