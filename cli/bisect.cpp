@@ -5,6 +5,7 @@
 #include "compare/jobs/bisector.h"
 #include "compare/report/bisection_report.h"
 #include "compare/report/render.h"
+#include "compare/report/shareable_results.h"
 #include "compare/report/stacks_json.h"
 
 namespace firstdiff::cli {
@@ -49,10 +50,9 @@ class BisectCommand final : public Command {
     check_replay_options(job_, supervision_, nullptr);
     output_.check(files_of(job_, options_.stacks));
     const Bisection bisection = bisect();
-    const std::string lines = render_bisection_text(bisection);
     output_.write(
-        lines, [&] { return render_bisection_json(bisection); },
-        [&] { return markdown_block(lines); });
+        render_bisection_text(bisection), [&] { return render_bisection_json(bisection); },
+        [&] { return markdown_block(render_bisection_text(shareable_result(bisection))); });
     return options_.dry_run || !bisection.turns.empty() ? 0 : kExitIncomplete;
   }
 

@@ -10,6 +10,7 @@
 #include "compare/matrix/outcome.h"
 #include "compare/report/matrix_report.h"
 #include "compare/report/render.h"
+#include "compare/report/shareable_results.h"
 #include "formats/variables.h"
 
 namespace firstdiff::cli {
@@ -76,9 +77,9 @@ class MatrixCommand final : public Command {
     if (merge_ && !replay_words_.empty())
       fail("{} is for a replay, and nothing is run with --merge", replay_words_[0]);
     const Matrix matrix = merge_ ? merge() : replay();
-    const std::string lines = render_matrix_text(matrix);
     output_.write(
-        lines, [&] { return render_matrix_json(matrix); }, [&] { return markdown_block(lines); });
+        render_matrix_text(matrix), [&] { return render_matrix_json(matrix); },
+        [&] { return markdown_block(render_matrix_text(shareable_result(matrix))); });
     return exit_code(matrix);
   }
 

@@ -11,6 +11,7 @@ import onnx
 import pytest
 from model_tools import extract
 from onnx import TensorProto, helper, numpy_helper
+from stack_tools import make_stack
 from strict_stacks import needs_cuda
 
 PRIVATE = Path(__file__).with_name("bundles") / "v1_private.h5"
@@ -168,3 +169,79 @@ def test_a_file_that_no_layer_reads_stays_out(firstdiff, kind):
         "inspect", bundle, "--extract", "w", "-o", "w.npy", status=2
     )
     np.testing.assert_array_equal(extract(bundle, "y_out"), -extract(bundle, "x"))
+
+
+def layer_names(firstdiff, names):
+    """As a bundle of ONNX nodes with these names has them."""
+    tensors = ["x", *(f"t{i}" for i in range(len(names)))]
+    nodes = [
+        helper.make_node("Neg", [tensors[i]], [tensors[i + 1]], name)
+        for i, name in enumerate(names)
+    ]
+    save_onnx(firstdiff.folder / "m.onnx", nodes, tensors[-1:])
+    firstdiff.capture("b.h5", model="m.onnx")
+    return [row["layer"] for row in firstdiff.report("check", "b.h5")["layers"]]
+
+
+def test_other_spellings_of_a_path_in_a_name(firstdiff, monkeypatch):
+    monkeypatch.setenv("USER", "jdoe")
+    hidden = {
+        "_home_jdoe_proj_model.py:12": "_home_<user>_proj_model.py:12",
+        "_home_ann_proj_model.py:13": "_home_<user>_proj_model.py:13",
+        "jdoe_train.py:12": "<user>_train.py:12",
+        r"C:\users\ann\a": r"C:\users\<user>\a",
+        "m./nfs/u/jdoe/ckpt/addmm": "m./nfs/u/<user>/ckpt/addmm",
+    }
+    assert layer_names(firstdiff, list(hidden)) == list(hidden.values())
+
+
+@pytest.mark.parametrize("user", ["max", "sum", "test", "model", "root", "user"])
+def test_modules_and_operators_keep_their_names(firstdiff, monkeypatch, user):
+    monkeypatch.setenv("USER", user)
+    monkeypatch.setenv("HOME", "/root" if user == "root" else f"/home/{user}")
+    forms = ["1/{}_pool2d", "{}/addmm", "a.{}.0/backward/mm", "/{}/Add", "/net/{}/Add", "{}"]
+    names = [form.format(user) for form in forms] + ["is_home_team_add"]
+    assert layer_names(firstdiff, names) == names
+    firstdiff.run("reduce", "b.h5", "-o", "small.h5", "--layer", names[0])
+
+
+@pytest.fixture
+def home(firstdiff, monkeypatch):
+    folder = firstdiff.folder / "people/jdoe"
+    folder.mkdir(parents=True)
+    monkeypatch.setenv("USER", "jdoe")
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("FIRSTDIFF_CACHE", str(firstdiff.folder / "cache"))
+    return folder
+
+
+@pytest.mark.parametrize(("command", "status"), [("bisect", 0), ("matrix", 1)])
+def test_only_the_markdown_hides_the_names_of_stacks(firstdiff, home, command, status):
+    firstdiff.capture("b.h5")
+    make_stack(firstdiff.folder / "jdoe-old", "9.1.0")
+    typed = ["jdoe-old", str(make_stack(home / "new", "9.2.0"))]
+    words = (command, "b.h5", *typed, "--markdown", "r.md", "--json", "r.json")
+    text = firstdiff.run(*words, fault="cuDNN 9.2.*:element conv2 70", status=status)
+    markdown = (firstdiff.folder / "r.md").read_text()
+    assert ("jdoe" in markdown, "~/new" in markdown, "<user>-old" in markdown) == (
+        False,
+        True,
+        True,
+    )
+    report = (firstdiff.folder / "r.json").read_text()
+    assert [name for name in typed if name not in text or f'"{name}"' not in report] == []
+
+
+def test_a_merged_markdown_names_nodes_but_no_homes(firstdiff, home):
+    firstdiff.capture("b.h5", model=firstdiff.samples / "tiny_linear.json")
+    result = firstdiff.report("matrix", "b.h5", "--device", "cpu")
+    good = result["cells"][0] | {"stack": "/home/ann/env"}
+    bad = good | {"stack": "/home/bob/env", "result": "bad", "verdict": "crashed", "layer": "y"}
+    result["cells"] = [good, bad | {"note": f"no {home}/lib"}]
+    (home / "r.json").write_text(json.dumps(result))
+    words = ("matrix", "--merge", home / "r.json", home / "lost.json", "--markdown", "-")
+    markdown = firstdiff.run(*words, status=1)
+    assert [word for word in ("jdoe", "/ann", "/bob") if word in markdown] == []
+    # Two stacks that became one would be a fault that comes and goes.
+    kept = (good["node"], "~/lost.json", "Next: firstdiff bisect")
+    assert [word for word in kept if word not in markdown] == []
