@@ -33,8 +33,7 @@ class InspectCommand final : public Command {
     if (!target_.empty()) job_.output = file.emplace(target_, force_).path();
     const Recording recording = read();
     if (file) file->publish();
-    output_.write(file ? "" : render_contents_text(recording),
-                  [&] { return render_contents_json(recording); });
+    output_.write_contents(file ? "" : render_contents_text(recording), recording);
     return 0;
   }
 

@@ -14,14 +14,20 @@
 namespace firstdiff::cli {
 namespace {
 
+using ReportWriter = std::function<void(std::ostream&)>;
+
 struct Rendering {
   std::filesystem::path target;  ///< Empty if it was not asked for.
-  std::function<std::string()> render;
+  ReportWriter write;
 };
 
-void write_all(std::ostream& stream, const std::string& contents, const std::string& name) {
-  if (!(stream << contents << std::flush))
-    fail("cannot write the report to {}: {}", name, system_error_text(errno));
+ReportWriter writer_of(std::function<std::string()> render) {
+  return [render = std::move(render)](std::ostream& stream) { stream << render(); };
+}
+
+void write_all(std::ostream& stream, const ReportWriter& write, const std::string& name) {
+  if (stream) write(stream);
+  if (!stream.flush()) fail("cannot write the report to {}: {}", name, system_error_text(errno));
 }
 
 /// Pipes, devices, open descriptors and files in a read-only folder cannot be replaced.
@@ -44,11 +50,11 @@ void require_writable(const char* option, const std::filesystem::path& target) {
   if (!is_written_in_place(target)) const PendingFile trial(target, true);
 }
 
-void write_in_place(const std::filesystem::path& target, const std::string& contents) {
+void write_in_place(const std::filesystem::path& target, const ReportWriter& write) {
   try {
     std::ofstream file(target, std::ios::binary);
-    write_all(file, contents, target.string());
-  } catch (const Error&) {
+    write_all(file, write, target.string());
+  } catch (...) {
     std::error_code ignored;
     resize_file(target, 0, ignored);
     throw;
@@ -64,19 +70,19 @@ void write_renderings(const std::string& text, const std::vector<Rendering>& ren
   if (stdout_taken) {
     std::cerr << text;
   } else {
-    write_all(std::cout, text, "stdout");
+    write_all(
+        std::cout, [&](std::ostream& stream) { stream << text; }, "stdout");
   }
   std::deque<PendingFile> pending;
-  for (const auto& [target, render] : renderings) {
+  for (const auto& [target, write] : renderings) {
     if (target.empty()) continue;
-    const std::string contents = render();
     if (target == "-") {
-      write_all(std::cout, contents, "stdout");
+      write_all(std::cout, write, "stdout");
     } else if (is_written_in_place(target)) {
-      write_in_place(target, contents);
+      write_in_place(target, write);
     } else {
       std::ofstream file(pending.emplace_back(target, true).path(), std::ios::binary);
-      write_all(file, contents, target.string());
+      write_all(file, write, target.string());
     }
   }
   for (PendingFile& file : pending) file.publish();
@@ -142,14 +148,18 @@ std::vector<std::filesystem::path> ReportOutput::files() const {
 
 void ReportOutput::write(const std::string& text, const std::function<std::string()>& json,
                          const std::function<std::string()>& markdown) const {
-  write_renderings(text, {{json_, json}, {markdown_, markdown}});
+  write_renderings(text, {{json_, writer_of(json)}, {markdown_, writer_of(markdown)}});
+}
+
+void ReportOutput::write_contents(const std::string& text, const Recording& recording) const {
+  write_renderings(text, {{json_, [&](std::ostream& to) { write_contents_json(to, recording); }}});
 }
 
 int ReportOutput::write(const Report& report, const std::string& closing) const {
   write_renderings(render_text(report, every_layer_) + closing,
-                   {{json_, [&] { return render_json(report); }},
-                    {markdown_, [&] { return render_markdown(report); }},
-                    {html_, [&] { return render_html(report); }}});
+                   {{json_, [&](std::ostream& to) { write_json(to, report); }},
+                    {markdown_, writer_of([&] { return render_markdown(report); })},
+                    {html_, writer_of([&] { return render_html(report); })}});
   return exit_code(report, fail_on_);
 }
 

@@ -34,6 +34,9 @@ class ReportOutput {
   void write(const std::string& text, const std::function<std::string()>& json,
              const std::function<std::string()>& markdown = {}) const;
 
+  /// The same, with what the bundle holds as the JSON.
+  void write_contents(const std::string& text, const Recording& recording) const;
+
   /// Writes the text, then `closing`, and every form that was asked for. Returns the exit code.
   [[nodiscard]] int write(const Report& report, const std::string& closing = "") const;
 

@@ -1,6 +1,8 @@
 // These keys are a contract: add to them, but never rename or remove one.
+#include <sstream>
+
 #include "compare/matrix/bundle_mark.h"
-#include "compare/report/json_parts.h"
+#include "compare/report/json_stream.h"
 #include "compare/report/render.h"
 #include "compare/report/words.h"
 #include "formats/element.h"
@@ -149,34 +151,40 @@ Object packing_json(const Packing& packing) {
 
 }  // namespace
 
-std::string render_json(const Report& report) {
-  Object layers = Object::array();
-  for (const LayerReport& layer : report.layers) layers.push_back(layer_json(layer));
-  Object outputs = Object::array();
-  for (const OutputReport& output : report.outputs) {
-    Object& object = outputs.emplace_back(tensor_json(output.tensor.name, output.tensor.type));
-    object["difference"] = difference_json(output.difference);
-  }
+void write_json(std::ostream& stream, const Report& report) {
   const LayerReport* bits = first_bit_difference(report);
-  Object object{{"schema", kSchema},
+  JsonStream json(stream);
+  json.members({{"schema", kSchema},
                 {"command", report.command},
                 {"verdict", name_of(overall_verdict(report))},
                 {"first_divergence", divergence_json(first_divergence(report))},
                 {"first_bit_difference",
-                 bits == nullptr ? Object() : element_json(*bits, *bits->bit_difference)},
-                {"layers", layers},
-                {"outputs", outputs},
-                {"stacks",
-                 {{"capture", stack_json(report.capture_stack)},
-                  {"replay", report.replay_stack ? stack_json(*report.replay_stack) : Object()}}},
-                {"notes", all_notes(report)}};
-  if (report.replay_stack) object["bundle"] = bundle_mark(report);
-  if (report.reduction) object["reduction"] = reduction_json(*report.reduction);
-  if (report.packing) object["pack"] = packing_json(*report.packing);
-  return dumped(object);
+                 bits == nullptr ? Object() : element_json(*bits, *bits->bit_difference)}});
+  json.list("layers", report.layers.size(), [&](size_t i) { return layer_json(report.layers[i]); });
+  json.list("outputs", report.outputs.size(), [&](size_t i) {
+    const OutputReport& output = report.outputs[i];
+    Object object = tensor_json(output.tensor.name, output.tensor.type);
+    object["difference"] = difference_json(output.difference);
+    return object;
+  });
+  Object rest{{"stacks",
+               {{"capture", stack_json(report.capture_stack)},
+                {"replay", report.replay_stack ? stack_json(*report.replay_stack) : Object()}}},
+              {"notes", all_notes(report)}};
+  if (report.replay_stack) rest["bundle"] = bundle_mark(report);
+  if (report.reduction) rest["reduction"] = reduction_json(*report.reduction);
+  if (report.packing) rest["pack"] = packing_json(*report.packing);
+  json.members(rest);
+  json.finish();
 }
 
-std::string render_contents_json(const Recording& recording) {
+std::string render_json(const Report& report) {
+  std::ostringstream stream;
+  write_json(stream, report);
+  return std::move(stream).str();
+}
+
+void write_contents_json(std::ostream& stream, const Recording& recording) {
   const Graph& graph = recording.graph;
   const auto stored_json = [&](TensorId id) {
     Object object = tensor_json(graph.tensor(id).name, graph.tensor(id).type);
@@ -185,36 +193,40 @@ std::string render_contents_json(const Recording& recording) {
                    {"dataset", word_or_null(record ? record->dataset : "")}});
     return object;
   };
-  Object sources = Object::array();
-  for (const Source& source : graph.sources) {
-    sources.emplace_back(stored_json(source.tensor))
-        .update({{"kind", name_of(source.kind)},
-                 {"generated", source.recipe.has_value()},
-                 {"left_out", source.left_out}});
-  }
-  Object layers = Object::array();
-  for (const LayerReport& row : outline("inspect", recording).layers) {
-    const Layer& layer = graph.layers[layers.size()];
+  JsonStream json(stream);
+  json.members({{"schema", kSchema},
+                {"command", "inspect"},
+                {"model", graph.name},
+                {"keep", name_of(recording.keep)},
+                {"producer", recording.producer},
+                {"stacks", {{"capture", stack_json(recording.stack)}}}});
+  json.list("sources", graph.sources.size(), [&](size_t i) {
+    const Source& source = graph.sources[i];
+    Object object = stored_json(source.tensor);
+    object.update({{"kind", name_of(source.kind)},
+                   {"generated", source.recipe.has_value()},
+                   {"left_out", source.left_out}});
+    return object;
+  });
+  json.list("layers", graph.layers.size(), [&](size_t i) {
+    const Layer& layer = graph.layers[i];
     Object inputs = Object::array();
     Object outputs = Object::array();
+    std::vector<NamedType> types;
     for (const TensorId id : layer.inputs)
       inputs.push_back(id == kNoTensor ? Object() : Object(graph.tensor(id).name));
-    for (const Output& output : layer.outputs) outputs.push_back(stored_json(output.tensor));
-    layers.push_back({{"layer", layer.name},
-                      {"op", layer.op},
-                      {"inputs", inputs},
-                      {"outputs", outputs},
-                      {"capture", side_json(row.outputs, row.capture)}});
-  }
-  return dumped({{"schema", kSchema},
-                 {"command", "inspect"},
-                 {"model", graph.name},
-                 {"keep", name_of(recording.keep)},
-                 {"producer", recording.producer},
-                 {"stacks", {{"capture", stack_json(recording.stack)}}},
-                 {"sources", sources},
-                 {"layers", layers},
-                 {"notes", recording.notes}});
+    for (const Output& output : layer.outputs) {
+      outputs.push_back(stored_json(output.tensor));
+      types.push_back({graph.tensor(output.tensor).name, graph.tensor(output.tensor).type});
+    }
+    return Object{{"layer", layer.name},
+                  {"op", layer.op},
+                  {"inputs", inputs},
+                  {"outputs", outputs},
+                  {"capture", side_json(types, recording.layers.at(i))}};
+  });
+  json.members({{"notes", recording.notes}});
+  json.finish();
 }
 
 }  // namespace firstdiff

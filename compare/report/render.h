@@ -1,6 +1,7 @@
 // Reports and recordings as text, JSON, Markdown and HTML.
 #pragma once
 
+#include <iosfwd>
 #include <string>
 
 #include "compare/report.h"
@@ -10,7 +11,8 @@ namespace firstdiff {
 /// With `every_layer`, runs of similar layers are not folded into one line.
 std::string render_text(const Report& report, bool every_layer = false);
 
-/// docs/reports.md lists the keys.
+/// docs/reports.md lists the keys. Only one layer's JSON is held at a time.
+void write_json(std::ostream& stream, const Report& report);
 std::string render_json(const Report& report);
 
 /// Short enough for an issue whatever the report holds, with the stacks' differences first.
@@ -24,6 +26,6 @@ std::string render_html(const Report& report);
 
 /// What `inspect` prints.
 std::string render_contents_text(const Recording& recording);
-std::string render_contents_json(const Recording& recording);
+void write_contents_json(std::ostream& stream, const Recording& recording);
 
 }  // namespace firstdiff

@@ -4,8 +4,10 @@ import json
 import os
 import resource
 import subprocess
+import sys
 
 import pytest
+from model_tools import PROGRAM
 
 MODEL = {
     "inputs": {"x": "4x8"},
@@ -109,3 +111,26 @@ def test_only_a_failing_replay_has_a_next_command(firstdiff, bundle):
     assert "Next:" not in firstdiff.run("compare", bundle)
     assert "Next:" not in firstdiff.run("compare", broken, status=1)
     assert "Next:" not in firstdiff.run("compare", bundle, broken, status=1)
+
+
+@pytest.mark.parametrize("command", ["check", "inspect"])
+def test_json_takes_little_memory_beyond_the_text(firstdiff, command):
+    layers = [{"op": "neg"}] * 10_000
+    (firstdiff.folder / "m.json").write_text(json.dumps({"inputs": {"x": "1"}, "layers": layers}))
+    firstdiff.capture("b.h5", model="m.json")
+    words = [PROGRAM, command, "b.h5", *(["--device", "cpu"] if command == "check" else [])]
+
+    def peak_kilobytes(*more):
+        # A child's peak starts at its parent's, so a small parent must measure it.
+        parent = (
+            "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+            "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)"
+        )
+        measured = [sys.executable, "-c", parent, *words, *more]
+        done = subprocess.run(measured, cwd=firstdiff.folder, capture_output=True, check=True)
+        return int(done.stderr.split()[-1])
+
+    assert peak_kilobytes("--json", "r.json") < peak_kilobytes() + 10_000
+    written = (firstdiff.folder / "r.json").read_text()
+    assert len(json.loads(written)["layers"]) == len(layers)
+    assert written.splitlines() == json.dumps(json.loads(written), indent=2).splitlines()
