@@ -103,7 +103,8 @@ void add_replay_options(Options& options, Job& job, Supervision& supervision) {
                   "Let differences flow on, instead of continuing from the captured outputs",
                   job.replay.chained),
       {"--python", "EXE",
-       "Replay a PyTorch bundle in this Python, or this environment (default: the one on the path)",
+       "Replay a PyTorch bundle in this Python, or this environment (default: "
+       "$FIRSTDIFF_PYTHON, or else the one on the path)",
        [&job](const std::string& typed) {
          if (typed.empty()) fail("--python is empty");
          std::error_code ignored;

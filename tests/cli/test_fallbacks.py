@@ -1,10 +1,13 @@
 """A replay that is not the bundle's own case passes only if it was asked for."""
 
+import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from model_tools import PROGRAM, ROOT
 from strict_stacks import needs_cuda
 
 FROM_GPU = Path(__file__).with_name("bundles") / "v1_from_gpu.h5"
@@ -56,3 +59,13 @@ def test_a_native_bundle_from_a_gpu_needs_one(firstdiff, cards, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert "--device cpu" in firstdiff.run("compare", "b.h5", *AUTO, status=125)
     firstdiff.run("compare", "b.h5", "--device", "cpu")
+
+
+@pytest.mark.slow
+def test_the_package_replays_under_its_own_python(firstdiff):
+    words = [sys.executable, "-m", "firstdiff", "compare", FROM_GPU, "--device", "cpu"]
+    environment = os.environ | {"FIRSTDIFF": str(PROGRAM), "PYTHONPATH": str(ROOT / "python")}
+    done = subprocess.run([*words, "--json", "-"], env=environment, capture_output=True, check=True)
+    layers = json.loads(done.stdout)["layers"]
+    assert {layer["replay"]["library"] for layer in layers} == {"PyTorch"}
+    assert "FIRSTDIFF_PYTHON" in firstdiff.run("compare", "--help")
