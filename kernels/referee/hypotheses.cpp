@@ -124,6 +124,22 @@ void Hypotheses::add_transforms(std::vector<Hypothesis>& to, const Hypothesis& u
   }
 }
 
+void Hypotheses::add_half_steps(std::vector<Hypothesis>& to, const Arithmetic& thorough) const {
+  if (rounds_steps_ && (size_of(result_) == 2 || half_gradient_)) {
+    const FloatFormat half = format_of(size_of(result_) == 2 ? result_ : operands_);
+    to.push_back({with_roundoff(thorough, half.roundoff()), "",
+                  "its errors show intermediate results in 16 bits",
+                  product_ ? Fit::kGeneral : Fit::kNoiseLike});
+  }
+  if (half_sums_) {
+    // A few errors cannot be told from noise, so there the bound alone decides.
+    const bool few = !half_gradient_ && call_.outputs.front().count() < kFewestForNoise;
+    to.push_back({summing_in(thorough, format_of(operands_)), "",
+                  "its errors are those of a running sum in 16 bits",
+                  few ? Fit::kTight : Fit::kGeneral});
+  }
+}
+
 std::vector<Hypothesis> Hypotheses::allowed() const {
   if (const std::optional<Tolerance>& tolerance = call_.layer->permissions.tolerance) {
     Arithmetic arithmetic = strict_;
@@ -158,19 +174,7 @@ std::vector<Hypothesis> Hypotheses::allowed() const {
     all.back().arithmetic.one_pass_variance = true;
   }
 
-  if (rounds_steps_ && (size_of(result_) == 2 || half_gradient_)) {
-    const FloatFormat half = format_of(size_of(result_) == 2 ? result_ : operands_);
-    all.push_back({with_roundoff(thorough, half.roundoff()), "",
-                   "its errors show intermediate results in 16 bits",
-                   product_ ? Fit::kGeneral : Fit::kNoiseLike});
-  }
-  if (half_sums_) {
-    // A few errors cannot be told from noise, so there the bound alone decides.
-    const bool few = !half_gradient_ && call_.outputs.front().count() < kFewestForNoise;
-    all.push_back({summing_in(thorough, format_of(operands_)), "",
-                   "its errors are those of a running sum in 16 bits",
-                   few ? Fit::kTight : Fit::kGeneral});
-  }
+  add_half_steps(all, thorough);
   // Where TF32 is permitted, the transforms may still run in float32, with errors to match.
   if (product_ && usual.arithmetic.operand_roundoff > 0) add_transforms(all, {strict_}, false);
   if (product_) add_transforms(all, usual, true);

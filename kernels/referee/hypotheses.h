@@ -58,6 +58,7 @@ class Hypotheses {
   void add_emulations(std::vector<Hypothesis>& to, const NamedFormat& narrow) const;
   void add_transforms(std::vector<Hypothesis>& to, const Hypothesis& usual,
                       bool tensor_cores) const;
+  void add_half_steps(std::vector<Hypothesis>& to, const Arithmetic& thorough) const;
   void add_half_formats(std::vector<Hypothesis>& to, const Arithmetic& usual) const;
 
   Device& device_;

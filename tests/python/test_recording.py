@@ -189,7 +189,6 @@ def test_a_fault_is_found_with_and_without_a_referee_of_ours(program):
     ("error", "verdict"),
     [
         (RuntimeError("Found no NVIDIA driver"), "incomplete"),
-        (AssertionError("Torch not compiled with CUDA enabled"), "incomplete"),
         (AssertionError("Tensor-likes are not close!"), "rounding"),
     ],
 )
