@@ -34,10 +34,11 @@ def record(bundle: Path, operators: int) -> Run:
 def works_for(bundle: Path, operators: int) -> dict[str, Callable[[], Run]]:
     layers = f"{operators} layers"
     judging = partial(run_process, expect=f"(no fault in {layers})")
+    report: list[str | Path] = ["--json", bundle.with_suffix(".json")]
     return {
         "record": partial(record, bundle, operators),
         "inspect": partial(run_process, PROGRAM, "inspect", bundle, expect=layers),
-        "check": partial(judging, PROGRAM, "check", bundle, "--device", "cpu"),
+        "check --json": partial(judging, PROGRAM, "check", bundle, "--device", "cpu", *report),
         "compare": partial(judging, PROGRAM, "compare", bundle, "--device", "cpu", "--native"),
     }
 
