@@ -9,6 +9,8 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "formats/text.h"
+
 namespace firstdiff {
 namespace {
 
@@ -172,11 +174,6 @@ std::string without_flattened_home(std::string name) {
     if (end != std::string::npos && end > begin) name.replace(begin, end - begin, "<user>");
   }
   return name;
-}
-
-std::string in_lower_case(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
 }
 
 Identity find_own_identity() {

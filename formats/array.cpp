@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/array_search.h"
 #include "formats/element.h"
 #include "formats/error.h"
 
@@ -98,24 +99,16 @@ ArrayPtr converted(ArrayPtr array, DType dtype) {
 bool fits_exactly(const Array& array, DType dtype) {
   const DType from = array.type().dtype;
   if (from == dtype) return true;
-  const int64_t bytes = byte_count(array.type());
-  std::vector<std::byte> piece;
-  for (int64_t offset = 0; offset < bytes; offset += kChunkBytes) {
-    piece.resize(static_cast<size_t>(std::min(kChunkBytes, bytes - offset)));
-    array.read(offset, piece);
-    for (int64_t i = 0; i < std::ssize(piece) / size_of(from); ++i) {
-      const uint64_t bits = load_bits(piece.data(), from, i);
-      const double before = decode(from, bits);
-      const uint64_t changed = convert_bits(from, dtype, bits);
-      const double after = decode(dtype, changed);
-      // A double cannot tell large integers apart.
-      if (!is_float(from) && is_float(dtype) && size_of(from) == 8 &&
-          convert_bits(dtype, from, changed) != bits)
-        return false;
-      if (before != after && !(is_nan(before) && is_nan(after))) return false;
-    }
-  }
-  return true;
+  return !find_element(array, [&](uint64_t bits) {
+    const double before = decode(from, bits);
+    const uint64_t changed = convert_bits(from, dtype, bits);
+    const double after = decode(dtype, changed);
+    // A double cannot tell large integers apart.
+    if (!is_float(from) && is_float(dtype) && size_of(from) == 8 &&
+        convert_bits(dtype, from, changed) != bits)
+      return true;
+    return before != after && !(is_nan(before) && is_nan(after));
+  });
 }
 
 std::vector<std::byte> read_bytes(const Array& array) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "formats/array_search.h"
 #include "formats/element.h"
 #include "formats/error.h"
 #include "formats/names.h"
@@ -37,24 +38,17 @@ bool require_range(const Array& array, DType dtype, const std::string& name, Mas
   const double largest = format_of(dtype).largest();
   if (format_of(from).largest() <= largest) return false;
   bool masked = false;
-  const int64_t bytes = byte_count(array.type());
-  std::vector<std::byte> piece;
-  for (int64_t offset = 0; offset < bytes; offset += kChunkBytes) {
-    piece.resize(static_cast<size_t>(std::min(kChunkBytes, bytes - offset)));
-    array.read(offset, piece);
-    for (int64_t i = 0; i < std::ssize(piece) / size_of(from); ++i) {
-      const double value = decode(from, load_bits(piece.data(), from, i));
-      if (magnitude(value) <= largest || !overflows(value, dtype)) continue;
-      if (masks == Masks::kAllowed && value < 0) {
-        masked = true;
-        continue;
-      }
-      fail(
-          "'{}' has {:.6g} at {}, which would become infinite in {}, whose largest value is {:.6g}",
-          printable(name), value,
-          index_text(coordinate(offset / size_of(from) + i, array.type().shape)), name_of(dtype),
-          largest);
-    }
+  const std::optional<int64_t> refused = find_element(array, [&](uint64_t bits) {
+    const double value = decode(from, bits);
+    if (magnitude(value) <= largest || !overflows(value, dtype)) return false;
+    if (masks == Masks::kRefused || value > 0) return true;
+    masked = true;
+    return false;
+  });
+  if (refused) {
+    fail("'{}' has {:.6g} at {}, which would become infinite in {}, whose largest value is {:.6g}",
+         printable(name), read_value(array, *refused),
+         index_text(coordinate(*refused, array.type().shape)), name_of(dtype), largest);
   }
   array.release();
   return masked;

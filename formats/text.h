@@ -34,6 +34,9 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
 /// A separator at the end starts no further part.
 std::vector<std::string> parts_between(std::string_view whole, char separator);
 
+/// Of ASCII letters alone.
+std::string in_lower_case(std::string word);
+
 /// "16x3x224x224", or "scalar".
 std::string shape_text(std::span<const int64_t> shape);
 

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "formats/anonymous.h"
+#include "formats/text.h"
 
 namespace firstdiff {
 namespace {
@@ -40,7 +41,7 @@ bool is_setting(std::string value) {
   constexpr size_t kLongestNumber = 10;
   constexpr size_t kLongestValue = 200;
   if (value.size() > kLongestValue) return false;
-  for (char& c : value) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  value = in_lower_case(std::move(value));
   for (size_t start = 0; start < value.size();) {
     const size_t end = std::min(value.find_first_of(":, ", start), value.size());
     const std::string word = value.substr(start, end - start);

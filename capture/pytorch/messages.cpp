@@ -137,11 +137,13 @@ void fields(Reply& x, Visit&& visit) {
   visit("shared_label", x.shared_label);
 }
 
-Event receive_event(Channel& channel) {
+nlohmann::json receive_json(Channel& channel) {
   const std::optional<std::string> message = channel.receive();
   if (!message) throw Hangup();
-  return from_json_value<Event>(parse_json_text(*message, "Python's message"));
+  return parse_json_text(*message, "Python's message");
 }
+
+Event receive_event(Channel& channel) { return from_json_value<Event>(receive_json(channel)); }
 
 void receive_bytes(Channel& channel, std::span<std::byte> to) {
   if (!channel.read_exactly(reinterpret_cast<char*>(to.data()), to.size())) throw Hangup();

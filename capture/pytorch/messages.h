@@ -1,6 +1,7 @@
 // What the program and python/firstdiff/ tell each other. The two come from one release.
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <span>
 #include <string>
@@ -148,7 +149,8 @@ struct Reply {
   std::string shared_label;   ///< What the link at that path must hold.
 };
 
-/// Throws Hangup.
+/// They throw Hangup.
+nlohmann::json receive_json(Channel& channel);
 Event receive_event(Channel& channel);
 void receive_bytes(Channel& channel, std::span<std::byte> to);
 

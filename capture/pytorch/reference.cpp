@@ -51,12 +51,6 @@ void fields(Turn& x, Visit&& visit) {
   visit("refusal", x.refusal);
 }
 
-Turn receive_turn(Channel& channel) {
-  const std::optional<std::string> message = channel.receive();
-  if (!message) throw Hangup();
-  return from_json_value<Turn>(parse_json_text(*message, "Python's message"));
-}
-
 void send_part(Channel& channel, Device& device, const Call& call, const OperandPart& part) {
   const View& whole = part.is_output
                           ? call.outputs.at(part.number)
@@ -96,7 +90,7 @@ Finding judge_by_answer(Channel& channel, Device& device, const Call& call) {
   FrameworkTrial trial(device, call);
   PiecewiseFinding pieces(call);
   while (true) {
-    const Turn turn = receive_turn(channel);
+    const auto turn = from_json_value<Turn>(receive_json(channel));
     if (turn.wanted) {
       send_part(channel, device, call, *turn.wanted);
     } else if (turn.piece) {

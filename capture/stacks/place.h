@@ -1,12 +1,12 @@
 // A stack as the user names it, and what it turns out to be.
 #pragma once
 
-#include <cctype>
 #include <filesystem>
 #include <string>
 #include <vector>
 
 #include "formats/stack.h"
+#include "formats/text.h"
 
 namespace firstdiff {
 
@@ -24,9 +24,8 @@ struct StackSurvey {
 };
 
 /// The property of a Python's survey that says where one of its libraries lies.
-inline std::string folder_property(std::string library) {
-  for (char& letter : library) letter = static_cast<char>(std::tolower(letter));
-  return library + "_folder";
+inline std::string folder_property(const std::string& library) {
+  return in_lower_case(library) + "_folder";
 }
 
 /// Of "cuDNN", "cuBLAS" or "PyTorch". Empty if it is not there.
