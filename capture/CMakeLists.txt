@@ -4,6 +4,7 @@ target_link_libraries(firstdiff_capture PUBLIC firstdiff_kernels PRIVATE dep::js
 target_compile_definitions(firstdiff_capture PUBLIC FIRSTDIFF_VERSION="${PROJECT_VERSION}")
 
 # The program brings the Python package along, so that a replay installs nothing.
-file(GLOB_RECURSE python_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/*.py)
+file(GLOB_RECURSE python_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/*.py
+     ${PROJECT_SOURCE_DIR}/python/*.tsv)
 firstdiff_embed_files(firstdiff_capture capture/pytorch/python_process.h
                       firstdiff::pytorch::embedded_python ${PROJECT_SOURCE_DIR}/python ${python_files})

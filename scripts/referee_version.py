@@ -21,17 +21,15 @@ SOURCES = (
     "kernels/ops/**/*",
     "kernels/referee/**/*",
     "kernels/reference/**/*",
+    "python/firstdiff/operators.tsv",
     "python/firstdiff/pieces.py",
-    "python/firstdiff/reference*.py",
-    "python/firstdiff/screening.py",
-    "python/firstdiff/sections.py",
-    "python/firstdiff/widened.py",
+    "python/firstdiff/referee/**/*.py",
 )
 
 
 def words_of(file: Path) -> list[str]:
     """Without comments, includes and layout."""
-    remark = r"#.*" if file.suffix == ".py" else r"//.*|#include.*"
+    remark = r"#.*" if file.suffix in (".py", ".tsv") else r"//.*|#include.*"
     words = re.findall(rf'"(?:\\.|[^"\\\n])*"|{remark}|\w+|\S', file.read_text())
     return [word for word in words if not re.fullmatch(remark, word)]
 

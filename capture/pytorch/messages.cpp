@@ -121,8 +121,8 @@ void fields(Request& x, Visit&& visit) {
   visit("blocks", x.blocks);
   visit("inputs", x.inputs);
   visit("outputs", x.outputs);
-  visit("jitter", x.jitter);
-  visit("allowance", x.allowance);
+  visit("random", x.random);
+  visit("has_tolerance", x.has_tolerance);
   visit("all_on_gpu", x.all_on_gpu);
   visit("gpu", x.gpu);
 }

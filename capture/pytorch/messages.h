@@ -133,8 +133,8 @@ struct Request {
   std::vector<Storage> blocks;
   std::vector<Tensor> inputs;
   std::vector<OutputView> outputs;
-  double jitter = 0;        ///< For a reference: how far to move the inputs, relatively.
-  double allowance = 0;     ///< For a reference: a relative error that needs no closer look.
+  bool random = false;
+  bool has_tolerance = false;
   bool all_on_gpu = false;  ///< The bundle is from a CPU.
   int64_t gpu = -1;         ///< In a replay's first request, and for a recording's reference.
 };

@@ -270,10 +270,6 @@ class Recorder {
     const Timed timed("judging layers");
     Step& step = *step_;
     if (step.layer.op != kOpaque) return judge_translated();
-    if (step.begin.random) {
-      send_message(channel_, Reply{});
-      return judge(cpu_device(), step.call, Method::kUnknown);
-    }
     PreparedRequest prepared("reference", step.call);
     prepared.request().gpu = step.memory.gpu();
     send_message(channel_, Reply{.request = prepared.request()});

@@ -1,10 +1,11 @@
-// The program's side of python/firstdiff/reference.py, which leads the exchange.
+// The program's side of python/firstdiff/referee/exchange.py, which leads the exchange.
+#include "capture/pytorch/operator_table.h"
 #include "capture/pytorch/requests.h"
 #include "formats/anonymous.h"
 #include "formats/fields.h"
 #include "formats/json_fields.h"
 #include "kernels/packed.h"
-#include "kernels/referee/by_framework.h"
+#include "kernels/referee/expected_piece.h"
 #include "kernels/referee/piecewise.h"
 
 namespace firstdiff::pytorch {
@@ -22,13 +23,17 @@ struct OperandPart {
 struct Turn {
   std::optional<OperandPart> wanted;  ///< It gets the values, in row-major order.
 
-  /// The values of `results` follow. With `rms`, it is told whether to go on.
+  /// The right values follow, and then their slack. If it `asks`, it is told whether to go on.
   std::optional<OperandPart> piece;
   std::vector<TensorType> results;
-  std::optional<double> rms;
+  std::string note;
+  std::string doubt;
+  std::string precision;
+  bool asks = false;
 
   std::vector<int64_t> right;  ///< For each output, how many elements were within the allowance.
   bool on_gpu = false;
+  bool is_ruled = false;  ///< A rule judged it, and not PyTorch's float64 alone.
   std::string refusal;
 };
 
@@ -45,9 +50,13 @@ void fields(Turn& x, Visit&& visit) {
   visit("wanted", x.wanted);
   visit("piece", x.piece);
   visit("results", x.results);
-  visit("rms", x.rms);
+  visit("note", x.note);
+  visit("doubt", x.doubt);
+  visit("precision", x.precision);
+  visit("asks", x.asks);
   visit("right", x.right);
   visit("on_gpu", x.on_gpu);
+  visit("is_ruled", x.is_ruled);
   visit("refusal", x.refusal);
 }
 
@@ -59,44 +68,54 @@ void send_part(Channel& channel, Device& device, const Call& call, const Operand
   send_bytes(channel, device.memory(), values.data(), values.bytes());
 }
 
-ReferencePiece receive_piece(Channel& channel, const Turn& turn, const OperandPart& part) {
-  ReferencePiece piece{part.number, {part.starts, part.sizes}, turn.rms};
-  for (const TensorType& type : turn.results) {
-    std::vector<std::byte> bytes(static_cast<size_t>(byte_count(type)));
-    receive_bytes(channel, bytes);
-    piece.results.push_back(array_from_bytes(type, std::move(bytes)));
-  }
-  return piece;
+ArrayPtr receive_array(Channel& channel, const TensorType& type) {
+  std::vector<std::byte> bytes(static_cast<size_t>(byte_count(type)));
+  receive_bytes(channel, bytes);
+  return array_from_bytes(type, std::move(bytes));
+}
+
+ExpectedPiece receive_piece(Channel& channel, const Turn& turn, const OperandPart& part) {
+  return {part.number,
+          {part.starts, part.sizes},
+          receive_array(channel, turn.results.at(0)),
+          receive_array(channel, turn.results.at(1)),
+          turn.note,
+          turn.doubt,
+          turn.precision};
+}
+
+std::string method_text(const Call& call, const Turn& last) {
+  if (last.on_gpu)
+    return "by PyTorch's float64 on the GPU, which may share a kernel's faults of indexing";
+  const Judging judging = operator_row(call.layer->call).judging;
+  return judging_text(last.is_ruled || judging == Judging::kExact ? judging : Judging::kFramework);
 }
 
 Finding concluded(const Call& call, PiecewiseFinding& pieces, const Turn& last) {
   for (int64_t output = 0; output < std::ssize(last.right); ++output)
     pieces.add_right(output, last.right[output]);
   Finding finding = pieces.whole();
-  if (!last.refusal.empty() && !is_failure(finding.verdict)) {
-    return {.note = text("there is no referee for {}, and PyTorch gives no float64 result ({})",
-                         call.layer->call, anonymous(last.refusal))};
-  }
+  if (!last.refusal.empty() && !is_failure(finding.verdict))
+    return {.note =
+                text("there is no referee for {}: {}", call.layer->call, anonymous(last.refusal))};
   if (finding.verdict == Verdict::kIncomplete) return finding;
-  finding.note = text("judged by PyTorch's float64 on the {}, with a generous allowance{}{}",
-                      last.on_gpu ? "GPU, which may share a kernel's faults of indexing" : "CPU",
-                      finding.note.empty() ? "" : "; ", finding.note);
+  finding.note = text("judged {}{}{}", method_text(call, last), finding.note.empty() ? "" : "; ",
+                      finding.note);
   return finding;
 }
 
 }  // namespace
 
 Finding judge_by_answer(Channel& channel, Device& device, const Call& call) {
-  FrameworkTrial trial(device, call);
   PiecewiseFinding pieces(call);
   while (true) {
     const auto turn = from_json_value<Turn>(receive_json(channel));
     if (turn.wanted) {
       send_part(channel, device, call, *turn.wanted);
     } else if (turn.piece) {
-      const ReferencePiece piece = receive_piece(channel, turn, *turn.piece);
-      pieces.add(piece.output, piece.box, trial.judge(piece));
-      if (turn.rms) channel.send(nlohmann::json{{"stop", pieces.has_failed_enough()}}.dump());
+      const ExpectedPiece piece = receive_piece(channel, turn, *turn.piece);
+      pieces.add(piece.output, piece.box, judge_piece(device, call, piece));
+      if (turn.asks) channel.send(nlohmann::json{{"stop", pieces.has_failed_enough()}}.dump());
     } else {
       return concluded(call, pieces, turn);
     }

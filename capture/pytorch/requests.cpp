@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "formats/kernel_name.h"
-#include "kernels/referee/by_framework.h"
 #include "kernels/upload.h"
 #include "kernels/views.h"
 
@@ -31,8 +30,8 @@ PreparedRequest::PreparedRequest(const std::string& task, const Call& call) {
   const std::span inputs = std::span(call.inputs).subspan(framework.own_inputs);
   if (task == "reference") {
     for (const View& view : inputs) request_.inputs.push_back({.type = type_of(view)});
-    request_.jitter = jitter_for(call);
-    request_.allowance = least_allowance_for(call);
+    request_.random = framework.random;
+    request_.has_tolerance = layer.permissions.tolerance.has_value();
   } else {
     gather_blocks(inputs);
   }

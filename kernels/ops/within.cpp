@@ -1,5 +1,5 @@
 // A result that is given, with its allowed error: how another referee's word is held against an
-// output (kernels/referee/by_framework.h).
+// output (kernels/referee/expected_piece.h).
 #include "kernels/op.h"
 
 namespace firstdiff::ops::within {

@@ -7,11 +7,11 @@ from typing import Any, Callable
 
 import torch
 
-from firstdiff.allowed import ALLOWED_OPERATORS
 from firstdiff.calls import Call, decode
 from firstdiff.channel import Channel, Message
 from firstdiff.errors import UnsupportedError
 from firstdiff.pieces import CPU, pieces_of, upload
+from firstdiff.table import row_of
 from firstdiff.tensors import DTYPES, aligned_run, strided
 from firstdiff.trusted_operands import require_sound_positions
 
@@ -101,12 +101,12 @@ class Request:
 
 
 def find_operator(call: Call) -> Any:
-    """Only one of the allow-list."""
+    """Only one that the table lets a replay call."""
     overload = call.name.partition(".")[2] or "default"
-    if not call.name.startswith("aten::") or call.operator not in ALLOWED_OPERATORS:
+    if not row_of(call.name).replayable:
         raise UnsupportedError(f"{call.name} is not among the operators that a bundle may call")
     try:
-        operator: Any = getattr(torch.ops.aten, call.operator)
+        operator: Any = getattr(getattr(torch.ops, call.name.partition("::")[0]), call.operator)
     except (AttributeError, RuntimeError):
         raise UnsupportedError(f"PyTorch {torch.__version__} has no {call.name}") from None
     # Old releases have no overloads, and pick one by the arguments.
@@ -116,7 +116,7 @@ def find_operator(call: Call) -> Any:
 
 
 def invoke(call: Call) -> list[torch.Tensor | None]:
-    """Calls an operator of the allow-list, below autograd, and gives its results."""
+    """Calls such an operator, below autograd, and gives its results."""
     operator = find_operator(call)
     require_sound_positions(call)
     positional = [value for name, value in call.arguments.items() if name not in call.keywords]

@@ -22,7 +22,7 @@ from firstdiff.errors import UnsupportedError, error_text
 from firstdiff.interrupts import interrupts_deferred
 from firstdiff.kernels import KernelNames
 from firstdiff.names import ModuleNames
-from firstdiff.reference import answer_with_reference
+from firstdiff.referee.exchange import answer_with_reference
 from firstdiff.selection import Selection
 from firstdiff.settings import autocast_dtype, permissions_of, read_settings
 from firstdiff.shared_memory import SharedMemory

@@ -14,7 +14,7 @@ from firstdiff.invoke import Request, invoke
 from firstdiff.kernels import KernelNames
 from firstdiff.operators import is_device_fault
 from firstdiff.pieces import CPU
-from firstdiff.reference import answer_with_reference, send_results_from_gpu
+from firstdiff.referee.exchange import answer_with_reference, send_results_from_gpu
 from firstdiff.settings import apply_settings, with_permissions
 from firstdiff.stack import describe_stack, survey_stack
 from firstdiff.tensors import DTYPES, require_plain, send_values, type_of

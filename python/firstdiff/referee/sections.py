@@ -5,7 +5,6 @@ Such a call has no index past 2^31, so it shares no overflow with the call that 
 
 from __future__ import annotations
 
-import re
 from typing import Any, Callable, NamedTuple, Sequence
 
 import torch
@@ -13,6 +12,7 @@ import torch
 from firstdiff.calls import Call
 from firstdiff.invoke import find_operator
 from firstdiff.pieces import Box, whole
+from firstdiff.table import row_of
 
 
 class Section(NamedTuple):
@@ -29,14 +29,6 @@ WHOLE_CALL = Section(None, whole, {})
 class Cut(NamedTuple):
     section: Callable[[Box], Section]
     kept: int = 0  # This many of the last axes must stay whole.
-
-
-# They work on each channel of each sample alone, in as many axes as the name says.
-_SPATIAL = re.compile(
-    r"(?:_?upsample_[a-z_]+|reflection_pad|replication_pad)([123])d(_aa)?(_backward)?"
-)
-# They work on each line along `dim` alone.
-_ALONG_LINES = re.compile(r"cum(prod_?|max|min|sum_?)|_?logcumsumexp|sort|roll")
 
 
 def _pointwise(box: Box) -> Section:
@@ -98,10 +90,10 @@ def cut_for(call: Call, shapes: list[list[int]], floats: bool) -> Cut | None:
         ends = given["start"], given["end"]
         plain = floats and all(isinstance(end, (int, float)) for end in ends)
         return _spaced(*ends, shapes[0][0]) if plain else None
-    spatial = _SPATIAL.fullmatch(call.operator)
-    if spatial:
-        return _keeping(int(spatial.group(1)), call)
-    if _ALONG_LINES.fullmatch(call.operator):
+    traits = row_of(call.name).traits
+    if "planes" in traits:
+        return _keeping(int(traits["planes"][0]), call)
+    if "lines" in traits:
         rank = len(shapes[0])
         axes = given.get("dims") if call.operator == "roll" else [given.get("dim", -1)]
         return _keeping(rank - min(axis % rank for axis in axes), call) if axes else None

@@ -20,7 +20,7 @@ from firstdiff.settings import apply_settings
 _START = """
 import sys
 sys.path[:] = sys.argv[1:]
-from firstdiff.reference_process import main
+from firstdiff.referee.own_process import main
 main()
 """
 
@@ -50,7 +50,7 @@ def in_own_process(channel: Channel, request: Message) -> Message:
 
 
 def main() -> None:
-    from firstdiff.reference import send_results_from_gpu  # That module imports this one.
+    from firstdiff.referee.exchange import send_results_from_gpu  # It imports this module.
 
     task = json.load(sys.stdin)
     torch.cuda.set_device(task["request"]["gpu"])

@@ -1,0 +1,1 @@
+"""Finds the right results of an operator that has no translation, and their allowed errors."""

@@ -1,0 +1,38 @@
+"""What a result should be, and how far from that it may lie."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+
+# The program rounds float64 to 16 bits at once, and PyTorch through float32.
+_MARGIN = 1 - 2**-6
+
+
+class Expected(NamedTuple):
+    """An element is right if it is what some number within `slack` of `value` rounds to."""
+
+    value: torch.Tensor
+    slack: torch.Tensor | float = 0.0  # Where it is infinite, any value is right.
+    note: str = ""
+    doubt: str = ""  # If not empty, a failure proves nothing, for this reason.
+    precision: str = ""  # If not empty, this lower precision explains a failure.
+
+
+def right_elements(actual: torch.Tensor, expected: Expected) -> torch.Tensor:
+    """Those that the program would pass too."""
+    value = expected.value
+    if not actual.is_floating_point():
+        return actual == value
+    slack = expected.slack * _MARGIN
+    # 16-bit floats are compared in float32, for the sake of old releases.
+    wide = torch.promote_types(actual.dtype, torch.float32)
+    low, high = (end.to(actual.dtype).to(wide) for end in (value - slack, value + slack))
+    found = actual.to(wide)
+    within = (found >= low) & (found <= high)
+    return torch.where(torch.isfinite(value), within | (slack == float("inf")), ~found.isfinite())
+
+
+def fits(actual: torch.Tensor, expected: Expected) -> bool:
+    return bool(right_elements(actual, expected).all())

@@ -1,0 +1,2 @@
+"""How operators are judged that PyTorch's float64 alone does not suit. Each module registers its
+rules with @judges."""
