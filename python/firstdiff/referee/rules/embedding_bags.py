@@ -1,0 +1,171 @@
+"""Bags of embeddings and their gradients. The tables that pass between them are partly scratch."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import torch
+
+from firstdiff.referee.case import Case, Ruling, UndecidedError, judges
+from firstdiff.referee.ties import counting, exactly, same
+
+SUM, MEAN, MAX = range(3)
+
+
+class _Bags:
+    """The entries before `end`, without those that are padding."""
+
+    def __init__(self, given: dict[str, Any], count: int, end: int) -> None:
+        rows, self.count = given["indices"].long().reshape(-1), count
+        if "offsets" in given:
+            starts = torch.bincount(given["offsets"][1:count].long(), minlength=len(rows) + 1)
+            self.of_entries = starts.cumsum(0)[:end]
+        else:
+            self.of_entries = given["offset2bag"].long()
+        self.entries = counting(end)[rows[:end] != given.get("padding_idx", -1)]
+        self.rows, self.bags = rows[self.entries], self.of_entries[self.entries]
+        self.sizes = torch.bincount(self.bags, minlength=self.count)
+
+    def total(self, terms: torch.Tensor) -> torch.Tensor:
+        """Of a row of terms for each entry, by bag."""
+        return terms.new_zeros([self.count, terms.shape[1]]).index_add_(0, self.bags, terms)
+
+    def reduced(self, given: dict[str, Any]) -> torch.Tensor:
+        terms = given["weight"][self.rows].double()
+        if given["mode"] == MAX:
+            return self._largest(terms)
+        if given["per_sample_weights"] is not None:
+            terms = terms * given["per_sample_weights"].reshape(-1, 1)[self.entries].double()
+        return self.total(terms) / (self.sizes.clamp(min=1)[:, None] if given["mode"] else 1)
+
+    def _largest(self, terms: torch.Tensor) -> torch.Tensor:
+        """Of those that are not NaN. Each pass doubles how far back in its bag an entry has seen."""
+        terms, reach = terms.masked_fill(terms != terms, -math.inf), 1
+        while reach < self.sizes.max():
+            apart = (self.bags[reach:] != self.bags[:-reach])[:, None]
+            terms[reach:] = torch.max(terms[reach:], terms[:-reach].masked_fill(apart, -math.inf))
+            reach *= 2
+        largest, filled = terms.new_zeros([self.count, terms.shape[1]]), self.sizes > 0
+        largest[filled] = terms[self.sizes.cumsum(0)[filled] - 1]
+        return largest
+
+
+def _require_offsets(offsets: torch.Tensor, length: int) -> None:
+    if offsets[0] != 0 or offsets[-1] > length or (offsets[1:] < offsets[:-1]).any():
+        raise UndecidedError("its offsets do not divide its indices into bags")
+
+
+def _bags_of(case: Case, output: torch.Tensor) -> _Bags:
+    """Some kernels end the last bag at the last offset, and others at the last index."""
+    given = case.given
+    offsets, length = given["offsets"], given["indices"].numel()
+    _require_offsets(offsets, length)
+    ends = {length, int(offsets[-1]) if given["include_last_offset"] else length}
+    readings = [_Bags(given, len(output), end) for end in sorted(ends)]
+    if len(readings) == 1:
+        return readings[0]
+
+    def distance(bags: _Bags) -> float:
+        right, found = bags.reduced(given)[-1], output[-1].double()
+        gaps = (right - found).abs().masked_fill(same(right, found), 0)
+        return float(gaps.masked_fill(gaps != gaps, math.inf).sum())
+
+    return min(readings, key=distance)
+
+
+def _beginning_with(known: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
+    """The rest of the result is scratch."""
+    return torch.cat([known[: len(result)], result[len(known) :].long()])
+
+
+def _maxima(
+    case: Case, bags: _Bags, output: torch.Tensor, indices: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    terms = case.given["weight"][bags.rows].double()
+    # Whether a NaN wins depends on where in its bag it stands.
+    has_nan = bags.total((terms != terms).long())
+    is_nan = (has_nan > 0) & ((output != output) | (has_nan == bags.sizes[:, None]))
+    largest = bags.reduced(case.given).masked_fill(is_nan, math.nan)
+    if indices.shape != largest.shape:
+        return largest, indices
+    found, rows = indices.long(), bags.rows[:, None].expand(terms.shape)
+    wins = same(terms, largest[bags.bags])
+    entries, columns = wins.nonzero(as_tuple=True)
+    right = found.clone()  # That of an empty bag is scratch.
+    right[bags.bags[entries], columns] = bags.rows[entries]
+    ties = bags.total((wins & (rows == found[bags.bags])).long()) > 0
+    return largest, torch.where(ties, found, right)
+
+
+@judges("_embedding_bag", "_embedding_bag_forward_only")
+def _embedding_bag(case: Case) -> Ruling:
+    output, of_entries, sizes, indices = case.results
+    ruling = {at: exactly(it, it) for at, it in enumerate(case.results)}
+    if output.numel() == 0:
+        return ruling
+    bags, mode = _bags_of(case, output), case.given["mode"]
+    if mode == MAX:
+        largest, right = _maxima(case, bags, output, indices)
+        ruling[0] = exactly(largest, output)
+        ruling[3] = exactly(right, indices, "any row of the bag with an equal value is right")
+    else:
+        ruling[0] = case.by_formula(lambda given: [bags.reduced(given), None, None, None])[0]
+    if case.operator == "_embedding_bag":  # No gradient reads the tables of the other.
+        ruling[1] = exactly(_beginning_with(bags.of_entries, of_entries), of_entries)
+        if mode != SUM:
+            ruling[2] = exactly(_beginning_with(bags.sizes, sizes), sizes)
+    return ruling
+
+
+def _bags_of_gradient(given: dict[str, Any]) -> _Bags | None:
+    """There are none if indices follow the last offset, since kernels differ on those."""
+    count, length, offsets = len(given["grad"]), given["indices"].numel(), given.get("offsets")
+    if given["grad"].numel() == 0:
+        return None
+    if offsets is not None:
+        _require_offsets(offsets, length)
+        if len(offsets) > count and offsets[-1] < length:
+            return None
+    return _Bags(given, count, length)
+
+
+def _gradient_of_maxima(bags: _Bags, given: dict[str, Any]) -> list[torch.Tensor]:
+    filled = bags.sizes > 0
+    sums = given["grad"].new_zeros([given["num_weights"], given["grad"].shape[1]])
+    return [sums.scatter_add_(0, given["maximum_indices"][filled].long(), given["grad"][filled])]
+
+
+def _gradient_of_sums(bags: _Bags, given: dict[str, Any]) -> list[torch.Tensor]:
+    terms = given["grad"][bags.bags]
+    if given["per_sample_weights"] is not None:
+        terms = terms * given["per_sample_weights"].reshape(-1, 1)[bags.entries]
+    if given["mode"] == MEAN:
+        terms = terms / bags.sizes[bags.bags, None]
+    if given["scale_grad_by_freq"]:
+        _, kinds, uses = torch.unique(bags.rows, return_inverse=True, return_counts=True)
+        terms = terms / uses[kinds, None]
+    return [terms.new_zeros([given["num_weights"], terms.shape[1]]).index_add_(0, bags.rows, terms)]
+
+
+@judges("_embedding_bag_backward", "_embedding_bag_dense_backward")
+def _weight_gradient(case: Case) -> Ruling:
+    bags = _bags_of_gradient(case.given)
+    if bags is None:
+        return {}
+    formula = _gradient_of_maxima if case.given["mode"] == MAX else _gradient_of_sums
+    return case.by_formula(functools.partial(formula, bags))
+
+
+@judges("_embedding_bag_per_sample_weights_backward")
+def _sample_weight_gradient(case: Case) -> Ruling:
+    bags = _bags_of_gradient(case.given)
+    if bags is None:
+        return {}
+
+    def formula(given: dict[str, Any]) -> list[torch.Tensor]:
+        products = (given["grad"][bags.bags] * given["weight"][bags.rows]).sum(1)
+        return [products.new_zeros([len(bags.of_entries)]).index_add_(0, bags.entries, products)]
+
+    return case.by_formula(formula)
