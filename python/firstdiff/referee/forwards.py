@@ -109,7 +109,7 @@ def _maximum(operator: str, given: Arguments) -> Forward:
 
 
 @_adapts(
-    *("gelu", "silu", "mish", "hardswish", "hardsigmoid", "hardtanh", "softplus", "logit"),
+    *("gelu", "silu", "mish", "hardswish", "hardsigmoid", "hardtanh", "softplus"),
     *("leaky_relu", "hardshrink", "softshrink"),
 )
 def _activation(operator: str, given: Arguments) -> Forward:
@@ -117,6 +117,15 @@ def _activation(operator: str, given: Arguments) -> Forward:
     if given.get("lambd") == 0:  # The two kinks meet, and the gradient there is 0 by convention.
         function = function._replace(reach=given["self"].abs())
     return Forward([function])
+
+
+@_adapts("logit")
+def _logit(operator: str, given: Arguments) -> Forward:
+    """The kernels round the ends of the clamp to float32."""
+    x, low = given["self"], max(given["eps"] or 0, 0)
+    is_clear = ((x - low).abs() > low * 2**-20) & ((x - (1 - low)).abs() > 2**-20)
+    reach = torch.min(x, 1 - x).abs() * is_clear
+    return Forward([_smooth(operator, given)._replace(is_elementwise=True, reach=reach)])
 
 
 @_adapts("elu")
@@ -173,5 +182,8 @@ def _weight_norm(operator: str, given: Arguments) -> Forward:
 @_adapts("segment_reduce")
 def _segments(operator: str, given: Arguments) -> Forward:
     given = {**given, "unsafe": True}  # The lengths need not add up to the operand's.
-    function = _smooth(operator, given, "data")
-    return Forward([function], lambda: {"output": function.at(given["data"])})
+    data, reduce = given["data"], _varying(operator, given, "data")
+    counting = {**given, "data": torch.ones_like(data), "reduce": "sum", "initial": None}
+    empty = call_by_name(operator, counting)[0] == 0  # Their results may be infinite or NaN.
+    function = Function(lambda operand: reduce(operand).masked_fill(empty, 0), data)
+    return Forward([function], lambda: {"output": reduce(data)})

@@ -41,7 +41,7 @@ class _Bags:
         return self.total(terms) / (self.sizes.clamp(min=1)[:, None] if given["mode"] else 1)
 
     def _largest(self, terms: torch.Tensor) -> torch.Tensor:
-        """Of those that are not NaN. Each pass doubles how far back in its bag an entry has seen."""
+        """NaN aside. Each pass doubles how far back in its bag an entry has seen."""
         terms, reach = terms.masked_fill(terms != terms, -math.inf), 1
         while reach < self.sizes.max():
             apart = (self.bags[reach:] != self.bags[:-reach])[:, None]
@@ -128,6 +128,8 @@ def _bags_of_gradient(given: dict[str, Any]) -> _Bags | None:
         _require_offsets(offsets, length)
         if len(offsets) > count and offsets[-1] < length:
             return None
+    elif ((given["offset2bag"] < 0) | (given["offset2bag"] >= count)).any():
+        return None
     return _Bags(given, count, length)
 
 

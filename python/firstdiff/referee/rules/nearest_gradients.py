@@ -37,7 +37,7 @@ def _copied_on_cpu(case: Case, channels: int, layout: torch.memory_format) -> to
 
 
 def copied_on_gpu(given: dict[str, Any], centred: bool, skips_equal: bool) -> torch.Tensor:
-    """CUDA rounds down a float32 product. Some kernels leave an axis alone that keeps its length."""
+    """CUDA rounds down a float32 product. Some kernels skip an axis that keeps its length."""
     number = functools.partial(torch.tensor, dtype=torch.float32, device="cpu")
     scales = [value for name, value in given.items() if name.startswith("scales")]
     sources = counting(1)
