@@ -107,7 +107,7 @@ def samples(
     made = list(function.sample_inputs(device, dtype, requires_grad=backward, set_seed=False))
     for sample in random.Random(f"{entry} {seed}").sample(made, min(most, len(made))):
         run, collector = functools.partial(_run, function, sample, backward), _Collector()
-        with contextlib.suppress(RuntimeError):
+        with contextlib.suppress(RuntimeError, AssertionError):
             with collector:
                 run()
             yield run, collector.calls
