@@ -68,6 +68,7 @@ template <class Visit>
 void fields(End& x, Visit&& visit) {
   visit("outputs", x.outputs);
   visit("translation", x.translation);
+  visit("arguments", x.arguments);
   visit("kernels", x.kernels);
 }
 

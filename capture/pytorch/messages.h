@@ -77,6 +77,7 @@ struct Translation {
 struct End {
   std::vector<OutputView> outputs;
   std::optional<Translation> translation;
+  std::optional<std::string> arguments;  ///< In place of the first, if results are lazy views.
   std::vector<std::string> kernels;
 };
 

@@ -294,6 +294,7 @@ class Recorder {
       if (step.begin.refusal.empty()) return step_.reset();
       return fail_step({"it was not recorded: " + step.begin.refusal});
     }
+    if (end.arguments) step.begin.arguments = *end.arguments;
     const std::optional<std::vector<OutputView>> translated = checked_translation(end);
     start_layer(translated ? end.translation->inputs : std::vector<TranslatedOperand>{}, false);
     if (translated) {

@@ -59,10 +59,25 @@ class CallWriter {
     call_.settings = switch_statements(recorded.at("settings"), layer_);
     call_.results = framework_.results;
     for (const int64_t output : framework_.padded) call_.results.at(output) = -1;
+    for (const Json& lazy : recorded.value("lazy_results", Json::array()))
+      turn_signs(lazy.at(0).get<size_t>(), lazy.at(1).get<std::set<std::string>>());
     return std::move(call_);
   }
 
  private:
+  /// The expected values are those in the memory of a lazy view.
+  void turn_signs(size_t result, const std::set<std::string>& flags) {
+    for (const char* flag : {"neg", "conj"}) {
+      if (flags.contains(flag))
+        call_.afterwards.push_back(text("results[{}] = results[{}].{}()", result, result, flag));
+    }
+  }
+
+  static std::string real_number(const Json& value) {
+    return value.is_string() ? text("float({})", python_string(value.get<std::string>()))
+                             : python_real(value.get<double>());
+  }
+
   std::string expression(const std::string& name, const Json& value) {
     if (value.is_null()) return "None";
     if (value.is_boolean()) return python_bool(value.get<bool>());
@@ -75,8 +90,12 @@ class CallWriter {
       return text("[{}]", join(items, ", "));
     }
     if (value.contains("on")) return operand(name, value);
-    if (value.contains("float"))
-      return text("float({})", python_string(value["float"].get<std::string>()));
+    if (value.contains("float")) return real_number(value["float"]);
+    if (value.contains("imag"))
+      return text("complex({}, {})", real_number(value.at("real")), real_number(value["imag"]));
+    for (const char* known : {"complex32", "complex64", "complex128"}) {
+      if (value.value("dtype", "") == known) return text("torch.{}", known);
+    }
     if (value.contains("dtype")) return "torch." + name_of(dtype_in(value));
     if (value.contains("device")) return is_host(value["device"]) ? "\"cpu\"" : "DEVICE";
     for (const char* known :
@@ -101,6 +120,11 @@ class CallWriter {
       operand.variable += text("_{}", call_.operands.size());
       variables_.insert(operand.variable);
     }
+    for (const auto& [flag, function] : {std::pair{"complex", "torch.view_as_complex"},
+                                         {"neg", "torch._neg_view"},
+                                         {"conj", "torch.conj"}}) {
+      if (value.value(flag, false)) operand.views.emplace_back(function);
+    }
     if (value.contains("blank")) {
       const Json& blank = value["blank"];
       operand.blank = {.type = {dtype_in(blank), blank.at("shape").get<Shape>()},
@@ -115,7 +139,8 @@ class CallWriter {
   const Layer& layer_;
   const FrameworkCall& framework_;
   TorchCall call_;
-  std::set<std::string> variables_{"torch", "operand", "flat", "float", "any", "results", "DEVICE"};
+  std::set<std::string> variables_{"torch",   "operand", "flat",    "float",
+                                   "complex", "any",     "results", "DEVICE"};
 };
 
 }  // namespace

@@ -72,6 +72,7 @@ for _ in range(@RUNS@):
         torch.cuda.synchronize()
     for number, name in OUTPUTS.items():
         result = results[number].detach().cpu()
+        result = torch.view_as_real(result.clone()) if result.is_complex() else result
         _, positions, right, allowed = expected[expected[:, 0] == number].t()
         values = result.reshape(-1)[positions.long()].double()
         wrong = (~((values - right).abs() <= allowed)).nonzero().flatten().tolist()
@@ -136,6 +137,8 @@ std::string operand_lines(const Model& model, const TorchCall& call, Script& scr
                          name_of(view.type.dtype), index_text(view.type.shape),
                          index_text(view.strides), view.offset,
                          operand.on_host ? ", \"cpu\"" : ""));
+    for (const std::string& function : operand.views)
+      lines.push_back(text("    {} = {}({})", operand.variable, function, operand.variable));
   }
   return join(lines, "\n");
 }
@@ -170,12 +173,13 @@ Script write_script(const Model& model, const Finding& fault, bool on_gpu) {
       array_from_values({DType::kFloat64, {std::ssize(rows) / 4, 4}}, rows);
   std::vector<std::string> settings = permission_settings(graph, layer);
   settings.insert(settings.end(), call.settings.begin(), call.settings.end());
-  const std::string written = call.written.empty()
-                                  ? ""
-                                  : text(
-                                        "\n    results += [t for t in flat([{}]) if t is None or "
-                                        "all(t is not r for r in results)]",
-                                        join(call.written, ", "));
+  std::string written = call.written.empty()
+                            ? ""
+                            : text(
+                                  "\n    results += [t for t in flat([{}]) if t is None or "
+                                  "all(t is not r for r in results)]",
+                                  join(call.written, ", "));
+  for (const std::string& statement : call.afterwards) written += "\n    " + statement;
   script.source =
       filled(kScriptTemplate,
              {{"LAYER", shown_name(layer.name)},

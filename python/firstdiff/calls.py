@@ -4,13 +4,29 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import torch
 
 from firstdiff.channel import Message
 from firstdiff.errors import UnsupportedError
-from firstdiff.tensors import ALIGNMENT, DTYPES, dtype_name, require_plain, tensors_in, type_of
+from firstdiff.stored_form import (
+    FLAGS,
+    flags_of,
+    in_memory,
+    lazy_flags,
+    with_flags,
+    with_signs_turned,
+)
+from firstdiff.tensors import (
+    ALIGNMENT,
+    COMPLEX_DTYPES,
+    DTYPES,
+    dtype_name,
+    require_plain,
+    tensors_in,
+    type_of,
+)
 
 _CONSTANTS: dict[str, Any] = {
     name: getattr(torch, name)
@@ -35,6 +51,7 @@ class Call:
     written: list[str] = field(default_factory=list)
     unread: set[str] = field(default_factory=set)  # Their values do not matter.
     result_names: list[str] = field(default_factory=list)
+    lazy_results: dict[int, list[str]] = field(default_factory=dict)  # The flags that they had.
 
     @property
     def operator(self) -> str:
@@ -72,6 +89,17 @@ class Call:
         return ends if ends[0] != ends[1] else None
 
     def results(self, returned: Any) -> list[torch.Tensor | None]:
+        """In the form of the recorded ones, whichever of them this run has left lazy."""
+        return [
+            None if result is None else self._as_recorded(position, result)
+            for position, result in enumerate(self.raw_results(returned))
+        ]
+
+    def _as_recorded(self, position: int, result: torch.Tensor) -> torch.Tensor:
+        differing = set(lazy_flags(result)) ^ set(self.lazy_results.get(position, ()))
+        return with_signs_turned(in_memory(result), differing)
+
+    def raw_results(self, returned: Any) -> list[torch.Tensor | None]:
         """What was returned, and then the written arguments that were not."""
         results = [] if returned is None else list(tensors_in(returned))
         seen = {id(result) for result in results}
@@ -106,9 +134,11 @@ def encode(call: Call) -> tuple[Message, list[tuple[str, torch.Tensor]]]:
             described: Message = {"on": where(value.device)}
             if value.requires_grad:
                 described["requires_grad"] = True
+            described.update(dict.fromkeys(flags_of(value), True))
             if name in call.unread:
-                place = {"strides": list(value.stride()), "at": value.data_ptr() % ALIGNMENT}
-                return {**described, "blank": {**type_of(value), **place}}
+                memory = in_memory(value)
+                place = {"strides": list(memory.stride()), "at": memory.data_ptr() % ALIGNMENT}
+                return {**described, "blank": {**type_of(memory), **place}}
             inputs.append((name, value))
             return {**described, "input": len(inputs) - 1}
         if isinstance(value, (list, tuple)):
@@ -123,11 +153,19 @@ def encode(call: Call) -> tuple[Message, list[tuple[str, torch.Tensor]]]:
     return {"arguments": arguments, "written": call.written}, inputs
 
 
+def encode_lazy_results(results: list[torch.Tensor | None]) -> list[Any]:
+    """For the key "lazy_results" of an encoded call."""
+    flags = [[] if result is None else lazy_flags(result) for result in results]
+    return [[position, each] for position, each in enumerate(flags) if each]
+
+
 def _encode_value(name: str, value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
     if value is None or isinstance(value, (bool, int, float, str)):
         return value
+    if isinstance(value, complex):
+        return {"real": real(value.real), "imag": real(value.imag)}
     if isinstance(value, torch.dtype):
         return {"dtype": dtype_name(value)}
     if isinstance(value, torch.Generator):
@@ -144,7 +182,10 @@ def decode(
     tensor: Callable[[Message], torch.Tensor],
     device: Callable[[str], torch.device],
 ) -> Call:
-    """`encoded` comes from a bundle. It can only pick among values that are listed here."""
+    """`encoded` comes from a bundle. It can only pick among values that are listed here.
+
+    `tensor` gives an operand as it is stored, and so real.
+    """
 
     def value_of(plain: Any) -> Any:
         if isinstance(plain, list):
@@ -152,14 +193,30 @@ def decode(
         if not isinstance(plain, dict):
             return plain
         if "on" in plain:
-            return tensor(plain)
+            return with_flags(tensor(plain), [flag for flag in FLAGS if plain.get(flag)])
+        if "imag" in plain:
+            return complex(float(plain["real"]), float(plain["imag"]))
         if "float" in plain:
             return float(plain["float"])
         if "dtype" in plain:
-            return DTYPES[plain["dtype"]]
+            return {**DTYPES, **COMPLEX_DTYPES}[plain["dtype"]]
         return device(plain["device"]) if "device" in plain else _CONSTANTS[plain["constant"]]
 
     arguments = {key: value_of(plain) for key, plain, _ in encoded["arguments"]}
     keywords = {key for key, _, is_keyword in encoded["arguments"] if is_keyword}
     written = [key for key in encoded["written"] if key in arguments]
-    return Call(name, arguments, keywords=keywords, written=written)
+    lazy_results = dict(encoded.get("lazy_results", []))
+    return Call(name, arguments, keywords=keywords, written=written, lazy_results=lazy_results)
+
+
+def operands_of(encoded: Message) -> Iterator[Message]:
+    """The entries that stand for tensors."""
+
+    def within(plain: Any) -> Iterator[Message]:
+        if isinstance(plain, list):
+            for item in plain:
+                yield from within(item)
+        elif isinstance(plain, dict) and "on" in plain:
+            yield plain
+
+    return within(encoded["arguments"])

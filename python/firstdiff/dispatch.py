@@ -22,6 +22,7 @@ from firstdiff.wrapping import wrapped
 _FILLING_MODULES = ("torch.nn.", "torch.autograd.graph", "torch.functional", "torch.serialization")
 
 _KEYS = torch._C.DispatchKey
+_LAZY_KEYS = [getattr(_KEYS, name) for name in ("Conjugate", "Negative") if hasattr(_KEYS, name)]
 
 
 @functools.lru_cache(maxsize=None)
@@ -48,6 +49,20 @@ def _tracking_views() -> Iterator[None]:
     guard = getattr(torch._C, "_SetExcludeDispatchKeyGuard", None)
     with guard(_KEYS.ADInplaceOrView, False) if guard else contextlib.nullcontext():
         yield
+
+
+@contextlib.contextmanager
+def _resolving_lazy_views() -> Iterator[None]:
+    """PyTorch turns these keys off below a mode. A kernel that conjugates or negates lazily on its
+    way, as that of `linalg_pinv` does, would then compute something else."""
+    excluded = [key for key in _LAZY_KEYS if torch._C._dispatch_tls_is_dispatch_key_excluded(key)]
+    for key in excluded:
+        torch._C._dispatch_tls_set_dispatch_key_excluded(key, False)
+    try:
+        yield
+    finally:
+        for key in excluded:
+            torch._C._dispatch_tls_set_dispatch_key_excluded(key, True)
 
 
 def _is_stand_in(kind: type) -> bool:
@@ -90,7 +105,10 @@ class RecordingMode(_python_dispatch.TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        kwargs = kwargs or {}
+        with _resolving_lazy_views():
+            return self._dispatch(func, types, args, kwargs or {})
+
+    def _dispatch(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
         if any(map(_is_stand_in, types)) or _is_tracing():
             return func(*args, **kwargs)
         if not self._recorder.is_live():

@@ -8,7 +8,7 @@ from typing import Any, Callable
 import torch
 
 from firstdiff.allowed import ALLOWED_OPERATORS
-from firstdiff.calls import Call, decode
+from firstdiff.calls import Call, decode, operands_of
 from firstdiff.channel import Channel, Message
 from firstdiff.errors import UnsupportedError
 from firstdiff.pieces import CPU, pieces_of, upload
@@ -43,7 +43,7 @@ class Request:
         name, encoded = self.message["call"], self.encoded
         runs: dict[int, torch.Tensor] = {}
 
-        def reserve(plain: Message) -> Any:
+        def reserve(plain: Message) -> None:
             view = None if "blank" in plain else self.message["inputs"][plain["input"]]
             if view is not None and view["storage"] not in runs:
                 block, dtype = (
@@ -64,7 +64,8 @@ class Request:
                 made = strided(run, view["offset"], view["type"]["shape"], view["strides"])
             return made.requires_grad_() if plain.get("requires_grad") else made
 
-        decode(name, encoded, reserve, device)
+        for plain in operands_of(encoded):
+            reserve(plain)
         for number, block in enumerate(self.message["blocks"]):
             if number in runs:
                 self._fill(runs[number], block["bytes"])

@@ -15,7 +15,7 @@ from typing import Any, Callable, Iterable, Iterator
 import torch
 
 from firstdiff import operators
-from firstdiff.calls import Call, encode, gpu_number
+from firstdiff.calls import Call, encode, encode_lazy_results, gpu_number
 from firstdiff.channel import Message
 from firstdiff.connection import Connection
 from firstdiff.errors import UnsupportedError, error_text
@@ -38,6 +38,10 @@ _GPU_NUMBERING = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 
 def _reason(error: Exception) -> str:
     return str(error) if isinstance(error, UnsupportedError) else error_text(error)
+
+
+def _compact(encoded: Message) -> str:
+    return json.dumps(encoded, separators=(",", ":"))
 
 
 class Recorder:
@@ -84,14 +88,14 @@ class Recorder:
                 self.expect_change(tensor for _, tensor in call.tensors(call.written))
                 yield returned
                 return
-            begun = False
+            encoded = None
             with self._connection.talking():
-                begun = self._begin(call, name, random)
+                encoded = self._begin(call, name, random)
             self._running_on = threading.get_ident()
             try:
                 with self._kernels.watching(self._gpu is not None) as kernels:
                     yield returned
-                results = call.results(returned[0])
+                results = call.raw_results(returned[0])
                 # A copy to the host may still be under way, though its result is on no GPU.
                 _wait_for([*results, *(tensor for _, tensor in call.tensors())])
             except BaseException as error:
@@ -99,11 +103,11 @@ class Recorder:
                 raise
             finally:
                 self._running_on = None
-            if not begun:
+            if encoded is None:
                 self.expect_change(results)
             if self.is_live():
                 with self._connection.talking():
-                    self._end(call, results if begun else [], kernels)
+                    self._end(call, encoded or {}, results if encoded else [], kernels)
 
     def expect_change(self, values: Iterable[Any]) -> None:
         """These tensors may be written by work that is left out, or that is listed already."""
@@ -196,8 +200,8 @@ class Recorder:
                 self._send({"look": {"name": name, "source": line}}, batch)
                 self._await_reply()
 
-    def _begin(self, call: Call, name: str, random: bool) -> bool:
-        """False if the operator cannot be written down, and is only listed."""
+    def _begin(self, call: Call, name: str, random: bool) -> Message | None:
+        """The encoded call. None if the operator cannot be written down, and is only listed."""
         gpus = [device for device in call.devices() if device.type == "cuda"]
         settings = read_settings()
         begin: Message = {"name": name, "source": script_line(), "call": call.name}
@@ -205,14 +209,14 @@ class Recorder:
         try:
             encoded, inputs = encode(call)
             encoded.update(settings=settings, autocast=autocast_dtype(), gpu=bool(gpus))
-            arguments = json.dumps(encoded, separators=(",", ":"))
+            arguments = _compact(encoded)
             views = [self._input(name, argument, tensor) for argument, tensor in inputs]
             # The rest of a storage that is written in part may have changed unseen.
             partial = [t for _, t in call.tensors(call.written) if not is_whole_storage(t)]
             parts = self._storages.parts([*(tensor for _, tensor in inputs), *partial])
         except Exception as error:
             self._channel.send({"begin": {**begin, "refusal": _reason(error)}})
-            return False
+            return None
         message: Message = {"begin": {**begin, "arguments": arguments, "inputs": views}}
 
         self._count += 1
@@ -226,14 +230,16 @@ class Recorder:
         if self._count % _STORAGES_PER_SWEEP == 0:
             message["ended"] = self._storages.take_ended()
         self._send(message, parts)
-        return True
+        return encoded
 
     def _input(self, layer: str, argument: str, tensor: torch.Tensor) -> Message:
         weight = self.names.of_tensor(tensor)
         view = self._storages.view(tensor, weight or f"{layer}:{argument}")
         return {"view": view, "kind": "weight" if weight else "input"}
 
-    def _end(self, call: Call, results: list[torch.Tensor | None], kernels: list[str]) -> None:
+    def _end(
+        self, call: Call, encoded: Message, results: list[torch.Tensor | None], kernels: list[str]
+    ) -> None:
         present = {i: result for i, result in enumerate(results) if result is not None}
         try:
             for result in present.values():
@@ -248,6 +254,9 @@ class Recorder:
                 }
                 for i, result in present.items()
             ]
+            lazy_results = encode_lazy_results(results)
+            if lazy_results:
+                end["arguments"] = _compact({**encoded, "lazy_results": lazy_results})
             if present:
                 end["translation"] = describe_translation(call, results, self._storages)
             parts = self._storages.parts(present.values())

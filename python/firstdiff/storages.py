@@ -9,6 +9,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from firstdiff.channel import Channel, Message
 from firstdiff.shared_memory import SharedMemory
+from firstdiff.stored_form import in_memory
 from firstdiff.tensors import (
     ALIGNMENT,
     bytes_of,
@@ -78,11 +79,8 @@ class Storages:
         self._ended: list[int] = []
         self._has_realigned = False
 
-    def number(self, tensor: torch.Tensor) -> int:
-        return self._find(tensor).number
-
     def _find(self, tensor: torch.Tensor) -> _Known:
-        """A storage that was resized counts as a new one."""
+        """A storage that was resized counts as a new one. The tensor has no flags."""
         storage = storage_of(tensor)
         address, size = storage.data_ptr(), storage_bytes(tensor)
         # Elements in a mapped file may lie at any address. They count as another storage.
@@ -130,12 +128,12 @@ class Storages:
         nothing. So the lowest bit of the first float is turned over.
         """
         parts = self.watched_parts([tensor])
-        if parts and tensor.is_floating_point():
+        if parts and (tensor.is_floating_point() or tensor.is_complex()):
             bytes_of(storage_of(tensor))[:1].bitwise_xor_(1)
         return parts
 
     def watched_parts(self, tensors: list[torch.Tensor]) -> list[Part]:
-        plain = [tensor for tensor in tensors if tensor.numel() > 0 and is_plain(tensor)]
+        plain = [in_memory(it) for it in tensors if it.numel() > 0 and is_plain(it)]
         return self.parts(tensor for tensor in plain if self._find(tensor).watched)
 
     def all_watched_parts(self) -> Iterator[Part]:
@@ -156,29 +154,31 @@ class Storages:
         return ended
 
     def view(self, tensor: torch.Tensor, name: str = "") -> Message:
+        tensor = in_memory(tensor)
         return {
             "name": name,
             "type": type_of(tensor),
             "strides": list(tensor.stride()),
             "offset": tensor.storage_offset() if tensor.numel() > 0 else 0,
-            "storage": self.number(tensor),
+            "storage": self._find(tensor).number,
         }
 
     def parts(self, tensors: Iterable[torch.Tensor]) -> list[Part]:
         """One for each storage."""
         parts: dict[int, Part] = {}
-        for tensor in tensors:
+        for tensor in map(in_memory, tensors):
+            number = self._find(tensor).number
             size, offset = tensor.element_size(), int(tensor.storage_offset())
             first = offset * size // CHUNK_BYTES * CHUNK_BYTES
             end = -(-(offset + extent(tensor)) * size // CHUNK_BYTES) * CHUNK_BYTES
             part = Part(tensor, first, min(end, storage_bytes(tensor) // size * size))
-            other = parts.get(self.number(tensor))
+            other = parts.get(number)
             if tensor.numel() == 0:
                 part = other or Part(tensor, 0, 0)
             elif other is not None and other.end > 0:
                 narrowest = min(tensor, other.tensor, key=torch.Tensor.element_size)
                 part = Part(narrowest, min(part.first, other.first), max(part.end, other.end))
-            parts[self.number(tensor)] = part
+            parts[number] = part
         return list(parts.values())
 
     def send(

@@ -17,7 +17,13 @@ _NAMES = "float64 float32 float16 bfloat16 int64 int32 int16 int8 uint64 uint32 
 DTYPES: dict[str, torch.dtype] = {
     name: getattr(torch, name) for name in _NAMES.split() if hasattr(torch, name)
 }
-_DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+# A call's arguments may name these too. Their tensors are stored as real ones.
+COMPLEX_DTYPES: dict[str, torch.dtype] = {
+    name: getattr(torch, name)
+    for name in ("complex32", "complex64", "complex128")
+    if hasattr(torch, name)
+}
+_DTYPE_NAMES = {dtype: name for name, dtype in {**DTYPES, **COMPLEX_DTYPES}.items()}
 
 
 def dtype_name(dtype: torch.dtype) -> str:
@@ -41,10 +47,9 @@ def require_plain(tensor: torch.Tensor) -> None:
     if tensor.device.type not in ("cpu", "cuda"):
         raise UnsupportedError(f"firstdiff has no device {tensor.device.type}")
     dtype_name(tensor.dtype)
-    if tensor.dim() > MAX_RANK:
+    if tensor.dim() + tensor.is_complex() > MAX_RANK:
         raise UnsupportedError(f"firstdiff has no tensors of over {MAX_RANK} dimensions")
-    is_lazy = hasattr(tensor, "is_neg") and tensor.is_neg()
-    if is_lazy or (tensor.numel() > 0 and tensor.data_ptr() == 0):
+    if tensor.numel() > 0 and tensor.data_ptr() == 0:
         raise UnsupportedError("a tensor does not hold its values in memory")
     reach = (int(tensor.storage_offset()) + extent(tensor)) * tensor.element_size()
     if tensor.numel() > 0 and reach > storage_bytes(tensor):

@@ -119,12 +119,12 @@ def test_random_results_are_reused_and_what_cannot_run_is_listed(program):
     with firstdiff.record("b.h5", quiet=True) as recording:
         torch.poisson(torch.full((2000,), 4.0)).sin()
         twice(torch.ones(3)).cos()
-        torch.fft.fft(torch.ones(4))
+        torch.ones(4).to_sparse()
     assert recording.verdict == "incomplete"
     layers = rows(program.replay("b.h5", status=125))
     assert (layers["poisson"]["verdict"], layers["poisson"]["judged"]) == ("identical", False)
     assert "not among the operators" in layers["twice"]["note"]
-    assert "complex" in layers["_fft_r2c"]["capture"]["note"]
+    assert "sparse" in layers["_to_sparse"]["capture"]["note"]
     assert layers["sin"]["verdict"] == layers["cos"]["verdict"] == "identical"
 
 

@@ -66,13 +66,13 @@ def test_weights_at_any_address_are_recorded_and_replayed(program):
     assert program.replay("b.h5")["verdict"] == "identical"
 
 
-def test_the_gradient_of_a_complex_function_is_listed(program):
+def test_the_gradient_of_a_complex_function_is_judged(program):
     x = torch.randn(5, 6, requires_grad=True)
     (expected,) = torch.autograd.grad(torch.fft.hfft(x, n=2).sum(), x)
     with firstdiff.record("b.h5", quiet=True):
         (found,) = torch.autograd.grad(torch.fft.hfft(x, n=2).sum(), x)
     assert torch.equal(found, expected)
-    assert verdicts(program, 125)["backward/_fft_r2c"] == "incomplete"
+    assert verdicts(program, 0)["backward/_fft_r2c"] == "rounding"
 
 
 def test_a_tensor_subclass_can_be_made(program):

@@ -12,6 +12,7 @@ import torch
 from firstdiff.calls import Call, real
 from firstdiff.channel import Message
 from firstdiff.storages import Storages
+from firstdiff.stored_form import lazy_flags
 from firstdiff.tensors import dtype_name
 from firstdiff.translate import (  # noqa: F401
     activations,
@@ -34,8 +35,13 @@ def describe_translation(
     call: Call, results: list[torch.Tensor | None], storages: Storages
 ) -> Message | None:
     translator = TRANSLATORS.get(call.operator) if call.name.startswith("aten::") else None
+    takes_complex = call.operator in drawing.DRAWN_PART_BY_PART
+    if translator is None or not _is_understood(
+        [*call.arguments.values(), *results], takes_complex
+    ):
+        return None
     try:
-        translation = translator(call, results) if translator else None
+        translation = translator(call, results)
     except (UntranslatableError, LookupError, TypeError, ValueError, AttributeError, RuntimeError):
         return None  # An overload or a release with other arguments must not end the user's run.
     if translation is None:
@@ -49,6 +55,17 @@ def describe_translation(
             storages.view(tensor, name) for tensor, name in zip(translation.outputs, names)
         ],
     }
+
+
+def _is_understood(value: Any, takes_complex: bool) -> bool:
+    """firstdiff's ops take the numbers in memory as they are."""
+    if isinstance(value, (list, tuple)):
+        return all(_is_understood(item, takes_complex) for item in value)
+    if isinstance(value, torch.Tensor):
+        return not lazy_flags(value) and _is_understood(value.dtype, takes_complex)
+    if isinstance(value, torch.dtype):
+        return takes_complex or not value.is_complex
+    return not isinstance(value, complex)
 
 
 def _operand(operand: Operand, storages: Storages) -> Message:

@@ -15,6 +15,15 @@ from firstdiff.translate.registry import Drawn, Results, Translation, translates
 # Box and Muller's method reaches 8.7 standard deviations from 54 random bits.
 _MOST_DEVIATIONS = 9
 
+# Each part of a complex result lies in the range that a real result would.
+DRAWN_PART_BY_PART = (
+    *with_in_place("uniform", "normal"),
+    "rand",
+    "rand_like",
+    "randn",
+    "randn_like",
+)
+
 
 def _drawn(results: Results, low: Any, high: Any, whole: bool = False) -> Translation:
     attributes = {"min": float(low), "max": float(high), "whole": whole}
