@@ -13,7 +13,7 @@ from pathlib import Path
 
 from timing import PROGRAM, ROOT, Settings, table
 
-PARTS = ["conv_stack", "training_step", "two_bundles", "scaling", "long_recording"]
+PARTS = ["conv_stack", "training_step", "two_bundles", "scaling", "long_recording", "cache_write"]
 
 
 def main() -> None:

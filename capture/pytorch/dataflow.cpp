@@ -12,17 +12,6 @@ std::pair<int64_t, int64_t> byte_range(const Tensor& view) {
   return {view.offset * size, (view.offset + extent(view.type.shape, view.strides)) * size};
 }
 
-/// The axes that are longer than 1, as (stride, size), innermost first.
-std::vector<std::pair<int64_t, int64_t>> axes_by_stride(const Tensor& view) {
-  std::vector<std::pair<int64_t, int64_t>> axes;
-  for (size_t axis = 0; axis < view.strides.size(); ++axis) {
-    if (view.type.shape[axis] > 1 && view.strides[axis] > 0)
-      axes.emplace_back(view.strides[axis], view.type.shape[axis]);
-  }
-  std::sort(axes.begin(), axes.end());
-  return axes;
-}
-
 bool has_no_gaps(const Tensor& view) {
   int64_t reach = 1;
   for (const auto& [stride, size] : axes_by_stride(view)) {

@@ -284,6 +284,27 @@ class Recorder {
     }
   }
 
+  /// The rest of a storage that one of PyTorch's own operators wrote in place must be as it was.
+  /// An `out=` may be resized, after more of it has served as scratch memory.
+  void check_surroundings(const std::vector<OutputView>& results) {
+    Step& step = *step_;
+    const std::string name = step.begin.call.substr(0, step.begin.call.find('.'));
+    if (!name.starts_with("aten::") || !name.ends_with('_')) return;
+    std::map<int64_t, int64_t> results_in;
+    for (const OutputView& result : results) ++results_in[result.view.storage];
+    for (const OutputView& result : results) {
+      const Tensor& view = result.view;
+      if (results_in[view.storage] > 1 || !step.memory.after.parts().at(view.storage).part.watched)
+        continue;
+      const std::optional<int64_t> element = step.memory.first_change_outside(view);
+      if (!element) continue;
+      step.record.finding.verdict = Verdict::kWrong;
+      step.record.finding.diagnosis.push_back(text(
+          "It wrote out of bounds: to element {} of the storage, which is no part of result {}.",
+          *element, result.result));
+    }
+  }
+
   void end_step(const End& end, const std::vector<StoragePart>& parts) {
     // If Python dies on the way now, the operator is not to blame.
     std::optional<Step> begun = std::exchange(step_, std::nullopt);
@@ -308,6 +329,7 @@ class Recorder {
     auto kept = std::async(std::launch::async, [&] { keep_outputs(); });
     step.record.finding = judge_step();
     kept.get();
+    check_surroundings(end.outputs);
     finish_layer();
   }
 

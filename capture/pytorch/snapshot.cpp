@@ -1,5 +1,6 @@
 #include "capture/pytorch/snapshot.h"
 
+#include <cstring>
 #include <future>
 
 #include "formats/parallel.h"
@@ -39,7 +40,27 @@ std::vector<uint64_t> receive_and_digest(Channel& channel, std::byte* to, int64_
   return digests;
 }
 
+/// Calls visit(first, end) for each run of adjacent elements, in rising order. The axes are nested.
+template <class Visit>
+void for_each_run(std::span<const std::pair<int64_t, int64_t>> axes, int64_t first, int64_t length,
+                  const Visit& visit) {
+  if (axes.empty()) return visit(first, first + length);
+  const auto [stride, size] = axes.back();
+  for (int64_t i = 0; i < size; ++i)
+    for_each_run(axes.first(axes.size() - 1), first + i * stride, length, visit);
+}
+
 }  // namespace
+
+std::vector<std::pair<int64_t, int64_t>> axes_by_stride(const Tensor& view) {
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (size_t axis = 0; axis < view.strides.size(); ++axis) {
+    if (view.type.shape[axis] > 1 && view.strides[axis] > 0)
+      axes.emplace_back(view.strides[axis], view.type.shape[axis]);
+  }
+  std::sort(axes.begin(), axes.end());
+  return axes;
+}
 
 Spill spill_for(const std::filesystem::path& bundle) {
   constexpr int64_t kBudget = int64_t{1} << 30;
@@ -123,6 +144,39 @@ Digested Snapshots::digested(std::span<const std::byte> bytes) const {
 std::vector<uint64_t> Snapshots::digests_of(const Packed& values) const {
   Digested around = digested({values.data(), static_cast<size_t>(values.bytes())});
   return std::ssize(around.bytes) == values.bytes() ? std::move(around.digests) : values.digests();
+}
+
+std::optional<int64_t> Snapshots::first_change_outside(const Tensor& written) const {
+  if (element_count(written.type.shape) == 0 || !before.holds(written) || !after.holds(written))
+    return std::nullopt;
+  const Snapshot::Held& old = before.parts().at(written.storage);
+  const Snapshot::Held& now = after.parts().at(written.storage);
+  const auto axes = axes_by_stride(written);
+  size_t within_run = 0;
+  int64_t length = 1;
+  for (int64_t reach = 1; const auto& [stride, size] : axes) {
+    if (stride < reach) return std::nullopt;
+    reach += (size - 1) * stride;
+    if (stride != length) continue;
+    length = reach;
+    ++within_run;
+  }
+  const int64_t size = size_of(written.type.dtype);
+  int64_t done = std::max(old.part.first, now.part.first);
+  std::optional<int64_t> found;
+  const auto compare_up_to = [&](int64_t end) {
+    const std::byte* was = old.data + (done - old.part.first);
+    const std::byte* is = now.data + (done - now.part.first);
+    if (found || end <= done || std::memcmp(was, is, static_cast<size_t>(end - done)) == 0) return;
+    found = (done + (std::mismatch(was, was + (end - done), is).first - was)) / size;
+  };
+  for_each_run(std::span(axes).subspan(within_run), written.offset, length,
+               [&](int64_t first, int64_t end) {
+                 compare_up_to(first * size);
+                 done = end * size;
+               });
+  compare_up_to(std::min(old.part.end, now.part.end));
+  return found;
 }
 
 }  // namespace firstdiff::pytorch

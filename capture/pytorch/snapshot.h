@@ -18,6 +18,9 @@ Spill spill_for(const std::filesystem::path& bundle);
 /// Where `part` starts, if it lies within `whole`.
 std::optional<int64_t> offset_in(std::span<const std::byte> whole, std::span<const std::byte> part);
 
+/// The axes that are longer than 1, as (stride, size), innermost first.
+std::vector<std::pair<int64_t, int64_t>> axes_by_stride(const Tensor& view);
+
 /// Host memory, and the digests of its chunks.
 struct Digested {
   std::span<const std::byte> bytes;
@@ -61,6 +64,9 @@ struct Snapshots {
   /// What either has around these bytes, which spares hashing them again; or else just these.
   [[nodiscard]] Digested digested(std::span<const std::byte> bytes) const;
   [[nodiscard]] std::vector<uint64_t> digests_of(const Packed& values) const;
+  /// The first element of a storage that has changed although it lies outside `written`, if both
+  /// snapshots hold it. Nothing is said of a view whose rows overlap or interleave.
+  [[nodiscard]] std::optional<int64_t> first_change_outside(const Tensor& written) const;
   [[nodiscard]] int64_t gpu() const { return std::max(before.gpu(), after.gpu()); }
 };
 
