@@ -5,6 +5,7 @@ The box that the indices span is judged as a call of its own. The rest must have
 
 from __future__ import annotations
 
+import ctypes
 import json
 from typing import Any, Callable, Iterator, Sequence
 
@@ -15,10 +16,14 @@ from firstdiff.channel import Channel, Message
 from firstdiff.pieces import CPU, Box, count_of, pieces_of, whole
 from firstdiff.referee.sections import Section
 from firstdiff.referee.widened import fetch
-from firstdiff.table import row_of
 from firstdiff.tensors import DTYPES
 
 LEAST_ELEMENTS = 1 << 18  # A smaller tensor is judged whole, so that its report has a pattern.
+
+_WRITING_AT_INDICES = (
+    *("index_add", "index_copy", "index_fill", "index_put", "index_put_impl", "index_reduce"),
+    *("scatter", "scatter_add", "scatter_reduce"),
+)
 
 Fetcher = Callable[[Message], torch.Tensor]
 
@@ -53,7 +58,8 @@ def _along_each_axis(span: _Span, indices: list[Any], fetched: Fetcher) -> list[
 
 def written_slice(channel: Channel, request: Message) -> Section | None:
     """None unless the call leaves most of a large `self` as it is."""
-    if "writes_at_indices" not in row_of(request["call"]).traits:
+    operator = Call(request["call"], {}).operator.strip("_")
+    if not request["call"].startswith("aten::") or operator not in _WRITING_AT_INDICES:
         return None
     given = {name: plain for name, plain, _ in json.loads(request["arguments"])["arguments"]}
     types = [view["type"] for view in request["inputs"]]
@@ -61,9 +67,6 @@ def written_slice(channel: Channel, request: Message) -> Section | None:
     if (
         count_of(shape) < LEAST_ELEMENTS
         or given["self"].get("input") != 0
-        or given["self"].get("neg")
-        or given["self"].get("conj")
-        or "lazy_results" in json.loads(request["arguments"])
         or [output["view"]["type"] for output in request["outputs"]] != types[:1]
         or any(other["shape"] == shape for other in types[1:])
     ):
@@ -74,7 +77,7 @@ def written_slice(channel: Channel, request: Message) -> Section | None:
         box = whole(it["shape"])
         return fetch(channel, {"number": plain["input"]}, DTYPES[it["dtype"]], box, CPU)
 
-    span = _Span(shape, "indices" in given or Call(request["call"], {}).operator == "index_fill_")
+    span = _Span(shape, wraps="indices" in given or operator == "index_fill")
     arguments: dict[str, Any]
     if "indices" in given:
         arguments = {"indices": _along_each_axis(span, given["indices"], fetched)}
@@ -96,3 +99,9 @@ def pieces_around(box: Box, shape: Sequence[int]) -> Iterator[Box]:
             slab = Box(starts, [*box.sizes[:axis], size, *shape[axis + 1 :]])
             for piece in pieces_of(slab.sizes) if size > 0 else ():
                 yield piece.within(slab)
+
+
+def have_same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
+    """Both are contiguous, of one type, and on the host."""
+    size = first.numel() * first.element_size()
+    return ctypes.string_at(first.data_ptr(), size) == ctypes.string_at(second.data_ptr(), size)
