@@ -80,3 +80,19 @@ def test_a_fault_is_found_and_its_script_shows_it(program, monkeypatch, work):
     assert script_status(monkeypatch) == 0
     with SpoiledInPlace():
         assert script_status(monkeypatch) == 1
+
+
+class IgnoringNegation(TorchDispatchMode):
+    """In every dtype, a copy takes the memory of a negated view for its values."""
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator is torch.ops.aten.copy_.default:
+            args = (args[0], in_memory(args[1]))
+        return operator(*args, **(kwargs or {}))
+
+
+def test_the_reference_does_not_share_a_fault_with_lazy_views(program):
+    x, y = torch.zeros(3), torch._neg_view(torch.ones(3))
+    with IgnoringNegation(), firstdiff.record("b.h5", quiet=True) as recording:
+        x.copy_(y)
+    assert recording.verdict == "wrong"

@@ -15,6 +15,11 @@ _LONGEST_MATRIX = 64
 _ELEMENTS_AT_ONCE = 1 << 19
 
 
+def own_error(length: int) -> float:
+    """As a share of the largest result, if all roundings of its matrix products lean one way."""
+    return 2.0**-53 * min(length, _LONGEST_MATRIX) * (1 + math.log(length, _LONGEST_MATRIX))
+
+
 def dft(values: torch.Tensor, axis: int, sign: int) -> torch.Tensor:
     """Element k is the sum of values[j] * exp(sign * 2 pi i * j * k / n)."""
     lines = values.transpose(axis, -1)

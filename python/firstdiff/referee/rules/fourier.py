@@ -1,7 +1,7 @@
 """Fourier transforms, by their definition.
 
 Each stage of a fast transform holds averages of results, and rounds them once. So the error of any
-element follows the largest result of its transform, and grows with the root of the stages' number.
+element follows the largest result of its transform, and grows with the number of stages.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import torch
 
 from firstdiff.pieces import count_of
 from firstdiff.referee.case import Case, Expected, Ruling, judges
-from firstdiff.referee.rules.dft import dft
+from firstdiff.referee.rules.dft import dft, own_error
 
 # The roundings of a stage, which include that of its roots of unity.
 _ROUNDINGS_IN_A_STAGE = 2
@@ -60,9 +60,8 @@ def _complex_to_real(case: Case) -> Ruling:
     # dropped has had its share in the rounding.
     if len(axes) == 1:
         parts[..., [0, length // 2 * (1 - length % 2)], 1] = 0
-    spectrum = spectrum.transpose(axes[-1], -1)
-    sums = _along(spectrum, axes, 1)
-    return _ruling(case, spectrum, sums, sums.real)
+    sums = _along(spectrum.transpose(axes[-1], -1), axes, 1)
+    return _ruling(case, half.transpose(axes[-1], -1), sums, sums.real)
 
 
 def _along(values: torch.Tensor, axes: Sequence[int], sign: int) -> torch.Tensor:
@@ -78,6 +77,13 @@ def _has_large_prime(length: int) -> bool:
     return length > 1
 
 
+def _error_share(dtype: torch.dtype, length: int) -> float:
+    """In 16 bits the stages count as independent, since the worst case would hide faults."""
+    stages, limits = 1 + math.log2(length), torch.finfo(dtype)
+    roundings = _ROUNDINGS_IN_A_STAGE * (math.sqrt(stages) if limits.bits == 16 else stages)
+    return roundings * (_FOR_LARGE_PRIMES if _has_large_prime(length) else 1) * limits.eps / 2
+
+
 def _ruling(case: Case, values: torch.Tensor, sums: torch.Tensor, kept: torch.Tensor) -> Ruling:
     """`sums` are the transforms of `values`, not yet scaled. The result has `kept` of them."""
     actual, axes = case.results[0], [axis % sums.dim() for axis in case.given["dim"]]
@@ -91,9 +97,7 @@ def _ruling(case: Case, values: torch.Tensor, sums: torch.Tensor, kept: torch.Te
     peak = sizes.amax(axes, keepdim=True).clamp(min=limits.tiny)
     typical = (sizes / peak).square().mean(axes, keepdim=True).sqrt() * peak
     underflow = limits.tiny * math.sqrt(length)
-    roundings = _ROUNDINGS_IN_A_STAGE * math.sqrt(1 + math.log2(length))
-    roundings *= _FOR_LARGE_PRIMES if _has_large_prime(length) else 1
-    step = roundings * limits.eps / 2 * scale
+    step = (_error_share(actual.dtype, length) + own_error(length)) * scale
     slack = spread(step * peak + step * _TAIL * typical + step * underflow)
 
     # Which elements an infinity or an overflow reaches depends on the order of the stages.
