@@ -2,7 +2,7 @@
 // the script unless it is a plain name or has been made a literal.
 #include <set>
 
-#include "capture/pytorch/python_process.h"
+#include "capture/pytorch/operator_table.h"
 #include "compare/pack/python_text.h"
 #include "compare/pack/switches.h"
 #include "compare/pack/torch_call.h"
@@ -14,22 +14,13 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// The list is the one that a replay goes by.
-bool is_allowed_operator(const std::string& name) {
-  const std::string source = pytorch::embedded_python().at("firstdiff/allowed.py");
-  const size_t start = source.find("_NAMES = ");
-  std::string names = source.substr(start, source.rfind(R"(""")") - start);
-  std::replace(names.begin(), names.end(), '\n', ' ');
-  return is_python_name(name) && names.find(" " + name + " ") != std::string::npos;
-}
-
 std::string operator_expression(const std::string& call) {
   constexpr std::string_view kSpace = "aten::";
   const size_t dot = std::min(call.find('.'), call.size());
   const std::string name =
       call.starts_with(kSpace) ? call.substr(0, dot).substr(kSpace.size()) : "";
   const std::string overload = dot < call.size() ? call.substr(dot + 1) : "";
-  if (!is_allowed_operator(name) ||
+  if (!is_python_name(name) || !pytorch::operator_row(call).replayable ||
       !(overload.empty() || (is_python_name(overload) && overload[0] != '_')))
     fail<Unsupported>("{} is not among the operators that a bundle may call", call);
   return "torch.ops.aten." + name + (overload.empty() ? "" : "." + overload);

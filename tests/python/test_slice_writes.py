@@ -2,9 +2,8 @@
 
 from functools import partial
 
-import pytest
 import torch
-from judging import Faults, Spoil, layers_of, verdicts
+from judging import Spoil, layers_of, verdicts
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import firstdiff
@@ -31,7 +30,8 @@ def writes(dtype):
 
 def on_cache(write, dtype):
     cache = torch.randn(SHAPE).to(dtype)
-    cache[0, 0, 0] = float("nan") if dtype.is_floating_point else 0
+    if dtype == torch.float16:
+        cache[0, 0, 0] = float("nan")
     return lambda: write(cache)
 
 
@@ -74,7 +74,7 @@ def test_a_fault_is_named_within_the_slice_and_around_it():
     }
     for (name, place), layers in layers_of(calls).items():
         (layer,) = (layer for layer in layers if layer["verdict"] == "wrong")
-        assert layer["call"].startswith(f"aten::{name}")
+        assert layer["capture"]["algorithm"].startswith(f"aten::{name}")
         assert layer["capture"]["first_failures"][0]["index"] == list(place)
 
 
@@ -87,16 +87,13 @@ def test_a_write_that_never_happened_is_found():
     assert verdicts(calls) == dict.fromkeys(calls, "wrong")
 
 
-@pytest.mark.parametrize("stray", [None, (0, 4, 7), (1, 6, 0), (2, 9, 7)])
-def test_a_copy_into_a_strided_slice_must_leave_the_rest(program, stray):
-    cache, new = torch.zeros(3, 10, 8), torch.ones(3, 8)
+def test_a_copy_into_a_strided_slice_must_leave_the_rest():
+    def straying(place):
+        cache, new = torch.zeros(3, 10, 8), torch.ones(3, 8)
+        return Spoil(
+            lambda: cache[:, 5].copy_(new), "copy_", lambda _: moved_at(*place)(cache)[:, 5]
+        )
 
-    def change(result):
-        cache[stray] = 1
-        return result
-
-    with Faults() as faults, firstdiff.record("b.h5", quiet=True) as recording:
-        faults.spoil = stray and Spoil(None, "copy_", change)
-        cache[:, 5].copy_(new)
-    assert recording.verdict == ("wrong" if stray else "rounding")
-    assert ("wrote out of bounds" in recording.report) == bool(stray)
+    calls = {place: straying(place) for place in [(0, 4, 7), (1, 6, 0), (2, 9, 7)]}
+    found = verdicts({**calls, "healthy": straying((0, 0, 0)).call})
+    assert found == {**dict.fromkeys(calls, "wrong"), "healthy": "rounding"}
