@@ -10,6 +10,7 @@ import torch
 from firstdiff.calls import Call
 from firstdiff.invoke import invoke
 from firstdiff.referee.derivatives import Function
+from firstdiff.table import OPERATORS
 
 Arguments = Dict[str, Any]
 
@@ -22,13 +23,23 @@ class Forward(NamedTuple):
     saved: Callable[[], Arguments] | None = None
 
 
+def gradients(depend_on_dtype: bool) -> list[str]:
+    """The operators whose rows name a forward pass."""
+    rows = ((name, row.traits) for name, row in OPERATORS.items() if "forward" in row.traits)
+    return [name for name, traits in rows if ("own_dtype" in traits) == depend_on_dtype]
+
+
+def _has_default(argument: Any) -> bool:
+    return argument.default_value is not None or str(argument.type).startswith("Optional")
+
+
 @functools.lru_cache(maxsize=None)
 def _schema_for(operator: str, names: tuple[str, ...]) -> Any:
     """The overload that takes most of these arguments, and needs no other."""
     fitting = [
         schema
         for schema in torch._C._jit_get_schemas_for_operator(f"aten::{operator}")
-        if all(it.name in names or it.has_default_value() for it in schema.arguments)
+        if all(it.name in names or _has_default(it) for it in schema.arguments)
     ]
     return max(fitting, key=lambda schema: sum(it.name in names for it in schema.arguments))
 

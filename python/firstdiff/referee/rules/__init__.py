@@ -3,6 +3,7 @@ rules with @judges."""
 
 from firstdiff.referee.rules import (  # noqa: F401
     embedding_bags,
+    fourier,
     gradients,
     max_pools,
     nearest_gradients,

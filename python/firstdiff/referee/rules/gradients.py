@@ -15,10 +15,11 @@ import torch
 from firstdiff.referee.case import Case, Expected, Ruling, judges
 from firstdiff.referee.derivatives import Derivatives, Function, Slope
 from firstdiff.referee.expected import right_elements
-from firstdiff.referee.forwards import Forward, call_by_name, forward_of
-from firstdiff.table import OPERATORS, row_of
+from firstdiff.referee.forwards import Forward, call_by_name, forward_of, gradients
+from firstdiff.table import row_of
 
 _MOST_EXAMINED = 16
+_WRITTEN = ("out", "grad_input")
 _NOT_THE_DERIVATIVE = "PyTorch's float64 is not the derivative of its forward pass here either"
 _NOT_CONFIRMED = "it differs from PyTorch's float64, which does not match the forward pass itself"
 _UNEVEN = "an axis keeps its length despite a scale, which the CPU and a GPU read differently"
@@ -125,10 +126,13 @@ def _keeps_scaled_axis(given: dict[str, Any]) -> bool:
     return any(a == b and scale not in (None, 1) for (a, b), scale in zip(sizes, scales))
 
 
+@judges(*gradients(depend_on_dtype=False))
 def _gradient(case: Case) -> Ruling:
     tensors = [it for it in case.given.values() if isinstance(it, torch.Tensor)]
     weights = tensors[0]
     if not weights.is_floating_point() or any(it.is_complex() for it in tensors):
+        return {}
+    if "scale_factors" in case.given:  # An overload of old releases.
         return {}
     ruling = case.by_framework()
     if case.on_gpu and _keeps_scaled_axis(case.given):
@@ -138,6 +142,7 @@ def _gradient(case: Case) -> Ruling:
     given = {
         name: it.double() if isinstance(it, torch.Tensor) and it.is_floating_point() else it
         for name, it in case.given.items()
+        if name not in _WRITTEN
     }
     forward = forward_of(row_of(case.name).traits["forward"][0], given)
     claims, wanted = _claims(case, given, forward, ruling), given.get("output_mask")
@@ -146,12 +151,3 @@ def _gradient(case: Case) -> Ruling:
             gradient = _Gradient(case.results[at], ruling[at], claims[at])
             ruling[at] = _judged(gradient, function, weights.double())
     return ruling
-
-
-judges(
-    *(
-        name
-        for name, row in OPERATORS.items()
-        if "forward" in row.traits and "own_dtype" not in row.traits
-    )
-)(_gradient)

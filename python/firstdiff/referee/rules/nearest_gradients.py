@@ -12,9 +12,9 @@ import torch
 
 from firstdiff.referee.case import Case, Ruling, judges
 from firstdiff.referee.expected import right_elements
-from firstdiff.referee.forwards import call_by_name
+from firstdiff.referee.forwards import call_by_name, gradients
 from firstdiff.referee.ties import counting
-from firstdiff.table import OPERATORS, row_of
+from firstdiff.table import row_of
 
 _DIGIT_BITS = 8  # Every float dtype holds such a number exactly.
 _MANY_CHANNELS = 4  # From here on, the CPU has another kernel for channels that come last.
@@ -67,7 +67,7 @@ def _sent_back(sources: torch.Tensor, given: dict[str, Any]) -> list[torch.Tenso
     return [sums.index_add_(1, sources, lines)]
 
 
-@judges(*(name for name, row in OPERATORS.items() if {"forward", "own_dtype"} <= set(row.traits)))
+@judges(*gradients(depend_on_dtype=True))
 def _nearest(case: Case) -> Ruling:
     result = case.results[0]
     if "scale_factors" in case.given or not result.is_floating_point() or result.numel() == 0:
