@@ -1,10 +1,13 @@
-"""What the rules share that accept any one of several equal values."""
+"""What the rules share that accept any one of several results."""
 
 from __future__ import annotations
 
+from typing import Iterable
+
 import torch
 
-from firstdiff.referee.case import Expected
+from firstdiff.referee.case import Case, Expected, Ruling
+from firstdiff.referee.expected import right_elements
 
 
 def same(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
@@ -39,3 +42,14 @@ def used_once(indices: torch.Tensor, length: int) -> torch.Tensor:
     inside = indices.clamp(0, length - 1)
     uses = indices.new_zeros([*indices.shape[:-1], length])
     return uses.scatter_add_(-1, inside, (indices == inside).long()).gather(-1, inside) == 1
+
+
+def nearest_ruling(case: Case, rulings: Iterable[Ruling]) -> Ruling:
+    """The first that the results satisfy, or else the one with the fewest wrong elements."""
+    failures = []
+    for ruling in rulings:
+        wrong = sum(int((~right_elements(case.results[at], it)).sum()) for at, it in ruling.items())
+        if wrong == 0:
+            return ruling
+        failures.append((wrong, ruling))
+    return min(failures, key=lambda it: it[0])[1]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
 from firstdiff.referee.case import Case, Ruling, UndecidedError, judges
-from firstdiff.referee.ties import counting, exactly, same
+from firstdiff.referee.ties import counting, exactly, nearest_ruling, same
 
 SUM, MEAN, MAX = range(3)
 
@@ -52,27 +52,22 @@ class _Bags:
         return largest
 
 
-def _require_offsets(offsets: torch.Tensor, length: int) -> None:
+def _readings(given: dict[str, Any], count: int) -> list[_Bags]:
+    """Some kernels end the last bag at the last offset, and others at the last index."""
+    offsets, length = given.get("offsets"), given["indices"].numel()
+    if offsets is None:
+        if ((given["offset2bag"] < 0) | (given["offset2bag"] >= count)).any():
+            raise UndecidedError("some of its indices belong to no bag")
+        return [_Bags(given, count, length)]
     if offsets[0] != 0 or offsets[-1] > length or (offsets[1:] < offsets[:-1]).any():
         raise UndecidedError("its offsets do not divide its indices into bags")
+    ends = {length, int(offsets[-1]) if len(offsets) > count else length}
+    return [_Bags(given, count, end) for end in sorted(ends)]
 
 
-def _bags_of(case: Case, output: torch.Tensor) -> _Bags:
-    """Some kernels end the last bag at the last offset, and others at the last index."""
-    given = case.given
-    offsets, length = given["offsets"], given["indices"].numel()
-    _require_offsets(offsets, length)
-    ends = {length, int(offsets[-1]) if given["include_last_offset"] else length}
-    readings = [_Bags(given, len(output), end) for end in sorted(ends)]
-    if len(readings) == 1:
-        return readings[0]
-
-    def distance(bags: _Bags) -> float:
-        right, found = bags.reduced(given)[-1], output[-1].double()
-        gaps = (right - found).abs().masked_fill(same(right, found), 0)
-        return float(gaps.masked_fill(gaps != gaps, math.inf).sum())
-
-    return min(readings, key=distance)
+def _by_best_reading(case: Case, count: int, rule: Callable[[Case, _Bags], Ruling]) -> Ruling:
+    rulings = [rule(case, bags) for bags in _readings(case.given, count)]
+    return nearest_ruling(case, rulings)
 
 
 def _beginning_with(known: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
@@ -99,19 +94,19 @@ def _maxima(
     return largest, torch.where(ties, found, right)
 
 
-@judges("_embedding_bag", "_embedding_bag_forward_only")
-def _embedding_bag(case: Case) -> Ruling:
+def _any_results(case: Case) -> Ruling:
+    return {at: exactly(it, it) for at, it in enumerate(case.results)}
+
+
+def _forward(case: Case, bags: _Bags) -> Ruling:
     output, of_entries, sizes, indices = case.results
-    ruling = {at: exactly(it, it) for at, it in enumerate(case.results)}
-    if output.numel() == 0:
-        return ruling
-    bags, mode = _bags_of(case, output), case.given["mode"]
+    ruling, mode = _any_results(case), case.given["mode"]
     if mode == MAX:
         largest, right = _maxima(case, bags, output, indices)
         ruling[0] = exactly(largest, output)
         ruling[3] = exactly(right, indices, "any row of the bag with an equal value is right")
     else:
-        ruling[0] = case.by_formula(lambda given: [bags.reduced(given), None, None, None])[0]
+        ruling[0] = case.by_formula(lambda given: [bags.reduced(given)])[0]
     if case.operator == "_embedding_bag":  # No gradient reads the tables of the other.
         ruling[1] = exactly(_beginning_with(bags.of_entries, of_entries), of_entries)
         if mode != SUM:
@@ -119,18 +114,10 @@ def _embedding_bag(case: Case) -> Ruling:
     return ruling
 
 
-def _bags_of_gradient(given: dict[str, Any]) -> _Bags | None:
-    """There are none if indices follow the last offset, since kernels differ on those."""
-    count, length, offsets = len(given["grad"]), given["indices"].numel(), given.get("offsets")
-    if given["grad"].numel() == 0:
-        return None
-    if offsets is not None:
-        _require_offsets(offsets, length)
-        if len(offsets) > count and offsets[-1] < length:
-            return None
-    elif ((given["offset2bag"] < 0) | (given["offset2bag"] >= count)).any():
-        return None
-    return _Bags(given, count, length)
+@judges("_embedding_bag", "_embedding_bag_forward_only")
+def _embedding_bag(case: Case) -> Ruling:
+    output = case.results[0]
+    return _by_best_reading(case, len(output), _forward) if output.numel() else _any_results(case)
 
 
 def _gradient_of_maxima(bags: _Bags, given: dict[str, Any]) -> list[torch.Tensor]:
@@ -151,23 +138,23 @@ def _gradient_of_sums(bags: _Bags, given: dict[str, Any]) -> list[torch.Tensor]:
     return [terms.new_zeros([given["num_weights"], terms.shape[1]]).index_add_(0, bags.rows, terms)]
 
 
-@judges("_embedding_bag_backward", "_embedding_bag_dense_backward")
-def _weight_gradient(case: Case) -> Ruling:
-    bags = _bags_of_gradient(case.given)
-    if bags is None:
-        return {}
+def _gradient_of_sample_weights(bags: _Bags, given: dict[str, Any]) -> list[torch.Tensor]:
+    products = (given["grad"][bags.bags] * given["weight"][bags.rows]).sum(1)
+    return [products.new_zeros([given["indices"].numel()]).index_add_(0, bags.entries, products)]
+
+
+def _backward(case: Case, bags: _Bags) -> Ruling:
     formula = _gradient_of_maxima if case.given["mode"] == MAX else _gradient_of_sums
+    if "per_sample_weights" in case.operator:
+        formula = _gradient_of_sample_weights
     return case.by_formula(functools.partial(formula, bags))
 
 
-@judges("_embedding_bag_per_sample_weights_backward")
-def _sample_weight_gradient(case: Case) -> Ruling:
-    bags = _bags_of_gradient(case.given)
-    if bags is None:
-        return {}
-
-    def formula(given: dict[str, Any]) -> list[torch.Tensor]:
-        products = (given["grad"][bags.bags] * given["weight"][bags.rows]).sum(1)
-        return [products.new_zeros([len(bags.of_entries)]).index_add_(0, bags.entries, products)]
-
-    return case.by_formula(formula)
+@judges(
+    "_embedding_bag_backward",
+    "_embedding_bag_dense_backward",
+    "_embedding_bag_per_sample_weights_backward",
+)
+def _gradient(case: Case) -> Ruling:
+    weights = case.given["grad"]
+    return _by_best_reading(case, len(weights), _backward) if weights.numel() else {}

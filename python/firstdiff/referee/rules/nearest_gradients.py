@@ -11,15 +11,13 @@ from typing import Any, Iterator
 import torch
 
 from firstdiff.referee.case import Case, Ruling, judges
-from firstdiff.referee.expected import right_elements
 from firstdiff.referee.forwards import call_by_name, gradients
-from firstdiff.referee.ties import counting
+from firstdiff.referee.ties import counting, nearest_ruling
 from firstdiff.table import row_of
 
 _DIGIT_BITS = 8  # Every float dtype holds such a number exactly.
 _MANY_CHANNELS = 4  # From here on, the CPU has another kernel for channels that come last.
 _CHANNELS_LAST = {2: torch.channels_last, 3: torch.channels_last_3d}
-_NOTE = "each gradient belongs to the element that the forward pass copied"
 
 
 def _copied_on_cpu(case: Case, channels: int, layout: torch.memory_format) -> torch.Tensor:
@@ -72,11 +70,5 @@ def _nearest(case: Case) -> Ruling:
     result = case.results[0]
     if "scale_factors" in case.given or not result.is_floating_point() or result.numel() == 0:
         return {}
-    failures = []
-    for sources in _possible_sources(case):
-        expected = case.by_formula(functools.partial(_sent_back, sources))[0]
-        wrong = int((~right_elements(result, expected)).sum())
-        if wrong == 0:
-            return {0: expected}
-        failures.append((wrong, expected._replace(note=_NOTE)))
-    return {0: min(failures, key=lambda it: it[0])[1]}
+    formulas = (functools.partial(_sent_back, sources) for sources in _possible_sources(case))
+    return nearest_ruling(case, map(case.by_formula, formulas))
