@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from judging import Spoil, layers_of, verdicts
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from firstdiff.referee.rules.nearest_gradients import _copied_on_gpu
+
 aten = torch.ops.aten
 DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 
@@ -133,6 +135,19 @@ def test_a_fault_that_float64_shares_is_found_and_placed(dtype):
             assert worst["index"] == list(map(int, torch.unravel_index(torch.tensor(17), shape)))
 
 
+def test_gradients_that_compare_with_a_saved_result_are_bounded_tightly():
+    x, y = normal(6, 8).float(), normal(2, 5, 8).float()
+    largest = partial(torch.segment_reduce, reduce="max", lengths=torch.tensor([2, 4]))
+    calls = {
+        "_cdist_backward": gradient(partial(torch.cdist, x2=y, p=math.inf), x),
+        "_pdist_backward": gradient(partial(F.pdist, p=math.inf), x),
+        "_segment_reduce_backward": gradient(largest, x.bfloat16()),
+    }
+    spoiled = {name: Spoil(call, name, lambda it: it * 1.04) for name, call in calls.items()}
+    assert verdicts(calls) == dict.fromkeys(calls, "rounding")
+    assert verdicts(spoiled) == dict.fromkeys(calls, "wrong")
+
+
 def test_the_gradient_of_a_grid_is_checked_too():
     call = gradient(*functions(torch.float32)["grid_sampler_2d_backward"])
     spoiled = Spoil(call, "grid_sampler_2d_backward", moved_at_17, result=1, shared=True)
@@ -184,3 +199,9 @@ def test_a_healthy_gradient_costs_at_most_three_forward_passes():
     with Counting() as counting:
         verdicts(calls)
     assert {name: counting.names.count(f"aten::{name}") for name in costs} == costs
+
+
+def test_nearest_upsampling_on_a_gpu_is_held_to_what_cuda_copies():
+    """It leaves the height alone, which keeps its length."""
+    given = {"input_size": [1, 1, 2, 4], "output_size": [2, 5], "scales_h": 1.25, "scales_w": 1.25}
+    assert _copied_on_gpu(given, centred=False).tolist() == [0, 0, 1, 2, 3, 4, 4, 5, 6, 7]

@@ -21,6 +21,7 @@ class Forward(NamedTuple):
     functions: Sequence[Function]
     # Results of the forward pass that the backward one takes, as they are without rounding.
     saved: Callable[[], Arguments] | None = None
+    compared: Sequence[str] = ()  # The gradient only compares these, so they add no error.
 
 
 def gradients(depend_on_dtype: bool) -> list[str]:
@@ -197,4 +198,5 @@ def _segments(operator: str, given: Arguments) -> Forward:
     counting = {**given, "data": torch.ones_like(data), "reduce": "sum", "initial": None}
     empty = call_by_name(operator, counting)[0] == 0  # Their results may be infinite or NaN.
     function = Function(lambda operand: reduce(operand).masked_fill(empty, 0), data)
-    return Forward([function], lambda: {"output": reduce(data)})
+    compared = () if given["reduce"] in ("sum", "mean", "prod") else ("data", "output")
+    return Forward([function], lambda: {"output": reduce(data)}, compared)

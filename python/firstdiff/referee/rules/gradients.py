@@ -16,6 +16,7 @@ from firstdiff.referee.case import Case, Expected, Ruling, judges
 from firstdiff.referee.derivatives import Derivatives, Function, Slope
 from firstdiff.referee.expected import right_elements
 from firstdiff.referee.forwards import Forward, call_by_name, forward_of, gradients
+from firstdiff.referee.rules.largest_differences import by_largest_differences
 from firstdiff.table import row_of
 
 _MOST_EXAMINED = 16
@@ -113,6 +114,12 @@ def _judged(gradient: _Gradient, function: Function, weights: torch.Tensor) -> E
     return (_by_each if function.is_elementwise else _by_halving)(gradient, derivatives)
 
 
+def _in_float64(case: Case, fixed: dict[str, Any]) -> Ruling:
+    if not fixed:
+        return case.by_framework()
+    return case.by_formula(lambda wide: call_by_name(case.operator, {**wide, **fixed}))
+
+
 def _claims(case: Case, given: dict[str, Any], forward: Forward, ruling: Ruling) -> list[Any]:
     """The float64 gradients, from saved results that are not rounded."""
     if forward.saved is None:
@@ -130,21 +137,20 @@ def _keeps_scaled_axis(given: dict[str, Any]) -> bool:
 def _gradient(case: Case) -> Ruling:
     tensors = [it for it in case.given.values() if isinstance(it, torch.Tensor)]
     weights = tensors[0]
-    if not weights.is_floating_point() or any(it.is_complex() for it in tensors):
+    is_real = weights.is_floating_point() and not any(it.is_complex() for it in tensors)
+    if not is_real or weights.numel() == 0 or "scale_factors" in case.given:
         return {}
-    if "scale_factors" in case.given:  # An overload of old releases.
-        return {}
-    ruling = case.by_framework()
+    if case.given.get("p") == math.inf and case.results[0].numel() > 0:
+        return by_largest_differences(case)
     if case.on_gpu and _keeps_scaled_axis(case.given):
-        return {at: it._replace(doubt=_UNEVEN) for at, it in ruling.items()}
-    if weights.numel() == 0:
-        return ruling
+        return {at: it._replace(doubt=_UNEVEN) for at, it in case.by_framework().items()}
     given = {
         name: it.double() if isinstance(it, torch.Tensor) and it.is_floating_point() else it
         for name, it in case.given.items()
         if name not in _WRITTEN
     }
     forward = forward_of(row_of(case.name).traits["forward"][0], given)
+    ruling = _in_float64(case, {name: given[name] for name in forward.compared})
     claims, wanted = _claims(case, given, forward, ruling), given.get("output_mask")
     for at, function in enumerate(forward.functions):
         if at in ruling and case.results[at].numel() > 0 and (wanted is None or wanted[at]):

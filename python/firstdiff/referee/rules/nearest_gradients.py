@@ -34,15 +34,15 @@ def _copied_on_cpu(case: Case, channels: int, layout: torch.memory_format) -> to
     return sources.reshape(-1)
 
 
-def copied_on_gpu(given: dict[str, Any], centred: bool, skips_equal: bool) -> torch.Tensor:
-    """CUDA rounds down a float32 product. Some kernels skip an axis that keeps its length."""
+def _copied_on_gpu(given: dict[str, Any], centred: bool) -> torch.Tensor:
+    """CUDA rounds down a float32 product. In two axes, it skips one that keeps its length."""
     number = functools.partial(torch.tensor, dtype=torch.float32, device="cpu")
     scales = [value for name, value in given.items() if name.startswith("scales")]
     sources = counting(1)
     for length, count, scale in zip(given["input_size"][2:], given["output_size"], scales):
         ratio = number(1 / scale) if scale and scale > 0 else number(length) / number(count)
         along = ((counting(count).float() + 0.5 * centred) * ratio).long().clamp(max=length - 1)
-        along = counting(count) if skips_equal and count == length else along
+        along = counting(count) if len(scales) == 2 and count == length else along
         sources = (sources[:, None] * length + along).reshape(-1)
     return sources
 
@@ -51,8 +51,7 @@ def _possible_sources(case: Case) -> Iterator[torch.Tensor]:
     """The gradient's call does not say which kernel made the forward pass."""
     channels, *plane = case.given["input_size"][1:]
     if case.on_gpu:
-        for skips_equal in (True, False):
-            yield copied_on_gpu(case.given, "exact" in case.operator, skips_equal)
+        yield _copied_on_gpu(case.given, "exact" in case.operator)
         return
     yield _copied_on_cpu(case, 1, torch.contiguous_format)
     if channels >= _MANY_CHANNELS and len(plane) in _CHANNELS_LAST:

@@ -112,7 +112,10 @@ def _mode(case: Case) -> Ruling:
     # The kernels sort without a place for NaN, so a line that has one has no defined mode.
     allowed = (counts == counts.max(1, keepdim=True)[0]) | (ordered != ordered)[:, -1:]
     chosen = same(ordered, lines.found(0)).long() * 2 + (order == lines.found(1)).long()
-    return lines.picking(order.gather(1, (allowed.long() * (1 + chosen)).argmax(1, keepdim=True)))
+    right = order.gather(1, (allowed.long() * (1 + chosen)).argmax(1, keepdim=True))
+    values, inside = lines.operand.gather(1, right), lines.found(1).clamp(0, lines.length - 1)
+    # CUDA looks for an element that equals the mode, and finds none for NaN.
+    return lines.ruling(values, torch.where(values != values, inside, lines.nearest(right)))
 
 
 @judges("sort", "topk")
