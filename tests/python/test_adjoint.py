@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from judging import Spoil, layers_of, verdicts
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from firstdiff.referee.rules.nearest_gradients import _copied_on_gpu
+from firstdiff.referee.rules.nearest_gradients import copied_on_gpu
 
 aten = torch.ops.aten
 DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
@@ -204,4 +204,4 @@ def test_a_healthy_gradient_costs_at_most_three_forward_passes():
 def test_nearest_upsampling_on_a_gpu_is_held_to_what_cuda_copies():
     """It leaves the height alone, which keeps its length."""
     given = {"input_size": [1, 1, 2, 4], "output_size": [2, 5], "scales_h": 1.25, "scales_w": 1.25}
-    assert _copied_on_gpu(given, centred=False).tolist() == [0, 0, 1, 2, 3, 4, 4, 5, 6, 7]
+    assert copied_on_gpu(given, centred=False).tolist() == [0, 0, 1, 2, 3, 4, 4, 5, 6, 7]

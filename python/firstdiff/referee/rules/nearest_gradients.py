@@ -34,7 +34,7 @@ def _copied_on_cpu(case: Case, channels: int, layout: torch.memory_format) -> to
     return sources.reshape(-1)
 
 
-def _copied_on_gpu(given: dict[str, Any], centred: bool) -> torch.Tensor:
+def copied_on_gpu(given: dict[str, Any], centred: bool) -> torch.Tensor:
     """CUDA rounds down a float32 product. In two axes, it skips one that keeps its length."""
     number = functools.partial(torch.tensor, dtype=torch.float32, device="cpu")
     scales = [value for name, value in given.items() if name.startswith("scales")]
@@ -51,7 +51,7 @@ def _possible_sources(case: Case) -> Iterator[torch.Tensor]:
     """The gradient's call does not say which kernel made the forward pass."""
     channels, *plane = case.given["input_size"][1:]
     if case.on_gpu:
-        yield _copied_on_gpu(case.given, "exact" in case.operator)
+        yield copied_on_gpu(case.given, "exact" in case.operator)
         return
     yield _copied_on_cpu(case, 1, torch.contiguous_format)
     if channels >= _MANY_CHANNELS and len(plane) in _CHANNELS_LAST:
