@@ -27,7 +27,8 @@ std::map<std::string, OperatorRow, std::less<>> read_operator_table() {
 
 OperatorRow operator_row(std::string_view call) {
   static const auto rows = read_operator_table();
-  const auto found = rows.find(call.substr(0, call.find('.')));
+  auto found = rows.find(call);
+  if (found == rows.end()) found = rows.find(call.substr(0, call.find('.')));
   return found == rows.end() ? OperatorRow{} : found->second;
 }
 

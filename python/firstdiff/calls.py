@@ -18,11 +18,13 @@ from firstdiff.stored_form import (
     with_flags,
     with_signs_turned,
 )
+from firstdiff.table import row_of
 from firstdiff.tensors import (
     ALIGNMENT,
     COMPLEX_DTYPES,
     DTYPES,
     dtype_name,
+    is_whole_storage,
     require_plain,
     tensors_in,
     type_of,
@@ -116,10 +118,16 @@ def real(value: float) -> float | str:
     return value if math.isfinite(value) else str(value)
 
 
+def _fills_storage(tensor: torch.Tensor) -> bool:
+    return tensor.is_contiguous() and is_whole_storage(tensor)
+
+
 def encode(call: Call) -> tuple[Message, list[tuple[str, torch.Tensor]]]:
     """The call without its tensors, and those that it reads, each with its argument's name."""
     inputs: list[tuple[str, torch.Tensor]] = []
 
+    if "addresses" in row_of(call.name).traits and not _fills_storage(call.arguments["self"]):
+        raise UnsupportedError("it addresses a storage of which its operand is only a view")
     between_gpus = call.gpus_of_copy() is not None
 
     def where(device: torch.device) -> str:

@@ -122,6 +122,8 @@ def invoke(call: Call) -> list[torch.Tensor | None]:
     require_sound_positions(call)
     positional = [value for name, value in call.arguments.items() if name not in call.keywords]
     keywords = {name: call.arguments[name] for name in call.keywords}
+    if "addresses" in row_of(call.name).traits:  # As recorded, it is all of a storage.
+        positional[0] = positional[0].clone(memory_format=torch.contiguous_format)
     with _below_autograd():
         return call.results(operator(*positional, **keywords))
 

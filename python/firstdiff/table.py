@@ -35,4 +35,4 @@ _UNKNOWN = _row("none", "no")
 
 def row_of(name: str) -> Row:
     """For a name such as "aten::add_", with or without its overload."""
-    return OPERATORS.get(name.partition(".")[0], _UNKNOWN)
+    return OPERATORS.get(name) or OPERATORS.get(name.partition(".")[0], _UNKNOWN)

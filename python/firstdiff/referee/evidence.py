@@ -81,7 +81,10 @@ class Runs:
         """The largest finite change of each element in so many runs with moved operands."""
         done, largest = self._changes.get(step) or (0, list(map(torch.zeros_like, self.exact)))
         for seed in range(done, draws):
-            values = self.run(variations.moved(step, seed))
+            try:
+                values = self.run(variations.moved(step, seed))
+            except RuntimeError:  # The move has broken one of the operator's rules.
+                continue
             largest = [
                 torch.max(most, finite_size(value - exact))
                 for most, value, exact in zip(largest, values, self.exact)

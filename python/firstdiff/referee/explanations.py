@@ -20,6 +20,7 @@ from firstdiff.table import Row
 _ROUNDINGS = 256  # What a kernel's formula may cost, in roundoffs of float32 or float64.
 _FEWEST_DRAWS, _MOST_DRAWS = 4, 32
 _ELEMENTS_DRAWN = 1 << 27
+_BICUBIC = 2  # As grid_sample numbers its modes.
 
 
 class Explanation(NamedTuple):
@@ -65,18 +66,35 @@ def _narrow_steps(it: Evidence, draws: int) -> torch.Tensor:
     precision = it.runs.precision
     change = it.change(2 * precision.narrowest, draws)
     shared = typical_size(change) if precision.narrows_products else 0
-    return 2 * precision.narrowest * it.size + 1.5 * (change + shared)
+    limits = torch.finfo(it.actual.dtype)
+    underflow = 2 * limits.tiny * limits.eps
+    return 2 * precision.narrowest * it.size + 1.5 * (change + shared) + underflow
+
+
+def _narrow_weights(it: Evidence, _: int) -> float:
+    """A weight such as 1 - t is accurate relative to 1. A cubic's terms reach 12 and cancel."""
+    call = it.runs.call
+    is_cubic = "bicubic" in call.name or call.arguments.get("interpolation_mode") == _BICUBIC
+    return (
+        (32 if is_cubic else 2)
+        * it.runs.precision.narrowest
+        * (_interpolated_size(it) + it.typical)
+    )
+
+
+def _interpolated_size(it: Evidence) -> float:
+    """The largest value. A gradient adds several such terms."""
+    for x in it.float_operands()[:1]:
+        terms = max(count_of(x.shape[2:]) / max(count_of(it.shape[2:]), 1), 1)
+        return _largest(x) * math.sqrt(terms)
+    return 0.0
 
 
 def _interpolation(it: Evidence, _: int) -> float:
     """Each axis has a coordinate that is off by a few roundoffs of its length, and the slope is at
-    most twice the largest value. A gradient adds several such terms."""
-    error = 0.0
-    for x in it.float_operands()[:1]:
-        lengths = sum(map(max, x.shape[2:], it.shape[2:]))
-        terms = max(count_of(x.shape[2:]) / max(count_of(it.shape[2:]), 1), 1)
-        error = 8 * it.runs.precision.owed * lengths * _largest(x) * math.sqrt(terms)
-    return error
+    most twice the largest value."""
+    lengths = sum(sum(map(max, x.shape[2:], it.shape[2:])) for x in it.float_operands()[:1])
+    return 8 * it.runs.precision.owed * lengths * _interpolated_size(it)
 
 
 def _largest(operand: torch.Tensor) -> float:
@@ -96,7 +114,7 @@ def _distance(it: Evidence, _: int) -> torch.Tensor:
 
 
 def _cancellation(it: Evidence, _: int) -> float:
-    return 4 * it.runs.precision.narrowest * max(it.typical, 1)
+    return 4 * it.runs.precision.narrowest * max(_typical_operand(it), 1)
 
 
 def _sum_error(it: Evidence) -> tuple[torch.Tensor, torch.Tensor]:
@@ -144,6 +162,11 @@ EXPLANATIONS = (
     Explanation("", _computes, _conditioning),
     Explanation("its errors show intermediate results in fewer bits", _may_narrow, _narrow_steps),
     Explanation("its errors are those of a formula that cancels", _has("cancels"), _cancellation),
+    Explanation(
+        "its errors are those of weights in 16 bits",
+        lambda it: _may_narrow(it) and _has("interpolates", "coordinates")(it),
+        _narrow_weights,
+    ),
     Explanation("its errors are those of a running sum", _has("sums", "sums16"), _running_sum),
     Explanation("its squares overflow", _has("squares"), _overflow),
     Explanation(

@@ -12,6 +12,9 @@ from firstdiff.table import row_of
 
 Variation = Callable[[Call], None]
 
+# These numbers decide a result's shape, or which element it takes.
+_SIZING = ("scales", "scales_d", "scales_h", "scales_w")
+
 
 def _floats(call: Call, names: Collection[str] | None = None) -> Iterator[tuple[str, torch.Tensor]]:
     """In pieces, which can be written to."""
@@ -47,13 +50,15 @@ def moved(step: float, seed: int) -> Variation:
         for name, piece in _floats(call):
             shares = noise.like(piece) * step
             if name in traits.get("coordinates", ()):
-                piece += shares * (piece.abs() + 1)
+                piece += 2 * shares * (piece.abs() + 1)  # They are scaled, shifted and folded.
                 continue
             # A whole number may be a count, which must not fall to the one below.
             away = shares.abs() * ("stepped" not in traits)
-            piece *= 1 + torch.where(piece == piece.round(), away, shares)
+            values = piece * (1 + torch.where(piece == piece.round(), away, shares))
+            # Nor may a probability or a cosine leave its range.
+            piece.copy_(torch.where(piece.abs() <= 1, values.clamp(-1, 1), values))
         for name, value in call.arguments.items():
-            if isinstance(value, float) and value % 1 > 0 and not name.startswith("scale"):
+            if isinstance(value, float) and value % 1 > 0 and name not in _SIZING:
                 call.arguments[name] = value * (1 + noise.number() * step)
 
     return move

@@ -19,6 +19,7 @@ def _product_and_sum(call: Call, results: Results) -> Translation:
     c, a, b = leading(call, 3)
     attributes = {name: float(call.arguments[name]) for name in ("alpha", "beta")}
     require(attributes["alpha"] != 0)  # BLAS then ignores NaN in the factors.
+    require(a.shape[-1] > 0)  # Without terms, a 16-bit kernel may round beta.
     return Translation("matmul", [a, b, c], results, {**attributes, "out_dtype": results[0].dtype})
 
 
