@@ -69,7 +69,7 @@ class AttentionCall:
         if logsumexp.dim() == 2:
             return logsumexp[:, sequence.queries]
         if self.kernel == "cudnn":
-            raise UndecidedError("the layout of its logsumexp is not known")
+            return logsumexp.squeeze(2)[sequence.queries].t()
         return logsumexp[sequence.number, :, : length(sequence.queries)]
 
     def scores_bias(self, sequence: Sequence, heads: slice, rows: slice) -> torch.Tensor:

@@ -106,9 +106,12 @@ def _longest(call: AttentionCall) -> list[int]:
 
 def _zero_logsumexp(call: AttentionCall, like: torch.Tensor, gpu: torch.device) -> torch.Tensor:
     """The kernels trust its shape."""
-    rows = 0 if call.is_packed and like.dim() == 2 else len(call.sequences)
-    queries = call.q.shape[2] if rows == 0 else _longest(call)[0]
-    if call.kernel == "efficient":
-        queries = -(-queries // 32) * 32
-    shape = [rows] * (rows > 0) + [call.q.shape[1], queries] + [1] * (like.dim() == 4)
+    heads, total, longest = call.q.shape[1], call.q.shape[2], _longest(call)[0]
+    if call.is_packed and like.dim() == 2:
+        shape = [heads, total]
+    elif call.is_packed and call.kernel == "cudnn":
+        shape = [total, heads, 1]
+    else:
+        padded = -(-longest // 32) * 32 if call.kernel == "efficient" else longest
+        shape = [len(call.sequences), heads, padded] + [1] * (like.dim() == 4)
     return torch.zeros(shape, dtype=torch.float32, device=gpu)

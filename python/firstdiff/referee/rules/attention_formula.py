@@ -144,7 +144,8 @@ def backward(
     difference = dp - (dy * y).sum(2, keepdim=True) + dlogsumexp
     cancelled = dy.abs() @ scores.v.abs().transpose(1, 2) * scores.factor
     cancelled += (dy * y).abs().sum(2, keepdim=True) + dlogsumexp.abs()
-    ds = Bounded(p.value * difference, p.slack * difference.abs() + _SUM * p.value * cancelled)
+    of_p = (p.slack + p.value.clamp(max=scores.underflow)) * difference.abs()
+    ds = Bounded(p.value * difference, of_p + _SUM * p.value * cancelled)
     largest = float(torch.finfo(call.q.dtype).max) / max(1, abs(call.scale))
     scores.irregular |= bool((ds.value.abs() > largest / 2).any())
 

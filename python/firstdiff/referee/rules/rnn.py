@@ -9,11 +9,15 @@ import torch
 from firstdiff.referee.case import Case, Ruling, judges
 from firstdiff.referee.rules import rnn_draw
 from firstdiff.referee.rules.rnn_formula import LSTM, Direction, Network, Weights
-from firstdiff.referee.rules.rounded_runs import Formula, Rounding, by_rounded_runs
+from firstdiff.referee.rules.rounded_runs import Arithmetic, Formula, Rounding, by_rounded_runs
+
+_HARDWARE_TANH = 2.0**-17  # cuDNN uses the GPU's approximation in float32 too.
 
 
 def _ruling(case: Case, formula: Formula, note: str = "") -> Ruling:
-    return by_rounded_runs(case, formula, case.given["input"].dtype, case.roundoff, note)
+    dtype = case.given["input"].dtype
+    functions = _HARDWARE_TANH if case.operator.startswith("_cudnn") and dtype != torch.float64 else 0
+    return by_rounded_runs(case, formula, Arithmetic(dtype, case.roundoff, functions), note)
 
 
 def _or_zeros(gradient: torch.Tensor | None, like: torch.Tensor) -> torch.Tensor:
@@ -90,7 +94,8 @@ def _network(given: dict[str, Any], steps: _Steps, masks: list[Any], r: Rounding
         directions.append(Direction(given["mode"], weights, steps.sizes, number % count == 1, r))
     layers = [directions[first : first + count] for first in range(0, len(directions), count)]
     gain = 1 / (1 - given["dropout"]) if given["dropout"] < 1 else 0
-    return Network(layers, [steps.packed(mask).double() * gain for mask in masks], r)
+    factors = [r.constant(steps.packed(mask).double() * gain) for mask in masks]
+    return Network(layers, [*[None] * count, *(factors or [None] * len(directions))], r)
 
 
 def _cell_state(given: dict[str, Any]) -> torch.Tensor | None:

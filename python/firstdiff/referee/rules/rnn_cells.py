@@ -17,13 +17,13 @@ from firstdiff.referee.rules.rnn_formula import (
     gru_gradients,
     lstm_gradients,
 )
-from firstdiff.referee.rules.rounded_runs import Formula, Rounding, by_rounded_runs
+from firstdiff.referee.rules.rounded_runs import Arithmetic, Formula, Rounding, by_rounded_runs
 
 
 def _ruling(case: Case, formula: Formula, operand: str) -> Ruling:
     """The kernels compute in float32 or float64, and round once."""
     dtype = torch.promote_types(case.given[operand].dtype, torch.float32)
-    return by_rounded_runs(case, formula, dtype, 0)
+    return by_rounded_runs(case, formula, Arithmetic(dtype))
 
 
 def _step(mode: int, given: dict[str, Any], state: str, r: Rounding) -> Step:

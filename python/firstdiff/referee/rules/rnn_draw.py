@@ -26,10 +26,10 @@ def drops(given: dict[str, Any]) -> bool:
 
 
 def masks_of_forward(given: dict[str, Any], output: Any) -> tuple[list[torch.Tensor], str]:
-    """One for each layer but the last, laid out as the output; and a note if they were replaced."""
+    """For each direction after the first layer, laid out as the output; and a note if replaced."""
     if not drops(given):
         return [], ""
-    masks = [kept_after(given, layer) for layer in range(given["num_layers"] - 1)]
+    masks = [mask for layer in range(given["num_layers"] - 1) for mask in _kept_after(given, layer)]
     _remember(_key(output), masks)
     kept, count = sum(int(it.sum()) for it in masks), sum(it.numel() for it in masks)
     rate = given["dropout"]
@@ -61,8 +61,8 @@ def _remember(key: str, masks: list[torch.Tensor]) -> None:
     _remembered[key] = masks if is_clear else None
 
 
-def _showing_weights(given: dict[str, Any], layer: int) -> list[torch.Tensor]:
-    """For the layers up to the one after `layer`. No cell remembers anything."""
+def _showing_weights(given: dict[str, Any], layer: int, part: int) -> list[torch.Tensor]:
+    """For the layers up to the one after `layer`, which shows this part of its input."""
     mode, hidden = given["mode"], given["hidden_size"]
     width, count = given["proj_size"] or hidden, 2 if given["bidirectional"] else 1
     candidate = 2 * hidden if mode in (LSTM, GRU) else 0
@@ -73,11 +73,11 @@ def _showing_weights(given: dict[str, Any], layer: int) -> list[torch.Tensor]:
         from_input, from_hidden = torch.zeros_like(listed[0]), torch.zeros_like(listed[1])
         bias = from_input.new_zeros(len(from_input))
         if mode in (LSTM, GRU):
-            bias[hidden : 2 * hidden] = -30
+            bias[hidden : 2 * hidden] = -30  # The cell remembers nothing.
         if number // count == layer:
             bias[candidate : candidate + hidden] = 2
         elif number // count > layer:
-            first = number % count * width
+            first = part * width
             from_input[candidate : candidate + width, first : first + width] = 8 * ones
         weights += [from_input, from_hidden, bias, torch.zeros_like(bias)]
         if given["proj_size"]:
@@ -85,8 +85,15 @@ def _showing_weights(given: dict[str, Any], layer: int) -> list[torch.Tensor]:
     return weights
 
 
-def kept_after(given: dict[str, Any], layer: int) -> torch.Tensor:
-    return forward_kernel(given, _showing_weights(given, layer), layer + 2).double() > 0.05
+def _kept_after(given: dict[str, Any], layer: int) -> list[torch.Tensor]:
+    """Each direction of the next layer has a draw of its own."""
+    count = 2 if given["bidirectional"] else 1
+    outputs = (
+        forward_kernel(given, _showing_weights(given, layer, part), layer + 2)
+        for part in range(count)
+    )
+    shown = [(output.double() > 0.05).chunk(count, -1) for output in outputs]
+    return [torch.cat(parts, -1) for parts in zip(*shown)]
 
 
 def forward_kernel(given: dict[str, Any], weights: list[torch.Tensor], layers: int) -> Any:

@@ -73,9 +73,12 @@ def gru_gradients(step: Step, dh: torch.Tensor, r: Rounding) -> list[torch.Tenso
     return [r.stored(it) for it in (*sums, dh * update)]
 
 
-def _relu_slope(total: torch.Tensor, r: Rounding) -> torch.Tensor:
+def _relu_slope(total: torch.Tensor, y: torch.Tensor | None, r: Rounding) -> torch.Tensor:
+    """Where the kernel's output `y` is known, only a sum of exactly zero leaves the slope open."""
     size = (total * total).mean(1, keepdim=True).sqrt()
     is_open = total.abs() < _KINK_STEPS * r.factors * size
+    if y is not None:
+        total, is_open = y, is_open & (y == 0)
     return (total > 0).double() + _KINK_SHARE * r.signs(total) * is_open
 
 
@@ -141,11 +144,12 @@ class Direction:
             elif self._mode == TANH:
                 of_input[span] = r.stored(total * (1 - step.h * step.h))
             else:
-                of_input[span] = total * (_relu_slope(step.gates[0], r) if y is None else y[span] > 0)
+                of_input[span] = total * _relu_slope(step.gates[0], y if y is None else y[span], r)
             dh[:n] = r.stored(_biased(r.factor(of_hidden[span]) @ weights.hidden, passing, r))
         of_input, of_hidden = r.factor(of_input), r.factor(of_hidden)
         matrices = (of_input.t() @ self._x, of_hidden.t() @ self._before)
-        gradients = Weights(*matrices, of_input.sum(0), of_hidden.sum(0), projection)
+        sums = (*matrices, of_input.sum(0), of_hidden.sum(0), projection)
+        gradients = Weights(*(None if it is None else r.summed(it, len(dy)) for it in sums))
         return r.stored(of_input @ weights.input), dh, dc, gradients
 
 
@@ -154,19 +158,18 @@ def _biased(x: torch.Tensor, bias: torch.Tensor | None, r: Rounding) -> torch.Te
 
 
 class Network:
-    """Layers of one or two directions. `factors` are those of the dropout between the layers."""
+    """Layers of one or two directions. Each direction has the `factors` of its dropout, or None."""
 
     def __init__(self, layers: list[list[Direction]], factors: list[Any], r: Rounding) -> None:
         self._layers, self._factors, self._r = layers, factors, r
 
     def forward(self, x: torch.Tensor, hx: torch.Tensor, cx: Any, remember: bool) -> list[Any]:
         ends: list[list[Any]] = []
-        for depth, layer in enumerate(self._layers):
-            if depth and self._factors:
-                x = self._r.stored(x * self._factors[depth - 1])
+        for layer in self._layers:
             for direction in layer:
                 i = len(ends)
-                ends.append(direction.forward(x, hx[i], None if cx is None else cx[i], remember))
+                states = (hx[i], None if cx is None else cx[i])
+                ends.append(direction.forward(self._dropped(x, i), *states, remember))
             x = torch.cat([end[0] for end in ends[-len(layer) :]], 1)
         return [x, _stacked(ends, 1), _stacked(ends, 2)]
 
@@ -184,10 +187,13 @@ class Network:
                 )
             ]
             found = passes + found
-            dy = self._r.stored(_stacked(passes, 0).sum(0))
-            if depth and self._factors:
-                dy = self._r.stored(dy * self._factors[depth - 1])
+            shares = [self._dropped(it[0], i) for i, it in enumerate(passes, first)]
+            dy = self._r.stored(torch.stack(shares).sum(0))
         return [dy, _stacked(found, 1), _stacked(found, 2)], [it[3] for it in found]
+
+    def _dropped(self, x: torch.Tensor, direction: int) -> torch.Tensor:
+        factors = self._factors[direction]
+        return x if factors is None else self._r.stored(x * factors)
 
 
 def _stacked(rows: list[Any], column: int) -> Any:

@@ -6,7 +6,7 @@ A bound that is carried through a recurrence grows with every step, though the e
 from __future__ import annotations
 
 import math
-from typing import Callable, List, Optional
+from typing import Callable, List, NamedTuple, Optional
 
 import torch
 
@@ -17,19 +17,26 @@ from firstdiff.referee.rules.agreement import agrees, roundoff_of
 _SCALES = (0.571, 0.683, 0.797, 0.929)  # Each run rounds on a grid of its own.
 _DEVIATIONS = 7
 _SUM_STEPS = 16  # What a float32 or float64 sum, or a library's function, is off by.
+_TRUNCATION = 0.3  # TF32 may be cut off, which takes 0.72 roundoffs on average. See _DEVIATIONS.
 _HALF_UNDERFLOW = 1.5 * 2.0 ** (52 - 24)  # A sum with it keeps multiples of 2^-24.
+
+
+class Arithmetic(NamedTuple):
+    dtype: torch.dtype  # In which the kernel keeps what it has computed so far.
+    factors: float = 0  # The roundoff of what enters a matrix product.
+    functions: float = 0  # The absolute error of a sigmoid or tanh.
 
 
 class Rounding:
     """Without arguments, it leaves everything as it is."""
 
-    def __init__(
-        self, dtype: torch.dtype | None = None, factors: float = 0, scale: float = 1
-    ) -> None:
-        """`factors` is the roundoff of what enters a matrix product."""
+    def __init__(self, arithmetic: Arithmetic | None = None, scale: float = 1) -> None:
+        dtype, factors, functions = arithmetic or (None, 0.0, 0.0)
         self._dtype, self._scale = dtype, scale
-        self._summed = _SUM_STEPS * 2.0 ** (-53 if dtype == torch.float64 else -24)
+        self._unit = 2.0 ** (-53 if dtype == torch.float64 else -24)
+        self._summed = _SUM_STEPS * self._unit
         self._stored = max(self._summed, roundoff_of(dtype)) if dtype else 0.0
+        self._functions = max(self._summed, functions)
         self.factors = max(self._summed, factors) if dtype else 0.0
         self._generator = torch.Generator(device=CPU).manual_seed(int(1000 * scale))
 
@@ -39,11 +46,27 @@ class Rounding:
 
     def factor(self, x: torch.Tensor) -> torch.Tensor:
         """A stored number, as a matrix product reads it."""
-        return self._rounded(x, self.factors if self.factors > self._stored else self._summed)
+        if self.factors <= self._stored:
+            return self._rounded(x, self._summed)
+        return self._rounded(x, self.factors) * (1 - _TRUNCATION * self.factors)
+
+    def constant(self, x: torch.Tensor) -> torch.Tensor:
+        """One that is computed in float32, even for a float64 kernel."""
+        return self._rounded(x, max(self._stored, _SUM_STEPS * 2.0**-24))
+
+    def summed(self, x: torch.Tensor, count: int) -> torch.Tensor:
+        """A long running sum, which wanders, and drifts if its terms are alike."""
+        if self._dtype is None or x.numel() == 0:
+            return x
+        size = x.abs().masked_fill(~torch.isfinite(x), 0)
+        wandering = self._unit * math.sqrt(count) / 4 * (size + size.mean())
+        return x + self.signs(x) * (wandering + min(count * self._unit / 16, 2.0**-10) * size)
 
     def activated(self, x: torch.Tensor) -> torch.Tensor:
-        """A sigmoid or tanh, whose error does not shrink with its value."""
-        return self.stored(x + self._summed / 2 * self.signs(x)) if self._dtype else x
+        """The error of a sigmoid or tanh does not shrink with it, and is equal for equal values."""
+        if self._dtype is None:
+            return x
+        return self.stored(x + self._functions * torch.sin((5000 * x + 40) * self._scale))
 
     def signs(self, like: torch.Tensor) -> torch.Tensor:
         return torch.empty_like(like).bernoulli_(0.5, generator=self._generator) * 2 - 1
@@ -62,10 +85,8 @@ class Rounding:
 Formula = Callable[[Rounding], List[Optional[torch.Tensor]]]
 
 
-def by_rounded_runs(
-    case: Case, formula: Formula, dtype: torch.dtype, factors: float, note: str = ""
-) -> Ruling:
-    """`dtype` is that in which the kernel keeps what it has computed so far."""
+def by_rounded_runs(case: Case, formula: Formula, arithmetic: Arithmetic, note: str = "") -> Ruling:
+    dtype = arithmetic.dtype
     exact = {
         position: value
         for position, (value, result) in enumerate(zip(formula(Rounding()), case.results))
@@ -73,7 +94,7 @@ def by_rounded_runs(
     }
     squares = {position: torch.zeros_like(value) for position, value in exact.items()}
     for scale in _SCALES:
-        rounded = formula(Rounding(dtype, factors, scale))
+        rounded = formula(Rounding(arithmetic, scale))
         for position, value in exact.items():
             squares[position] += (rounded[position] - value) ** 2 / len(_SCALES)
     ruling, all_agree, is_vague = {}, True, False
