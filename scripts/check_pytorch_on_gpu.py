@@ -166,6 +166,25 @@ def training_step(name: str, precision: str, check: Check) -> None:
     check.healthy(check.compare("step.h5", "--device", "cpu", "--chained"))
 
 
+def all_judged(words: str, check: Check) -> None:
+    """The program prints what it does alone, and each layer is right, as recorded and replayed."""
+    program, argument = words.split()
+    alone = check.python(PROGRAMS / program, argument)
+    recorded = check.python("-m", "firstdiff", "record", "-o", "b.h5", PROGRAMS / program, argument)
+    check.expect(recorded == alone != "", f"{alone!r}, not {recorded!r}")
+    check.healthy(check.report("check", "b.h5"))
+    check.healthy(check.compare("b.h5"))
+
+
+def two_draws(check: Check) -> None:
+    """Over packed sequences, the memory-efficient kernel's two passes drop different weights."""
+    program = PROGRAMS / "fused_kernels.py"
+    check.python("-m", "firstdiff", "record", "-o", "b.h5", program, "two_draws")
+    first = check.report("check", "b.h5").get("first_divergence") or {}
+    found = (first.get("layer"), first.get("verdict"))
+    check.expect(found == ("_efficient_attention_forward", "wrong"), "the forward pass to be wrong")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("old_stack", help="a folder with cuDNN 9.14")
@@ -201,6 +220,11 @@ def main() -> int:
     for name in ("resnet50", "gpt2"):
         for precision in ("fp32", "bf16"):
             stories[f"training {name} {precision}"] = partial(training_step, name, precision)
+    for name in ("bert", "bert_bf16", "mixtral", "lstm_ctc", "whisper", "faster_rcnn", "llama"):
+        stories[f"model {name}"] = partial(all_judged, f"everyday_model.py {name}")
+    for name in ("attention", "packed", "recurrent"):
+        stories[f"fused {name}"] = partial(all_judged, f"fused_kernels.py {name}")
+    stories["fused two draws"] = two_draws
 
     def run(name: str) -> int:
         with tempfile.TemporaryDirectory() as folder:

@@ -11,6 +11,8 @@ from firstdiff.calls import Call
 from firstdiff.table import row_of
 from firstdiff.tensors import is_plain, storage_of
 
+_SEEDS = ("philox_seed", "philox_offset", "rng_state")
+
 _FAILURE = re.compile(
     r"CUDA (driver )?error|CUBLAS_STATUS_(EXEC|INTERNAL)|CUDNN_STATUS_(EXEC|INTERNAL)"
 )
@@ -52,6 +54,7 @@ def bind(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
     traits = row_of(call.name).traits
     if "statistics" in traits and call.arguments.get("training", True):
         call.written += ["running_mean", "running_var"]
+    call.written += [name for name in traits.get("writes", ()) if given.get(name) is not None]
     unread = {name for name in call.written if name in call.keywords}
     if "blind" in traits:
         unread.add("self")
@@ -68,7 +71,10 @@ def _shares_memory(call: Call, name: str) -> bool:
 
 
 def is_random(operator: Any, call: Call) -> bool:
-    """Every fused attention is tagged as random, whatever its dropout."""
+    """Every fused attention is tagged as random, whatever its dropout. Its gradient is given the
+    seed, and draws nothing new."""
+    if any(name in call.arguments for name in _SEEDS) or call.arguments.get("num_layers") == 1:
+        return False
     if call.arguments.get("train") is False or call.arguments.get("training") is False:
         return False
     for name in ("dropout_p", "dropout"):
@@ -78,7 +84,10 @@ def is_random(operator: Any, call: Call) -> bool:
 
 
 def undefined_results(call: Call) -> set[int]:
-    return set(map(int, row_of(call.name).traits.get("scratch", ())))
+    """A seed counts only if something was drawn from it."""
+    scratch = set(map(int, row_of(call.name).traits.get("scratch", ())))
+    seeds = {i for i, name in enumerate(call.result_names) if name in _SEEDS}
+    return scratch - seeds if call.arguments.get("dropout_p") else scratch
 
 
 def is_device_fault(error: BaseException) -> bool:

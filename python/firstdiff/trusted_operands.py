@@ -129,6 +129,53 @@ def _unpacked(given: Arguments) -> bool:
     return True
 
 
+def _first(given: Arguments, *names: str) -> Any:
+    return next((given[name] for name in names if given.get(name) is not None), None)
+
+
+def _lengths(starts: Any, operand: torch.Tensor, longest: int | None) -> Any:
+    """Those of packed sequences, or None unless they lie in the operand and are as short as said."""
+    is_packed = operand.dim() == 3 or (operand.dim() == 4 and len(operand) == 1)
+    if not is_packed or starts is None or starts.dim() != 1 or len(starts) < 2:
+        return None
+    lengths, total = starts[1:] - starts[:-1], operand.shape[-3]
+    fits = _are_offsets(starts, total) and _within(lengths, 0, (longest or 0) + 1)
+    return lengths if fits else None
+
+
+def _sequences(given: Arguments) -> bool:
+    """The kernels take the tables, and the longest lengths, on trust."""
+    starts = [_first(given, f"cum_seq_{x}", f"cu_seqlens_{x}") for x in "qk"]
+    used, key = _first(given, "seqused_k", "seqlen_k"), given["key"]
+    if given.get("block_table") is not None:
+        return False
+    if starts[0] is None and starts[1] is None:
+        return used is None or (len(used) == len(key) and _within(used, 0, key.shape[1] + 1))
+    longest = [_first(given, f"max_{x}", f"max_seqlen_{x}") for x in "qk"]
+    queries = _lengths(starts[0], given["query"], longest[0])
+    keys = _lengths(starts[1], key, longest[1] if longest[1] and used is None else key.shape[-3])
+    if queries is None or keys is None or queries.shape != keys.shape:
+        return False
+    if used is not None and not (
+        used.shape == keys.shape and bool(((used >= 0) & (used <= keys)).all())
+    ):
+        return False
+    totals = given.get("logsumexp")
+    if totals is None:
+        return bool(given["value"].shape[:-1] == key.shape[:-1])
+    total, heads = given["query"].shape[-3:-1]
+    if totals.dim() == 3 and totals.shape[:2] == (len(queries), heads) and totals.shape[2] > 1:
+        return bool(totals.shape[2] >= longest[0])
+    return tuple(totals.shape) in ((heads, total), (total, heads, 1))
+
+
+def _steps(given: Arguments) -> bool:
+    """Packed steps fill the input, and none has more sequences than the one before."""
+    sizes, states = list(given["batch_sizes"]), given["hx"].shape[-2]
+    is_ordered = sizes == sorted(sizes, reverse=True) and all(0 < n <= states for n in sizes)
+    return not sizes or (is_ordered and sum(sizes) == len(given["input"]))
+
+
 _CHECKS: dict[str, Callable[[Arguments], bool]] = {
     "segment_reduce": _segments,
     "_segment_reduce_backward": _segment_gradient,
@@ -167,6 +214,13 @@ _CHECKS: dict[str, Callable[[Arguments], bool]] = {
     "_scaled_grouped_mm_v2": _groups,
     "_scaled_dot_product_flash_attention_backward": _unpacked,
     "_scaled_dot_product_cudnn_attention_backward": _unpacked,
+    **{
+        f"_{kernel}_attention_{direction}": _sequences
+        for kernel in ("flash", "efficient", "cudnn")
+        for direction in ("forward", "backward")
+    },
+    "_cudnn_rnn": _steps,
+    "_cudnn_rnn_backward": _steps,
 }
 
 

@@ -24,7 +24,7 @@ def train(model, loss_of):
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         losses.append(loss.detach())
-    return losses
+    return losses[:1]  # Gradients are added in any order, so the second differs from run to run.
 
 
 def padded_tokens():
@@ -81,7 +81,11 @@ def whisper():
 
     sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 256}
     config = WhisperConfig(
-        **{f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()},
+        **{
+            f"{side}_{name}": size
+            for side in ("encoder", "decoder")
+            for name, size in sizes.items()
+        },
         d_model=128,
         max_source_positions=100,
     )

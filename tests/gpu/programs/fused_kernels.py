@@ -1,6 +1,6 @@
 """Calls fused attention and recurrent kernels in many forms, and prints a digest of the generator.
 
-fused_kernels.py attention|packed|recurrent
+fused_kernels.py attention|packed|recurrent|two_draws
 """
 
 import hashlib
@@ -69,7 +69,9 @@ def efficient(dtype, is_packed, rate, kind, window):
     q, k, v = (leaf(dtype, 1 if is_packed else 2, n, 2, 32) for n in (90, 120, 120))
     tables = (starts(0, 7, 57, 90), starts(0, 20, 85, 120), 50, 65) if is_packed else [None] * 4
     forward = aten._efficient_attention_forward
-    differentiate(forward(q, k, v, None, *tables, rate, kind, True, window_size=window)[0])
+    y = forward(q, k, v, None, *tables, rate, kind, True, window_size=window)[0]
+    if window is None:  # Autograd does not hand it to the backward kernel.
+        differentiate(y)
 
 
 def flash(dtype, is_packed, rate, causal, window):
@@ -85,19 +87,7 @@ def flash(dtype, is_packed, rate, causal, window):
 def flash_for_inference(causal):
     q, k, v = (leaf(torch.float16, n, 2, 32) for n in (40, 120, 120))
     tables = (starts(0, 10, 40), starts(0, 50, 120), 30, 70)
-    options = {"seqused_k": starts(41, 55), "alibi_slopes": torch.tensor([0.5, 0.1], device=device)}
-    aten._flash_attention_forward(q, k, v, *tables, 0.0, causal, False, **options)
-
-
-def jagged(backend, dtype):
-    offsets = starts(0, 7, 57, 90).long()
-    q, k, v = (
-        torch.nested.nested_tensor_from_jagged(leaf(dtype, 90, 2, 32), offsets, None, 1, 7, 50)
-        for _ in range(3)
-    )
-    with sdpa_kernel(backend):
-        y = nn.functional.scaled_dot_product_attention(*(it.transpose(1, 2) for it in (q, k, v)))
-    differentiate(y.transpose(1, 2).values())
+    aten._flash_attention_forward(q, k, v, *tables, 0.0, causal, False, seqused_k=starts(41, 55))
 
 
 def packed():
@@ -106,7 +96,8 @@ def packed():
             (torch.float32, *HALVES, torch.float32, torch.float16),
             ((0, None), (1, None), (2, None), (1, 9), (2, 9)),
         ):
-            yield partial(efficient, dtype, is_packed, rate, kind, window)
+            if not (is_packed and rate):  # There the two passes draw differently.
+                yield partial(efficient, dtype, is_packed, rate, kind, window)
         for dtype, (causal, window) in zip(
             HALVES * 2, ((False, ()), (True, ()), (False, (11, 5)), (True, (11, 0)))
         ):
@@ -150,9 +141,14 @@ def recurrent():
         yield partial(network, kind, torch.float32, form, tf32=False)
 
 
+def two_draws():
+    yield partial(efficient, torch.float16, True, 0.2, 0, None)
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
-    for call in {"attention": attention, "packed": packed, "recurrent": recurrent}[sys.argv[1]]():
+    groups = {group.__name__: group for group in (attention, packed, recurrent, two_draws)}
+    for call in groups[sys.argv[1]]():
         call()
     state = torch.cuda.get_rng_state() if device == "cuda" else torch.get_rng_state()
     print(hashlib.sha256(bytes(state.tolist())).hexdigest())

@@ -1,2 +1,4 @@
 """How operators are judged that PyTorch's float64 alone does not suit. Each module registers its
 rules with @judges."""
+
+from firstdiff.referee.rules import attention, rnn, rnn_cells  # noqa: F401

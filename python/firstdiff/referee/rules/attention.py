@@ -9,7 +9,6 @@ import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, UndecidedError, judges
 from firstdiff.referee.rules import attention_draw, draws
-from firstdiff.referee.rules.agreement import agrees
 from firstdiff.referee.rules.attention_calls import AttentionCall
 from firstdiff.referee.rules.attention_formula import (
     Bounded,
@@ -17,11 +16,14 @@ from firstdiff.referee.rules.attention_formula import (
     Scores,
     backward,
     forward,
+    holds,
     pieces_of_call,
 )
 
+_MOST_EXCESS, _NEAR, _LEAST_NEAR = 0.125, 0.05, 0.9
+
 # The position of the seed among the results. The offset follows it.
-SEED_POSITIONS = {
+_SEED_POSITIONS = {
     "_scaled_dot_product_flash_attention": 6,
     "_scaled_dot_product_efficient_attention": 2,
     "_scaled_dot_product_cudnn_attention": 6,
@@ -42,24 +44,19 @@ class _Answer:
 
     def expected(self, note: str) -> Expected:
         """Kernels differ on how far a NaN or an infinity spreads, so there any of them passes."""
-        if not bool(self.irregular.any()):
-            return Expected(self.value, self.slack, note)
         spread = self.irregular & ~torch.isfinite(self.result.double())
-        slack = self.slack.masked_fill(spread, math.inf)
-        wrong = ~agrees(self.result, self.value, slack)
-        if bool((wrong & self.irregular).any()):
-            if not bool((wrong & ~self.irregular).any()):
-                raise UndecidedError("its operands have NaN, infinities or rows that are all masked")
-            slack.masked_fill_(self.irregular, math.inf)
-        return Expected(self.value, slack, note)
+        slack = self.slack.masked_fill_(spread, math.inf)
+        wrong = ~holds(self.result, Bounded(self.value, slack))
+        if bool((wrong & ~self.irregular).any()):
+            return Expected(self.value, slack.masked_fill_(self.irregular, math.inf), note)
+        doubt = "its operands have NaN, infinities or rows that are all masked"
+        return Expected(self.value, slack, note, doubt if bool(wrong.any()) else "")
 
 
 def _kept(call: AttentionCall, draw: dict[str, Any]) -> tuple[list[Any], str]:
     """The masks of the sequences. Those that are implausible are replaced, with a note."""
     if not call.dropout:
         return [None] * len(call.sequences), ""
-    if any(it is None for it in draw.values()):
-        raise UndecidedError("the seed of its dropout was not kept")
     masks = attention_draw.kept_weights(call, draw)
     kept = count = 0
     for sequence, heads, rows in pieces_of_call(call):
@@ -68,7 +65,9 @@ def _kept(call: AttentionCall, draw: dict[str, Any]) -> tuple[list[Any], str]:
         kept, count = kept + int((mask & seen).sum()), count + int(seen.sum())
     if draws.is_plausible(kept, count, call.dropout):
         return masks, ""
-    return draws.honest_draws(masks, call.dropout), draws.implausible_note(kept, count, call.dropout)
+    return draws.honest_draws(masks, call.dropout), draws.implausible_note(
+        kept, count, call.dropout
+    )
 
 
 def _output(scores: Scores, actual: torch.Tensor) -> tuple[Bounded, Bounded]:
@@ -79,40 +78,30 @@ def _output(scores: Scores, actual: torch.Tensor) -> tuple[Bounded, Bounded]:
     value, slack = y
     for keys in (torch.ones_like(scores.seen), scores.seen):
         share = keys.double() / keys.sum(2, keepdim=True).clamp(min=1)
-        weights = (share * scores.factor).expand_as(scores.scores)
+        weights = share * scores.factor
         mean = weights @ scores.v
         error = (2 * scores.roundoff + 2.0**-16) * (weights @ scores.v.abs())
-        fits = scores.is_blind & agrees(actual, mean, error).all(2, keepdim=True)
+        fits = scores.is_blind & holds(actual, Bounded(mean, error)).all(2, keepdim=True)
         value, slack = torch.where(fits, mean, value), torch.where(fits, error, slack)
     slack = slack.masked_fill(scores.is_blind & torch.isnan(actual.double()), math.inf)
-    if bool((scores.is_swallowed & ~agrees(actual, value, slack)).any()):
+    if bool((scores.is_swallowed & ~holds(actual, Bounded(value, slack))).any()):
         scores.irregular = True
     open_total = logsumexp.slack.masked_fill(scores.is_blind, math.inf)
     return Bounded(value, slack), Bounded(logsumexp.value, open_total)
 
 
-def _alibi_shift(call: AttentionCall, piece: Piece) -> torch.Tensor | float:
-    """With a causal mask FlashAttention adds slope * key, which moves a whole row alike."""
-    slopes = call.given.get("alibi_slopes")
-    if slopes is None or not call.given["is_causal"]:
-        return 0.0
-    sequence = piece.sequence
-    slopes = slopes[sequence.number] if slopes.dim() == 2 else slopes
-    rows = torch.arange(piece.rows.start, piece.rows.stop, device=slopes.device)
-    diagonal = rows + (sequence.keys.stop - sequence.keys.start)
-    diagonal -= sequence.queries.stop - sequence.queries.start
-    shift: torch.Tensor = slopes[piece.heads, None].double() * diagonal
-    return shift
-
-
-@judges(*SEED_POSITIONS)
+@judges(*_SEED_POSITIONS)
 def _attention(case: Case) -> Ruling:
     call = AttentionCall(case.operator, case.given)
     results: list[Any] = [*case.results, *[None] * 8]
-    seed = SEED_POSITIONS[case.operator]
+    seed = _SEED_POSITIONS[case.operator]
     has_totals = case.given.get("compute_log_sumexp", True) and results[1] is not None
-    like = results[1] if has_totals else call.q.new_empty([0] * (4 if call.kernel == "cudnn" else 3))
-    masks, note = _kept(call, {"seed": results[seed], "offset": results[seed + 1], "logsumexp": like})
+    like = (
+        results[1] if has_totals else call.q.new_empty([0] * (4 if call.kernel == "cudnn" else 3))
+    )
+    masks, note = _kept(
+        call, {"seed": results[seed], "offset": results[seed + 1], "logsumexp": like}
+    )
     y, totals = _Answer(results[0], math.inf), _Answer(like, math.inf)
     for piece in pieces_of_call(call):
         scores = Scores(call, piece, masks[piece.sequence.number])
@@ -120,11 +109,12 @@ def _attention(case: Case) -> Ruling:
         for whole, part in zip((y.value, y.slack, y.irregular), (*output, scores.irregular)):
             piece.of_queries(call.by_head(whole))[...] = part
         if has_totals:
-            value = logsumexp.value.squeeze(2) + _alibi_shift(call, piece)
-            parts = (value, logsumexp.slack.squeeze(2), scores.irregular)
+            parts = (logsumexp.value.squeeze(2), logsumexp.slack.squeeze(2), scores.irregular)
             for whole, part in zip((totals.value, totals.slack, totals.irregular), parts):
                 call.per_query(whole, piece.sequence)[piece.heads, piece.rows] = part
     ruling = {0: y.expected(note)}
+    for position in (seed, seed + 1) if call.dropout else ():  # The output has borne them out.
+        ruling[position] = Expected(results[position])
     if results[1] is not None:
         ruling[1] = (totals if has_totals else _Answer(results[1], math.inf)).expected("")
     return ruling
@@ -155,9 +145,11 @@ def _attention_backward(case: Case) -> Ruling:
     for piece in pieces_of_call(call):
         scores = Scores(call, piece, masks[piece.sequence.number])
         y = piece.of_queries(call.by_head(given["out"]))
-        if call.dropout and not note:
-            _require_same_draw(scores, y)
-        rows = (call.per_query(it, piece.sequence)[piece.heads, piece.rows, None] for it in per_query)
+        rows = [
+            call.per_query(it, piece.sequence)[piece.heads, piece.rows, None] for it in per_query
+        ]
+        if not note:
+            _require_same_forward(scores, y, rows[0])
         gradients = backward(scores, piece.of_queries(dy), y, *rows)
         for position, answer in answers.items():
             _add_gradient(scores, piece, position, gradients[position], answer)
@@ -166,11 +158,22 @@ def _attention_backward(case: Case) -> Ruling:
     return {position: answer.expected(note) for position, answer in answers.items()}
 
 
-def _require_same_draw(scores: Scores, y: torch.Tensor) -> None:
-    """A recording blames the forward layer for this. In a replay another library may have drawn."""
-    output, _ = _output(scores, y)
-    if not scores.irregular and not bool(agrees(y, *output).all()):
-        raise UndecidedError("its forward pass did not drop the weights that this kernel drops")
+def _require_same_forward(scores: Scores, y: torch.Tensor, logsumexp: torch.Tensor) -> None:
+    """Gradients that are right for these operands are of no use if another attention made them.
+
+    The margins are for a replay, whose queries and keys are not quite those of the forward pass.
+    A larger logsumexp is in order: it is that of more keys than this call has.
+    """
+    excess = (torch.logsumexp(scores.scores, 2, keepdim=True) - logsumexp)[~scores.is_blind]
+    if scores.irregular or excess.numel() == 0:
+        return
+    if float(excess.mean()) > _MOST_EXCESS:
+        raise UndecidedError("its forward pass saw fewer keys than it does, as with a lost window")
+    if scores.call.dropout:
+        value, slack = _output(scores, y)[0]
+        near = holds(y, Bounded(value, slack + _NEAR * value.abs().mean(2, keepdim=True)))
+        if float(near.double().mean()) < _LEAST_NEAR:
+            raise UndecidedError("its forward pass did not drop the weights that it drops")
 
 
 def _add_gradient(

@@ -32,8 +32,8 @@ class AttentionCall:
     def __init__(self, operator: str, given: dict[str, Any]) -> None:
         self.given = given
         self.kernel = next(name for name in ("flash", "efficient", "cudnn") if name in operator)
-        if "q_descale" in given or given.get("block_table") is not None:
-            raise UndecidedError("it has quantised operands or a paged cache")
+        if "q_descale" in given or self.first_of("block_table", "alibi_slopes") is not None:
+            raise UndecidedError("it has quantised operands, a paged cache or ALiBi")
         self._is_public = operator.startswith("_scaled_dot_product")
         self.starts = [self.first_of(f"cum_seq_{x}", f"cu_seqlens_{x}") for x in "qk"]
         self.is_packed = not self._is_public and self.starts[0] is not None
@@ -81,10 +81,6 @@ class AttentionCall:
         if self.bias is not None:
             whole = self.bias.expand(*self.q.shape[:3], self.k.shape[2])
             bias = bias + whole[sequence.batch, heads, rows, :keys].double()
-        slopes = self.given.get("alibi_slopes")
-        if slopes is not None:
-            slopes = slopes[sequence.number] if slopes.dim() == 2 else slopes
-            bias = bias - slopes[heads, None, None].double() * (ahead - (keys - queries)).abs()
         first, last = self._band(queries, keys)
         return bias.masked_fill((ahead < first) | (ahead > last), -math.inf)
 

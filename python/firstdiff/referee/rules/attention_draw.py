@@ -13,6 +13,7 @@ import torch
 from firstdiff.pieces import CPU
 from firstdiff.referee.case import UndecidedError
 from firstdiff.referee.rules.attention_calls import AttentionCall, length
+from firstdiff.referee.rules.draws import current_gpu
 
 _MOST_WEIGHTS = 1 << 31
 
@@ -47,9 +48,7 @@ def backward_kernel(
     call: AttentionCall, draw: dict[str, Any]
 ) -> Callable[[torch.Tensor], torch.Tensor]:
     """From the gradient of the output to dv, both on the CPU."""
-    if not (torch.cuda.is_available() and torch.cuda.is_initialized()):
-        raise UndecidedError("only a GPU can show what its dropout drew")
-    gpu = torch.device("cuda", torch.cuda.current_device())
+    gpu = current_gpu()
     given = call.given
 
     def zeros(like: Any) -> Any:
@@ -77,7 +76,9 @@ def backward_kernel(
         *operands, y = (_by_position(call, it) for it in (dy, q, k, v, out))
         kind = given.get("custom_mask_type", int(causal))
         rest = (None, y, *starts, *longest, logsumexp, call.dropout, *seed, kind, False)
-        return _by_position(call, aten._efficient_attention_backward(*operands, *rest, **options)[2])
+        return _by_position(
+            call, aten._efficient_attention_backward(*operands, *rest, **options)[2]
+        )
 
     def cudnn(dy: torch.Tensor) -> Any:
         operands = (dy, q, k, v, out, logsumexp, *seed, zeros(call.bias), *starts, *longest)

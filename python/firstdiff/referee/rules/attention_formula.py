@@ -7,7 +7,8 @@ from typing import Iterator, NamedTuple
 
 import torch
 
-from firstdiff.referee.rules.agreement import roundoff_of, underflow_of
+from firstdiff.referee.evidence import roundoff_of
+from firstdiff.referee.expected import Expected, right_elements
 from firstdiff.referee.rules.attention_calls import AttentionCall, Sequence, length
 
 _PIECE_WEIGHTS = 1 << 18
@@ -21,6 +22,10 @@ _SPREAD = 4  # A rounding counts so many times its bound in a root of squares.
 class Bounded(NamedTuple):
     value: torch.Tensor
     slack: torch.Tensor
+
+
+def holds(actual: torch.Tensor, bounded: Bounded) -> torch.Tensor:
+    return right_elements(actual, Expected(*bounded))
 
 
 class Piece(NamedTuple):
@@ -60,7 +65,7 @@ class Scores:
             for it in (call.k, call.v)
         )
         bias = call.scores_bias(sequence, piece.heads, piece.rows)
-        self.seen = bias != -math.inf
+        self.seen = (bias != -math.inf).expand(len(heads), -1, -1)
         bias = self.finite(bias.masked_fill(~self.seen, 0))
         self.scores = self.q @ self.k.transpose(1, 2) * call.scale + bias
         sizes = self.q.abs() @ self.k.abs().transpose(1, 2) * abs(call.scale)
@@ -71,7 +76,7 @@ class Scores:
         self.factor = 1.0 if kept is None else kept[piece.heads, piece.rows].double() * call.gain
         is_narrow = call.q.element_size() < 4
         self.roundoff = roundoff_of(call.q.dtype) if is_narrow else 0.0
-        self.underflow = underflow_of(call.q.dtype) if call.q.dtype == torch.float16 else 2.0**-126
+        self.underflow = 2.0**-25 if call.q.dtype == torch.float16 else 2.0**-126
         # The gain may be rounded too, and its product with a rounded weight.
         self.roundings = 1 if kept is None else 2
 

@@ -1,4 +1,4 @@
-"""Whether a dropout mask can have been drawn at its rate."""
+"""What the rules share that recover the mask of a fused kernel's dropout."""
 
 from __future__ import annotations
 
@@ -7,9 +7,16 @@ import math
 import torch
 
 from firstdiff.pieces import CPU
+from firstdiff.referee.case import UndecidedError
 
 _RATE_STEP = 1 / 256  # FlashAttention compares random bytes.
 _SURPRISE = 25  # An honest draw is refused less than once in exp(25) times.
+
+
+def current_gpu() -> torch.device:
+    if not (torch.cuda.is_available() and torch.cuda.is_initialized()):
+        raise UndecidedError("only a GPU can show what its dropout drew")
+    return torch.device("cuda", torch.cuda.current_device())
 
 
 def is_plausible(kept: int, count: int, dropout: float) -> bool:

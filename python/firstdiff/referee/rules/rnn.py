@@ -16,7 +16,9 @@ _HARDWARE_TANH = 2.0**-17  # cuDNN uses the GPU's approximation in float32 too.
 
 def _ruling(case: Case, formula: Formula, note: str = "") -> Ruling:
     dtype = case.given["input"].dtype
-    functions = _HARDWARE_TANH if case.operator.startswith("_cudnn") and dtype != torch.float64 else 0
+    functions = (
+        _HARDWARE_TANH if case.operator.startswith("_cudnn") and dtype != torch.float64 else 0
+    )
     return by_rounded_runs(case, formula, Arithmetic(dtype, case.roundoff, functions), note)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, judges
-from firstdiff.referee.rules.agreement import roundoff_of
+from firstdiff.referee.evidence import roundoff_of
 from firstdiff.referee.rules.rnn_formula import (
     GRU,
     LSTM,

@@ -41,7 +41,9 @@ def masks_of_forward(given: dict[str, Any], output: Any) -> tuple[list[torch.Ten
 def masks_of_backward(given: dict[str, Any]) -> list[torch.Tensor]:
     masks = _remembered.get(_key(given["output"])) if drops(given) else []
     if masks is None:
-        raise UndecidedError("what its dropout drew is known only where its forward pass was judged")
+        raise UndecidedError(
+            "what its dropout drew is known only where its forward pass was judged"
+        )
     return masks
 
 
@@ -98,9 +100,7 @@ def _kept_after(given: dict[str, Any], layer: int) -> list[torch.Tensor]:
 
 def forward_kernel(given: dict[str, Any], weights: list[torch.Tensor], layers: int) -> Any:
     """The output for an input of zeros, on the CPU."""
-    if not (torch.cuda.is_available() and torch.cuda.is_initialized()):
-        raise UndecidedError("only a GPU can show what its dropout drew")
-    gpu = torch.device("cuda", torch.cuda.current_device())
+    gpu = draws.current_gpu()
     passes = layers * (2 if given["bidirectional"] else 1)
     x = torch.zeros_like(given["input"], device=gpu)
     hx, cx = (

@@ -12,7 +12,8 @@ import torch
 
 from firstdiff.pieces import CPU
 from firstdiff.referee.case import Case, Expected, Ruling, UndecidedError
-from firstdiff.referee.rules.agreement import agrees, roundoff_of
+from firstdiff.referee.evidence import roundoff_of
+from firstdiff.referee.expected import fits
 
 _SCALES = (0.571, 0.683, 0.797, 0.929)  # Each run rounds on a grid of its own.
 _DEVIATIONS = 7
@@ -104,7 +105,7 @@ def by_rounded_runs(case: Case, formula: Formula, arithmetic: Arithmetic, note: 
         slack = _slack(squares[position], value, dtype).reshape(result.shape)
         value = value.reshape(result.shape)
         ruling[position] = Expected(value, slack, note)
-        all_agree &= bool(agrees(result, value, slack).all())
+        all_agree &= fits(result, ruling[position])
         is_vague |= position == 0 and _is_vague(value, slack, dtype)
     if all_agree and is_vague:
         raise UndecidedError("its steps magnify rounding until any result could be right")
