@@ -22,11 +22,13 @@ _stand_ins: list[Any] = []  # TorchScript knows a function by its address, which
 def _with_lists(ctc_loss: Any, *args: Any, **kwargs: Any) -> Any:
     operands = [*args[:4], *(kwargs[name] for name in _OPERANDS[len(args) :] if name in kwargs)]
     is_plain = [type(it) in (torch.Tensor, torch.nn.Parameter) for it in operands] == [True] * 4
-    if is_being_compiled() or not is_plain or torch.jit.is_tracing():
+    if is_being_compiled() or not is_plain or getattr(torch.jit, "is_tracing", bool)():
         return ctc_loss(*args, **kwargs)
     log_probs, targets, *lengths = operands
     blank = args[4] if len(args) > 4 else kwargs.get("blank", 0)
-    if log_probs.is_cuda and torch._use_cudnn_ctc_loss(*operands, blank):
+    if log_probs.is_cuda and torch._use_cudnn_ctc_loss(
+        log_probs, targets, lengths[0], lengths[1], blank
+    ):
         return ctc_loss(*args, **kwargs)
     rest = {name: value for name, value in kwargs.items() if name not in _OPERANDS}
     lists = (it.reshape(-1).tolist() for it in lengths)

@@ -134,7 +134,7 @@ def _first(given: Arguments, *names: str) -> Any:
 
 
 def _lengths(starts: Any, operand: torch.Tensor, longest: int | None) -> Any:
-    """Those of packed sequences, or None unless they lie in the operand and are as short as said."""
+    """Those of packed sequences, or None if they leave the operand or are longer than stated."""
     is_packed = operand.dim() == 3 or (operand.dim() == 4 and len(operand) == 1)
     if not is_packed or starts is None or starts.dim() != 1 or len(starts) < 2:
         return None

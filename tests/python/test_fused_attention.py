@@ -1,4 +1,4 @@
-"""Fused attention with dropout, windows and packed sequences. Autograd stands in for the kernels."""
+"""Fused attention with dropout, windows and packed sequences. Autograd stands in for a GPU."""
 
 import itertools
 import math
@@ -23,7 +23,7 @@ def normal(*shape, dtype):
 
 
 def attend(operands, dy, bias, factors):
-    """Of [H, L, D] operands: y, the logsumexp, and the gradients as they follow from the rounded y."""
+    """Of [H, L, D] operands: y, the logsumexp, and the gradients given the rounded y."""
     q, k, v, bias = leaves = [it.float().requires_grad_() for it in (*operands, bias)]
     k, v = (it.repeat_interleave(q.shape[-3] // k.shape[-3], -3) for it in (k, v))
     scores = q @ k.mT / math.sqrt(q.shape[-1]) + bias
@@ -90,7 +90,9 @@ def packed(dropout, **told):
         *operands, part = (it.transpose(0, 1) for it in (q, k, v, dy[rows]))
         y, logsumexp, gradients = attend(operands, part, seen.log(), draw[-1] / (1 - dropout))
         parts.append([y, logsumexp, *gradients[:3]])
-    y, logsumexp, *gradients = (torch.cat(it, 1).transpose(0, 1).contiguous() for it in zip(*parts))
+    y, logsumexp, *gradients = (
+        torch.cat(it, 1).transpose(0, 1).contiguous() for it in zip(*parts, strict=False)
+    )
     state, logsumexp = torch.ones(2, dtype=torch.uint64), logsumexp.t().contiguous()
     given.update(dropout_p=dropout, grad_out=dy, out=y, logsumexp=logsumexp, rng_state=state)
     given.update({"unused": SEED, "window_size_left": 6, "window_size_right": 2, **told})

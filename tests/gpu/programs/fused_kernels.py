@@ -79,7 +79,7 @@ def flash(dtype, is_packed, rate, causal, window):
     q, k, v = (leaf(dtype, *batch, n, heads, 32) for n, heads in ((90, 4), (120, 2), (120, 2)))
     tables = (starts(0, 30, 80, 90), starts(0, 20, 85, 120), 50, 65)
     tables = tables if is_packed else (None, None, 90, 120)
-    sides = dict(zip(("window_size_left", "window_size_right"), window))
+    sides = dict(zip(("window_size_left", "window_size_right"), window, strict=False))
     differentiate(aten._flash_attention_forward(q, k, v, *tables, rate, causal, False, **sides)[0])
 
 
@@ -95,11 +95,12 @@ def packed():
         for dtype, (kind, window) in zip(
             (torch.float32, *HALVES, torch.float32, torch.float16),
             ((0, None), (1, None), (2, None), (1, 9), (2, 9)),
+            strict=False,
         ):
             if not (is_packed and rate):  # There the two passes draw differently.
                 yield partial(efficient, dtype, is_packed, rate, kind, window)
         for dtype, (causal, window) in zip(
-            HALVES * 2, ((False, ()), (True, ()), (False, (11, 5)), (True, (11, 0)))
+            HALVES * 2, ((False, ()), (True, ()), (False, (11, 5)), (True, (11, 0))), strict=False
         ):
             yield partial(flash, dtype, is_packed, rate, causal, window)
     for causal in (False, True):

@@ -106,10 +106,11 @@ def _attention(case: Case) -> Ruling:
     for piece in pieces_of_call(call):
         scores = Scores(call, piece, masks[piece.sequence.number])
         output, logsumexp = _output(scores, piece.of_queries(call.by_head(y.result)))
-        for whole, part in zip((y.value, y.slack, y.irregular), (*output, scores.irregular)):
+        parts: list[Any] = [*output, scores.irregular]
+        for whole, part in zip((y.value, y.slack, y.irregular), parts):
             piece.of_queries(call.by_head(whole))[...] = part
         if has_totals:
-            parts = (logsumexp.value.squeeze(2), logsumexp.slack.squeeze(2), scores.irregular)
+            parts = [logsumexp.value.squeeze(2), logsumexp.slack.squeeze(2), scores.irregular]
             for whole, part in zip((totals.value, totals.slack, totals.irregular), parts):
                 call.per_query(whole, piece.sequence)[piece.heads, piece.rows] = part
     ruling = {0: y.expected(note)}

@@ -19,7 +19,7 @@ _MOST_WEIGHTS = 1 << 31
 
 
 def kept_weights(call: AttentionCall, draw: dict[str, Any]) -> list[torch.Tensor]:
-    """For each sequence, [H, Lq, Lk] of bool. `draw` has the forward's seed, offset and logsumexp."""
+    """For each sequence, [H, Lq, Lk] of bool. `draw` has the seed, offset and logsumexp."""
     heads, width = call.q.shape[1], call.v.shape[3]
     shapes = [(heads, length(it.queries), length(it.keys)) for it in call.sequences]
     if sum(h * queries * keys for h, queries, keys in shapes) > _MOST_WEIGHTS:

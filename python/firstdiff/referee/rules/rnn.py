@@ -43,8 +43,8 @@ class _Steps:
 
 
 def _onednn_pass(given: dict[str, Any], first: int, steps: _Steps, r: Rounding) -> Direction:
-    matrices, biases = ([given[f"weight{first + i + j}"] for j in (0, 1)] for i in (0, 2))
-    weights = Weights(*matrices, *(biases if given["has_biases"] else [None, None]), None)
+    listed = [given[f"weight{first + i}"] for i in range(4 if given["has_biases"] else 2)]
+    weights = Weights(*listed)
     return Direction(LSTM, weights, steps.sizes, given["reverse"], r)
 
 
@@ -92,12 +92,12 @@ def _network(given: dict[str, Any], steps: _Steps, masks: list[Any], r: Rounding
     directions = []
     for number in range(given["num_layers"] * count):
         listed = dict(zip(fields, given["weight"][number * len(fields) :]))
-        weights = Weights(*(listed.get(field) for field in Weights._fields))
+        weights = Weights(**listed)
         directions.append(Direction(given["mode"], weights, steps.sizes, number % count == 1, r))
     layers = [directions[first : first + count] for first in range(0, len(directions), count)]
     gain = 1 / (1 - given["dropout"]) if given["dropout"] < 1 else 0
     factors = [r.constant(steps.packed(mask).double() * gain) for mask in masks]
-    return Network(layers, [*[None] * count, *(factors or [None] * len(directions))], r)
+    return Network(layers, dict(enumerate(factors, count)), r)
 
 
 def _cell_state(given: dict[str, Any]) -> torch.Tensor | None:

@@ -19,13 +19,13 @@ _KINK_SHARE = 0.3  # Of a changed slope. The allowed error is several times what
 
 
 class Weights(NamedTuple):
-    """Of one direction of one layer. Any but the first two may be None."""
+    """Of one direction of one layer."""
 
     input: Any
     hidden: Any
-    input_bias: Any
-    hidden_bias: Any
-    projection: Any
+    input_bias: Any = None
+    hidden_bias: Any = None
+    projection: Any = None
 
 
 class Step(NamedTuple):
@@ -158,9 +158,11 @@ def _biased(x: torch.Tensor, bias: torch.Tensor | None, r: Rounding) -> torch.Te
 
 
 class Network:
-    """Layers of one or two directions. Each direction has the `factors` of its dropout, or None."""
+    """Layers of one or two directions. `factors` has those of the dropout, by direction."""
 
-    def __init__(self, layers: list[list[Direction]], factors: list[Any], r: Rounding) -> None:
+    def __init__(
+        self, layers: list[list[Direction]], factors: dict[int, torch.Tensor], r: Rounding
+    ) -> None:
         self._layers, self._factors, self._r = layers, factors, r
 
     def forward(self, x: torch.Tensor, hx: torch.Tensor, cx: Any, remember: bool) -> list[Any]:
@@ -192,7 +194,7 @@ class Network:
         return [dy, _stacked(found, 1), _stacked(found, 2)], [it[3] for it in found]
 
     def _dropped(self, x: torch.Tensor, direction: int) -> torch.Tensor:
-        factors = self._factors[direction]
+        factors = self._factors.get(direction)
         return x if factors is None else self._r.stored(x * factors)
 
 

@@ -6,7 +6,7 @@ A bound that is carried through a recurrence grows with every step, though the e
 from __future__ import annotations
 
 import math
-from typing import Callable, List, NamedTuple, Optional
+from typing import Any, Callable, List, NamedTuple, Optional
 
 import torch
 
@@ -86,6 +86,7 @@ class Rounding:
 Formula = Callable[[Rounding], List[Optional[torch.Tensor]]]
 
 
+@torch.no_grad()
 def by_rounded_runs(case: Case, formula: Formula, arithmetic: Arithmetic, note: str = "") -> Ruling:
     dtype = arithmetic.dtype
     exact = {
@@ -95,7 +96,7 @@ def by_rounded_runs(case: Case, formula: Formula, arithmetic: Arithmetic, note: 
     }
     squares = {position: torch.zeros_like(value) for position, value in exact.items()}
     for scale in _SCALES:
-        rounded = formula(Rounding(arithmetic, scale))
+        rounded: list[Any] = formula(Rounding(arithmetic, scale))
         for position, value in exact.items():
             squares[position] += (rounded[position] - value) ** 2 / len(_SCALES)
     ruling, all_agree, is_vague = {}, True, False
