@@ -4,4 +4,9 @@ rules with @judges."""
 from firstdiff.referee.rules import (
     fourier,  # noqa: F401
     quotients,  # noqa: F401
+from firstdiff.referee.rules import (  # noqa: F401
+    attention,
+    fourier,
+    rnn,
+    rnn_cells,
 )
