@@ -12,6 +12,7 @@ from torch.utils import _python_dispatch
 from torch.utils._mode_utils import no_dispatch
 
 from firstdiff import operators, unseen
+from firstdiff.ctc_lengths import passing_lengths_as_lists
 from firstdiff.reads import checking_reads
 from firstdiff.recorder import Recorder
 from firstdiff.source import is_called_through
@@ -195,6 +196,7 @@ def recording_operators(recorder: Recorder) -> Iterator[None]:
     recorder.names.on_entry = mode.notice_module
     with contextlib.ExitStack() as stack:
         stack.enter_context(checking_reads(recorder))
+        stack.enter_context(passing_lengths_as_lists())
         stack.enter_context(wrapped(torch.Tensor, "__new__", _new_tensor))
         stack.enter_context(unseen.noticing_unseen_kernels(recorder))
         stack.enter_context(following_threads(mode.follow, recorder))

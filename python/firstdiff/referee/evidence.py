@@ -18,6 +18,7 @@ Run = Callable[[Optional[Variation]], List[torch.Tensor]]
 
 _SAMPLE = 4096
 _WEIGHTINGS = 8
+_LEAST_MASK = 2.0**13  # Masks add -10,000 or less.
 _TF32_ROUNDOFF = 2.0**-11
 
 
@@ -54,8 +55,7 @@ def typical_size(values: torch.Tensor) -> float:
     ordered = sizes[(sizes > 0) & (sizes < math.inf)].sort().values
     if ordered.numel() == 0:
         return 0.0
-    scale = float(ordered[ordered.numel() // 16]) * 2**12
-    usual = ordered[ordered <= scale]
+    usual = ordered[ordered <= max(float(ordered[ordered.numel() // 16]) * 2**12, _LEAST_MASK)]
     largest = float(usual[-1])
     return largest * float((usual / largest).norm()) / math.sqrt(sizes.numel())
 
