@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 from typing import Any, Callable
 
@@ -100,13 +101,29 @@ class Request:
         self._unread -= size
 
 
+def _is_registered(namespace: str, operator: str) -> bool:
+    return bool(torch._C._jit_get_schemas_for_operator(f"{namespace}::{operator}"))
+
+
+def _import_torchvision(call: Call) -> None:
+    """That registers its operators. A build for another PyTorch fails in many ways."""
+    try:
+        importlib.import_module("torchvision")
+    except Exception as error:
+        reason = f"{call.name} needs torchvision, which cannot be imported: {error}"
+        raise UnsupportedError(reason) from None
+
+
 def find_operator(call: Call) -> Any:
     """Only one that the table lets a replay call."""
     overload = call.name.partition(".")[2] or "default"
     if not row_of(call.name).replayable:
         raise UnsupportedError(f"{call.name} is not among the operators that a bundle may call")
+    namespace = call.name.partition("::")[0]
+    if namespace == "torchvision" and not _is_registered(namespace, call.operator):
+        _import_torchvision(call)
     try:
-        operator: Any = getattr(getattr(torch.ops, call.name.partition("::")[0]), call.operator)
+        operator: Any = getattr(getattr(torch.ops, namespace), call.operator)
     except (AttributeError, RuntimeError):
         raise UnsupportedError(f"PyTorch {torch.__version__} has no {call.name}") from None
     # Old releases have no overloads, and pick one by the arguments.

@@ -17,6 +17,8 @@ from firstdiff.errors import UnsupportedError
 
 Arguments = Dict[str, Any]
 
+_FARTHEST_CORNER = 1 << 14  # In pixels. The samples of a larger box may overflow a 32-bit count.
+
 
 def _within(values: Any, low: int, end: int) -> bool:
     if values is None or values.numel() == 0:
@@ -129,6 +131,21 @@ def _unpacked(given: Arguments) -> bool:
     return True
 
 
+def _boxes(given: Arguments) -> bool:
+    """Each names its image. Its size sets the number of samples, and so the memory for them."""
+    boxes = given["rois"]
+    images = given["batch_size"] if "grad" in given else len(given["input"])
+    if boxes.dim() != 2 or boxes.shape[1] != 5:
+        return False
+    corners = boxes[:, 1:].double() * given["spatial_scale"]
+    return _within(boxes[:, 0], 0, images) and _within(corners, -_FARTHEST_CORNER, _FARTHEST_CORNER)
+
+
+def _box_gradient(given: Arguments) -> bool:
+    sizes = [given[name] for name in ("channels", "pooled_height", "pooled_width")]
+    return _boxes(given) and list(given["grad"].shape) == [len(given["rois"]), *sizes]
+
+
 _CHECKS: dict[str, Callable[[Arguments], bool]] = {
     "segment_reduce": _segments,
     "_segment_reduce_backward": _segment_gradient,
@@ -162,6 +179,8 @@ _CHECKS: dict[str, Callable[[Arguments], bool]] = {
     "lu_unpack": lambda given: (
         not given.get("unpack_pivots", True) or _pivots("LU_data", "LU_pivots")(given)
     ),
+    "roi_align": _boxes,
+    "_roi_align_backward": _box_gradient,
     "_grouped_mm": _groups,
     "_scaled_grouped_mm": _groups,
     "_scaled_grouped_mm_v2": _groups,
@@ -175,7 +194,7 @@ def require_sound_positions(call: Call) -> None:
     if check is None:
         return
     # Arguments are passed by position, so the schema and not the bundle says which is which.
-    schema = torch._C._jit_get_schemas_for_operator(f"aten::{call.operator}")[0]
+    schema = torch._C._jit_get_schemas_for_operator(call.name.partition(".")[0])[0]
     positional = [value for name, value in call.arguments.items() if name not in call.keywords]
     given = dict(zip((argument.name for argument in schema.arguments), positional))
     given.update({name: value for name, value in call.arguments.items() if name in call.keywords})

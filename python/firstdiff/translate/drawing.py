@@ -31,9 +31,8 @@ def _scaled(results: Results, low: float, high: float) -> Translation:
 
 @translates(*with_in_place("bernoulli"))
 def _bernoulli(call: Call, results: Results) -> Translation:
-    p = call.arguments.get("p")
-    if not isinstance(p, float):
-        return _drawn(results, 0, 1, whole=True)
+    p: Any = call.arguments.get("p")
+    require(isinstance(p, float))
     return _drawn(results, 0, int(p > 0), whole=True)
 
 

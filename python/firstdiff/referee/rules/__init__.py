@@ -1,2 +1,15 @@
 """How operators are judged that PyTorch's float64 alone does not suit. Each module registers its
 rules with @judges."""
+
+from firstdiff.referee.rules import (  # noqa: F401
+    box_suppression,
+    ctc,
+    fake_quantization,
+    grouped_products,
+    histograms,
+    log_sigmoid,
+    multinomial,
+    optimizers,
+    region_pooling,
+    samplers,
+)

@@ -1,0 +1,93 @@
+"""Whether independent draws could have come from their distributions.
+
+A draw is described by the chance of one at least as low, and of one at least as high. For a right
+sampler both are uniform. Rounding only ever makes the chances that are used here larger, and each
+test is a Chernoff bound, so the rate of false alarms is at most `FALSE_ALARMS`.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import torch
+
+FALSE_ALARMS = 1e-10  # For one call of `unlikely`. A layer makes at most two.
+GRAIN = 2.0**-22  # A uniform number of 24 bits gives its ends this much chance, at most.
+
+_STEPS = 64
+_TAIL = [2.0**-power for power in range(40, 6, -1)]
+_LEVELS = [*_TAIL, *(step / _STEPS for step in range(1, _STEPS)), *(1 - it for it in _TAIL[::-1])]
+_SHORTEST_RUN = 4
+_SEED = (
+    0x5F3759DF1D  # A program is unlikely to use it, so draws from it are independent of its own.
+)
+
+
+class Chances(NamedTuple):
+    """Upper bounds, for each draw."""
+
+    below: torch.Tensor
+    above: torch.Tensor
+
+    def widened(self, doubt: float | torch.Tensor) -> Chances:
+        return Chances(self.below + doubt, self.above + doubt)
+
+
+class Finding(NamedTuple):
+    where: torch.Tensor  # A mask of the draws that are unlikely together.
+    note: str
+
+
+def own_generator() -> torch.Generator:
+    return torch.Generator(device="cpu").manual_seed(_SEED)
+
+
+def places_in_steps(like: torch.Tensor) -> torch.Tensor:
+    """A discrete draw is put at a random place within its step, which makes its chance uniform."""
+    return torch.rand(like.shape, generator=own_generator(), dtype=torch.float64, device="cpu")
+
+
+def _too_many(chances: torch.Tensor, limit: float) -> torch.Tensor | None:
+    """The draws under the level that is most overfull, if one is."""
+    levels = chances.new_tensor(_LEVELS)
+    counts = torch.bincount(torch.bucketize(chances, levels), minlength=len(levels) + 1)
+    shares = counts.cumsum(0)[:-1].double() / len(chances)
+    rest = 1 - shares
+    divergence = shares * (shares / levels).log() + rest * (rest / (1 - levels)).clamp(1e-300).log()
+    divergence = divergence.masked_fill(shares <= levels, 0)
+    if float(divergence.max()) * len(chances) <= limit:
+        return None
+    return chances <= levels[divergence.argmax()]
+
+
+def _unlikely_run(chances: torch.Tensor, limit: float) -> torch.Tensor | None:
+    """Fisher's test, of each draw alone, of runs that grow fourfold, and of all."""
+    count = len(chances)
+    surprise = -chances.clamp(1e-300, 1).log()
+    lengths = [_SHORTEST_RUN**power for power in range(32) if _SHORTEST_RUN**power < count]
+    for length in [*lengths, count]:
+        first = count % length
+        means = surprise[first:].reshape(-1, length).mean(1)
+        worst = float(means.max())
+        if worst > 1 and length * (worst - 1 - math.log(worst)) > limit:
+            start = first + int(means.argmax()) * length
+            where = torch.zeros_like(chances, dtype=torch.bool)
+            where[start : start + length] = True
+            return where
+    return None
+
+
+def unlikely(chances: Chances) -> Finding | None:
+    """A chance that is NaN says nothing."""
+    count = chances.below.numel()
+    if count == 0:
+        return None
+    limit = math.log(2 * (2 * count + len(_LEVELS)) / FALSE_ALARMS)
+    for test in (_unlikely_run, _too_many):
+        for side, name in zip(chances, ("low", "high")):
+            where = test(side.masked_fill(torch.isnan(side), 1).reshape(-1), limit)
+            if where is not None:
+                note = f"{int(where.sum())} of {count} draws lie too {name} to be chance"
+                return Finding(where.reshape(side.shape), note)
+    return None

@@ -1,0 +1,19 @@
+"""The gradient of the log-sigmoid, without the buffer that only the CPU's kernels share."""
+
+from __future__ import annotations
+
+import torch
+
+from firstdiff.referee.case import Case, Expected, Ruling, judges
+from firstdiff.referee.rules.running_error import roundoff_of, smallest_of, working_dtype
+
+
+@judges("log_sigmoid_backward")
+def _gradient(case: Case) -> Ruling:
+    """The buffer holds exp(-|x|), rounded to the dtype."""
+    dtype, gradient = case.given["self"].dtype, case.wide["grad_output"]
+    working = working_dtype(dtype)
+    value = gradient * torch.sigmoid(-case.wide["self"])
+    slack = (roundoff_of(dtype) + 12 * roundoff_of(working)) * value.abs()
+    slack += (smallest_of(dtype) + torch.finfo(working).tiny) * gradient.abs()
+    return {0: Expected(value, slack.masked_fill(~torch.isfinite(slack), 0))}
