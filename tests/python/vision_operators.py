@@ -113,7 +113,7 @@ def pooling_calls():
     calls, operators = {}, torch.ops.torchvision
     odd = [[0, 0, 40, 30], [-15, -15, 5, 5], [30, 30, 30, 30], [200, 0, 230, 9], [10, 10, 70, 100]]
     boxes = torch.cat([torch.tensor(odd), random_boxes(5, 100), torch.tensor([[0, 0, 120.0, 100]])])
-    rois = torch.cat([torch.arange(len(boxes))[:, None] % 2, boxes], 1)
+    rois = torch.cat([torch.arange(1, len(boxes) + 1)[:, None] % 2, boxes], 1)
     for dtype in FLOATS[:2]:
         images, gradient = (
             torch.randn(2, 3, 10, 12, dtype=dtype),

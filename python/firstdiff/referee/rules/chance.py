@@ -83,9 +83,11 @@ def unlikely(chances: Chances) -> Finding | None:
     count = chances.below.numel()
     if count == 0:
         return None
-    limit = math.log(2 * (2 * count + len(_LEVELS)) / FALSE_ALARMS)
+    central = 2 * torch.max(chances.below, chances.above) - 1
+    sides = {"low": chances.below, "high": chances.above, "near the median": central}
+    limit = math.log(len(sides) * (2 * count + len(_LEVELS)) / FALSE_ALARMS)
     for test in (_unlikely_run, _too_many):
-        for side, name in zip(chances, ("low", "high")):
+        for name, side in sides.items():
             where = test(side.masked_fill(torch.isnan(side), 1).reshape(-1), limit)
             if where is not None:
                 note = f"{int(where.sum())} of {count} draws lie too {name} to be chance"

@@ -125,7 +125,8 @@ def _binomial_sum(k: torch.Tensor, count: torch.Tensor, p: torch.Tensor) -> torc
     """For a small mean and `p` up to a half."""
     term, odds = torch.exp(count * torch.log1p(-p)), p / (1 - p)
     total = torch.zeros_like(k)
-    for j in range(int(k.clamp(max=_MOST_TERMS).max()) + 1 if k.numel() else 0):
+    last = k.masked_fill(torch.isnan(k), 0).clamp(0, _MOST_TERMS)
+    for j in range(int(last.max()) + 1 if k.numel() else 0):
         total += term * (k >= j)
         term = term * odds * (count - j) / (j + 1)
     return total
