@@ -89,7 +89,7 @@ def histogram_calls():
         points, weights = (torch.randn(it, dtype=dtype, device="cpu") for it in ((300, 2), (300,)))
         steps = points.round(decimals=1)
         for number, options in enumerate(
-            ({}, dict(weight=weights), dict(weight=weights.abs(), density=True))
+            ({}, {"weight": weights}, {"weight": weights.abs(), "density": True})
         ):
             for name, call in {
                 "count": partial(torch.histogram, steps[:, 0], 20, range=(-1.0, 1.0)),

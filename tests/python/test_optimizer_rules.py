@@ -5,11 +5,23 @@ from judging import Spoil
 from rule_cases import FLOATS, misjudged, on_copies, spoils
 
 aten = torch.ops.aten
-ADAM = dict(lr=3e-4, beta1=0.9, beta2=0.999, weight_decay=0.01, eps=1e-8, amsgrad=False)
-SGD = dict(
-    lr=0.1, weight_decay=0.01, momentum=0.9, dampening=0.0, nesterov=False, is_first_step=False
-)
-ADAGRAD = dict(lr=0.01, lr_decay=0.1, weight_decay=0.01, eps=1e-10)
+ADAM = {
+    "lr": 3e-4,
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "weight_decay": 0.01,
+    "eps": 1e-8,
+    "amsgrad": False,
+}
+SGD = {
+    "lr": 0.1,
+    "weight_decay": 0.01,
+    "momentum": 0.9,
+    "dampening": 0.0,
+    "nesterov": False,
+    "is_first_step": False,
+}
+ADAGRAD = {"lr": 0.01, "lr_decay": 0.1, "weight_decay": 0.01, "eps": 1e-10}
 
 
 def tensors(dtype, scale=1.0, shapes=((9, 33), (5,))):
@@ -38,13 +50,13 @@ def step(name, given, **changes):
 
 
 def healthy_steps():
-    scaler = dict(grad_scale=torch.tensor(1000.0), found_inf=torch.tensor(0.0))
-    common = [{}, dict(maximize=True, weight_decay=0.0), dict(lr=torch.tensor(0.003)), scaler]
+    scaler = {"grad_scale": torch.tensor(1000.0), "found_inf": torch.tensor(0.0)}
+    common = [{}, {"maximize": True, "weight_decay": 0.0}, {"lr": torch.tensor(0.003)}, scaler]
     common.append({**scaler, "found_inf": torch.tensor(1.0)})
     own = {
-        "adam": [dict(amsgrad=True), dict(beta1=0.01, beta2=0.99999)],
-        "adamw": [dict(amsgrad=True, eps=0.1)],
-        "sgd": [dict(nesterov=True), dict(is_first_step=True), dict(dampening=0.3)],
+        "adam": [{"amsgrad": True}, {"beta1": 0.01, "beta2": 0.99999}],
+        "adamw": [{"amsgrad": True, "eps": 0.1}],
+        "sgd": [{"nesterov": True}, {"is_first_step": True}, {"dampening": 0.3}],
         "adagrad": [],
     }
     calls = {}

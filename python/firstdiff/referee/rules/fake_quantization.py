@@ -144,7 +144,7 @@ def _running(case: Case, name: str, seen: torch.Tensor, start: float) -> Expecte
 def _chosen_grid(case: Case) -> Ruling:
     """From the running range as it was written. That range is stretched to hold zero."""
     lowest, highest = case.given["quant_min"], case.given["quant_max"]
-    low, high, scale, zero = (_result(case, it).reshape(-1) for it in range(2, 6))
+    low, high, zero = (_result(case, it).reshape(-1) for it in (2, 3, 5))
     low, high, levels = low.clamp(max=0), high.clamp(min=0), highest - lowest
     is_symmetric = (low < 0) & (high > 0) & bool(case.given["symmetric_quant"])
     half = levels // 2

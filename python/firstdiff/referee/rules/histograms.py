@@ -72,8 +72,6 @@ def _even_axis(values: torch.Tensor, limits: _Range, count: int, by_edges: bool)
 
 def _axis_by_edges(values: torch.Tensor, edges: torch.Tensor) -> _Axis:
     x, edges, count = wide(values).contiguous(), wide(edges), len(edges) - 1
-    if not bool((edges[1:] >= edges[:-1]).all()):
-        raise UndecidedError("its edges are not in order")
     bins = torch.bucketize(x, edges, right=True) - 1
     bins = bins.masked_fill(x == edges[-1], count - 1).masked_fill(torch.isnan(x), -1)
     return _Axis(count, bins, bins, bins)
@@ -106,80 +104,74 @@ def _open_sums(axes: list[_Axis], is_open: torch.Tensor, weights: torch.Tensor) 
     return total
 
 
-def _counted(
-    axes: list[_Axis],
-    weights: torch.Tensor | None,
-    found: torch.Tensor,
-    dtype: torch.dtype,
-    unsure: float = 0,
-) -> Expected:
-    """`found` is the result, whose relative error `unsure` is not of the kernel's sums."""
-    ones = torch.ones_like(axes[0].exact, dtype=torch.float64)
-    terms, bins = ones if weights is None else wide(weights).reshape(-1), [it.exact for it in axes]
+class _Bins(NamedTuple):
+    """What each bin may hold."""
+
+    exact: torch.Tensor
+    low: torch.Tensor
+    high: torch.Tensor
+    size: torch.Tensor  # Of its terms together.
+    slack: torch.Tensor  # For the rounding of its sum.
+    unplaced: float  # The size of the terms that may or may not be in the range at all.
+
+
+def _filled(axes: list[_Axis], weights: torch.Tensor | None, unit: float) -> _Bins:
+    bins = [axis.exact for axis in axes]
+    ones = torch.ones_like(bins[0], dtype=torch.float64)
+    terms = ones if weights is None else wide(weights).reshape(-1)
     is_open = torch.stack([it.lowest != it.highest for it in axes]).any(0)
-    exact, sure = _sums(axes, bins, terms), _sums(axes, bins, terms.masked_fill(is_open, 0))
-    low = sure + _open_sums(axes, is_open, terms.clamp(max=0))
-    high = sure + _open_sums(axes, is_open, terms.clamp(min=0))
-    count, size = (
-        _sums(axes, bins, it.masked_fill(is_open, 0)) + _open_sums(axes, is_open, it)
-        for it in (ones, terms.abs())
-    )
-    # Equal terms round the same way at every step of a running sum. Counts are exact while they fit.
-    unit = roundoff_of(dtype if dtype.is_floating_point else torch.float64)
-    slack = (count - 1).clamp(min=0) * unit * size
-    slack = (
-        slack.masked_fill(count * unit <= 1, 0)
-        if weights is None
-        else slack * 2
-        if unit < 2**-24
-        else slack
-    )
-    slack = (slack + unsure * size).masked_fill(~torch.isfinite(size), 0)
-    nearest = torch.where(torch.isnan(found), exact, torch.min(torch.max(found, low), high))
+
+    def total(sure: torch.Tensor, open_: torch.Tensor) -> torch.Tensor:
+        return _sums(axes, bins, sure.masked_fill(is_open, 0)) + _open_sums(axes, is_open, open_)
+
+    count = total(ones, ones)
+    if weights is None:  # A count is exact until adding one no longer changes it.
+        size, slack = count, (count - 1 / unit + 8 * unit * count) * (count * unit > 1)
+    else:  # Equal terms round the same way at every step, in the float64 sum here too.
+        size = total(terms.abs(), terms.abs())
+        slack = count * (unit + roundoff_of(torch.float64)) * size
     may_leave = torch.stack([(it.lowest < 0) | (it.highest >= it.count) for it in axes]).any(0)
-    allowed = (terms.abs()[is_open & may_leave]).sum() + slack.sum()
-    allowed += 0 if weights is None else 2 * unit * size.sum()
-    if bool(is_open.any()) and bool((nearest.sum() - exact.sum()).abs() > allowed):
-        return Expected(exact, slack, "the bins do not add up to the values in their range")
+    low, high = total(terms, terms.clamp(max=0)), total(terms, terms.clamp(min=0))
+    unplaced = float(terms[is_open & may_leave].abs().sum())
+    return _Bins(_sums(axes, bins, terms), low, high, size, slack, unplaced)
+
+
+def _nearest(bins: _Bins, found: torch.Tensor) -> Expected:
+    slack = bins.slack.masked_fill(~torch.isfinite(bins.slack), 0)
+    nearest = torch.min(torch.max(found, bins.low), bins.high)
+    nearest = torch.where(torch.isnan(nearest), bins.exact, nearest)
+    if float((nearest - bins.exact).sum().abs()) > bins.unplaced + float(slack.sum()):
+        return Expected(bins.exact, slack, "the bins do not add up to the values in their range")
     return Expected(nearest, slack)
 
 
-def _volumes(edges: list[torch.Tensor]) -> torch.Tensor:
-    volumes = wide(1)
+def _density(bins: _Bins, found: torch.Tensor, edges: list[Expected], unit: float) -> Expected:
+    """Each bin is divided by its volume and by the sum of all, which have errors of their own."""
+    total = bins.exact.sum()
+    roundings = 4 * len(edges) + math.log2(len(found) + 1)
+    error = (unit * roundings * bins.size.sum() + bins.slack.sum()) / total.abs()
+    scale = total
     for along in edges:
-        volumes = volumes.unsqueeze(-1) * (along[1:] - along[:-1])
-    return volumes.reshape(-1)
+        widths = along.value[1:] - along.value[:-1]
+        scale = scale.unsqueeze(-1) * widths
+        error = error + 2 * along.slack / widths.min().clamp(min=smallest_of(torch.float64))
+    scale = scale.reshape(-1)
+    counts = _nearest(bins._replace(slack=bins.slack + error * bins.size), found * scale)
+    slack = counts.slack / scale.abs()
+    return Expected(counts.value / scale, slack.masked_fill(scale == 0, 0), counts.note)
 
 
 def _histogram(case: Case, axes: list[_Axis], edges: list[Expected]) -> Expected:
     result, weights = case.results[0], case.given.get("weight", case.given.get("weights"))
     assert result is not None
-    found = wide(result).reshape(-1)
-    if not case.given.get("density"):
-        value, slack, note = _counted(axes, weights, found, result.dtype)[:3]
-        if not result.is_floating_point():
-            return Expected(value.long().to(result.dtype), 0.0, note)
-        return Expected(value, slack, note)
-    terms = (
-        torch.ones_like(axes[0].exact, dtype=torch.float64)
-        if weights is None
-        else wide(weights).reshape(-1)
+    unit = roundoff_of(result.dtype if result.is_floating_point() else torch.float64)
+    bins, found = _filled(axes, weights, unit), wide(result).reshape(-1)
+    expected = (
+        _density(bins, found, edges, unit) if case.given.get("density") else _nearest(bins, found)
     )
-    total, size = (
-        float(_sums(axes, [it.exact for it in axes], it).sum()) for it in (terms, terms.abs())
-    )
-    unit = roundoff_of(result.dtype)
-    roundings = 4 * len(axes) + math.log2(len(found) + 1) + (0 if weights is None else len(terms))
-    unsure = unit * roundings * size / abs(total) if total else 0
-    unsure += sum(
-        2 * float(it.slack) / float((it.value[1:] - it.value[:-1]).min())
-        for it in edges
-        if it.slack
-    )
-    scale = _volumes([it.value for it in edges]) * total
-    value, slack, note = _counted(axes, weights, found * scale, result.dtype, unsure)[:3]
-    slack = slack / scale.abs()
-    return Expected(value / scale, slack.masked_fill(~torch.isfinite(slack), 0), note)
+    if result.is_floating_point():
+        return expected
+    return Expected(expected.value.long().to(result.dtype), 0.0, expected.note)
 
 
 def _columns(case: Case) -> list[torch.Tensor]:
@@ -215,6 +207,8 @@ def _in_bins(case: Case) -> Ruling:
     columns, bins = _columns(case), _bins(case)
     if torch.is_tensor(bins[0]):
         edges = [Expected(wide(it)) for it in bins]
+        if not all(bool((it.value[1:] >= it.value[:-1]).all()) for it in edges):
+            return {}  # Only PyTorch's own search says what edges out of order mean.
         axes = [_axis_by_edges(column, it.value) for column, it in zip(columns, edges)]
     else:
         edges = list(_edges(case).values())

@@ -125,7 +125,7 @@ def _stepped(case: Case, before: dict[str, torch.Tensor], step: Step) -> dict[st
 
 
 def _with_kernels_nans(expected: Expected, result: torch.Tensor | None) -> Expected:
-    """Whether an infinite gradient leaves an infinity or a NaN depends on the order of the steps."""
+    """Whether an infinite gradient leaves an infinity or a NaN depends on the order of work."""
     if result is None or math.isfinite(float(expected.value.sum())):
         return expected
     is_open = ~torch.isfinite(expected.value) & ~torch.isfinite(result)
