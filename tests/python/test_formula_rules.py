@@ -106,7 +106,7 @@ def histogram_calls():
     for top in (7, 8):
         calls["experts", top] = partial(torch.histc, experts.float(), 8, 0, top)
         moved = Spoil(
-            calls["experts", top], "histc", lambda it: it + torch.tensor([1, -1] + [0] * 6)
+            calls["experts", top], "histc", lambda it: it + it.new_tensor([1, -1] + [0] * 6)
         )
         calls["one in the next bin", top] = moved
     on_edges = partial(torch.histc, torch.arange(1, 10) / 10, 10, 0, 1)

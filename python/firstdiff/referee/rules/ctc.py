@@ -61,7 +61,8 @@ def _align(scores: torch.Tensor, states: torch.Tensor, unit: float, occupies: bo
     # Each step rounds twice, at the size of the running logarithm. Scores that are not normalised
     # can take that beyond the loss.
     size = abs(loss) + 2 * float(emitted.max(1)[0].clamp(min=0).sum()) + math.log(len(states))
-    error = 2 * unit * (len(scores) + 2) * (size + 4) if math.isfinite(loss) else 0.0
+    size += 4 + math.sqrt(scores.shape[1])
+    error = 2 * unit * (len(scores) + 2) * size if math.isfinite(loss) else 0.0
     if not occupies:
         return _Sequence(loss, error, None)
     backward = _arrivals(emitted.flip(0, 1), states.flip(0)).flip(0, 1)
@@ -83,8 +84,7 @@ def _sequences(case: Case, scores: torch.Tensor, occupies: bool) -> list[_Sequen
 
 
 def _losses(sequences: list[_Sequence]) -> Expected:
-    losses = torch.tensor([it[:2] for it in sequences], dtype=torch.float64, device="cpu")
-    return Expected(*losses.reshape(-1, 2).unbind(1))
+    return Expected(wide([it.loss for it in sequences]), wide([it.error for it in sequences]))
 
 
 def _gradient(
@@ -93,11 +93,12 @@ def _gradient(
     """PyTorch gives the gradient for the scores before their softmax."""
     limits = torch.finfo(case.given["log_probs"].dtype)
     value, slack = torch.zeros_like(scores), torch.zeros_like(scores)
+    is_zeroed = case.given["zero_infinity"] and case.operator != "_cudnn_ctc_loss"
     for number, (loss, error, occupancy) in enumerate(sequences):
         assert occupancy is not None
         steps, weight = len(occupancy), weights[number]
         if not loss <= limits.max:  # No path fits, so there is no gradient.
-            if math.isnan(loss) or not case.given["zero_infinity"]:
+            if math.isnan(loss) or not is_zeroed:
                 slack[:steps, number] = math.inf
             continue
         own = scores[:steps, number]
@@ -105,7 +106,9 @@ def _gradient(
         depth = -occupancy.clamp(min=limits.tiny).log().clamp(max=0)
         # The two recursions together take each step once, and the loss takes it again.
         drift = (2 * error + limits.eps * (steps + 2) * depth).clamp(max=50)
-        bound = occupancy * torch.expm1(drift) + 4 * limits.eps * own.exp() + limits.tiny
+        # The last two terms are for a kernel that takes a softmax of its own.
+        roundings = 4 + own.abs().clamp(max=-math.log(limits.tiny)) * 2 + math.sqrt(own.shape[1])
+        bound = occupancy * torch.expm1(drift) + roundings * limits.eps * own.exp() + limits.tiny
         bound = bound * weight.abs() + limits.tiny
         bound = bound.masked_fill(~torch.isfinite(bound), math.inf)
         # A class that is masked with an infinity is subtracted from itself, which gives NaN.
@@ -132,7 +135,8 @@ def _loss_gradient(case: Case) -> Ruling:
 
 @judges("_cudnn_ctc_loss")
 def _cudnn_loss(case: Case) -> Ruling:
-    """cuDNN takes a softmax of its own, and gives a loss of zero where no path fits."""
+    """cuDNN takes a softmax of its own, may give a loss of zero where no path fits, and is not
+    told of `zero_infinity`."""
     scores = _with_batch(case).log_softmax(-1)
     sequences = _sequences(case, scores, occupies=True)
     losses, result = _losses(sequences), case.results[0]

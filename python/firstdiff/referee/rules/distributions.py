@@ -142,13 +142,13 @@ def _binomial_bound(k: torch.Tensor, count: torch.Tensor, p: torch.Tensor) -> to
 
 
 def binomial(span: Span, count: torch.Tensor, p: torch.Tensor, unit: float) -> Chances:
-    """The test by which a draw is rejected loses digits as the count grows."""
+    """The kernel rounds the mean to `unit`, and its rejections lose digits with the count."""
     is_mirrored = p > 0.5
     p = torch.min(p, 1 - p)
     span = Span(
         torch.where(is_mirrored, count - span.high, span.low),
         torch.where(is_mirrored, count - span.low, span.high),
-    )
+    ).widened((2 * unit * count * p).floor())
     is_small = count * p <= _LARGEST_SUMMED_MEAN
 
     def up_to(k: torch.Tensor, shift: int) -> torch.Tensor:
@@ -160,4 +160,4 @@ def binomial(span: Span, count: torch.Tensor, p: torch.Tensor, unit: float) -> C
     chances = Chances(
         torch.where(is_mirrored, above, below), torch.where(is_mirrored, below, above)
     )
-    return chances.widened((2 * unit * count).clamp(max=0.25))
+    return chances.widened((2 * unit * count).clamp(max=0.5))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import NamedTuple, Sequence
+from typing import Any, NamedTuple, Sequence
 
 import torch
 
@@ -16,9 +16,9 @@ _MOST_CHOICES = 4096  # Of a bin, for one value.
 
 
 class _Axis(NamedTuple):
-    """The bins of each value. Those below and above the range are -1 and `count`."""
+    """The bins of each value. Those below and above the range are -1 and `length`."""
 
-    count: int
+    length: int
     lowest: torch.Tensor
     exact: torch.Tensor
     highest: torch.Tensor
@@ -78,11 +78,11 @@ def _axis_by_edges(values: torch.Tensor, edges: torch.Tensor) -> _Axis:
 
 
 def _sums(axes: list[_Axis], bins: list[torch.Tensor], weights: torch.Tensor) -> torch.Tensor:
-    size = count_of([axis.count for axis in axes])
+    size = count_of([axis.length for axis in axes])
     cell, is_outside = torch.zeros_like(bins[0]), torch.zeros_like(bins[0], dtype=torch.bool)
     for axis, along in zip(axes, bins):
-        cell = cell * axis.count + along
-        is_outside |= (along < 0) | (along >= axis.count)
+        cell = cell * axis.length + along
+        is_outside |= (along < 0) | (along >= axis.length)
     return weights.new_zeros(size + 1).index_add_(0, cell.masked_fill(is_outside, size), weights)[
         :-1
     ]
@@ -130,7 +130,7 @@ def _filled(axes: list[_Axis], weights: torch.Tensor | None, unit: float) -> _Bi
     else:  # Equal terms round the same way at every step, in the float64 sum here too.
         size = total(terms.abs(), terms.abs())
         slack = count * (unit + roundoff_of(torch.float64)) * size
-    may_leave = torch.stack([(it.lowest < 0) | (it.highest >= it.count) for it in axes]).any(0)
+    may_leave = torch.stack([(it.lowest < 0) | (it.highest >= it.length) for it in axes]).any(0)
     low, high = total(terms, terms.clamp(max=0)), total(terms, terms.clamp(min=0))
     unplaced = float(terms[is_open & may_leave].abs().sum())
     return _Bins(_sums(axes, bins, terms), low, high, size, slack, unplaced)
@@ -183,7 +183,7 @@ def _columns(case: Case) -> list[torch.Tensor]:
     )
 
 
-def _bins(case: Case) -> list[int] | list[torch.Tensor]:
+def _bins(case: Case) -> list[Any]:
     bins = case.given["bins"]
     return bins if isinstance(bins, list) else [bins]
 

@@ -21,7 +21,7 @@ def working_dtype(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype == torch.float64 else torch.float32
 
 
-def wide(value: float | torch.Tensor) -> torch.Tensor:
+def wide(value: float | list[float] | torch.Tensor) -> torch.Tensor:
     return torch.as_tensor(value, dtype=torch.float64, device="cpu")
 
 

@@ -19,7 +19,7 @@ _NEGLIGIBLE = 1e-20
 
 
 def _draws(case: Case, position: int = 0) -> torch.Tensor:
-    draws = case.results[position]
+    draws: torch.Tensor | None = case.results[position]
     if draws is None:
         raise UndecidedError("what it drew is missing")
     return draws
@@ -168,8 +168,7 @@ def _binomial(case: Case) -> Ruling:
         raise UndecidedError("its counts are not whole numbers")
     possible = _within(x.round(), count * (p == 1), count * (p > 0))
     possible = torch.where(torch.isnan(p), x, possible)
-    unit = roundoff_of(working_dtype(draws.dtype))
-    chances = distributions.binomial(whole_span_of(draws), count, p, unit)
+    chances = distributions.binomial(whole_span_of(draws), count, p, roundoff_of(draws.dtype))
     return {0: _expected(draws, possible, chances, (count * p).round())}
 
 
