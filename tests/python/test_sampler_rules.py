@@ -6,6 +6,9 @@ import torch
 from judging import Spoil
 from rule_cases import FLOATS, last_row_zeroed, misjudged, on_copies, scaled, spoils
 
+from firstdiff.pieces import Box
+from firstdiff.referee.rules import samplers as samplers_rules
+
 aten = torch.ops.aten
 
 
@@ -103,6 +106,16 @@ def test_draws_that_do_not_fit_are_found():
     calls.update(spoils("rrelu", leaky, "rrelu_with_noise", result=1))
     calls.update(spoils("dropout", partial(aten.native_dropout, x, 0.5, False), "native_dropout"))
     assert misjudged(calls) == {}
+
+
+def test_a_large_call_is_judged_in_pieces(monkeypatch):
+    monkeypatch.setattr(samplers_rules, "_MOST_AT_ONCE", 100)
+    monkeypatch.setattr(
+        samplers_rules, "pieces_of", lambda shape: [Box((it, 0), (4, 64)) for it in (0, 4)]
+    )
+    torch.manual_seed(0)
+    call = partial(torch.normal, torch.arange(8.0)[:, None] * 100, torch.ones(8, 64))
+    assert misjudged({"healthy": call, "zeros": Spoil(call, "normal", last_row_zeroed)}) == {}
 
 
 def test_classes_that_do_not_fit_are_found():

@@ -12,14 +12,15 @@ from typing import Callable
 
 import torch
 
-from firstdiff.calls import decode
+from firstdiff.calls import decode, operands_of
 from firstdiff.channel import Channel, Message
 from firstdiff.errors import UnsupportedError, error_text
 from firstdiff.pieces import CPU, count_of, pieces_of
 from firstdiff.referee.case import UndecidedError
 from firstdiff.referee.outputs import EnoughError, Outputs, outputs_of
 from firstdiff.referee.own_process import in_own_process
-from firstdiff.referee.sections import WHOLE_CALL, Cut, cut_for
+from firstdiff.referee.sections import WHOLE_CALL, Cut, Section, cut_for
+from firstdiff.referee.slices import written_slice
 from firstdiff.referee.widened import wider
 
 HOST_BYTES = 2 << 30  # For the operands of one call in float64.
@@ -35,7 +36,7 @@ def _send_results(
     channel: Channel,
     request: Message,
     device: torch.device,
-    cut: Cut | None = None,
+    cut: Cut | Section | None = None,
     threads: int = 1,
 ) -> Message:
     """Returns the last message, which is yet to be sent."""
@@ -46,6 +47,8 @@ def _send_results(
             warnings.simplefilter("ignore")
             if cut is None:
                 outputs.send(WHOLE_CALL)
+            elif isinstance(cut, Section):
+                outputs.send_slice(cut)
             else:
                 outputs.send_in_sections(cut, threads)
     except EnoughError:
@@ -62,10 +65,10 @@ def send_results_from_gpu(channel: Channel, request: Message) -> Message:
     return last
 
 
-def _host_bytes(request: Message) -> int:
+def _host_bytes(request: Message, section: Section = WHOLE_CALL) -> int:
     """An input is held both as it came and widened."""
-    inputs = [view["type"]["shape"] for view in request["inputs"]]
-    outputs = [output["view"]["type"]["shape"] for output in request["outputs"]]
+    inputs = [section.part(view["type"]["shape"]).sizes for view in request["inputs"]]
+    outputs = [section.part(it["view"]["type"]["shape"]).sizes for it in request["outputs"]]
     return 12 * sum(map(count_of, inputs)) + 8 * sum(map(count_of, outputs))
 
 
@@ -73,15 +76,19 @@ GpuReference = Callable[[Channel, Message], Message]
 
 
 def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference | None) -> Message:
+    written = written_slice(channel, request)
+    if written is not None and _host_bytes(request, written) <= HOST_BYTES:
+        return _send_results(channel, request, CPU, written)
     needed = _host_bytes(request)
     if needed <= HOST_BYTES:
         return _send_results(channel, request, CPU)
     encoded = json.loads(request["arguments"])
     outputs = [output for output in outputs_of(request) if not output.is_scratch]
-    nothing = torch.empty(0, device=CPU)
+    nothing = torch.empty([0, 2], device=CPU)
     call = decode(request["call"], encoded, lambda _: nothing, lambda _: CPU)
     floats = all(output.dtype.is_floating_point for output in outputs)
-    cut = cut_for(call, [output.shape for output in outputs], floats)
+    is_complex = any(plain.get("complex") for plain in operands_of(encoded))
+    cut = None if is_complex else cut_for(call, [output.shape for output in outputs], floats)
     if cut is not None:
         shape = outputs[0].shape
         largest = count_of(next(pieces_of(shape, cut.kept)).sizes)

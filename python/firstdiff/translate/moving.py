@@ -10,6 +10,9 @@ from firstdiff.calls import Call
 from firstdiff.translate.arguments import base_name, constant, leading, require
 from firstdiff.translate.registry import Constant, Results, Translation, translates, with_in_place
 
+_LARGE_TENSOR = 1 << 18
+_SMALL_SHARE = 64
+
 
 def _copy_of(source: Any, result: torch.Tensor) -> Translation:
     """A number or a tensor, converted and broadcast."""
@@ -148,6 +151,12 @@ def _index(call: Call, results: Results) -> Translation:
 def _scatter(call: Call, results: Results) -> Translation:
     x, axis, indices, updates = leading(call, 4)
     require("reduce" not in call.arguments and isinstance(updates, torch.Tensor))
+    # A few writes into a large tensor are judged far sooner as a slice (referee/slices.py).
+    require(
+        x.numel() < _LARGE_TENSOR
+        or indices.numel() * _SMALL_SHARE > x.numel()
+        or results[0] is not x
+    )
     updates = updates.as_strided(indices.shape, updates.stride())
     attributes = {"axis": axis, "reduction": "add" if "add" in call.operator else "none"}
     return Translation("scatter_elements", [x, indices, updates], results, attributes)

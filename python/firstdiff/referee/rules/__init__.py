@@ -5,6 +5,7 @@ from firstdiff.referee.rules import (  # noqa: F401
     box_suppression,
     ctc,
     fake_quantization,
+    fourier,
     grouped_products,
     histograms,
     log_sigmoid,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import torch
 
-FALSE_ALARMS = 1e-10  # For one call of `unlikely`. A layer makes at most two.
+FALSE_ALARMS = 1e-12  # For one call of `unlikely`. A layer makes one for each of its pieces.
 GRAIN = 2.0**-22  # A uniform number of 24 bits gives its ends this much chance, at most.
 
 _STEPS = 64

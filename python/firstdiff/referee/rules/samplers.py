@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any
 
 import torch
 
-from firstdiff.referee.case import Case, Expected, Ruling, UndecidedError, judges
+from firstdiff.pieces import pieces_of
+from firstdiff.referee.case import Case, Expected, Rule, Ruling, UndecidedError, judges
 from firstdiff.referee.rules import distributions
 from firstdiff.referee.rules.chance import Chances, own_generator, unlikely
 from firstdiff.referee.rules.distributions import Span, span_of, whole_span_of
@@ -16,6 +18,7 @@ from firstdiff.referee.rules.running_error import roundoff_of, wide, working_dty
 _MOST_DEVIATIONS = 9  # Box and Muller's method reaches 8.7 from 54 random bits.
 _LEAST_APPROXIMATE_RATE = 64  # From here on, cuRAND approximates Poisson's distribution.
 _NEGLIGIBLE = 1e-20
+_MOST_AT_ONCE = 1 << 22
 
 
 def _draws(case: Case, position: int = 0) -> torch.Tensor:
@@ -34,11 +37,12 @@ def _expected(
     draws: torch.Tensor, possible: torch.Tensor, chances: Chances, typical: Any
 ) -> Expected:
     """`possible` has the nearest value that each draw can take. Unlikely ones become `typical`."""
-    x, note = wide(draws), "the sampler cannot draw this"
+    x = wide(draws)
     rounded = wide(possible.to(draws.dtype))
     is_possible = (rounded == x) | (torch.isnan(x) & torch.isnan(possible))
     value = torch.where(is_possible, x, possible)
-    finding = unlikely(chances) if bool(is_possible.all()) else None
+    note = "" if bool(is_possible.all()) else "the sampler cannot draw this"
+    finding = None if note else unlikely(chances)
     if finding is not None:
         value, note = torch.where(finding.where, wide(typical), x), finding.note
         if not bool((wide(value.to(draws.dtype)) != x)[finding.where].any()):
@@ -55,15 +59,38 @@ def _is_complex(case: Case) -> bool:
     return any(torch.is_tensor(it) and it.is_complex() for it in given.values())
 
 
+def _in_pieces(rule: Rule) -> Rule:
+    """For draws whose parameters broadcast. A large call would need many times its own memory."""
+
+    def judge(case: Case) -> Ruling:
+        draws = _draws(case)
+        if draws.numel() <= _MOST_AT_ONCE or _is_complex(case):
+            return rule(case)
+        value = torch.empty_like(draws, dtype=torch.float64 if draws.is_floating_point() else None)
+        tensors = {k: it for k, it in case.given.items() if torch.is_tensor(it) and it.dim()}
+        note = ""
+        for box in pieces_of(draws.shape):
+            piece = copy.copy(case)
+            parts = {name: box.of(it.expand(draws.shape)) for name, it in tensors.items()}
+            piece.given, piece.results = {**case.given, **parts}, [box.of(draws)]
+            expected = rule(piece)[0]
+            box.of(value).copy_(expected.value)
+            note = note or expected.note
+        return {0: Expected(value, 0.0, note)}
+
+    return judge
+
+
 def _normal_unit(case: Case) -> float:
     """CUDA's quick sine has an absolute error, which eight of these cover."""
     return max(roundoff_of(_draws(case).dtype), 2.0**-22)
 
 
 @judges("normal", "normal_", "normal_functional", "randn", "randn_like")
+@_in_pieces
 def _normal(case: Case) -> Ruling:
     draws, unit = _draws(case), _normal_unit(case)
-    mean, spread = case.wide.get("mean", 0.0), wide(case.wide.get("std", 1.0))
+    mean, spread = case.given.get("mean", 0.0), wide(case.given.get("std", 1.0))
     if _is_complex(case):
         is_pair = torch.is_tensor(mean) and mean.is_complex()
         mean = torch.view_as_real(mean) if is_pair else mean
@@ -77,6 +104,7 @@ def _normal(case: Case) -> Ruling:
 
 
 @judges("log_normal", "log_normal_")
+@_in_pieces
 def _log_normal(case: Case) -> Ruling:
     draws, mean, spread = _draws(case), wide(case.given["mean"]), wide(case.given["std"])
     unit = 4 * roundoff_of(torch.float32)
@@ -89,6 +117,7 @@ def _log_normal(case: Case) -> Ruling:
 
 
 @judges("uniform", "uniform_", "rand", "rand_like")
+@_in_pieces
 def _uniform(case: Case) -> Ruling:
     draws, low, high = _draws(case), case.given.get("from", 0.0), case.given.get("to", 1.0)
     unit = roundoff_of(draws.dtype)
@@ -99,6 +128,7 @@ def _uniform(case: Case) -> Ruling:
 
 
 @judges("randint_like")
+@_in_pieces
 def _integers(case: Case) -> Ruling:
     draws, low, end = _draws(case), case.given.get("low", 0), int(case.given["high"])
     possible = _within(wide(draws).round(), low, end - 1)
@@ -107,6 +137,7 @@ def _integers(case: Case) -> Ruling:
 
 
 @judges("exponential", "exponential_")
+@_in_pieces
 def _exponential(case: Case) -> Ruling:
     draws, rate = _draws(case), case.given["lambd"]
     possible = _within(wide(draws), 0, -math.log(_NEGLIGIBLE) / rate)
@@ -115,6 +146,7 @@ def _exponential(case: Case) -> Ruling:
 
 
 @judges("cauchy", "cauchy_")
+@_in_pieces
 def _cauchy(case: Case) -> Ruling:
     draws, median, scale = _draws(case), case.given["median"], case.given["sigma"]
     possible = _within(wide(draws), median - scale / _NEGLIGIBLE, median + scale / _NEGLIGIBLE)
@@ -124,6 +156,7 @@ def _cauchy(case: Case) -> Ruling:
 
 
 @judges("geometric", "geometric_")
+@_in_pieces
 def _geometric(case: Case) -> Ruling:
     draws, p = _draws(case), case.given["p"]
     most = math.ceil(math.log(_NEGLIGIBLE) / math.log1p(-p))
@@ -141,13 +174,15 @@ def _coins(draws: torch.Tensor, p: torch.Tensor) -> Expected:
 
 
 @judges("bernoulli", "bernoulli_")
+@_in_pieces
 def _bernoulli(case: Case) -> Ruling:
     return {0: _coins(_draws(case), wide(case.given["p" if "p" in case.given else "self"]))}
 
 
 @judges("poisson")
+@_in_pieces
 def _poisson(case: Case) -> Ruling:
-    draws, rate = _draws(case), case.wide["self"]
+    draws, rate = _draws(case), wide(case.given["self"])
     reach = (50 + 10 * rate.sqrt()) * (rate > 0)
     possible = _within(
         wide(draws).round(), (rate - reach).floor().clamp(min=0), (rate + reach).ceil()
@@ -160,9 +195,12 @@ def _poisson(case: Case) -> Ruling:
 
 
 @judges("binomial")
+@_in_pieces
 def _binomial(case: Case) -> Ruling:
     draws = _draws(case)
-    x, count, p = torch.broadcast_tensors(wide(draws), case.wide["count"], case.wide["prob"])
+    x, count, p = torch.broadcast_tensors(
+        *map(wide, (draws, case.given["count"], case.given["prob"]))
+    )
     count, p = count.clamp(min=0), p.clamp(0, 1)
     if bool((count != count.round()).any()):
         raise UndecidedError("its counts are not whole numbers")
@@ -179,8 +217,9 @@ def _span_above_floor(draws: torch.Tensor) -> Span:
 
 
 @judges("_standard_gamma")
+@_in_pieces
 def _gamma(case: Case) -> Ruling:
-    draws, shape = _draws(case), case.wide["self"]
+    draws, shape = _draws(case), wide(case.given["self"])
     possible = _within(wide(draws), 0, shape + 10 * shape.sqrt() + 50)
     possible = torch.where(torch.isfinite(shape) & (shape >= 0), possible, wide(draws))
     unit = roundoff_of(working_dtype(draws.dtype))
@@ -191,7 +230,7 @@ def _gamma(case: Case) -> Ruling:
 @judges("_sample_dirichlet")
 def _dirichlet(case: Case) -> Ruling:
     """Times an independent gamma draw of the whole row, the shares are independent gamma draws."""
-    draws, shape = _draws(case), case.wide["self"]
+    draws, shape = _draws(case), wide(case.given["self"])
     x, total, unit = wide(draws), shape.sum(-1, keepdim=True), roundoff_of(draws.dtype)
     is_valid = torch.isfinite(total) & ((shape <= 0).sum(-1, keepdim=True) == 0)
     length = draws.shape[-1] if draws.dim() else 1
