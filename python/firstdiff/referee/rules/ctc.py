@@ -93,7 +93,8 @@ def _gradient(
     """PyTorch gives the gradient for the scores before their softmax."""
     limits = torch.finfo(case.given["log_probs"].dtype)
     value, slack = torch.zeros_like(scores), torch.zeros_like(scores)
-    is_zeroed = case.given["zero_infinity"] and case.operator != "_cudnn_ctc_loss"
+    is_cudnn = case.operator == "_cudnn_ctc_loss"
+    is_zeroed = case.given["zero_infinity"] and not is_cudnn
     for number, (loss, error, occupancy) in enumerate(sequences):
         assert occupancy is not None
         steps, weight = len(occupancy), weights[number]
@@ -109,6 +110,8 @@ def _gradient(
         # The last two terms are for a kernel that takes a softmax of its own.
         roundings = 4 + own.abs().clamp(max=-math.log(limits.tiny)) * 2 + math.sqrt(own.shape[1])
         bound = occupancy * torch.expm1(drift) + roundings * limits.eps * own.exp() + limits.tiny
+        if is_cudnn:  # Its share times its probability may underflow, before it is divided again.
+            bound += torch.min(occupancy, limits.tiny / own.exp())
         bound = bound * weight.abs() + limits.tiny
         bound = bound.masked_fill(~torch.isfinite(bound), math.inf)
         # A class that is masked with an infinity is subtracted from itself, which gives NaN.
