@@ -3,8 +3,18 @@ rules with @judges."""
 
 from firstdiff.referee.rules import (  # noqa: F401
     attention,
+    box_suppression,
+    ctc,
+    fake_quantization,
     fourier,
+    grouped_products,
+    histograms,
+    log_sigmoid,
+    multinomial,
+    optimizers,
     quotients,
+    region_pooling,
     rnn,
     rnn_cells,
+    samplers,
 )
