@@ -8,7 +8,9 @@ from typing import Callable, Iterator, NamedTuple
 import torch
 
 _ROUNDING = 64 * 2.0**-53  # Of one output, after the few operations that make it.
-_STEP = 2.0**-22  # As a share of the operand's element.
+# Steps, as shares of the operand's elements. The shortest is for many elements at once.
+_JOINT_STEP = 2.0**-25
+_STEP = 2.0**-22
 _WIDER_STEP = 2.0**-18
 _CONSTANTS = 2.0**-21  # Some float64 kernels have float32 constants, such as a sixth.
 _LINEAR_ERROR = 2.0**-40
@@ -82,7 +84,7 @@ class Derivatives:
         terms = len(self._point) / max(self._outputs.numel(), 1)
         noise = (self._outputs.abs() + 1) * (_ROUNDING * (1 + math.sqrt(terms) / 16))
         change, size = self._weights * (rise + fall) / 2, self._weights.abs()
-        gap = size * (rise - fall).abs() / 2 + _CONSTANTS * change.abs()
+        gap = size * (rise - fall).abs() / 2
         return taken, size * noise, Slope(change, gap)
 
     def _along(self, direction: torch.Tensor) -> tuple[torch.Tensor, Slope]:
@@ -109,7 +111,7 @@ class Derivatives:
         slopes = []
         for step in self._steps():
             taken, (change, spread) = self._along(unit * step)
-            slopes.append(Slope(change / taken[position], spread / taken[position]))
+            slopes.append(_per_step(change, spread, taken[position]))
         return _either(*slopes)
 
     def of_each(self, claimed: torch.Tensor) -> Slope:
@@ -117,7 +119,7 @@ class Derivatives:
         slopes = []
         for step in self._steps():
             taken, noise, (change, gap) = self._move(step)
-            slopes.append(Slope(change.reshape(-1) / taken, (gap + noise).reshape(-1) / taken))
+            slopes.append(_per_step(change.reshape(-1), (gap + noise).reshape(-1), taken))
             if not slopes[0].rules_out(claimed).any():
                 return slopes[0]
         return _either(*slopes)
@@ -126,7 +128,9 @@ class Derivatives:
         """Random, but with the gradient's signs, so that errors of one kind add up."""
         signs = torch.where(claimed == 0, self._draws, claimed).sign()
         direction = (signs * (1 + self._draws.abs()) / 2).masked_fill_(~claimed.isfinite(), 0)
-        return direction if self._function.point is None else direction * self._scales() * _STEP
+        return (
+            direction if self._function.point is None else direction * self._scales() * _JOINT_STEP
+        )
 
     def refute(self, claimed: torch.Tensor, direction: torch.Tensor) -> bool:
         """Whether <g, J v> differs from <J'g, v>."""
@@ -150,6 +154,10 @@ class Derivatives:
             else:
                 middle = (start + end) // 2
                 ranges += [(middle, end), (start, middle)]
+
+
+def _per_step(change: torch.Tensor, spread: torch.Tensor, step: torch.Tensor) -> Slope:
+    return Slope(change / step, (spread + _CONSTANTS * change.abs()) / step)
 
 
 def _either(wide: Slope, close: Slope) -> Slope:

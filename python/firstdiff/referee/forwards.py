@@ -115,7 +115,7 @@ def _maximum(operator: str, given: Arguments) -> Forward:
     def at(operand: torch.Tensor) -> torch.Tensor:
         lines = operand.flatten(first)
         inside = taken.clamp(0, lines.shape[-1] - 1)
-        return (lines.gather(-1, inside) * (inside == taken)).reshape(indices.shape)
+        return lines.gather(-1, inside).masked_fill(inside != taken, 0).reshape(indices.shape)
 
     return Forward([Function(at, None)])
 
@@ -158,7 +158,9 @@ def _prelu(operator: str, given: Arguments) -> Forward:
 
 @_adapts("mse_loss", "smooth_l1_loss", "huber_loss", "soft_margin_loss", "binary_cross_entropy")
 def _loss(operator: str, given: Arguments) -> Forward:
-    function = _smooth(operator, given)._replace(is_elementwise=given["reduction"] == 0)
+    """The terms are taken before they are added, since a long sum would hide each one's change."""
+    terms, is_mean = _varying(operator, {**given, "reduction": 0}, "self"), given["reduction"] == 1
+    function = Function(lambda x: terms(x) / (x.numel() if is_mean else 1), given["self"], True)
     if operator == "binary_cross_entropy":  # Its gradient divides by at least 1e-12.
         reach = torch.min(given["self"], 1 - given["self"])
         function = function._replace(reach=reach * (reach > 2e-12))

@@ -18,7 +18,7 @@ def _order(rows: torch.Tensor) -> torch.Tensor:
     """As in a dictionary."""
     if rows.shape[1] == 1:
         return rows[:, 0].argsort()
-    return torch.unique(rows, dim=0, return_inverse=True)[1].argsort()
+    return torch.argsort(torch.unique(rows, dim=0, return_inverse=True)[1])
 
 
 def _as_result(rows: torch.Tensor, result: torch.Tensor, axis: int | None) -> torch.Tensor:
