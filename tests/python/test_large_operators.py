@@ -4,17 +4,19 @@ import json
 import socket
 import threading
 
+import judging
 import pytest
 import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import firstdiff
-from firstdiff import pieces, reference
+from firstdiff import pieces
 from firstdiff.calls import Call
 from firstdiff.channel import Channel
 from firstdiff.errors import UnsupportedError
 from firstdiff.invoke import Request
+from firstdiff.referee import exchange, outputs
 from firstdiff.shared_memory import SharedMemory
 
 SHAPE = (3, 7, 101)
@@ -40,13 +42,13 @@ class Spoil(TorchDispatchMode):
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_ELEMENTS", 64)
-    monkeypatch.setattr(reference, "SMALL_ELEMENTS", 128)
-    monkeypatch.setattr(reference, "BATCH_ELEMENTS", 128)
+    monkeypatch.setattr(outputs, "SMALL_ELEMENTS", 128)
+    monkeypatch.setattr(outputs, "BATCH_ELEMENTS", 128)
 
 
 @pytest.fixture
 def small_host(small_pieces, monkeypatch):
-    monkeypatch.setattr(reference, "HOST_BYTES", 10_000)
+    monkeypatch.setattr(exchange, "HOST_BYTES", 10_000)
 
 
 def values(shape=SHAPE):
@@ -82,7 +84,7 @@ CUT = {
 def test_an_operator_too_large_for_the_host_is_judged_in_pieces(program, small_host, name):
     recording = recorded(CUT[name], values())
     assert recording.verdict == "rounding", recording.report
-    assert "float64 on the CPU" in recording.report
+    assert "judged " in recording.report
 
     result = CUT[name](values())
     shape = (result[0] if isinstance(result, tuple) else result).shape
@@ -123,6 +125,21 @@ def test_the_referee_stops_when_piece_after_piece_is_wrong(program, small_host):
     assert recording.verdict == "wrong"
     assert "element [640]" in recording.report
     assert "of 5000 elements" in " ".join(recording.report.split("stopped there")[1].split())
+
+
+def test_an_optimiser_too_large_for_the_host_is_judged_on_each_update(small_host):
+    def step():
+        weights = [values(shape).bfloat16() / 32 for shape in ((3,), SHAPE, (5, 2))]
+        for weight in weights:
+            weight.grad = torch.ones_like(weight)
+        torch.optim.AdamW(weights, lr=3e-4, fused=True).step()
+
+    def last_undone(weight):
+        weight[2, 6, 100] = (values().bfloat16() / 32)[2, 6, 100]
+        return weight
+
+    calls = {"healthy": step, "idle": judging.Spoil(step, "_fused_adamw_", last_undone, result=1)}
+    assert judging.verdicts(calls) == {"healthy": "rounding", "idle": "wrong"}
 
 
 def test_what_cannot_be_cut_is_stored_and_incomplete(program, small_host):

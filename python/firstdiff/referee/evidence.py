@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import Callable, Iterable, List, NamedTuple, Optional
+from typing import Callable, Iterable, List, NamedTuple
 
 import torch
 
 from firstdiff.calls import Call
 from firstdiff.channel import Message
+from firstdiff.errors import UnsupportedError
 from firstdiff.referee import variations
 from firstdiff.referee.variations import Variation
 from firstdiff.table import Row, row_of
 
 # Gives the float64 values of all parts, from operands that were changed in that way.
-Run = Callable[[Optional[Variation]], List[torch.Tensor]]
+Run = Callable[[Variation], List[torch.Tensor]]
 
 _SAMPLE = 4096
 _WEIGHTINGS = 8
@@ -73,18 +74,22 @@ class Runs:
     ) -> None:
         self.call, self.precision, self.permissions = call, precision, permissions
         self.row: Row = row_of(call.name)
-        self.run, self.exact = run, exact
+        self._run, self.exact = run, exact
         self._changes: dict[float, tuple[int, list[torch.Tensor]]] = {}
         self._terms: list[tuple[torch.Tensor, torch.Tensor]] = []
+
+    def run(self, variation: Variation) -> list[torch.Tensor]:
+        """One that breaks a rule of the operator, or changes a result's shape, shows no change."""
+        try:
+            return self._run(variation)
+        except (RuntimeError, UnsupportedError):
+            return self.exact
 
     def changes(self, step: float, draws: int) -> list[torch.Tensor]:
         """The largest finite change of each element in so many runs with moved operands."""
         done, largest = self._changes.get(step) or (0, list(map(torch.zeros_like, self.exact)))
         for seed in range(done, draws):
-            try:
-                values = self.run(variations.moved(step, seed))
-            except RuntimeError:  # The move has broken one of the operator's rules.
-                continue
+            values = self.run(variations.moved(step, seed))
             largest = [
                 torch.max(most, finite_size(value - exact))
                 for most, value, exact in zip(largest, values, self.exact)

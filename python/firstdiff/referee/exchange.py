@@ -6,6 +6,8 @@ their allowed errors (capture/pytorch/reference.cpp).
 
 from __future__ import annotations
 
+import collections
+import itertools
 import json
 import warnings
 from typing import Callable
@@ -17,11 +19,13 @@ from firstdiff.channel import Channel, Message
 from firstdiff.errors import UnsupportedError, error_text
 from firstdiff.pieces import CPU, count_of, pieces_of
 from firstdiff.referee.case import UndecidedError
+from firstdiff.referee.lists import requests_by_place
 from firstdiff.referee.outputs import EnoughError, Outputs, outputs_of
 from firstdiff.referee.own_process import in_own_process
 from firstdiff.referee.sections import WHOLE_CALL, Cut, Section, cut_for
 from firstdiff.referee.slices import written_slice
 from firstdiff.referee.widened import wider
+from firstdiff.table import row_of
 
 HOST_BYTES = 2 << 30  # For the operands of one call in float64.
 _MOST_THREADS = 16
@@ -75,6 +79,11 @@ def _host_bytes(request: Message, section: Section = WHOLE_CALL) -> int:
 GpuReference = Callable[[Channel, Message], Message]
 
 
+def _joined(lasts: list[Message]) -> Message:
+    counts = itertools.zip_longest(*(last.get("right", []) for last in lasts), fillvalue=0)
+    return {**collections.ChainMap(*lasts), "right": list(map(sum, counts))}
+
+
 def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference | None) -> Message:
     written = written_slice(channel, request)
     if written is not None and _host_bytes(request, written) <= HOST_BYTES:
@@ -82,6 +91,11 @@ def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference 
     needed = _host_bytes(request)
     if needed <= HOST_BYTES:
         return _send_results(channel, request, CPU)
+    row = row_of(request["call"])
+    if "lists" in row.traits and len(json.loads(request["arguments"])["arguments"][0][1]) > 1:
+        return _joined(
+            [_send_from_best_place(channel, it, gpu) for it in requests_by_place(request)]
+        )
     encoded = json.loads(request["arguments"])
     outputs = [output for output in outputs_of(request) if not output.is_scratch]
     nothing = torch.empty([0, 2], device=CPU)
@@ -95,7 +109,10 @@ def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference 
         fitting = HOST_BYTES * count_of(shape) // (needed * largest)
         if fitting > 0:
             threads = min(fitting, torch.get_num_threads(), _MOST_THREADS)
-            return _send_results(channel, request, CPU, cut, threads)
+            # Threads screen by PyTorch's float64, whose bounds are wider than a formula's.
+            return _send_results(
+                channel, request, CPU, cut, 1 if row.kind == "formula" else threads
+            )
     too_large = f"that would take {needed / 2**30:.1f} GiB of host memory"
     widens = floats and all(wider(call.name, it.dtype, True) != it.dtype for it in outputs)
     if gpu is None or request["random"] or not widens or not encoded.get("gpu"):
@@ -110,6 +127,9 @@ def answer_with_reference(
     channel: Channel, request: Message, gpu: GpuReference | None = in_own_process
 ) -> None:
     """`gpu` serves for a call that is too large for the host, and cannot be cut."""
+    for operands in (request["inputs"], request["outputs"]):
+        for number, operand in enumerate(operands):
+            operand["number"] = number
     try:
         last = _send_from_best_place(channel, request, gpu)
     except Exception as error:

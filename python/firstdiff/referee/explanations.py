@@ -62,6 +62,11 @@ def _may_narrow(it: Evidence) -> bool:
     return precision.narrowest > precision.owed and _computes(it) and not _has("stepped")(it)
 
 
+def _narrow_numbers(it: Evidence, _: int) -> torch.Tensor:
+    """Kernels differ in whether a number, or a tensor of no axes, gets the others' dtype."""
+    return finite_size(it.runs.run(variations.narrowed(it.actual.dtype))[it.number] - it.exact)
+
+
 def _narrow_steps(it: Evidence, draws: int) -> torch.Tensor:
     precision = it.runs.precision
     change = it.change(2 * precision.narrowest, draws)
@@ -114,7 +119,8 @@ def _distance(it: Evidence, _: int) -> torch.Tensor:
 
 
 def _cancellation(it: Evidence, _: int) -> float:
-    return 4 * it.runs.precision.narrowest * max(_typical_operand(it), 1)
+    sizes = map(float, it.runs.row.traits["cancels"] or [1])
+    return 4 * it.runs.precision.narrowest * max(_typical_operand(it), *sizes)
 
 
 def _sum_error(it: Evidence) -> tuple[torch.Tensor, torch.Tensor]:
@@ -160,6 +166,11 @@ EXPLANATIONS = (
     Explanation("", _has("interpolates"), _interpolation),
     Explanation("", _has("distances"), _distance),
     Explanation("", _computes, _conditioning),
+    Explanation(
+        "it rounded a number to 16 bits",
+        lambda it: it.actual.element_size() == 2 and any(variations.numbers(it.runs.call)),
+        _narrow_numbers,
+    ),
     Explanation("its errors show intermediate results in fewer bits", _may_narrow, _narrow_steps),
     Explanation("its errors are those of a formula that cancels", _has("cancels"), _cancellation),
     Explanation(

@@ -48,11 +48,11 @@ class EnoughError(Exception):
 
 
 def outputs_of(request: Message) -> list[Output]:
-    def output(number: int, it: Message) -> Output:
+    def output(it: Message) -> Output:
         dtype, shape = DTYPES[it["view"]["type"]["dtype"]], it["view"]["type"]["shape"]
-        return Output(number, it["result"], dtype, shape, it["role"] == "undefined")
+        return Output(it["number"], it["result"], dtype, shape, it["role"] == "undefined")
 
-    return [output(*it) for it in enumerate(request["outputs"])]
+    return [output(it) for it in request["outputs"]]
 
 
 def _shape_in(section: Section, output: Output) -> list[int]:
@@ -86,7 +86,7 @@ class Outputs:
         self._allowance = 0 if request["has_tolerance"] else allowance
         self._lazy_results = dict(json.loads(request["arguments"]).get("lazy_results", []))
         self._shown: set[int | None] = set()
-        self.right = [0] * len(request["outputs"])
+        self.right = [0] * (max(it["number"] for it in request["outputs"]) + 1)
         self.is_ruled = False  # Whether a rule has judged any of them.
 
     def send_in_sections(self, cut: Cut, threads: int) -> None:

@@ -98,4 +98,5 @@ def cut_for(call: Call, shapes: list[list[int]], floats: bool) -> Cut | None:
         axes = given.get("dims") if call.operator == "roll" else [given.get("dim", -1)]
         return _keeping(rank - min(axis % rank for axis in axes), call) if axes else None
     pointwise = getattr(getattr(torch, "Tag", None), "pointwise", None)
-    return Cut(_pointwise) if pointwise in getattr(find_operator(call), "tags", ()) else None
+    is_pointwise = "pointwise" in traits or pointwise in getattr(find_operator(call), "tags", ())
+    return Cut(_pointwise) if is_pointwise else None

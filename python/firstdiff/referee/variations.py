@@ -53,15 +53,39 @@ def moved(step: float, seed: int) -> Variation:
                 piece += 2 * shares * (piece.abs() + 1)  # They are scaled, shifted and folded.
                 continue
             # A whole number may be a count, which must not fall to the one below.
-            away = shares.abs() * ("stepped" not in traits)
+            away = shares.abs() * piece.sign() * ("stepped" not in traits)
             values = piece * (1 + torch.where(piece == piece.round(), away, shares))
             # Nor may a probability or a cosine leave its range.
             piece.copy_(torch.where(piece.abs() <= 1, values.clamp(-1, 1), values))
-        for name, value in call.arguments.items():
-            if isinstance(value, float) and value % 1 > 0 and name not in _SIZING:
+        for name in numbers(call):
+            value = call.arguments[name]
+            if isinstance(value, float) and value % 1 > 0:
                 call.arguments[name] = value * (1 + noise.number() * step)
 
     return move
+
+
+def numbers(call: Call) -> list[str]:
+    """The arguments that are one float."""
+
+    def is_number(value: object) -> bool:
+        if isinstance(value, torch.Tensor):
+            return value.dim() == 0 and value.is_floating_point()
+        return isinstance(value, float)
+
+    return [name for name, it in call.arguments.items() if is_number(it) and name not in _SIZING]
+
+
+def narrowed(dtype: torch.dtype) -> Variation:
+    def change(call: Call) -> None:
+        for name in numbers(call):
+            value = call.arguments[name]
+            if isinstance(value, float):
+                call.arguments[name] = float(torch.tensor(value, dtype=dtype, device="cpu"))
+            else:
+                value.detach().copy_(value.detach().to(dtype))
+
+    return change
 
 
 def made_positive(names: Collection[str]) -> Variation:

@@ -61,10 +61,10 @@ class WidenedCall:
     ) -> None:
         self._name, self._section, self._device = request["call"], section, device
         self._encoded = json.loads(request["arguments"])
-        types = [view["type"] for view in request["inputs"]]
+        types = {view["number"]: view["type"] for view in request["inputs"]}
         self._inputs = [
             fetch(channel, {"number": i}, DTYPES[it["dtype"]], section.part(it["shape"]), device)
-            for i, it in enumerate(types)
+            for i, it in types.items()
         ]
         self._resolve_lazy_views()
         self.on_gpu = bool(self._encoded.get("gpu"))
