@@ -121,7 +121,7 @@ class Capturer {
       }
       outputs.push_back(output.role == Role::kUndefined ? nullptr : found->second);
     }
-    layer.load(transfer_, outputs, {.library = "recorded"});
+    layer.load(transfer_, outputs, {.library = kRecordedLibrary});
   }
 
   void record(LayerRun& layer) {

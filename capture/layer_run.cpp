@@ -89,6 +89,18 @@ void LayerRun::load(Transfer& transfer, const std::vector<ArrayPtr>& outputs,
   collect();
 }
 
+void LayerRun::draw_afresh(Backend& backend, const Tuning& tuning) {
+  if (!inputs_known_) return;
+  progress_.enter(index_, Phase::kRunning);
+  try {
+    const Launch launch = run_arranged(backend, call_, tuning);
+    progress_.enter(index_, Phase::kJudging);
+    own_draw_ = judge_run(backend, preserved_, launch.method);
+  } catch (const Unsupported& error) {
+    own_draw_ = {.note = text("its recorded draw is reused: {}", anonymous(error.what()))};
+  }
+}
+
 void LayerRun::collect() {
   record_.status = LayerStatus::kRan;
   for (int64_t i = 0; i < std::ssize(call_.outputs); ++i) {
@@ -106,6 +118,8 @@ void LayerRun::judge() {
   if (!ran()) return;
   if (!inputs_known_) {
     record_.finding = {.note = "its inputs are not known"};
+  } else if (own_draw_) {
+    record_.finding = *own_draw_;
   } else if (backend_ != nullptr) {
     record_.finding = judge_run(*backend_, preserved_, record_.launch.method);
   } else {

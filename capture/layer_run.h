@@ -55,6 +55,9 @@ class LayerRun {
   void load(Transfer& transfer, const std::vector<ArrayPtr>& outputs, const Launch& launch);
   void skip(LayerStatus status, std::string reason);
 
+  /// Before load() for a random layer: runs it, and has judge() speak of that draw.
+  void draw_afresh(Backend& backend, const Tuning& tuning);
+
   /// Calls the referee, if the layer ran.
   void judge();
   /// Takes the finding for the same bits from the same inputs instead.
@@ -88,6 +91,7 @@ class LayerRun {
   std::vector<Buffer> copies_;
   Call preserved_;  ///< With copies of the inputs that the outputs overwrite.
   LayerRecord record_;
+  std::optional<Finding> own_draw_;
   std::vector<Result> results_;
 };
 

@@ -124,7 +124,9 @@ class Replayer {
     // each time, and has a way round it.
     const bool mendable = finding.verdict == Verdict::kWrong ||
                           (finding.verdict == Verdict::kUnstable && row.op == kDeviceCopy);
-    if (!mendable || finding.failing == 0 || std::exchange(sought_remedies_, true)) return;
+    if (!mendable || is_reused(layer.layer()) || finding.failing == 0 ||
+        std::exchange(sought_remedies_, true))
+      return;
     layer.seek_remedies(backend_, options_.run.tuning);
     finding.diagnosis = layer.record().finding.diagnosis;
     finding.remedies = layer.record().finding.remedies;
@@ -141,11 +143,12 @@ class Replayer {
     });
   }
 
-  /// Only an acquittal is inherited; a failure is judged afresh.
+  /// Only an acquittal is inherited; a failure is judged afresh, and so is a new draw.
   [[nodiscard]] bool may_inherit(int64_t index, const LayerRun& layer,
                                  const LayerRecord& captured) const {
     const Recording& recording = bundle_.recording();
-    return captured.finding.verdict == Verdict::kRounding && recording.referee == kRefereeVersion &&
+    return !is_reused(layer.layer()) && captured.finding.verdict == Verdict::kRounding &&
+           recording.referee == kRefereeVersion &&
            recording.graph.layers[index].permissions == layer.layer().permissions &&
            has_captured_bits(layer, captured);
   }

@@ -27,7 +27,8 @@ void walk_replay(const ReplayWalk& walk, int64_t count,
     if (reused.empty()) {
       layer.run(walk.backend, walk.tuning);
     } else {
-      layer.load(walk.transfer, reused, {.library = "recorded"});
+      if (is_reused(layer.layer())) layer.draw_afresh(walk.backend, walk.tuning);
+      layer.load(walk.transfer, reused, {.library = kRecordedLibrary});
     }
     visit(index, layer);
     if (layer.ran()) continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture/pytorch/operator_table.h"
 #include "kernels/catalog.h"
 
 namespace firstdiff {
@@ -64,13 +65,21 @@ const OutputPair* gross_difference(const std::vector<OutputPair>& pairs) {
   return nullptr;
 }
 
+/// As eigenvectors of other signs and other draws do.
+bool may_differ_wholly(const LayerReport& row) {
+  const pytorch::Judging judging = pytorch::operator_row(row.capture.launch.algorithm).judging;
+  return judging == pytorch::Judging::kProperty || judging == pytorch::Judging::kRandom;
+}
+
 void decide_without_failure(LayerReport& row, const std::vector<OutputPair>& pairs, Judge judge) {
   const LayerRecord& replay = *row.replay;
   const bool both_ran =
       row.capture.status == LayerStatus::kRan && replay.status == LayerStatus::kRan;
   const bool same_bits = both_ran && !row.bit_difference;
-  // The same bits from the same inputs need only one side's finding.
-  row.judged |= same_bits && row.same_inputs && (was_judged(row.capture) || was_judged(replay));
+  // The same bits from the same inputs need only one side's finding, unless they were copied.
+  const bool copied = row.op == kOpaque && replay.launch.library == kRecordedLibrary;
+  row.judged |=
+      same_bits && !copied && row.same_inputs && (was_judged(row.capture) || was_judged(replay));
   if (row.judged || (same_bits && !is_known_op(row.op))) {
     row.verdict = same_bits ? Verdict::kIdentical : Verdict::kRounding;
     if (!row.judged) row.note = replay.finding.note;
@@ -79,8 +88,9 @@ void decide_without_failure(LayerReport& row, const std::vector<OutputPair>& pai
     }
     return;
   }
-  const OutputPair* gross =
-      row.same_inputs && !is_known_op(row.op) ? gross_difference(pairs) : nullptr;
+  const OutputPair* gross = row.same_inputs && !is_known_op(row.op) && !may_differ_wholly(row)
+                                ? gross_difference(pairs)
+                                : nullptr;
   if (gross != nullptr) {
     const Difference& difference = *gross->difference;
     row.verdict = Verdict::kWrong;

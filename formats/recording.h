@@ -33,6 +33,9 @@ constexpr auto enum_names(Method /*tag*/) {
   return std::array{"direct", "winograd", "fft", "unknown"};
 }
 
+/// The library of a launch whose outputs were not computed here.
+constexpr const char* kRecordedLibrary = "recorded";
+
 /// How a back end ran a layer.
 struct Launch {
   std::string library;    ///< "cuDNN", "cuBLASLt", "OpenBLAS", "firstdiff".

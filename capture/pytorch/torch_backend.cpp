@@ -57,7 +57,7 @@ class TorchBackend final : public Backend {
   }
 
   std::optional<Finding> judge_opaque(const Call& call) override {
-    if (!call.layer->framework || call.layer->framework->random) return std::nullopt;
+    if (!call.layer->framework) return std::nullopt;
     return guarded([&] {
       ask(PreparedRequest("reference", call));
       return judge_by_answer(python_->channel(), device(), call);

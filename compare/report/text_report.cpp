@@ -119,7 +119,7 @@ std::string kernel_names_text(const LayerReport& layer) {
 
 std::string kernel_line(const LayerReport& layer) {
   const auto described = [](const LayerRecord& record) {
-    return record.launch.library == "recorded" ? "" : launch_text(record.launch);
+    return record.launch.library == kRecordedLibrary ? "" : launch_text(record.launch);
   };
   const std::string before = described(layer.capture);
   const std::string now = layer.replay ? described(*layer.replay) : before;

@@ -122,10 +122,22 @@ def test_random_results_are_reused_and_what_cannot_run_is_listed(program):
         torch.ones(4).to_sparse()
     assert recording.verdict == "incomplete"
     layers = rows(program.replay("b.h5", status=125))
-    assert (layers["poisson"]["verdict"], layers["poisson"]["judged"]) == ("identical", False)
+    assert (layers["poisson"]["verdict"], layers["poisson"]["judged"]) == ("identical", True)
+    natively = rows(program.report("compare", "b.h5", "--native", status=125))
+    assert (natively["poisson"]["verdict"], natively["poisson"]["judged"]) == ("identical", False)
     assert "not among the operators" in layers["twice"]["note"]
     assert "sparse" in layers["_to_sparse"]["capture"]["note"]
     assert layers["sin"]["verdict"] == layers["cos"]["verdict"] == "identical"
+
+
+def test_a_replay_judges_a_draw_of_its_own(program, monkeypatch):
+    with firstdiff.record("b.h5", quiet=True):
+        torch.multinomial(torch.tensor([0.0, 1, 2]), 2).neg()
+    faulty = Path(__file__).with_name("faulty_torch")
+    monkeypatch.setenv("PYTHONPATH", str(faulty), prepend=os.pathsep)
+    report = program.replay("b.h5", status=1)
+    assert (report["first_divergence"]["layer"], report["first_divergence"]["side"]) == ("multinomial", "replay")
+    assert rows(report)["neg"]["verdict"] == "identical"
 
 
 def test_healthy_operators_without_a_referee_of_ours_pass(program):

@@ -1,4 +1,4 @@
-"""With this folder on PYTHONPATH, PyTorch has two faults on the CPU."""
+"""With this folder on PYTHONPATH, PyTorch has three faults on the CPU."""
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -10,6 +10,8 @@ class Faults(TorchDispatchMode):
         name = operator.overloadpacket.__name__
         if name == "erfinv" and result.dtype == torch.float32:
             result[1:] = 5
+        if name == "multinomial":
+            result.zero_()
         if name == "_scaled_dot_product_flash_attention_for_cpu_backward":
             # After samples/pytorch/attention_dq.py: some lengths, and a feature that swamps a key.
             key = args[2]
