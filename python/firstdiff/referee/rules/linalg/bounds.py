@@ -1,0 +1,118 @@
+"""The error that a call's precision explains, and residuals put as expected elements."""
+
+from __future__ import annotations
+
+import math
+from typing import Sequence
+
+import torch
+from firstdiff.referee.case import Case, Expected
+from torch import Tensor
+
+from firstdiff.referee.rules.linalg.matrices import (
+    MATRIX,
+    finite,
+    has_nonfinite,
+    largest,
+    norm,
+    scale_of,
+)
+
+_NAMED_SHARE = 1 / 8  # Of the worst error, from which on an element is named as wrong.
+
+
+class Precision:
+    def __init__(self, dtype: torch.dtype, operand_roundoff: float = 0.0) -> None:
+        """Products may first round their operands to a shorter format, such as TF32."""
+        limits = torch.finfo(dtype)
+        self.roundoff = limits.eps / 2 * (2 if dtype.is_complex else 1)
+        self.least, self.most = limits.tiny, limits.max
+        self._operand_roundoff = operand_roundoff if operand_roundoff > self.roundoff else 0.0
+
+    def of_sums(self, terms: int) -> float:
+        """Relative to the spread of the terms. Roundings add up as a random walk does, and those
+        of equal terms in proportion to their number."""
+        roundings = 8 + 8 * math.sqrt(terms) + terms / 8
+        return roundings * self.roundoff + 8 * self._operand_roundoff
+
+    def of_reflections(self, size: int) -> float:
+        """Relative to the length of a column. A reflection sums twice: for its own length, and for
+        its product with the column."""
+        return 2 * self.of_sums(size)
+
+    def of_rotations(self, size: int, by_jacobi: bool = False) -> float:
+        """Relative to the norm of a matrix that is made diagonal. LAPACK's iteration drops what
+        is below a tolerance of its own. Each of Jacobi's sweeps turns a column once for every
+        other column, and changes its length a little each time."""
+        dropped = 2 * min(100, max(10, math.pow(self.roundoff, -1 / 8)))
+        turns = 32 * size if by_jacobi else 0
+        return 2 * self.of_reflections(size) + (dropped + turns) * self.roundoff
+
+    def in_range(self, matrix: Tensor) -> tuple[Tensor, Tensor]:
+        """With zeros for each matrix that is not finite, or so large that a reflection of it may
+        overflow; and which those are."""
+        is_beyond = has_nonfinite(matrix) | (norm(finite(matrix)) > self.most / 4)
+        return matrix.masked_fill(is_beyond, 0), is_beyond
+
+
+def precision_of(case: Case, argument: str) -> Precision:
+    return Precision(case.given[argument].dtype, case.roundoff)
+
+
+def result_of(case: Case, position: int, is_complex: bool = False) -> Tensor:
+    """A float result in float64 or complex128, or an integer one as it is."""
+    result = case.results[position]
+    if result is None:
+        raise ValueError(f"the call has no result {position}")
+    if is_complex:
+        return torch.complex(result[..., 0].double(), result[..., 1].double())
+    return result.double() if result.is_floating_point() else result
+
+
+def within(value: Tensor, slack: Tensor, is_open: Tensor, note: str = "") -> Expected:
+    """Any result passes where `is_open`."""
+    value, slack, is_open = torch.broadcast_tensors(value, slack, is_open)
+    is_open = is_open | slack.isnan()
+    return Expected(value.masked_fill(is_open, 0), slack.masked_fill(is_open, math.inf), note)
+
+
+def reshaped(expected: Expected, shape: Sequence[int]) -> Expected:
+    slack = torch.as_tensor(expected.slack, dtype=torch.float64, device="cpu")
+    slack = slack.expand(expected.value.shape).reshape(shape)
+    return Expected(expected.value.reshape(shape), slack, expected.note)
+
+
+def flipped(expected: Expected) -> Expected:
+    """For the transposed matrix."""
+    whole = reshaped(expected, expected.value.shape)
+    slack = torch.as_tensor(whole.slack, device="cpu")
+    return Expected(whole.value.transpose(-2, -1), slack.transpose(-2, -1), whole.note)
+
+
+def as_it_is(result: Tensor) -> Expected:
+    """For a result that has been shown to be right."""
+    return Expected(result, 0.0)
+
+
+def unless_fitting(
+    fits: Tensor,
+    pairs: Sequence[tuple[Tensor, Tensor]],
+    precision: Precision,
+    note: str,
+    axes: tuple[int, ...] = MATRIX,
+) -> list[Expected]:
+    """Results that pass where `fits`, and fail elsewhere, at the elements that are farthest from
+    the right ones. Each pair is a result and a right result near it."""
+    scales = [scale_of(finite(right), axes) for _, right in pairs]
+    worst = torch.zeros((), dtype=torch.float64, device="cpu")
+    for (result, right), scale in zip(pairs, scales):
+        errors = (finite(result) - finite(right)).abs() / scale
+        worst = torch.maximum(worst, largest(errors.masked_fill(~result.isfinite(), 1), axes))
+    # Float64 has the fault too, so there is no right value to show.
+    is_unknown = ~fits & (worst <= 4 * precision.roundoff)
+    expected = []
+    for (result, right), scale in zip(pairs, scales):
+        value = torch.where(fits, result, finite(right).masked_fill(is_unknown, math.nan))
+        slack = (worst * _NAMED_SHARE * scale).clamp(max=precision.most).masked_fill(fits, 0)
+        expected.append(within(value, slack, fits & ~result.isfinite(), note))
+    return expected

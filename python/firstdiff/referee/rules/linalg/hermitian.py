@@ -1,0 +1,74 @@
+"""A V = V diag(values) for a Hermitian matrix, and its square root."""
+
+from __future__ import annotations
+
+import torch
+from firstdiff.referee.case import Case, Ruling, judges
+
+from firstdiff.referee.rules.linalg import witnesses
+from firstdiff.referee.rules.linalg.bounds import (
+    precision_of,
+    reshaped,
+    result_of,
+    unless_fitting,
+    within,
+)
+from firstdiff.referee.rules.linalg.matrices import (
+    adjoint,
+    everywhere,
+    has_nonfinite,
+    hermitian_from,
+    largest,
+)
+from firstdiff.referee.rules.linalg.witnesses import Spectrum
+
+_NOTE = "the vectors are not orthonormal, or not those of their values, within rounding"
+
+
+@judges("_linalg_eigh", "_symeig_helper")
+def _eigh(case: Case) -> Ruling:
+    if case.operator == "_symeig_helper":
+        name, upper, has_vectors = "self", case.given["upper"], case.given["eigenvectors"]
+    else:
+        name, upper, has_vectors = "A", case.given["UPLO"] in "Uu", case.given["compute_v"]
+    given, precision = hermitian_from(case.wide[name], upper), precision_of(case, name)
+    if given.numel() == 0:
+        return {}
+    (matrix, is_open), size = precision.in_range(given), given.shape[-1]
+    relative = precision.of_rotations(size, case.on_gpu)
+    values, shape = result_of(case, 0).unsqueeze(-2), given.shape[:-1]
+    if not has_vectors:
+        right = witnesses.eigenvectors(matrix).values
+        slack = relative * largest(right) + size * precision.least
+        return {0: reshaped(within(right, slack, is_open), shape)}
+
+    vectors = result_of(case, 1, matrix.is_complex())
+    fits = witnesses.decomposes(
+        matrix, Spectrum(vectors, values, vectors), relative, precision.least
+    )
+    fits = (fits & everywhere(values[..., 1:] >= values[..., :-1])) | is_open
+    right_values, right_vectors = values, vectors
+    if not fits.all():
+        right_vectors, right_values, _ = witnesses.proposed_eigenvectors(matrix)
+        gap = relative * largest(right_values)
+        right_vectors = witnesses.nearest_basis(right_vectors, right_values, vectors, gap)
+    pairs = [(values, right_values), (vectors, right_vectors)]
+    expected = unless_fitting(fits, pairs, precision, _NOTE)
+    return {0: reshaped(expected[0], shape), 1: expected[1]}
+
+
+@judges("linalg_matrix_sqrth")
+def _square_root(case: Case) -> Ruling:
+    given, precision = hermitian_from(case.wide["self"], upper=False), precision_of(case, "self")
+    if given.numel() == 0:
+        return {}
+    size, result = given.shape[-1], result_of(case, 0, given.is_complex())
+    matrix, is_open = precision.in_range(given)
+    vectors, values, _ = witnesses.eigenvectors(matrix)
+    relative = precision.of_rotations(size, case.on_gpu)
+    moved, least = relative * largest(values) + size * precision.least, values[..., :1]
+    roots = values.clamp(min=0).sqrt()
+    # A change of the matrix by e moves its root by e over the least root, and by at most sqrt(e).
+    slack = moved / torch.maximum(roots[..., :1], moved.sqrt()) + relative * largest(roots)
+    is_open = is_open | (least < -moved) | ((least <= moved) & has_nonfinite(result))
+    return {0: within((vectors * roots) @ adjoint(vectors), slack, is_open)}

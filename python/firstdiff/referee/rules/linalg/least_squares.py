@@ -1,0 +1,179 @@
+"""The shortest X that minimises A X - B, and the pseudo-inverse, for which B is the identity.
+
+X is judged along each singular vector of A, so that a small singular value excuses only its own
+direction. A value within rounding of the cut-off may be kept or dropped.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import torch
+from firstdiff.referee.case import Case, Expected, Ruling, judges
+from torch import Tensor
+
+from firstdiff.referee.rules.linalg import witnesses
+from firstdiff.referee.rules.linalg.bounds import (
+    Precision,
+    precision_of,
+    reshaped,
+    result_of,
+    unless_fitting,
+    within,
+)
+from firstdiff.referee.rules.linalg.matrices import (
+    COLUMN,
+    LEAST_DOUBLE,
+    adjoint,
+    anywhere,
+    counting,
+    finite,
+    has_nonfinite,
+    hermitian_from,
+    largest,
+    norm,
+    transposed,
+)
+from firstdiff.referee.rules.linalg.systems import holds_vectors
+
+_NOTE = "this is not the shortest least-squares solution, within rounding"
+_ESTIMATE_FACTOR = 10  # By which gelsy's estimates of singular values may be off, times sqrt(n).
+
+
+class _Problem(NamedTuple):
+    values: Tensor  # The singular values, as a column.
+    right: Tensor
+    projected: Tensor  # U'B.
+    lengths: Tensor  # Of the columns of B.
+    is_open: Tensor
+
+
+def _expected_solution(
+    problem: _Problem,
+    solution: Tensor,
+    kept: tuple[Tensor, Tensor],
+    moved: Tensor,
+    precision: Precision,
+) -> Expected:
+    """`kept` says which values were surely kept, and which may have been. `moved` is the norm of
+    a change of A that the kernel's errors amount to."""
+    values, right, projected, lengths, is_open = problem
+    surely, maybe = kept
+    gaps = (values - largest(values * ~surely, COLUMN) - moved).clamp(min=0)
+    divisors = values.clamp(min=LEAST_DOUBLE)
+    found = adjoint(right) @ finite(solution)
+    exact = torch.where(surely, finite(projected / divisors), found * maybe)
+    unexplained = (1 - (norm(projected * surely, COLUMN) / lengths).square()).clamp(min=0)
+    rest = lengths * finite(unexplained + 4 * precision.roundoff).sqrt()
+    length = norm(finite(solution), COLUMN)
+    floor = solution.shape[-2] * precision.least
+    allowed = moved / gaps * (length + rest / divisors + lengths / largest(divisors)) + floor
+    is_free = ~surely | (gaps == 0)
+    fits = norm(((found - exact).abs() / allowed).masked_fill(is_free, 0), COLUMN) <= 1
+    # The space of the kept vectors turns by the change of A over the gap to the dropped ones.
+    least_kept = values.masked_fill(~maybe, math.inf).amin(-2, keepdim=True)
+    gap = (least_kept - largest(values * ~maybe, COLUMN) - moved).clamp(min=0)
+    stray = norm(finite(solution) - right @ (found * maybe), COLUMN)
+    turned = moved / gap * (length + rest / least_kept) + floor
+    fits = fits & ((stray <= turned) | (gap == 0)) & ~has_nonfinite(solution, COLUMN)
+    may_overflow = anywhere(
+        maybe & ((values <= moved) | (lengths / divisors > precision.most)), COLUMN
+    )
+    fits = fits | is_open | (may_overflow & has_nonfinite(solution, COLUMN))
+    return unless_fitting(fits, [(solution, right @ exact)], precision, _NOTE, COLUMN)[0]
+
+
+def _cutoff(case: Case, matrix: Tensor, top: Tensor) -> Tensor:
+    def per_matrix(number: Tensor | float | None) -> Tensor:
+        number = 0.0 if number is None else number
+        return torch.as_tensor(number, dtype=torch.float64, device="cpu")[..., None, None]
+
+    absolute = per_matrix(case.given.get("atol"))
+    relative = case.given.get("rtol", case.given.get("rcond"))
+    if relative is not None:
+        return torch.maximum(absolute, per_matrix(relative) * top)
+    usual = torch.finfo(case.given["self"].dtype).eps * max(matrix.shape[-2:])
+    return torch.where(absolute > 0, absolute, usual * top)
+
+
+@judges("linalg_pinv")
+def _pseudo_inverse(case: Case) -> Ruling:
+    given, precision = case.wide["self"], precision_of(case, "self")
+    if given.numel() == 0:
+        return {}
+    if case.given["hermitian"]:
+        given = hermitian_from(given, upper=False)
+    (matrix, is_open), size = precision.in_range(given), max(given.shape[-2:])
+    inverse = result_of(case, 0, matrix.is_complex())
+    left, row, right = witnesses.singular_vectors(matrix)
+    values, cutoff = transposed(row), _cutoff(case, matrix, largest(row))
+    moved = precision.of_rotations(size, case.on_gpu) * largest(row) + size * precision.least
+    surely, maybe = values > cutoff + moved, values > cutoff - moved
+    # A doubtful value that was kept shows as its reciprocal.
+    doubtful = norm((adjoint(right) @ finite(inverse)) * (maybe & ~surely))
+    has_dropped = (doubtful * (cutoff + 2 * moved) < 0.5) & ~has_nonfinite(inverse)
+    problem = _Problem(values, right, adjoint(left), torch.ones_like(moved), is_open)
+    kept = surely, surely | (maybe & ~has_dropped)
+    return {0: _expected_solution(problem, inverse, kept, moved, precision)}
+
+
+def _expected_rank(
+    case: Case, driver: str, values: Tensor, moved: Tensor, is_open: Tensor
+) -> Tensor:
+    """The one that was returned, or the nearest that rounding allows."""
+    rank, matrix = result_of(case, 2), case.wide["self"]
+    cutoff = _cutoff(case, matrix, largest(values))
+    machine = torch.finfo(case.given["self"].dtype).eps * largest(values)
+    cutoff = torch.where(cutoff < 0, machine, cutoff)
+    factor = _ESTIMATE_FACTOR * math.sqrt(values.shape[-2]) if driver == "gelsy" else 1
+    least = (values > cutoff * factor + moved).sum(-2, keepdim=True).masked_fill(is_open, 0)
+    most = ((values > cutoff / factor - moved) | is_open).sum(-2, keepdim=True)
+    if driver == "gelsd":  # It takes a cut-off that is not between 0 and 1 for the roundoff.
+        is_ignored = cutoff >= largest(values)
+        most = most.masked_fill(is_ignored, values.shape[-2])
+    return torch.minimum(torch.maximum(rank.reshape(least.shape), least), most)
+
+
+@judges("linalg_lstsq")
+def _least_squares(case: Case) -> Ruling:
+    given, right_side, precision = case.wide["self"], case.wide["b"], precision_of(case, "self")
+    if given.numel() == 0 or right_side.numel() == 0:
+        return {}
+    driver = (case.given["driver"] or ("gels" if case.on_gpu else "gelsy")).lower()
+    result = solution = result_of(case, 0, given.is_complex())
+    if holds_vectors(given, right_side):
+        right_side, solution = right_side.unsqueeze(-1), solution.unsqueeze(-1)
+    size, batch = max(given.shape[-2:]), solution.shape[:-2]
+    matrix, is_open = precision.in_range(given)
+    left, row, right = (it.expand(*batch, -1, -1) for it in witnesses.singular_vectors(matrix))
+    values, projected, lengths = (
+        transposed(row),
+        adjoint(left) @ right_side,
+        norm(right_side, COLUMN),
+    )
+    by_svd = driver in ("gelsd", "gelss")
+    relative = precision.of_rotations(size) if by_svd else precision.of_reflections(size)
+    moved = relative * largest(row) + size * precision.least
+    ruling, kept = {}, torch.ones_like(values).bool()
+    if driver != "gels":
+        rank = _expected_rank(case, driver, values, moved, is_open)
+        ruling[2] = Expected(rank.reshape(result_of(case, 2).shape), 0.0)
+        kept = counting(values.shape[-2]).unsqueeze(-1) < rank
+    if by_svd:
+        ruling[3] = reshaped(within(row, moved, is_open), result_of(case, 3).shape)
+    if driver == "gelsy":  # It drops a corner of a triangle, which is not quite the least values.
+        moved = moved + math.sqrt(size) * largest(values * ~kept, COLUMN)
+    # The columns of B are scaled together, by the largest element.
+    is_open = is_open | precision.in_range(right_side)[1]
+    problem = _Problem(values, right, projected, lengths, is_open)
+    expected = _expected_solution(problem, solution, (kept, kept), moved, precision)
+    ruling[0] = reshaped(expected, result.shape)
+    squares = result_of(case, 1)
+    if squares.numel() > 0:
+        rest = norm(right_side - left @ projected, COLUMN)
+        error = moved * (norm(finite(solution), COLUMN) + rest / row[..., -1:]) + relative * lengths
+        slack = error * (2 * rest + error) + size * precision.least
+        is_open = is_open | (row[..., -1:] <= moved)
+        ruling[1] = reshaped(within(rest.square(), slack, is_open), squares.shape)
+    return ruling

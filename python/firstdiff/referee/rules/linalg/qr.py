@@ -1,0 +1,126 @@
+"""A = Q R, and Householder's reflectors, of which Q is the product."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+import torch
+from firstdiff.referee.case import Case, Ruling, judges
+from torch import Tensor
+
+from firstdiff.referee.rules.linalg.bounds import (
+    Precision,
+    as_it_is,
+    precision_of,
+    reshaped,
+    result_of,
+    unless_fitting,
+)
+from firstdiff.referee.rules.linalg.matrices import (
+    COLUMN,
+    adjoint,
+    everywhere,
+    finite,
+    identity,
+    norm,
+    phase,
+    skewness,
+    transposed,
+    triangle,
+)
+
+_NOTE = "Q is not orthonormal, R is not triangular, or Q R is not the matrix, within rounding"
+_BLOCK = 32  # Reflectors that are applied at once.
+
+
+def _reflected(packed: Tensor, scales: Tensor, matrix: Tensor, inverse: bool = False) -> Tensor:
+    """Q M, or Q' M if `inverse`, where Q is the product of the reflectors I - tau v v'."""
+    count = scales.shape[-1]
+    vectors = triangle(packed[..., :count], upper=False, unit=True)
+    starts = range(0, count, _BLOCK)
+    for start in starts if inverse else reversed(starts):
+        block, taus = vectors[..., start : start + _BLOCK], scales[..., start : start + _BLOCK]
+        # The product of these reflectors is I - V T V'.
+        overlaps, weights = adjoint(block) @ block, torch.diag_embed(taus)
+        for i in range(1, taus.shape[-1]):
+            earlier = weights[..., :i, :i] @ overlaps[..., :i, i : i + 1]
+            weights[..., :i, i : i + 1] = -earlier * taus[..., i, None, None]
+        matrix = matrix - block @ (
+            (adjoint(weights) if inverse else weights) @ (adjoint(block) @ matrix)
+        )
+    return matrix
+
+
+def _errors(matrix: Tensor, precision: Precision) -> tuple[float, Tensor]:
+    """The relative error, and that of each column, as the length of a vector."""
+    relative = precision.of_reflections(max(matrix.shape[-2:]))
+    return relative, relative * norm(matrix, COLUMN) + matrix.shape[-2] * precision.least
+
+
+def _fits(matrix: Tensor, q: Tensor, r: Tensor, precision: Precision) -> Tensor:
+    relative, allowed = _errors(matrix, precision)
+    multiplies_back = everywhere(norm(matrix - q @ r, COLUMN) <= allowed)
+    return multiplies_back & (skewness(q) <= relative) & everywhere(r.tril(-1) == 0)
+
+
+def _fits_without_q(matrix: Tensor, r: Tensor, precision: Precision) -> Tensor:
+    """R'R = A'A, with the columns of both scaled to length 1."""
+    relative, allowed = _errors(matrix, precision)
+    matrix, r = matrix / (allowed / relative), r / (allowed / relative)
+    residual = adjoint(matrix) @ matrix - adjoint(r) @ r
+    return everywhere(residual.abs() <= 2 * relative) & everywhere(r.tril(-1) == 0)
+
+
+@judges("linalg_qr")
+def _qr(case: Case) -> Ruling:
+    given, mode, precision = case.wide["A"], case.given["mode"], precision_of(case, "A")
+    if given.numel() == 0:
+        return {}
+    matrix, is_open = precision.in_range(given)
+    q, r = (result_of(case, i, matrix.is_complex()) for i in range(2))
+    fits = _fits_without_q(matrix, r, precision) if mode == "r" else _fits(matrix, q, r, precision)
+    fits = fits | is_open
+    right_q, right_r = q, r
+    if not fits.all():
+        right_q, right_r = torch.linalg.qr(matrix, "complete" if mode == "complete" else "reduced")
+        turns = transposed(phase((right_r.conj() * finite(r)).sum(-1).unsqueeze(-2)))
+        right_q, right_r = right_q * adjoint(turns), right_r * turns
+    if mode == "r":
+        return {0: as_it_is(q), 1: unless_fitting(fits, [(r, right_r)], precision, _NOTE)[0]}
+    return dict(enumerate(unless_fitting(fits, [(q, right_q), (r, right_r)], precision, _NOTE)))
+
+
+@judges("geqrf")
+def _geqrf(case: Case) -> Ruling:
+    given, precision = case.wide["self"], precision_of(case, "self")
+    if given.numel() == 0:
+        return {}
+    (matrix, is_open), steps = precision.in_range(given), min(given.shape[-2:])
+    packed, scales = (result_of(case, i, matrix.is_complex()) for i in range(2))
+    q = _reflected(packed, scales, identity(matrix.shape[-2], steps, matrix))
+    fits = _fits(matrix, q, packed[..., :steps, :].triu(), precision) | is_open
+    right_packed, right_scales = (packed, scales) if fits.all() else torch.geqrf(matrix)
+    pairs = [(packed, right_packed), (scales.unsqueeze(-2), right_scales.unsqueeze(-2))]
+    expected = unless_fitting(fits, pairs, precision, _NOTE)
+    return {0: expected[0], 1: reshaped(expected[1], scales.shape)}
+
+
+@judges("linalg_householder_product")
+def _householder_product(case: Case) -> Ruling:
+    def product(given: Mapping[str, Any]) -> list[Tensor | None]:
+        packed = given["input"]
+        ones = identity(packed.shape[-2], packed.shape[-1], packed).expand(packed.shape)
+        return [_reflected(packed, given["tau"], ones)]
+
+    return case.by_formula(product)
+
+
+@judges("ormqr")
+def _ormqr(case: Case) -> Ruling:
+    def product(given: Mapping[str, Any]) -> list[Tensor | None]:
+        packed, scales, other = given["self"], given["input2"], given["input3"]
+        if given["left"]:
+            return [_reflected(packed, scales, other, given["transpose"])]
+        return [adjoint(_reflected(packed, scales, adjoint(other), not given["transpose"]))]
+
+    return case.by_formula(product)

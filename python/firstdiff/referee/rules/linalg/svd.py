@@ -1,0 +1,95 @@
+"""A = U diag(values) V', and the polar decomposition A = U H."""
+
+from __future__ import annotations
+
+import torch
+from firstdiff.referee.case import Case, Ruling, judges
+from torch import Tensor
+
+from firstdiff.referee.rules.linalg import witnesses
+from firstdiff.referee.rules.linalg.bounds import (
+    precision_of,
+    reshaped,
+    result_of,
+    unless_fitting,
+    within,
+)
+from firstdiff.referee.rules.linalg.matrices import (
+    COLUMN,
+    LEAST_DOUBLE,
+    adjoint,
+    everywhere,
+    finite,
+    largest,
+    norm,
+    skewness,
+)
+from firstdiff.referee.rules.linalg.witnesses import Spectrum
+
+_NOTE = "the factors are not orthonormal, or do not multiply back to the matrix, within rounding"
+
+
+def _completed(known: Tensor, chosen: Tensor) -> Tensor:
+    """Where `known` has zero columns or none, the chosen ones, made orthonormal to the rest."""
+    known = torch.nn.functional.pad(known, (0, chosen.shape[-1] - known.shape[-1]))
+    rest = finite(chosen) - known @ (adjoint(known) @ finite(chosen))
+    return witnesses.orthonormalized(torch.where(largest(known, COLUMN) > 0, known, rest))
+
+
+def _nearest(matrix: Tensor, chosen: Spectrum, relative: float | Tensor) -> Spectrum:
+    exact = witnesses.proposed_singular_vectors(matrix)
+    count, gap = exact.values.shape[-1], relative * largest(exact.values)
+    right = witnesses.nearest_basis(exact.right, exact.values, chosen.right[..., :count], gap)
+    left, is_known = exact.left @ (adjoint(exact.right) @ right), exact.values > gap
+    left, right = left * is_known, right * is_known
+    return Spectrum(_completed(left, chosen.left), exact.values, _completed(right, chosen.right))
+
+
+@judges("_linalg_svd")
+def _svd(case: Case) -> Ruling:
+    given, precision = case.wide["A"], precision_of(case, "A")
+    if given.numel() == 0:
+        return {}
+    size, result = max(given.shape[-2:]), result_of(case, 1)
+    values = result.unsqueeze(-2)
+    matrix, is_open = precision.in_range(given)
+    relative: float | Tensor = precision.of_rotations(size, case.on_gpu)
+    if case.given.get("driver") == "gesvda":  # It decomposes A'A, and so is an approximation.
+        exact = witnesses.singular_vectors(matrix).values
+        relative = relative * largest(exact) / exact[..., -1:].clamp(min=LEAST_DOUBLE)
+        is_open = is_open | (relative >= 1)
+    if not case.given["compute_uv"]:
+        exact = witnesses.singular_vectors(matrix).values
+        slack = relative * largest(exact) + size * precision.least
+        return {1: reshaped(within(exact, slack, is_open), result.shape)}
+
+    left, right = (result_of(case, i, matrix.is_complex()) for i in (0, 2))
+    chosen = Spectrum(left, values, adjoint(right))
+    is_sorted = everywhere(values[..., 1:] <= values[..., :-1]) & everywhere(values >= 0)
+    fits = (witnesses.decomposes(matrix, chosen, relative, precision.least) & is_sorted) | is_open
+    nearest = chosen if fits.all() else _nearest(matrix, chosen, relative)
+    pairs = [(left, nearest.left), (values, nearest.values), (right, adjoint(nearest.right))]
+    expected = unless_fitting(fits, pairs, precision, _NOTE)
+    return {0: expected[0], 1: reshaped(expected[1], result.shape), 2: expected[2]}
+
+
+@judges("linalg_polar")
+def _polar(case: Case) -> Ruling:
+    """H is unique and well-conditioned. U is neither, so it only has to multiply back."""
+    given, precision = case.wide["A"], precision_of(case, "A")
+    if given.numel() == 0:
+        return {}
+    size, unitary = given.shape[-2], result_of(case, 0, given.is_complex())
+    matrix, is_open = precision.in_range(given)
+    relative = 2 * precision.of_rotations(size, case.on_gpu)
+    left, values, right = witnesses.singular_vectors(matrix)
+    positive = (right * values) @ adjoint(right)
+    allowed = relative * largest(values) + size * precision.least
+    multiplies_back = everywhere(norm(matrix - unitary @ positive, COLUMN) <= allowed)
+    fits, nearest = (multiplies_back & (skewness(unitary) <= relative)) | is_open, unitary
+    if not fits.all():
+        nearest = _completed(left * (values > allowed), unitary @ right) @ adjoint(right)
+    return {
+        0: unless_fitting(fits, [(unitary, nearest)], precision, _NOTE)[0],
+        1: within(positive, allowed, is_open),
+    }
