@@ -1,2 +1,6 @@
 """How operators are judged that PyTorch's float64 alone does not suit. Each module registers its
 rules with @judges."""
+
+from firstdiff.referee.rules import linalg
+
+__all__ = ["linalg"]

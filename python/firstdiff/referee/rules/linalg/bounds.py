@@ -6,9 +6,9 @@ import math
 from typing import Sequence
 
 import torch
-from firstdiff.referee.case import Case, Expected
 from torch import Tensor
 
+from firstdiff.referee.case import Case, Expected
 from firstdiff.referee.rules.linalg.matrices import (
     MATRIX,
     finite,
@@ -22,31 +22,35 @@ _NAMED_SHARE = 1 / 8  # Of the worst error, from which on an element is named as
 
 
 class Precision:
-    def __init__(self, dtype: torch.dtype, operand_roundoff: float = 0.0) -> None:
-        """Products may first round their operands to a shorter format, such as TF32."""
+    def __init__(self, dtype: torch.dtype, narrowest: float = 0.0, on_gpu: bool = False) -> None:
+        """`narrowest` is the roundoff of the format that products may round operands to."""
         limits = torch.finfo(dtype)
         self.roundoff = limits.eps / 2 * (2 if dtype.is_complex else 1)
         self.least, self.most = limits.tiny, limits.max
-        self._operand_roundoff = operand_roundoff if operand_roundoff > self.roundoff else 0.0
+        self.of_narrowing = 8 * narrowest if narrowest > self.roundoff else 0.0
+        self._on_gpu = on_gpu
+
+    def _of_additions(self, terms: int) -> float:
+        """Roundings add up as a random walk does, and those of equal terms with their number."""
+        return (8 + 8 * math.sqrt(terms) + terms / 8) * self.roundoff
 
     def of_sums(self, terms: int) -> float:
-        """Relative to the spread of the terms. Roundings add up as a random walk does, and those
-        of equal terms in proportion to their number."""
-        roundings = 8 + 8 * math.sqrt(terms) + terms / 8
-        return roundings * self.roundoff + 8 * self._operand_roundoff
+        """Relative to the spread of the terms. Unlike LAPACK, cuBLAS may narrow its operands."""
+        return self._of_additions(terms) + (self.of_narrowing if self._on_gpu else 0)
 
-    def of_reflections(self, size: int) -> float:
-        """Relative to the length of a column. A reflection sums twice: for its own length, and for
-        its product with the column."""
-        return 2 * self.of_sums(size)
+    def of_reflections(self, matrix: Tensor) -> float:
+        """Relative to the length of a column. Each reflection sums twice: for its own length, and
+        for its product with the column."""
+        count, length = sorted(matrix.shape[-2:])
+        return 2 * self._of_additions(length) + count * self.roundoff
 
-    def of_rotations(self, size: int, by_jacobi: bool = False) -> float:
-        """Relative to the norm of a matrix that is made diagonal. LAPACK's iteration drops what
-        is below a tolerance of its own. Each of Jacobi's sweeps turns a column once for every
-        other column, and changes its length a little each time."""
+    def of_rotations(self, matrix: Tensor) -> float:
+        """Relative to the norm of a matrix that is made diagonal, after reflections from both
+        sides. LAPACK's iteration drops what is below a tolerance of its own. On a GPU, each of
+        Jacobi's sweeps turns a column once for every other, and changes its length a little."""
         dropped = 2 * min(100, max(10, math.pow(self.roundoff, -1 / 8)))
-        turns = 32 * size if by_jacobi else 0
-        return 2 * self.of_reflections(size) + (dropped + turns) * self.roundoff
+        turns = min(matrix.shape[-2:]) * (32 if self._on_gpu else 2)
+        return 2 * self.of_reflections(matrix) + (dropped + turns) * self.roundoff
 
     def in_range(self, matrix: Tensor) -> tuple[Tensor, Tensor]:
         """With zeros for each matrix that is not finite, or so large that a reflection of it may
@@ -56,7 +60,7 @@ class Precision:
 
 
 def precision_of(case: Case, argument: str) -> Precision:
-    return Precision(case.given[argument].dtype, case.roundoff)
+    return Precision(case.given[argument].dtype, case.roundoff, case.on_gpu)
 
 
 def result_of(case: Case, position: int, is_complex: bool = False) -> Tensor:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import torch
-from firstdiff.referee.case import Case, Expected, Ruling, judges
 from torch import Tensor
 
+from firstdiff.referee.case import Case, Expected, Ruling, judges
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     flipped,

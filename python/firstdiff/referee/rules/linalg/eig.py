@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 import torch
-from firstdiff.referee.case import Case, Ruling, UndecidedError, judges
 from torch import Tensor
 
+from firstdiff.referee.case import Case, Ruling, UndecidedError, judges
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     precision_of,
@@ -47,7 +47,7 @@ def _balancing(matrix: Tensor) -> Tensor:
 def _error_of(matrix: Tensor, precision: Precision) -> Tensor:
     """The norm of a change of the matrix that rounding explains."""
     size = matrix.shape[-1]
-    return precision.of_rotations(size) * norm(matrix) + size * precision.least
+    return precision.of_rotations(matrix) * norm(matrix) + size * precision.least
 
 
 def _are_pairs(matrix: Tensor, values: Tensor, vectors: Tensor, precision: Precision) -> Tensor:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import torch
-from firstdiff.referee.case import Case, Ruling, judges
 
+from firstdiff.referee.case import Case, Ruling, judges
 from firstdiff.referee.rules.linalg import witnesses
 from firstdiff.referee.rules.linalg.bounds import (
     precision_of,
@@ -35,7 +35,7 @@ def _eigh(case: Case) -> Ruling:
     if given.numel() == 0:
         return {}
     (matrix, is_open), size = precision.in_range(given), given.shape[-1]
-    relative = precision.of_rotations(size, case.on_gpu)
+    relative = precision.of_rotations(matrix)
     values, shape = result_of(case, 0).unsqueeze(-2), given.shape[:-1]
     if not has_vectors:
         right = witnesses.eigenvectors(matrix).values
@@ -65,10 +65,11 @@ def _square_root(case: Case) -> Ruling:
     size, result = given.shape[-1], result_of(case, 0, given.is_complex())
     matrix, is_open = precision.in_range(given)
     vectors, values, _ = witnesses.eigenvectors(matrix)
-    relative = precision.of_rotations(size, case.on_gpu)
+    relative = precision.of_rotations(matrix)
     moved, least = relative * largest(values) + size * precision.least, values[..., :1]
     roots = values.clamp(min=0).sqrt()
     # A change of the matrix by e moves its root by e over the least root, and by at most sqrt(e).
-    slack = moved / torch.maximum(roots[..., :1], moved.sqrt()) + relative * largest(roots)
+    slack = moved / torch.maximum(roots[..., :1], moved.sqrt())
+    slack = slack + (relative + precision.of_narrowing) * largest(roots)
     is_open = is_open | (least < -moved) | ((least <= moved) & has_nonfinite(result))
     return {0: within((vectors * roots) @ adjoint(vectors), slack, is_open)}

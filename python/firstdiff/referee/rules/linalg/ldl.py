@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import torch
-from firstdiff.referee.case import Case, Expected, Ruling, judges
 from torch import Tensor
 
+from firstdiff.referee.case import Case, Expected, Ruling, judges
 from firstdiff.referee.rules.linalg.bounds import precision_of, result_of, within
 from firstdiff.referee.rules.linalg.lu import first_zero, order_of
 from firstdiff.referee.rules.linalg.matrices import (
@@ -110,9 +110,7 @@ def _ldl_factor(case: Case) -> Ruling:
     right_info = first_zero(sizes).to(info.dtype).reshape(info.shape)
     return {
         0: within(value.tril(), slack.tril(), is_open, "L D L' is not the permuted matrix"),
-        1: Expected(
-            right_pivots, 0.0, "a pivot names a later row, and negative ones come in pairs"
-        ),
+        1: Expected(right_pivots, 0.0, "pivots name later rows; negative ones come in pairs"),
         2: Expected(torch.where(is_open.reshape(info.shape), info, right_info), 0.0),
     }
 

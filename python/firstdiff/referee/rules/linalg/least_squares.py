@@ -10,9 +10,9 @@ import math
 from typing import NamedTuple
 
 import torch
-from firstdiff.referee.case import Case, Expected, Ruling, judges
 from torch import Tensor
 
+from firstdiff.referee.case import Case, Expected, Ruling, judges
 from firstdiff.referee.rules.linalg import witnesses
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
@@ -67,7 +67,7 @@ def _expected_solution(
     unexplained = (1 - (norm(projected * surely, COLUMN) / lengths).square()).clamp(min=0)
     rest = lengths * finite(unexplained + 4 * precision.roundoff).sqrt()
     length = norm(finite(solution), COLUMN)
-    floor = solution.shape[-2] * precision.least
+    floor = precision.of_narrowing * length + solution.shape[-2] * precision.least
     allowed = moved / gaps * (length + rest / divisors + lengths / largest(divisors)) + floor
     is_free = ~surely | (gaps == 0)
     fits = norm(((found - exact).abs() / allowed).masked_fill(is_free, 0), COLUMN) <= 1
@@ -108,7 +108,7 @@ def _pseudo_inverse(case: Case) -> Ruling:
     inverse = result_of(case, 0, matrix.is_complex())
     left, row, right = witnesses.singular_vectors(matrix)
     values, cutoff = transposed(row), _cutoff(case, matrix, largest(row))
-    moved = precision.of_rotations(size, case.on_gpu) * largest(row) + size * precision.least
+    moved = precision.of_rotations(matrix) * largest(row) + size * precision.least
     surely, maybe = values > cutoff + moved, values > cutoff - moved
     # A doubtful value that was kept shows as its reciprocal.
     doubtful = norm((adjoint(right) @ finite(inverse)) * (maybe & ~surely))
@@ -153,7 +153,9 @@ def _least_squares(case: Case) -> Ruling:
         norm(right_side, COLUMN),
     )
     by_svd = driver in ("gelsd", "gelss")
-    relative = precision.of_rotations(size) if by_svd else precision.of_reflections(size)
+    relative = precision.of_rotations(matrix) if by_svd else precision.of_reflections(matrix)
+    relative += precision.of_narrowing if case.on_gpu else 0
+    relative += Precision(matrix.dtype).of_rotations(matrix)  # The witness's own error.
     moved = relative * largest(row) + size * precision.least
     ruling, kept = {}, torch.ones_like(values).bool()
     if driver != "gels":

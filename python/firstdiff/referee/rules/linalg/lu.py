@@ -6,9 +6,9 @@ import math
 from typing import NamedTuple
 
 import torch
-from firstdiff.referee.case import Case, Expected, Ruling, judges
 from torch import Tensor
 
+from firstdiff.referee.case import Case, Expected, Ruling, judges
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     precision_of,

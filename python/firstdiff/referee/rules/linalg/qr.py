@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, Mapping
 
 import torch
-from firstdiff.referee.case import Case, Ruling, judges
 from torch import Tensor
 
+from firstdiff.referee.case import Case, Ruling, judges
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     as_it_is,
@@ -53,7 +53,7 @@ def _reflected(packed: Tensor, scales: Tensor, matrix: Tensor, inverse: bool = F
 
 def _errors(matrix: Tensor, precision: Precision) -> tuple[float, Tensor]:
     """The relative error, and that of each column, as the length of a vector."""
-    relative = precision.of_reflections(max(matrix.shape[-2:]))
+    relative = precision.of_reflections(matrix)
     return relative, relative * norm(matrix, COLUMN) + matrix.shape[-2] * precision.least
 
 

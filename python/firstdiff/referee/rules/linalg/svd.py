@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import torch
-from firstdiff.referee.case import Case, Ruling, judges
 from torch import Tensor
 
+from firstdiff.referee.case import Case, Ruling, judges
 from firstdiff.referee.rules.linalg import witnesses
 from firstdiff.referee.rules.linalg.bounds import (
     precision_of,
@@ -53,7 +53,7 @@ def _svd(case: Case) -> Ruling:
     size, result = max(given.shape[-2:]), result_of(case, 1)
     values = result.unsqueeze(-2)
     matrix, is_open = precision.in_range(given)
-    relative: float | Tensor = precision.of_rotations(size, case.on_gpu)
+    relative: float | Tensor = precision.of_rotations(matrix)
     if case.given.get("driver") == "gesvda":  # It decomposes A'A, and so is an approximation.
         exact = witnesses.singular_vectors(matrix).values
         relative = relative * largest(exact) / exact[..., -1:].clamp(min=LEAST_DOUBLE)
@@ -81,7 +81,7 @@ def _polar(case: Case) -> Ruling:
         return {}
     size, unitary = given.shape[-2], result_of(case, 0, given.is_complex())
     matrix, is_open = precision.in_range(given)
-    relative = 2 * precision.of_rotations(size, case.on_gpu)
+    relative = 2 * precision.of_rotations(matrix) + precision.of_narrowing
     left, values, right = witnesses.singular_vectors(matrix)
     positive = (right * values) @ adjoint(right)
     allowed = relative * largest(values) + size * precision.least

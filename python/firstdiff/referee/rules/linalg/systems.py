@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Sequence
 
 import torch
-from firstdiff.referee.case import Expected
 from torch import Tensor
 
+from firstdiff.referee.case import Expected
 from firstdiff.referee.rules.linalg.bounds import Precision, flipped, unless_fitting
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,

@@ -8,9 +8,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import torch
-from firstdiff.referee.case import UndecidedError
 from torch import Tensor
 
+from firstdiff.referee.case import UndecidedError
 from firstdiff.referee.rules.linalg.bounds import Precision
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
@@ -49,7 +49,7 @@ def decomposes(
 
 def _proved(matrix: Tensor, spectrum: Spectrum) -> Spectrum:
     precision = Precision(matrix.dtype)
-    relative = precision.of_rotations(max(matrix.shape[-2:]))
+    relative = precision.of_rotations(matrix)
     if not decomposes(matrix, spectrum, relative, precision.least).all():
         raise UndecidedError(UNPROVED)
     return spectrum
