@@ -10,6 +10,7 @@ from torch import Tensor
 
 from firstdiff.referee.case import Case, Expected
 from firstdiff.referee.rules.linalg.matrices import (
+    COLUMN,
     MATRIX,
     finite,
     has_nonfinite,
@@ -27,6 +28,7 @@ class Precision:
         limits = torch.finfo(dtype)
         self.roundoff = limits.eps / 2 * (2 if dtype.is_complex else 1)
         self.least, self.most = limits.tiny, limits.max
+        self.subnormal = limits.tiny * limits.eps
         self.of_narrowing = 8 * narrowest if narrowest > self.roundoff else 0.0
         self._on_gpu = on_gpu
 
@@ -49,8 +51,18 @@ class Precision:
         sides. LAPACK's iteration drops what is below a tolerance of its own. On a GPU, each of
         Jacobi's sweeps turns a column once for every other, and changes its length a little."""
         dropped = 2 * min(100, max(10, math.pow(self.roundoff, -1 / 8)))
-        turns = min(matrix.shape[-2:]) * (32 if self._on_gpu else 2)
+        turns = min(matrix.shape[-2:]) * (48 if self._on_gpu else 2)
         return 2 * self.of_reflections(matrix) + (dropped + turns) * self.roundoff
+
+    def of_squares(self, matrix: Tensor, lengths: Tensor) -> Tensor | float:
+        """cuBLAS reflects a batch by unscaled squares. This is the relative error of their sums,
+        for what is left of the columns, unless that is only noise."""
+        if not self._on_gpu or matrix.dim() < 3:
+            return 0.0
+        columns = norm(matrix, COLUMN)
+        lengths = torch.maximum(lengths, self.roundoff * columns[..., : lengths.shape[-1]])
+        lost = largest(finite((math.sqrt(self.subnormal) / lengths).square())) * matrix.shape[-2]
+        return lost.masked_fill(largest(columns) > math.sqrt(self.most / 4), math.inf)
 
     def in_range(self, matrix: Tensor) -> tuple[Tensor, Tensor]:
         """With zeros for each matrix that is not finite, or so large that a reflection of it may

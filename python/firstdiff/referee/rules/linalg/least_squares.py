@@ -156,6 +156,8 @@ def _least_squares(case: Case) -> Ruling:
     relative = precision.of_rotations(matrix) if by_svd else precision.of_reflections(matrix)
     relative += precision.of_narrowing if case.on_gpu else 0
     relative += Precision(matrix.dtype).of_rotations(matrix)  # The witness's own error.
+    relative = relative + 2 * precision.of_squares(matrix, row[..., -1:])
+    is_open = is_open | (relative >= 1)
     moved = relative * largest(row) + size * precision.least
     ruling, kept = {}, torch.ones_like(values).bool()
     if driver != "gels":

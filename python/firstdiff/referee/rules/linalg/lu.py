@@ -71,12 +71,33 @@ def first_zero(values: Tensor) -> Tensor:
     return (count + 1).masked_fill(count == values.shape[-1], 0)
 
 
+def _breaks_down(case: Case, packed: Tensor, terms: Tensor, precision: Precision) -> Tensor:
+    """Whether the elimination met a pivot without a reciprocal, or overflowed."""
+    sizes = diagonal(packed).abs()
+    has_tiny = anywhere((sizes > 0) & (sizes < precision.least))
+    has_zero, has_failed = anywhere(sizes == 0), has_nonfinite(packed)
+    if not case.given.get("pivot", True):  # PyTorch then puts numbers in place of NaNs.
+        return has_tiny | has_zero | (largest(finite(packed)) > math.sqrt(precision.most))
+    overflows = largest(terms) * math.sqrt(sizes.shape[-1]) > precision.most
+    breaks = has_failed & (has_tiny | overflows | (has_zero & case.on_gpu))
+    if case.on_gpu and packed.is_complex():  # cuBLAS tests the square of a pivot.
+        return breaks | anywhere((sizes > 0) & (sizes < math.sqrt(precision.subnormal)))
+    return breaks
+
+
+def _abandoned(packed: Tensor) -> Tensor:
+    """The elements beyond the first pivot of zero, at which cuBLAS stops."""
+    step = first_zero(diagonal(packed))
+    rows, columns = counting(packed.shape[-2]).unsqueeze(-1), counting(packed.shape[-1])
+    return (step > 0) & (rows >= step - 1) & (columns >= step)
+
+
 def _factored(
     case: Case, matrix: Tensor, packed: Tensor, order: Tensor, precision: Precision
 ) -> Factored:
     """Each element is held against the one equation that gives it from those before it."""
     rows, columns = matrix.shape[-2:]
-    steps, pivoting = min(rows, columns), case.given.get("pivot", True)
+    steps = min(rows, columns)
     lower, upper = unpacked(finite(packed))
     permuted = rows_in_order(matrix, order)
     residual, terms = permuted - lower @ upper, spread(lower, upper) + permuted.abs()
@@ -87,21 +108,17 @@ def _factored(
     is_below = counting(rows).unsqueeze(-1) > counting(columns)
     divisors = torch.where(is_below, pivots, torch.ones_like(pivots))
 
-    sizes = diagonal(packed).abs()
-    is_small = sizes < precision.least
-    # A pivot without a reciprocal gives NaNs. LAPACK passes over one that is exactly zero.
-    breaks = anywhere(is_small if case.on_gpu else is_small & (sizes > 0))
-    overflows = largest(terms) * math.sqrt(steps) > precision.most
-    is_open = has_nonfinite(matrix) | (has_nonfinite(packed) & (breaks | overflows))
-    if not pivoting:
-        grows = largest(finite(packed)) > math.sqrt(precision.most)
-        is_open = is_open | breaks | (grows & has_nonfinite(packed))
-    # Complex pivots are chosen by the sum of the magnitudes of their parts.
+    is_open = has_nonfinite(matrix) | _breaks_down(case, packed, terms, precision)
+    is_free = is_open | (_abandoned(packed) & case.on_gpu)
+    # Complex pivots are chosen by the sum of the magnitudes of their parts, or by their squares.
     limit = (math.sqrt(2) if matrix.is_complex() else 1) + precision.of_sums(1)
+    has_pivoted = everywhere((packed.abs() <= limit) | ~is_below | is_free)
+    if case.on_gpu and matrix.is_complex():
+        has_pivoted = has_pivoted | (largest(upper) > math.sqrt(precision.most / 2))
     return Factored(
-        within(finite(packed) + residual / divisors, allowed / divisors.abs(), is_open, _NOTE),
-        everywhere((residual.abs() <= allowed) & packed.isfinite()) | is_open,
-        everywhere(lower.abs() <= limit) | is_open,
+        within(finite(packed) + residual / divisors, allowed / divisors.abs(), is_free, _NOTE),
+        everywhere(((residual.abs() <= allowed) & packed.isfinite()) | is_free),
+        has_pivoted,
         is_open,
     )
 

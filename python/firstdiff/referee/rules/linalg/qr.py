@@ -19,6 +19,7 @@ from firstdiff.referee.rules.linalg.bounds import (
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
     adjoint,
+    diagonal,
     everywhere,
     finite,
     identity,
@@ -51,24 +52,19 @@ def _reflected(packed: Tensor, scales: Tensor, matrix: Tensor, inverse: bool = F
     return matrix
 
 
-def _errors(matrix: Tensor, precision: Precision) -> tuple[float, Tensor]:
-    """The relative error, and that of each column, as the length of a vector."""
-    relative = precision.of_reflections(matrix)
-    return relative, relative * norm(matrix, COLUMN) + matrix.shape[-2] * precision.least
-
-
-def _fits(matrix: Tensor, q: Tensor, r: Tensor, precision: Precision) -> Tensor:
-    relative, allowed = _errors(matrix, precision)
-    multiplies_back = everywhere(norm(matrix - q @ r, COLUMN) <= allowed)
-    return multiplies_back & (skewness(q) <= relative) & everywhere(r.tril(-1) == 0)
-
-
-def _fits_without_q(matrix: Tensor, r: Tensor, precision: Precision) -> Tensor:
-    """R'R = A'A, with the columns of both scaled to length 1."""
-    relative, allowed = _errors(matrix, precision)
-    matrix, r = matrix / (allowed / relative), r / (allowed / relative)
-    residual = adjoint(matrix) @ matrix - adjoint(r) @ r
-    return everywhere(residual.abs() <= 2 * relative) & everywhere(r.tril(-1) == 0)
+def _fits(matrix: Tensor, q: Tensor | None, r: Tensor, precision: Precision) -> Tensor:
+    """Without Q, R'R is held against A'A, with the columns of both scaled to length 1."""
+    of_squares = precision.of_squares(matrix, diagonal(finite(r)).abs())
+    relative = precision.of_reflections(matrix) + 2 * of_squares
+    lengths = norm(matrix, COLUMN) + matrix.shape[-2] * precision.least / relative
+    if q is None:
+        scaled, scaled_r = matrix / lengths, r / lengths
+        residual = adjoint(scaled) @ scaled - adjoint(scaled_r) @ scaled_r
+        fits = everywhere(residual.abs() <= 2 * relative)
+    else:
+        multiplies_back = everywhere(norm(matrix - q @ r, COLUMN) <= relative * lengths)
+        fits = multiplies_back & (skewness(q) <= relative)
+    return (fits & everywhere(r.tril(-1) == 0)) | (of_squares >= 1)
 
 
 @judges("linalg_qr")
@@ -78,8 +74,7 @@ def _qr(case: Case) -> Ruling:
         return {}
     matrix, is_open = precision.in_range(given)
     q, r = (result_of(case, i, matrix.is_complex()) for i in range(2))
-    fits = _fits_without_q(matrix, r, precision) if mode == "r" else _fits(matrix, q, r, precision)
-    fits = fits | is_open
+    fits = _fits(matrix, None if mode == "r" else q, r, precision) | is_open
     right_q, right_r = q, r
     if not fits.all():
         right_q, right_r = torch.linalg.qr(matrix, "complete" if mode == "complete" else "reduced")

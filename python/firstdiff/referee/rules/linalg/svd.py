@@ -8,6 +8,7 @@ from torch import Tensor
 from firstdiff.referee.case import Case, Ruling, judges
 from firstdiff.referee.rules.linalg import witnesses
 from firstdiff.referee.rules.linalg.bounds import (
+    Precision,
     precision_of,
     reshaped,
     result_of,
@@ -54,9 +55,10 @@ def _svd(case: Case) -> Ruling:
     values = result.unsqueeze(-2)
     matrix, is_open = precision.in_range(given)
     relative: float | Tensor = precision.of_rotations(matrix)
-    if case.given.get("driver") == "gesvda":  # It decomposes A'A, and so is an approximation.
+    if case.given.get("driver") == "gesvda":  # It decomposes A'A, in float64.
         exact = witnesses.singular_vectors(matrix).values
-        relative = relative * largest(exact) / exact[..., -1:].clamp(min=LEAST_DOUBLE)
+        condition = largest(exact) / exact[..., -1:].clamp(min=LEAST_DOUBLE)
+        relative = condition * (relative + condition * Precision(matrix.dtype).of_rotations(matrix))
         is_open = is_open | (relative >= 1)
     if not case.given["compute_uv"]:
         exact = witnesses.singular_vectors(matrix).values
