@@ -17,6 +17,7 @@ from firstdiff.referee.rules.linalg.matrices import (
     largest,
     norm,
     scale_of,
+    transposed,
 )
 
 _NAMED_SHARE = 1 / 8  # Of the worst error, from which on an element is named as wrong.
@@ -92,22 +93,14 @@ def within(value: Tensor, slack: Tensor, is_open: Tensor, note: str = "") -> Exp
     return Expected(value.masked_fill(is_open, 0), slack.masked_fill(is_open, math.inf), note)
 
 
-def reshaped(expected: Expected, shape: Sequence[int]) -> Expected:
+def slack_of(expected: Expected) -> Tensor:
     slack = torch.as_tensor(expected.slack, dtype=torch.float64, device="cpu")
-    slack = slack.expand(expected.value.shape).reshape(shape)
-    return Expected(expected.value.reshape(shape), slack, expected.note)
+    return slack.expand(expected.value.shape)
 
 
 def flipped(expected: Expected) -> Expected:
     """For the transposed matrix."""
-    whole = reshaped(expected, expected.value.shape)
-    slack = torch.as_tensor(whole.slack, device="cpu")
-    return Expected(whole.value.transpose(-2, -1), slack.transpose(-2, -1), whole.note)
-
-
-def as_it_is(result: Tensor) -> Expected:
-    """For a result that has been shown to be right."""
-    return Expected(result, 0.0)
+    return Expected(transposed(expected.value), transposed(slack_of(expected)), expected.note)
 
 
 def unless_fitting(
@@ -123,7 +116,8 @@ def unless_fitting(
     worst = torch.zeros((), dtype=torch.float64, device="cpu")
     for (result, right), scale in zip(pairs, scales):
         errors = (finite(result) - finite(right)).abs() / scale
-        worst = torch.maximum(worst, largest(errors.masked_fill(~result.isfinite(), 1), axes))
+        errors = errors.masked_fill(~result.isfinite(), 4 / _NAMED_SHARE)  # Beyond any other.
+        worst = torch.maximum(worst, largest(errors, axes))
     # Float64 has the fault too, so there is no right value to show.
     is_unknown = ~fits & (worst <= 4 * precision.roundoff)
     expected = []

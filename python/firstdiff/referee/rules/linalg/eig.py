@@ -11,7 +11,6 @@ from firstdiff.referee.case import Case, Ruling, UndecidedError, judges
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     precision_of,
-    reshaped,
     result_of,
     unless_fitting,
 )
@@ -51,7 +50,7 @@ def _error_of(matrix: Tensor, precision: Precision) -> Tensor:
 
 
 def _are_pairs(matrix: Tensor, values: Tensor, vectors: Tensor, precision: Precision) -> Tensor:
-    """Kernels balance the matrix first, and the residual may be small only in that basis."""
+    """For each column. Kernels balance the matrix first, and may be accurate only in that basis."""
     residual = matrix @ vectors - vectors * values
     fits = norm(residual, COLUMN) <= _error_of(matrix, precision)
     if not fits.all():
@@ -60,7 +59,7 @@ def _are_pairs(matrix: Tensor, values: Tensor, vectors: Tensor, precision: Preci
         allowed = allowed * largest(scales) * norm(vectors / scales, COLUMN)
         fits = norm(residual, COLUMN) <= torch.maximum(allowed, _error_of(matrix, precision))
     is_unit = (norm(vectors, COLUMN) - 1).abs() <= precision.of_sums(matrix.shape[-1])
-    return everywhere(fits & is_unit)
+    return fits & is_unit
 
 
 def _radii(matrix: Tensor, vectors: Tensor, precision: Precision) -> Tensor:
@@ -107,11 +106,12 @@ def _eig(case: Case) -> Ruling:
     # The sum of the values is well-conditioned, whatever they are one by one.
     trace_error = (values - diagonal(matrix)).sum(-1, keepdim=True).abs()
     fits = trace_error <= _error_of(matrix, precision) * math.sqrt(matrix.shape[-1])
-    results = [values]
+    results, are_pairs = [values], torch.ones_like(fits)
     if case.operator == "linalg_eig":
         results.append(result_of(case, 1, is_complex=True))
-        fits = fits & _are_pairs(matrix, values, results[1], precision)
-    is_proved = _are_pairs(matrix, exact, exact_vectors, Precision(matrix.dtype))
+        are_pairs = _are_pairs(matrix, values, results[1], precision)
+    fits = fits & everywhere(are_pairs)
+    is_proved = everywhere(_are_pairs(matrix, exact, exact_vectors, Precision(matrix.dtype)))
     if (fits | is_open).all() and not (is_proved | is_open).all():
         raise UndecidedError(UNPROVED)
     radii = _radii(matrix, exact_vectors, precision)
@@ -121,7 +121,8 @@ def _eig(case: Case) -> Ruling:
         places = _matching(values, exact)
         vectors = exact_vectors.gather(-1, places.expand(matrix.shape))
         turns = phase((vectors.conj() * finite(results[-1])).sum(-2, keepdim=True))
-        rights = [exact.gather(-1, places), vectors * turns]
+        nearest = [exact.gather(-1, places), vectors * turns]
+        is_kept = are_pairs & ~everywhere(are_pairs)  # So that the pairs that fail are named.
+        rights = [torch.where(is_kept, *pair) for pair in zip(results, nearest)]
     note = "these are not the matrix's eigenvalues and unit eigenvectors, within rounding"
-    expected = unless_fitting(fits, list(zip(results, rights)), precision, note)
-    return {**dict(enumerate(expected)), 0: reshaped(expected[0], matrix.shape[:-1])}
+    return dict(enumerate(unless_fitting(fits, list(zip(results, rights)), precision, note)))

@@ -8,7 +8,6 @@ from firstdiff.referee.case import Case, Ruling, judges
 from firstdiff.referee.rules.linalg import witnesses
 from firstdiff.referee.rules.linalg.bounds import (
     precision_of,
-    reshaped,
     result_of,
     unless_fitting,
     within,
@@ -36,11 +35,11 @@ def _eigh(case: Case) -> Ruling:
         return {}
     (matrix, is_open), size = precision.in_range(given), given.shape[-1]
     relative = precision.of_rotations(matrix)
-    values, shape = result_of(case, 0).unsqueeze(-2), given.shape[:-1]
+    values = result_of(case, 0).unsqueeze(-2)
     if not has_vectors:
         right = witnesses.eigenvectors(matrix).values
         slack = relative * largest(right) + size * precision.least
-        return {0: reshaped(within(right, slack, is_open), shape)}
+        return {0: within(right, slack, is_open)}
 
     vectors = result_of(case, 1, matrix.is_complex())
     fits = witnesses.decomposes(
@@ -53,8 +52,7 @@ def _eigh(case: Case) -> Ruling:
         gap = relative * largest(right_values)
         right_vectors = witnesses.nearest_basis(right_vectors, right_values, vectors, gap)
     pairs = [(values, right_values), (vectors, right_vectors)]
-    expected = unless_fitting(fits, pairs, precision, _NOTE)
-    return {0: reshaped(expected[0], shape), 1: expected[1]}
+    return dict(enumerate(unless_fitting(fits, pairs, precision, _NOTE)))
 
 
 @judges("linalg_matrix_sqrth")

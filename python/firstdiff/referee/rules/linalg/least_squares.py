@@ -17,7 +17,6 @@ from firstdiff.referee.rules.linalg import witnesses
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     precision_of,
-    reshaped,
     result_of,
     unless_fitting,
     within,
@@ -135,49 +134,47 @@ def _expected_rank(
     return torch.minimum(torch.maximum(rank.reshape(least.shape), least), most)
 
 
+def _relative_error(case: Case, by_svd: bool, matrix: Tensor, least: Tensor) -> Tensor:
+    """With that of the witness, which counts where the call is in float64 too."""
+    precision = precision_of(case, "self")
+    own = precision.of_rotations(matrix) if by_svd else precision.of_reflections(matrix)
+    own += precision.of_narrowing if case.on_gpu else 0
+    own += Precision(matrix.dtype).of_rotations(matrix)
+    return torch.full_like(least, own) + 2 * precision.of_squares(matrix, least)
+
+
 @judges("linalg_lstsq")
 def _least_squares(case: Case) -> Ruling:
     given, right_side, precision = case.wide["self"], case.wide["b"], precision_of(case, "self")
     if given.numel() == 0 or right_side.numel() == 0:
         return {}
     driver = (case.given["driver"] or ("gels" if case.on_gpu else "gelsy")).lower()
-    result = solution = result_of(case, 0, given.is_complex())
+    by_svd = driver in ("gelsd", "gelss")
+    solution = result_of(case, 0, given.is_complex())
     if holds_vectors(given, right_side):
         right_side, solution = right_side.unsqueeze(-1), solution.unsqueeze(-1)
     size, batch = max(given.shape[-2:]), solution.shape[:-2]
     matrix, is_open = precision.in_range(given)
     left, row, right = (it.expand(*batch, -1, -1) for it in witnesses.singular_vectors(matrix))
-    values, projected, lengths = (
-        transposed(row),
-        adjoint(left) @ right_side,
-        norm(right_side, COLUMN),
-    )
-    by_svd = driver in ("gelsd", "gelss")
-    relative = precision.of_rotations(matrix) if by_svd else precision.of_reflections(matrix)
-    relative += precision.of_narrowing if case.on_gpu else 0
-    relative += Precision(matrix.dtype).of_rotations(matrix)  # The witness's own error.
-    relative = relative + 2 * precision.of_squares(matrix, row[..., -1:])
-    is_open = is_open | (relative >= 1)
-    moved = relative * largest(row) + size * precision.least
+    values, least = transposed(row), row[..., -1:]
+    relative = _relative_error(case, by_svd, matrix, least)
+    is_open, moved = is_open | (relative >= 1), relative * largest(row) + size * precision.least
     ruling, kept = {}, torch.ones_like(values).bool()
     if driver != "gels":
         rank = _expected_rank(case, driver, values, moved, is_open)
-        ruling[2] = Expected(rank.reshape(result_of(case, 2).shape), 0.0)
+        ruling[2] = Expected(rank, 0.0, "the number of singular values above the cut-off")
         kept = counting(values.shape[-2]).unsqueeze(-1) < rank
     if by_svd:
-        ruling[3] = reshaped(within(row, moved, is_open), result_of(case, 3).shape)
+        ruling[3] = within(row, moved, is_open)
     if driver == "gelsy":  # It drops a corner of a triangle, which is not quite the least values.
         moved = moved + math.sqrt(size) * largest(values * ~kept, COLUMN)
-    # The columns of B are scaled together, by the largest element.
-    is_open = is_open | precision.in_range(right_side)[1]
+    is_open = is_open | precision.in_range(right_side)[1]  # LAPACK scales its columns together.
+    projected, lengths = adjoint(left) @ right_side, norm(right_side, COLUMN)
     problem = _Problem(values, right, projected, lengths, is_open)
-    expected = _expected_solution(problem, solution, (kept, kept), moved, precision)
-    ruling[0] = reshaped(expected, result.shape)
-    squares = result_of(case, 1)
-    if squares.numel() > 0:
+    ruling[0] = _expected_solution(problem, solution, (kept, kept), moved, precision)
+    if result_of(case, 1).numel() > 0:
         rest = norm(right_side - left @ projected, COLUMN)
-        error = moved * (norm(finite(solution), COLUMN) + rest / row[..., -1:]) + relative * lengths
+        error = moved * (norm(finite(solution), COLUMN) + rest / least) + relative * lengths
         slack = error * (2 * rest + error) + size * precision.least
-        is_open = is_open | (row[..., -1:] <= moved)
-        ruling[1] = reshaped(within(rest.square(), slack, is_open), squares.shape)
+        ruling[1] = within(rest.square(), slack, is_open | (least <= moved))
     return ruling

@@ -12,8 +12,8 @@ from firstdiff.referee.case import Case, Expected, Ruling, judges
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     precision_of,
-    reshaped,
     result_of,
+    slack_of,
     within,
 )
 from firstdiff.referee.rules.linalg.matrices import (
@@ -206,7 +206,7 @@ def _lu(case: Case) -> Ruling:
             right = transposed(rows_in_order(ones, order_of(_float64_pivots(matrix), rows)))
             named = torch.where(is_right, named, right)
         ruling[0] = Expected(named, 0.0, _PIVOT_NOTE)
-    value, slack = factored.packed.value, torch.as_tensor(factored.packed.slack, device="cpu")
+    value, slack = factored.packed.value, slack_of(factored.packed)
     right_lower, right_upper = unpacked(value)
     ruling[1] = Expected(right_lower, slack[..., :steps].tril(-1), _NOTE)
     ruling[2] = Expected(right_upper, slack[..., :steps, :].triu(), _NOTE)
@@ -252,7 +252,7 @@ def _det(case: Case) -> Ruling:
     is_open = factors.factored.is_open | overflows
     value = _sign_of(packed, pivots) * size
     expected = within(value, finite(size) * roundings + lost, is_open, "the product of the pivots")
-    return {0: reshaped(expected, result.shape), 1: factors.factored.packed, 2: factors.pivots}
+    return {0: expected, 1: factors.factored.packed, 2: factors.pivots}
 
 
 @judges("_linalg_slogdet")
@@ -268,10 +268,9 @@ def _slogdet(case: Case) -> Ruling:
     turning = sign.abs() * (relative if matrix.is_complex() else 0)
     # The magnitude of a complex pivot is rounded before its logarithm is taken.
     terms = finite(logarithms).abs().sum(-1, keepdim=True) + (1 if matrix.is_complex() else 0)
-    total = within(logarithms.sum(-1, keepdim=True), relative * terms, is_open)
     return {
-        0: reshaped(within(sign, turning, is_open), matrix.shape[:-2]),
-        1: reshaped(total, matrix.shape[:-2]),
+        0: within(sign, turning, is_open),
+        1: within(logarithms.sum(-1, keepdim=True), relative * terms, is_open),
         2: factors.factored.packed,
         3: factors.pivots,
     }

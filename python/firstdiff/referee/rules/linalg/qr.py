@@ -7,12 +7,10 @@ from typing import Any, Mapping
 import torch
 from torch import Tensor
 
-from firstdiff.referee.case import Case, Ruling, judges
+from firstdiff.referee.case import Case, Expected, Ruling, judges
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
-    as_it_is,
     precision_of,
-    reshaped,
     result_of,
     unless_fitting,
 )
@@ -81,7 +79,7 @@ def _qr(case: Case) -> Ruling:
         turns = transposed(phase((right_r.conj() * finite(r)).sum(-1).unsqueeze(-2)))
         right_q, right_r = right_q * adjoint(turns), right_r * turns
     if mode == "r":
-        return {0: as_it_is(q), 1: unless_fitting(fits, [(r, right_r)], precision, _NOTE)[0]}
+        return {0: Expected(q), 1: unless_fitting(fits, [(r, right_r)], precision, _NOTE)[0]}
     return dict(enumerate(unless_fitting(fits, [(q, right_q), (r, right_r)], precision, _NOTE)))
 
 
@@ -96,8 +94,7 @@ def _geqrf(case: Case) -> Ruling:
     fits = _fits(matrix, q, packed[..., :steps, :].triu(), precision) | is_open
     right_packed, right_scales = (packed, scales) if fits.all() else torch.geqrf(matrix)
     pairs = [(packed, right_packed), (scales.unsqueeze(-2), right_scales.unsqueeze(-2))]
-    expected = unless_fitting(fits, pairs, precision, _NOTE)
-    return {0: expected[0], 1: reshaped(expected[1], scales.shape)}
+    return dict(enumerate(unless_fitting(fits, pairs, precision, _NOTE)))
 
 
 @judges("linalg_householder_product")

@@ -10,7 +10,6 @@ from firstdiff.referee.rules.linalg import lu
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     precision_of,
-    reshaped,
     result_of,
     unless_fitting,
 )
@@ -66,8 +65,8 @@ def _solve(case: Case) -> Ruling:
     matrix, right_side, precision = case.wide["A"], case.wide["B"], precision_of(case, "A")
     if matrix.numel() == 0:
         return {}
-    result, packed = (result_of(case, i, matrix.is_complex()) for i in range(2))
-    pivots, solution = result_of(case, 2), result
+    solution, packed = (result_of(case, i, matrix.is_complex()) for i in range(2))
+    pivots = result_of(case, 2)
     factored, expected_pivots, is_transposed = lu.by_product(case, packed, pivots, precision)
     factors = lu.factors_of(packed, pivots)
     if is_transposed:
@@ -76,7 +75,7 @@ def _solve(case: Case) -> Ruling:
         right_side, solution = right_side.unsqueeze(-1), solution.unsqueeze(-1)
     expected = solution_of(factors, right_side, solution, precision, case.given["left"])
     return {
-        0: reshaped(expected, result.shape),
+        0: expected,
         1: factored.packed,
         2: expected_pivots,
         3: lu.expected_info(packed, result_of(case, 3), factored.is_open),

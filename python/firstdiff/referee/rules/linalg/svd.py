@@ -10,7 +10,6 @@ from firstdiff.referee.rules.linalg import witnesses
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     precision_of,
-    reshaped,
     result_of,
     unless_fitting,
     within,
@@ -51,8 +50,7 @@ def _svd(case: Case) -> Ruling:
     given, precision = case.wide["A"], precision_of(case, "A")
     if given.numel() == 0:
         return {}
-    size, result = max(given.shape[-2:]), result_of(case, 1)
-    values = result.unsqueeze(-2)
+    size, values = max(given.shape[-2:]), result_of(case, 1).unsqueeze(-2)
     matrix, is_open = precision.in_range(given)
     relative: float | Tensor = precision.of_rotations(matrix)
     if case.given.get("driver") == "gesvda":  # It decomposes A'A, in float64.
@@ -63,7 +61,7 @@ def _svd(case: Case) -> Ruling:
     if not case.given["compute_uv"]:
         exact = witnesses.singular_vectors(matrix).values
         slack = relative * largest(exact) + size * precision.least
-        return {1: reshaped(within(exact, slack, is_open), result.shape)}
+        return {1: within(exact, slack, is_open)}
 
     left, right = (result_of(case, i, matrix.is_complex()) for i in (0, 2))
     chosen = Spectrum(left, values, adjoint(right))
@@ -71,8 +69,7 @@ def _svd(case: Case) -> Ruling:
     fits = (witnesses.decomposes(matrix, chosen, relative, precision.least) & is_sorted) | is_open
     nearest = chosen if fits.all() else _nearest(matrix, chosen, relative)
     pairs = [(left, nearest.left), (values, nearest.values), (right, adjoint(nearest.right))]
-    expected = unless_fitting(fits, pairs, precision, _NOTE)
-    return {0: expected[0], 1: reshaped(expected[1], result.shape), 2: expected[2]}
+    return dict(enumerate(unless_fitting(fits, pairs, precision, _NOTE)))
 
 
 @judges("linalg_polar")
