@@ -2,7 +2,7 @@
 // the script unless it is a plain name or has been made a literal.
 #include <set>
 
-#include "capture/pytorch/python_process.h"
+#include "capture/pytorch/operator_table.h"
 #include "compare/pack/python_text.h"
 #include "compare/pack/switches.h"
 #include "compare/pack/torch_call.h"
@@ -14,22 +14,13 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// The list is the one that a replay goes by.
-bool is_allowed_operator(const std::string& name) {
-  const std::string source = pytorch::embedded_python().at("firstdiff/allowed.py");
-  const size_t start = source.find("_NAMES = ");
-  std::string names = source.substr(start, source.rfind(R"(""")") - start);
-  std::replace(names.begin(), names.end(), '\n', ' ');
-  return is_python_name(name) && names.find(" " + name + " ") != std::string::npos;
-}
-
 std::string operator_expression(const std::string& call) {
   constexpr std::string_view kSpace = "aten::";
   const size_t dot = std::min(call.find('.'), call.size());
   const std::string name =
       call.starts_with(kSpace) ? call.substr(0, dot).substr(kSpace.size()) : "";
   const std::string overload = dot < call.size() ? call.substr(dot + 1) : "";
-  if (!is_allowed_operator(name) ||
+  if (!is_python_name(name) || !pytorch::operator_row(call).replayable ||
       !(overload.empty() || (is_python_name(overload) && overload[0] != '_')))
     fail<Unsupported>("{} is not among the operators that a bundle may call", call);
   return "torch.ops.aten." + name + (overload.empty() ? "" : "." + overload);
@@ -59,10 +50,25 @@ class CallWriter {
     call_.settings = switch_statements(recorded.at("settings"), layer_);
     call_.results = framework_.results;
     for (const int64_t output : framework_.padded) call_.results.at(output) = -1;
+    for (const Json& lazy : recorded.value("lazy_results", Json::array()))
+      turn_signs(lazy.at(0).get<size_t>(), lazy.at(1).get<std::set<std::string>>());
     return std::move(call_);
   }
 
  private:
+  /// The expected values are those in the memory of a lazy view.
+  void turn_signs(size_t result, const std::set<std::string>& flags) {
+    for (const char* flag : {"neg", "conj"}) {
+      if (flags.contains(flag))
+        call_.afterwards.push_back(text("results[{}] = results[{}].{}()", result, result, flag));
+    }
+  }
+
+  static std::string real_number(const Json& value) {
+    return value.is_string() ? text("float({})", python_string(value.get<std::string>()))
+                             : python_real(value.get<double>());
+  }
+
   std::string expression(const std::string& name, const Json& value) {
     if (value.is_null()) return "None";
     if (value.is_boolean()) return python_bool(value.get<bool>());
@@ -75,8 +81,12 @@ class CallWriter {
       return text("[{}]", join(items, ", "));
     }
     if (value.contains("on")) return operand(name, value);
-    if (value.contains("float"))
-      return text("float({})", python_string(value["float"].get<std::string>()));
+    if (value.contains("float")) return real_number(value["float"]);
+    if (value.contains("imag"))
+      return text("complex({}, {})", real_number(value.at("real")), real_number(value["imag"]));
+    for (const char* known : {"complex32", "complex64", "complex128"}) {
+      if (value.value("dtype", "") == known) return text("torch.{}", known);
+    }
     if (value.contains("dtype")) return "torch." + name_of(dtype_in(value));
     if (value.contains("device")) return is_host(value["device"]) ? "\"cpu\"" : "DEVICE";
     for (const char* known :
@@ -101,6 +111,11 @@ class CallWriter {
       operand.variable += text("_{}", call_.operands.size());
       variables_.insert(operand.variable);
     }
+    for (const auto& [flag, function] : {std::pair{"complex", "torch.view_as_complex"},
+                                         {"neg", "torch._neg_view"},
+                                         {"conj", "torch.conj"}}) {
+      if (value.value(flag, false)) operand.views.emplace_back(function);
+    }
     if (value.contains("blank")) {
       const Json& blank = value["blank"];
       operand.blank = {.type = {dtype_in(blank), blank.at("shape").get<Shape>()},
@@ -115,7 +130,8 @@ class CallWriter {
   const Layer& layer_;
   const FrameworkCall& framework_;
   TorchCall call_;
-  std::set<std::string> variables_{"torch", "operand", "flat", "float", "any", "results", "DEVICE"};
+  std::set<std::string> variables_{"torch",   "operand", "flat",    "float",
+                                   "complex", "any",     "results", "DEVICE"};
 };
 
 }  // namespace

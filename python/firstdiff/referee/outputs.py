@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 from typing import Iterator, NamedTuple
 
 import torch
@@ -16,9 +17,11 @@ from firstdiff.referee.case import RULES, Case, UndecidedError, as_real
 from firstdiff.referee.evidence import Evidence, typical_size
 from firstdiff.referee.expected import Expected
 from firstdiff.referee.explanations import explain, least_allowance
-from firstdiff.referee.sections import Cut, Section
+from firstdiff.referee.sections import WHOLE_CALL, Cut, Section
+from firstdiff.referee.slices import have_same_bits, pieces_around
 from firstdiff.referee.variations import Variation
 from firstdiff.referee.widened import WidenedCall, fetch, precision_of
+from firstdiff.stored_form import with_signs_turned
 from firstdiff.table import row_of
 from firstdiff.tensors import DTYPES, send_values, type_of
 
@@ -81,6 +84,7 @@ class Outputs:
         self._rule = RULES.get(request["call"].partition(".")[0])
         allowance = least_allowance(self._row, precision_of(request))
         self._allowance = 0 if request["has_tolerance"] else allowance
+        self._lazy_results = dict(json.loads(request["arguments"]).get("lazy_results", []))
         self._shown: set[int | None] = set()
         self.right = [0] * len(request["outputs"])
         self.is_ruled = False  # Whether a rule has judged any of them.
@@ -104,6 +108,19 @@ class Outputs:
             waiting = [piece for output in outputs for piece in _pieces(section, output)]
             while waiting:
                 waiting = self._send_batch(call, section, widen, waiting)
+
+    def send_slice(self, section: Section) -> None:
+        """For a call that must leave its first input as it is outside the section."""
+        self.send(section)
+        (output,) = self._outputs
+        for box in pieces_around(section.part(output.shape), output.shape):
+            piece = _Piece(output, box)
+            before = fetch(self._channel, {"number": 0}, output.dtype, box, CPU)
+            if have_same_bits(before, self._actual(WHOLE_CALL, piece, CPU)):
+                self.right[output.number] += before.numel()
+            else:
+                value = before.double() if before.is_floating_point() else before
+                self._send_piece(WHOLE_CALL, piece, Expected(value))
 
     def _send_doubtful(self, sections: list[Section], threads: int) -> None:
         """Screens all at once, and sends the rest in order."""
@@ -236,7 +253,12 @@ class Outputs:
 
     def _actual(self, section: Section, piece: _Piece, device: torch.device) -> torch.Tensor:
         operand = {"is_output": True, "number": piece.output.number}
-        return fetch(self._channel, operand, piece.output.dtype, _place(section, piece), device)
+        memory = fetch(self._channel, operand, piece.output.dtype, _place(section, piece), device)
+        return self._turned(memory, piece.output)
+
+    def _turned(self, values: torch.Tensor, output: Output) -> torch.Tensor:
+        """The program has the memory of a lazy view, and the referee its values."""
+        return with_signs_turned(values, self._lazy_results.get(output.result, ()))
 
     def _passes(self, exact: torch.Tensor, section: Section, piece: _Piece, typical: float) -> bool:
         kind = _kind_of(piece, exact)
@@ -248,7 +270,7 @@ class Outputs:
     def _send_piece(self, section: Section, piece: _Piece, expected: Expected) -> None:
         place = {"number": piece.output.number, **_place(section, piece)._asdict()}
         slack = torch.as_tensor(expected.slack, dtype=torch.float64, device=CPU)
-        values = [it.contiguous() for it in (expected.value, slack)]
+        values = [it.contiguous() for it in (self._turned(expected.value, piece.output), slack)]
         words = {"note": expected.note, "doubt": expected.doubt, "precision": expected.precision}
         # Nothing may fail once the message is out.
         types = list(map(type_of, values))

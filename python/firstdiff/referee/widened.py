@@ -8,13 +8,14 @@ from typing import Callable
 
 import torch
 
-from firstdiff.calls import Call, decode
+from firstdiff.calls import Call, decode, operands_of
 from firstdiff.channel import Channel, Message
 from firstdiff.invoke import invoke
 from firstdiff.pieces import CPU, Box, pieces_of, upload
 from firstdiff.referee.evidence import Precision, Run, Runs
 from firstdiff.referee.sections import Section
 from firstdiff.referee.variations import Variation
+from firstdiff.stored_form import with_signs_turned
 from firstdiff.table import row_of
 from firstdiff.tensors import DTYPES
 
@@ -65,6 +66,7 @@ class WidenedCall:
             fetch(channel, {"number": i}, DTYPES[it["dtype"]], section.part(it["shape"]), device)
             for i, it in enumerate(types)
         ]
+        self._resolve_lazy_views()
         self.on_gpu = bool(self._encoded.get("gpu"))
         self.permissions: Message = request["permissions"]
         self.precision = precision_of(request)
@@ -84,6 +86,15 @@ class WidenedCall:
 
     def runs(self, run: Run, exact: list[torch.Tensor]) -> Runs:
         return Runs(self.as_given, self.precision, self.permissions, run, exact)
+
+    def _resolve_lazy_views(self) -> None:
+        """A kernel may mishandle them in float64 too, so operands and results are plain values."""
+        self._encoded.pop("lazy_results", None)
+        for plain in operands_of(self._encoded):
+            flags = [flag for flag in ("neg", "conj") if plain.pop(flag, False)]
+            if "input" in plain:
+                number = plain["input"]
+                self._inputs[number] = with_signs_turned(self._inputs[number], flags)
 
     def _copy(
         self, dtype_for: Callable[[torch.dtype], torch.dtype], variation: Variation | None
@@ -110,7 +121,9 @@ class WidenedCall:
             return self._inputs[plain["input"]]  # type: ignore[no-any-return]
         dtype = DTYPES[plain["blank"]["dtype"]]
         value = float("nan") if dtype.is_floating_point else 0
-        one = torch.full([], value, dtype=dtype, device=self._device)
+        one = torch.full(
+            [2] if plain.get("complex") else [], value, dtype=dtype, device=self._device
+        )
         return one.expand(self._section.part(plain["blank"]["shape"]).sizes)
 
 
@@ -123,6 +136,8 @@ def _widen_dtypes(call: Call) -> None:
     for name, value in call.arguments.items():
         if isinstance(value, torch.dtype) and value.is_floating_point:
             call.arguments[name] = torch.float64
+        elif isinstance(value, torch.dtype) and value.is_complex:
+            call.arguments[name] = torch.complex128
         elif (
             isinstance(value, torch.Tensor) and value.is_floating_point() and _is_scale(call, name)
         ):
