@@ -8,7 +8,7 @@ from typing import Sequence
 import torch
 from torch import Tensor
 
-from firstdiff.referee.case import Case, Expected
+from firstdiff.referee.case import Case, Expected, Ruling
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
     MATRIX,
@@ -91,6 +91,13 @@ def within(value: Tensor, slack: Tensor, is_open: Tensor, note: str = "") -> Exp
     value, slack, is_open = torch.broadcast_tensors(value, slack, is_open)
     is_open = is_open | slack.isnan()
     return Expected(value.masked_fill(is_open, 0), slack.masked_fill(is_open, math.inf), note)
+
+
+def empty_results(case: Case) -> Ruling:
+    """Those that were not asked for. A call in float64 may give them after all."""
+    present = (i for i, result in enumerate(case.results) if result is not None)
+    results = {i: result_of(case, i) for i in present}
+    return {i: Expected(result) for i, result in results.items() if result.numel() == 0}
 
 
 def slack_of(expected: Expected) -> Tensor:

@@ -57,8 +57,9 @@ def _least_eigenvalue(matrix: Tensor, size: Tensor) -> Tensor:
     is_inside = (counting(count) < size) & (counting(count).unsqueeze(-1) < size)
     lengths = diagonal(matrix).abs().sqrt().clamp(min=LEAST_DOUBLE**0.25)
     scaled = finite(matrix / lengths / transposed(lengths))
-    values = torch.linalg.eigvalsh(torch.where(is_inside, scaled, identity(count, count, matrix)))
-    return torch.as_tensor(values[..., :1, None])
+    minor = torch.where(is_inside, scaled, identity(count, count, matrix))
+    values: Tensor = torch.linalg.eigvalsh(minor)
+    return values[..., :1, None]
 
 
 def _may_stop(matrix: Tensor, step: Tensor, precision: Precision) -> Tensor:

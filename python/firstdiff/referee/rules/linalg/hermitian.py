@@ -7,6 +7,7 @@ import torch
 from firstdiff.referee.case import Case, Ruling, judges
 from firstdiff.referee.rules.linalg import witnesses
 from firstdiff.referee.rules.linalg.bounds import (
+    empty_results,
     precision_of,
     result_of,
     unless_fitting,
@@ -18,6 +19,7 @@ from firstdiff.referee.rules.linalg.matrices import (
     has_nonfinite,
     hermitian_from,
     largest,
+    transposed,
 )
 from firstdiff.referee.rules.linalg.witnesses import Spectrum
 
@@ -39,7 +41,7 @@ def _eigh(case: Case) -> Ruling:
     if not has_vectors:
         right = witnesses.eigenvectors(matrix).values
         slack = relative * largest(right) + size * precision.least
-        return {0: within(right, slack, is_open)}
+        return {**empty_results(case), 0: within(right, slack, is_open)}
 
     vectors = result_of(case, 1, matrix.is_complex())
     fits = witnesses.decomposes(
@@ -66,8 +68,12 @@ def _square_root(case: Case) -> Ruling:
     relative = precision.of_rotations(matrix)
     moved, least = relative * largest(values) + size * precision.least, values[..., :1]
     roots = values.clamp(min=0).sqrt()
-    # A change of the matrix by e moves its root by e over the least root, and by at most sqrt(e).
-    slack = moved / torch.maximum(roots[..., :1], moved.sqrt())
-    slack = slack + (relative + precision.of_narrowing) * largest(roots)
+    # Between two eigenvectors, a change of the matrix by e moves its root by e over the sum of
+    # their roots, and by at most sqrt(e).
+    allowed = 2 * moved / torch.maximum(roots + transposed(roots), moved.sqrt())
+    allowed = allowed + (relative + precision.of_narrowing) * largest(roots)
+    right = (vectors * roots) @ adjoint(vectors)
+    fits = everywhere((adjoint(vectors) @ (result - right) @ vectors).abs() <= allowed)
     is_open = is_open | (least < -moved) | ((least <= moved) & has_nonfinite(result))
-    return {0: within((vectors * roots) @ adjoint(vectors), slack, is_open)}
+    note = "this is not the positive-definite root, within rounding"
+    return {0: unless_fitting(fits | is_open, [(result, right)], precision, note)[0]}

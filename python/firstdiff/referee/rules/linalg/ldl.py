@@ -13,7 +13,6 @@ from firstdiff.referee.rules.linalg.lu import first_zero, order_of
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
     adjoint,
-    anywhere,
     counting,
     finite,
     has_nonfinite,
@@ -99,12 +98,10 @@ def _ldl_factor(case: Case) -> Ruling:
     value = finite(packed) + (residual / divisors).gather(-2, back)
     slack = (allowed / divisors.abs()).gather(-2, back)
 
-    breaks = anywhere(sizes.abs() < precision.least) | (largest(terms) * size > precision.most)
-    is_open = has_nonfinite(matrix) | (has_nonfinite(packed) & breaks)
-    if info.any():  # MKL does not go on after a pivot of zero.
-        is_open = is_open | (
-            (info > 0)[..., None, None] & may_be_singular(finite(matrix), precision)
-        )
+    is_open, has_failed = has_nonfinite(matrix), has_nonfinite(packed) | (info > 0)[..., None, None]
+    if has_failed.any():  # MKL does not go on after a pivot of zero.
+        overflows = largest(terms) * size > precision.most
+        is_open = is_open | (has_failed & (may_be_singular(finite(matrix), precision) | overflows))
     is_valid = _are_valid(pivots) | is_open[..., 0]
     right_pivots = torch.where(is_valid, pivots, (counting(size) + 1).to(pivots.dtype))
     right_info = first_zero(sizes).to(info.dtype).reshape(info.shape)

@@ -16,6 +16,7 @@ from firstdiff.referee.case import Case, Expected, Ruling, judges
 from firstdiff.referee.rules.linalg import witnesses
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
+    empty_results,
     precision_of,
     result_of,
     unless_fitting,
@@ -153,13 +154,12 @@ def _least_squares(case: Case) -> Ruling:
     solution = result_of(case, 0, given.is_complex())
     if holds_vectors(given, right_side):
         right_side, solution = right_side.unsqueeze(-1), solution.unsqueeze(-1)
-    size, batch = max(given.shape[-2:]), solution.shape[:-2]
-    matrix, is_open = precision.in_range(given)
-    left, row, right = (it.expand(*batch, -1, -1) for it in witnesses.singular_vectors(matrix))
+    (matrix, is_open), size = precision.in_range(given), max(given.shape[-2:])
+    left, row, right = witnesses.singular_vectors(matrix)
     values, least = transposed(row), row[..., -1:]
     relative = _relative_error(case, by_svd, matrix, least)
     is_open, moved = is_open | (relative >= 1), relative * largest(row) + size * precision.least
-    ruling, kept = {}, torch.ones_like(values).bool()
+    ruling, kept = empty_results(case), torch.ones_like(values).bool()
     if driver != "gels":
         rank = _expected_rank(case, driver, values, moved, is_open)
         ruling[2] = Expected(rank, 0.0, "the number of singular values above the cut-off")
@@ -172,7 +172,7 @@ def _least_squares(case: Case) -> Ruling:
     projected, lengths = adjoint(left) @ right_side, norm(right_side, COLUMN)
     problem = _Problem(values, right, projected, lengths, is_open)
     ruling[0] = _expected_solution(problem, solution, (kept, kept), moved, precision)
-    if result_of(case, 1).numel() > 0:
+    if 1 not in ruling:
         rest = norm(right_side - left @ projected, COLUMN)
         error = moved * (norm(finite(solution), COLUMN) + rest / least) + relative * lengths
         slack = error * (2 * rest + error) + size * precision.least

@@ -125,7 +125,8 @@ def _factored(
 
 def _float64_pivots(matrix: Tensor) -> Tensor:
     """To show in place of wrong ones."""
-    return torch.as_tensor(torch.linalg.lu_factor_ex(finite(matrix))[1])
+    pivots: Tensor = torch.linalg.lu_factor_ex(finite(matrix))[1]
+    return pivots
 
 
 def _expected_pivots(matrix: Tensor, pivots: Tensor, factored: Factored) -> Expected:

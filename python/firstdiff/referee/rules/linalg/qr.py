@@ -7,9 +7,10 @@ from typing import Any, Mapping
 import torch
 from torch import Tensor
 
-from firstdiff.referee.case import Case, Expected, Ruling, judges
+from firstdiff.referee.case import Case, Ruling, judges
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
+    empty_results,
     precision_of,
     result_of,
     unless_fitting,
@@ -79,7 +80,7 @@ def _qr(case: Case) -> Ruling:
         turns = transposed(phase((right_r.conj() * finite(r)).sum(-1).unsqueeze(-2)))
         right_q, right_r = right_q * adjoint(turns), right_r * turns
     if mode == "r":
-        return {0: Expected(q), 1: unless_fitting(fits, [(r, right_r)], precision, _NOTE)[0]}
+        return {**empty_results(case), 1: unless_fitting(fits, [(r, right_r)], precision, _NOTE)[0]}
     return dict(enumerate(unless_fitting(fits, [(q, right_q), (r, right_r)], precision, _NOTE)))
 
 

@@ -9,6 +9,7 @@ from firstdiff.referee.case import Case, Ruling, judges
 from firstdiff.referee.rules.linalg import witnesses
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
+    empty_results,
     precision_of,
     result_of,
     unless_fitting,
@@ -61,7 +62,7 @@ def _svd(case: Case) -> Ruling:
     if not case.given["compute_uv"]:
         exact = witnesses.singular_vectors(matrix).values
         slack = relative * largest(exact) + size * precision.least
-        return {1: within(exact, slack, is_open)}
+        return {**empty_results(case), 1: within(exact, slack, is_open)}
 
     left, right = (result_of(case, i, matrix.is_complex()) for i in (0, 2))
     chosen = Spectrum(left, values, adjoint(right))

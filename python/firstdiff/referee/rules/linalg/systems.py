@@ -43,11 +43,12 @@ def may_be_singular(matrix: Tensor, precision: Precision) -> Tensor:
 
 def _divided(factor: Tensor, right_side: Tensor) -> Tensor:
     """NaNs or infinities for a singular factor."""
-    for upper, other in ((True, factor.tril(-1)), (False, factor.triu(1))):
-        if not (other != 0).any():
-            return torch.as_tensor(torch.linalg.solve_triangular(factor, right_side, upper=upper))
-    factor = factor.expand(*right_side.shape[:-1], -1)  # So that nothing is taken for vectors.
-    return torch.as_tensor(torch.linalg.solve_ex(factor, right_side)[0])
+    is_upper, is_lower = (not (part != 0).any() for part in (factor.tril(-1), factor.triu(1)))
+    if is_upper or is_lower:
+        solution: Tensor = torch.linalg.solve_triangular(factor, right_side, upper=is_upper)
+    else:  # Expanded, so that the right side is not taken for a batch of vectors.
+        solution = torch.linalg.solve_ex(factor.expand(*right_side.shape[:-1], -1), right_side)[0]
+    return solution
 
 
 def _exact(
