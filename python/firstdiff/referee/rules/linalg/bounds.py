@@ -20,7 +20,7 @@ from firstdiff.referee.rules.linalg.matrices import (
     transposed,
 )
 
-_NAMED_SHARE = 1 / 8  # Of the worst error, from which on an element is named as wrong.
+_NAMED_ROUNDINGS = 1024  # In a result that does not fit, an element this far off is named as wrong.
 
 
 class Precision:
@@ -78,7 +78,7 @@ def precision_of(case: Case, argument: str) -> Precision:
 
 def result_of(case: Case, position: int, is_complex: bool = False) -> Tensor:
     """A float result in float64 or complex128, or an integer one as it is."""
-    result = case.results[position]
+    result: Tensor | None = case.results[position]
     if result is None:
         raise ValueError(f"the call has no result {position}")
     if is_complex:
@@ -121,15 +121,16 @@ def unless_fitting(
     the right ones. Each pair is a result and a right result near it."""
     scales = [scale_of(finite(right), axes) for _, right in pairs]
     worst = torch.zeros((), dtype=torch.float64, device="cpu")
+    is_broken = torch.zeros_like(fits)
     for (result, right), scale in zip(pairs, scales):
-        errors = (finite(result) - finite(right)).abs() / scale
-        errors = errors.masked_fill(~result.isfinite(), 4 / _NAMED_SHARE)  # Beyond any other.
-        worst = torch.maximum(worst, largest(errors, axes))
-    # Float64 has the fault too, so there is no right value to show.
-    is_unknown = ~fits & (worst <= 4 * precision.roundoff)
+        worst = torch.maximum(worst, largest((finite(result) - finite(right)) / scale, axes))
+        is_broken = is_broken | has_nonfinite(result, axes)
+    # If float64 has the fault too, there is no right value to show.
+    is_unknown = ~fits & ~is_broken & (worst <= 4 * precision.roundoff)
+    share = (worst / 8).clamp(max=_NAMED_ROUNDINGS * precision.roundoff).masked_fill(fits, 0)
     expected = []
     for (result, right), scale in zip(pairs, scales):
-        value = torch.where(fits, result, finite(right).masked_fill(is_unknown, math.nan))
-        slack = (worst * _NAMED_SHARE * scale).clamp(max=precision.most).masked_fill(fits, 0)
-        expected.append(within(value, slack, fits & ~result.isfinite(), note))
+        passes = fits | (is_broken & result.isfinite())  # Beside a NaN, only that is named.
+        value = torch.where(passes, result, finite(right).masked_fill(is_unknown, math.nan))
+        expected.append(within(value, share * scale, fits & ~result.isfinite(), note))
     return expected

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -66,7 +68,7 @@ def _may_stop(matrix: Tensor, step: Tensor, precision: Precision) -> Tensor:
     """Whether rounding lets the minors before this step be definite, and this one not."""
     size = matrix.shape[-1]
     underflow = (precision.least / diagonal(matrix).abs()).masked_fill(counting(size) >= step, 0)
-    allowed = precision.of_sums(size) * size**0.5 + size * largest(underflow)
+    allowed = precision.of_sums(size) * math.sqrt(size) + size * largest(underflow)
     ends = _least_eigenvalue(matrix, step) <= allowed
     return (step >= 1) & (step <= size) & ends & (_least_eigenvalue(matrix, step - 1) >= -allowed)
 

@@ -51,7 +51,7 @@ def _factors(packed: Tensor, pivots: Tensor, hermitian: bool) -> _Factors:
     size, starts = packed.shape[-1], _pair_starts(pivots)
     exchanges = torch.where(starts, counting(size) + 1, pivots.long().abs()).clamp(1, size)
     places = counting(size).expand(pivots.shape).clone()  # Where the later exchanges take a row.
-    columns = []
+    columns: list[Tensor] = []
     for step in reversed(range(size)):
         is_start = starts[..., step : step + 1]
         columns.append(torch.where(is_start, columns[-1], places) if columns else places.clone())

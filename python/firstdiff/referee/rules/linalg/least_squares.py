@@ -80,7 +80,7 @@ def _expected_solution(
     may_overflow = anywhere(
         maybe & ((values <= moved) | (lengths / divisors > precision.most)), COLUMN
     )
-    fits = fits | is_open | (may_overflow & has_nonfinite(solution, COLUMN))
+    fits = fits | is_open | (may_overflow & (has_nonfinite(solution, COLUMN) | (length > precision.most / 2)))
     return unless_fitting(fits, [(solution, right @ exact)], precision, _NOTE, COLUMN)[0]
 
 
