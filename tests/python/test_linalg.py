@@ -178,6 +178,14 @@ def test_wrong_integers_are_found():
     assert others_than("wrong", calls) == {}
 
 
+def test_a_solution_without_its_least_directions_is_judged():
+    a, b = normal(8, 6) * torch.logspace(0, -3, 6), normal(8, 2)
+    calls = {it: functools.partial(linalg.lstsq, a, b, 0.1, driver=it) for it in ("gelsy", "gelss")}
+    assert others_than("rounding", calls) == {}
+    spoiled = {it: Spoil(call, "linalg_lstsq", one_moved) for it, call in calls.items()}
+    assert others_than("wrong", spoiled) == {}
+
+
 def test_a_fault_that_float64_shares_never_passes():
     calls = {
         name: Spoil(call, name, lambda it: it * 1.04, results[0], shared=True)

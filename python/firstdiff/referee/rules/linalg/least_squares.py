@@ -77,10 +77,9 @@ def _expected_solution(
     stray = norm(finite(solution) - right @ (found * maybe), COLUMN)
     turned = moved / gap * (length + rest / least_kept) + floor
     fits = fits & ((stray <= turned) | (gap == 0)) & ~has_nonfinite(solution, COLUMN)
-    may_overflow = anywhere(
-        maybe & ((values <= moved) | (lengths / divisors > precision.most)), COLUMN
-    )
-    fits = fits | is_open | (may_overflow & (has_nonfinite(solution, COLUMN) | (length > precision.most / 2)))
+    is_tiny = (values <= moved) | (lengths / divisors > precision.most)
+    overflows = has_nonfinite(solution, COLUMN) | (length > precision.most / 2)
+    fits = fits | is_open | (overflows & anywhere(maybe & is_tiny, COLUMN))
     return unless_fitting(fits, [(solution, right @ exact)], precision, _NOTE, COLUMN)[0]
 
 
@@ -167,7 +166,10 @@ def _least_squares(case: Case) -> Ruling:
     if by_svd:
         ruling[3] = within(row, moved, is_open)
     if driver == "gelsy":  # It drops a corner of a triangle, which is not quite the least values.
-        moved = moved + math.sqrt(size) * largest(values * ~kept, COLUMN)
+        dropped = largest(values * ~kept, COLUMN)
+        if case.given["rcond"] is not None and (dropped > moved).any():
+            return ruling  # More than noise was dropped, so only the same algorithm can judge.
+        moved = moved + math.sqrt(size) * dropped
     is_open = is_open | precision.in_range(right_side)[1]  # LAPACK scales its columns together.
     projected, lengths = adjoint(left) @ right_side, norm(right_side, COLUMN)
     problem = _Problem(values, right, projected, lengths, is_open)
