@@ -45,19 +45,20 @@ def _balancing(matrix: Tensor) -> Tensor:
 
 def _error_of(matrix: Tensor, precision: Precision) -> Tensor:
     """The norm of a change of the matrix that rounding explains."""
-    size = matrix.shape[-1]
-    return precision.of_rotations(matrix) * norm(matrix) + size * precision.least
+    length: Tensor = torch.linalg.svdvals(finite(matrix))[..., :1, None]
+    return precision.of_rotations(matrix) * length + matrix.shape[-1] * precision.least
 
 
 def _are_pairs(matrix: Tensor, values: Tensor, vectors: Tensor, precision: Precision) -> Tensor:
     """For each column. Kernels balance the matrix first, and may be accurate only in that basis."""
     residual = matrix @ vectors - vectors * values
-    fits = norm(residual, COLUMN) <= _error_of(matrix, precision)
+    error = _error_of(matrix, precision)
+    fits = norm(residual, COLUMN) <= error
     if not fits.all():
         scales = _balancing(matrix)
         allowed = _error_of(matrix * transposed(scales) / scales, precision)
         allowed = allowed * largest(scales) * norm(vectors / scales, COLUMN)
-        fits = norm(residual, COLUMN) <= torch.maximum(allowed, _error_of(matrix, precision))
+        fits = norm(residual, COLUMN) <= torch.maximum(allowed, error)
     is_unit = (norm(vectors, COLUMN) - 1).abs() <= precision.of_sums(matrix.shape[-1])
     return fits & is_unit
 
