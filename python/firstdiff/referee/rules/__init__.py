@@ -18,3 +18,4 @@ from firstdiff.referee.rules import (  # noqa: F401
     rnn_cells,
     samplers,
 )
+from firstdiff.referee.rules import fourier, linalg  # noqa: F401
