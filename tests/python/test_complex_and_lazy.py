@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from judging import Spoil, verdicts
 from test_attachments import script_status, unpack
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -51,6 +52,18 @@ def test_a_result_takes_the_recorded_form_whether_or_not_it_is_lazy():
         call = Call("aten::clone", {}, lazy_results={0: flags})
         for result in (z, z.conj_physical().conj(), torch._neg_view(-z)):
             assert call.results(result)[0].tolist() == [memory]
+
+
+def test_a_part_that_should_vanish_is_held_to_the_size_of_the_other():
+    torch.manual_seed(0)
+    z = torch.randn(4, 4, dtype=torch.complex64)
+    calls = {
+        share: Spoil(
+            lambda: z.conj_physical() * z, "mul", lambda y, share=share: y + y.flip(-1) * share
+        )
+        for share in (1e-7, 1e-3)
+    }
+    assert verdicts(calls) == {1e-7: "rounding", 1e-3: "wrong"}
 
 
 class SpoiledInPlace(TorchDispatchMode):

@@ -124,7 +124,11 @@ class Evidence(NamedTuple):
 
     @property
     def size(self) -> torch.Tensor:
-        return finite_size(self.exact)
+        """Both parts of a complex number are accurate relative to the larger."""
+        size = finite_size(self.exact)
+        if self.shape[-1:] == [2] and any(x.is_complex() for _, x in self.runs.call.tensors()):
+            return torch.max(size, size.flip(-1))
+        return size
 
     def change(self, step: float, draws: int) -> torch.Tensor:
         return self.runs.changes(step, draws)[self.number]
