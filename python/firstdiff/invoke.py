@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 from typing import Any, Callable
 
@@ -101,13 +102,29 @@ class Request:
         self._unread -= size
 
 
+def _is_registered(namespace: str, operator: str) -> bool:
+    return bool(torch._C._jit_get_schemas_for_operator(f"{namespace}::{operator}"))
+
+
+def _import_torchvision(call: Call) -> None:
+    """That registers its operators. A build for another PyTorch fails in many ways."""
+    try:
+        importlib.import_module("torchvision")
+    except Exception as error:
+        reason = f"{call.name} needs torchvision, which cannot be imported: {error}"
+        raise UnsupportedError(reason) from None
+
+
 def find_operator(call: Call) -> Any:
     """Only one that the table lets a replay call."""
     overload = call.name.partition(".")[2] or "default"
     if not row_of(call.name).replayable:
         raise UnsupportedError(f"{call.name} is not among the operators that a bundle may call")
+    namespace = call.name.partition("::")[0]
+    if namespace == "torchvision" and not _is_registered(namespace, call.operator):
+        _import_torchvision(call)
     try:
-        operator: Any = getattr(getattr(torch.ops, call.name.partition("::")[0]), call.operator)
+        operator: Any = getattr(getattr(torch.ops, namespace), call.operator)
     except (AttributeError, RuntimeError):
         raise UnsupportedError(f"PyTorch {torch.__version__} has no {call.name}") from None
     # Old releases have no overloads, and pick one by the arguments.
@@ -122,6 +139,8 @@ def invoke(call: Call) -> list[torch.Tensor | None]:
     require_sound_positions(call)
     positional = [value for name, value in call.arguments.items() if name not in call.keywords]
     keywords = {name: call.arguments[name] for name in call.keywords}
+    if "addresses" in row_of(call.name).traits:  # As recorded, it is all of a storage.
+        positional[0] = positional[0].clone(memory_format=torch.contiguous_format)
     with _below_autograd():
         return call.results(operator(*positional, **keywords))
 

@@ -17,6 +17,8 @@ from firstdiff.errors import UnsupportedError
 
 Arguments = Dict[str, Any]
 
+_FARTHEST_CORNER = 1 << 14  # In pixels. The samples of a larger box may overflow a 32-bit count.
+
 
 def _within(values: Any, low: int, end: int) -> bool:
     if values is None or values.numel() == 0:
@@ -129,6 +131,68 @@ def _unpacked(given: Arguments) -> bool:
     return True
 
 
+def _first(given: Arguments, *names: str) -> Any:
+    return next((given[name] for name in names if given.get(name) is not None), None)
+
+
+def _lengths(starts: Any, operand: torch.Tensor, longest: int | None) -> Any:
+    """Those of packed sequences, or None if they leave the operand or are longer than stated."""
+    is_packed = operand.dim() == 3 or (operand.dim() == 4 and len(operand) == 1)
+    if not is_packed or starts is None or starts.dim() != 1 or len(starts) < 2:
+        return None
+    lengths, total = starts[1:] - starts[:-1], operand.shape[-3]
+    fits = _are_offsets(starts, total) and _within(lengths, 0, (longest or 0) + 1)
+    return lengths if fits else None
+
+
+def _sequences(given: Arguments) -> bool:
+    """The kernels take the tables, and the longest lengths, on trust."""
+    starts = [_first(given, f"cum_seq_{x}", f"cu_seqlens_{x}") for x in "qk"]
+    used, key = _first(given, "seqused_k", "seqlen_k"), given["key"]
+    if given.get("block_table") is not None:
+        return False
+    if starts[0] is None and starts[1] is None:
+        return used is None or (len(used) == len(key) and _within(used, 0, key.shape[1] + 1))
+    longest = [_first(given, f"max_{x}", f"max_seqlen_{x}") for x in "qk"]
+    queries = _lengths(starts[0], given["query"], longest[0])
+    keys = _lengths(starts[1], key, longest[1] if longest[1] and used is None else key.shape[-3])
+    if queries is None or keys is None or queries.shape != keys.shape:
+        return False
+    if used is not None and not (
+        used.shape == keys.shape and bool(((used >= 0) & (used <= keys)).all())
+    ):
+        return False
+    totals = given.get("logsumexp")
+    if totals is None:
+        return bool(given["value"].shape[:-1] == key.shape[:-1])
+    total, heads = given["query"].shape[-3:-1]
+    if totals.dim() == 3 and totals.shape[:2] == (len(queries), heads) and totals.shape[2] > 1:
+        return bool(totals.shape[2] >= longest[0])
+    return tuple(totals.shape) in ((heads, total), (total, heads, 1))
+
+
+def _steps(given: Arguments) -> bool:
+    """Packed steps fill the input, and none has more sequences than the one before."""
+    sizes, states = list(given["batch_sizes"]), given["hx"].shape[-2]
+    is_ordered = sizes == sorted(sizes, reverse=True) and all(0 < n <= states for n in sizes)
+    return not sizes or (is_ordered and sum(sizes) == len(given["input"]))
+
+
+def _boxes(given: Arguments) -> bool:
+    """Each names its image. Its size sets the number of samples, and so the memory for them."""
+    boxes = given["rois"]
+    images = given["batch_size"] if "grad" in given else len(given["input"])
+    if boxes.dim() != 2 or boxes.shape[1] != 5:
+        return False
+    corners = boxes[:, 1:].double() * given["spatial_scale"]
+    return _within(boxes[:, 0], 0, images) and _within(corners, -_FARTHEST_CORNER, _FARTHEST_CORNER)
+
+
+def _box_gradient(given: Arguments) -> bool:
+    sizes = [given[name] for name in ("channels", "pooled_height", "pooled_width")]
+    return _boxes(given) and list(given["grad"].shape) == [len(given["rois"]), *sizes]
+
+
 _CHECKS: dict[str, Callable[[Arguments], bool]] = {
     "segment_reduce": _segments,
     "_segment_reduce_backward": _segment_gradient,
@@ -162,11 +226,20 @@ _CHECKS: dict[str, Callable[[Arguments], bool]] = {
     "lu_unpack": lambda given: (
         not given.get("unpack_pivots", True) or _pivots("LU_data", "LU_pivots")(given)
     ),
+    "roi_align": _boxes,
+    "_roi_align_backward": _box_gradient,
     "_grouped_mm": _groups,
     "_scaled_grouped_mm": _groups,
     "_scaled_grouped_mm_v2": _groups,
     "_scaled_dot_product_flash_attention_backward": _unpacked,
     "_scaled_dot_product_cudnn_attention_backward": _unpacked,
+    **{
+        f"_{kernel}_attention_{direction}": _sequences
+        for kernel in ("flash", "efficient", "cudnn")
+        for direction in ("forward", "backward")
+    },
+    "_cudnn_rnn": _steps,
+    "_cudnn_rnn_backward": _steps,
 }
 
 
@@ -175,7 +248,7 @@ def require_sound_positions(call: Call) -> None:
     if check is None:
         return
     # Arguments are passed by position, so the schema and not the bundle says which is which.
-    schema = torch._C._jit_get_schemas_for_operator(f"aten::{call.operator}")[0]
+    schema = torch._C._jit_get_schemas_for_operator(call.name.partition(".")[0])[0]
     positional = [value for name, value in call.arguments.items() if name not in call.keywords]
     given = dict(zip((argument.name for argument in schema.arguments), positional))
     given.update({name: value for name, value in call.arguments.items() if name in call.keywords})

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import math
-from typing import Callable, Iterable, List, NamedTuple, Optional
+from typing import Callable, Iterable, List, NamedTuple
 
 import torch
 
 from firstdiff.calls import Call
 from firstdiff.channel import Message
+from firstdiff.errors import UnsupportedError
 from firstdiff.referee import variations
 from firstdiff.referee.variations import Variation
 from firstdiff.table import Row, row_of
 
 # Gives the float64 values of all parts, from operands that were changed in that way.
-Run = Callable[[Optional[Variation]], List[torch.Tensor]]
+Run = Callable[[Variation], List[torch.Tensor]]
 
 _SAMPLE = 4096
 _WEIGHTINGS = 8
+_LEAST_MASK = 2.0**13  # Masks add -10,000 or less.
 _TF32_ROUNDOFF = 2.0**-11
 
 
@@ -54,8 +56,7 @@ def typical_size(values: torch.Tensor) -> float:
     ordered = sizes[(sizes > 0) & (sizes < math.inf)].sort().values
     if ordered.numel() == 0:
         return 0.0
-    scale = float(ordered[ordered.numel() // 16]) * 2**12
-    usual = ordered[ordered <= scale]
+    usual = ordered[ordered <= max(float(ordered[ordered.numel() // 16]) * 2**12, _LEAST_MASK)]
     largest = float(usual[-1])
     return largest * float((usual / largest).norm()) / math.sqrt(sizes.numel())
 
@@ -73,9 +74,16 @@ class Runs:
     ) -> None:
         self.call, self.precision, self.permissions = call, precision, permissions
         self.row: Row = row_of(call.name)
-        self.run, self.exact = run, exact
+        self._run, self.exact = run, exact
         self._changes: dict[float, tuple[int, list[torch.Tensor]]] = {}
         self._terms: list[tuple[torch.Tensor, torch.Tensor]] = []
+
+    def run(self, variation: Variation) -> list[torch.Tensor]:
+        """One that breaks a rule of the operator, or changes a result's shape, shows no change."""
+        try:
+            return self._run(variation)
+        except (RuntimeError, UnsupportedError):
+            return self.exact
 
     def changes(self, step: float, draws: int) -> list[torch.Tensor]:
         """The largest finite change of each element in so many runs with moved operands."""

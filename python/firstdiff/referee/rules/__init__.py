@@ -1,4 +1,20 @@
 """How operators are judged that PyTorch's float64 alone does not suit. Each module registers its
 rules with @judges."""
 
-from firstdiff.referee.rules import fourier  # noqa: F401
+from firstdiff.referee.rules import (  # noqa: F401
+    attention,
+    box_suppression,
+    ctc,
+    fake_quantization,
+    fourier,
+    grouped_products,
+    histograms,
+    log_sigmoid,
+    multinomial,
+    optimizers,
+    quotients,
+    region_pooling,
+    rnn,
+    rnn_cells,
+    samplers,
+)
