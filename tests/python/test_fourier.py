@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ import torch
 from judging import Spoil, verdicts
 from torch import fft
 
+from firstdiff.referee.case import RULES
+from firstdiff.referee.expected import fits
 from firstdiff.referee.rules.dft import dft
 
 
@@ -59,6 +62,33 @@ def test_healthy_transforms_pass():
     torch.manual_seed(0)
     found = verdicts({**healthy_calls(torch.float32), **healthy_calls(torch.float64)})
     assert {name for name, verdict in found.items() if verdict != "rounding"} == set()
+
+
+@pytest.mark.parametrize("loudness", [1, math.nan])
+def test_two_real_transforms_may_share_a_complex_one_on_a_gpu(loudness):
+    torch.manual_seed(0)
+    x = torch.randn(3, 131) * torch.tensor([[loudness], [0], [1]])
+    both = fft.fft(torch.complex(x[0], x[1]))
+    mirrored = both.flip(0).roll(1).conj()
+    rows = torch.stack([(both + mirrored) / 2, (both - mirrored) / 2j, fft.fft(x[2])])
+
+    def passes(result, on_gpu):
+        given, result = (
+            {"dim": [1], "normalization": 0, "onesided": False},
+            torch.view_as_real(result),
+        )
+        case = SimpleNamespace(
+            operator="_fft_r2c",
+            given=given,
+            wide={"self": x.double()},
+            results=[result],
+            on_gpu=on_gpu,
+        )
+        return fits(result, RULES["aten::_fft_r2c"](case)[0])
+
+    assert passes(rows, on_gpu=True)
+    assert not passes(rows, on_gpu=False)
+    assert not passes(rows * 1.001, on_gpu=True)
 
 
 def last_row_zeroed(result):

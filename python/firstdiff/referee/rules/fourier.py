@@ -96,13 +96,19 @@ def _ruling(case: Case, values: torch.Tensor, sums: torch.Tensor, kept: torch.Te
     sizes = sums.abs()
     peak = sizes.amax(axes, keepdim=True).clamp(min=limits.tiny)
     typical = (sizes / peak).square().mean(axes, keepdim=True).sqrt() * peak
+    may_overflow = ~(peak <= limits.max / _HEADROOM)
+    # cuFFT may take two real transforms for the parts of a complex one, as it does at long odd
+    # lengths. They then share their errors, and the strides decide which two they are.
+    if case.on_gpu and case.operator != "_fft_c2c" and limits.bits > 16:
+        peak, typical = (it.masked_fill(~it.isfinite(), 0).max() + it * 0 for it in (peak, typical))
+        may_overflow = may_overflow.any().expand(peak.shape)
     underflow = limits.tiny * math.sqrt(length)
     step = (_error_share(actual.dtype, length) + own_error(length)) * scale
     slack = spread(step * peak + step * _TAIL * typical + step * underflow)
 
     # Which elements an infinity or an overflow reaches depends on the order of the stages.
     is_nonfinite = ~actual.isfinite()
-    is_open = (spread(peak > limits.max / _HEADROOM) & is_nonfinite) | ~slack.isfinite()
+    is_open = (spread(may_overflow) & is_nonfinite) | ~slack.isfinite()
     value = (kept * scale).masked_fill(is_open, 0)
     # But an operand that is not finite must show somewhere in its transform.
     real_parts = values.real if values.is_complex() else values
