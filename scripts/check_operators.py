@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Records PyTorch's own operator samples, healthy and spoiled, and prints the rates of docs/rates.md.
+"""Records PyTorch's own operator samples, healthy and spoiled, for the rates of docs/rates.md.
 
 Exits with 1 if too few are judged, if too few spoils are found, or on an objection that is no known
 fault of PyTorch's.
@@ -27,8 +27,16 @@ LEAST_JUDGED, LEAST_FOUND = 0.995, 0.99
 _ENTRIES_PER_RECORDING = 24
 _OBJECTIONS = ("precision", "wrong", "unstable", "crashed")
 
-# scripts/pytorch_faults.py shows each without firstdiff.
-KNOWN_FAULTS: set[tuple[str, str]] = set()
+# samples/pytorch/known_faults.py shows each without firstdiff.
+KNOWN_FAULTS = {
+    "aten::linalg_matrix_exp": ("float16", "bfloat16"),
+    "aten::soft_margin_loss": ("float16",),
+    "aten::soft_margin_loss_backward": ("float16",),
+    "aten::floor_divide": ("float16", "bfloat16"),
+    "aten::fmod": ("bfloat16",),
+    "aten::remainder": ("bfloat16",),
+    "aten::polygamma": ("float16",),
+}
 
 
 def _scaled(result: torch.Tensor) -> torch.Tensor:
@@ -93,6 +101,10 @@ class Outcome:
     def objections(self) -> list[Layer]:
         return [layer for layer in self.doubtful if layer["verdict"] in _OBJECTIONS]
 
+    def new_objections(self) -> list[Layer]:
+        dtype = self.entry.dtype
+        return [it for it in self.objections() if dtype not in KNOWN_FAULTS.get(_operator_of(it), ())]
+
     def is_judged(self) -> bool:
         return len(self.objections()) == len(self.doubtful)
 
@@ -146,14 +158,7 @@ def report(outcomes: list[Outcome]) -> bool:
         print(f"missed {len(cases)} of {tried[name]} in {name}: {'; '.join(cases)}")
     judged = sum(outcome.is_judged() for outcome in computing)
     objected = [outcome for outcome in computing if outcome.objections()]
-    unknown = [
-        outcome
-        for outcome in objected
-        if any(
-            (_operator_of(it), outcome.entry.dtype) not in KNOWN_FAULTS
-            for it in outcome.objections()
-        )
-    ]
+    unknown = [outcome for outcome in objected if outcome.new_objections()]
     found = tried.total() - sum(map(len, missed.values()))
     print(
         f"PyTorch {torch.__version__}: {len(computing)} entries with "

@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import firstdiff
 from firstdiff.calls import Call
+from firstdiff.dispatch import resolving_lazy_views
 from firstdiff.operators import bind
 from firstdiff.program import find_program
 
@@ -38,7 +39,8 @@ class _Faults(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        returned, spoil = func(*args, **(kwargs or {})), self.spoil
+        with resolving_lazy_views():
+            returned, spoil = func(*args, **(kwargs or {})), self.spoil
         if spoil is not None and Call(func._schema.name, {}).operator == spoil.operator:
             self.spoil = spoil if spoil.shared else None
             result: Any = bind(func, args, kwargs or {}).results(returned)[spoil.result]

@@ -12,6 +12,7 @@ from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from firstdiff import operators
+from firstdiff.dispatch import resolving_lazy_views
 from firstdiff.tensors import tensors_in
 
 
@@ -79,7 +80,8 @@ class _Collector(TorchDispatchMode):
     ) -> Any:
         if not operators.is_idle(func):
             self.calls.append(with_own_targets(OperatorCall(func, args, kwargs or {})))
-        return func(*args, **(kwargs or {}))
+        with resolving_lazy_views():
+            return func(*args, **(kwargs or {}))
 
 
 def with_own_targets(call: OperatorCall) -> OperatorCall:

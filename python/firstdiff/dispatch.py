@@ -53,7 +53,7 @@ def _tracking_views() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _resolving_lazy_views() -> Iterator[None]:
+def resolving_lazy_views() -> Iterator[None]:
     """PyTorch turns these keys off below a mode. A kernel that conjugates or negates lazily on its
     way, as that of `linalg_pinv` does, would then compute something else."""
     excluded = [key for key in _LAZY_KEYS if torch._C._dispatch_tls_is_dispatch_key_excluded(key)]
@@ -106,7 +106,7 @@ class RecordingMode(_python_dispatch.TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        with _resolving_lazy_views():
+        with resolving_lazy_views():
             return self._dispatch(func, types, args, kwargs or {})
 
     def _dispatch(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: Any) -> Any:

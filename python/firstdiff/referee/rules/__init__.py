@@ -9,6 +9,7 @@ from firstdiff.referee.rules import (  # noqa: F401
     fourier,
     grouped_products,
     histograms,
+    linalg,
     log_sigmoid,
     multinomial,
     optimizers,
@@ -18,4 +19,3 @@ from firstdiff.referee.rules import (  # noqa: F401
     rnn_cells,
     samplers,
 )
-from firstdiff.referee.rules import fourier, linalg  # noqa: F401
