@@ -2,6 +2,14 @@
 rules with @judges."""
 
 from firstdiff.referee.rules import (  # noqa: F401
+    embedding_bags,
+    fourier,
+    gradients,
+    max_pools,
+    nearest_gradients,
+    orders,
+    overwrites,
+    unique,
     attention,
     box_suppression,
     ctc,
