@@ -11,6 +11,7 @@ from firstdiff.referee.rules import (  # noqa: F401
     gradients,
     grouped_products,
     histograms,
+    linalg,
     log_sigmoid,
     max_pools,
     multinomial,
