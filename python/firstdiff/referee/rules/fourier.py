@@ -100,7 +100,7 @@ def _ruling(case: Case, values: torch.Tensor, sums: torch.Tensor, kept: torch.Te
     # cuFFT may take two real transforms for the parts of a complex one, as it does at long odd
     # lengths. They then share their errors, and the strides decide which two they are.
     if case.on_gpu and case.operator != "_fft_c2c" and limits.bits > 16:
-        peak, typical = (it.masked_fill(~it.isfinite(), 0).max() + it * 0 for it in (peak, typical))
+        peak, typical = _raised_to_largest(peak), _raised_to_largest(typical)
         may_overflow = may_overflow.any().expand(peak.shape)
     underflow = limits.tiny * math.sqrt(length)
     step = (_error_share(actual.dtype, length) + own_error(length)) * scale
@@ -116,6 +116,12 @@ def _ruling(case: Case, values: torch.Tensor, sums: torch.Tensor, kept: torch.Te
     is_lost = spread(_any(~real_parts.isfinite(), axes) & ~_any(shown, axes))
     slack = slack.expand(value.shape).masked_fill(is_open, math.inf)
     return {0: Expected(value.masked_fill(is_lost, math.nan), slack.masked_fill(is_lost, 0))}
+
+
+def _raised_to_largest(sizes: torch.Tensor) -> torch.Tensor:
+    """Those that are not finite neither count nor change."""
+    is_finite = sizes.isfinite()
+    return torch.where(is_finite, sizes.masked_fill(~is_finite, 0).max(), sizes)
 
 
 def _any(flags: torch.Tensor, axes: Sequence[int]) -> torch.Tensor:
