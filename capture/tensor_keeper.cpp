@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/bundle/patch.h"
 #include "formats/profile.h"
 
 namespace firstdiff {
@@ -19,6 +20,27 @@ TensorRecord TensorKeeper::keep(const std::string& name, const Packed& values,
     datasets_[key] = writer_.write(name, type, transfer_.chunks_of(values));
   }
   return {std::move(digests), Stored::kAll, datasets_[key]};
+}
+
+void TensorKeeper::keep_changes(const std::string& name, const Packed& values, uint64_t digest,
+                                const Packed& before, uint64_t digest_before) {
+  const Timed timed("storing tensors");
+  const auto base = datasets_.find({digest_before, before.type().shape});
+  const std::pair key(digest, values.type().shape);
+  if (base == datasets_.end() || datasets_.contains(key)) return;
+  const Patches earlier = patches_[base->second];
+  if (earlier.count == kMaxPatches) return;
+  const auto size = static_cast<size_t>(values.bytes());
+  const auto patch = patch_between({before.data(), size}, {values.data(), size},
+                                   std::min(values.bytes() / 4, kMaxPatchedBytes - earlier.bytes));
+  if (!patch) return;
+  const auto bytes = std::as_bytes(std::span(*patch));
+  const std::string dataset = writer_.write(
+      name + " (patch)", {DType::kUInt64, {std::ssize(*patch)}},
+      [&](int64_t offset, int64_t count, int /*slot*/) { return bytes.subspan(offset, count); },
+      base->second);
+  patches_[dataset] = {earlier.count + 1, earlier.bytes + std::ssize(bytes)};
+  datasets_[key] = dataset;
 }
 
 std::string TensorKeeper::write_sample(const std::string& name, const Packed& values) {

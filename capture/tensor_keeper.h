@@ -19,12 +19,24 @@ class TensorKeeper {
   TensorRecord keep(const std::string& name, const Packed& values, std::vector<uint64_t> digests,
                     Stored wanted);
 
+  /// For values in host memory that took the place of `before`, which has that combined digest. If
+  /// those were kept and little has changed, this stores the changes, and keep() then needs no
+  /// more.
+  void keep_changes(const std::string& name, const Packed& values, uint64_t digest,
+                    const Packed& before, uint64_t digest_before);
+
  private:
+  struct Patches {
+    int64_t count = 0;
+    int64_t bytes = 0;
+  };
+
   std::string write_sample(const std::string& name, const Packed& values);
 
   BundleWriter& writer_;
   Transfer& transfer_;
   std::map<std::pair<uint64_t, Shape>, std::string> datasets_;  ///< Of whole tensors.
+  std::map<std::string, Patches> patches_;  ///< Those that lead to a dataset, with itself.
 };
 
 }  // namespace firstdiff

@@ -35,8 +35,10 @@ class BundleWriter {
   ~BundleWriter();
 
   /// Compresses the values on all cores, and returns the name for TensorRecord::dataset. `label`
-  /// (the tensor's name) and the shape become attributes, for people who browse the file.
-  std::string write(const std::string& label, const TensorType& type, const ChunkSource& source);
+  /// (the tensor's name) and the shape become attributes, for people who browse the file. With a
+  /// `base`, the values are a patch to that dataset (bundle/patch.h).
+  std::string write(const std::string& label, const TensorType& type, const ChunkSource& source,
+                    const std::string& base = "");
   std::string write(const std::string& label, const Array& array);
 
   /// Checks and encodes the items that the recording has gained, which must not change afterwards.

@@ -10,6 +10,7 @@
 #include "capture/pytorch/translation.h"
 #include "capture/tensor_keeper.h"
 #include "formats/anonymous.h"
+#include "formats/bundle/patch.h"
 #include "formats/profile.h"
 #include "formats/shareable.h"
 #include "kernels/cpu/cpu_device.h"
@@ -239,6 +240,31 @@ class Recorder {
     }
   }
 
+  /// A large input that an operator changes little in place, such as a cache, is not stored anew.
+  void keep_changes(const Tensor& output, const View& after, const Packed& values) {
+    constexpr int64_t kLeastBytes = 64 << 10;
+    const Step& step = *step_;
+    const auto input = std::ranges::find_if(step.layer.inputs, [&](TensorId id) {
+      if (id == kNoTensor) return false;
+      const Tensor& it = graph().tensor(id);
+      return it.storage == output.storage && it.offset == output.offset && it.type == output.type &&
+             it.strides == output.strides;
+    });
+    if (values.bytes() < kLeastBytes || input == step.layer.inputs.end()) return;
+    const auto position = input - step.layer.inputs.begin();
+    const View& before = step.call.inputs[position];
+    // Packing takes long, so a tensor with other strides must first show that it is worth it.
+    const auto memory = [](const View& view) {
+      return std::span(static_cast<const std::byte*>(view.data),
+                       static_cast<size_t>(reach_of(view)));
+    };
+    if (!is_contiguous(before) && !patch_between(memory(before), memory(after), values.bytes() / 4))
+      return;
+    keeper_.keep_changes(output.name, values,
+                         combined_digest(output.type, step.memory.digests_of(values)),
+                         Packed(cpu_device(), before), step.record.input_digests[position]);
+  }
+
   void keep_outputs() {
     const std::lock_guard lock(bundle_.storing_outputs);
     const Layer& layer = step_->layer;
@@ -246,8 +272,10 @@ class Recorder {
     const bool whole = recording_.keep == Keep::kFull || is_reused(layer);
     for (size_t i = 0; i < layer.outputs.size(); ++i) {
       if (layer.outputs[i].role == Role::kUndefined) continue;
-      keep(layer.outputs[i].tensor, Packed(cpu_device(), step_->call.outputs[i]),
-           whole ? Stored::kAll : Stored::kSample);
+      const TensorId id = layer.outputs[i].tensor;
+      const Packed values(cpu_device(), step_->call.outputs[i]);
+      if (whole) keep_changes(graph().tensor(id), step_->call.outputs[i], values);
+      keep(id, values, whole ? Stored::kAll : Stored::kSample);
     }
   }
 

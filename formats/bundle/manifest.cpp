@@ -1,5 +1,8 @@
 #include "formats/bundle/manifest.h"
 
+#include <algorithm>
+
+#include "formats/bundle/patch.h"
 #include "formats/error.h"
 #include "formats/recording_checks.h"
 
@@ -21,11 +24,10 @@ void validate_dataset_entry(const std::string& name, const DatasetEntry& entry) 
 
 void validate_dataset_use(const DatasetEntries& datasets, const Tensor& tensor,
                           const TensorRecord& record) {
-  const auto found = datasets.find(record.dataset);
-  if (found == datasets.end()) {
+  if (!datasets.contains(record.dataset)) {
     fail("tensor '{}' is stored in dataset '{}', which is absent", tensor.name, record.dataset);
   }
-  const DatasetEntry& entry = found->second;
+  const DatasetEntry& entry = datasets.at(dataset_chain(datasets, record.dataset).front());
   const TensorType needed = stored_type(tensor.type, record.stored);
   if (entry.dtype != needed.dtype || entry.elements != element_count(needed.shape)) {
     fail("tensor '{}' needs {}, but dataset '{}' holds {}", tensor.name, type_text(needed),
@@ -37,6 +39,22 @@ void validate_dataset_use(const DatasetEntries& datasets, const Tensor& tensor,
 
 TensorType stored_type(const TensorType& type, Stored stored) {
   return stored == Stored::kSample ? TensorType{type.dtype, {kSampleSize}} : type;
+}
+
+std::vector<std::string> dataset_chain(const DatasetEntries& datasets, const std::string& name) {
+  std::vector<std::string> chain{name};
+  int64_t room = kMaxPatchedBytes / size_of(DType::kUInt64);
+  for (const DatasetEntry* entry = &datasets.at(name); !entry->base.empty();
+       entry = &datasets.at(chain.emplace_back(entry->base))) {
+    if (entry->dtype != DType::kUInt64 || entry->elements < 0 || entry->elements % 2 != 0 ||
+        !datasets.contains(entry->base))
+      fail("dataset '{}' is no valid patch", chain.back());
+    room -= entry->elements;
+    if (room < 0 || std::ssize(chain) > kMaxPatches)
+      fail("dataset '{}' needs too many patches, or too large ones", name);
+  }
+  std::ranges::reverse(chain);
+  return chain;
 }
 
 void validate_manifest(const Recording& recording, const DatasetEntries& datasets) {

@@ -39,6 +39,7 @@ struct DatasetEntry {
   int64_t elements = 0;
   /// The checksum of each chunk's zstd frame. It ties the chunk to its dataset and position.
   std::vector<uint32_t> checksums;
+  std::string base;  ///< If not empty, this is a patch to that dataset (patch.h).
 };
 
 template <class Visit>
@@ -46,6 +47,7 @@ void fields(DatasetEntry& x, Visit&& visit) {
   visit("dtype", x.dtype);
   visit("elements", x.elements);
   visit("checksums", x.checksums);
+  visit("base", x.base);
 }
 
 using DatasetEntries = std::map<std::string, DatasetEntry>;  ///< By path in the file.
@@ -57,6 +59,10 @@ struct Manifest {
 
 /// What the dataset of a stored tensor holds: all its values, or a sample.
 TensorType stored_type(const TensorType& type, Stored stored);
+
+/// A dataset with values, and then the patches that lead from it to the named one. Throws unless
+/// all are there, and within the limits.
+std::vector<std::string> dataset_chain(const DatasetEntries& datasets, const std::string& name);
 
 /// Throws unless the recording is valid and each stored tensor has a dataset of its dtype and
 /// length.

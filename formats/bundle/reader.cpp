@@ -2,6 +2,7 @@
 
 #include "formats/bundle.h"
 #include "formats/bundle/opened_file.h"
+#include "formats/bundle/patch.h"
 #include "formats/error.h"
 #include "formats/profile.h"
 
@@ -95,8 +96,15 @@ ArrayPtr array_stored_as(Stored stored, const std::shared_ptr<const Bundle::File
                          const Recording& recording, TensorId tensor) {
   const auto& record = recording.tensors.at(static_cast<size_t>(tensor));
   if (!record || record->stored != stored) return nullptr;
-  return std::make_shared<BundleArray>(stored_type(recording.graph.tensor(tensor).type, stored),
-                                       file, record->dataset);
+  const std::vector<std::string> chain = dataset_chain(file->datasets, record->dataset);
+  std::vector<ArrayPtr> patches;
+  for (const std::string& name : std::span(chain).subspan(1)) {
+    const DatasetEntry& entry = file->datasets.at(name);
+    patches.push_back(
+        std::make_shared<BundleArray>(TensorType{entry.dtype, {entry.elements}}, file, name));
+  }
+  const TensorType type = stored_type(recording.graph.tensor(tensor).type, stored);
+  return patched(std::make_shared<BundleArray>(type, file, chain.front()), std::move(patches));
 }
 
 }  // namespace

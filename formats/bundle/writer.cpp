@@ -114,7 +114,7 @@ BundleWriter::BundleWriter(const std::filesystem::path& path, Room room)
 BundleWriter::~BundleWriter() = default;
 
 std::string BundleWriter::write(const std::string& label, const TensorType& type,
-                                const ChunkSource& source) {
+                                const ChunkSource& source, const std::string& base) {
   const auto layout = DatasetLayout::for_values(type.dtype, element_count(type.shape));
   std::string name = text("{}/{:06}", kTensorGroup, state_->datasets_begun++);
   ChunkedDataset dataset;
@@ -144,7 +144,7 @@ std::string BundleWriter::write(const std::string& label, const TensorType& type
                          });
                        });
   });
-  state_->manifest.add_dataset(name, {type.dtype, layout.elements, std::move(checksums)});
+  state_->manifest.add_dataset(name, {type.dtype, layout.elements, std::move(checksums), base});
   return name;
 }
 

@@ -1,7 +1,10 @@
 """A write to a small part of a large tensor is judged as that part, and the rest by its bits."""
 
 from functools import partial
+from pathlib import Path
 
+import numpy as np
+import pytest
 import torch
 from judging import Spoil, layers_of, verdicts
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -97,3 +100,22 @@ def test_a_copy_into_a_strided_slice_must_leave_the_rest():
     calls = {place: straying(place) for place in [(0, 4, 7), (1, 6, 0), (2, 9, 7)]}
     found = verdicts({**calls, "healthy": straying((0, 0, 0)).call})
     assert found == {**dict.fromkeys(calls, "wrong"), "healthy": "rounding"}
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_cache_is_not_stored_anew_for_each_token(program, transposed):
+    torch.manual_seed(0)
+    cache = torch.randn(131, 257).half().t() if transposed else torch.randn(257, 131).half()
+    tokens, places = torch.randn(140, 1, 131).half(), torch.arange(140).view(-1, 1) % 9 * 32
+    expected = cache.clone()
+    with firstdiff.record("b.h5", quiet=True):
+        for new, at in zip(tokens, places, strict=True):
+            cache.index_copy_(0, at, new)
+    assert Path("b.h5").stat().st_size < 8 * cache.nbytes
+    for count, (new, at) in enumerate(zip(tokens, places, strict=True), 1):
+        expected.index_copy_(0, at, new)
+        if count in (2, 128, 129, 140):
+            name = f"index_copy_#{count}:out"
+            program.run("inspect", "b.h5", "--extract", name, "-o", f"{count}.npy")
+            assert np.array_equal(np.load(f"{count}.npy"), expected.numpy())
+    assert program.replay("b.h5")["verdict"] == "identical"
