@@ -103,7 +103,9 @@ class Outcome:
 
     def new_objections(self) -> list[Layer]:
         dtype = self.entry.dtype
-        return [it for it in self.objections() if dtype not in KNOWN_FAULTS.get(_operator_of(it), ())]
+        return [
+            it for it in self.objections() if dtype not in KNOWN_FAULTS.get(_operator_of(it), ())
+        ]
 
     def is_judged(self) -> bool:
         return len(self.objections()) == len(self.doubtful)
@@ -178,6 +180,7 @@ def main() -> int:
     parser.add_argument("device", nargs="?", default="cpu")
     parser.add_argument("--only", default="", help="a pattern in the names of the functions")
     parser.add_argument("--dtypes", nargs="+", default=["float32", "float16", "bfloat16"])
+    parser.add_argument("--entries", type=int, help="only so many, picked by the seed")
     parser.add_argument("--samples", type=int, default=8, help="at most so many of each entry")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
@@ -185,6 +188,8 @@ def main() -> int:
     chosen = [
         it for it in entries(options.device, options.dtypes) if re.search(options.only, it.name)
     ]
+    if options.entries:
+        chosen = random.Random(options.seed).sample(chosen, options.entries)
     count = -(-len(chosen) // _ENTRIES_PER_RECORDING)
     batches = [chosen[first::count] for first in range(count)]
     work = functools.partial(

@@ -50,6 +50,26 @@ def fake_quantize_per_channel(device):
     return torch.fake_quantize_per_channel_affine(x, scale, zero, 0, -128, 127), 127
 
 
+def nearest_backward(device):
+    return _gradient_less_derivative("nearest", torch.zeros(1, 1, 2, 4, device=device), 1.25), 0
+
+
+def bicubic_backward(device):
+    return _gradient_less_derivative("bicubic", torch.zeros(1, 1, 4, 8, device=device), 1.2), 0
+
+
+def _gradient_less_derivative(mode, x, scale):
+    """Resizing is linear, so its derivative by an element is its result for that element alone."""
+
+    def total(image):
+        y = functional.interpolate(image, scale_factor=scale, mode=mode).flatten()
+        return (y * torch.arange(len(y), device=y.device)).sum()
+
+    (gradient,) = torch.autograd.grad(total(x.requires_grad_()), x)
+    units = torch.eye(x.numel(), device=x.device).view(-1, *x.shape)
+    return (gradient.flatten() - torch.stack([total(unit) for unit in units])).abs().max()
+
+
 def eig(device):
     vectors = torch.linalg.eig(torch.eye(70, device=device) + 0.1).eigenvectors
     return vectors.abs().square().sum(0).mean(), 1
@@ -79,6 +99,8 @@ CASES = [
     remainder,
     polygamma,
     fake_quantize_per_channel,
+    nearest_backward,
+    bicubic_backward,
     eig,
     eigh,
     qr,

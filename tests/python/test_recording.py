@@ -136,7 +136,10 @@ def test_a_replay_judges_a_draw_of_its_own(program, monkeypatch):
     faulty = Path(__file__).with_name("faulty_torch")
     monkeypatch.setenv("PYTHONPATH", str(faulty), prepend=os.pathsep)
     report = program.replay("b.h5", status=1)
-    assert (report["first_divergence"]["layer"], report["first_divergence"]["side"]) == ("multinomial", "replay")
+    assert (report["first_divergence"]["layer"], report["first_divergence"]["side"]) == (
+        "multinomial",
+        "replay",
+    )
     assert rows(report)["neg"]["verdict"] == "identical"
 
 

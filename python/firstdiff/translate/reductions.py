@@ -85,6 +85,7 @@ def _top_k(call: Call, results: Results) -> Translation:
 
 @translates("sort")
 def _sort(call: Call, results: Results) -> Translation:
+    require(not call.arguments.get("stable"))  # To top_k, any order of ties is right.
     return _top(call, results, call.arguments["descending"])
 
 

@@ -21,6 +21,7 @@ from firstdiff.referee.rules import (  # noqa: F401
     overwrites,
     quotients,
     region_pooling,
+    resizing,
     rnn,
     rnn_cells,
     samplers,

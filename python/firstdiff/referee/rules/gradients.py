@@ -16,6 +16,7 @@ from firstdiff.referee.case import Case, Expected, Ruling, judges
 from firstdiff.referee.derivatives import Derivatives, Function, Slope
 from firstdiff.referee.expected import right_elements
 from firstdiff.referee.forwards import Forward, call_by_name, forward_of, gradients
+from firstdiff.referee.rules import resizing
 from firstdiff.referee.rules.largest_differences import by_largest_differences
 from firstdiff.table import row_of
 
@@ -23,7 +24,6 @@ _MOST_EXAMINED = 16
 _WRITTEN = ("out", "grad_input")
 _NOT_THE_DERIVATIVE = "PyTorch's float64 is not the derivative of its forward pass here either"
 _NOT_CONFIRMED = "it differs from PyTorch's float64, which does not match the forward pass itself"
-_UNEVEN = "an axis keeps its length despite a scale, which the CPU and a GPU read differently"
 
 
 class _Gradient:
@@ -127,12 +127,6 @@ def _claims(case: Case, given: dict[str, Any], forward: Forward, ruling: Ruling)
     return call_by_name(case.operator, {**given, **forward.saved()})
 
 
-def _keeps_scaled_axis(given: dict[str, Any]) -> bool:
-    scales = [value for name, value in given.items() if name.startswith("scales")]
-    sizes = zip(given["input_size"][2:], given["output_size"]) if scales else ()
-    return any(a == b and scale not in (None, 1) for (a, b), scale in zip(sizes, scales))
-
-
 @judges(*gradients(depend_on_dtype=False))
 def _gradient(case: Case) -> Ruling:
     tensors = [it for it in case.given.values() if isinstance(it, torch.Tensor)]
@@ -142,8 +136,8 @@ def _gradient(case: Case) -> Ruling:
         return {}
     if case.given.get("p") == math.inf and case.results[0].numel() > 0:
         return by_largest_differences(case)
-    if case.on_gpu and _keeps_scaled_axis(case.given):
-        return {at: it._replace(doubt=_UNEVEN) for at, it in case.by_framework().items()}
+    if resizing.depends_on_device(case):
+        return resizing.with_doubt(case)
     given = {
         name: it.double() if isinstance(it, torch.Tensor) and it.is_floating_point() else it
         for name, it in case.given.items()

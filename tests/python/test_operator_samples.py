@@ -1,0 +1,35 @@
+"""PyTorch's own operator samples. Importing them changes the process, so each test has its own."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+
+UNLISTED = """
+from operator_samples import entries, samples
+from firstdiff.table import OPERATORS
+
+calls = (
+    call
+    for entry in entries("cpu", ["float32", "bfloat16", "int64"])
+    for _, made in samples(entry, "cpu", 2, 0)
+    for call in made
+)
+names = {call.operator._schema.name for call in calls}
+print(len(names) > 400, sorted(names - set(OPERATORS)))
+"""
+
+
+def run(*words):
+    return subprocess.run([sys.executable, *words], cwd=SCRIPTS, capture_output=True, text=True)
+
+
+def test_the_table_has_every_operator_of_the_samples():
+    done = run("-c", UNLISTED)
+    assert done.stdout == "True []\n", done.stderr
+
+
+def test_a_seeded_slice_is_judged_and_its_spoils_are_found():
+    done = run("check_operators.py", "--entries", "150", "--samples", "3")
+    assert done.returncode == 0, done.stdout + done.stderr
