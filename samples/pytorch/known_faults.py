@@ -51,11 +51,11 @@ def fake_quantize_per_channel(device):
 
 
 def nearest_backward(device):
-    return _gradient_less_derivative("nearest", torch.zeros(1, 1, 2, 4, device=device), 1.25), 0
+    return _gradient_less_derivative("nearest", torch.zeros(1, 1, 4, device=device), 2.2), 0
 
 
 def bicubic_backward(device):
-    return _gradient_less_derivative("bicubic", torch.zeros(1, 1, 4, 8, device=device), 1.2), 0
+    return _gradient_less_derivative("bicubic", torch.zeros(1, 1, 4, 4, device=device), 1.2), 0
 
 
 def _gradient_less_derivative(mode, x, scale):

@@ -141,6 +141,9 @@ class Evidence(NamedTuple):
     def change(self, step: float, draws: int) -> torch.Tensor:
         return self.runs.changes(step, draws)[self.number]
 
+    def typical_change(self, step: float, draws: int) -> float:
+        return step * typical_size(self.change(step, draws) / step)
+
     def float_operands(self) -> list[torch.Tensor]:
         tensors = (tensor for _, tensor in self.runs.call.tensors())
         return [tensor for tensor in tensors if tensor.is_floating_point() and tensor.numel() > 0]

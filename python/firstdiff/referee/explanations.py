@@ -53,8 +53,8 @@ def _arithmetic(it: Evidence, _: int) -> torch.Tensor:
 
 
 def _conditioning(it: Evidence, draws: int) -> torch.Tensor:
-    change = it.change(_ROUNDINGS / 2 * it.runs.precision.owed, draws)
-    return 2 * (change + typical_size(change))
+    step = _ROUNDINGS / 2 * it.runs.precision.owed
+    return 2 * (it.change(step, draws) + it.typical_change(step, draws))
 
 
 def _may_narrow(it: Evidence) -> bool:
@@ -69,11 +69,12 @@ def _narrow_numbers(it: Evidence, _: int) -> torch.Tensor:
 
 def _narrow_steps(it: Evidence, draws: int) -> torch.Tensor:
     precision = it.runs.precision
-    change = it.change(2 * precision.narrowest, draws)
-    shared = typical_size(change) if precision.narrows_products else 0
+    step = 2 * precision.narrowest
+    change = it.change(step, draws)
+    shared = it.typical_change(step, draws) if precision.narrows_products else 0
     limits = torch.finfo(it.actual.dtype)
     underflow = 2 * limits.tiny * limits.eps
-    return 2 * precision.narrowest * it.size + 1.5 * (change + shared) + underflow
+    return step * it.size + 1.5 * (change + shared) + underflow
 
 
 def _narrow_weights(it: Evidence, _: int) -> float:
