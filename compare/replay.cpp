@@ -58,7 +58,8 @@ class Replayer {
         meeting.finish_loading();
       }
       // A digest bundle lacks what a tolerance needs, but these are the very same values.
-      if (options_.tolerance && !needs_the_run(row.capture.finding) &&
+      // A random layer's finding is of another draw.
+      if (options_.tolerance && !needs_the_run(row.capture.finding) && !is_reused(layer.layer()) &&
           has_captured_bits(layer, row.capture)) {
         row.capture.finding = layer.record().finding;
       }

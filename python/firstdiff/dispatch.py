@@ -23,7 +23,8 @@ from firstdiff.wrapping import wrapped
 _FILLING_MODULES = ("torch.nn.", "torch.autograd.graph", "torch.functional", "torch.serialization")
 
 _KEYS = torch._C.DispatchKey
-_LAZY_KEYS = [getattr(_KEYS, name) for name in ("Conjugate", "Negative") if hasattr(_KEYS, name)]
+# PyTorch 1.13 knows these only by their names.
+_LAZY_KEYS: list[Any] = [getattr(_KEYS, name, name) for name in ("Conjugate", "Negative")]
 
 
 @functools.lru_cache(maxsize=None)

@@ -15,6 +15,7 @@ from firstdiff.kernels import KernelNames
 from firstdiff.operators import is_device_fault
 from firstdiff.pieces import CPU
 from firstdiff.referee.exchange import answer_with_reference, send_results_from_gpu
+from firstdiff.scratch import HeldScratch
 from firstdiff.settings import apply_settings, with_permissions
 from firstdiff.stack import describe_stack, survey_stack
 from firstdiff.tensors import DTYPES, require_plain, send_values, type_of
@@ -27,6 +28,7 @@ class Worker:
         self._channel = channel
         self._gpu = gpu
         self._kernels = KernelNames()
+        self._scratch = HeldScratch()
 
     def serve(self) -> None:
         while True:
@@ -74,6 +76,7 @@ class Worker:
             return replay_device("cuda" if message["all_on_gpu"] else recorded, self._gpu)
 
         call = request.receive_call(device)
+        self._scratch.redeem(call)
         recorded = request.encoded["settings"]
         apply_settings(with_permissions(call.operator, recorded, message["permissions"]))
         gpus = call.gpus_of_copy() or (() if self._gpu is None else (self._gpu,))
@@ -83,7 +86,7 @@ class Worker:
             results = invoke(call)
         for gpu in gpus:
             torch.cuda.synchronize(gpu)
-        return [_fitted(results, output) for output in message["outputs"]], kernels
+        return [_fitted(results, it, self._scratch) for it in message["outputs"]], kernels
 
 
 def replay_device(recorded: str, gpu: int | None) -> torch.device:
@@ -106,12 +109,15 @@ def _mark_free_memory(outputs: list[Message], device: torch.device) -> None:
     del marked
 
 
-def _fitted(results: list[torch.Tensor | None], output: Message) -> torch.Tensor:
+def _fitted(results: list[torch.Tensor | None], output: Message, scratch: HeldScratch) -> torch.Tensor:
     """A result as the layer has it, which may lack axes of size 1, or padding."""
     shape, position = torch.Size(output["view"]["type"]["shape"]), output["result"]
     result = results[position] if 0 <= position < len(results) else None
     if output["role"] == "undefined" and (result is None or result.numel() != shape.numel()):
-        return torch.zeros(shape, dtype=DTYPES[output["view"]["type"]["dtype"]], device=CPU)
+        stand_in = torch.zeros(shape, dtype=DTYPES[output["view"]["type"]["dtype"]], device=CPU)
+        if result is not None:
+            scratch.hold(result, stand_in)
+        return stand_in
     if result is None:
         raise UnsupportedError(f"it gives no result {position} here")
     require_plain(result)

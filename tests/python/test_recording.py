@@ -130,12 +130,13 @@ def test_random_results_are_reused_and_what_cannot_run_is_listed(program):
     assert layers["sin"]["verdict"] == layers["cos"]["verdict"] == "identical"
 
 
-def test_a_replay_judges_a_draw_of_its_own(program, monkeypatch):
+@pytest.mark.parametrize("options", [[], ["--rtol", "1e-3"]])
+def test_a_replay_judges_a_draw_of_its_own(program, monkeypatch, options):
     with firstdiff.record("b.h5", quiet=True):
         torch.multinomial(torch.tensor([0.0, 1, 2]), 2).neg()
     faulty = Path(__file__).with_name("faulty_torch")
     monkeypatch.setenv("PYTHONPATH", str(faulty), prepend=os.pathsep)
-    report = program.replay("b.h5", status=1)
+    report = program.replay("b.h5", *options, status=1)
     assert (report["first_divergence"]["layer"], report["first_divergence"]["side"]) == (
         "multinomial",
         "replay",

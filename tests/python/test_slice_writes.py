@@ -81,6 +81,18 @@ def test_a_fault_is_named_within_the_slice_and_around_it():
         assert layer["capture"]["first_failures"][0]["index"] == list(place)
 
 
+def test_what_lies_around_the_slice_of_a_lazy_view_is_taken_by_its_values():
+    z, x, at = torch.randn(SHAPE, dtype=torch.complex64), torch.randn(SHAPE), torch.tensor([700])
+    calls = {
+        "conjugated": lambda: z.conj().index_fill(2, at, 1j),
+        "conjugated in place": lambda: z.conj().index_fill_(2, at, 1j),
+        "negated": lambda: torch._neg_view(x).index_fill(2, at, 1),
+    }
+    spoiled = Spoil(calls["conjugated in place"], "index_fill_", moved_at(0, 0, 0, 0))
+    found = verdicts({**calls, "spoiled": spoiled})
+    assert found == {**dict.fromkeys(calls, "rounding"), "spoiled": "wrong"}
+
+
 def test_a_write_that_never_happened_is_found():
     before = torch.randn(SHAPE)
     calls = {

@@ -8,6 +8,7 @@ from typing import Iterator, NamedTuple
 
 import torch
 
+from firstdiff.calls import operands_of
 from firstdiff.channel import Channel, Message
 from firstdiff.errors import UnsupportedError
 from firstdiff.own_threads import passing
@@ -21,7 +22,7 @@ from firstdiff.referee.sections import WHOLE_CALL, Cut, Section
 from firstdiff.referee.slices import have_same_bits, pieces_around
 from firstdiff.referee.variations import Variation
 from firstdiff.referee.widened import WidenedCall, fetch, precision_of
-from firstdiff.stored_form import with_signs_turned
+from firstdiff.stored_form import FLAGS, with_signs_turned
 from firstdiff.table import row_of
 from firstdiff.tensors import DTYPES, send_values, type_of
 
@@ -113,9 +114,12 @@ class Outputs:
         """For a call that must leave its first input as it is outside the section."""
         self.send(section)
         (output,) = self._outputs
+        given = next(operands_of(json.loads(self._request["arguments"])))
+        flags = [flag for flag in FLAGS if given.get(flag)]
         for box in pieces_around(section.part(output.shape), output.shape):
             piece = _Piece(output, box)
-            before = fetch(self._channel, {"number": 0}, output.dtype, box, CPU)
+            memory = fetch(self._channel, {"number": 0}, output.dtype, box, CPU)
+            before = with_signs_turned(memory, flags)
             if have_same_bits(before, self._actual(WHOLE_CALL, piece, CPU)):
                 self.right[output.number] += before.numel()
             else:
