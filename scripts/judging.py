@@ -57,7 +57,7 @@ def layers_of(calls: Mapping[Name, Callable[[], Any] | Spoil]) -> dict[Name, lis
     """For each name, the layers of its call as the JSON report has them."""
     model = torch.nn.ModuleList(_Case() for _ in calls)
     with tempfile.TemporaryDirectory() as folder:
-        bundle, faults = Path(folder) / "b.h5", _Faults()
+        bundle, faults = Path(folder) / "b.h5", _Faults()  # type: ignore[no-untyped-call]
         with faults, firstdiff.record(bundle, model, keep="digest", quiet=True):
             for case, call in zip(model, calls.values(), strict=True):
                 faults.spoil = call if isinstance(call, Spoil) else None

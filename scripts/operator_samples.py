@@ -72,7 +72,7 @@ def _run(function: Any, sample: Any, backward: bool) -> None:
 
 class _Collector(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.calls: list[OperatorCall] = []
 
     def __torch_dispatch__(

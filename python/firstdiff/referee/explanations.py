@@ -120,7 +120,7 @@ def _distance(it: Evidence, _: int) -> torch.Tensor:
 
 
 def _cancellation(it: Evidence, _: int) -> float:
-    sizes = map(float, it.runs.row.traits["cancels"] or [1])
+    sizes = map(float, it.runs.row.traits["cancels"] or ["1"])
     return 4 * it.runs.precision.narrowest * max(_typical_operand(it), *sizes)
 
 

@@ -118,7 +118,7 @@ class WidenedCall:
 
     def _given(self, plain: Message) -> torch.Tensor:
         if "blank" not in plain:
-            return self._inputs[plain["input"]]  # type: ignore[no-any-return]
+            return self._inputs[plain["input"]]
         dtype = DTYPES[plain["blank"]["dtype"]]
         value = float("nan") if dtype.is_floating_point else 0
         one = torch.full(
