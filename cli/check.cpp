@@ -1,7 +1,9 @@
 // firstdiff check
+#include "cli/layer_choice.h"
 #include "cli/report_output.h"
 #include "cli/run_flags.h"
 #include "cli/terminal.h"
+#include "compare/report/explanation_text.h"
 
 namespace firstdiff::cli {
 namespace {
@@ -16,6 +18,9 @@ class CheckCommand final : public Command {
   Options options() override {
     Options options{
         text_option("BUNDLE", "", "The bundle to judge", job_.input, Option::Kind::kRequired)};
+    options.push_back(text_option("--explain", "LAYER",
+                                  "Also show what each explanation of this layer's errors found",
+                                  explained_));
     add_place_options(options, job_, supervision_);
     add_weights_option(options, job_);
     add_tolerance_options(options, job_.replay.tolerance);
@@ -26,13 +31,17 @@ class CheckCommand final : public Command {
   int run() override {
     output_.check(files_of(job_));
     job_.details = output_.wants_details();
-    return output_.write(supervise_on_terminal(job_, supervision_));
+    if (!explained_.empty())
+      job_.explained = find_layer(job_.input, explained_, supervision_, "--explain");
+    const Report report = supervise_on_terminal(job_, supervision_);
+    return output_.write(report, render_explanation_text(report));
   }
 
  private:
   Job job_{.task = Task::kCheck};
   Supervision supervision_;
   ReportOutput output_;
+  std::string explained_;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@
 namespace firstdiff::cli {
 
 int64_t find_layer(const std::filesystem::path& bundle, const std::string& typed,
-                   const Supervision& supervision) {
+                   const Supervision& supervision, const std::string& option) {
   std::vector<std::string> names;
   const Recording recording = supervise_inspection({Task::kInspect, bundle}, supervision);
   for (const Layer& layer : recording.graph.layers) names.push_back(layer.name);
@@ -16,7 +16,7 @@ int64_t find_layer(const std::filesystem::path& bundle, const std::string& typed
   for (int64_t index = 0; index < std::ssize(names); ++index) {
     if (typed == text("{}", index + 1)) return index;
   }
-  fail("--layer is '{}', but {} has no such name or number among its {}; {}", typed,
+  fail("{} is '{}', but {} has no such name or number among its {}; {}", option, typed,
        bundle.string(), count_text(std::ssize(names), "layer"), suggest(typed, names));
 }
 

@@ -1,4 +1,4 @@
-// The layer that --layer names.
+// The layer that an option such as --layer names.
 #pragma once
 
 #include "compare/jobs/supervisor.h"
@@ -7,6 +7,6 @@ namespace firstdiff::cli {
 
 /// `typed` is a layer's name, or else its number in a report.
 int64_t find_layer(const std::filesystem::path& bundle, const std::string& typed,
-                   const Supervision& supervision);
+                   const Supervision& supervision, const std::string& option = "--layer");
 
 }  // namespace firstdiff::cli

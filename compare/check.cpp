@@ -82,7 +82,7 @@ Report decided_alone(Report report) {
 
 void rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Device& device,
              Progress& progress, const RecordTaker& take, std::vector<std::string>& notes,
-             DetailCollector* details) {
+             DetailCollector* details, ExplainedLayer* explained) {
   const Recording& recording = bundle.recording();
   Transfer transfer(device);
   const std::optional<Graph> altered =
@@ -105,6 +105,8 @@ void rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance, De
       if (recomputed) {
         layer.judge();
         record.finding = layer.record().finding;
+        if (explained != nullptr && explained->layer == index)
+          judge(device, layer.preserved(), record.launch.method, &explained->outputs);
       } else {
         layer.inherit(record.finding);
       }
@@ -146,9 +148,11 @@ Report report_alone(const std::string& command, const Recording& recording) {
 }
 
 Report check(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Device& device,
-             Progress& progress, DetailCollector* details) {
+             Progress& progress, DetailCollector* details, std::optional<int64_t> explained) {
   Report report = outline("check", bundle.recording());
-  rejudge(bundle, tolerance, device, progress, into_capture_side(report), report.notes, details);
+  if (explained) report.explained = {*explained};
+  rejudge(bundle, tolerance, device, progress, into_capture_side(report), report.notes, details,
+          report.explained ? &*report.explained : nullptr);
   return decided_alone(std::move(report));
 }
 

@@ -24,7 +24,7 @@ using RecordTaker = std::function<void(int64_t, LayerRecord)>;
 /// under one such layers are not judged, unless an element that they list is beyond it.
 void rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Device& device,
              Progress& progress, const RecordTaker& take, std::vector<std::string>& notes,
-             DetailCollector* details = nullptr);
+             DetailCollector* details = nullptr, ExplainedLayer* explained = nullptr);
 
 /// Gives the stored findings if this release's referee made them and there is no tolerance, or else
 /// those of rejudge() on the CPU.
@@ -38,6 +38,7 @@ RecordTaker into_capture_side(Report& report);
 Report report_alone(const std::string& command, const Recording& recording);
 
 Report check(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Device& device,
-             Progress& progress, DetailCollector* details = nullptr);
+             Progress& progress, DetailCollector* details = nullptr,
+             std::optional<int64_t> explained = {});
 
 }  // namespace firstdiff

@@ -10,6 +10,7 @@
 #include "compare/attachment.h"
 #include "compare/detail.h"
 #include "formats/recording.h"
+#include "kernels/referee/row_result.h"
 
 namespace firstdiff {
 
@@ -74,6 +75,12 @@ struct OutputReport {
   std::optional<TensorDifference> difference;  ///< Empty if a side has no values.
 };
 
+/// What the table of explanations found in one layer.
+struct ExplainedLayer {
+  int64_t layer = 0;
+  std::vector<RowResults> outputs;  ///< Empty if the layer keeps its stored finding.
+};
+
 struct Report {
   std::string command;  ///< "capture", "check" or "compare".
   Judge judge = Judge::kBoth;
@@ -82,8 +89,9 @@ struct Report {
   std::optional<StackDescription> replay_stack;
   std::vector<LayerReport> layers;
   std::vector<OutputReport> outputs;
-  std::vector<std::string> notes;      ///< Whatever was skipped, sampled or substituted.
-  bool finished = false;               ///< False if the work stopped early.
+  std::vector<std::string> notes;  ///< Whatever was skipped, sampled or substituted.
+  bool finished = false;           ///< False if the work stopped early.
+  std::optional<ExplainedLayer> explained;
   std::optional<Reduction> reduction;  ///< Of `reduce`; the supervisor adds these two.
   std::optional<Packing> packing;
 };

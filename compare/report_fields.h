@@ -117,6 +117,19 @@ void fields(OutputReport& x, Visit&& visit) {
 }
 
 template <class Visit>
+void fields(RowResult& x, Visit&& visit) {
+  visit("name", x.name);
+  visit("outcome", x.outcome);
+  visit("reason", x.reason);
+}
+
+template <class Visit>
+void fields(ExplainedLayer& x, Visit&& visit) {
+  visit("layer", x.layer);
+  visit("outputs", x.outputs);
+}
+
+template <class Visit>
 void fields(Report& x, Visit&& visit) {
   visit("command", x.command);
   visit("judge", x.judge);
@@ -127,6 +140,7 @@ void fields(Report& x, Visit&& visit) {
   visit("outputs", x.outputs);
   visit("notes", x.notes);
   visit("finished", x.finished);
+  visit("explained", x.explained);
 }
 
 }  // namespace firstdiff

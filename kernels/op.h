@@ -38,6 +38,10 @@ struct Plan {
   bool moments = false;  ///< It computes or reads means and variances.
   /// A gradient whose terms or running sums stock kernels keep in the operands' 16-bit dtype.
   bool narrow_sums = false;
+  bool scans = false;  ///< Each output is a partial sum of the next.
+  /// The outputs for which a kernel of PyTorch's keeps steps in 16 bits, and whose errors may
+  /// therefore be more than a few roundings of the result.
+  std::vector<int> stepwise_outputs;
   Shape taps;  ///< A convolution's kernel along each spatial axis.
   /// How many terms in a row belong to one input channel, if a product sums over channels and taps.
   int64_t terms_per_channel = 1;
@@ -66,6 +70,9 @@ struct OpDefinition {
   /// Libraries have named algorithms for it, and use TF32 unless they are told not to.
   bool convolution = false;
 };
+
+/// No kernel splits a shorter sum into pieces that it stores in 16 bits.
+constexpr int64_t kShortestSplitSum = 32;
 
 /// Rejects the layer unless input 0, dy, has the shape of the result that it is the gradient of.
 inline void expect_gradient(const Signature& signature, const Shape& result) {

@@ -68,6 +68,7 @@ void fields(Job& x, Visit&& visit) {
   visit("native", x.python.native);
   visit("tensor", x.tensor);
   visit("details", x.details);
+  visit("explained", x.explained);
   visit("weights", x.weights);
   visit("wanted", x.wanted);
   visit("notes", x.notes);

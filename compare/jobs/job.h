@@ -59,9 +59,10 @@ struct Job {
   ReplayOptions
       replay;  ///< Its `precision` and `run` serve a capture too, and its `tolerance` a check.
   pytorch::PythonChoice python;
-  std::string tensor;        ///< For an inspection to extract to `output`.
-  bool details = false;      ///< Collect what only the HTML report shows.
-  bool until_fault = false;  ///< End a replay at the first layer that fails in it.
+  std::string tensor;                ///< For an inspection to extract to `output`.
+  bool details = false;              ///< Collect what only the HTML report shows.
+  bool until_fault = false;          ///< End a replay at the first layer that fails in it.
+  std::optional<int64_t> explained;  ///< The layer of check's --explain.
 
   std::vector<std::filesystem::path> weights;
   Case wanted;

@@ -141,7 +141,7 @@ class Worker final : public ReplayProgress {
       }
       case Task::kCheck:
         return {.report = check(bundle, job_.replay.tolerance, open(unreported).device(), *this,
-                                details())};
+                                details(), job_.explained)};
       default:
         if (!job_.tensor.empty()) write_npy(job_.output, *extract_tensor(bundle, job_.tensor));
         return {.recording = std::move(bundle.recording())};

@@ -6,7 +6,7 @@
 #include "capture/cut/host_values.h"
 #include "kernels/catalog.h"
 #include "kernels/cpu/cpu_device.h"
-#include "kernels/referee/hypotheses.h"
+#include "kernels/referee/explanations/table.h"
 #include "kernels/referee/probe.h"
 #include "kernels/views.h"
 
@@ -21,11 +21,11 @@ std::vector<JudgedElement> probe_output(const Call& call, int output,
   const Plan plan = plan_of(call);
   Probe probe(cpu_device().memory(), plan, call);
   std::vector<JudgedElement> elements;
-  for (const Hypothesis& hypothesis :
-       Hypotheses(cpu_device(), plan, call, output, Method::kUnknown).allowed()) {
+  for (const Arithmetic& arithmetic :
+       permitted_arithmetics({cpu_device(), plan, call, output, Method::kUnknown})) {
     const bool first = elements.empty();
     for (size_t i = 0; i < positions.size(); ++i) {
-      auto [element, right, emulated] = probe.at({output, positions[i]}, hypothesis.arithmetic);
+      auto [element, right, emulated] = probe.at({output, positions[i]}, arithmetic);
       if (right || is_nan(element.allowed)) element.allowed = kInfinity;
       if (first) elements.push_back(element);
       elements[i].allowed = std::max(elements[i].allowed, element.allowed);

@@ -84,7 +84,7 @@ class TileWorker {
   }
 
   void gather(const Operand& from, int64_t count, Real* to) const {
-    if (from.dtype == DType::kFloat32 && context_.arithmetic.narrowing == Narrowing::kNone) {
+    if (from.dtype == DType::kFloat32 && context_.arithmetic.narrowing.way == Narrowing::kNone) {
       const auto* data = static_cast<const float*>(from.data);
       for (int64_t i = 0; i < count; ++i) to[i] = offsets_[i] < 0 ? 0 : data[offsets_[i]];
     } else {

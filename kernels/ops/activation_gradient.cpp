@@ -128,7 +128,9 @@ Plan plan(Signature& signature, Kind kind) {
   if (kind == Kind::kGelu && signature.choice<bool>("approximate", {"none", "tanh"})) {
     reference.kind = Kind::kGeluTanh;
   }
-  return {reference, signature.float_dtype(), signature.broadcast_inputs()};
+  Plan result(reference, signature.float_dtype(), signature.broadcast_inputs());
+  if (kind == Kind::kSigmoid || kind == Kind::kTanh) result.stepwise_outputs = {0};
+  return result;
 }
 
 }  // namespace

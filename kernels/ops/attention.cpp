@@ -125,6 +125,7 @@ Plan plan(Signature& signature) {
         {{score_dtype(dtype), {attention.batches, attention.heads, attention.queries}}});
   }
   result.inner_products = true;
+  result.stepwise_outputs = {0, 1};
   result.doubt = kBlindQuery;
   return result;
 }

@@ -94,6 +94,9 @@ struct Reference {
     const bool fused = attention.narrows(context);
     Score score = attention.score(context, query, key);
     if (!fused) score = Attention::coarsened(score);
+    // A forward pass in which the lowest finite mask overflowed saw no key for this query.
+    if (shift == -kInfinity && score.value < 0 && attention.swallows(context, score.value))
+      score.value = -kInfinity;
     Weight p = attention.probability(context, score, {shift});
     p.allow_nonfinite(is_nan(shift));
     if (shift == -kInfinity) p.leeway = Leeway::kDoubtful;  // The formula gives NaN.
@@ -181,6 +184,7 @@ Plan plan(Signature& signature) {
   Plan result(reference, outputs);
   result.inner_products = true;
   result.cancels = true;
+  result.stepwise_outputs = {0, 1, 2, 3};
   result.doubt = kBlindQuery;
   return result;
 }

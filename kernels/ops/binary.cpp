@@ -59,7 +59,12 @@ struct Reference {
       case Kind::kPrelu: return unspecified(x >= 0 ? a : relative(x * b, 0.5), is_nan(x));
       case Kind::kPow: {  // Computed as exp(b log x), which magnifies the logarithm's error.
         const double exponent = x == 0 ? 0 : magnitude(b * math::log(magnitude(x)));
-        return relative(math::pow(x, b), 1 + (exponent + magnitude(b)) / 2);
+        Estimate y = relative(math::pow(x, b), 1 + (exponent + magnitude(b)) / 2);
+        if (arithmetic.shortcut == Shortcut::kFewSteps) {  // One of them may round the exponent.
+          const double moved = magnitude(math::pow(x, round_to(arithmetic.result, b)) - y.value);
+          if (is_finite(moved)) y.allow_rounding(moved);
+        }
+        return y;
       }
       default: {
         const double rest = math::fmod(x, b);

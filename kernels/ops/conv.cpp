@@ -88,7 +88,7 @@ struct Reference {
     const int64_t plane = position / places;
     const double bias = bias_of(context, plane % filters());
     Estimate estimate = starting_at(sum, bias).estimate(context.arithmetic);
-    if (context.arithmetic.spread != Spread::kNone) {
+    if (context.arithmetic.transform.spread != Spread::kNone) {
       allow_for_neighbours(context, plane, window_index(position % places, window.output),
                            estimate);
     }
@@ -149,7 +149,7 @@ struct Reference {
   // filter's squared norm times the largest squared input that could share a tile with the cell.
 
   [[nodiscard]] int64_t table_rows(const Context& context, int stage) const {
-    if (context.arithmetic.spread == Spread::kNone) return 0;
+    if (context.arithmetic.transform.spread == Spread::kNone) return 0;
     if (stage == kFilterEnergy) return filters() * channels;
     const int64_t planes = stage == kEnergy ? filters() : size.batches * channels;
     return context.input(0).shape[0] * planes * volume(cells(context).counts());
@@ -203,7 +203,7 @@ struct Reference {
     // Transforms of 13 points round about 60 times, which outweighs a short sum, and its few
     // products give errors twice a normal tail.
     constexpr int64_t kFewestTerms = 144;
-    const bool tiles = context.arithmetic.tiles_are_evident;
+    const bool tiles = context.arithmetic.transform.is_evident;
     const bool wide = tiles && window.kernel[1] > 3 && window.kernel[2] > 3;
     const int64_t terms = wide ? math::max(size.depth, kFewestTerms) : size.depth;
     const double energy = context.table(kEnergy, index, 0);
@@ -237,6 +237,7 @@ Plan plan(Signature& signature) {
   Plan result(Reference{size, window, spatial_strides(signature.input(0)), channels, transposed},
               signature.float_dtype(), y);
   note_transforms(result, window);
+  if (transposed || size.depth >= kShortestSplitSum) result.stepwise_outputs = {0};
   result.terms_per_channel = volume(window.kernel);
   return result;
 }

@@ -63,7 +63,7 @@ struct Reference {
 
   [[nodiscard]] Estimate finish(const Context& context, int64_t position, const Sum& sum) const {
     Estimate estimate = sum.estimate(context.arithmetic);
-    if (context.arithmetic.spread != Spread::kNone) {
+    if (context.arithmetic.transform.spread != Spread::kNone) {
       const Cells cells{window, context.arithmetic};
       cells.allow(estimate, context.table(kScale, position / volume(window.kernel), 0),
                   images(context) * volume(cells.counts()));
@@ -108,7 +108,7 @@ struct Reference {
   // all cells before they transform back. So the taps of one filter and channel share one scale.
 
   [[nodiscard]] int64_t table_rows(const Context& context, int stage) const {
-    if (context.arithmetic.spread == Spread::kNone) return 0;
+    if (context.arithmetic.transform.spread == Spread::kNone) return 0;
     if (stage == kScale) return size.batches * size.rows * channels;
     return images(context) * size.batches * (stage == kInputs ? channels : size.rows) *
            volume(Cells{window, context.arithmetic}.counts());
@@ -179,6 +179,7 @@ Plan plan_weight_gradient(Signature& signature) {
               signature.float_dtype(), w);
   note_transforms(result, window);
   result.narrow_sums = true;
+  result.stepwise_outputs = {0};
   return result;
 }
 

@@ -68,7 +68,9 @@ struct Reference {
     };
     Estimate y = total(context.output == 1);
     if (context.output == 0 && reduction == Reduction::kMean) {
-      const Estimate weight = total(true);
+      Estimate weight = total(true);
+      // Without weights it is a count, which is exact while the dtype can hold it.
+      if (!context.has(2) && weight.value * arithmetic.result.roundoff() <= 1) weight.slack = 0;
       y.value /= weight.value;
       y.slack = (y.slack + magnitude(y.value) * weight.slack) / magnitude(weight.value);
     }
@@ -128,6 +130,7 @@ Plan plan(Signature& signature) {
   if (!reduces) return {reference, dtype, items};
   Plan result(reference, std::vector<OutputType>(2, {{dtype, {}}}));
   result.cancels = true;
+  result.stepwise_outputs = {0, 1};
   return result;
 }
 

@@ -164,9 +164,12 @@ Plan plan(Signature& signature) {
   const auto [a, b, c, y, alpha, beta] = read_geometry(signature);
   const int last = a.rank - 1;
   const ProductSize size{batches_of(a).count(), a.shape[last - 1], b.shape[last], a.shape[last]};
-  return {Reference{size, batches_of(a), batches_of(b), a.strides[last - 1], a.strides[last],
-                    b.strides[last - 1], b.strides[last], alpha, beta},
-          y.dtype, shape_of(y)};
+  Plan result(Reference{size, batches_of(a), batches_of(b), a.strides[last - 1], a.strides[last],
+                        b.strides[last - 1], b.strides[last], alpha, beta},
+              y.dtype, shape_of(y));
+  // A kernel may also store beta * c before it adds to that.
+  if (size.depth >= kShortestSplitSum || (beta != 0 && beta != 1)) result.stepwise_outputs = {0};
+  return result;
 }
 
 }  // namespace

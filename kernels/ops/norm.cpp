@@ -33,11 +33,15 @@ struct Reference {
     const double rstd = moments.rstd(context, set);
     Interval range = moments.rstd_range(context, set);
     // A formula that leaves no bit of y right is at fault, however honest each step.
-    if (context.arithmetic.one_pass_variance && Moments::leeway(context, set) == Leeway::kNone)
+    if (context.arithmetic.shortcut == Shortcut::kOnePassVariance &&
+        Moments::leeway(context, set) == Leeway::kNone)
       range = {math::max(range.low, rstd / 2), math::min(range.high, 2 * rstd)};
     range.low = math::min(range.low, moments.as_kept(range.low));
     range.high = math::max(range.high, moments.as_kept(range.high));
-    if (reads_rstd_off(context, set)) narrow(context, set, range);
+    if (reads_rstd_off(context, set)) {
+      keep_reported(context, set, range);
+      narrow(context, set, range);
+    }
     return {rstd, range.low, range.high};
   }
 
@@ -84,8 +88,19 @@ struct Reference {
   /// Where rstd may be far off, it is still one number for the whole set. Reading it off the output
   /// keeps the bound of each element tight.
   [[nodiscard]] static bool reads_rstd_off(const Context& context, int64_t set) {
-    return context.judging &&
-           (context.arithmetic.one_pass_variance || Moments::leeway(context, set) != Leeway::kNone);
+    return context.judging && (context.arithmetic.shortcut == Shortcut::kOnePassVariance ||
+                               Moments::leeway(context, set) != Leeway::kNone);
+  }
+
+  /// A layer that also gives its rstd has computed y with that one.
+  void keep_reported(const Context& context, int64_t set, Interval& range) const {
+    for (int output = 1; output < context.outputs; ++output) {
+      if (results[output] != Result::kRstd) continue;
+      const double rstd = value_at(context, context.inputs + output, set);
+      const double slack = context.arithmetic.slack(rstd) + format_of(moments.dtype).spacing(rstd);
+      const Interval both{math::max(range.low, rstd - slack), math::min(range.high, rstd + slack)};
+      if (is_finite(rstd) && both.low <= both.high) range = both;
+    }
   }
 
   /// Keeps the part of `range` that gives the set's first outputs, skipping those that none gives.

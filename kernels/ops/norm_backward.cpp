@@ -240,6 +240,11 @@ Plan plan(Signature& signature, NormKind kind) {
   Plan gradients(reference, outputs);
   gradients.moments = true;
   gradients.narrow_sums = true;
+  // Only batch norm's dx is computed from the sums that give the parameters' gradients.
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    if (kind == NormKind::kBatch || reference.results.at(i) != Result::kDx)
+      gradients.stepwise_outputs.push_back(i);
+  }
   return gradients;
 }
 

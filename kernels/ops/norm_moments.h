@@ -55,7 +55,7 @@ struct Moments {
     const double slack = context.table(kVariance, set, kSlack);
     const double epsilon_error = magnitude(as_kept(epsilon) - epsilon);
     // Only E[x^2] - mean^2 can be negative. Once that has used up epsilon, it has broken down.
-    const double floor = arithmetic.one_pass_variance ? -epsilon * 15 / 16 : 0;
+    const double floor = arithmetic.shortcut == Shortcut::kOnePassVariance ? -epsilon * 15 / 16 : 0;
     const double least = math::max(variance - slack, floor) + epsilon - epsilon_error;
     const double most = variance + slack + epsilon + epsilon_error;
     const double root = arithmetic.slack(1);
@@ -84,22 +84,33 @@ struct Moments {
     return {value, slack, math::max(slack, kept)};
   }
 
+  /// What E[x^2] - mean^2 adds. It matters where the terms are alike, so that the partial sums are
+  /// 0.58 of the total on average. Each is rounded by 0.58 roundoffs at most in the mean square,
+  /// which leaves a third of a sum's usual noise. The two sums' noises are unrelated.
+  [[nodiscard]] double one_pass_slack(const Context& context, int64_t set, double mean) const {
+    const Arithmetic& arithmetic = context.arithmetic;
+    const Sum squares = sets.sum(context, kDeviations, set, Term{context, true, 0});
+    const Sum values = sets.sum(context, kValues, set, Term{context, false, 0});
+    const double weight = 2 * magnitude(mean);
+    const auto noise = [&](const Sum& sum) { return (sum.slack(arithmetic) - sum.drift) / 3; };
+    const double sums =
+        math::sqrt(math::square(noise(squares)) + math::square(weight * noise(values))) +
+        squares.drift + weight * values.drift;
+    return sums / static_cast<double>(sets.length()) + arithmetic.slack(mean * mean);
+  }
+
   [[nodiscard]] Row variance(const Context& context, int64_t set) const {
     const Arithmetic& arithmetic = context.arithmetic;
-    const auto mean_square = [&](double centre) {
-      return sets.sum(context, kDeviations, set, Term{context, true, centre})
-          .mean(arithmetic, sets.length());
-    };
     const double mean = context.table(kMean, set, kValue);
     const double mean_slack = context.table(kMean, set, kSlack);
-    const Estimate variance = mean_square(mean);
+    const Estimate variance = sets.sum(context, kDeviations, set, Term{context, true, mean})
+                                  .mean(arithmetic, sets.length());
     // Two passes measure from a mean that is off, which adds that error's square. Welford's running
     // mean is off by another amount for each element, which adds its product with the deviations.
     double slack = variance.slack + math::square(context.table(kMean, set, kSlackAsUsed)) +
                    math::sqrt(variance.value) * mean_slack;
-    if (arithmetic.one_pass_variance && centred) {
-      slack += mean_square(0).slack + 2 * magnitude(mean) * mean_slack;
-    }
+    if (arithmetic.shortcut == Shortcut::kOnePassVariance && centred)
+      slack += one_pass_slack(context, set, mean);
     const auto length = static_cast<double>(sets.length());
     if (size_of(dtype) == 2) {  // The variance may be kept in that dtype too, or its sum.
       const FloatFormat format = format_of(dtype);

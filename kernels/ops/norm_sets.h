@@ -68,7 +68,8 @@ struct Sets {
 
   /// Following a running sum takes all its terms in order.
   [[nodiscard]] bool in_segments(const Context& context) const {
-    return segments() > 1 && !context.arithmetic.thorough && !context.arithmetic.rounds_sums;
+    return segments() > 1 && !context.arithmetic.thorough &&
+           context.arithmetic.trace.rounds_every == 0;
   }
 };
 

@@ -81,6 +81,7 @@ Plan plan(Signature& signature) {
   const bool column_major = signature.op() == "max_pool" && signature.flag("column_major");
   Plan result(Reference{pool, column_major},
               pool.average ? signature.float_dtype() : signature.dtype(), shape);
+  if (pool.average && shape.size() == 5) result.stepwise_outputs = {0};
   if (!pool.average && !signature.op().starts_with("global") && signature.flag("indices")) {
     result.outputs.push_back({{DType::kInt64, shape}, Role::kIndex});
   }

@@ -83,6 +83,7 @@ Plan plan(Signature& signature) {
   }
   Plan result(Reference{pool}, signature.float_dtype(0, 2), x);
   result.narrow_sums = true;
+  result.stepwise_outputs = {0};
   return result;
 }
 

@@ -222,6 +222,12 @@ Plan plan(Signature& signature, Kind kind) {
   const DType operand = needs_floats ? signature.float_dtype() : signature.dtype();
   Plan result(reference, kind <= Kind::kLp ? widened_dtype(signature) : operand, shape);
   result.cancels = kind == Kind::kSum || kind == Kind::kMean;
+  // Threads store their shares of a long sum, and some releases store the sum along each axis.
+  if (reference.reduced.count() >= kShortestSplitSum * kShortestSplitSum ||
+      (result.cancels && reference.reduced.rank > 1 && reference.kept.count() > 1 &&
+       reference.reduced.count() >= kShortestSplitSum)) {
+    result.stepwise_outputs = {0};
+  }
   return result;
 }
 

@@ -200,7 +200,7 @@ struct Reference {
     };
     estimate.allow_rounding(noise(sum));
     // Repeated or tiny terms round one way, in any order, so the result may lie near this instead.
-    const Sum running = sum_of({.compute = arithmetic.result, .rounds_sums = true}, terms);
+    const Sum running = sum_of({.compute = arithmetic.result, .trace = {.rounds_every = 1}}, terms);
     if (magnitude(context.under_test(position).value - running.total * factor) <= noise(running))
       estimate.allow_rounding(magnitude(running.total - sum.total) * factor);
     return estimate;
@@ -243,6 +243,7 @@ Plan plan(Signature& signature, Kind kind) {
       reference.reduction == Reduction::kAdd || reference.reduction == Reduction::kMean;
   // A few busy rows may hold all the errors of a sample, which then seem to follow the result.
   result.cancels = result.narrow_sums;
+  result.stepwise_outputs = {0};
   return result;
 }
 

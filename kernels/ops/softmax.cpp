@@ -51,7 +51,16 @@ struct Reference {
     if (maximum == -kInfinity) return unspecified({kNaN});
     if (!is_finite(total)) return {kNaN, 0, 0, Leeway::kNonfinite};
     const double operands = magnitude(x) + magnitude(maximum);
-    if (logarithm) return {x - maximum - total, arithmetic.slack(operands + total) + relative};
+    if (logarithm) {
+      // A kernel may add the logarithm to the maximum first. Beside a mask that loses the
+      // logarithm, and no more.
+      constexpr double kSmallestMask = 1024;
+      const double slack = arithmetic.slack(operands + total);
+      const double beside_mask = arithmetic.slack(maximum - x + total) + total;
+      return {
+          x - maximum - total,
+          (magnitude(maximum) < kSmallestMask ? slack : math::min(slack, beside_mask)) + relative};
+    }
     const double y = math::exp(x - maximum) / total;
     if (y == 0) return {0, arithmetic.underflow()};
     // An absolute error in the exponent is a relative one in the result. Kernels that scale x and
@@ -144,6 +153,7 @@ Plan plan(Signature& signature) {
   Plan result(Reference{x.span(first, end), x.span(end, x.rank), logarithm, backward},
               output_dtype(signature), signature.shape(0));
   result.cancels = backward;
+  if (backward || logarithm) result.stepwise_outputs = {0};
   return result;
 }
 

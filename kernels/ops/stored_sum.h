@@ -91,19 +91,19 @@ double stored_sum_bound(const FloatFormat& format, int64_t count, const Part& pa
   return math::min(worst, 4 * math::sqrt(squares));  // A rounding's RMS is 0.58 of `error`.
 }
 
-/// Widens the estimate as Arithmetic::stored_pieces asks. place(i) numbers what part i comes from,
+/// Widens the estimate as Arithmetic::shortcut asks. place(i) numbers what part i comes from,
 /// or is negative if it is empty; a kernel may take up to `longest_run` places at a time.
 template <class Part, class Place>
 void allow_for_stored_pieces(const Context& context, int64_t position, int64_t count,
                              const Part& part, const Place& place, int64_t longest_run, double bias,
                              Estimate& estimate) {
   const Arithmetic& arithmetic = context.arithmetic;
-  if (arithmetic.stored_pieces == StoredPieces::kNone || !is_finite(estimate.value)) return;
-  if (arithmetic.stored_pieces == StoredPieces::kAnywhere) {
+  if (!is_finite(estimate.value)) return;
+  if (arithmetic.shortcut == Shortcut::kAnyPieces) {
     estimate.allow_rounding(
         stored_sum_bound(arithmetic.result, count, part, estimate.value - bias));
-    return;
   }
+  if (arithmetic.shortcut != Shortcut::kKnownPieces) return;
   const double value = context.under_test(position).value;
   const double noise = estimate.slack - estimate.rounding;
   for (int64_t run = 1; run <= longest_run && is_finite(value);

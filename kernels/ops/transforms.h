@@ -13,7 +13,9 @@ struct Cells {
   const Arithmetic& arithmetic;
 
   [[nodiscard]] int64_t size(int axis) const {
-    return arithmetic.spread == Spread::kTile ? 4 : math::max<int64_t>(window.output[axis], 1);
+    return arithmetic.transform.spread == Spread::kTile
+               ? 4
+               : math::max<int64_t>(window.output[axis], 1);
   }
 
   [[nodiscard]] WindowDims counts() const {
@@ -30,7 +32,7 @@ struct Cells {
     const WindowDims cell = window_index(index % volume(counts()), counts());
     WindowDims first{};
     WindowDims end = window.input;
-    for (int axis = 0; axis < kWindowAxes && arithmetic.spread == Spread::kTile; ++axis) {
+    for (int axis = 0; axis < kWindowAxes && arithmetic.transform.spread == Spread::kTile; ++axis) {
       // Winograd has stride 1. Its largest tiles have 6 outputs for 3 taps, and 9 for 5.
       const int64_t span = window.kernel[axis] - 1;
       const int64_t reach = span == 0 ? 0 : span * 3 / 2 + 2;
@@ -59,12 +61,12 @@ struct Cells {
   /// transforms magnify it.
   void allow(Estimate& estimate, double scale, int64_t terms) const {
     if (!is_finite(scale)) {
-      estimate.leeway = arithmetic.spread_is_guess ? Leeway::kDoubtful : Leeway::kNonfinite;
+      estimate.leeway = arithmetic.transform.is_guess ? Leeway::kDoubtful : Leeway::kNonfinite;
       return;
     }
     // The transforms add a few roundings to those of the sum.
     const double steps = math::sqrt(static_cast<double>(terms)) + 4;
-    const double narrowed = 5 * arithmetic.transform_roundoff * scale;
+    const double narrowed = 5 * arithmetic.transform.roundoff * scale;
     estimate.slack += amplification() * (arithmetic.slack(steps * scale, 0) + narrowed);
   }
 
@@ -72,7 +74,7 @@ struct Cells {
   /// transforms are not, and worsen quickly with the tile: cuDNN's has 6 points for 3 taps, and 13
   /// for 5, whose first and last outputs are sums of far larger numbers.
   [[nodiscard]] double amplification() const {
-    if (arithmetic.spread == Spread::kPlane) return 0.5;
+    if (arithmetic.transform.spread == Spread::kPlane) return 0.5;
     double product = 1;
     for (const int64_t taps : window.kernel) product *= taps == 1 ? 1 : taps <= 3 ? 2.25 : 48;
     return product;

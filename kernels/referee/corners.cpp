@@ -51,7 +51,6 @@ bool errors_show_corners(Probe& probe, const View& result, int output, const Ari
   if (result.rank != 4 || std::min(result.shape[2], result.shape[3]) <= kTileMiddle) return false;
   Arithmetic direct = plain_arithmetic(result.dtype);
   direct.narrowing = supposed.narrowing;
-  direct.narrow = supposed.narrow;
   const std::vector<Probe::Result> sample = probe.at(corners_and_middles(result, output), direct);
   int64_t larger = 0;
   int64_t others = 0;

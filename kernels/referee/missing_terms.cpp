@@ -4,10 +4,15 @@
 #include <numeric>
 
 #include "formats/text.h"
-#include "kernels/reference/math.h"
+#include "kernels/invocation.h"
 
 namespace firstdiff {
 namespace {
+
+struct FailedSum {
+  JudgedElement element;
+  std::vector<double> terms;  ///< Equally many in each sum. For a convolution, channel by channel.
+};
 
 class TermSearch {
  public:
@@ -53,9 +58,8 @@ class TermSearch {
   std::vector<std::vector<double>> partials_;
 };
 
-}  // namespace
-
-std::string missing_terms(const std::vector<FailedSum>& sums, int64_t taps) {
+/// `taps` is the size of a convolution's kernel, and 1 for other sums.
+std::string omission_in(const std::vector<FailedSum>& sums, int64_t taps) {
   if (sums.size() < 8 || sums.front().terms.empty()) return "";
   const TermSearch search(sums);
   const int64_t count = std::ssize(sums.front().terms);
@@ -88,6 +92,30 @@ std::string missing_terms(const std::vector<FailedSum>& sums, int64_t taps) {
   return best.empty()
              ? ""
              : text("The {} examined are what the sum gives without {}.", sums.size(), best);
+}
+
+}  // namespace
+
+std::string missing_terms(Evidence& evidence, const std::vector<JudgedElement>& elements) {
+  constexpr int64_t kLongestSearchedSum = 1 << 18;
+  const Plan& plan = evidence.layer().plan();
+  if (plan.kernel->product == nullptr) return "";
+  const int64_t depth = plan.kernel->product->size(plan.reference.data()).depth;
+  if (depth > kLongestSearchedSum) return "";
+  std::vector<FailedSum> sums;
+  for (JudgedElement element : elements) {
+    Arithmetic logging = plain_arithmetic(evidence.layer().result().dtype);
+    element.allowed +=
+        logging.result.spacing(element.value) / 2;  // It was rounded at its own size.
+    logging.trace.terms =
+        sums.emplace_back(FailedSum{element, std::vector<double>(depth)}).terms.data();
+    evidence.probe().at(element.place, logging);
+  }
+  return omission_in(sums, plan.terms_per_channel);
+}
+
+Objection test_for_missing_terms(Evidence& evidence) {
+  return missing_terms(evidence, evidence.sample().distinct).empty() ? "" : "the sums lack terms";
 }
 
 }  // namespace firstdiff

@@ -1,20 +1,15 @@
 // Finding the terms that a faulty sum left out.
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "formats/findings.h"
+#include "kernels/referee/explanation.h"
 
 namespace firstdiff {
 
-struct FailedSum {
-  JudgedElement element;
-  std::vector<double> terms;  ///< Equally many in each sum. For a convolution, channel by channel.
-};
+/// A sentence if leaving out the same terms from each of these elements of a product gives the
+/// values found, or else empty.
+std::string missing_terms(Evidence& evidence, const std::vector<JudgedElement>& elements);
 
-/// A sentence if leaving out the same terms from every sum gives the values found, or else empty.
-/// `taps` is the size of a convolution's kernel, and 1 for other sums.
-std::string missing_terms(const std::vector<FailedSum>& sums, int64_t taps);
+/// Objects if that holds for the sample. The widest bounds can hide a lost term.
+Objection test_for_missing_terms(Evidence& evidence);
 
 }  // namespace firstdiff

@@ -63,9 +63,9 @@ class Probe::Lane {
                   .right = rule(context, estimate, place.position).right,
                   .emulated = estimate.value};
     if (is_float(context.result().dtype) && is_finite(estimate.value)) {
-      result.element.allowed = arithmetic.overridden
-                                   ? within_tolerance(arithmetic, estimate).slack
-                                   : estimate.slack + arithmetic.result.spacing(estimate.value) / 2;
+      result.element.allowed = as_accepted(arithmetic, estimate).slack;
+      if (!arithmetic.acceptance.by_tolerance)
+        result.element.allowed += arithmetic.result.spacing(estimate.value) / 2;
     }
     return result;
   }
@@ -167,7 +167,7 @@ std::vector<Probe::Result> Probe::compute(std::span<const Place> places,
 
 std::vector<Probe::Result> Probe::at(std::span<const Place> places, const Arithmetic& arithmetic) {
   std::vector<Result> results = compute(places, arithmetic);
-  if (arithmetic.narrowing == Narrowing::kNone) return results;
+  if (!arithmetic.narrowing) return results;
   // Report the true result, not the emulated one. A product has only one output.
   std::vector<Place> unknown;
   std::ranges::copy_if(places, std::back_inserter(unknown),

@@ -12,38 +12,41 @@ namespace {
 
 /// If a fast referee is contradicted, a slower one takes over: the CPU's tiles for the GPU, and the
 /// plain definition for those.
-Finding judge_as_it_is(Device& device, const Plan& plan, Call call, int output, Method method) {
+Finding judge_as_it_is(Device& device, const Plan& plan, Call call, int output, Method method,
+                       RowResults* rows) {
   try {
-    return try_output(device, plan, call, output, method, true);
+    return try_output({device, plan, call, output, method}, true, rows);
   } catch (const Unconfirmed&) {
-    if (device.memory().is_host()) return try_output(device, plan, call, output, method, false);
+    if (device.memory().is_host())
+      return try_output({device, plan, call, output, method}, false, rows);
   }
   HostMirror mirror(device);
   for (auto* views : {&call.inputs, &call.outputs}) {
     for (View& view : *views) view = mirror.fetch(view);
   }
-  Finding finding = judge_as_it_is(cpu_device(), plan, call, output, method);
+  Finding finding = judge_as_it_is(cpu_device(), plan, call, output, method, rows);
   finding.note =
       "judged on the CPU, which did not confirm the GPU's referee: the GPU may be faulty";
   return finding;
 }
 
-Finding judge_output(Device& device, const Plan& plan, const Call& call, int output,
-                     Method method) {
-  Finding finding = judge_as_it_is(device, plan, call, output, method);
+Finding judge_output(Device& device, const Plan& plan, const Call& call, int output, Method method,
+                     RowResults* rows) {
+  Finding finding = judge_as_it_is(device, plan, call, output, method, rows);
   if (!call.layer->permissions.flush_denormal || !is_failure(finding.verdict)) return finding;
   HostMirror mirror(device);
   const Call unflushed = with_flushing_undone(mirror, call, output, method);
-  finding = judge_as_it_is(cpu_device(), plan, unflushed, output, method);
+  finding = judge_as_it_is(cpu_device(), plan, unflushed, output, method, rows);
   if (finding.verdict == Verdict::kRounding) finding.note = "it took subnormal numbers for zero";
   return finding;
 }
 
-Finding judge_part(Device& device, const Part& part, const Call& whole, int output, Method method) {
+Finding judge_part(Device& device, const Part& part, const Call& whole, int output, Method method,
+                   RowResults* rows) {
   const Call call = part.call(whole.outputs.at(output));
   // A known method is that of the layer's convolutions.
   if (method != Method::kUnknown && !is_convolution(part.layer.op)) method = Method::kDirect;
-  return in_whole(judge_output(device, plan_of(call), call, 0, method), part, whole, output);
+  return in_whole(judge_output(device, plan_of(call), call, 0, method, rows), part, whole, output);
 }
 
 JudgedElement recompute(const Call& call, Place place,
@@ -78,7 +81,7 @@ void merge_into(Finding& layer, Finding output) {
   layer.first_nonfinite = output.first_nonfinite;
 }
 
-Finding judge(Device& device, const Call& whole, Method method) {
+Finding judge(Device& device, const Call& whole, Method method, std::vector<RowResults>* rows) {
   const Call call = own_operands(whole);
   const Layer& layer = *call.layer;
   if (is_reused(layer))
@@ -88,12 +91,14 @@ Finding judge(Device& device, const Call& whole, Method method) {
   }
   const Plan plan = plan_of(call);
   Finding finding{.verdict = Verdict::kIdentical};
+  if (rows != nullptr) rows->assign(call.outputs.size(), {});
   for (int output = 0; output < std::ssize(call.outputs); ++output) {
     if (output < std::ssize(layer.outputs) && layer.outputs[output].role == Role::kUndefined)
       continue;
+    RowResults* own = rows == nullptr ? nullptr : &(*rows)[output];
     merge_into(finding, plan.parts.empty()
-                            ? judge_output(device, plan, call, output, method)
-                            : judge_part(device, plan.parts.at(output), call, output, method));
+                            ? judge_output(device, plan, call, output, method, own)
+                            : judge_part(device, plan.parts.at(output), call, output, method, own));
   }
   if (finding.verdict == Verdict::kIdentical) return {.note = "all its outputs are undefined"};
   return finding;

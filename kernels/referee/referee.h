@@ -4,6 +4,7 @@
 #include "formats/findings.h"
 #include "kernels/backend.h"
 #include "kernels/device.h"
+#include "kernels/referee/row_result.h"
 
 namespace firstdiff {
 
@@ -12,8 +13,9 @@ constexpr int64_t kRefereeVersion = 10;
 
 /// The call's inputs must be as they were before the layer ran (with_inputs_preserved). `method` is
 /// kUnknown for another runtime's outputs. Every element is judged on `device`, and every element
-/// that the finding lists has been recomputed on the CPU.
-Finding judge(Device& device, const Call& whole, Method method);
+/// that the finding lists has been recomputed on the CPU. `rows` gets one entry for each output.
+Finding judge(Device& device, const Call& whole, Method method,
+              std::vector<RowResults>* rows = nullptr);
 
 /// Adds an output's finding to its layer's, which starts as kIdentical. The gravest speaks for it.
 void merge_into(Finding& layer, Finding output);

@@ -1,23 +1,15 @@
-// Judging one output: trying hypotheses, and describing a failure.
+// Judging one output: holding the evidence against each row of the table of explanations in turn.
 #pragma once
 
-#include <exception>
-
 #include "formats/findings.h"
-#include "kernels/backend.h"
-#include "kernels/device.h"
-#include "kernels/reference/ruling.h"
+#include "kernels/referee/evidence.h"
+#include "kernels/referee/row_result.h"
 
 namespace firstdiff {
 
-struct Plan;
-
-/// The fast referee's result does not hold up on the CPU, element by element.
-struct Unconfirmed : std::exception {};
-
-/// Without `tiles`, products are judged by their plain definition. Throws Unconfirmed.
-Finding try_output(Device& device, const Plan& plan, const Call& call, int output, Method method,
-                   bool tiles);
+/// Without `tiles`, products are judged by their plain definition. `rows` may be null. Throws
+/// Unconfirmed.
+Finding try_output(const Circumstances& layer, bool tiles, RowResults* rows);
 
 /// The rules by which a trial ends up judging an output, and its scan under them.
 struct Standard {
@@ -26,9 +18,5 @@ struct Standard {
 };
 Standard standard_for(Device& device, const Plan& plan, const Call& call, int output,
                       Method method);
-
-/// Judges every element. `failures` is as in Invocation. Throws Unconfirmed.
-Tally scan_output(Device& device, const Plan& plan, const Call& call, int output,
-                  const Arithmetic& arithmetic, uint32_t* failures, bool tiles);
 
 }  // namespace firstdiff

@@ -8,14 +8,70 @@ namespace firstdiff {
 /// An honest error may reach this multiple of the expected noise. docs/referee.md derives it.
 constexpr double kNoiseMultiple = 8;
 
-/// How a product's operands lose their low bits.
-enum class Narrowing : int32_t { kNone, kNearestEven, kNearestAway, kTruncated };
+/// Products round their operands to `format` in exactly this way, and the referee does the same.
+struct Narrowing {
+  enum Way : int32_t { kNone, kNearestEven, kNearestAway, kTruncated };
+
+  Way way = kNone;
+  FloatFormat format;
+
+  bool operator==(const Narrowing&) const = default;
+  explicit operator bool() const { return way != kNone; }
+
+  [[nodiscard]] double of(double x) const {
+    if (way == kNone || !is_finite(x)) return x;
+    if (way == kNearestEven) return round_to(format, x);
+    const double step = format.spacing(x);
+    const double nudge = way == kNearestAway ? __builtin_copysign(0.5, x) : 0;
+    return math::trunc(x / step + nudge) * step;
+  }
+};
 
 /// Which other elements an output's rounding errors may come from.
 enum class Spread : int32_t { kNone, kTile, kPlane };
 
-/// Where a convolution may keep its running sum in the output's dtype (ops/stored_sum.h).
-enum class StoredPieces : int32_t { kNone, kAsKnownKernelsDo, kAnywhere };
+/// A convolution by Winograd's algorithm or by FFT (ops/transforms.h).
+struct Transform {
+  Spread spread = Spread::kNone;
+  bool is_guess = false;    ///< Nothing says that such an algorithm really ran.
+  bool is_evident = false;  ///< Winograd is known to have run, or has left its mark.
+  double roundoff = 0;      ///< Of Winograd's transformed values, if they are narrowed.
+
+  bool operator==(const Transform&) const = default;
+};
+
+/// A cheaper way to compute an op, which loses accuracy.
+enum class Shortcut : int32_t {
+  kNone,
+  kOnePassVariance,  ///< E[x^2] - mean^2, which cancels (ops/norm_moments.h).
+  kKnownPieces,      ///< A sum is kept in the output where known kernels do so (ops/stored_sum.h).
+  kAnyPieces,        ///< The same, after any tap or image.
+  kStoredScan,       ///< Every partial sum of a scan has the output's dtype (ops/cumsum.cpp).
+  kFewSteps,         ///< A few steps that do not cancel have the output's dtype (ruling.h).
+};
+
+/// What passes in place of the derived bounds, or beyond them (ruling.h).
+struct Acceptance {
+  /// If set, a float may be off by absolute + relative * |reference|, and by nothing else.
+  bool by_tolerance = false;
+  /// Every explanation has been tried, so a disputed element that fails counts as not judged.
+  bool concedes = false;
+  double relative = 0;
+  double absolute = 0;
+
+  bool operator==(const Acceptance&) const = default;
+};
+
+/// How the referee follows its own sums, to learn from them (sum.h). No bound depends on it.
+struct SumTrace {
+  /// If not 0, they are rounded to Arithmetic::compute after this many terms.
+  int32_t rounds_every = 0;
+  /// If not 0, rounded sums start afresh after this many terms, as threads that share a sum do.
+  int32_t run_length = 0;
+  double* terms = nullptr;  ///< If not null, the terms are written here.
+
+  bool operator==(const SumTrace&) const = default;
+};
 
 struct Arithmetic {
   FloatFormat compute = format_of(DType::kFloat32);  ///< Of every step and every running sum.
@@ -24,53 +80,20 @@ struct Arithmetic {
   /// Each operand may be off by this relative error, in a way that the referee does not know.
   double operand_roundoff = 0;
 
-  /// Products round their operands to `narrow` in exactly this way, and the referee does the same.
-  Narrowing narrowing = Narrowing::kNone;
-  FloatFormat narrow;
-
-  Spread spread = Spread::kNone;
-  bool spread_is_guess = false;    ///< Nothing says that such an algorithm really ran.
-  bool tiles_are_evident = false;  ///< Winograd is known to have run, or has left its mark.
-  double transform_roundoff = 0;   ///< Of Winograd's transformed values, if they are narrowed.
-
   /// Sums may run on tensor cores, which truncate instead of rounding.
   bool truncating = false;
-
-  /// A variance may be E[x^2] - mean^2, which cancels. Needs `thorough`.
-  bool one_pass_variance = false;
-
-  StoredPieces stored_pieces = StoredPieces::kNone;  ///< Needs `thorough`.
-
-  /// Every explanation has been tried, so a disputed element that fails counts as not judged.
-  bool concedes = false;
 
   /// Walk each sum again for roundings that lean one way and for large partial sums. Slow.
   bool thorough = false;
 
-  /// The referee rounds its own running sums to `compute`, to see how large that error is.
-  bool rounds_sums = false;
-  /// They are rounded after this many terms, as tensor cores take several at a time.
-  int32_t rounds_every = 1;
-  /// If not 0, those sums start afresh after this many terms, as threads that share a sum do.
-  int32_t run_length = 0;
+  Narrowing narrowing;
+  Transform transform;
+  Shortcut shortcut = Shortcut::kNone;
 
-  /// If set, a float may be off by absolute + relative * |reference|, and by nothing else.
-  bool overridden = false;
-  double relative = 0;
-  double absolute = 0;
-
-  /// If not null, a product's terms are also written here.
-  double* term_log = nullptr;
+  Acceptance acceptance;
+  SumTrace trace;
 
   bool operator==(const Arithmetic&) const = default;
-
-  [[nodiscard]] double narrowed(double x) const {
-    if (narrowing == Narrowing::kNone || !is_finite(x)) return x;
-    if (narrowing == Narrowing::kNearestEven) return round_to(narrow, x);
-    const double step = narrow.spacing(x);
-    const double nudge = narrowing == Narrowing::kNearestAway ? __builtin_copysign(0.5, x) : 0;
-    return math::trunc(x / step + nudge) * step;
-  }
 
   /// The allowed error of a few steps of arithmetic on numbers of size `scale`. `sensitivity` is
   /// the sum of |operand * derivative|. The last term allows subnormals to be flushed to zero.

@@ -61,7 +61,7 @@ enum class Leeway : int32_t {
   kNone,
   kNonfinite,    ///< An honest intermediate may overflow, or a NaN nearby may spread.
   kDoubtful,     ///< A non-finite result can be neither accepted nor refused.
-  kDisputed,     ///< Nor can a finite one that nothing explains (Arithmetic::concedes).
+  kDisputed,     ///< Nor can a finite one that nothing explains (Acceptance::concedes).
   kUnspecified,  ///< Libraries differ by design: the maximum with NaN, a cast out of range.
   kInvalid,      ///< The operands break the op's rules, so there is nothing to judge by.
 };

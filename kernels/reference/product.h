@@ -59,7 +59,7 @@ concept Product = requires {
 };
 
 inline double factor(const Context& context, const Operand& operand, int64_t offset) {
-  return offset < 0 ? 0 : context.arithmetic.narrowed(operand.real(offset));
+  return offset < 0 ? 0 : context.arithmetic.narrowing.of(operand.real(offset));
 }
 
 /// Adds a bias to a scaled sum. A library may round the sum to the output's dtype first.

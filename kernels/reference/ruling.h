@@ -69,9 +69,28 @@ inline Ruling rule_on_float(const FloatFormat& format, const Estimate& estimate,
 inline Estimate within_tolerance(const Arithmetic& arithmetic, const Estimate& estimate) {
   // Infinity is still right where the float64 result rounds to it.
   const double rounded = round_to(arithmetic.result, estimate.value);
-  return {is_finite(rounded) ? estimate.value : rounded,
-          arithmetic.absolute + arithmetic.relative * magnitude(estimate.value), 0,
-          estimate.leeway};
+  return {
+      is_finite(rounded) ? estimate.value : rounded,
+      arithmetic.acceptance.absolute + arithmetic.acceptance.relative * magnitude(estimate.value),
+      0, estimate.leeway};
+}
+
+/// Allows a result that is rounded at all to be two steps of its dtype further off, or less if its
+/// slack would be less in that dtype.
+inline Estimate with_few_steps(const Arithmetic& arithmetic, Estimate estimate) {
+  if (estimate.slack <= arithmetic.underflow()) return estimate;
+  const double noise = (estimate.slack - estimate.rounding) / kNoiseMultiple;
+  const double coarser = arithmetic.result.roundoff() / arithmetic.compute.roundoff();
+  estimate.allow_rounding(2 *
+                          math::min(arithmetic.result.spacing(estimate.value), noise * coarser));
+  return estimate;
+}
+
+/// The estimate that a float is held against.
+inline Estimate as_accepted(const Arithmetic& arithmetic, const Estimate& estimate) {
+  if (arithmetic.acceptance.by_tolerance) return within_tolerance(arithmetic, estimate);
+  return arithmetic.shortcut == Shortcut::kFewSteps ? with_few_steps(arithmetic, estimate)
+                                                    : estimate;
 }
 
 /// The bits that an estimate gives in an output of `dtype`, above which any may be set.
@@ -92,12 +111,13 @@ inline Ruling rule(const Context& context, const Estimate& estimate, int64_t pos
   }
   const Arithmetic& arithmetic = context.arithmetic;
   const bool by_value = is_float(result.dtype) && !estimate.bitwise;
-  if (by_value && arithmetic.overridden)
+  if (by_value && arithmetic.acceptance.by_tolerance)
     return rule_on_float(FloatFormat{}, within_tolerance(arithmetic, estimate), value);
   if (by_value) {
-    const Ruling ruling = rule_on_float(arithmetic.result, estimate, value);
+    const Ruling ruling =
+        rule_on_float(arithmetic.result, as_accepted(arithmetic, estimate), value);
     const bool conceded =
-        !ruling.right && arithmetic.concedes && estimate.leeway == Leeway::kDisputed;
+        !ruling.right && arithmetic.acceptance.concedes && estimate.leeway == Leeway::kDisputed;
     return conceded ? Ruling{.invalid = true} : ruling;
   }
   const auto unused = static_cast<unsigned>(64 - 8 * size_of(result.dtype));

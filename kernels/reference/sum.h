@@ -103,7 +103,7 @@ double drift_of(const Arithmetic& arithmetic, const Sum& sum, const Walk& walk) 
 
 /// Whether sum_of() does no more than Sum::add().
 inline bool is_plain_sum(const Arithmetic& arithmetic) {
-  return !arithmetic.thorough && !arithmetic.rounds_sums && arithmetic.term_log == nullptr;
+  return !arithmetic.thorough && arithmetic.trace == SumTrace{};
 }
 
 /// Adds up the terms that walk(visit) passes to visit(term). `walk` may be called several times.
@@ -111,13 +111,13 @@ template <class Walk>
 Sum sum_of(const Arithmetic& arithmetic, const Walk& walk) {
   Sum sum;
   double earlier_runs = 0;
+  const SumTrace& trace = arithmetic.trace;
   walk([&](double term) {
-    if (arithmetic.term_log != nullptr) arithmetic.term_log[sum.terms] = term;
+    if (trace.terms != nullptr) trace.terms[sum.terms] = term;
     sum.add(term);
-    if (!arithmetic.rounds_sums || sum.terms % arithmetic.rounds_every != 0) return;
+    if (trace.rounds_every == 0 || sum.terms % trace.rounds_every != 0) return;
     sum.total = earlier_runs + round_to(arithmetic.compute, sum.total - earlier_runs);
-    if (arithmetic.run_length > 0 && sum.terms % arithmetic.run_length == 0)
-      earlier_runs = sum.total;
+    if (trace.run_length > 0 && sum.terms % trace.run_length == 0) earlier_runs = sum.total;
   });
   if (arithmetic.thorough && is_finite(sum.squares)) {
     sum.peak = peak_of(walk);

@@ -43,15 +43,14 @@ class LongSums : public ::testing::Test {
 
   LongSums() {
     bench.run();
-    tf32.narrowing = Narrowing::kTruncated;
-    tf32.narrow = tf32_format();
+    tf32.narrowing = {Narrowing::kTruncated, tf32_format()};
   }
 
   [[nodiscard]] double sum_at(int64_t position, const Arithmetic& arithmetic) const {
     double sum = 0;
     for (int64_t k = 0; k < kTerms; ++k) {
-      sum += arithmetic.narrowed(left[position / 3 * kTerms + k]) *
-             arithmetic.narrowed(right[k * 3 + position % 3]);
+      sum += arithmetic.narrowing.of(left[position / 3 * kTerms + k]) *
+             arithmetic.narrowing.of(right[k * 3 + position % 3]);
     }
     return sum;
   }

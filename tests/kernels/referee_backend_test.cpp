@@ -15,12 +15,11 @@ LayerSpec small_conv() {
 constexpr int64_t kItem = int64_t{8} * 8 * 8;
 
 /// Runs on operands that were narrowed, and puts the true ones back.
-void run_narrowed(LayerBench& bench, Narrowing way, FloatFormat format) {
+void run_narrowed(LayerBench& bench, Narrowing::Way way, FloatFormat format) {
   const std::array saved{bench.read(bench.input(0)), bench.read(bench.input(1))};
-  const Arithmetic arithmetic{.narrowing = way, .narrow = format};
+  const Narrowing narrowing{way, format};
   for (size_t i = 0; i < 2; ++i) {
-    bench.change(bench.input(i),
-                 [&](double x, int64_t /*position*/) { return arithmetic.narrowed(x); });
+    bench.change(bench.input(i), [&](double x, int64_t /*position*/) { return narrowing.of(x); });
   }
   bench.run({.workspace_bytes = 0});
   for (size_t i = 0; i < 2; ++i) bench.write(bench.input(i), saved[i]);
@@ -43,7 +42,7 @@ void multiply_in(const LayerBench& bench, FloatFormat format, int64_t at_once = 
 }
 
 TEST(Referee, Tf32IsRoundingOnlyWhereItIsAllowed) {
-  for (const Narrowing way :
+  for (const Narrowing::Way way :
        {Narrowing::kNearestEven, Narrowing::kNearestAway, Narrowing::kTruncated}) {
     LayerBench bench(test_backend(), small_conv());
     run_narrowed(bench, way, tf32_format());

@@ -91,7 +91,7 @@ struct AnyFactors {
     return offset < 0 ? 0 : load_bits(data, dtype, offset);
   }
   FIRSTDIFF_DEVICE double value(uint64_t bits) const {
-    return arithmetic.narrowed(decode(dtype, bits));
+    return arithmetic.narrowing.of(decode(dtype, bits));
   }
 };
 
@@ -209,7 +209,7 @@ FIRSTDIFF_DEVICE void for_each_in_tile(const Reference& op, const Context& conte
                 shared, results);
   };
   const DType dtype = context.input(Reference::kLeft).dtype;
-  if (context.arithmetic.narrowing != Narrowing::kNone || dtype == DType::kFloat64) {
+  if (context.arithmetic.narrowing.way != Narrowing::kNone || dtype == DType::kFloat64) {
     add_up(AnyFactors{context.arithmetic, dtype});
   } else if (dtype == DType::kFloat32) {
     add_up(Float32Factors{});

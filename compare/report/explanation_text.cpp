@@ -1,0 +1,52 @@
+#include "compare/report/explanation_text.h"
+
+#include <algorithm>
+
+#include "formats/names.h"
+#include "formats/text.h"
+
+namespace firstdiff {
+namespace {
+
+std::string explanation_table(const RowResults& rows) {
+  size_t width = 0;
+  for (const RowResult& row : rows) width = std::max(width, row.name.size());
+  std::string table;
+  for (const auto& [name, outcome, reason] : rows) {
+    table += text("    {:<{}}  {}{}{}\n", name, width, name_of(outcome), reason.empty() ? "" : ": ",
+                  reason);
+  }
+  return table;
+}
+
+std::string stored_finding_text(const LayerReport& layer) {
+  std::string lines =
+      layer.op == kOpaque
+          ? "  The table of explanations does not judge this operator. This is the stored "
+            "finding.\n"
+          : "  It cannot be recomputed from the bundle. This is the stored finding.\n";
+  const Finding& finding = layer.capture.finding;
+  if (!finding.note.empty()) lines += text("  Note: {}\n", printable(finding.note));
+  for (const std::string& sentence : finding.diagnosis)
+    lines += text("  {}\n", printable(sentence));
+  return lines;
+}
+
+}  // namespace
+
+std::string render_explanation_text(const Report& report) {
+  if (!report.explained) return "";
+  const auto& [index, outputs] = *report.explained;
+  const LayerReport& layer = report.layers.at(index);
+  std::string lines = text("\nExplanation of layer {}, {} ({}): {}\n", index + 1,
+                           printable(layer.name), printable(layer.op), name_of(layer.verdict));
+  if (outputs.empty()) return lines + stored_finding_text(layer);
+  for (size_t i = 0; i < std::min(outputs.size(), layer.outputs.size()); ++i) {
+    if (outputs[i].empty()) continue;
+    lines += text("  Output {} ({})\n{}", printable(layer.outputs[i].name),
+                  type_text(layer.outputs[i].type), explanation_table(outputs[i]));
+  }
+  return lines;
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,13 @@
+// The text of `check --explain`.
+#pragma once
+
+#include <string>
+
+#include "compare/report.h"
+
+namespace firstdiff {
+
+/// Empty if the report explains no layer.
+std::string render_explanation_text(const Report& report);
+
+}  // namespace firstdiff

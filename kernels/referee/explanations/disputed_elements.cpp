@@ -1,0 +1,27 @@
+// Where libraries differ in ways that no bound covers, an element that fails is not judged.
+#include "kernels/referee/explanations/rows.h"
+
+namespace firstdiff::explanations::disputed_elements {
+namespace {
+
+Predictions predict(const Circumstances& layer) {
+  if (!layer.plan().inner_products) return {};
+  return {{layer.usual()}};
+}
+
+Objection refine(Evidence& evidence, Prediction& prediction) {
+  prediction = evidence.closest().prediction;
+  prediction.arithmetic.acceptance.concedes = true;
+  return "";
+}
+
+}  // namespace
+
+Explanation row() {
+  return {.name = "disputed elements",
+          .applies = "only to attention",
+          .predict = predict,
+          .refine = refine};
+}
+
+}  // namespace firstdiff::explanations::disputed_elements

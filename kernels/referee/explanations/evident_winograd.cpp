@@ -1,0 +1,50 @@
+// Winograd in a recording whose errors bear its mark. That earns the bounds of the known algorithm,
+// which would hide more faults of a direct sum.
+#include "kernels/referee/corners.h"
+#include "kernels/referee/explanations/rows.h"
+#include "kernels/referee/transforms.h"
+
+namespace firstdiff::explanations::evident_winograd {
+namespace {
+
+Predictions predict(const Circumstances& layer) {
+  Predictions all = guessed_transforms(layer);
+  for (const Prediction& narrowed : tensor_core_transforms(layer)) all.push_back(narrowed);
+  std::erase_if(all, [](const Prediction& it) {
+    const Transform& transform = it.arithmetic.transform;
+    return transform.spread != Spread::kTile || !transform.is_guess || !it.loose;
+  });
+  for (Prediction& prediction : all) prediction.arithmetic.transform.is_evident = true;
+  return all;
+}
+
+Objection refine(Evidence& evidence, Prediction& prediction) {
+  Objection objection = refine_by_operands_shown(evidence, prediction);
+  if (!objection.empty()) return objection;
+  const Circumstances& layer = evidence.layer();
+  const uint64_t worst = evidence.closest_tight().tally.extremes.worst_failing;
+  const bool marked = !is_finite(evidence.element(worst, layer.strict()).element.value) ||
+                      (has_corners(layer, prediction) &&
+                       errors_show_corners(evidence.probe(), layer.result(), layer.output(),
+                                           prediction.arithmetic));
+  return marked ? "" : "no NaN has spread, and the errors show no corners of tiles";
+}
+
+/// The guesses before it may have left only its largest errors unexplained.
+Objection test_scan(Evidence& evidence, const Scan& scan) {
+  return test_transform_errors(evidence, scan, evidence.closest_tight());
+}
+
+}  // namespace
+
+Explanation row() {
+  return {.name = "Winograd by its mark",
+          .applies = "only to recorded convolutions whose shapes allow it",
+          .predict = predict,
+          .refine = refine,
+          .test_sample = test_transform_sample,
+          .test_scan = test_scan,
+          .hidden_precision = precision_within_transform};
+}
+
+}  // namespace firstdiff::explanations::evident_winograd

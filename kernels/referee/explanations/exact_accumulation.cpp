@@ -1,0 +1,15 @@
+// A running sum in 16 bits that is not permitted, and that the referee repeats bit for bit.
+// Permitted partial sums can equal a short one, so this comes after them.
+#include "kernels/referee/explanations/rows.h"
+#include "kernels/referee/running_sums.h"
+
+namespace firstdiff::explanations::exact_accumulation {
+
+Explanation row() {
+  return {.name = "a running sum in 16 bits, bit for bit",
+          .applies = "only where that is not permitted",
+          .predict = forbidden_accumulations,
+          .test_sample = test_equal_to_running_sum};
+}
+
+}  // namespace firstdiff::explanations::exact_accumulation

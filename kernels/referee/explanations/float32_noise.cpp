@@ -1,0 +1,26 @@
+// A float64 layer with errors of float32's size throughout.
+#include "kernels/referee/explanations/rows.h"
+#include "kernels/referee/noise.h"
+
+namespace firstdiff::explanations::float32_noise {
+namespace {
+
+Predictions predict(const Circumstances& layer) {
+  if (layer.result().dtype != DType::kFloat64) return {};
+  const FloatFormat format = format_of(DType::kFloat32);
+  Arithmetic single = with_roundoff(thorough(layer.strict()), layer.roundoff_in(format));
+  single.compute = format;
+  return {{.arithmetic = single, .precision = "fp32", .permitted = false}};
+}
+
+}  // namespace
+
+Explanation row() {
+  return {.name = "errors like float32's",
+          .applies = "only to float64",
+          .predict = predict,
+          .test_sample = test_noise,
+          .test_scan = test_generality};
+}
+
+}  // namespace firstdiff::explanations::float32_noise

@@ -1,0 +1,30 @@
+// A wider output that holds 16-bit values, which noise does not bring about.
+#include "kernels/referee/explanations/rows.h"
+#include "kernels/referee/noise.h"
+#include "kernels/referee/running_sums.h"
+
+namespace firstdiff::explanations::half_results {
+namespace {
+
+Predictions predict(const Circumstances& layer) {
+  if (layer.has_half_result()) return {};
+  Predictions all;
+  for (const auto& [name, format] : layer.forbidden_half_formats()) {
+    all.push_back({.arithmetic = in_half_format(layer, format),
+                   .precision = name,
+                   .variant = name,
+                   .permitted = false});
+  }
+  return all;
+}
+
+}  // namespace
+
+Explanation row() {
+  return {.name = "16-bit results",
+          .applies = "only to wider outputs, of layers that may not add in 16 bits",
+          .predict = predict,
+          .test_sample = test_noise};
+}
+
+}  // namespace firstdiff::explanations::half_results
