@@ -184,7 +184,8 @@ Plan plan(Signature& signature) {
   Plan result(reference, outputs);
   result.inner_products = true;
   result.cancels = true;
-  result.stepwise_outputs = {0, 1, 2, 3};
+  if (std::max(attention.keys, attention.group() * attention.queries) > kShortestSplitSum)
+    result.stepwise_outputs = {0, 1, 2, 3};
   result.doubt = kBlindQuery;
   return result;
 }

@@ -2,6 +2,7 @@
 #include "kernels/op.h"
 #ifndef __CUDA_ARCH__
 #include "kernels/ops/geometry.h"
+#include "kernels/ops/norm_shapes.h"
 #endif
 
 namespace firstdiff::ops::batch_norm {
@@ -46,7 +47,11 @@ Plan plan(Signature& signature) {
       signature.reject("operand {} needs one float for each of the {} channels", i, shape[1]);
     }
   }
-  return {Reference{read_epsilon(signature)}, signature.float_dtype(0, 1), shape};
+  Plan result(Reference{read_epsilon(signature)}, signature.float_dtype(0, 1), shape);
+  // A CPU computes a strided batch in the dtype of its statistics.
+  if (size_of(signature.input(4).dtype) == 2 && has_strided_input(signature))
+    result.stepwise_outputs = {0};
+  return result;
 }
 
 }  // namespace

@@ -24,6 +24,8 @@ struct Partial {
 struct Reference {
   static constexpr const char* kModule = "cumsum";
   static constexpr int kStages = 1;  ///< Sums of whole blocks, which keep long lines affordable.
+  /// A parallel scan's blocks have at least so many terms, and its threads at most.
+  static constexpr int64_t kScanBlock = 32;
 
   int32_t axis = 0;
   bool exclusive = false;
@@ -58,10 +60,8 @@ struct Reference {
     if (!context.arithmetic.thorough) {
       const Sum sum{all.total, all.squares, count, all.peak};
       Estimate estimate = sum.estimate(context.arithmetic);
-      if (context.arithmetic.shortcut == Shortcut::kStoredScan && count > 1) {
-        allow_for_blocks(context.arithmetic.result, sum, estimate);
-        allow_for_order(context, position, term(line, count - 1).value, estimate);
-      }
+      if (context.arithmetic.shortcut == Shortcut::kStoredScan && count > 1 && is_finite(sum.total))
+        allow_for_stored_scan(context, line, position, sum, estimate);
       return estimate;
     }
     const Sum sum = sum_of(context.arithmetic, [&](const auto& visit) {
@@ -71,39 +71,71 @@ struct Reference {
   }
 
  private:
-  /// Threads add up to 32 terms in a row, or in a tree, and the totals of such blocks are added one
-  /// after another. Each addition is rounded to `format`; the last is the output's own rounding.
-  static void allow_for_blocks(const FloatFormat& format, const Sum& sum, Estimate& estimate) {
-    constexpr double kBlock = 32;
-    const auto count = static_cast<double>(sum.terms);
-    const double chain = count / kBlock;
-    const double stores = math::min(count - 2, kBlock + chain);
-    const double l2 = math::sqrt(sum.squares);
-    const double size = math::max(sum.peak, l2);
-    // A rounding's RMS is 0.42 roundoffs of a partial sum, which is about 0.58 of the largest.
-    const double noise = kNoiseMultiple / 4 * math::sqrt(stores) * size;
-    // Blocks with nearly equal totals round the same way.
-    const double trend = math::max(0.0, magnitude(sum.total) - 3 * l2);
-    const double worst = (count - 2) * math::sqrt(count) * l2;
-    estimate.allow_rounding(format.roundoff() * math::min(worst, noise + chain / 2 * trend));
-    if (2 * sum.peak + estimate.slack > format.largest()) estimate.leeway = Leeway::kNonfinite;
+  /// How far the output at `position` is from the one before it plus its own term, which is the
+  /// last of `count`.
+  [[nodiscard]] double jump_at(const Context& context, const Line& line, int64_t position,
+                               int64_t count) const {
+    const double before = context.under_test(position - step(context)).value;
+    const double expected =
+        round_to(context.arithmetic.result, before + term(line, count - 1).value);
+    const double value = context.under_test(position).value;
+    return value == expected ? 0 : magnitude(value - expected);
   }
 
-  /// One thread may also add a whole line in order. Such a sum can stall, so no bound would leave
-  /// anything to judge, but each output is then just the one before it plus the next term.
-  void allow_for_order(const Context& context, int64_t position, double next,
-                       Estimate& estimate) const {
-    const Operand& y = context.result();
-    const int64_t step = y.span(axis + 1, y.rank);
-    const double before = context.under_test(reverse ? position + step : position - step).value;
-    const double value = context.under_test(position).value;
-    if (value != round_to(context.arithmetic.result, before + next)) return;
-    if (is_finite(value)) {
-      estimate.allow_rounding(
-          math::max(0.0, magnitude(value - estimate.value) - estimate.slack / 2));
-    } else {
+  /// From one output to the next of its line.
+  [[nodiscard]] int64_t step(const Context& context) const {
+    const int64_t inner = context.result().span(axis + 1, context.result().rank);
+    return reverse ? -inner : inner;
+  }
+
+  /// docs/referee.md derives this, under "Cumulative sums".
+  void allow_for_stored_scan(const Context& context, const Line& line, int64_t position,
+                             const Sum& sum, Estimate& estimate) const {
+    const FloatFormat& format = context.arithmetic.result;
+    // The sum of a stretch of terms is the difference of two partial sums.
+    const double size = math::clamp(math::sqrt(sum.squares), sum.peak, 2 * sum.peak);
+    const double jump = jump_at(context, line, position, sum.terms);
+    const double error = magnitude(context.under_test(position).value - estimate.value);
+    const double bound = bound_in_blocks(format, sum, size);
+    if (2 * sum.peak + bound > format.largest() || (jump == 0 && !is_finite(error)))
       estimate.leeway = Leeway::kNonfinite;
+    // A sum in order can stall, so no bound would leave anything to judge.
+    if (jump == 0 && is_finite(error)) {
+      estimate.allow_rounding(error);
+    } else if (agrees_with_a_neighbour(context, line, position, sum.terms,
+                                       size + bound / kNoiseMultiple)) {
+      estimate.allow_rounding(bound);
     }
+  }
+
+  /// Neighbours share most of their roundings, except across the edge of a thread's or a block's
+  /// terms. No element has an edge on both sides.
+  [[nodiscard]] bool agrees_with_a_neighbour(const Context& context, const Line& line,
+                                             int64_t position, int64_t count, double size) const {
+    constexpr double kUnsharedSteps = 3;
+    const FloatFormat& format = context.arithmetic.result;
+    const double jump = jump_at(context, line, position, count);
+    if (!is_finite(jump) || jump <= kUnsharedSteps * format.spacing(size)) return true;
+    if (count + (exclusive ? 1 : 0) == line.length) {
+      const bool starts_block = (count - 1) % kScanBlock == 0;
+      return starts_block || jump <= kScanBlock / 2.0 * format.spacing(size);
+    }
+    const double next = jump_at(context, line, position + step(context), count + 1);
+    return !is_finite(next) ||
+           next <= kUnsharedSteps * format.spacing(size + magnitude(term(line, count).value));
+  }
+
+  /// The error of a scan in blocks, beyond the output's own rounding.
+  static double bound_in_blocks(const FloatFormat& format, const Sum& sum, double size) {
+    constexpr double kTreeLevels = 5;
+    const auto count = static_cast<double>(sum.terms);
+    const double blocks = count / kScanBlock;
+    const double l2 = math::sqrt(sum.squares);
+    // A rounding's RMS is 0.42 roundoffs of a partial sum, which is about 0.58 of the largest.
+    const double noise = kNoiseMultiple / 4 * math::sqrt(kScanBlock + kTreeLevels * blocks) * size;
+    // Blocks with nearly equal totals round the same way, by up to a step each.
+    const double drift = 2 * blocks * math::max(0.0, magnitude(sum.total) - 3 * l2);
+    return format.roundoff() * math::min((count - 2) * 2 * sum.peak, noise + drift);
   }
 
   [[nodiscard]] Estimate term(const Line& line, int64_t i) const {

@@ -217,6 +217,11 @@ Plan plan(Signature& signature, NormKind kind) {
   add_running(kOldVariance, "running variance", Result::kRunningVariance);
   Plan norm(reference, outputs);
   norm.moments = true;
+  // On a CPU, running statistics are updated in their own dtype, and so is a strided batch's y.
+  for (int i = 0; batch && size_of(kept) == 2 && i < std::ssize(outputs); ++i) {
+    if (reference.results.at(i) >= Result::kRunningMean || (i == 0 && has_strided_input(signature)))
+      norm.stepwise_outputs.push_back(i);
+  }
   return norm;
 }
 

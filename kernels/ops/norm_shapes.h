@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/ops/norm_sets.h"
+#include "kernels/views.h"
 
 namespace firstdiff::ops {
 
@@ -56,6 +57,13 @@ inline double read_norm_epsilon(Signature& signature) {
     signature.reject("'epsilon' is {}, but must be finite and not negative", epsilon);
   }
   return epsilon;
+}
+
+inline bool has_strided_input(const Signature& signature) {
+  for (int i = 0; i < signature.input_count(); ++i) {
+    if (signature.has_input(i) && !operand_of(signature.input(i)).dense) return true;
+  }
+  return false;
 }
 
 }  // namespace firstdiff::ops

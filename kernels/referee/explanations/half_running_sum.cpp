@@ -12,7 +12,7 @@ bool has_few_elements(const Circumstances& layer) {
 }
 
 Predictions predict(const Circumstances& layer) {
-  if (!layer.may_sum_in_half()) return {};
+  if (!layer.may_sum_in_half() || (layer.is_pytorchs() && !layer.has_stepwise_kernel())) return {};
   return {{.arithmetic = summing_in(thorough(layer.usual()), format_of(layer.operands())),
            .note = "its errors are those of a running sum in 16 bits",
            .loose = !has_few_elements(layer)}};

@@ -15,6 +15,33 @@ Predictions predict(const Circumstances& layer) {
            .loose = layer.is_product()}};
 }
 
+/// Even a few elements show a common factor, unless one outweighs the others or their terms cancel.
+/// Sums that a kernel keeps in 16 bits may stall, and so have one.
+Objection test_for_factor(Evidence& evidence, const Arithmetic& arithmetic) {
+  const Plan& plan = evidence.layer().plan();
+  if (plan.narrow_sums && plan.cancels) return "";
+  const ErrorSample& sample = evidence.sample();
+  const double slope = common_slope(sample.errors, sample.references);
+  if (magnitude(slope) <= 6 * arithmetic.operand_roundoff) return "";
+  double squares = 0;
+  double largest = 0;
+  double allowed = 0;
+  for (const JudgedElement& element : sample.distinct) {
+    const double size = magnitude(element.reference);
+    squares += size * size;
+    largest = math::max(largest, size * size);
+    allowed += size * evidence.probe().at(element.place, arithmetic).element.allowed;
+  }
+  const bool shown = sample.distinct.size() > 2 && largest < 0.75 * squares &&
+                     magnitude(slope) * squares > allowed / 4;
+  return shown ? text("the output is {:.4g} times the right one", 1 + slope) : "";
+}
+
+Objection test_sample(Evidence& evidence, const Prediction& prediction) {
+  const Objection pattern = test_noise(evidence, prediction);
+  return pattern.empty() ? test_for_factor(evidence, prediction.arithmetic) : pattern;
+}
+
 Objection test_scan(Evidence& evidence, const Scan& scan) {
   return evidence.layer().is_product() ? test_generality(evidence, scan) : "";
 }
@@ -27,7 +54,7 @@ Explanation row() {
               "only to 16-bit layers that are recorded or may add in 16 bits; in PyTorch, to named "
               "operators",
           .predict = predict,
-          .test_sample = test_noise,
+          .test_sample = test_sample,
           .test_scan = test_scan};
 }
 
