@@ -270,10 +270,6 @@ class Recorder {
     const Timed timed("judging layers");
     Step& step = *step_;
     if (step.layer.op != kOpaque) return judge_translated();
-    if (step.begin.random) {
-      send_message(channel_, Reply{});
-      return judge(cpu_device(), step.call, Method::kUnknown);
-    }
     PreparedRequest prepared("reference", step.call);
     prepared.request().gpu = step.memory.gpu();
     send_message(channel_, Reply{.request = prepared.request()});
@@ -281,6 +277,27 @@ class Recorder {
       return judge_by_answer(channel_, cpu_device(), step.call);
     } catch (const Hangup&) {
       return {.note = "the recording process died while it computed the float64 result"};
+    }
+  }
+
+  /// The rest of a storage that one of PyTorch's own operators wrote in place must be as it was.
+  /// An `out=` may be resized, after more of it has served as scratch memory.
+  void check_surroundings(const std::vector<OutputView>& results) {
+    Step& step = *step_;
+    const std::string name = step.begin.call.substr(0, step.begin.call.find('.'));
+    if (!name.starts_with("aten::") || !name.ends_with('_')) return;
+    std::map<int64_t, int64_t> results_in;
+    for (const OutputView& result : results) ++results_in[result.view.storage];
+    for (const OutputView& result : results) {
+      const Tensor& view = result.view;
+      if (results_in[view.storage] > 1 || !step.memory.after.parts().at(view.storage).part.watched)
+        continue;
+      const std::optional<int64_t> element = step.memory.first_change_outside(view);
+      if (!element) continue;
+      step.record.finding.verdict = Verdict::kWrong;
+      step.record.finding.diagnosis.push_back(text(
+          "It wrote out of bounds: to element {} of the storage, which is no part of result {}.",
+          *element, result.result));
     }
   }
 
@@ -294,6 +311,7 @@ class Recorder {
       if (step.begin.refusal.empty()) return step_.reset();
       return fail_step({"it was not recorded: " + step.begin.refusal});
     }
+    if (end.arguments) step.begin.arguments = *end.arguments;
     const std::optional<std::vector<OutputView>> translated = checked_translation(end);
     start_layer(translated ? end.translation->inputs : std::vector<TranslatedOperand>{}, false);
     if (translated) {
@@ -307,6 +325,7 @@ class Recorder {
     auto kept = std::async(std::launch::async, [&] { keep_outputs(); });
     step.record.finding = judge_step();
     kept.get();
+    check_surroundings(end.outputs);
     finish_layer();
   }
 
