@@ -33,6 +33,12 @@ struct Reference {
   }
 
  private:
+  /// What y loses if 1 / y is stored in `format`, where it may be subnormal or overflow.
+  static double lost_in_reciprocal(const FloatFormat& format, double y) {
+    if (!is_finite(y * y)) return 0;
+    return y * format.largest() < 1 ? y : y * y * format.spacing(0) / 2;
+  }
+
   /// `a` carries the slack of the operands before it.
   [[nodiscard]] Estimate of_floats(const Arithmetic& arithmetic, const Estimate& a,
                                    double b) const {
@@ -63,6 +69,7 @@ struct Reference {
         if (arithmetic.shortcut == Shortcut::kFewSteps) {  // One of them may round the exponent.
           const double moved = magnitude(math::pow(x, round_to(arithmetic.result, b)) - y.value);
           if (is_finite(moved)) y.allow_rounding(moved);
+          if (b < 0) y.allow_rounding(lost_in_reciprocal(arithmetic.result, magnitude(y.value)));
         }
         return y;
       }

@@ -240,9 +240,12 @@ Plan plan(Signature& signature, NormKind kind) {
   Plan gradients(reference, outputs);
   gradients.moments = true;
   gradients.narrow_sums = true;
-  // Only batch norm's dx is computed from the sums that give the parameters' gradients.
+  // On a GPU, the sums for dx have 16-bit terms in batch norm, and in group norm without a plane.
+  const bool grouped = kind == NormKind::kGroup || kind == NormKind::kInstance;
+  const bool rounds_terms =
+      kind == NormKind::kBatch || (grouped && shapes.sets.parameters.inner == 1);
   for (int i = 0; i < std::ssize(outputs); ++i) {
-    if (kind == NormKind::kBatch || reference.results.at(i) != Result::kDx)
+    if (rounds_terms || reference.results.at(i) != Result::kDx)
       gradients.stepwise_outputs.push_back(i);
   }
   return gradients;

@@ -81,7 +81,10 @@ Plan plan(Signature& signature) {
   const bool column_major = signature.op() == "max_pool" && signature.flag("column_major");
   Plan result(Reference{pool, column_major},
               pool.average ? signature.float_dtype() : signature.dtype(), shape);
-  if (pool.average && shape.size() == 5) result.stepwise_outputs = {0};
+  // A CPU adds a volume in 16 bits, and a GPU stores the reciprocal of a count, which may be tiny.
+  constexpr int64_t kLargeWindow = 1024;
+  const bool large = volume(pool.window.input) / kLargeWindow >= volume(pool.window.output);
+  if (pool.average && (shape.size() == 5 || large)) result.stepwise_outputs = {0};
   if (!pool.average && !signature.op().starts_with("global") && signature.flag("indices")) {
     result.outputs.push_back({{DType::kInt64, shape}, Role::kIndex});
   }

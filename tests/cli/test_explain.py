@@ -21,7 +21,9 @@ def test_the_first_row_that_fits_decides(firstdiff):
     text = explanation(firstdiff, BUNDLES / "pytorch_bf16.h5", "cumsum_line-healthy/cumsum")
     assert "cumsum_line-healthy/cumsum (cumsum): rounding" in text
     rows = rows_of(text)
-    assert re.fullmatch(r"does not fit: its bounds leave out \d+ of 1024 elements", rows["rounding"])
+    assert re.fullmatch(
+        r"does not fit: its bounds leave out \d+ of 1024 elements", rows["rounding"]
+    )
     assert rows["a scan in 16 bits"] == "fits"
     assert rows["float32 results"] == "does not apply: only to float64"
     assert rows["never written"] == "not needed"
@@ -40,7 +42,9 @@ def test_a_precision_that_is_not_permitted_says_so(firstdiff):
     firstdiff.run("inspect", BUNDLES / "conv_tf32.h5", "--extract", "conv_out", "-o", "y.npy")
     np.savez(firstdiff.folder / "y.npz", conv_out=np.load(firstdiff.folder / "y.npy"))
     firstdiff.capture("b.h5", "--recorded", "y.npz", model="strict.json")
-    assert "fits, but is not permitted: tf32" in rows_of(explanation(firstdiff, "b.h5", "1")).values()
+    assert (
+        "fits, but is not permitted: tf32" in rows_of(explanation(firstdiff, "b.h5", "1")).values()
+    )
 
 
 def test_each_output_has_its_rows(firstdiff):

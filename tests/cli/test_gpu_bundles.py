@@ -43,9 +43,22 @@ def as_recordings(firstdiff, name):
     zeroed[-1, -1, -1] = 0
     moved.flat[wide.size // 3] += np.sqrt(np.mean(wide**2)) / 10
     rows = []
-    for how, y in {"healthy": wide, "scaled": wide * 1.04, "zeroed": zeroed, "moved": moved}.items():
+    for how, y in {
+        "healthy": wide,
+        "scaled": wide * 1.04,
+        "zeroed": zeroed,
+        "moved": moved,
+    }.items():
         np.savez(firstdiff.folder / "y.npz", conv_out=y.astype(healthy.dtype))
-        words = ("capture", BUNDLES / f"{name}.json", "--recorded", "y.npz", "-o", "y.h5", "--force")
+        words = (
+            "capture",
+            BUNDLES / f"{name}.json",
+            "--recorded",
+            "y.npz",
+            "-o",
+            "y.h5",
+            "--force",
+        )
         rows.append([how, *findings(firstdiff.report(*words))[0][1:]])
     return rows
 
