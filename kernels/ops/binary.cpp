@@ -33,6 +33,12 @@ struct Reference {
   }
 
  private:
+  /// What y loses if 1 / y is stored in `format`, where it may be subnormal or overflow.
+  static double lost_in_reciprocal(const FloatFormat& format, double y) {
+    if (!is_finite(y * y)) return 0;
+    return y * format.largest() < 1 ? y : y * y * format.spacing(0) / 2;
+  }
+
   /// `a` carries the slack of the operands before it.
   [[nodiscard]] Estimate of_floats(const Arithmetic& arithmetic, const Estimate& a,
                                    double b) const {
@@ -59,7 +65,13 @@ struct Reference {
       case Kind::kPrelu: return unspecified(x >= 0 ? a : relative(x * b, 0.5), is_nan(x));
       case Kind::kPow: {  // Computed as exp(b log x), which magnifies the logarithm's error.
         const double exponent = x == 0 ? 0 : magnitude(b * math::log(magnitude(x)));
-        return relative(math::pow(x, b), 1 + (exponent + magnitude(b)) / 2);
+        Estimate y = relative(math::pow(x, b), 1 + (exponent + magnitude(b)) / 2);
+        if (arithmetic.shortcut == Shortcut::kFewSteps) {  // One of them may round the exponent.
+          const double moved = magnitude(math::pow(x, round_to(arithmetic.result, b)) - y.value);
+          if (is_finite(moved)) y.allow_rounding(moved);
+          if (b < 0) y.allow_rounding(lost_in_reciprocal(arithmetic.result, magnitude(y.value)));
+        }
+        return y;
       }
       default: {
         const double rest = math::fmod(x, b);
