@@ -141,11 +141,11 @@ def invoke(call: Call) -> list[torch.Tensor | None]:
     keywords = {name: call.arguments[name] for name in call.keywords}
     if "addresses" in row_of(call.name).traits:  # As recorded, it is all of a storage.
         positional[0] = positional[0].clone(memory_format=torch.contiguous_format)
-    with _below_autograd():
+    with below_autograd():
         return call.results(operator(*positional, **keywords))
 
 
-def _below_autograd() -> Any:
+def below_autograd() -> Any:
     """Some operators look at the grad mode, so it is left as it was wherever that can be."""
     guard = getattr(torch._C, "_AutoDispatchBelowAutograd", None)
     return guard() if guard is not None and hasattr(guard, "__enter__") else torch.no_grad()

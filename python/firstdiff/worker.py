@@ -10,7 +10,7 @@ import torch
 
 from firstdiff.channel import Channel, Message
 from firstdiff.errors import UnsupportedError, UploadError, error_text
-from firstdiff.invoke import Request, invoke
+from firstdiff.invoke import Request, below_autograd, invoke
 from firstdiff.kernels import KernelNames
 from firstdiff.operators import is_device_fault
 from firstdiff.pieces import CPU
@@ -50,7 +50,8 @@ class Worker:
             self._channel.send({"refusal": error_text(error)})
             return
         gpu = None if self._gpu is None else send_results_from_gpu
-        answer_with_reference(self._channel, message, gpu)
+        with below_autograd():  # As in a recording. Rules write to tensors that require gradients.
+            answer_with_reference(self._channel, message, gpu)
 
     def _answer(self, request: Request) -> None:
         try:
