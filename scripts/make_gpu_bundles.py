@@ -159,7 +159,8 @@ def record_kernels(bundle: Path, device: str, dtype: torch.dtype) -> None:
     torch.manual_seed(0)
     listed = list(cases(device, dtype))
     model = torch.nn.ModuleDict({f"{name}-{how}": Named() for name, *_ in listed for how in SPOILS})
-    with Spoil() as spoil, firstdiff.record(bundle, model, force=True, quiet=True):
+    spoil = Spoil()  # type: ignore[no-untyped-call]
+    with spoil, firstdiff.record(bundle, model, force=True, quiet=True):
         for name, spoil.word, call in listed:
             for how, spoil.change in SPOILS.items():
                 model[f"{name}-{how}"](call)

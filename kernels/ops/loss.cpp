@@ -68,13 +68,17 @@ struct Reference {
     };
     Estimate y = total(context.output == 1);
     if (context.output == 0 && reduction == Reduction::kMean) {
-      Estimate weight = total(true);
-      // Without weights it is a count, which is exact while the dtype can hold it.
-      if (!context.has(2) && weight.value * arithmetic.result.roundoff() <= 1) weight.slack = 0;
+      const Estimate weight = as_divisor(context, total(true));
       y.value /= weight.value;
       y.slack = (y.slack + magnitude(y.value) * weight.slack) / magnitude(weight.value);
     }
     return valid ? y : Estimate{.leeway = Leeway::kInvalid};
+  }
+
+  /// Without weights their total is a count, which is exact while the dtype can hold it.
+  static Estimate as_divisor(const Context& context, Estimate total) {
+    if (!context.has(2) && total.value * context.arithmetic.result.roundoff() <= 1) total.slack = 0;
+    return total;
   }
 
   [[nodiscard]] Estimate gradient(const Context& context, int64_t position) const {
