@@ -154,7 +154,7 @@ struct Reference {
   }
 
   /// The running result may live in the output, so that each update rounds it to that dtype. For a
-  /// sum in 16 bits the hypothesis must say so.
+  /// sum in 16 bits the arithmetic must say so.
   template <class Walk>
   [[nodiscard]] Estimate of_floats(const Context& context, int64_t position, const Estimate& x,
                                    const Walk& updates) const {

@@ -76,3 +76,30 @@ def test_the_lowest_value_as_a_mask(dtype):
         ),
     }
     assert_told_apart(calls, {"zeroed": zeroed})
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_the_steps_that_a_gpu_keeps_in_16_bits(dtype):
+    """Its results are put in the place of the CPU's."""
+    torch.manual_seed(0)
+    bases = torch.logspace(-2.4, 2.6, 2000).to(dtype)
+    x, dy = torch.randn(2, 64, 8, 8).to(dtype)
+    scale = torch.randn(8, 8).to(dtype)
+    flat = (dy.view(64, 64), x.view(64, 64))
+    _, mean, rstd = torch.native_group_norm(flat[1], scale.view(64), None, 64, 64, 1, 8, 1e-5)
+
+    def with_rounded_products(_):
+        m, r, g = mean.float()[..., None], rstd.float()[..., None], dy.float() * scale
+        shift = g.mean(2, True)
+        slope = (((dy * x).float() * scale).mean(2, True) - shift * m) * r * r
+        return (r * (g - shift - slope * (x - m))).view(64, 64)
+
+    def gradient():
+        sizes, wanted = (64, 64, 1, 8), [True, False, False]
+        torch.ops.aten.native_group_norm_backward(*flat, mean, rstd, scale.view(64), *sizes, wanted)
+
+    cases = {
+        "pow": Spoil(lambda: bases**-2, "pow", lambda _: 1 / (bases * bases)),
+        "group norm": Spoil(gradient, "native_group_norm_backward", with_rounded_products),
+    }
+    assert set(verdicts(cases).values()) == {"rounding"}
