@@ -10,7 +10,7 @@ import math
 import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, UndecidedError, judges
-from firstdiff.referee.rules.running_error import roundoff_of
+from firstdiff.referee.evidence import roundoff_of
 
 _PAIRS = 1 << 18  # Of boxes that are compared at once.
 

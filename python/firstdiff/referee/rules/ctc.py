@@ -8,13 +8,19 @@ from typing import Any, NamedTuple
 import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, UndecidedError, judges
-from firstdiff.referee.rules.running_error import roundoff_of, wide
+from firstdiff.referee.evidence import finite_size, roundoff_of
+from firstdiff.referee.expected import fits
+from firstdiff.referee.rules.running_error import wide
+
+_DEVIATIONS = 4
+_UNLIKELY = "it is off by more than is likely, but roundings that all lean one way could explain it"
 
 
 class _Sequence(NamedTuple):
     loss: float
     error: float  # Of a logarithm that the recursion has carried through all of its steps.
     occupancy: torch.Tensor | None  # The share of the paths that has each class at each step.
+    likely_error: float = 0.0  # `error` is the worst case, which says little after many steps.
 
 
 def _whole_numbers(values: Any) -> list[int]:
@@ -52,10 +58,21 @@ def _arrivals(emitted: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
     return arrivals
 
 
-def _align(scores: torch.Tensor, states: torch.Tensor, unit: float, occupies: bool) -> _Sequence:
+def _departures(emitted: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+    return _arrivals(emitted.flip(0, 1), states.flip(0)).flip(0, 1)
+
+
+def _drift(rounded: torch.Tensor, exact: torch.Tensor, shares: torch.Tensor) -> float:
+    """The largest error of a recursion, among the states that its paths take."""
+    return float(finite_size((rounded.double() - exact) * shares).sum(1).max())
+
+
+def _align(
+    scores: torch.Tensor, states: torch.Tensor, dtype: torch.dtype, occupies: bool
+) -> _Sequence:
     if len(scores) == 0:
         return _Sequence(0.0 if len(states) == 1 else math.inf, 0.0, scores)
-    emitted = scores[:, states]
+    emitted, unit = scores[:, states], roundoff_of(dtype)
     forward = _arrivals(emitted, states) + emitted
     loss = -float(forward[-1, -2:].logsumexp(0))
     # Each step rounds twice, at the size of the running logarithm. Scores that are not normalised
@@ -65,20 +82,27 @@ def _align(scores: torch.Tensor, states: torch.Tensor, unit: float, occupies: bo
     error = 2 * unit * (len(scores) + 2) * size if math.isfinite(loss) else 0.0
     if not occupies:
         return _Sequence(loss, error, None)
-    backward = _arrivals(emitted.flip(0, 1), states.flip(0)).flip(0, 1)
+    backward = _departures(emitted, states)
     shares = (forward + backward + loss).exp()
-    return _Sequence(loss, error, torch.zeros_like(scores).index_add_(1, states, shares))
+    likely = error
+    if dtype != torch.float64:
+        # Roundings wander, and those of equal scores drift, as a run in the same dtype shows.
+        narrow = emitted.to(dtype)
+        drift = _drift(_arrivals(narrow, states) + narrow, forward, shares)
+        drift += _drift(_departures(narrow, states), backward, shares)
+        likely = min(error, _DEVIATIONS * (unit * math.sqrt(len(scores) + 2) * size + drift))
+    return _Sequence(loss, error, torch.zeros_like(scores).index_add_(1, states, shares), likely)
 
 
 def _sequences(case: Case, scores: torch.Tensor, occupies: bool) -> list[_Sequence]:
-    unit = roundoff_of(case.given["log_probs"].dtype)
+    dtype = case.given["log_probs"].dtype
     lengths, targets = _whole_numbers(case.given["input_lengths"]), _states(case)
     if any(bool((states[1::2] == case.given["blank"]).any()) for states in targets) and occupies:
         raise UndecidedError(
             "a target has the blank for a label, which leaves the gradient undefined"
         )
     return [
-        _align(scores[:length, number], states, unit, occupies)
+        _align(scores[:length, number], states, dtype, occupies)
         for number, (length, states) in enumerate(zip(lengths, targets))
     ]
 
@@ -95,7 +119,7 @@ def _gradient(
     value, slack = torch.zeros_like(scores), torch.zeros_like(scores)
     is_cudnn = case.operator == "_cudnn_ctc_loss"
     is_zeroed = case.given["zero_infinity"] and not is_cudnn
-    for number, (loss, error, occupancy) in enumerate(sequences):
+    for number, (loss, error, occupancy, _) in enumerate(sequences):
         assert occupancy is not None
         steps, weight = len(occupancy), weights[number]
         if not loss <= limits.max:  # No path fits, so there is no gradient.
@@ -119,6 +143,17 @@ def _gradient(
     return Expected(value, slack)
 
 
+def _judged_gradient(
+    case: Case, scores: torch.Tensor, sequences: list[_Sequence], weights: torch.Tensor
+) -> Expected:
+    likely = [it._replace(error=it.likely_error) for it in sequences]
+    close, result = _gradient(case, scores, likely, weights), case.results[-1]
+    if result is None or fits(result.reshape(scores.shape), close):
+        return close
+    worst = _gradient(case, scores, sequences, weights)
+    return close._replace(doubt=_UNLIKELY) if fits(result.reshape(scores.shape), worst) else worst
+
+
 def _with_batch(case: Case) -> torch.Tensor:
     scores: torch.Tensor = case.wide["log_probs"]
     return scores if scores.dim() == 3 else scores.unsqueeze(1)
@@ -133,7 +168,7 @@ def _loss(case: Case) -> Ruling:
 def _loss_gradient(case: Case) -> Ruling:
     scores = _with_batch(case)
     sequences = _sequences(case, scores, occupies=True)
-    return {0: _gradient(case, scores, sequences, case.wide["grad"].reshape(-1))}
+    return {0: _judged_gradient(case, scores, sequences, case.wide["grad"].reshape(-1))}
 
 
 @judges("_cudnn_ctc_loss")
@@ -145,4 +180,7 @@ def _cudnn_loss(case: Case) -> Ruling:
     losses, result = _losses(sequences), case.results[0]
     if result is not None:
         losses.value.masked_fill_((losses.value == math.inf) & (wide(result) == 0), 0)
-    return {0: losses, 1: _gradient(case, scores, sequences, scores.new_ones(len(sequences)))}
+    return {
+        0: losses,
+        1: _judged_gradient(case, scores, sequences, scores.new_ones(len(sequences))),
+    }

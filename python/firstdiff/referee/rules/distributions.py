@@ -7,8 +7,9 @@ from typing import Callable, NamedTuple
 
 import torch
 
+from firstdiff.referee.evidence import roundoff_of
 from firstdiff.referee.rules.chance import GRAIN, Chances, places_in_steps
-from firstdiff.referee.rules.running_error import roundoff_of, smallest_of, wide, working_dtype
+from firstdiff.referee.rules.running_error import smallest_of, wide, working_dtype
 
 _LARGEST_SUMMED_MEAN = 100  # Of a binomial whose terms are added up.
 _MOST_TERMS = 300

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, judges
-from firstdiff.referee.rules.running_error import roundoff_of, smallest_of, wide
+from firstdiff.referee.evidence import roundoff_of
+from firstdiff.referee.rules.running_error import smallest_of, wide
 
 _UNIT = roundoff_of(torch.float32)  # The kernels keep the scale in float32, whatever the dtype.
 _SCALE_OF_NOTHING = 0.1

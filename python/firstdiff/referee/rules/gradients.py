@@ -14,6 +14,7 @@ import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, judges
 from firstdiff.referee.derivatives import Derivatives, Function, Slope
+from firstdiff.referee.evidence import finite_size
 from firstdiff.referee.expected import right_elements
 from firstdiff.referee.forwards import Forward, call_by_name, forward_of, gradients
 from firstdiff.referee.rules import resizing
@@ -114,7 +115,17 @@ def _judged(gradient: _Gradient, function: Function, weights: torch.Tensor) -> E
     return (_by_each if function.is_elementwise else _by_halving)(gradient, derivatives)
 
 
+def _with_rounded_gate(case: Case, expected: Expected) -> Expected:
+    """The CPU stores the sigmoid before it takes it from 1, so that is accurate relative to 1."""
+    axis = case.given["dim"]
+    values, gates = case.wide["self"].chunk(2, axis)
+    error = 2 * case.roundoff * finite_size(case.wide["grad_output"] * values * gates.sigmoid())
+    return expected._replace(slack=expected.slack + torch.cat([error * 0, error], axis))
+
+
 def _in_float64(case: Case, fixed: dict[str, Any]) -> Ruling:
+    if case.operator == "glu_backward" and not case.on_gpu:
+        return {0: _with_rounded_gate(case, case.by_framework()[0])}
     if not fixed:
         return case.by_framework()
     return case.by_formula(lambda wide: call_by_name(case.operator, {**wide, **fixed}))

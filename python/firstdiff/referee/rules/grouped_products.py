@@ -7,7 +7,8 @@ import math
 import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, UndecidedError, judges
-from firstdiff.referee.rules.running_error import roundoff_of, wide
+from firstdiff.referee.evidence import roundoff_of
+from firstdiff.referee.rules.running_error import wide
 
 _DEVIATIONS = 8
 

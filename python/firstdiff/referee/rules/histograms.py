@@ -10,7 +10,8 @@ import torch
 
 from firstdiff.pieces import count_of
 from firstdiff.referee.case import Case, Expected, Ruling, UndecidedError, judges
-from firstdiff.referee.rules.running_error import roundoff_of, smallest_of, wide
+from firstdiff.referee.evidence import roundoff_of
+from firstdiff.referee.rules.running_error import smallest_of, wide
 
 _MOST_CHOICES = 4096  # Of a bin, for one value.
 

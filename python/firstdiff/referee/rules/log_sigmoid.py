@@ -5,7 +5,8 @@ from __future__ import annotations
 import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, judges
-from firstdiff.referee.rules.running_error import roundoff_of, smallest_of, working_dtype
+from firstdiff.referee.evidence import roundoff_of
+from firstdiff.referee.rules.running_error import smallest_of, working_dtype
 
 
 @judges("log_sigmoid_backward")

@@ -5,8 +5,9 @@ from __future__ import annotations
 import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, judges
+from firstdiff.referee.evidence import roundoff_of
 from firstdiff.referee.rules.chance import GRAIN, Chances, places_in_steps, unlikely
-from firstdiff.referee.rules.running_error import roundoff_of, smallest_of, working_dtype
+from firstdiff.referee.rules.running_error import smallest_of, working_dtype
 
 _MOST_DEPENDENT_DRAWS = 256  # Of a row without replacement, whose chances are tested.
 _LARGEST_EXPONENTIAL = 64  # The kernel takes the largest weight over an exponential draw.

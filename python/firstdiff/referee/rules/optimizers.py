@@ -8,7 +8,8 @@ from typing import Callable, Dict
 import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, UndecidedError, judges
-from firstdiff.referee.rules.running_error import Bounded, roundoff_of, wide
+from firstdiff.referee.evidence import roundoff_of
+from firstdiff.referee.rules.running_error import Bounded, wide
 
 _PIECE = 1 << 16  # Elements that are worked on at once, so that they stay in the cache.
 

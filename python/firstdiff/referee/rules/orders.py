@@ -1,4 +1,7 @@
-"""Sorts, extremes, medians and modes. An index is right if it points to the right value."""
+"""Sorts, extremes, medians and modes. An index is right if it points to the right value.
+
+Sorts and running extremes are judged without their own kernels, whose faults float64 may share.
+"""
 
 from __future__ import annotations
 
@@ -76,8 +79,15 @@ def _running_extreme(case: Case) -> Ruling:
     if _is_empty(case):
         return {}
     lines = _Lines(case)
-    extreme = torch.cummax if case.operator == "cummax" else torch.cummin
-    return lines.picking(extreme(lines.operand, 1)[1], lines.found(1) <= counting(lines.length))
+    beats = torch.gt if case.operator == "cummax" else torch.lt
+    right, reach = counting(lines.length).repeat(len(lines.operand), 1), 1
+    while reach < lines.length:  # Each pass doubles how far back an element has seen.
+        values = lines.operand.gather(1, right)
+        earlier, later = values[:, :-reach], values[:, reach:]
+        stays = beats(earlier, later) | ((earlier != earlier) & (later == later))
+        right[:, reach:] = torch.where(stays, right[:, :-reach], right[:, reach:])
+        reach *= 2
+    return lines.picking(right, lines.found(1) <= counting(lines.length))
 
 
 @judges("kthvalue")
@@ -124,14 +134,23 @@ def _sort(case: Case) -> Ruling:
         return {}
     lines, given = _Lines(case), case.given
     descending = given["largest" if case.operator == "topk" else "descending"]
-    if given.get("stable"):
-        values, right = lines.operand.sort(dim=1, descending=descending, stable=True)
-        return lines.ruling(values, right)
     found = lines.found(1)
-    values, right = lines.operand.topk(found.shape[1], 1, descending)
+    if case.operator == "topk":
+        values, right = (it[:, : found.shape[1]] for it in lines.operand.sort(1, descending))
+    else:
+        values, right = lines.operand.topk(lines.length, 1, descending)
+    if given.get("stable"):
+        right = _with_ties_in_order(values, right)
+        return lines.ruling(lines.operand.gather(1, right), right)
     if not given.get("sorted", True):
         right = torch.empty_like(right).scatter_(1, _order_found(lines, values, descending), right)
     return lines.picking(right, used_once(found, lines.length))
+
+
+def _with_ties_in_order(values: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
+    length, runs = values.shape[1], torch.zeros_like(indices)
+    runs[:, 1:] = (~same(values[:, 1:], values[:, :-1])).cumsum(1)
+    return indices.gather(1, (runs * length + indices).topk(length, 1, largest=False)[1])
 
 
 def _order_found(lines: _Lines, right: torch.Tensor, descending: bool) -> torch.Tensor:

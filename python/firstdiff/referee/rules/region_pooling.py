@@ -11,7 +11,8 @@ from typing import Iterator, NamedTuple
 import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, UndecidedError, judges
-from firstdiff.referee.rules.running_error import roundoff_of, smallest_of, wide
+from firstdiff.referee.evidence import roundoff_of
+from firstdiff.referee.rules.running_error import smallest_of, wide
 
 _MOST_WEIGHTS = 1 << 24  # Of samples times pixels, along one axis of one region.
 _COORDINATE_ROUNDINGS = 10

@@ -6,9 +6,7 @@ import math
 
 import torch
 
-
-def roundoff_of(dtype: torch.dtype) -> float:
-    return torch.finfo(dtype).eps / 2
+from firstdiff.referee.evidence import roundoff_of
 
 
 def smallest_of(dtype: torch.dtype) -> float:

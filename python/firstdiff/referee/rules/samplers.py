@@ -10,10 +10,11 @@ import torch
 
 from firstdiff.pieces import pieces_of
 from firstdiff.referee.case import Case, Expected, Rule, Ruling, UndecidedError, judges
+from firstdiff.referee.evidence import roundoff_of
 from firstdiff.referee.rules import distributions
 from firstdiff.referee.rules.chance import Chances, own_generator, unlikely
 from firstdiff.referee.rules.distributions import Span, span_of, whole_span_of
-from firstdiff.referee.rules.running_error import roundoff_of, wide, working_dtype
+from firstdiff.referee.rules.running_error import wide, working_dtype
 
 _MOST_DEVIATIONS = 9  # Box and Muller's method reaches 8.7 from 54 random bits.
 _LEAST_APPROXIMATE_RATE = 64  # From here on, cuRAND approximates Poisson's distribution.

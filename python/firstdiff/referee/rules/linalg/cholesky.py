@@ -18,7 +18,6 @@ from firstdiff.referee.rules.linalg.bounds import (
 from firstdiff.referee.rules.linalg.matrices import (
     LEAST_DOUBLE,
     adjoint,
-    counting,
     diagonal,
     everywhere,
     finite,
@@ -30,6 +29,7 @@ from firstdiff.referee.rules.linalg.matrices import (
     transposed,
 )
 from firstdiff.referee.rules.linalg.systems import solution_of
+from firstdiff.referee.ties import counting
 
 
 def _lower(factor: Tensor, upper: bool) -> Tensor:

@@ -13,7 +13,6 @@ from firstdiff.referee.rules.linalg.lu import first_zero, order_of
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
     adjoint,
-    counting,
     finite,
     has_nonfinite,
     hermitian_from,
@@ -25,6 +24,7 @@ from firstdiff.referee.rules.linalg.matrices import (
     transposed,
 )
 from firstdiff.referee.rules.linalg.systems import may_be_singular, solution_of
+from firstdiff.referee.ties import counting
 
 
 class _Factors(NamedTuple):

@@ -19,6 +19,7 @@ from firstdiff.referee.rules.linalg.bounds import (
     empty_results,
     precision_of,
     result_of,
+    slack_of,
     unless_fitting,
     within,
 )
@@ -27,7 +28,6 @@ from firstdiff.referee.rules.linalg.matrices import (
     LEAST_DOUBLE,
     adjoint,
     anywhere,
-    counting,
     finite,
     has_nonfinite,
     hermitian_from,
@@ -36,8 +36,13 @@ from firstdiff.referee.rules.linalg.matrices import (
     transposed,
 )
 from firstdiff.referee.rules.linalg.systems import holds_vectors
+from firstdiff.referee.ties import counting
 
 _NOTE = "this is not the shortest least-squares solution, within rounding"
+_VAGUE = "it is far from float64's solution, but the matrix is too ill-conditioned to rule it out"
+_FAR = 1 / 64  # Of the length of a column.
+# LAPACK divides an SVD of more values, and merges the parts to within so many roundoffs.
+_MOST_UNDIVIDED, _DEFLATED = 25, 128
 _ESTIMATE_FACTOR = 10  # By which gelsy's estimates of singular values may be off, times sqrt(n).
 
 
@@ -83,6 +88,23 @@ def _expected_solution(
     return unless_fitting(fits, [(solution, right @ exact)], precision, _NOTE, COLUMN)[0]
 
 
+def _likely_change(precision: Precision, values: Tensor, by_svd: bool = True) -> Tensor:
+    """What a kernel's errors usually amount to, far below what they can."""
+    count = values.shape[-2]
+    roundings = 8 + math.sqrt(count) + (_DEFLATED if by_svd and count > _MOST_UNDIVIDED else 0)
+    return roundings * precision.roundoff * largest(values)
+
+
+def _unless_vague(solution: Tensor, possible: Expected, likely: Expected) -> Expected:
+    """For an ill-conditioned matrix, the worst case leaves most of the solution open. A solution
+    that only the worst case explains, and that is far from the right one, is not passed."""
+    is_far = norm(finite(solution - likely.value), COLUMN) > _FAR * norm(likely.value, COLUMN)
+    is_possible = (possible.value == solution) | slack_of(possible).isinf()
+    if is_possible.all() and (is_far & ~has_nonfinite(solution, COLUMN)).any():
+        return likely._replace(doubt=_VAGUE)
+    return possible
+
+
 def _cutoff(case: Case, matrix: Tensor, top: Tensor) -> Tensor:
     def per_matrix(number: Tensor | float | None) -> Tensor:
         number = 0.0 if number is None else number
@@ -107,14 +129,22 @@ def _pseudo_inverse(case: Case) -> Ruling:
     inverse = result_of(case, 0, matrix.is_complex())
     left, row, right = witnesses.singular_vectors(matrix)
     values, cutoff = transposed(row), _cutoff(case, matrix, largest(row))
-    moved = precision.of_rotations(matrix) * largest(row) + size * precision.least
-    surely, maybe = values > cutoff + moved, values > cutoff - moved
-    # A doubtful value that was kept shows as its reciprocal.
-    doubtful = norm((adjoint(right) @ finite(inverse)) * (maybe & ~surely))
-    has_dropped = (doubtful * (cutoff + 2 * moved) < 0.5) & ~has_nonfinite(inverse)
-    problem = _Problem(values, right, adjoint(left), torch.ones_like(moved), is_open)
-    kept = surely, surely | (maybe & ~has_dropped)
-    return {0: _expected_solution(problem, inverse, kept, moved, precision)}
+    problem = _Problem(values, right, adjoint(left), torch.ones_like(largest(row)), is_open)
+
+    # No value that was kept is below the cut-off, however far rounding had moved it.
+    is_too_long = largest(norm(finite(inverse), COLUMN)) * cutoff > 2
+
+    def expected(change: Tensor) -> Expected:
+        moved = change + size * precision.least
+        surely, maybe = values > cutoff + moved, values > cutoff - moved
+        # A doubtful value that was kept shows as its reciprocal.
+        doubtful = norm((adjoint(right) @ finite(inverse)) * (maybe & ~surely))
+        has_dropped = (doubtful * (cutoff + 2 * moved) < 0.5) & ~has_nonfinite(inverse)
+        kept = surely, surely | (maybe & ~has_dropped & ~is_too_long)
+        return _expected_solution(problem, inverse, kept, moved, precision)
+
+    possible = expected(precision.of_rotations(matrix) * largest(row))
+    return {0: _unless_vague(inverse, possible, expected(_likely_change(precision, values)))}
 
 
 def _expected_rank(
@@ -128,6 +158,10 @@ def _expected_rank(
     factor = _ESTIMATE_FACTOR * math.sqrt(values.shape[-2]) if driver == "gelsy" else 1
     least = (values > cutoff * factor + moved).sum(-2, keepdim=True).masked_fill(is_open, 0)
     most = ((values > cutoff / factor - moved) | is_open).sum(-2, keepdim=True)
+    if driver != "gelsy":  # It counts the singular values that it returns.
+        own = result_of(case, 3).reshape(values.shape)
+        counted = ((own > cutoff / 2) | is_open).sum(-2, keepdim=True)
+        most = torch.maximum(torch.minimum(most, counted), least)
     if driver == "gelsd":  # It takes a cut-off that is not between 0 and 1 for the roundoff.
         is_ignored = cutoff >= largest(values)
         most = most.masked_fill(is_ignored, values.shape[-2])
@@ -165,15 +199,22 @@ def _least_squares(case: Case) -> Ruling:
         kept = counting(values.shape[-2]).unsqueeze(-1) < rank
     if by_svd:
         ruling[3] = within(row, moved, is_open)
+    likely = _likely_change(precision, values, by_svd) + size * precision.least
     if driver == "gelsy":  # It drops a corner of a triangle, which is not quite the least values.
         dropped = largest(values * ~kept, COLUMN)
         if case.given["rcond"] is not None and (dropped > moved).any():
             return ruling  # More than noise was dropped, so only the same algorithm can judge.
-        moved = moved + math.sqrt(size) * dropped
+        moved, likely = (it + math.sqrt(size) * dropped for it in (moved, likely))
     is_open = is_open | precision.in_range(right_side)[1]  # LAPACK scales its columns together.
     projected, lengths = adjoint(left) @ right_side, norm(right_side, COLUMN)
     problem = _Problem(values, right, projected, lengths, is_open)
-    ruling[0] = _expected_solution(problem, solution, (kept, kept), moved, precision)
+    ruling[0] = _unless_vague(
+        solution,
+        *(
+            _expected_solution(problem, solution, (kept, kept), it, precision)
+            for it in (moved, likely)
+        ),
+    )
     if 1 not in ruling:
         rest = norm(right_side - left @ projected, COLUMN)
         error = moved * (norm(finite(solution), COLUMN) + rest / least) + relative * lengths

@@ -18,7 +18,6 @@ from firstdiff.referee.rules.linalg.bounds import (
 )
 from firstdiff.referee.rules.linalg.matrices import (
     anywhere,
-    counting,
     diagonal,
     everywhere,
     finite,
@@ -31,6 +30,7 @@ from firstdiff.referee.rules.linalg.matrices import (
     transposed,
     triangle,
 )
+from firstdiff.referee.ties import counting
 
 _NOTE = "L U is not the permuted matrix, within rounding"
 _PIVOT_NOTE = "a pivot is the largest element left in its column"

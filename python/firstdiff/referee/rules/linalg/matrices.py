@@ -28,10 +28,6 @@ def identity(rows: int, columns: int, like: Tensor) -> Tensor:
     return torch.eye(rows, columns, dtype=like.dtype, device=like.device)
 
 
-def counting(count: int) -> Tensor:
-    return torch.arange(count, dtype=torch.int64, device="cpu")
-
-
 def finite(values: Tensor) -> Tensor:
     """With zeros for NaNs and infinities, which a product would spread."""
     return values.masked_fill(~values.isfinite(), 0)
