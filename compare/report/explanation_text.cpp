@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture/pytorch/operator_table.h"
 #include "formats/names.h"
 #include "formats/text.h"
 
@@ -22,8 +23,9 @@ std::string explanation_table(const RowResults& rows) {
 std::string stored_finding_text(const LayerReport& layer) {
   std::string lines =
       layer.op == kOpaque
-          ? "  The table of explanations does not judge this operator. This is the stored "
-            "finding.\n"
+          ? text("  It is opaque, and is judged {}. This is the stored finding.\n",
+                 pytorch::judging_text(
+                     pytorch::operator_row(layer.capture.launch.algorithm).judging))
           : "  It cannot be recomputed from the bundle. This is the stored finding.\n";
   const Finding& finding = layer.capture.finding;
   if (!finding.note.empty()) lines += text("  Note: {}\n", printable(finding.note));

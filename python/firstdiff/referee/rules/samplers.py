@@ -128,13 +128,32 @@ def _uniform(case: Case) -> Ruling:
     return {0: _expected(draws, possible, chances, low / 2 + high / 2)}
 
 
-@judges("randint_like")
+@judges("randint", "randint_like", "random", "random_")
 @_in_pieces
 def _integers(case: Case) -> Ruling:
-    draws, low, end = _draws(case), case.given.get("low", 0), int(case.given["high"])
+    draws, given = _draws(case), case.given
+    low, end = given.get("low", given.get("from", 0)), given.get("high", given.get("to"))
+    if end is None:
+        raise UndecidedError("its range is that of its dtype")
+    end = int(end)
     possible = _within(wide(draws).round(), low, end - 1)
     chances = distributions.integers(whole_span_of(draws), low, end)
     return {0: _expected(draws, possible, chances, (low + end) // 2)}
+
+
+@judges("randperm")
+def _permutation(case: Case) -> Ruling:
+    """A number that is out of range or repeated gives way to one that is missing."""
+    draws = _draws(case)
+    value, unused = draws.tolist(), set(range(draws.numel()))
+    spare = []
+    for place, number in enumerate(value):
+        if number not in unused:
+            spare.append(place)
+        unused.discard(number)
+    for place, number in zip(spare, sorted(unused)):
+        value[place] = number
+    return {0: Expected(torch.tensor(value, dtype=draws.dtype, device="cpu"))}
 
 
 @judges("exponential", "exponential_")
