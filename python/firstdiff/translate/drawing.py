@@ -38,8 +38,9 @@ def _require_moments(
     if draws.numel() == 0 or deviation == 0:
         return
     sample = draws.detach().reshape(-1)[:: draws.numel() // _SAMPLE | 1].cpu()
+    sample = torch.view_as_real(sample).reshape(-1) if sample.is_complex() else sample
     scores = (sample.double() - mean) / deviation
-    rounding = torch.finfo(draws.dtype).eps if draws.is_floating_point() else 0
+    rounding = torch.finfo(sample.dtype).eps if sample.is_floating_point() else 0
     usual = _USUAL_DEVIATIONS / math.sqrt(len(scores)) + 4 * rounding
     require(abs(float(scores.mean())) <= usual)
     require(is_coin or abs(float((scores * scores).mean()) - 1) <= usual * math.sqrt(2))
@@ -47,11 +48,6 @@ def _require_moments(
 
 def _require_coins(draws: torch.Tensor, p: float) -> None:
     _require_moments(draws, p, math.sqrt(p * (1 - p)), is_coin=True)
-
-
-def _is_complex(call: Call) -> bool:
-    dtype = call.arguments.get("dtype") or getattr(call.arguments.get("self"), "dtype", None)
-    return bool(getattr(dtype, "is_complex", False))
 
 
 def _drawn(results: Results, low: Any, high: Any, whole: bool = False) -> Translation:
@@ -86,7 +82,7 @@ def _uniform(call: Call, results: Results) -> Translation:
 def _normal(call: Call, results: Results) -> Translation:
     mean, spread = call.arguments.get("mean", 0), call.arguments.get("std", 1)
     require(not isinstance(mean, torch.Tensor) and not isinstance(spread, torch.Tensor))
-    _require_moments(results[0], mean, spread / math.sqrt(2 if _is_complex(call) else 1))
+    _require_moments(results[0], mean, spread / math.sqrt(2 if results[0].is_complex() else 1))
     return _scaled(results, mean - _MOST_DEVIATIONS * spread, mean + _MOST_DEVIATIONS * spread)
 
 
