@@ -52,8 +52,20 @@ def residual():
     return Residual(nn.Linear(4, 4)), torch.randn(2, 4)
 
 
+class Untranslated(nn.Module):
+    """Releases round these differently, so an old one must judge its own results."""
+
+    def forward(self, x):
+        return x.erfinv().sinh().sort().values.cumprod(1), x.logit(), x.digamma()
+
+
+def untranslated():
+    return Untranslated(), torch.rand(100, 9)
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
-    model, x = {f.__name__: f for f in (conv_stack, stock_modules, residual)}[sys.argv[1]]()
+    models = (conv_stack, stock_modules, residual, untranslated)
+    model, x = {f.__name__: f for f in models}[sys.argv[1]]()
     with firstdiff.record(sys.argv[2], model):
         model(x)

@@ -4,6 +4,7 @@ import torch
 from torch.nn import functional
 
 import firstdiff
+from firstdiff import recorder
 
 
 def leaf(*shape):
@@ -37,3 +38,15 @@ def test_a_replay_judges_each_family_itself(program):
     report = program.replay("b.h5", "--rtol", "1e-3", "--atol", "1e-3")
     sides = {layer["layer"]: layer["replay"] for layer in report["layers"]}
     assert {name: it["note"] for name, it in sides.items() if it["verdict"] != "rounding"} == {}
+
+
+def test_an_argument_that_another_release_names_otherwise_is_not_taken_for_its_default(
+    program, monkeypatch
+):
+    compact = recorder._compact
+    monkeypatch.setattr(recorder, "_compact", lambda it: compact(it).replace('"bins"', '"count"'))
+    with firstdiff.record("b.h5", quiet=True) as recording:
+        torch.histc(torch.arange(20.0), 7)
+    assert recording.verdict == "rounding", recording.report
+    (*_, layer) = program.replay("b.h5", "--rtol", "0")["layers"]
+    assert layer["replay"]["verdict"] == "rounding"

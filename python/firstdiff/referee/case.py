@@ -8,7 +8,6 @@ import torch
 
 from firstdiff.calls import Call
 from firstdiff.channel import Message
-from firstdiff.invoke import find_operator
 from firstdiff.referee.evidence import Evidence, Runs, typical_size
 from firstdiff.referee.expected import Expected
 from firstdiff.referee.explanations import explain
@@ -26,9 +25,13 @@ class UndecidedError(Exception):
 
 
 def _with_defaults(call: Call) -> dict[str, Any]:
-    schema = getattr(find_operator(call), "_schema", None)  # Old releases have none.
-    defaults = {it.name: it.default_value for it in schema.arguments} if schema else {}
-    return {**defaults, **call.arguments}
+    name, _, overload = call.name.partition(".")
+    schemas = torch._C._jit_get_schemas_for_operator(name)  # Old operators lack `_schema`.
+    declared: list[Any] = next((it.arguments for it in schemas if it.overload_name == overload), [])
+    defaults = {it.name: it.default_value for it in declared}
+    # The release that recorded the call may have had other names for them.
+    positional = (value for key, value in call.arguments.items() if key not in call.keywords)
+    return {**defaults, **dict(zip(defaults, positional)), **call.arguments}
 
 
 def as_real(value: torch.Tensor) -> torch.Tensor:

@@ -31,7 +31,8 @@ def right_elements(actual: torch.Tensor, expected: Expected) -> torch.Tensor:
     low, high = (end.to(actual.dtype).to(wide) for end in (value - slack, value + slack))
     found = actual.to(wide)
     within = (found >= low) & (found <= high)
-    return torch.where(torch.isfinite(value), within | (slack == float("inf")), ~found.isfinite())
+    is_finite = value.isfinite()  # Nor do they have `where` for bools.
+    return (is_finite & (within | (slack == float("inf")))) | ~(is_finite | found.isfinite())
 
 
 def fits(actual: torch.Tensor, expected: Expected) -> bool:
