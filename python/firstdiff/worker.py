@@ -110,7 +110,9 @@ def _mark_free_memory(outputs: list[Message], device: torch.device) -> None:
     del marked
 
 
-def _fitted(results: list[torch.Tensor | None], output: Message, scratch: HeldScratch) -> torch.Tensor:
+def _fitted(
+    results: list[torch.Tensor | None], output: Message, scratch: HeldScratch
+) -> torch.Tensor:
     """A result as the layer has it, which may lack axes of size 1, or padding."""
     shape, position = torch.Size(output["view"]["type"]["shape"]), output["result"]
     result = results[position] if 0 <= position < len(results) else None
