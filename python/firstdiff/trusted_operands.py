@@ -182,7 +182,15 @@ def _boxes(given: Arguments) -> bool:
     """Each names its image. Its size sets the number of samples, and so the memory for them."""
     boxes = given["rois"]
     images = given["batch_size"] if "grad" in given else len(given["input"])
-    if boxes.dim() != 2 or boxes.shape[1] != 5:
+    plane = (given["height"], given["width"]) if "grad" in given else given["input"].shape[-2:]
+    if boxes.dim() != 2 or boxes.shape[1] != 5 or min(plane) < 1:
+        return False
+    ratio = given["sampling_ratio"]
+    rows, columns = (
+        bins * ratio if ratio > 0 else bins + 2 * _FARTHEST_CORNER
+        for bins in (given["pooled_height"], given["pooled_width"])
+    )
+    if min(rows, columns) < 0 or max(rows * columns, abs(ratio)) >= 1 << 31:
         return False
     corners = boxes[:, 1:].double() * given["spatial_scale"]
     return _within(boxes[:, 0], 0, images) and _within(corners, -_FARTHEST_CORNER, _FARTHEST_CORNER)

@@ -10,7 +10,7 @@ from firstdiff.calls import Call
 from firstdiff.errors import UnsupportedError
 from firstdiff.invoke import invoke
 from firstdiff.operators import bind
-from firstdiff.trusted_operands import require_sound_positions
+from firstdiff.trusted_operands import _CHECKS, require_sound_positions
 
 
 def values(*shape):
@@ -105,6 +105,30 @@ def test_a_replay_checks_them():
     arguments = {"data": torch.ones(4), "reduce": "sum", "offsets": torch.tensor([0, 1 << 40])}
     with pytest.raises(UnsupportedError, match="point outside"):
         invoke(Call("aten::segment_reduce", arguments, keywords={"offsets"}))
+
+
+def test_operators_that_may_skip_their_checks_stay_within_their_operands():
+    x, far, aten = torch.arange(4.0), torch.tensor([1 << 40]), torch.ops.aten
+    for operator, *operands in [
+        (aten.as_strided_copy.default, x[:2], [3], [1]),
+        (aten.as_strided_scatter.default, x[:2], x[:1], [1], [1], 2),
+        (aten._index_put_impl_.default, x, [far], torch.ones(1), True, True),
+    ]:
+        call = bind(operator, operands, {})
+        with pytest.raises((RuntimeError, IndexError), match="out of bounds"):
+            invoke(call)
+    clamped = bind(aten._unsafe_masked_index.default, (x, far > 0, [far], 0), {})
+    assert invoke(clamped)[0].tolist() == [3]
+
+
+def test_regions_need_pixels_and_a_number_of_samples_that_can_be_counted():
+    given = {"input": torch.ones(1, 1, 4, 4), "rois": torch.tensor([[0.0, 0, 0, 3, 3]])}
+    given.update(spatial_scale=1.0, pooled_height=7, pooled_width=7, sampling_ratio=-1)
+    check = _CHECKS["roi_align"]
+    assert check(given) and check({**given, "sampling_ratio": 2})
+    assert not check({**given, "sampling_ratio": 1 << 16})
+    assert not check({**given, "pooled_height": 1 << 16, "pooled_width": 1 << 16})
+    assert not check({**given, "input": torch.ones(1, 1, 0, 4)})
 
 
 def test_the_referee_keeps_random_samples_in_range(program):
