@@ -79,13 +79,14 @@ def _narrow_steps(it: Evidence, draws: int) -> torch.Tensor:
 
 def _narrow_weights(it: Evidence, _: int) -> float:
     """A weight such as 1 - t is accurate relative to 1. A cubic's terms reach 12 and cancel."""
-    call = it.runs.call
-    is_cubic = "bicubic" in call.name or call.arguments.get("interpolation_mode") == _BICUBIC
-    return (
-        (32 if is_cubic else 2)
-        * it.runs.precision.narrowest
-        * (_interpolated_size(it) + it.typical)
-    )
+    name, given = it.runs.call.name, it.runs.call.arguments
+    is_cubic = "bicubic" in name or given.get("interpolation_mode") == _BICUBIC
+    size = _interpolated_size(it)
+    if "grad_output" in given and "grid" in given and it.shape == list(given["grid"].shape):
+        # It adds a value times a gradient for each channel, and the grid's unit is half the image.
+        image, gradient = given["input"], given["grad_output"]
+        size = _largest(gradient.double().norm(dim=1)) * _largest(image) * max(image.shape[2:]) / 2
+    return (32 if is_cubic else 2) * it.runs.precision.narrowest * size
 
 
 def _interpolated_size(it: Evidence) -> float:
@@ -121,7 +122,7 @@ def _distance(it: Evidence, _: int) -> torch.Tensor:
 
 def _cancellation(it: Evidence, _: int) -> float:
     sizes = map(float, it.runs.row.traits["cancels"] or ["1"])
-    return 4 * it.runs.precision.narrowest * max(_typical_operand(it), *sizes)
+    return 4 * it.runs.precision.narrowest * max(_typical_operand(it), it.typical, *sizes)
 
 
 def _sum_error(it: Evidence) -> tuple[torch.Tensor, torch.Tensor]:
@@ -166,7 +167,7 @@ EXPLANATIONS = (
     Explanation("", _computes, _arithmetic),
     Explanation("", _has("interpolates"), _interpolation),
     Explanation("", _has("distances"), _distance),
-    Explanation("", _computes, _conditioning),
+    Explanation("", lambda it: _computes(it) and not _may_narrow(it), _conditioning),
     Explanation(
         "it rounded a number to 16 bits",
         lambda it: it.actual.element_size() == 2 and any(variations.numbers(it.runs.call)),
