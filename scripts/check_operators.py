@@ -33,8 +33,9 @@ KNOWN_FAULTS = {
     "aten::soft_margin_loss": ("float16",),
     "aten::soft_margin_loss_backward": ("float16",),
     "aten::floor_divide": ("float16", "bfloat16"),
-    "aten::fmod": ("bfloat16",),
-    "aten::remainder": ("bfloat16",),
+    "aten::div.Tensor_mode": ("float16", "bfloat16"),
+    "aten::fmod.Tensor": ("bfloat16",),
+    "aten::remainder.Tensor": ("bfloat16",),
     "aten::polygamma": ("float16",),
 }
 
@@ -133,7 +134,7 @@ def examine(batch: list[Entry], device: str, most: int, seed: int) -> list[Outco
 
 
 def _operator_of(layer: Layer) -> str:
-    return str(layer["capture"]["algorithm"]).partition(".")[0]
+    return str(layer["capture"]["algorithm"])
 
 
 def _describe(layer: Layer) -> str:

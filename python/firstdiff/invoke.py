@@ -17,6 +17,10 @@ from firstdiff.tensors import DTYPES, aligned_run, strided
 from firstdiff.trusted_operands import require_sound_positions
 
 _SKIPPED_AT_ONCE = 1 << 20
+_REGISTERING_MODULES = {
+    "torchvision": "torchvision",
+    "torch_nn": "torch.nn.modules.linear_cross_entropy",
+}
 
 
 class Request:
@@ -106,12 +110,12 @@ def _is_registered(namespace: str, operator: str) -> bool:
     return bool(torch._C._jit_get_schemas_for_operator(f"{namespace}::{operator}"))
 
 
-def _import_torchvision(call: Call) -> None:
-    """That registers its operators. A build for another PyTorch fails in many ways."""
+def _register(call: Call, module: str) -> None:
+    """A build for another PyTorch fails in many ways."""
     try:
-        importlib.import_module("torchvision")
+        importlib.import_module(module)
     except Exception as error:
-        reason = f"{call.name} needs torchvision, which cannot be imported: {error}"
+        reason = f"{call.name} needs {module}, which cannot be imported: {error}"
         raise UnsupportedError(reason) from None
 
 
@@ -121,8 +125,8 @@ def find_operator(call: Call) -> Any:
     if not row_of(call.name).replayable:
         raise UnsupportedError(f"{call.name} is not among the operators that a bundle may call")
     namespace = call.name.partition("::")[0]
-    if namespace == "torchvision" and not _is_registered(namespace, call.operator):
-        _import_torchvision(call)
+    if namespace in _REGISTERING_MODULES and not _is_registered(namespace, call.operator):
+        _register(call, _REGISTERING_MODULES[namespace])
     try:
         operator: Any = getattr(getattr(torch.ops, namespace), call.operator)
     except (AttributeError, RuntimeError):

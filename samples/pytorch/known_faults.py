@@ -29,6 +29,11 @@ def floor_divide(device):
     return (x // torch.full_like(x, 3))[0], 186
 
 
+def floor_mode(device):
+    x = torch.full((64,), 560, dtype=torch.bfloat16, device=device)
+    return x.div(torch.full_like(x, 3), rounding_mode="floor")[0], 186
+
+
 def fmod(device):
     x = torch.full((64,), 5, dtype=torch.bfloat16, device=device)
     return x.fmod(torch.full_like(x, 2.0**-126))[0], 0
@@ -95,6 +100,7 @@ CASES = [
     soft_margin_loss,
     soft_margin_loss_backward,
     floor_divide,
+    floor_mode,
     fmod,
     remainder,
     polygamma,

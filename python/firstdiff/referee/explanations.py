@@ -81,12 +81,13 @@ def _narrow_weights(it: Evidence, _: int) -> float:
     """A weight such as 1 - t is accurate relative to 1. A cubic's terms reach 12 and cancel."""
     name, given = it.runs.call.name, it.runs.call.arguments
     is_cubic = "bicubic" in name or given.get("interpolation_mode") == _BICUBIC
-    size = _interpolated_size(it)
+    roundings, size = 32.0 if is_cubic else 2.0, _interpolated_size(it)
     if "grad_output" in given and "grid" in given and it.shape == list(given["grid"].shape):
         # It adds a value times a gradient for each channel, and the grid's unit is half the image.
         image, gradient = given["input"], given["grad_output"]
         size = _largest(gradient.double().norm(dim=1)) * _largest(image) * max(image.shape[2:]) / 2
-    return (32 if is_cubic else 2) * it.runs.precision.narrowest * size
+        roundings += math.sqrt(image.shape[1] * 2 ** (image.dim() - 2)) / 2  # Of the running sum.
+    return roundings * it.runs.precision.narrowest * size
 
 
 def _interpolated_size(it: Evidence) -> float:
