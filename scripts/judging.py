@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tempfile
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -33,6 +34,12 @@ class Spoil(NamedTuple):
     shared: bool = False
 
 
+def _is_the_scripts_call() -> bool:
+    """The recorder calls operators too, as when it copies from a GPU."""
+    modules = (frame.f_globals["__name__"] for frame, _ in traceback.walk_stack(None))
+    return next(it for it in modules if it.startswith("firstdiff.")) == "firstdiff.dispatch"
+
+
 class _Faults(TorchDispatchMode):
     spoil: Spoil | None = None
 
@@ -41,7 +48,9 @@ class _Faults(TorchDispatchMode):
     ) -> Any:
         with resolving_lazy_views():
             returned, spoil = func(*args, **(kwargs or {})), self.spoil
-        if spoil is not None and Call(func._schema.name, {}).operator == spoil.operator:
+        if spoil is None or Call(func._schema.name, {}).operator != spoil.operator:
+            return returned
+        if spoil.shared or _is_the_scripts_call():
             self.spoil = spoil if spoil.shared else None
             result: Any = bind(func, args, kwargs or {}).results(returned)[spoil.result]
             result.copy_(spoil.change(result.clone()))

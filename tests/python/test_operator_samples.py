@@ -1,10 +1,12 @@
 """PyTorch's own operator samples. Importing them changes the process, so each test has its own."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
+RATES = SCRIPTS.parent / "docs" / "rates.md"
 
 UNLISTED = """
 from operator_samples import entries, samples
@@ -32,4 +34,10 @@ def test_the_table_has_every_operator_of_the_samples():
 
 def test_a_seeded_slice_is_judged_and_its_spoils_are_found():
     done = run("check_operators.py", "--entries", "150", "--samples", "3")
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"judged: \d+ \(100.00%\)\n.* 0 are no known fault", done.stdout), done
+    # So few spoils cannot measure a rate of 99%, but each miss must be one that the manual names.
+    named = re.findall(r"`(\w+)`", RATES.read_text().partition("### Weak operators")[2])
+    missed = re.findall(r"missed (\d+) of \d+ in aten::(\w+?)(?:_backward)?:", done.stdout)
+    assert {name for _, name in missed} <= set(named)
+    assert sum(int(count) for count, _ in missed) <= 20
+    assert int(re.search(r"spoils found: (\d+)", done.stdout)[1]) > 1000

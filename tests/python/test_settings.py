@@ -215,7 +215,9 @@ def test_a_kernel_may_ignore_the_flushing_of_subnormals(program):
     with firstdiff.record("b.h5") as recording:
         torch.set_flush_denormal(True)
         tiny.log2()
-    assert recording.verdict in ("rounding", "incomplete")
+        still_flushed = tiny * 2
+    assert recording.verdict == "rounding"
+    assert not still_flushed.view(torch.int32).any()
 
 
 def test_the_script_of_a_zip_sets_the_switches(program):

@@ -7,10 +7,11 @@ their allowed errors (capture/pytorch/reference.cpp).
 from __future__ import annotations
 
 import collections
+import contextlib
 import itertools
 import json
 import warnings
-from typing import Callable
+from typing import Callable, Iterator
 
 import torch
 
@@ -123,6 +124,19 @@ def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference 
     return last
 
 
+@contextlib.contextmanager
+def _keeping_subnormals(request: Message) -> Iterator[None]:
+    """Widening would flush them, though the kernel may not have."""
+    flushes = request["permissions"].get("flush_denormal")
+    if flushes:
+        torch.set_flush_denormal(False)
+    try:
+        yield
+    finally:
+        if flushes:
+            torch.set_flush_denormal(True)
+
+
 def answer_with_reference(
     channel: Channel, request: Message, gpu: GpuReference | None = in_own_process
 ) -> None:
@@ -131,7 +145,8 @@ def answer_with_reference(
         for number, operand in enumerate(operands):
             operand["number"] = number
     try:
-        last = _send_from_best_place(channel, request, gpu)
+        with _keeping_subnormals(request):
+            last = _send_from_best_place(channel, request, gpu)
     except Exception as error:
         last = _refusal(error)
     channel.send(last)

@@ -59,7 +59,11 @@ def _conditioning(it: Evidence, draws: int) -> torch.Tensor:
 
 def _may_narrow(it: Evidence) -> bool:
     precision = it.runs.precision
-    return precision.narrowest > precision.owed and _computes(it) and not _has("stepped")(it)
+    return (
+        precision.narrowest > precision.owed
+        and _computes(it)
+        and not _has("stepped", "rounds_once")(it)
+    )
 
 
 def _narrow_numbers(it: Evidence, _: int) -> torch.Tensor:
@@ -78,9 +82,10 @@ def _narrow_steps(it: Evidence, draws: int) -> torch.Tensor:
 
 
 def _narrow_weights(it: Evidence, _: int) -> float:
-    """A weight such as 1 - t is accurate relative to 1. A cubic's terms reach 12 and cancel."""
-    name, given = it.runs.call.name, it.runs.call.arguments
-    is_cubic = "bicubic" in name or given.get("interpolation_mode") == _BICUBIC
+    """A weight such as 1 - t is accurate relative to 1. A grid's cubic is computed in 16 bits
+    too, and its terms reach 12 and cancel."""
+    given = it.runs.call.arguments
+    is_cubic = given.get("interpolation_mode") == _BICUBIC
     roundings, size = 32.0 if is_cubic else 2.0, _interpolated_size(it)
     if "grad_output" in given and "grid" in given and it.shape == list(given["grid"].shape):
         # It adds a value times a gradient for each channel, and the grid's unit is half the image.
@@ -141,6 +146,12 @@ def _running_sum(it: Evidence, _: int) -> torch.Tensor:
     return noise + torch.min(drift, it.size / 4)
 
 
+def _stored_sums(it: Evidence, _: int) -> torch.Tensor:
+    (name,) = it.runs.row.traits["stored_after"]
+    roundings = math.sqrt(len(it.runs.call.arguments[name]))
+    return roundings * it.runs.precision.narrowest * (it.size + it.typical)
+
+
 def _stalling(it: Evidence) -> torch.Tensor:
     drift = _sum_error(it)[1]
     return drift * (drift > it.size / 4)
@@ -182,6 +193,7 @@ EXPLANATIONS = (
         _narrow_weights,
     ),
     Explanation("its errors are those of a running sum", _has("sums", "sums16"), _running_sum),
+    Explanation("it kept partial sums in its result", _has("stored_after"), _stored_sums),
     Explanation("its squares overflow", _has("squares"), _overflow),
     Explanation(
         "it took subnormal numbers for zero",
