@@ -78,6 +78,14 @@ std::optional<std::vector<uint64_t>> patch_between(std::span<const std::byte> be
   const auto differ = [&](int64_t at, int64_t size) {
     return std::memcmp(&before[at], &after[at], std::min(size, std::ssize(after) - at)) != 0;
   };
+  // Most operators that work in place change everything, which a sample shows at once.
+  constexpr int64_t kSampledWords = 1024;
+  const int64_t step = std::ssize(after) / kPatchWordBytes / kSampledWords | 1;
+  int64_t changed = 0;
+  for (int64_t at = 0; at < std::ssize(after); at += step * kPatchWordBytes)
+    changed += differ(at, kPatchWordBytes) ? step : 0;
+  if (kPatchWordBytes * changed > most_bytes) return std::nullopt;
+
   std::vector<uint64_t> words;
   for (int64_t block = 0; block < std::ssize(after); block += kBlockBytes) {
     if (!differ(block, kBlockBytes)) continue;
