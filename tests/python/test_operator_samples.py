@@ -36,7 +36,9 @@ def test_a_seeded_slice_is_judged_and_its_spoils_are_found():
     done = run("check_operators.py", "--entries", "150", "--samples", "3")
     assert re.search(r"judged: \d+ \(100.00%\)\n.* 0 are no known fault", done.stdout), done
     # So few spoils cannot measure a rate of 99%, but each miss must be one that the manual names.
-    named = re.findall(r"`(\w+)`", RATES.read_text().partition("### Weak operators")[2])
+    named = re.findall(
+        r"`(\w+?)(?:_backward)?`", RATES.read_text().partition("### Weak operators")[2]
+    )
     missed = re.findall(r"missed (\d+) of \d+ in aten::(\w+?)(?:_backward)?:", done.stdout)
     assert {name for _, name in missed} <= set(named)
     assert sum(int(count) for count, _ in missed) <= 20
