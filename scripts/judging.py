@@ -36,7 +36,7 @@ class Spoil(NamedTuple):
 
 def _is_the_scripts_call() -> bool:
     """The recorder calls operators too, as when it copies from a GPU."""
-    modules = (frame.f_globals["__name__"] for frame, _ in traceback.walk_stack(None))
+    modules = (str(frame.f_globals["__name__"]) for frame, _ in traceback.walk_stack(None))
     return next(it for it in modules if it.startswith("firstdiff.")) == "firstdiff.dispatch"
 
 
