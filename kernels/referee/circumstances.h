@@ -91,6 +91,15 @@ inline Arithmetic with_roundoff(Arithmetic arithmetic, double roundoff) {
   return arithmetic;
 }
 
+/// That of a layer which computes in float32, with operands and results in a narrower format than
+/// its own.
+inline Arithmetic in_narrower_format(const Circumstances& layer, const FloatFormat& format) {
+  Arithmetic narrow = with_roundoff(thorough(layer.strict()), layer.roundoff_in(format));
+  narrow.compute = format_of(DType::kFloat32);
+  narrow.result = format;
+  return narrow;
+}
+
 inline Arithmetic with_shortcut(Arithmetic arithmetic, Shortcut shortcut) {
   arithmetic.shortcut = shortcut;
   return arithmetic;

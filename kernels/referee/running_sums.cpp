@@ -67,17 +67,10 @@ Arithmetic summing_in(Arithmetic arithmetic, const FloatFormat& format) {
   return arithmetic;
 }
 
-Arithmetic in_half_format(const Circumstances& layer, const FloatFormat& format) {
-  Arithmetic half = with_roundoff(thorough(layer.strict()), layer.roundoff_in(format));
-  half.compute = format_of(DType::kFloat32);
-  half.result = format;
-  return half;
-}
-
 Predictions forbidden_accumulations(const Circumstances& layer) {
   Predictions all;
   for (const auto& [name, format] : layer.forbidden_half_formats()) {
-    Arithmetic half = summing_in(in_half_format(layer, format), format);
+    Arithmetic half = summing_in(in_narrower_format(layer, format), format);
     // Several threads' 16-bit sums may be added up in a wider gradient.
     if (layer.is_half_gradient()) half.result = layer.strict().result;
     all.push_back({.arithmetic = half,

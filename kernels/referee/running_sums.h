@@ -7,9 +7,6 @@ namespace firstdiff {
 
 Arithmetic summing_in(Arithmetic arithmetic, const FloatFormat& format);
 
-/// The arithmetic of a layer whose operands and results have a 16-bit format.
-Arithmetic in_half_format(const Circumstances& layer, const FloatFormat& format);
-
 /// One for each 16-bit format in which the layer is not permitted to add.
 Predictions forbidden_accumulations(const Circumstances& layer);
 

@@ -7,9 +7,8 @@ namespace {
 
 Predictions predict(const Circumstances& layer) {
   if (layer.result().dtype != DType::kFloat64) return {};
-  const FloatFormat format = format_of(DType::kFloat32);
-  Arithmetic single = with_roundoff(thorough(layer.strict()), layer.roundoff_in(format));
-  single.compute = format;
+  Arithmetic single = in_narrower_format(layer, format_of(DType::kFloat32));
+  single.result = layer.strict().result;
   return {{.arithmetic = single, .precision = "fp32", .permitted = false}};
 }
 

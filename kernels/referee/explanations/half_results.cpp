@@ -10,7 +10,7 @@ Predictions predict(const Circumstances& layer) {
   if (layer.has_half_result()) return {};
   Predictions all;
   for (const auto& [name, format] : layer.forbidden_half_formats()) {
-    all.push_back({.arithmetic = in_half_format(layer, format),
+    all.push_back({.arithmetic = in_narrower_format(layer, format),
                    .precision = name,
                    .variant = name,
                    .permitted = false});

@@ -112,6 +112,11 @@ class Runs:
         return self._terms
 
 
+def finite(values: torch.Tensor) -> torch.Tensor:
+    """With 0 for NaN and the infinities."""
+    return values.masked_fill(~values.isfinite(), 0)
+
+
 def finite_size(values: torch.Tensor) -> torch.Tensor:
     """Magnitudes, with 0 for NaN and the infinities."""
     return values.abs().masked_fill_(~values.isfinite(), 0)

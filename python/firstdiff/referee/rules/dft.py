@@ -9,7 +9,7 @@ import math
 
 import torch
 
-from firstdiff.pieces import CPU
+from firstdiff.referee.ties import counting
 
 _LONGEST_MATRIX = 64
 _ELEMENTS_AT_ONCE = 1 << 19
@@ -29,10 +29,6 @@ def dft(values: torch.Tensor, axis: int, sign: int) -> torch.Tensor:
     return result.reshape(lines.shape).transpose(axis, -1)
 
 
-def _counting(count: int) -> torch.Tensor:
-    return torch.arange(count, dtype=torch.int64, device=CPU)
-
-
 def _roots(powers: torch.Tensor, order: int, sign: int) -> torch.Tensor:
     """Whole turns are taken off as integers, so that a large power loses no digits."""
     nearest = (powers + order // 2) % order - order // 2
@@ -41,7 +37,7 @@ def _roots(powers: torch.Tensor, order: int, sign: int) -> torch.Tensor:
 
 
 def _matrix(rows: int, columns: int, order: int, sign: int) -> torch.Tensor:
-    return _roots(_counting(rows)[:, None] * _counting(columns), order, sign)
+    return _roots(counting(rows)[:, None] * counting(columns), order, sign)
 
 
 def _of_rows(rows: torch.Tensor, sign: int) -> torch.Tensor:
@@ -67,7 +63,7 @@ def _by_convolution(rows: torch.Tensor, sign: int) -> torch.Tensor:
     """Bluestein's way, for a length without a small factor: 2jk = j^2 + k^2 - (k - j)^2."""
     count, length = rows.shape
     size = 1 << (2 * length - 2).bit_length()
-    squares = _counting(length) ** 2
+    squares = counting(length) ** 2
     chirp, reverse = _roots(squares, 2 * length, sign), _roots(squares, 2 * length, -sign)
     padded = rows.new_zeros(count + 1, size)
     padded[:count, :length] = rows * chirp

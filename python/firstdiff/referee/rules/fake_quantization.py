@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, judges
-from firstdiff.referee.evidence import roundoff_of
+from firstdiff.referee.evidence import finite, roundoff_of
 from firstdiff.referee.rules.running_error import smallest_of, wide
 
 _UNIT = roundoff_of(torch.float32)  # The kernels keep the scale in float32, whatever the dtype.
@@ -139,7 +139,7 @@ def _running(case: Case, name: str, seen: torch.Tensor, start: float) -> Expecte
     change = case.given["averaging_const"] * (seen - old)
     slack = roundoff_of(dtype) * 4 * change.abs() + 2 * _UNIT * old.abs() + smallest_of(dtype)
     value = torch.where(torch.isinf(old), seen, old + change)
-    return Expected(value, slack.masked_fill(~torch.isfinite(slack), 0))
+    return Expected(value, finite(slack))
 
 
 def _chosen_grid(case: Case) -> Ruling:

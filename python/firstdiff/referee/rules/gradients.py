@@ -14,7 +14,7 @@ import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, judges
 from firstdiff.referee.derivatives import Derivatives, Function, Slope
-from firstdiff.referee.evidence import finite_size
+from firstdiff.referee.evidence import finite, finite_size
 from firstdiff.referee.expected import right_elements
 from firstdiff.referee.forwards import Forward, call_by_name, forward_of, gradients
 from firstdiff.referee.rules import resizing
@@ -40,7 +40,7 @@ class _Gradient:
     def corrected(self, slope: Slope, at: Any = slice(None)) -> Expected:
         """What rounding the saved results did to the value, it does to the derivative too."""
         shift = self.value[at] - self.claimed[at]
-        value = slope.value + shift.masked_fill(~shift.isfinite(), 0)
+        value = slope.value + finite(shift)
         return Expected(value, self.slack[at] + slope.spread)
 
     def with_elements(self, value: torch.Tensor, slack: torch.Tensor, note: str) -> Expected:

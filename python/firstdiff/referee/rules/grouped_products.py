@@ -7,7 +7,7 @@ import math
 import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, UndecidedError, judges
-from firstdiff.referee.evidence import roundoff_of
+from firstdiff.referee.evidence import finite, roundoff_of
 from firstdiff.referee.rules.running_error import wide
 
 _DEVIATIONS = 8
@@ -26,7 +26,7 @@ def _product(case: Case, left: torch.Tensor, right: torch.Tensor) -> tuple[torch
         )
     elif case.on_gpu:  # cuBLAS may add the parts of a split sum in 16 bits.
         slack += 2 * roundoff_of(left.dtype) * (2 * spread + value.abs())
-    return value, slack.masked_fill(~torch.isfinite(slack), 0)
+    return value, finite(slack)
 
 
 @judges("_grouped_mm")

@@ -10,7 +10,7 @@ import torch
 
 from firstdiff.pieces import count_of
 from firstdiff.referee.case import Case, Expected, Ruling, UndecidedError, judges
-from firstdiff.referee.evidence import roundoff_of
+from firstdiff.referee.evidence import finite, roundoff_of
 from firstdiff.referee.rules.running_error import smallest_of, wide
 
 _MOST_CHOICES = 4096  # Of a bin, for one value.
@@ -138,7 +138,7 @@ def _filled(axes: list[_Axis], weights: torch.Tensor | None, unit: float) -> _Bi
 
 
 def _nearest(bins: _Bins, found: torch.Tensor) -> Expected:
-    slack = bins.slack.masked_fill(~torch.isfinite(bins.slack), 0)
+    slack = finite(bins.slack)
     nearest = torch.min(torch.max(found, bins.low), bins.high)
     nearest = torch.where(torch.isnan(nearest), bins.exact, nearest)
     if float((nearest - bins.exact).sum().abs()) > bins.unplaced + float(slack.sum()):

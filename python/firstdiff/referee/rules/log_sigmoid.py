@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, judges
-from firstdiff.referee.evidence import roundoff_of
+from firstdiff.referee.evidence import finite, roundoff_of
 from firstdiff.referee.rules.running_error import smallest_of, working_dtype
 
 
@@ -18,4 +18,4 @@ def _gradient(case: Case) -> Ruling:
     value = gradient * torch.sigmoid(-case.wide["self"])
     slack = (roundoff_of(dtype) + 12 * roundoff_of(working)) * value.abs()
     slack += (smallest_of(dtype) + 2 * roundoff_of(working)) * gradient.abs()
-    return {0: Expected(value, slack.masked_fill(~torch.isfinite(slack), 0))}
+    return {0: Expected(value, finite(slack))}

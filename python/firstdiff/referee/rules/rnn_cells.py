@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from firstdiff.referee.case import Case, Expected, Ruling, judges
-from firstdiff.referee.evidence import roundoff_of
+from firstdiff.referee.evidence import finite, roundoff_of
 from firstdiff.referee.rules.rnn_formula import (
     GRU,
     LSTM,
@@ -42,7 +42,7 @@ def _bias_gradients(case: Case, sources: dict[int, int]) -> Ruling:
         if case.given["has_bias"] and gates is not None:
             roundoff = roundoff_of(torch.promote_types(gates.dtype, torch.float32))
             size = gates.double().abs().sum(0)
-            slack = 4 * roundoff * math.sqrt(len(gates)) * size.masked_fill(~size.isfinite(), 0)
+            slack = 4 * roundoff * math.sqrt(len(gates)) * finite(size)
             ruling[position] = Expected(gates.double().sum(0), slack)
     return ruling
 

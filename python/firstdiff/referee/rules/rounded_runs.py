@@ -12,7 +12,7 @@ import torch
 
 from firstdiff.pieces import CPU
 from firstdiff.referee.case import Case, Expected, Ruling, UndecidedError
-from firstdiff.referee.evidence import roundoff_of
+from firstdiff.referee.evidence import finite, finite_size, roundoff_of
 from firstdiff.referee.expected import fits
 
 _SCALES = (0.571, 0.683, 0.797, 0.929)  # Each run rounds on a grid of its own.
@@ -59,7 +59,7 @@ class Rounding:
         """A long running sum, which wanders, and drifts if its terms are alike."""
         if self._dtype is None or x.numel() == 0:
             return x
-        size = x.abs().masked_fill(~torch.isfinite(x), 0)
+        size = finite_size(x)
         wandering = self._unit * math.sqrt(count) / 4 * (size + size.mean())
         return x + self.signs(x) * (wandering + min(count * self._unit / 16, 2.0**-10) * size)
 
@@ -117,14 +117,14 @@ def _slack(squares: torch.Tensor, value: torch.Tensor, dtype: torch.dtype) -> to
     """A few runs say little about one element, so its row and its column speak for it too."""
     if squares.numel() == 0:
         return squares
-    table = squares.masked_fill(~torch.isfinite(squares), 0).reshape(-1, squares.shape[-1])
+    table = finite(squares).reshape(-1, squares.shape[-1])
     rows, columns = table.mean(1, keepdim=True), table.mean(0, keepdim=True)
     typical = rows * (columns / table.mean().clamp(min=1e-300)).clamp(min=1)
     if len(table) < 8:  # Nor does a short column.
         typical = typical.clamp(min=float(table.mean()))
     deviation = torch.max(table, typical).sqrt().reshape(squares.shape)
     least = float(torch.finfo(torch.promote_types(dtype, torch.float32)).tiny)
-    size = value.abs().masked_fill(~torch.isfinite(value), 0)
+    size = finite_size(value)
     return _DEVIATIONS * deviation + roundoff_of(dtype) * size + 64 * least
 
 

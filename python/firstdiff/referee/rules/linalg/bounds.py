@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.case import Case, Expected, Ruling
+from firstdiff.referee.evidence import finite
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
     MATRIX,
-    finite,
     has_nonfinite,
     largest,
     norm,

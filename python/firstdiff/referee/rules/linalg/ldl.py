@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.case import Case, Expected, Ruling, judges
+from firstdiff.referee.evidence import finite
 from firstdiff.referee.rules.linalg.bounds import precision_of, result_of, within
 from firstdiff.referee.rules.linalg.lu import first_zero, order_of
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
     adjoint,
-    finite,
     has_nonfinite,
     hermitian_from,
     identity,

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.case import Case, Expected, Ruling, judges
+from firstdiff.referee.evidence import finite
 from firstdiff.referee.rules.linalg import witnesses
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
@@ -28,7 +29,6 @@ from firstdiff.referee.rules.linalg.matrices import (
     LEAST_DOUBLE,
     adjoint,
     anywhere,
-    finite,
     has_nonfinite,
     hermitian_from,
     largest,

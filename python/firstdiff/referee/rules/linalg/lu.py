@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.case import Case, Expected, Ruling, judges
+from firstdiff.referee.evidence import finite
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     precision_of,
@@ -20,7 +21,6 @@ from firstdiff.referee.rules.linalg.matrices import (
     anywhere,
     diagonal,
     everywhere,
-    finite,
     has_nonfinite,
     identity,
     largest,

@@ -28,11 +28,6 @@ def identity(rows: int, columns: int, like: Tensor) -> Tensor:
     return torch.eye(rows, columns, dtype=like.dtype, device=like.device)
 
 
-def finite(values: Tensor) -> Tensor:
-    """With zeros for NaNs and infinities, which a product would spread."""
-    return values.masked_fill(~values.isfinite(), 0)
-
-
 def anywhere(mask: Tensor, axes: tuple[int, ...] = MATRIX) -> Tensor:
     return mask.sum(axes, keepdim=True) > 0
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.case import Case, Ruling, judges
+from firstdiff.referee.evidence import finite
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     empty_results,
@@ -20,7 +21,6 @@ from firstdiff.referee.rules.linalg.matrices import (
     adjoint,
     diagonal,
     everywhere,
-    finite,
     identity,
     norm,
     phase,

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.case import Case, Expected, Ruling, judges
+from firstdiff.referee.evidence import finite
 from firstdiff.referee.rules.linalg import lu
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
@@ -18,7 +19,6 @@ from firstdiff.referee.rules.linalg.matrices import (
     ROW,
     adjoint,
     everywhere,
-    finite,
     has_nonfinite,
     identity,
     largest,

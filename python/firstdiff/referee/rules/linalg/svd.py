@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.case import Case, Ruling, judges
+from firstdiff.referee.evidence import finite
 from firstdiff.referee.rules.linalg import witnesses
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
@@ -20,7 +21,6 @@ from firstdiff.referee.rules.linalg.matrices import (
     LEAST_DOUBLE,
     adjoint,
     everywhere,
-    finite,
     largest,
     norm,
     skewness,

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.case import Expected
+from firstdiff.referee.evidence import finite
 from firstdiff.referee.rules.linalg.bounds import Precision, flipped, unless_fitting
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
     ROW,
     everywhere,
-    finite,
     has_nonfinite,
     identity,
     largest,

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.case import UndecidedError
+from firstdiff.referee.evidence import finite
 from firstdiff.referee.rules.linalg.bounds import Precision
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
     adjoint,
     everywhere,
-    finite,
     largest,
     norm,
     skewness,
