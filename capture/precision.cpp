@@ -5,6 +5,7 @@
 #include "formats/names.h"
 #include "formats/overflow.h"
 #include "kernels/catalog.h"
+#include "kernels/cpu/cpu_catalog.h"
 
 namespace firstdiff {
 namespace {

@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "compare/attachment.h"
 #include "compare/detail.h"
 #include "formats/recording.h"
 #include "kernels/referee/row_result.h"

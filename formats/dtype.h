@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <array>
 
 namespace firstdiff {
 
@@ -20,6 +21,10 @@ enum class DType : int32_t {
   kUInt8,
   kBool,
 };
+constexpr auto enum_names(DType /*tag*/) {
+  return std::array{"float64", "float32", "float16", "bfloat16", "int64", "int32", "int16",
+                    "int8",    "uint64",  "uint32",  "uint16",   "uint8", "bool"};
+}
 
 constexpr bool is_float(DType type) { return type <= DType::kBFloat16; }
 constexpr bool is_signed_integer(DType type) { return !is_float(type) && type <= DType::kInt8; }

@@ -33,7 +33,7 @@ struct OutputType {
   Role role = Role::kValue;
 };
 
-/// What an importer needs to know about ops. kernels/catalog.h implements it.
+/// What an importer needs to know about ops. kernels/cpu/cpu_catalog.h implements it.
 class OpCatalog {
  public:
   OpCatalog() = default;
@@ -53,11 +53,6 @@ class OpCatalog {
   [[nodiscard]] virtual std::vector<ArrayPtr> evaluate(
       const Graph& graph, const Layer& layer, const std::vector<ArrayPtr>& inputs) const = 0;
 };
-
-/// Reads an ONNX or JSON model. Every tensor is contiguous, in a storage of its own, and has a name
-/// that no other has.
-Model load_model(const std::filesystem::path& path, const ModelOptions& options,
-                 const OpCatalog& ops);
 
 /// Parses "16x3x224x224" or "16,3,224,224".
 Shape parse_shape(const std::string& typed);

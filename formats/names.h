@@ -1,4 +1,5 @@
-// The words that stand for enum values in files, flags and reports.
+// The words that stand for enum values in files, flags and reports. An enum takes part by having an
+// overload of enum_names(), in the order of its values.
 #pragma once
 
 #include <array>
@@ -7,21 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/dtype.h"
 #include "formats/error.h"
-#include "formats/recipe.h"
 
 namespace firstdiff {
-
-// An enum takes part by having an overload of enum_names(), in the order of its values.
-constexpr auto enum_names(DType /*tag*/) {
-  return std::array{"float64", "float32", "float16", "bfloat16", "int64", "int32", "int16",
-                    "int8",    "uint64",  "uint32",  "uint16",   "uint8", "bool"};
-}
-
-constexpr auto enum_names(Distribution /*tag*/) {
-  return std::array{"constant", "uniform", "normal", "integers", "ramp"};
-}
 
 template <class Enum>
 std::string name_of(Enum value) {

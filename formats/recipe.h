@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <array>
 
 namespace firstdiff {
 
@@ -12,6 +13,9 @@ enum class Distribution : int32_t {
   kIntegers,  ///< Whole numbers in [a, b).
   kRamp,      ///< a + b * (row-major position).
 };
+constexpr auto enum_names(Distribution /*tag*/) {
+  return std::array{"constant", "uniform", "normal", "integers", "ramp"};
+}
 
 /// Element i depends only on the recipe and i, and has the same bits on every CPU and GPU. It is
 /// computed in float64 and rounded once to the tensor's dtype (kernels/generate.h).

@@ -50,9 +50,6 @@ struct Tuning {
   CudnnChoice cudnn_api = CudnnChoice::kAuto;  ///< For convolutions and attention.
   CopyRoute copies = CopyRoute::kDirect;
 
-  /// Whether `cudnn_api` is set, and bears on this op.
-  [[nodiscard]] bool names_api_for(const std::string& op) const;
-
   bool operator==(const Tuning&) const = default;
 };
 

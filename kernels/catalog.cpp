@@ -2,8 +2,6 @@
 
 #include <map>
 
-#include "kernels/cpu/cpu_device.h"
-#include "kernels/evaluate.h"
 #include "kernels/op.h"
 #include "op_files.h"  // Made by CMake from the files in ops/.
 
@@ -21,47 +19,12 @@ const std::map<std::string, OpDefinition>& definitions_by_name() {
   return kByName;
 }
 
-class Catalog final : public OpCatalog {
- public:
-  [[nodiscard]] std::vector<std::string> names() const override {
-    std::vector<std::string> all;
-    for (const auto& [name, definition] : definitions_by_name()) all.push_back(name);
-    return all;
-  }
-
-  [[nodiscard]] std::vector<OutputType> infer(const Graph& graph,
-                                              const Layer& layer) const override {
-    return plan_of(own_operands(dry_call(graph, layer))).outputs;
-  }
-
-  [[nodiscard]] std::vector<ArrayPtr> evaluate(const Graph& graph, const Layer& layer,
-                                               const std::vector<ArrayPtr>& inputs) const override {
-    Call call{.layer = &layer};
-    std::vector<std::vector<std::byte>> operands;
-    for (const ArrayPtr& input : inputs) {
-      operands.push_back(input ? read_bytes(*input) : std::vector<std::byte>{});
-      call.inputs.push_back(input ? contiguous_view(operands.back().data(), input->type())
-                                  : View{});
-    }
-    std::vector<std::vector<std::byte>> results;
-    for (const Output& output : layer.outputs) {
-      const TensorType& type = graph.tensor(output.tensor).type;
-      call.outputs.push_back(contiguous_view(results.emplace_back(byte_count(type)).data(), type));
-    }
-    firstdiff::evaluate(cpu_device(), call);
-    std::vector<ArrayPtr> arrays;
-    for (size_t i = 0; i < results.size(); ++i) {
-      arrays.push_back(array_from_bytes(type_of(call.outputs[i]), std::move(results[i])));
-    }
-    return arrays;
-  }
-};
-
 }  // namespace
 
-const OpCatalog& op_catalog() {
-  static const Catalog kCatalog;
-  return kCatalog;
+std::vector<std::string> op_names() {
+  std::vector<std::string> all;
+  for (const auto& [name, definition] : definitions_by_name()) all.push_back(name);
+  return all;
 }
 
 Call dry_call(const Graph& graph, const Layer& layer) {
@@ -90,6 +53,10 @@ bool is_convolution(const std::string& op) {
 }
 
 bool is_attention(const std::string& op) { return op == "attention" || op == "attention_backward"; }
+
+bool names_api_for(const Tuning& tuning, const std::string& op) {
+  return tuning.cudnn_api != CudnnChoice::kAuto && (is_convolution(op) || is_attention(op));
+}
 
 Plan plan_of(const Call& call) {
   Signature signature(*call.layer, call.inputs);
@@ -124,8 +91,9 @@ Plan plan_of(const Call& call) {
 void check_layers(const Graph& graph) {
   for (const Layer& layer : graph.layers) {
     if (!is_known_op(layer.op)) continue;
-    const std::vector<OutputType> expected = op_catalog().infer(graph, layer);
-    if (expected.size() != own_operands(dry_call(graph, layer)).outputs.size()) {
+    const Call call = own_operands(dry_call(graph, layer));
+    const std::vector<OutputType> expected = plan_of(call).outputs;
+    if (expected.size() != call.outputs.size()) {
       fail("layer '{}' has {}, but {} gives {}", layer.name,
            count_text(std::ssize(layer.outputs), "output"), layer.op, expected.size());
     }

@@ -8,7 +8,7 @@ namespace firstdiff {
 
 struct Plan;
 
-const OpCatalog& op_catalog();
+std::vector<std::string> op_names();
 
 /// A call whose operands have shapes and strides but no data.
 Call dry_call(const Graph& graph, const Layer& layer);
@@ -24,6 +24,9 @@ bool is_convolution(const std::string& op);
 
 /// Whether it is `attention` or its gradient.
 bool is_attention(const std::string& op);
+
+/// Whether the tuning names one of cuDNN's APIs, and that choice bears on this op.
+bool names_api_for(const Tuning& tuning, const std::string& op);
 
 /// Applies the shape rule to a call's operands. Throws Unsupported if the op is not known.
 Plan plan_of(const Call& call);

@@ -4,6 +4,7 @@
 
 #include "kernels/catalog.h"
 #include "kernels/invocation.h"
+#include "kernels/parts.h"
 
 namespace firstdiff {
 

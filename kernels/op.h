@@ -19,7 +19,7 @@
 #include "formats/model.h"
 #include "formats/names.h"
 #include "kernels/kernel.h"
-#include "kernels/parts.h"
+#include "kernels/part.h"
 #include "kernels/signature.h"
 
 namespace firstdiff {

@@ -6,18 +6,9 @@
 #include "formats/findings.h"
 #include "kernels/backend.h"
 #include "kernels/memory.h"
+#include "kernels/part.h"
 
 namespace firstdiff {
-
-/// One output of a layer, as a layer of its own on some of the operands.
-struct Part {
-  Layer layer;
-  std::vector<int64_t> operands;  ///< For each of `inputs`, its position in the whole layer's.
-  std::vector<View> inputs;       ///< They may leave off the end of an axis, which keeps offsets.
-
-  /// Valid for as long as the part.
-  [[nodiscard]] Call call(const View& output) const { return {&layer, inputs, {output}}; }
-};
 
 /// Hands each part of the layer to `run`. Empty if the layer has no parts.
 std::optional<Launch> run_parts(Memory& memory, const Call& call,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/tensor.h"
-#include "kernels/reference/context.h"
+#include "kernels/operand.h"
 
 namespace firstdiff {
 

@@ -8,6 +8,8 @@
 #include "kernels/catalog.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/views.h"
+#include "formats/load_model.h"
+#include "kernels/cpu/cpu_catalog.h"
 
 namespace firstdiff {
 namespace {

@@ -42,7 +42,7 @@ class TorchBackend final : public Backend {
         is_convolution(layer.op) || (tuning.workspace_bytes && layer.op == "matmul");
     if (concerned && (!tuning.conv_algorithm.empty() || tuning.workspace_bytes))
       fail<Unsupported>("PyTorch chooses its own algorithm and workspace; try --native");
-    if (tuning.names_api_for(layer.op))
+    if (names_api_for(tuning, layer.op))
       fail<Unsupported>("PyTorch chooses its own cuDNN API; try --native");
     try {
       return guarded([&] { return run_in_python(call); });

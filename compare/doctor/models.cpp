@@ -7,6 +7,7 @@
 #include "formats/names.h"
 #include "kernels/catalog.h"
 #include "kernels/device_copy.h"
+#include "kernels/cpu/cpu_catalog.h"
 
 namespace firstdiff {
 namespace {

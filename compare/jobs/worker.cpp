@@ -20,6 +20,8 @@
 #include "formats/shareable.h"
 #include "kernels/catalog.h"
 #include "kernels/work.h"
+#include "formats/load_model.h"
+#include "kernels/cpu/cpu_catalog.h"
 
 namespace firstdiff {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "compare/reduce/operands.h"
 #include "kernels/catalog.h"
+#include "kernels/cpu/cpu_catalog.h"
 
 namespace firstdiff {
 namespace {

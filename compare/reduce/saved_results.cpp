@@ -6,6 +6,7 @@
 #include "capture/cut/slice.h"
 #include "compare/reduce/operands.h"
 #include "kernels/catalog.h"
+#include "kernels/cpu/cpu_catalog.h"
 
 namespace firstdiff {
 namespace {

@@ -3,7 +3,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "compare/bisection.h"
 #include "formats/names.h"
 #include "formats/stack.h"
 
@@ -30,20 +29,6 @@ inline Object libraries_json(const StackDescription& stack) {
                          {"path", word_or_null(library.path)}});
   }
   return libraries;
-}
-
-inline Object result_json(const StackResult& result) {
-  const bool ran = result.standing == Standing::kGood || result.standing == Standing::kBad;
-  return {{"name", result.name},
-          {"versions", result.versions},
-          {"result", name_of(result.standing)},
-          {"verdict", ran ? Object(name_of(result.verdict)) : Object()},
-          {"layer", word_or_null(result.layer)},
-          {"tensor", word_or_null(result.tensor)},
-          {"index", result.index ? Object(*result.index) : Object()},
-          {"note", word_or_null(result.note)},
-          {"mixture", word_or_null(result.mixture)},
-          {"substituted", result.substituted}};
 }
 
 }  // namespace firstdiff

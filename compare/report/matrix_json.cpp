@@ -4,6 +4,7 @@
 #include "compare/report/json_parts.h"
 #include "compare/report/matrix_report.h"
 #include "compare/report/matrix_words.h"
+#include "compare/bisect/stack_result_json.h"
 
 namespace firstdiff {
 namespace {

@@ -4,6 +4,7 @@
 #include "compare/report/bisection_report.h"
 #include "compare/report/json_parts.h"
 #include "formats/names.h"
+#include "compare/bisect/stack_result_json.h"
 
 namespace firstdiff {
 namespace {

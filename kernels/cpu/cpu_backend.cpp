@@ -12,6 +12,7 @@
 #include "kernels/device_copy.h"
 #include "kernels/evaluate.h"
 #include "kernels/invocation.h"
+#include "kernels/parts.h"
 
 namespace firstdiff {
 namespace {
@@ -44,7 +45,7 @@ class CpuBackend final : public Backend {
       fail<Unsupported>("the convolution algorithm {} is cuDNN's, and this is the CPU",
                         tuning.conv_algorithm);
     }
-    if (tuning.names_api_for(call.layer->op))
+    if (names_api_for(tuning, call.layer->op))
       fail<Unsupported>("--cudnn-api is for cuDNN, and this is the CPU");
     if (call.layer->op == "attention") return run_attention_in_steps(*this, call, tuning);
     if (call.layer->op == kDeviceCopy) {

@@ -6,15 +6,9 @@
 
 #include "kernels/cuda/layout.h"
 #include "kernels/cuda/session.h"
+#include "kernels/cuda/inexpressible.h"
 
 namespace firstdiff::cuda {
-
-/// The library's API has no way to state the case. The message is a short phrase that names what
-/// it lacks, such as "pooling indices".
-class Inexpressible : public Error {
- public:
-  using Error::Error;
-};
 
 class Attempt {
  public:

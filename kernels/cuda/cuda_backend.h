@@ -1,20 +1,14 @@
 // The back end that runs layers through cuDNN and cuBLAS, all loaded at run time.
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "kernels/backend.h"
+#include "kernels/cuda/stack_files.h"
 
 namespace firstdiff {
-
-/// The libraries of a named stack. With none, the dynamic linker finds them as it would for any
-/// program.
-struct StackFiles {
-  std::vector<std::filesystem::path> libraries;  ///< To load by full path, dependencies first.
-};
 
 struct GpuProbe {
   int count = 0;

@@ -2,6 +2,7 @@
 
 #include "formats/text.h"
 #include "kernels/backend.h"
+#include "kernels/cuda/inexpressible.h"
 
 namespace firstdiff::cuda {
 
@@ -58,6 +59,16 @@ void CudnnApi::check(int status, const char* call) const {
 
 int64_t CudnnApi::cuda_version() const {
   return cudart_version_ != nullptr ? static_cast<int64_t>(cudart_version_()) : 0;
+}
+
+int cudnn_type(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat64: return dnn::kDouble;
+    case DType::kFloat32: return dnn::kFloat;
+    case DType::kFloat16: return dnn::kHalf;
+    case DType::kBFloat16: return dnn::kBFloat16;
+    default: fail<Inexpressible>("integers");
+  }
 }
 
 }  // namespace firstdiff::cuda

@@ -138,4 +138,7 @@ class CudnnApi final : public Api {
   std::optional<GraphCalls> graph_;
 };
 
+/// cuDNN's number for a float dtype. Throws Inexpressible for any other.
+int cudnn_type(DType dtype);
+
 }  // namespace firstdiff::cuda

@@ -16,16 +16,6 @@ int64_t addressable_items(const View& view) {
 
 }  // namespace
 
-int cudnn_type(DType dtype) {
-  switch (dtype) {
-    case DType::kFloat64: return dnn::kDouble;
-    case DType::kFloat32: return dnn::kFloat;
-    case DType::kFloat16: return dnn::kHalf;
-    case DType::kBFloat16: return dnn::kBFloat16;
-    default: fail<Inexpressible>("integers");
-  }
-}
-
 Ints to_ints(std::span<const int64_t> values) {
   Ints ints{};
   for (size_t i = 0; i < values.size(); ++i) {

@@ -10,8 +10,6 @@ namespace firstdiff::cuda {
 
 using Ints = std::array<int, kViewRank>;
 
-int cudnn_type(DType dtype);
-
 /// Throws Inexpressible if a value does not fit.
 Ints to_ints(std::span<const int64_t> values);
 

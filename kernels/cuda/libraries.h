@@ -8,7 +8,7 @@
 
 #include "formats/stack.h"
 #include "kernels/cuda/cublas_api.h"
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/cuda/stack_files.h"
 #include "kernels/cuda/cudnn_api.h"
 #include "kernels/cuda/library_name.h"
 

@@ -3,7 +3,7 @@
 
 #include "formats/profile.h"
 #include "kernels/cuda/driver_gpu.h"
-#include "kernels/cuda/graph/engines.h"
+#include "kernels/cuda/graph/plan.h"
 #include "kernels/cuda/kernel_names.h"
 #include "kernels/cuda/libraries.h"
 

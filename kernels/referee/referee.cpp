@@ -6,6 +6,7 @@
 #include "kernels/referee/flushing.h"
 #include "kernels/referee/probe.h"
 #include "kernels/referee/trial.h"
+#include "kernels/parts.h"
 
 namespace firstdiff {
 namespace {

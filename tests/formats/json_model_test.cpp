@@ -7,6 +7,8 @@
 #include "formats/text.h"
 #include "kernels/catalog.h"
 #include "tests/support/files.h"
+#include "formats/load_model.h"
+#include "kernels/cpu/cpu_catalog.h"
 
 namespace firstdiff {
 namespace {

@@ -19,6 +19,7 @@
 #include "kernels/catalog.h"
 #include "tests/formats/manifest_text.h"
 #include "tests/fuzz/mutators.h"
+#include "kernels/cpu/cpu_catalog.h"
 
 namespace firstdiff::fuzz {
 namespace {

@@ -7,6 +7,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/views.h"
 #include "tests/support/op_cases.h"
+#include "kernels/cpu/cpu_catalog.h"
 
 namespace firstdiff::testing {
 namespace {
