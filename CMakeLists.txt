@@ -52,15 +52,13 @@ function(firstdiff_embed_files target header function folder)
 endfunction()
 
 # Each folder links only to those before it.
+add_subdirectory(base)
 add_subdirectory(formats)
 add_subdirectory(kernels)
 add_subdirectory(capture)
 add_subdirectory(compare)
+add_subdirectory(tools)
 add_subdirectory(cli)
-
-# This file must be the first to include fmt, so it cannot share a unit with others.
-set_source_files_properties(formats/text.cpp DIRECTORY formats
-                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(SKBUILD)
   # In a wheel, the program lies within the Python package.

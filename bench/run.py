@@ -1,7 +1,7 @@
 """Runs firstdiff and its peers side by side, and prints medians and ratios.
 
 firstdiff's times are of the whole process. A peer in Python runs in this one, which is warm.
-docs/performance.md says what each part needs.
+docs/reference/performance.md says what each part needs.
 """
 
 import argparse

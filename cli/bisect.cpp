@@ -2,11 +2,11 @@
 #include "cli/report_output.h"
 #include "cli/run_flags.h"
 #include "cli/terminal.h"
-#include "compare/jobs/bisector.h"
-#include "compare/report/bisection_report.h"
 #include "compare/report/render.h"
-#include "compare/report/shareable_results.h"
-#include "compare/report/stacks_json.h"
+#include "tools/bisect/bisection_report.h"
+#include "tools/bisect/bisector.h"
+#include "tools/bisect/stacks_json.h"
+#include "tools/matrix/shareable_results.h"
 
 namespace firstdiff::cli {
 namespace {

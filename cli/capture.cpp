@@ -1,8 +1,8 @@
 // firstdiff capture
+#include "base/pending_file.h"
 #include "cli/report_output.h"
 #include "cli/run_flags.h"
 #include "cli/terminal.h"
-#include "formats/pending_file.h"
 
 namespace firstdiff::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/names.h"
+#include "base/enum_names.h"
 
 namespace firstdiff::cli {
 

@@ -3,7 +3,7 @@
 #include "cli/report_output.h"
 #include "cli/run_flags.h"
 #include "cli/terminal.h"
-#include "compare/matrix/cell.h"
+#include "tools/matrix/cell.h"
 
 namespace firstdiff::cli {
 namespace {

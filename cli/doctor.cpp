@@ -1,14 +1,14 @@
 // firstdiff doctor
-#include "compare/jobs/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include <algorithm>
 
-#include "capture/backend_choice.h"
+#include "capture/run/backend_choice.h"
 #include "cli/report_output.h"
 #include "cli/run_flags.h"
 #include "cli/terminal.h"
-#include "compare/report/checkup_report.h"
-#include "formats/overwriting.h"
+#include "formats/arrays/overwriting.h"
+#include "tools/doctor/checkup_report.h"
 
 namespace firstdiff::cli {
 namespace {

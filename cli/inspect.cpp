@@ -1,8 +1,8 @@
 // firstdiff inspect
+#include "base/pending_file.h"
 #include "cli/report_output.h"
 #include "cli/terminal.h"
 #include "compare/report/render.h"
-#include "formats/pending_file.h"
 
 namespace firstdiff::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "formats/suggest.h"
+#include "base/suggest.h"
 
 namespace firstdiff::cli {
 

@@ -1,7 +1,7 @@
 // The layer that an option such as --layer names.
 #pragma once
 
-#include "compare/jobs/supervisor.h"
+#include "tools/tasks/supervisor.h"
 
 namespace firstdiff::cli {
 

@@ -1,17 +1,17 @@
 // firstdiff matrix
 #include <algorithm>
 
+#include "base/variables.h"
 #include "cli/next_step.h"
 #include "cli/report_output.h"
 #include "cli/run_flags.h"
 #include "cli/terminal.h"
-#include "compare/jobs/slurm_run.h"
-#include "compare/matrix/merge.h"
-#include "compare/matrix/outcome.h"
-#include "compare/report/matrix_report.h"
 #include "compare/report/render.h"
-#include "compare/report/shareable_results.h"
-#include "formats/variables.h"
+#include "tools/matrix/matrix_report.h"
+#include "tools/matrix/merge.h"
+#include "tools/matrix/outcome.h"
+#include "tools/matrix/shareable_results.h"
+#include "tools/matrix/slurm_run.h"
 
 namespace firstdiff::cli {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "compare/jobs/reducer.h"
+#include "base/enum_names.h"
 #include "compare/report/inert.h"
-#include "formats/names.h"
-#include "kernels/upload.h"
+#include "kernels/cpu/upload.h"
+#include "tools/reduce/reducer.h"
 
 namespace firstdiff::cli {
 namespace {

@@ -1,7 +1,7 @@
 // The command that a report suggests.
 #pragma once
 
-#include "compare/jobs/supervisor.h"
+#include "tools/tasks/supervisor.h"
 
 namespace firstdiff::cli {
 

@@ -1,14 +1,14 @@
 // firstdiff pack
 #include <charconv>
 
+#include "base/pending_file.h"
 #include "cli/layer_choice.h"
 #include "cli/next_step.h"
 #include "cli/report_output.h"
 #include "cli/run_flags.h"
 #include "cli/terminal.h"
-#include "compare/jobs/packer.h"
-#include "compare/report/attachment_text.h"
-#include "formats/pending_file.h"
+#include "tools/pack/packer.h"
+#include "tools/reduce/attachment_text.h"
 
 namespace firstdiff::cli {
 namespace {

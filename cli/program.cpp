@@ -5,11 +5,11 @@
 #include <csignal>
 #include <iostream>
 
+#include "base/suggest.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
-#include "compare/jobs/recorder.h"
-#include "formats/suggest.h"
 #include "kernels/cpu/blas_threads.h"
+#include "tools/record/recorder.h"
 
 namespace firstdiff::cli {
 namespace {

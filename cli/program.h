@@ -1,7 +1,7 @@
 // The whole program, apart from main().
 #pragma once
 
-#include "compare/jobs/worker.h"
+#include "tools/tasks/worker.h"
 
 namespace firstdiff::cli {
 

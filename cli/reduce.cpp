@@ -1,12 +1,12 @@
 // firstdiff reduce
+#include "base/pending_file.h"
 #include "cli/layer_choice.h"
 #include "cli/next_step.h"
 #include "cli/report_output.h"
 #include "cli/run_flags.h"
 #include "cli/terminal.h"
-#include "compare/jobs/reducer.h"
-#include "compare/report/attachment_text.h"
-#include "formats/pending_file.h"
+#include "tools/reduce/attachment_text.h"
+#include "tools/reduce/reducer.h"
 
 namespace firstdiff::cli {
 namespace {

@@ -7,9 +7,9 @@
 #include <fstream>
 #include <iostream>
 
+#include "base/pending_file.h"
 #include "compare/report/render.h"
-#include "formats/overwriting.h"
-#include "formats/pending_file.h"
+#include "formats/arrays/overwriting.h"
 
 namespace firstdiff::cli {
 namespace {

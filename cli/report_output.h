@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/command.h"
-#include "compare/report.h"
+#include "compare/result/report.h"
 
 namespace firstdiff::cli {
 

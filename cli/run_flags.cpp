@@ -4,8 +4,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "formats/overwriting.h"
-#include "kernels/cuda/cuda_backend.h"
+#include "formats/arrays/overwriting.h"
+#include "kernels/cuda/backend/cuda_backend.h"
 
 namespace firstdiff::cli {
 namespace {

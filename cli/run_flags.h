@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "compare/jobs/supervisor.h"
+#include "tools/tasks/supervisor.h"
 
 namespace firstdiff::cli {
 

@@ -2,8 +2,8 @@
 #include "capture/stacks/discovery.h"
 #include "cli/report_output.h"
 #include "cli/terminal.h"
-#include "compare/report/stacks_json.h"
-#include "compare/report/stacks_text.h"
+#include "tools/bisect/stacks_json.h"
+#include "tools/bisect/stacks_text.h"
 
 namespace firstdiff::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <chrono>
 #include <exception>
 
-#include "compare/jobs/supervisor.h"
-#include "compare/time_left.h"
+#include "tools/tasks/supervisor.h"
+#include "tools/tasks/time_left.h"
 
 namespace firstdiff::cli {
 

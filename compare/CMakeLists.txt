@@ -2,11 +2,6 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(firstdiff_compare STATIC ${sources})
 target_link_libraries(firstdiff_compare PUBLIC firstdiff_capture PRIVATE dep::json)
 
-# What `doctor` runs.
-file(GLOB samples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/samples/*.json)
-firstdiff_embed_files(firstdiff_compare compare/doctor/models.h firstdiff::embedded_samples
-                      ${PROJECT_SOURCE_DIR}/samples ${samples})
-
 # The HTML report's own files.
 set(page ${CMAKE_CURRENT_SOURCE_DIR}/report/page)
 set(page_scripts basics.js chart.js picker.js heat_map.js histogram.js layer.js main.js)

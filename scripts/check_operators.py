@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Records PyTorch's own operator samples, healthy and spoiled, for the rates of docs/rates.md.
+"""Records PyTorch's own operator samples, healthy and spoiled, for the rates of docs/reference/rates.md.
 
 Exits with 1 if too few are judged, if too few spoils are found, or on an objection that is no known
 fault of PyTorch's.

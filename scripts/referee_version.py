@@ -9,15 +9,17 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-HEADER = "kernels/referee/referee.h"
+HEADER = "kernels/referee/judging/referee.h"
 FINGERPRINT = "tests/cli/referee_fingerprint.txt"
 
 # References, allowed errors and explanations, with the rules and number formats that they use.
 SOURCES = (
     "capture/pytorch/reference.cpp",
-    "formats/element.*",
-    "kernels/*.cpp",
-    "kernels/*.h",
+    "formats/core/element.*",
+    "formats/core/dtype.h",
+    "kernels/core/*",
+    "kernels/run/*",
+    "kernels/shapes/*",
     "kernels/ops/**/*",
     "kernels/referee/**/*",
     "kernels/reference/**/*",

@@ -3,14 +3,15 @@ add_compile_options(-O0)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(firstdiff_test_support STATIC ${support})
-target_link_libraries(firstdiff_test_support PUBLIC firstdiff_compare GTest::gtest_main)
+target_link_libraries(firstdiff_test_support PUBLIC firstdiff_tools GTest::gtest_main)
 
 # These run on the CPU in one program and on a GPU in the other.
 file(GLOB_RECURSE on_every_backend CONFIGURE_DEPENDS *_backend_test.cpp)
 add_library(firstdiff_backend_tests OBJECT ${on_every_backend})
 target_link_libraries(firstdiff_backend_tests PUBLIC firstdiff_test_support)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS formats/*.cpp kernels/*.cpp capture/*.cpp compare/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+     base/*.cpp formats/*.cpp kernels/*.cpp capture/*.cpp compare/*.cpp tools/*.cpp)
 list(REMOVE_ITEM sources ${on_every_backend})
 add_executable(firstdiff_tests ${sources})
 target_link_libraries(firstdiff_tests PRIVATE firstdiff_backend_tests dep::hdf5 dep::json dep::xtensor)

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "capture/bundle_sources.h"
-#include "capture/cut/host_values.h"
-#include "formats/parallel.h"
+#include "base/parallel.h"
+#include "capture/run/bundle_sources.h"
+#include "capture/run/host_values.h"
 #include "kernels/cpu/cpu_device.h"
 
 namespace firstdiff {

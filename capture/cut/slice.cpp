@@ -5,7 +5,7 @@
 #include <numeric>
 #include <set>
 
-#include "capture/bundle_sources.h"
+#include "capture/run/bundle_sources.h"
 
 namespace firstdiff {
 namespace {

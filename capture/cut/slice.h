@@ -4,8 +4,8 @@
 #include <functional>
 #include <vector>
 
-#include "formats/bundle.h"
-#include "formats/model.h"
+#include "formats/bundle/bundle.h"
+#include "formats/import/model/model.h"
 
 namespace firstdiff {
 

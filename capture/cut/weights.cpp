@@ -2,14 +2,14 @@
 
 #include <fstream>
 
-#include "capture/bundle_sources.h"
-#include "capture/cut/host_values.h"
-#include "formats/array_files.h"
-#include "kernels/catalog.h"
-#include "kernels/cpu/cpu_device.h"
-#include "kernels/views.h"
-#include "formats/load_model.h"
+#include "capture/run/bundle_sources.h"
+#include "capture/run/host_values.h"
+#include "formats/arrays/array_files.h"
+#include "formats/import/load/load_model.h"
+#include "kernels/core/views.h"
 #include "kernels/cpu/cpu_catalog.h"
+#include "kernels/cpu/cpu_device.h"
+#include "kernels/shapes/catalog.h"
 
 namespace firstdiff {
 namespace {

@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "formats/bundle.h"
+#include "formats/bundle/bundle.h"
 
 namespace firstdiff {
 

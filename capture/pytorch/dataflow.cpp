@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "formats/anonymous.h"
+#include "base/anonymous.h"
 
 namespace firstdiff::pytorch {
 namespace {

@@ -1,9 +1,9 @@
 #include "capture/pytorch/growing_bundle.h"
 
+#include "base/anonymous.h"
 #include "capture/pytorch/requests.h"
 #include "capture/pytorch/snapshot.h"
-#include "formats/anonymous.h"
-#include "kernels/referee/referee.h"
+#include "kernels/referee/judging/referee.h"
 
 namespace firstdiff::pytorch {
 

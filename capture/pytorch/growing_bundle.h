@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "capture/pytorch/dataflow.h"
-#include "formats/bundle.h"
+#include "formats/bundle/bundle.h"
 #include "kernels/cpu/spill.h"
 
 namespace firstdiff::pytorch {

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "capture/worker_process.h"
-#include "formats/error.h"
-#include "formats/recording.h"
+#include "base/error.h"
+#include "capture/worker/worker_process.h"
+#include "formats/core/recording.h"
 
 namespace firstdiff::pytorch {
 

@@ -1,8 +1,8 @@
 #include "capture/pytorch/operand_uploader.h"
 
-#include "formats/profile.h"
-#include "kernels/upload.h"
-#include "kernels/views.h"
+#include "base/profile.h"
+#include "kernels/core/views.h"
+#include "kernels/cpu/upload.h"
 
 namespace firstdiff::pytorch {
 

@@ -3,8 +3,8 @@
 #include <map>
 #include <sstream>
 
+#include "base/enum_names.h"
 #include "capture/pytorch/python_process.h"
-#include "formats/names.h"
 
 namespace firstdiff::pytorch {
 namespace {

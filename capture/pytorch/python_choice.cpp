@@ -1,8 +1,8 @@
 #include "capture/pytorch/python_choice.h"
 
+#include "base/anonymous.h"
 #include "capture/stacks/cache.h"
-#include "capture/worker_process.h"
-#include "formats/anonymous.h"
+#include "capture/worker/worker_process.h"
 
 namespace firstdiff::pytorch {
 

@@ -1,6 +1,6 @@
 #include "capture/pytorch/python_process.h"
 
-#include "capture/python_start.h"
+#include "capture/stacks/python_start.h"
 
 namespace firstdiff::pytorch {
 

@@ -4,18 +4,18 @@
 #include <cstdlib>
 #include <future>
 
+#include "base/anonymous.h"
+#include "base/profile.h"
 #include "capture/pytorch/requests.h"
 #include "capture/pytorch/roaming_referee.h"
 #include "capture/pytorch/torch_stack.h"
 #include "capture/pytorch/translation.h"
-#include "capture/tensor_keeper.h"
-#include "formats/anonymous.h"
+#include "capture/record/tensor_keeper.h"
+#include "capture/run/shareable.h"
 #include "formats/bundle/patch.h"
-#include "formats/profile.h"
-#include "formats/shareable.h"
+#include "kernels/core/views.h"
 #include "kernels/cpu/cpu_device.h"
-#include "kernels/referee/referee.h"
-#include "kernels/views.h"
+#include "kernels/referee/judging/referee.h"
 
 namespace firstdiff::pytorch {
 namespace {

@@ -1,12 +1,12 @@
 // The program's side of python/firstdiff/referee/exchange.py, which leads the exchange.
+#include "base/anonymous.h"
 #include "capture/pytorch/operator_table.h"
 #include "capture/pytorch/requests.h"
-#include "formats/anonymous.h"
-#include "formats/fields.h"
-#include "formats/json_fields.h"
-#include "kernels/packed.h"
-#include "kernels/referee/expected_piece.h"
-#include "kernels/referee/piecewise.h"
+#include "formats/core/fields.h"
+#include "formats/core/json_fields.h"
+#include "kernels/referee/judging/expected_piece.h"
+#include "kernels/referee/judging/piecewise.h"
+#include "kernels/run/packed.h"
 
 namespace firstdiff::pytorch {
 namespace {

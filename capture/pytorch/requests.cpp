@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "formats/kernel_name.h"
-#include "kernels/upload.h"
-#include "kernels/views.h"
+#include "formats/core/kernel_name.h"
+#include "kernels/core/views.h"
+#include "kernels/cpu/upload.h"
 
 namespace firstdiff::pytorch {
 namespace {

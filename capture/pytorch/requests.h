@@ -2,8 +2,8 @@
 #pragma once
 
 #include "capture/pytorch/messages.h"
-#include "kernels/backend.h"
-#include "kernels/device.h"
+#include "kernels/core/backend.h"
+#include "kernels/core/device.h"
 
 namespace firstdiff::pytorch {
 

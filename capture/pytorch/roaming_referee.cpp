@@ -1,10 +1,10 @@
 #include "capture/pytorch/roaming_referee.h"
 
-#include "formats/anonymous.h"
-#include "kernels/catalog.h"
+#include "base/anonymous.h"
 #include "kernels/cpu/cpu_device.h"
-#include "kernels/cuda/cuda_backend.h"
-#include "kernels/referee/referee.h"
+#include "kernels/cuda/backend/cuda_backend.h"
+#include "kernels/referee/judging/referee.h"
+#include "kernels/shapes/catalog.h"
 
 namespace firstdiff::pytorch {
 namespace {

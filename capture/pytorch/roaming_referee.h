@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "capture/pytorch/operand_uploader.h"
-#include "kernels/backend.h"
-#include "kernels/device.h"
+#include "kernels/core/backend.h"
+#include "kernels/core/device.h"
 
 namespace firstdiff::pytorch {
 

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <random>
 
-#include "formats/error.h"
+#include "base/error.h"
 
 namespace firstdiff::pytorch {
 namespace {

@@ -6,8 +6,8 @@
 #include <span>
 #include <string>
 
-#include "formats/descriptor.h"
-#include "kernels/memory.h"
+#include "base/descriptor.h"
+#include "kernels/core/memory.h"
 
 namespace firstdiff::pytorch {
 

@@ -3,10 +3,10 @@
 #include <cstring>
 #include <future>
 
-#include "formats/parallel.h"
-#include "formats/profile.h"
+#include "base/parallel.h"
+#include "base/profile.h"
+#include "kernels/core/views.h"
 #include "kernels/cpu/cpu_device.h"
-#include "kernels/views.h"
 
 namespace firstdiff::pytorch {
 namespace {

@@ -8,7 +8,7 @@
 #include "capture/pytorch/messages.h"
 #include "capture/pytorch/shared_memory.h"
 #include "kernels/cpu/spill.h"
-#include "kernels/packed.h"
+#include "kernels/run/packed.h"
 
 namespace firstdiff::pytorch {
 

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
+#include "base/anonymous.h"
 #include "capture/pytorch/python_choice.h"
 #include "capture/pytorch/python_process.h"
 #include "capture/pytorch/requests.h"
 #include "capture/pytorch/torch_stack.h"
-#include "formats/anonymous.h"
-#include "kernels/catalog.h"
-#include "kernels/device_copy.h"
-#include "kernels/views.h"
+#include "kernels/core/device_copy.h"
+#include "kernels/core/views.h"
+#include "kernels/shapes/catalog.h"
 
 namespace firstdiff::pytorch {
 namespace {

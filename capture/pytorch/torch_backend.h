@@ -1,7 +1,7 @@
 // The back end that has a PyTorch run a bundle's calls, in a Python process of its own.
 #pragma once
 
-#include "capture/backend_choice.h"
+#include "capture/run/backend_choice.h"
 
 namespace firstdiff::pytorch {
 

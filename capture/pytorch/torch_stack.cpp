@@ -4,12 +4,12 @@
 #include <cstdlib>
 #include <set>
 
-#include "formats/anonymous.h"
-#include "formats/text.h"
-#include "formats/variables.h"
+#include "base/anonymous.h"
+#include "base/text.h"
+#include "base/variables.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/cuda/driver_api.h"
-#include "kernels/cuda/libraries.h"
+#include "kernels/cuda/driver/driver_api.h"
+#include "kernels/cuda/libraries/libraries.h"
 
 namespace firstdiff::pytorch {
 namespace {

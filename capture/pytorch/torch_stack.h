@@ -2,7 +2,7 @@
 #pragma once
 
 #include "capture/pytorch/messages.h"
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/cuda/backend/cuda_backend.h"
 
 namespace firstdiff::pytorch {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/catalog.h"
-#include "kernels/op.h"
+#include "kernels/shapes/catalog.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::pytorch {
 

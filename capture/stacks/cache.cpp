@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "formats/text.h"
+#include "base/text.h"
 #include "kernels/cpu/cpu_device.h"
 
 namespace firstdiff {

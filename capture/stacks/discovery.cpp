@@ -6,9 +6,9 @@
 #include <fstream>
 #include <set>
 
-#include "capture/stack_folder.h"
 #include "capture/stacks/cache.h"
-#include "kernels/cuda/shared_library.h"
+#include "capture/stacks/stack_folder.h"
+#include "kernels/cuda/driver/shared_library.h"
 
 namespace firstdiff {
 namespace {

@@ -6,10 +6,10 @@
 
 #include <fstream>
 
-#include "capture/stack_finder.h"
-#include "capture/stack_folder.h"
 #include "capture/stacks/cache.h"
-#include "kernels/cuda/libraries.h"
+#include "capture/stacks/stack_finder.h"
+#include "capture/stacks/stack_folder.h"
+#include "kernels/cuda/libraries/libraries.h"
 
 namespace firstdiff {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <cstdlib>
 
-#include "capture/stack_finder.h"
-#include "formats/descriptor.h"
-#include "kernels/cuda/library_name.h"
+#include "base/descriptor.h"
+#include "capture/stacks/stack_finder.h"
+#include "kernels/cuda/driver/library_name.h"
 
 namespace firstdiff {
 

@@ -9,11 +9,11 @@
 #include <set>
 #include <sstream>
 
-#include "capture/python_start.h"
+#include "base/error.h"
 #include "capture/stacks/cache.h"
 #include "capture/stacks/discovery.h"
-#include "capture/worker_process.h"
-#include "formats/error.h"
+#include "capture/stacks/python_start.h"
+#include "capture/worker/worker_process.h"
 
 namespace firstdiff {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "formats/stack.h"
-#include "formats/text.h"
+#include "base/text.h"
+#include "formats/core/stack.h"
 
 namespace firstdiff {
 

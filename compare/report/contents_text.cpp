@@ -1,7 +1,7 @@
+#include "base/enum_names.h"
 #include "compare/report/inert.h"
 #include "compare/report/render.h"
 #include "compare/report/words.h"
-#include "formats/names.h"
 
 namespace firstdiff {
 namespace {

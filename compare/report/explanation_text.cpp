@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/enum_names.h"
+#include "base/text.h"
 #include "capture/pytorch/operator_table.h"
-#include "formats/names.h"
-#include "formats/text.h"
 
 namespace firstdiff {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "compare/report.h"
+#include "compare/result/report.h"
 
 namespace firstdiff {
 

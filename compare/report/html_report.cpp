@@ -1,13 +1,13 @@
 // The page's top is plain HTML, so the verdict shows even where scripts do not run.
 #include <algorithm>
 
+#include "base/enum_names.h"
 #include "compare/report/inert.h"
 #include "compare/report/page.h"
 #include "compare/report/render.h"
 #include "compare/report/stack_table.h"
 #include "compare/report/text_sections.h"
 #include "compare/report/words.h"
-#include "formats/names.h"
 
 namespace firstdiff {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "formats/text.h"
+#include "base/text.h"
 
 namespace firstdiff {
 namespace {

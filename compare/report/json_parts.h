@@ -3,8 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "formats/names.h"
-#include "formats/stack.h"
+#include "base/enum_names.h"
+#include "formats/core/stack.h"
 
 namespace firstdiff {
 

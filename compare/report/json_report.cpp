@@ -1,12 +1,12 @@
 // These keys are a contract: add to them, but never rename or remove one.
 #include <sstream>
 
-#include "compare/matrix/bundle_mark.h"
+#include "base/enum_names.h"
 #include "compare/report/json_stream.h"
 #include "compare/report/render.h"
 #include "compare/report/words.h"
-#include "formats/element.h"
-#include "formats/names.h"
+#include "compare/result/bundle_mark.h"
+#include "formats/core/element.h"
 
 namespace firstdiff {
 namespace {

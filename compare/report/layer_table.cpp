@@ -4,9 +4,9 @@
 #include <cctype>
 #include <span>
 
+#include "base/enum_names.h"
 #include "compare/report/inert.h"
 #include "compare/report/words.h"
-#include "formats/names.h"
 
 namespace firstdiff {
 namespace {

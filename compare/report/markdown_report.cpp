@@ -2,13 +2,13 @@
 // mention or markup. Each part has a limit, and together they stay below 30,000 bytes.
 #include <algorithm>
 
+#include "base/enum_names.h"
 #include "compare/report/inert.h"
 #include "compare/report/layer_table.h"
 #include "compare/report/render.h"
 #include "compare/report/stack_table.h"
 #include "compare/report/text_sections.h"
 #include "compare/report/words.h"
-#include "formats/names.h"
 
 namespace firstdiff {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "compare/report.h"
+#include "compare/result/report.h"
 
 namespace firstdiff {
 

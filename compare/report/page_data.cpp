@@ -3,11 +3,11 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "base/enum_names.h"
 #include "compare/report/inert.h"
 #include "compare/report/page.h"
 #include "compare/report/text_sections.h"
 #include "compare/report/words.h"
-#include "formats/names.h"
 #include "kernels/reference/ruling.h"
 
 namespace firstdiff {

@@ -4,14 +4,14 @@
 #include <iosfwd>
 #include <string>
 
-#include "compare/report.h"
+#include "compare/result/report.h"
 
 namespace firstdiff {
 
 /// With `every_layer`, runs of similar layers are not folded into one line.
 std::string render_text(const Report& report, bool every_layer = false);
 
-/// docs/reports.md lists the keys. Only one layer's JSON is held at a time.
+/// docs/reference/reports.md lists the keys. Only one layer's JSON is held at a time.
 void write_json(std::ostream& stream, const Report& report);
 std::string render_json(const Report& report);
 

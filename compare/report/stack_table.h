@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "compare/report.h"
+#include "compare/result/report.h"
 
 namespace firstdiff {
 

@@ -1,11 +1,11 @@
 #include <algorithm>
 
+#include "base/enum_names.h"
 #include "compare/report/inert.h"
 #include "compare/report/layer_table.h"
 #include "compare/report/render.h"
 #include "compare/report/text_sections.h"
 #include "compare/report/words.h"
-#include "formats/names.h"
 
 namespace firstdiff {
 namespace {

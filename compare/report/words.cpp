@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "base/text.h"
 #include "compare/report/inert.h"
-#include "formats/text.h"
 
 namespace firstdiff {
 namespace {

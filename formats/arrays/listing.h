@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
-#include "formats/array.h"
-#include "formats/error.h"
+#include "base/error.h"
+#include "formats/core/array.h"
 
 namespace firstdiff {
 

@@ -4,10 +4,10 @@
 #include <array>
 #include <charconv>
 
-#include "formats/arrays/bytes.h"
+#include "base/enum_names.h"
+#include "base/error.h"
 #include "formats/arrays/reorder.h"
-#include "formats/error.h"
-#include "formats/names.h"
+#include "formats/core/bytes.h"
 
 namespace firstdiff {
 namespace {

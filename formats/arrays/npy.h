@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "formats/array.h"
+#include "formats/core/array.h"
 
 namespace firstdiff {
 

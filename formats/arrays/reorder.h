@@ -1,7 +1,7 @@
 // Arrays that a file keeps in another byte order or element order than ours.
 #pragma once
 
-#include "formats/array.h"
+#include "formats/core/array.h"
 
 namespace firstdiff {
 

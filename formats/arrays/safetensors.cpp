@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "formats/arrays/bytes.h"
-#include "formats/error.h"
-#include "formats/json_node.h"
+#include "base/error.h"
+#include "formats/core/bytes.h"
+#include "formats/core/json_node.h"
 
 namespace firstdiff {
 namespace {

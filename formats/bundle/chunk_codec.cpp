@@ -8,9 +8,9 @@
 #include <bit>
 #include <cstring>
 
-#include "formats/error.h"
-#include "formats/profile.h"
-#include "formats/vector_units.h"
+#include "base/error.h"
+#include "base/profile.h"
+#include "base/vector_units.h"
 
 namespace firstdiff {
 namespace {

@@ -1,8 +1,8 @@
 #include "formats/bundle/chunked_dataset.h"
 
+#include "base/enum_names.h"
+#include "base/error.h"
 #include "formats/bundle/hdf5_calls.h"
-#include "formats/error.h"
-#include "formats/names.h"
 
 namespace firstdiff {
 namespace {

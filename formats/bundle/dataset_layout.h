@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "formats/bundle/chunk_codec.h"
-#include "formats/tensor.h"
+#include "formats/core/tensor.h"
 
 namespace firstdiff {
 

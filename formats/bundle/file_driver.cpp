@@ -9,8 +9,8 @@
 #include <limits>
 #include <new>
 
+#include "base/profile.h"
 #include "formats/bundle/hdf5_calls.h"
-#include "formats/profile.h"
 
 namespace firstdiff {
 namespace {

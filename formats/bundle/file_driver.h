@@ -12,7 +12,7 @@
 #include <span>
 #include <vector>
 
-#include "formats/descriptor.h"
+#include "base/descriptor.h"
 
 namespace firstdiff {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "formats/error.h"
+#include "base/error.h"
 
 namespace firstdiff {
 namespace {

@@ -9,7 +9,7 @@
 #include <span>
 #include <string>
 
-#include "formats/dtype.h"
+#include "formats/core/dtype.h"
 
 namespace firstdiff {
 

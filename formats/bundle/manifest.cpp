@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "formats/bundle/patch.h"
-#include "formats/error.h"
-#include "formats/recording_checks.h"
+#include "formats/core/recording_checks.h"
 
 namespace firstdiff {
 namespace {

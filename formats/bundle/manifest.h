@@ -7,12 +7,12 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/limits.h"
-#include "formats/recording.h"
+#include "formats/core/limits.h"
+#include "formats/core/recording.h"
 
 namespace firstdiff {
 
-// The fixed names of docs/bundle-format.md.
+// The fixed names of docs/reference/bundle-format.md.
 constexpr std::string_view kHdf5Signature = "\x89HDF\r\n\x1a\n";
 constexpr const char* kFormatAttribute = "format";
 constexpr const char* kFormatName = "firstdiff bundle";

@@ -3,8 +3,8 @@
 #include <istream>
 
 #include "formats/bundle/manifest.h"
-#include "formats/fields.h"
-#include "formats/json_fields.h"
+#include "formats/core/fields.h"
+#include "formats/core/json_fields.h"
 
 namespace firstdiff {
 namespace {

@@ -1,7 +1,7 @@
 #include "formats/bundle/manifest_writer.h"
 
-#include "formats/fields.h"
-#include "formats/json_fields.h"
+#include "formats/core/fields.h"
+#include "formats/core/json_fields.h"
 
 namespace firstdiff {
 namespace {

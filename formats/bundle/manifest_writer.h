@@ -5,7 +5,7 @@
 
 #include "formats/bundle/dataset_layout.h"
 #include "formats/bundle/manifest.h"
-#include "formats/recording_checks.h"
+#include "formats/core/recording_checks.h"
 
 namespace firstdiff {
 

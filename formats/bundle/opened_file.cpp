@@ -6,12 +6,12 @@
 #include <array>
 #include <cerrno>
 
-#include "formats/arrays/bytes.h"
-#include "formats/arrays/zip_directory.h"
-#include "formats/bundle.h"
+#include "base/error.h"
+#include "formats/bundle/bundle.h"
 #include "formats/bundle/hdf5_calls.h"
 #include "formats/bundle/zipped_bundle.h"
-#include "formats/error.h"
+#include "formats/core/bytes.h"
+#include "formats/zip/zip_directory.h"
 
 namespace firstdiff {
 namespace {

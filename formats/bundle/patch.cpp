@@ -4,7 +4,7 @@
 #include <cstring>
 #include <mutex>
 
-#include "formats/error.h"
+#include "base/error.h"
 
 namespace firstdiff {
 namespace {

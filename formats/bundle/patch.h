@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "formats/array.h"
+#include "formats/core/array.h"
 
 namespace firstdiff {
 

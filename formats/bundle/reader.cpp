@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "formats/bundle.h"
+#include "base/error.h"
+#include "base/profile.h"
+#include "formats/bundle/bundle.h"
 #include "formats/bundle/opened_file.h"
 #include "formats/bundle/patch.h"
-#include "formats/error.h"
-#include "formats/profile.h"
 
 namespace firstdiff {
 

@@ -3,14 +3,14 @@
 
 #include <cerrno>
 
-#include "formats/bundle.h"
+#include "base/error.h"
+#include "base/parallel.h"
+#include "formats/bundle/bundle.h"
 #include "formats/bundle/chunked_dataset.h"
 #include "formats/bundle/file_driver.h"
 #include "formats/bundle/frame_queue.h"
 #include "formats/bundle/hdf5_calls.h"
 #include "formats/bundle/manifest_writer.h"
-#include "formats/error.h"
-#include "formats/parallel.h"
 
 namespace firstdiff {
 namespace {

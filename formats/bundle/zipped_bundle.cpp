@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "formats/arrays/bytes.h"
-#include "formats/arrays/zip_entry.h"
+#include "base/error.h"
 #include "formats/bundle/manifest.h"
-#include "formats/error.h"
+#include "formats/core/bytes.h"
+#include "formats/zip/zip_entry.h"
 
 namespace firstdiff {
 namespace {

@@ -5,14 +5,14 @@
 #include <fstream>
 #include <sstream>
 
-#include "kernels/attention_steps.h"
-#include "kernels/catalog.h"
+#include "kernels/core/device_copy.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cpu/tiles.h"
-#include "kernels/device_copy.h"
-#include "kernels/evaluate.h"
-#include "kernels/invocation.h"
-#include "kernels/parts.h"
+#include "kernels/run/attention_steps.h"
+#include "kernels/run/evaluate.h"
+#include "kernels/run/invocation.h"
+#include "kernels/run/parts.h"
+#include "kernels/shapes/catalog.h"
 
 namespace firstdiff {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "kernels/backend.h"
+#include "kernels/core/backend.h"
 
 namespace firstdiff {
 

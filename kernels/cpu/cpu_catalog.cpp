@@ -1,9 +1,9 @@
 #include "kernels/cpu/cpu_catalog.h"
 
-#include "kernels/catalog.h"
 #include "kernels/cpu/cpu_device.h"
-#include "kernels/evaluate.h"
-#include "kernels/op.h"
+#include "kernels/run/evaluate.h"
+#include "kernels/shapes/catalog.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff {
 namespace {

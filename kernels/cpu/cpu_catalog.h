@@ -1,7 +1,7 @@
 // The ops as an importer needs them: their shape rules, and their results on the CPU.
 #pragma once
 
-#include "formats/model.h"
+#include "formats/import/model/model.h"
 
 namespace firstdiff {
 

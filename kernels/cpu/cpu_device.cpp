@@ -3,13 +3,13 @@
 #include <atomic>
 #include <cstring>
 
+#include "kernels/core/digest.h"
+#include "kernels/core/generate.h"
+#include "kernels/core/views.h"
 #include "kernels/cpu/host_difference.h"
 #include "kernels/cpu/host_memory.h"
 #include "kernels/cpu/pieces.h"
 #include "kernels/cpu/tiles.h"
-#include "kernels/digest.h"
-#include "kernels/generate.h"
-#include "kernels/views.h"
 
 namespace firstdiff {
 namespace {

@@ -1,7 +1,7 @@
 // firstdiff's own kernels on the host's cores.
 #pragma once
 
-#include "kernels/device.h"
+#include "kernels/core/device.h"
 
 namespace firstdiff {
 

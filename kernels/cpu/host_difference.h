@@ -1,8 +1,8 @@
 // How two tensors in host memory differ, with vector instructions where they are dense floats.
 #pragma once
 
-#include "formats/vector_units.h"
-#include "kernels/difference.h"
+#include "base/vector_units.h"
+#include "kernels/reference/difference.h"
 
 namespace firstdiff {
 

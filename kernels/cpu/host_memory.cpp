@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "formats/error.h"
-#include "formats/tensor.h"
+#include "base/error.h"
+#include "formats/core/tensor.h"
 #include "kernels/cpu/spill.h"
 
 namespace firstdiff {

@@ -1,7 +1,7 @@
 // The host's memory behind the Memory interface.
 #pragma once
 
-#include "kernels/memory.h"
+#include "kernels/core/memory.h"
 
 namespace firstdiff {
 

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "formats/parallel.h"
-#include "kernels/reference/math.h"
+#include "base/parallel.h"
+#include "kernels/core/math.h"
 
 namespace firstdiff {
 

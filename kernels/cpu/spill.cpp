@@ -10,8 +10,8 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "formats/descriptor.h"
-#include "formats/error.h"
+#include "base/descriptor.h"
+#include "base/error.h"
 
 namespace firstdiff {
 namespace {

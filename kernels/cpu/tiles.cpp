@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "formats/parallel.h"
+#include "base/parallel.h"
 
 namespace firstdiff {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "kernels/kernel.h"
+#include "kernels/reference/kernel.h"
 
 namespace firstdiff {
 

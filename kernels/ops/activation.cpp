@@ -1,5 +1,5 @@
 // Activation functions.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::activation {
 

@@ -1,5 +1,5 @@
 // The gradients of activation functions: dy times a slope, from the function's input or its result.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::activation_gradient {
 

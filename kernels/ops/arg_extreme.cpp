@@ -1,6 +1,6 @@
 // The position of the largest or smallest element along an axis.
-#include "kernels/op.h"
 #include "kernels/ops/line.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::arg_extreme {
 

@@ -1,9 +1,9 @@
 // Scaled dot-product attention: softmax(scale * q @ k^T + mask) @ v.
-#include "kernels/ops/attention.h"
+#include "kernels/reference/attention.h"
 
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
-#include "kernels/attention_rule.h"
+#include "kernels/shapes/attention_rule.h"
 #endif
 
 namespace firstdiff::ops::attention {

@@ -1,10 +1,10 @@
 // The gradients of attention, from the output y and the logsumexp that its forward pass gave:
 //   P = exp(scores - logsumexp),  dS = P * (dy @ v^T - sum(dy * y))
 //   dq = scale * dS @ k,  dk = scale * dS^T @ q,  dv = P^T @ dy,  dmask = dS
-#include "kernels/op.h"
-#include "kernels/ops/attention.h"
+#include "kernels/reference/attention.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
-#include "kernels/attention_rule.h"
+#include "kernels/shapes/attention_rule.h"
 #endif
 
 namespace firstdiff::ops::attention_backward {

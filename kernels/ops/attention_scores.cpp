@@ -1,8 +1,8 @@
 // The scores that attention passes to its softmax, or the probabilities that it makes of them.
-#include "kernels/op.h"
-#include "kernels/ops/attention.h"
+#include "kernels/reference/attention.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
-#include "kernels/attention_rule.h"
+#include "kernels/shapes/attention_rule.h"
 #endif
 
 namespace firstdiff::ops::attention_scores {

@@ -1,8 +1,8 @@
 // Batch normalisation with given statistics.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
-#include "kernels/ops/geometry.h"
 #include "kernels/ops/norm_shapes.h"
+#include "kernels/shapes/geometry.h"
 #endif
 
 namespace firstdiff::ops::batch_norm {

@@ -1,5 +1,5 @@
 // Arithmetic on broadcast operands.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::binary {
 

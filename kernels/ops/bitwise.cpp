@@ -1,5 +1,5 @@
 // Operations on the bits of broadcast integers.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::bitwise {
 

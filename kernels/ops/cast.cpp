@@ -1,7 +1,7 @@
 // Conversion to another dtype, and the copy to another device, which may convert too.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
-#include "kernels/device_copy.h"
+#include "kernels/core/device_copy.h"
 #endif
 
 namespace firstdiff::ops::cast {

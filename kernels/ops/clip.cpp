@@ -1,5 +1,5 @@
 // Limiting values to a range, and checking that random ones lie in theirs.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::clip {
 

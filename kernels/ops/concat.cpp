@@ -1,5 +1,5 @@
 // Joining tensors along an axis, and splitting one.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::concat {
 

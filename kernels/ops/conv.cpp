@@ -1,10 +1,10 @@
 // Convolution and transposed convolution.
-#include "kernels/op.h"
 #include "kernels/ops/stored_sum.h"
 #include "kernels/ops/transforms.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
-#include "kernels/conv_rule.h"
-#include "kernels/window_rule.h"
+#include "kernels/shapes/conv_rule.h"
+#include "kernels/shapes/window_rule.h"
 #endif
 
 namespace firstdiff::ops::conv {

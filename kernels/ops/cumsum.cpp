@@ -1,6 +1,6 @@
 // Running sums along an axis.
-#include "kernels/op.h"
 #include "kernels/ops/line.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
 #include "kernels/ops/out_dtype.h"
 #endif
@@ -88,7 +88,7 @@ struct Reference {
     return reverse ? -inner : inner;
   }
 
-  /// docs/referee.md derives this, under "Cumulative sums".
+  /// docs/internals/referee.md derives this, under "Cumulative sums".
   void allow_for_stored_scan(const Context& context, const Line& line, int64_t position,
                              const Sum& sum, Estimate& estimate) const {
     const FloatFormat& format = context.arithmetic.result;

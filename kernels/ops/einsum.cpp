@@ -1,5 +1,5 @@
 // Einstein summation of two operands, which is always a batched matrix product in disguise.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
 #include <algorithm>
 #include <cctype>

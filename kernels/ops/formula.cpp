@@ -1,9 +1,9 @@
 // Short formulas of operands with any dtypes, as PyTorch's element-wise kernels and optimisers
 // have.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
-#include "kernels/for_each.h"
 #include "kernels/ops/out_dtype.h"
+#include "kernels/shapes/for_each.h"
 #endif
 
 namespace firstdiff::ops::formula {

@@ -1,7 +1,7 @@
 // What the ops that gather and scatter share. Also compiled as GPU code.
 #pragma once
 
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops {
 

@@ -1,5 +1,5 @@
 // Comparisons, tests and selection. They are exact in the operands' own dtype.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::logic {
 

@@ -1,5 +1,5 @@
 // The negative log likelihood of each item's class, and its gradient.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::loss {
 

@@ -1,6 +1,6 @@
 // Dividing each line by its L1 or L2 norm.
-#include "kernels/op.h"
 #include "kernels/ops/line.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::lp_normalize {
 

@@ -1,6 +1,6 @@
 // Local response normalisation across channels.
-#include "kernels/op.h"
 #include "kernels/ops/line.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::lrn {
 

@@ -1,9 +1,9 @@
 // Matrix products: alpha * a @ b + beta * c, with broadcast batch axes.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
 #include <utility>
 
-#include "kernels/ops/geometry.h"
+#include "kernels/shapes/geometry.h"
 #endif
 
 namespace firstdiff::ops::matmul {

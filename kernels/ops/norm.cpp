@@ -1,4 +1,4 @@
-// Normalisation by the input's own statistics. docs/norms.md derives the allowed errors.
+// Normalisation by the input's own statistics. docs/internals/norms.md derives the allowed errors.
 #include "kernels/ops/norm_moments.h"
 #ifndef __CUDA_ARCH__
 #include "kernels/ops/norm_shapes.h"

@@ -1,5 +1,5 @@
-// The gradients of the normalisations, for the saved statistics as they are given. docs/norms.md
-// derives the allowed errors.
+// The gradients of the normalisations, for the saved statistics as they are given.
+// docs/internals/norms.md derives the allowed errors.
 #include "kernels/ops/norm_sets.h"
 #ifndef __CUDA_ARCH__
 #include "kernels/ops/norm_shapes.h"

@@ -1,5 +1,5 @@
-// Each set's mean and variance, and how far honest ones may be off (docs/norms.md). Also compiled
-// as GPU code.
+// Each set's mean and variance, and how far honest ones may be off (docs/internals/norms.md). Also
+// compiled as GPU code.
 #pragma once
 
 #include "kernels/ops/norm_sets.h"

@@ -1,7 +1,7 @@
 // The sets of elements that a normalisation sums over. Also compiled as GPU code.
 #pragma once
 
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops {
 

@@ -1,8 +1,8 @@
 // What the shape rules of the normalisations and of their gradients share. Host only.
 #pragma once
 
+#include "kernels/core/views.h"
 #include "kernels/ops/norm_sets.h"
-#include "kernels/views.h"
 
 namespace firstdiff::ops {
 

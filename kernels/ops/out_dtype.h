@@ -1,7 +1,7 @@
 // The attribute `out_dtype`. Host only.
 #pragma once
 
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops {
 

@@ -1,5 +1,5 @@
 // Padding, and cropping by negative pads.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::pad {
 

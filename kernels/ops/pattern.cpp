@@ -1,6 +1,6 @@
 // Ops that choose between two values by position: triangles and one-hot vectors.
-#include "kernels/op.h"
 #include "kernels/ops/line.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::pattern {
 

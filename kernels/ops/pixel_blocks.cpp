@@ -1,5 +1,5 @@
 // Trading channels for square blocks of pixels, and back.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::pixel_blocks {
 

@@ -1,9 +1,9 @@
 // Maximum and average pooling, over a window, an even share of the plane or all of it.
-#include "kernels/op.h"
-#include "kernels/ops/pooling.h"
+#include "kernels/reference/pooling.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
-#include "kernels/ops/geometry.h"
-#include "kernels/window_rule.h"
+#include "kernels/shapes/geometry.h"
+#include "kernels/shapes/window_rule.h"
 #endif
 
 namespace firstdiff::ops::pool {

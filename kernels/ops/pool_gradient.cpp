@@ -1,8 +1,8 @@
 // The gradients of maximum and average pooling.
-#include "kernels/op.h"
-#include "kernels/ops/pooling.h"
+#include "kernels/reference/pooling.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
-#include "kernels/window_rule.h"
+#include "kernels/shapes/window_rule.h"
 #endif
 
 namespace firstdiff::ops::pool_gradient {

@@ -1,5 +1,5 @@
 // Ops in which each output axis walks along one input axis: transpose, slice, expand and tile.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
 #include <algorithm>
 #include <numeric>

@@ -1,5 +1,5 @@
 // Reductions over any set of axes.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
 #include "kernels/ops/out_dtype.h"
 #endif

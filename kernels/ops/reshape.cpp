@@ -1,5 +1,5 @@
 // Ops that keep the elements in their row-major order.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
 #include <algorithm>
 #endif

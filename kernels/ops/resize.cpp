@@ -1,5 +1,5 @@
 // Resampling by nearest neighbour, linear or cubic interpolation.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::resize {
 

@@ -1,7 +1,7 @@
 // Softmax, its logarithm, and their gradients.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
-#include "kernels/ops/geometry.h"
+#include "kernels/shapes/geometry.h"
 #endif
 
 namespace firstdiff::ops::softmax {

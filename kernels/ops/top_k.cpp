@@ -1,6 +1,6 @@
 // The k largest or smallest elements along an axis, and their positions.
-#include "kernels/op.h"
 #include "kernels/ops/line.h"
+#include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
 #include <numeric>
 #endif

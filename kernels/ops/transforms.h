@@ -2,8 +2,8 @@
 // inputs of a tile, so an element inherits errors from its neighbours. Also compiled as GPU code.
 #pragma once
 
-#include "kernels/ops/window.h"
 #include "kernels/reference/context.h"
+#include "kernels/reference/window.h"
 
 namespace firstdiff {
 

@@ -1,5 +1,5 @@
 // Mathematical functions of one operand.
-#include "kernels/op.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::unary {
 

@@ -1,6 +1,6 @@
 // A result that is given, with its allowed error: how another referee's word is held against an
-// output (kernels/referee/expected_piece.h).
-#include "kernels/op.h"
+// output (kernels/referee/judging/expected_piece.h).
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::within {
 

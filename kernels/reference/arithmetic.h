@@ -1,11 +1,12 @@
 // How the referee supposes that a layer was computed. Also compiled as GPU code.
 #pragma once
 
-#include "kernels/reference/math.h"
+#include "kernels/core/math.h"
 
 namespace firstdiff {
 
-/// An honest error may reach this multiple of the expected noise. docs/referee.md derives it.
+/// An honest error may reach this multiple of the expected noise. docs/internals/referee.md derives
+/// it.
 constexpr double kNoiseMultiple = 8;
 
 /// Products round their operands to `format` in exactly this way, and the referee does the same.

@@ -3,8 +3,8 @@
 
 #include <array>
 
+#include "kernels/core/operand.h"
 #include "kernels/reference/arithmetic.h"
-#include "kernels/operand.h"
 
 namespace firstdiff {
 

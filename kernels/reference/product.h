@@ -13,8 +13,8 @@
 //   finish(context, position, sum)     the output element, from the sum of products
 #pragma once
 
-#include "kernels/ops/window.h"
 #include "kernels/reference/sum.h"
+#include "kernels/reference/window.h"
 
 namespace firstdiff {
 

@@ -1,4 +1,4 @@
-// Long sums and their allowed error (docs/referee.md, "Sums"). Also compiled as GPU code.
+// Long sums and their allowed error (docs/internals/referee.md, "Sums"). Also compiled as GPU code.
 #pragma once
 
 #include <array>

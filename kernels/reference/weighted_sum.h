@@ -1,5 +1,5 @@
 // Sums whose weights are themselves results, with errors of their own, as in attention
-// (docs/attention.md). Also compiled as GPU code.
+// (docs/internals/attention.md). Also compiled as GPU code.
 #pragma once
 
 #include <array>

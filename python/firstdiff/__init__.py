@@ -1,4 +1,4 @@
-"""Records what PyTorch really runs, for `firstdiff compare` (docs/pytorch.md).
+"""Records what PyTorch really runs, for `firstdiff compare` (docs/reference/pytorch.md).
 
 with firstdiff.record("bug.h5", model):
     model(x).sum().backward()

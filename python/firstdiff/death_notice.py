@@ -2,7 +2,7 @@
 
 A container or a job ends with its first process, and would take the firstdiff process with it.
 Python's faulthandler writes a traceback before it lets such a signal act. Here that goes to a
-socket with room for a few words: they tell the other side (compare/jobs/death_notice.cpp), and the
+socket with room for a few words: they tell the other side (tools/record/death_notice.cpp), and the
 rest blocks until that closes its end. No Python code runs meanwhile, so a stuck call ends too.
 """
 

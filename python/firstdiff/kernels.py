@@ -13,7 +13,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-# As in kernels/cuda/cupti_api.h, which is checked against NVIDIA's headers.
+# As in kernels/cuda/driver/cupti_api.h, which is checked against NVIDIA's headers.
 _DRIVER_DOMAIN = 1
 _LAUNCH_CALLS = (307, 442, 477, 478, 652, 653)
 

@@ -188,7 +188,7 @@ def _attention(concerns: str, getter: str, setter: str, usual: bool = True) -> S
 
 
 # In the order in which they are set: some of PyTorch's setters also change a later row.
-# compare/pack/switches.cpp has each one's line for repro.py.
+# tools/pack/switches.cpp has each one's line for repro.py.
 SWITCHES: dict[str, Switch] = {
     "default_dtype": _default_dtype(),
     "flush_denormal": _flush_denormal(),

@@ -3,8 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include "kernels/core/views.h"
 #include "kernels/cpu/cpu_device.h"
-#include "kernels/views.h"
 #include "tests/support/layer_bench.h"
 
 namespace firstdiff::testing {

@@ -1,4 +1,4 @@
-#include "capture/stack_finder.h"
+#include "capture/stacks/stack_finder.h"
 
 #include <gtest/gtest.h>
 
@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <optional>
 
-#include "formats/anonymous.h"
-#include "formats/text.h"
+#include "base/anonymous.h"
+#include "base/text.h"
 #include "tests/support/files.h"
 
 namespace firstdiff {

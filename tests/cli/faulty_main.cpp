@@ -11,7 +11,7 @@
 #include "capture/stacks/cache.h"
 #include "capture/stacks/place.h"
 #include "cli/program.h"
-#include "kernels/cuda/libraries.h"
+#include "kernels/cuda/libraries/libraries.h"
 #include "tests/support/faulty_backend.h"
 
 namespace firstdiff::testing {

@@ -10,7 +10,7 @@ from model_tools import PROGRAM, ROOT
 
 from firstdiff.kernels import KernelNames
 
-HEADER = (ROOT / "kernels/cuda/cupti_api.h").read_text()
+HEADER = (ROOT / "kernels/cuda/driver/cupti_api.h").read_text()
 CALLS = [int(call) for call in re.search(r"kLaunchCalls\{(.*)\}", HEADER)[1].split(",")]
 
 

@@ -1,22 +1,95 @@
-"""The folders depend on each other only as docs/architecture.md says."""
+"""The folders depend on each other only as docs/internals/architecture.md says."""
 
 import re
+from collections import defaultdict
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-FOLDERS = ["formats", "kernels", "capture", "compare", "cli", "tests"]
+CPP_SUFFIXES = (".cpp", ".h", ".cu", ".cuh")
+
+# Each folder may use only those before it in its row.
+ORDERS = {
+    ".": "base formats kernels capture compare tools cli",
+    "formats": "core zip arrays bundle import",
+    "kernels": "core reference shapes ops run cpu cuda referee",
+    "capture": "worker stacks run cut record pytorch",
+    "compare": "result replay report",
+}
 
 
-@pytest.mark.parametrize("folder", FOLDERS[:-1])
-def test_a_folder_includes_only_those_above_it(folder):
-    allowed = FOLDERS[: FOLDERS.index(folder) + 1]
-    includes = {
-        (file.name, included)
-        for file in (ROOT / folder).rglob("*")
-        if file.suffix in (".cpp", ".h", ".cu", ".cuh")
-        for included in re.findall(r'^#include "([^/"]+)/', file.read_text(), re.MULTILINE)
-    }
-    assert includes
-    assert not {(name, included) for name, included in includes if included not in allowed}
+def includes(root):
+    """Pairs of a source file and a file that it includes, both relative to the root."""
+    return [
+        (file.relative_to(root), Path(included))
+        for folder in ORDERS["."].split()
+        for file in (root / folder).rglob("*")
+        if file.suffix in CPP_SUFFIXES
+        for included in re.findall(r'^#include "(.+/.+)"', file.read_text(), re.MULTILINE)
+    ]
+
+
+def folder_uses(file_uses):
+    """Which folder uses which, and by which file. A use counts where the two paths part."""
+    uses = defaultdict(dict)
+    for user, used in file_uses:
+        ours, theirs = user.parent.parts, used.parent.parts
+        if ours != theirs:
+            pairs = enumerate(zip([*ours, None], [*theirs, None]))
+            depth = 1 + next(i for i, (our, their) in pairs if our != their)
+            uses[Path(*ours[:depth])][Path(*theirs[:depth])] = f"{user} uses {used}"
+    return uses
+
+
+def ring_in(file_uses):
+    """The uses that make a ring of folders, or nothing."""
+    uses = folder_uses(file_uses)
+    try:
+        TopologicalSorter(uses).prepare()
+    except CycleError as error:
+        ring = error.args[1]
+        return [uses[user][used] for used, user in zip(ring, ring[1:])]
+    return []
+
+
+def test_no_folders_include_each_other():
+    assert len(includes(ROOT)) > 1000
+    assert ring_in(includes(ROOT)) == []
+
+
+@pytest.mark.parametrize(
+    "uses",
+    [
+        ["a/x/1 a/y/2", "a/y/3 a/x/4"],
+        ["a/1 b/deep/2", "b/3 c/4", "c/deep/5 a/6"],
+        ["a/1 a/x/2", "a/x/3 a/4"],
+    ],
+)
+def test_a_ring_is_found(uses):
+    pairs = [tuple(map(Path, use.split())) for use in uses]
+    assert len(ring_in(pairs)) == len(pairs)
+    assert ring_in(pairs[1:]) == []
+
+
+@pytest.mark.parametrize("parent", ORDERS)
+def test_a_folder_includes_only_those_before_it(parent):
+    order = [Path(parent) / name for name in ORDERS[parent].split()]
+    if parent != ".":
+        assert {path.relative_to(ROOT) for path in (ROOT / parent).glob("*/")} >= set(order)
+    backwards = [
+        example
+        for user, used_folders in folder_uses(includes(ROOT)).items()
+        if user.parent == Path(parent)
+        for used, example in used_folders.items()
+        if used not in order[: order.index(user)]
+    ]
+    assert backwards == []
+
+
+def test_no_source_lies_loose_beside_folders_of_sources():
+    folders = {user.parent for user, _ in includes(ROOT)}
+    assert {
+        folder for folder in folders if any(folder in other.parents for other in folders)
+    } == set()

@@ -58,7 +58,7 @@ def absolute_tolerance(case, given):
 
 
 def documented_operators():
-    manual = (ROOT / "docs" / "models.md").read_text()
+    manual = (ROOT / "docs" / "reference" / "models.md").read_text()
     table = manual[manual.index("| Kind | Operators |") :].split("\n\n")[0]
     return set(re.findall(r"`(\w+)`", table))
 

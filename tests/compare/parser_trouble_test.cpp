@@ -1,8 +1,8 @@
 // A script stands in for a worker whose parser or loader goes wrong.
 #include <gtest/gtest.h>
 
-#include "compare/jobs/supervisor.h"
 #include "tests/support/files.h"
+#include "tools/tasks/supervisor.h"
 
 namespace firstdiff::testing {
 namespace {

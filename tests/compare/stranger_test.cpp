@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "compare/report/inert.h"
 #include "compare/report/render.h"
-#include "formats/text.h"
 
 namespace firstdiff {
 namespace {

@@ -1,11 +1,11 @@
 // What a framework's recording needs of the format: views, in-place ops and opaque layers.
 #include <gtest/gtest.h>
 
-#include "capture/bundle_sources.h"
-#include "capture/capture.h"
-#include "compare/bundle_comparison.h"
-#include "compare/check.h"
-#include "compare/replay.h"
+#include "capture/record/capture.h"
+#include "capture/run/bundle_sources.h"
+#include "compare/replay/bundle_comparison.h"
+#include "compare/replay/check.h"
+#include "compare/replay/replay.h"
 #include "tests/support/faulty_backend.h"
 #include "tests/support/files.h"
 #include "tests/support/layer_bench.h"

@@ -1,14 +1,14 @@
 // Files here are built byte by byte. tests/cli/test_array_files.py has those that NumPy writes.
-#include "formats/array_files.h"
+#include "formats/arrays/array_files.h"
 
 #include <gtest/gtest.h>
 #include <zlib.h>
 
 #include <numeric>
 
+#include "base/enum_names.h"
+#include "base/error.h"
 #include "formats/arrays/npy.h"
-#include "formats/error.h"
-#include "formats/names.h"
 #include "tests/support/files.h"
 
 namespace firstdiff {

@@ -3,11 +3,11 @@
 
 #include <cstdlib>
 
+#include "base/error.h"
 #include "formats/bundle/chunked_dataset.h"
 #include "formats/bundle/hdf5_calls.h"
 #include "formats/bundle/manifest.h"
 #include "formats/bundle/opened_file.h"
-#include "formats/error.h"
 #include "tests/formats/bundle_example.h"
 #include "tests/formats/manifest_text.h"
 #include "tests/support/files.h"

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "formats/bundle.h"
+#include "formats/bundle/bundle.h"
 
 namespace firstdiff::testing {
 

@@ -1,13 +1,13 @@
-#include "formats/bundle.h"
+#include "formats/bundle/bundle.h"
 
 #include <gtest/gtest.h>
 #include <sys/resource.h>
 
 #include <cstdlib>
 
-#include "formats/error.h"
-#include "formats/names.h"
-#include "formats/parallel.h"
+#include "base/enum_names.h"
+#include "base/error.h"
+#include "base/parallel.h"
 #include "tests/formats/bundle_example.h"
 #include "tests/support/files.h"
 

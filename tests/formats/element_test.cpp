@@ -1,4 +1,4 @@
-#include "formats/element.h"
+#include "formats/core/element.h"
 
 #include <gtest/gtest.h>
 

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <thread>
 
-#include "formats/error.h"
+#include "base/error.h"
 
 namespace firstdiff {
 namespace {

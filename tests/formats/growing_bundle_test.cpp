@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "formats/error.h"
+#include "base/error.h"
 #include "tests/formats/bundle_example.h"
 #include "tests/formats/manifest_text.h"
 #include "tests/support/files.h"

@@ -1,4 +1,4 @@
-#include "formats/json_fields.h"
+#include "formats/core/json_fields.h"
 
 #include <gtest/gtest.h>
 

@@ -2,13 +2,13 @@
 
 #include <cmath>
 
-#include "formats/array_files.h"
-#include "formats/model_builder.h"
-#include "formats/text.h"
-#include "kernels/catalog.h"
-#include "tests/support/files.h"
-#include "formats/load_model.h"
+#include "base/text.h"
+#include "formats/arrays/array_files.h"
+#include "formats/import/load/load_model.h"
+#include "formats/import/model/model_builder.h"
 #include "kernels/cpu/cpu_catalog.h"
+#include "kernels/shapes/catalog.h"
+#include "tests/support/files.h"
 
 namespace firstdiff {
 namespace {

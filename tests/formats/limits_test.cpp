@@ -1,4 +1,4 @@
-#include "formats/limits.h"
+#include "formats/core/limits.h"
 
 #include <gtest/gtest.h>
 

@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "base/error.h"
 #include "formats/bundle/manifest.h"
-#include "formats/error.h"
 
 namespace firstdiff::testing {
 namespace {

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <random>
 
-#include "formats/array_files.h"
+#include "base/enum_names.h"
+#include "formats/arrays/array_files.h"
 #include "formats/bundle/chunk_codec.h"
-#include "formats/model.h"
-#include "formats/names.h"
-#include "formats/zip_writer.h"
+#include "formats/import/model/model.h"
+#include "formats/zip/zip_writer.h"
 #include "tests/formats/bundle_example.h"
 #include "tests/support/files.h"
 

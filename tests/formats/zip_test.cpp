@@ -2,12 +2,12 @@
 // tools.
 #include <gtest/gtest.h>
 
-#include "formats/array_files.h"
-#include "formats/arrays/bytes.h"
-#include "formats/arrays/zip_entry.h"
-#include "formats/pending_file.h"
-#include "formats/text.h"
-#include "formats/zip_writer.h"
+#include "base/pending_file.h"
+#include "base/text.h"
+#include "formats/arrays/array_files.h"
+#include "formats/core/bytes.h"
+#include "formats/zip/zip_entry.h"
+#include "formats/zip/zip_writer.h"
 #include "tests/formats/bundle_example.h"
 #include "tests/support/files.h"
 

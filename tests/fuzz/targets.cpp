@@ -7,19 +7,19 @@
 #include <cstdlib>
 #include <stdexcept>
 
-#include "formats/arrays/bytes.h"
+#include "base/error.h"
 #include "formats/arrays/npy.h"
 #include "formats/arrays/safetensors.h"
-#include "formats/arrays/zip_entry.h"
 #include "formats/bundle/chunk_codec.h"
-#include "formats/error.h"
-#include "formats/json_model/json_model.h"
-#include "formats/json_node.h"
-#include "formats/onnx/importer.h"
-#include "kernels/catalog.h"
+#include "formats/core/bytes.h"
+#include "formats/core/json_node.h"
+#include "formats/import/json/json_model.h"
+#include "formats/import/onnx/importer.h"
+#include "formats/zip/zip_entry.h"
+#include "kernels/cpu/cpu_catalog.h"
+#include "kernels/shapes/catalog.h"
 #include "tests/formats/manifest_text.h"
 #include "tests/fuzz/mutators.h"
-#include "kernels/cpu/cpu_catalog.h"
 
 namespace firstdiff::fuzz {
 namespace {

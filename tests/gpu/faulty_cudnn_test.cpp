@@ -1,8 +1,8 @@
 // The faulty stand-in, laid over the environment's cuDNN as a named stack.
 #include <cstdlib>
 
-#include "capture/stack_finder.h"
-#include "kernels/cuda/shared_library.h"
+#include "capture/stacks/stack_finder.h"
+#include "kernels/cuda/driver/shared_library.h"
 #include "tests/gpu/library_trial.h"
 
 namespace firstdiff::testing {

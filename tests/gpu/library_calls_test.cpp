@@ -1,8 +1,8 @@
 // What the CUDA back end chooses, substitutes and reports.
 #include <algorithm>
 
-#include "formats/parallel.h"
-#include "kernels/cuda/library_ops.h"
+#include "base/parallel.h"
+#include "kernels/cuda/backend/library_ops.h"
 #include "tests/gpu/library_trial.h"
 #include "tests/support/files.h"
 

@@ -1,5 +1,5 @@
 // Every op that goes to a library, in every float dtype, with operands that lie in every way.
-#include "formats/names.h"
+#include "base/enum_names.h"
 #include "tests/gpu/library_trial.h"
 
 namespace firstdiff::testing {

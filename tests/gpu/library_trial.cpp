@@ -4,12 +4,12 @@
 #include <cmath>
 #include <numeric>
 
-#include "formats/names.h"
-#include "kernels/catalog.h"
-#include "kernels/difference.h"
-#include "kernels/evaluate.h"
-#include "kernels/op.h"
-#include "kernels/views.h"
+#include "base/enum_names.h"
+#include "kernels/core/views.h"
+#include "kernels/reference/difference.h"
+#include "kernels/run/evaluate.h"
+#include "kernels/shapes/catalog.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::testing {
 namespace {

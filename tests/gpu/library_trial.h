@@ -5,8 +5,8 @@
 
 #include <functional>
 
-#include "formats/recipe.h"
-#include "kernels/cuda/cuda_backend.h"
+#include "formats/core/recipe.h"
+#include "kernels/cuda/backend/cuda_backend.h"
 
 namespace firstdiff::testing {
 

@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/cuda/backend/cuda_backend.h"
 #include "tests/support/layer_bench.h"
 
 firstdiff::Backend& firstdiff::testing::test_backend() {

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "kernels/catalog.h"
-#include "kernels/invocation.h"
+#include "kernels/run/invocation.h"
+#include "kernels/shapes/catalog.h"
 #include "tests/support/op_cases.h"
 
 namespace firstdiff::testing {

@@ -1,8 +1,8 @@
 // The parts of the CUDA back end that need no GPU.
 #include <gtest/gtest.h>
 
-#include "kernels/cuda/layout.h"
-#include "kernels/cuda/libraries.h"
+#include "kernels/cuda/libraries/layout.h"
+#include "kernels/cuda/libraries/libraries.h"
 
 namespace firstdiff::cuda {
 namespace {

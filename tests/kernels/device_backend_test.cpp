@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "kernels/core/views.h"
 #include "kernels/cpu/cpu_device.h"
-#include "kernels/difference.h"
-#include "kernels/packed.h"
-#include "kernels/views.h"
+#include "kernels/reference/difference.h"
+#include "kernels/run/packed.h"
 #include "tests/support/layer_bench.h"
 
 namespace firstdiff::testing {

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "formats/error.h"
-#include "kernels/reference/math.h"
+#include "base/error.h"
+#include "kernels/core/math.h"
 #include "tests/support/op_cases.h"
 
 namespace firstdiff::testing {

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernels/referee/referee.h"
-#include "kernels/views.h"
+#include "kernels/core/views.h"
+#include "kernels/referee/judging/referee.h"
 #include "tests/support/files.h"
 #include "tests/support/op_cases.h"
 

@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "kernels/views.h"
+#include "kernels/core/views.h"
 
 namespace firstdiff {
 namespace {

@@ -1,14 +1,14 @@
 // Kernel names, from a stand-in CUPTI to the reports.
-#include "kernels/cuda/kernel_names.h"
+#include "kernels/cuda/driver/kernel_names.h"
 
 #include <gtest/gtest.h>
 
 #include <thread>
 
 #include "compare/report/render.h"
-#include "formats/kernel_name.h"
-#include "kernels/cuda/cupti_api.h"
-#include "kernels/cuda/shared_library.h"
+#include "formats/core/kernel_name.h"
+#include "kernels/cuda/driver/cupti_api.h"
+#include "kernels/cuda/driver/shared_library.h"
 #include "tests/support/files.h"
 
 namespace firstdiff::testing {

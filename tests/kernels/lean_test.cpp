@@ -1,5 +1,5 @@
 // Whether errors follow the shifts of narrowed operands, on samples that are made up.
-#include "kernels/referee/lean.h"
+#include "kernels/referee/evidence/lean.h"
 
 #include <gtest/gtest.h>
 

@@ -6,7 +6,7 @@
 #include <functional>
 #include <numeric>
 
-#include "kernels/views.h"
+#include "kernels/core/views.h"
 #include "tests/support/files.h"
 #include "tests/support/op_cases.h"
 

@@ -2,12 +2,12 @@
 
 #include <set>
 
-#include "formats/names.h"
-#include "kernels/catalog.h"
+#include "base/enum_names.h"
+#include "kernels/core/views.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/views.h"
-#include "tests/support/op_cases.h"
 #include "kernels/cpu/cpu_catalog.h"
+#include "kernels/shapes/catalog.h"
+#include "tests/support/op_cases.h"
 
 namespace firstdiff::testing {
 namespace {

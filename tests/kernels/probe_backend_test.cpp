@@ -3,12 +3,12 @@
 
 #include <atomic>
 
-#include "formats/error.h"
-#include "kernels/catalog.h"
-#include "kernels/invocation.h"
-#include "kernels/referee/operand_reader.h"
-#include "kernels/referee/probe.h"
-#include "kernels/views.h"
+#include "base/error.h"
+#include "kernels/core/views.h"
+#include "kernels/referee/evidence/operand_reader.h"
+#include "kernels/referee/evidence/probe.h"
+#include "kernels/run/invocation.h"
+#include "kernels/shapes/catalog.h"
 #include "tests/support/layer_bench.h"
 
 namespace firstdiff::testing {

@@ -1,4 +1,4 @@
-#include "kernels/referee/referee.h"
+#include "kernels/referee/judging/referee.h"
 
 #include <gtest/gtest.h>
 

@@ -11,7 +11,7 @@
 #include <xtensor/xview.hpp>
 #endif
 
-#include "kernels/views.h"
+#include "kernels/core/views.h"
 #include "tests/support/files.h"
 #include "tests/support/layer_bench.h"
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <limits>
 
-#include "kernels/reference/math.h"
+#include "kernels/core/math.h"
 #include "tests/support/layer_bench.h"
 
 namespace firstdiff::testing {

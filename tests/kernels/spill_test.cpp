@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "formats/error.h"
+#include "base/error.h"
 #include "kernels/cpu/host_memory.h"
 #include "tests/support/files.h"
 

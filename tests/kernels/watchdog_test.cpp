@@ -3,12 +3,12 @@
 
 #include <numeric>
 
-#include "kernels/catalog.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/host_memory.h"
-#include "kernels/cuda/gpu.h"
+#include "kernels/cuda/driver/gpu.h"
 #include "kernels/cuda/own/arguments.h"
-#include "kernels/invocation.h"
+#include "kernels/run/invocation.h"
+#include "kernels/shapes/catalog.h"
 #include "tests/support/layer_bench.h"
 
 namespace firstdiff::testing {

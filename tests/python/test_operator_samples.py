@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
-RATES = SCRIPTS.parent / "docs" / "rates.md"
+RATES = SCRIPTS.parent / "docs" / "reference" / "rates.md"
 
 UNLISTED = """
 from operator_samples import entries, samples

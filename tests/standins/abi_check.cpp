@@ -3,10 +3,10 @@
 #include <cuda.h>
 #include <cudnn.h>
 
-#include "kernels/cuda/cublas_api.h"
-#include "kernels/cuda/cudnn_api.h"
-#include "kernels/cuda/driver_api.h"
+#include "kernels/cuda/driver/driver_api.h"
 #include "kernels/cuda/graph/vocabulary.h"
+#include "kernels/cuda/libraries/cublas_api.h"
+#include "kernels/cuda/libraries/cudnn_api.h"
 
 namespace firstdiff::cuda {
 

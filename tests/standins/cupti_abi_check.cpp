@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "kernels/cuda/cupti_api.h"
+#include "kernels/cuda/driver/cupti_api.h"
 
 namespace firstdiff::cuda::cupti {
 

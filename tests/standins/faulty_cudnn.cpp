@@ -1,5 +1,5 @@
-// A libcudnn.so.9 that lies over a real one and spoils chosen convolutions. docs/stacks.md lists
-// its variables.
+// A libcudnn.so.9 that lies over a real one and spoils chosen convolutions.
+// docs/reference/stacks.md lists its variables.
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "formats/element.h"
+#include "formats/core/element.h"
 #include "tests/standins/export.h"
 #include "tests/standins/real_cudnn.h"
 

@@ -1,7 +1,7 @@
 // A CUPTI that takes one subscriber, and reports the launches that a test makes up.
 #include <set>
 
-#include "kernels/cuda/cupti_api.h"
+#include "kernels/cuda/driver/cupti_api.h"
 #include "tests/standins/export.h"
 
 namespace {

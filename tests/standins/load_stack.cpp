@@ -4,7 +4,7 @@
 //   firstdiff_load_stack [FILE...] [--late FILE]
 #include <cstdio>
 
-#include "kernels/cuda/libraries.h"
+#include "kernels/cuda/libraries/libraries.h"
 
 int main(int count, char** arguments) {
   using firstdiff::text;

@@ -11,8 +11,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "capture/stack_finder.h"
-#include "kernels/cuda/libraries.h"
+#include "capture/stacks/stack_finder.h"
+#include "kernels/cuda/libraries/libraries.h"
 
 namespace firstdiff::cuda {
 namespace {

@@ -6,8 +6,8 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "capture/transfer.h"
-#include "kernels/views.h"
+#include "capture/run/transfer.h"
+#include "kernels/core/views.h"
 
 namespace firstdiff::testing {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "kernels/backend.h"
+#include "kernels/core/backend.h"
 #include "kernels/reference/context.h"
 
 namespace firstdiff::testing {

@@ -1,9 +1,9 @@
 #include "tests/support/layer_bench.h"
 
-#include "kernels/catalog.h"
-#include "kernels/op.h"
-#include "kernels/packed.h"
-#include "kernels/referee/referee.h"
+#include "kernels/referee/judging/referee.h"
+#include "kernels/run/packed.h"
+#include "kernels/shapes/catalog.h"
+#include "kernels/shapes/op.h"
 
 namespace firstdiff::testing {
 

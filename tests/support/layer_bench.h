@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "kernels/backend.h"
-#include "kernels/device.h"
+#include "kernels/core/backend.h"
+#include "kernels/core/device.h"
 
 namespace firstdiff::testing {
 

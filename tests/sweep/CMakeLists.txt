@@ -1,4 +1,4 @@
-# The referee's false alarms and missed faults, on the CPU or a GPU (docs/rates.md).
+# The referee's false alarms and missed faults, on the CPU or a GPU (docs/reference/rates.md).
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(firstdiff_sweep ${sources})
 target_link_libraries(firstdiff_sweep PRIVATE firstdiff_test_support)

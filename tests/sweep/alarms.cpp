@@ -1,10 +1,10 @@
 #include <iostream>
 #include <map>
 
-#include "formats/names.h"
-#include "kernels/catalog.h"
-#include "kernels/cuda/cuda_backend.h"
-#include "kernels/op.h"
+#include "base/enum_names.h"
+#include "kernels/cuda/backend/cuda_backend.h"
+#include "kernels/shapes/catalog.h"
+#include "kernels/shapes/op.h"
 #include "tests/sweep/sweeps.h"
 
 namespace firstdiff::sweep {

@@ -1,9 +1,9 @@
 #include "tests/sweep/cases.h"
 
-#include "formats/array_files.h"
-#include "formats/names.h"
-#include "kernels/catalog.h"
-#include "kernels/generate.h"
+#include "base/enum_names.h"
+#include "formats/arrays/array_files.h"
+#include "kernels/core/generate.h"
+#include "kernels/shapes/catalog.h"
 
 namespace firstdiff::sweep {
 

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "formats/array.h"
+#include "formats/core/array.h"
 #include "tests/support/layer_bench.h"
 
 namespace firstdiff::sweep {

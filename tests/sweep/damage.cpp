@@ -1,7 +1,7 @@
 #include "tests/sweep/damage.h"
 
-#include "kernels/generate.h"
-#include "kernels/views.h"
+#include "kernels/core/generate.h"
+#include "kernels/core/views.h"
 
 namespace firstdiff::sweep {
 namespace {

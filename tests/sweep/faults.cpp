@@ -2,13 +2,13 @@
 #include <iostream>
 #include <map>
 
-#include "capture/bundle_sources.h"
-#include "capture/capture.h"
-#include "compare/replay.h"
-#include "formats/names.h"
-#include "kernels/cuda/cuda_backend.h"
-#include "kernels/generate.h"
-#include "kernels/views.h"
+#include "base/enum_names.h"
+#include "capture/record/capture.h"
+#include "capture/run/bundle_sources.h"
+#include "compare/replay/replay.h"
+#include "kernels/core/generate.h"
+#include "kernels/core/views.h"
+#include "kernels/cuda/backend/cuda_backend.h"
 #include "tests/support/files.h"
 #include "tests/sweep/damage.h"
 #include "tests/sweep/sweeps.h"

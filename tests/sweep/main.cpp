@@ -1,6 +1,6 @@
 #include <iostream>
 
-#include "capture/backend_choice.h"
+#include "capture/run/backend_choice.h"
 #include "tests/sweep/sweeps.h"
 
 int main(int count, char** arguments) {

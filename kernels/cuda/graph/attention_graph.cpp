@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include "kernels/cuda/layout.h"
+#include "kernels/cuda/libraries/layout.h"
 
 namespace firstdiff::cuda::graph {
 namespace {

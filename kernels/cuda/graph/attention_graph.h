@@ -1,8 +1,8 @@
 // The graphs that cuDNN recognises as fused attention, and as its gradients.
 #pragma once
 
-#include "kernels/cuda/cudnn_api.h"
 #include "kernels/cuda/graph/operation_graph.h"
+#include "kernels/cuda/libraries/cudnn_api.h"
 
 namespace firstdiff::cuda::graph {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernels/backend.h"
+#include "kernels/core/backend.h"
 
 namespace firstdiff::cuda::graph {
 namespace {

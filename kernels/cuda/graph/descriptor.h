@@ -1,8 +1,8 @@
 // Owns a descriptor of cuDNN's graph API.
 #pragma once
 
-#include "kernels/cuda/cudnn_api.h"
 #include "kernels/cuda/graph/operation_graph.h"
+#include "kernels/cuda/libraries/cudnn_api.h"
 
 namespace firstdiff::cuda::graph {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cuda/cudnn_api.h"
+#include "kernels/cuda/libraries/cudnn_api.h"
 
 namespace firstdiff::cuda::graph {
 namespace {

@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "kernels/core/view.h"
 #include "kernels/cuda/graph/vocabulary.h"
-#include "kernels/view.h"
 
 namespace firstdiff::cuda::graph {
 

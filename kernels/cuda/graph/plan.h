@@ -5,7 +5,7 @@
 #include <memory>
 #include <tuple>
 
-#include "formats/recording.h"
+#include "formats/core/recording.h"
 #include "kernels/cuda/graph/descriptor.h"
 
 namespace firstdiff::cuda::graph {

@@ -1,8 +1,8 @@
 // What the host passes to our GPU kernels. Also compiled as GPU code.
 #pragma once
 
-#include "formats/recipe.h"
-#include "kernels/difference.h"
+#include "formats/core/recipe.h"
+#include "kernels/reference/difference.h"
 
 namespace firstdiff {
 

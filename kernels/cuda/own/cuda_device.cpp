@@ -4,11 +4,11 @@
 #include <cstring>
 
 #include "kernels/cpu/cpu_device.h"
-#include "kernels/cuda/gpu.h"
+#include "kernels/cpu/host_mirror.h"
+#include "kernels/cuda/driver/gpu.h"
 #include "kernels/cuda/own/arguments.h"
 #include "kernels/cuda/own/ptx.h"
-#include "kernels/host_mirror.h"
-#include "kernels/kernel.h"
+#include "kernels/reference/kernel.h"
 
 namespace firstdiff {
 namespace {

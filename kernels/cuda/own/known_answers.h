@@ -2,7 +2,7 @@
 // multiprocessor must answer. Also compiled as GPU code.
 #pragma once
 
-#include "kernels/digest.h"
+#include "kernels/core/digest.h"
 
 namespace firstdiff::known {
 

@@ -1,7 +1,7 @@
 // Data for testing memory and copies. Also compiled as GPU code.
 #pragma once
 
-#include "kernels/digest.h"
+#include "kernels/core/digest.h"
 
 namespace firstdiff {
 

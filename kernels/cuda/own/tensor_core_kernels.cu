@@ -2,7 +2,7 @@
 #include "kernels/cuda/own/intrinsics.cuh"
 
 #pragma clang force_cuda_host_device begin
-#include "formats/element.h"
+#include "formats/core/element.h"
 #include "kernels/cuda/own/known_answers.h"
 #pragma clang force_cuda_host_device end
 

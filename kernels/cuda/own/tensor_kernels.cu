@@ -2,8 +2,8 @@
 #include "kernels/cuda/own/intrinsics.cuh"
 
 #pragma clang force_cuda_host_device begin
+#include "kernels/core/generate.h"
 #include "kernels/cuda/own/arguments.h"
-#include "kernels/generate.h"
 #pragma clang force_cuda_host_device end
 
 namespace firstdiff {

@@ -1,7 +1,7 @@
 // Errors of the size of a running sum in 16 bits that is not permitted, in an unknown order.
+#include "kernels/referee/explanations/noise.h"
 #include "kernels/referee/explanations/rows.h"
-#include "kernels/referee/noise.h"
-#include "kernels/referee/running_sums.h"
+#include "kernels/referee/explanations/running_sums.h"
 
 namespace firstdiff::explanations::accumulation_noise {
 

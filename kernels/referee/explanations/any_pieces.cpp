@@ -1,6 +1,6 @@
 // A convolution that keeps its sum in the 16-bit output after any tap or image.
+#include "kernels/referee/explanations/noise.h"
 #include "kernels/referee/explanations/rows.h"
-#include "kernels/referee/noise.h"
 
 namespace firstdiff::explanations::any_pieces {
 namespace {

@@ -1,8 +1,8 @@
 // Winograd in a recording whose errors bear its mark. That earns the bounds of the known algorithm,
 // which would hide more faults of a direct sum.
-#include "kernels/referee/corners.h"
+#include "kernels/referee/evidence/corners.h"
 #include "kernels/referee/explanations/rows.h"
-#include "kernels/referee/transforms.h"
+#include "kernels/referee/explanations/transforms.h"
 
 namespace firstdiff::explanations::evident_winograd {
 namespace {

@@ -1,7 +1,7 @@
 // A running sum in 16 bits that is not permitted, and that the referee repeats bit for bit.
 // Permitted partial sums can equal a short one, so this comes after them.
 #include "kernels/referee/explanations/rows.h"
-#include "kernels/referee/running_sums.h"
+#include "kernels/referee/explanations/running_sums.h"
 
 namespace firstdiff::explanations::exact_accumulation {
 

@@ -1,6 +1,6 @@
 // A formula with a few steps in 16 bits that do not cancel, such as a sum and then a quotient.
+#include "kernels/referee/explanations/noise.h"
 #include "kernels/referee/explanations/rows.h"
-#include "kernels/referee/noise.h"
 
 namespace firstdiff::explanations::few_half_steps {
 namespace {

@@ -1,6 +1,6 @@
 // A float64 layer with errors of float32's size throughout.
+#include "kernels/referee/explanations/noise.h"
 #include "kernels/referee/explanations/rows.h"
-#include "kernels/referee/noise.h"
 
 namespace firstdiff::explanations::float32_noise {
 namespace {

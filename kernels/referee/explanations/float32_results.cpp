@@ -1,6 +1,6 @@
 // A float64 output that holds float32 values, which noise does not bring about.
+#include "kernels/referee/explanations/noise.h"
 #include "kernels/referee/explanations/rows.h"
-#include "kernels/referee/noise.h"
 
 namespace firstdiff::explanations::float32_results {
 namespace {

@@ -1,7 +1,7 @@
 // A wider output that holds 16-bit values, which noise does not bring about.
+#include "kernels/referee/explanations/noise.h"
 #include "kernels/referee/explanations/rows.h"
-#include "kernels/referee/noise.h"
-#include "kernels/referee/running_sums.h"
+#include "kernels/referee/explanations/running_sums.h"
 
 namespace firstdiff::explanations::half_results {
 namespace {

@@ -1,7 +1,7 @@
 // A running sum in the operands' 16 bits, where that is permitted.
+#include "kernels/referee/explanations/noise.h"
 #include "kernels/referee/explanations/rows.h"
-#include "kernels/referee/noise.h"
-#include "kernels/referee/running_sums.h"
+#include "kernels/referee/explanations/running_sums.h"
 
 namespace firstdiff::explanations::half_running_sum {
 namespace {

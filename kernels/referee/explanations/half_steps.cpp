@@ -1,6 +1,6 @@
 // Any step may be kept in 16 bits, or a runtime hands the next layer more bits than it recorded.
+#include "kernels/referee/explanations/noise.h"
 #include "kernels/referee/explanations/rows.h"
-#include "kernels/referee/noise.h"
 
 namespace firstdiff::explanations::half_steps {
 namespace {

@@ -1,6 +1,6 @@
 // A product of float32 factors that were rounded to TF32 or to 16 bits in a known way.
+#include "kernels/referee/explanations/narrowing.h"
 #include "kernels/referee/explanations/rows.h"
-#include "kernels/referee/narrowing.h"
 
 namespace firstdiff::explanations::narrowed_operands {
 namespace {

@@ -1,6 +1,6 @@
 // Sums that all lack the same terms.
+#include "kernels/referee/explanations/missing_terms.h"
 #include "kernels/referee/explanations/rows.h"
-#include "kernels/referee/missing_terms.h"
 
 namespace firstdiff::explanations::omitted_terms {
 namespace {

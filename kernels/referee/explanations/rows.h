@@ -1,7 +1,7 @@
 // The rows of the table of explanations, each defined in the file of its name.
 #pragma once
 
-#include "kernels/referee/explanation.h"
+#include "kernels/referee/explanations/explanation.h"
 
 namespace firstdiff::explanations {
 

@@ -1,5 +1,5 @@
 // Elements that are all off by one factor, as no noise is.
-#include "kernels/referee/diagnosis.h"
+#include "kernels/referee/evidence/diagnosis.h"
 #include "kernels/referee/explanations/rows.h"
 
 namespace firstdiff::explanations::scaled_output {

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "kernels/referee/explanation.h"
+#include "kernels/referee/explanations/explanation.h"
 
 namespace firstdiff {
 

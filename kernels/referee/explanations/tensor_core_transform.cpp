@@ -1,6 +1,6 @@
 // Winograd whose transformed values are narrowed to 11 bits for tensor cores.
 #include "kernels/referee/explanations/rows.h"
-#include "kernels/referee/transforms.h"
+#include "kernels/referee/explanations/transforms.h"
 
 namespace firstdiff::explanations::tensor_core_transform {
 

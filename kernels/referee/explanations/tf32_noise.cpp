@@ -1,6 +1,6 @@
 // Errors of TF32's size where it is not permitted, as when one factor alone is narrowed.
+#include "kernels/referee/explanations/noise.h"
 #include "kernels/referee/explanations/rows.h"
-#include "kernels/referee/noise.h"
 
 namespace firstdiff::explanations::tf32_noise {
 namespace {

@@ -1,6 +1,6 @@
 // Winograd or FFT in a recording, which does not say what algorithm ran.
 #include "kernels/referee/explanations/rows.h"
-#include "kernels/referee/transforms.h"
+#include "kernels/referee/explanations/transforms.h"
 
 namespace firstdiff::explanations::transform {
 

@@ -1,7 +1,7 @@
 """The ways in which a kernel may differ from float64, in the order that they are tried.
 
 Each row that is permitted adds the error that it predicts to those before it, and the first with
-which every element is right decides. docs/pytorch-ops.md derives the figures.
+which every element is right decides. docs/reference/pytorch-ops.md derives the figures.
 """
 
 from __future__ import annotations

@@ -16,7 +16,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "formats/element.h"
+#include "formats/core/element.h"
 #include "tests/standins/export.h"
 #include "tests/standins/strict/release.h"
 

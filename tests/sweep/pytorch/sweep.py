@@ -1,4 +1,4 @@
-"""Has the referee judge what PyTorch's own kernels compute (docs/rates.md).
+"""Has the referee judge what PyTorch's own kernels compute (docs/reference/rates.md).
 
 Each file cases_NAME.py beside this one is a family. Its cases(draw) returns a list of layers.
 """

@@ -1,4 +1,4 @@
-"""Attention and its gradients in float64, with the errors that docs/attention.md derives."""
+"""Attention and its gradients in float64, with the errors that docs/internals/attention.md derives."""
 
 from __future__ import annotations
 

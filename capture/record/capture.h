@@ -1,0 +1,31 @@
+// Running a model and writing its bundle.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "capture/record/recorded_outputs.h"
+#include "capture/run/layer_run.h"
+
+namespace firstdiff {
+
+struct Crash {
+  int64_t layer = 0;
+  std::string reason;
+  bool back_to_back = false;  ///< Every layer had run alone before.
+};
+
+struct CaptureOptions {
+  Keep keep = Keep::kFull;
+  RunOptions run;
+  /// If set, these are stored and judged in place of a run.
+  std::optional<RecordedOutputs> recorded;
+  /// What an earlier attempt met. The layers before it run again, to bring back its inputs.
+  std::optional<Crash> crash;
+};
+
+/// Writes a complete bundle to `path`, or throws.
+Recording capture(const Model& model, Backend& backend, const CaptureOptions& options,
+                  const std::filesystem::path& path, Progress& progress);
+
+}  // namespace firstdiff

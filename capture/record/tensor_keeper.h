@@ -1,0 +1,42 @@
+// Decides how much of each tensor goes into a bundle, and writes each distinct one once.
+#pragma once
+
+#include <map>
+
+#include "capture/run/transfer.h"
+
+namespace firstdiff {
+
+/// Later failures keep no operands, so that a model that is wrong throughout stays small.
+constexpr int kLayersWithEvidence = 3;
+
+class TensorKeeper {
+ public:
+  TensorKeeper(BundleWriter& writer, Transfer& transfer) : writer_(writer), transfer_(transfer) {}
+
+  /// A tensor no larger than a sample is kept whole instead. This starts no kernel, so it may run
+  /// on another thread while the referee works.
+  TensorRecord keep(const std::string& name, const Packed& values, std::vector<uint64_t> digests,
+                    Stored wanted);
+
+  /// For values in host memory that took the place of `before`, which has that combined digest. If
+  /// those were kept and little has changed, this stores the changes, and keep() then needs no
+  /// more.
+  void keep_changes(const std::string& name, const Packed& values, uint64_t digest,
+                    const Packed& before, uint64_t digest_before);
+
+ private:
+  struct Patches {
+    int64_t count = 0;
+    int64_t bytes = 0;
+  };
+
+  std::string write_sample(const std::string& name, const Packed& values);
+
+  BundleWriter& writer_;
+  Transfer& transfer_;
+  std::map<std::pair<uint64_t, Shape>, std::string> datasets_;  ///< Of whole tensors.
+  std::map<std::string, Patches> patches_;  ///< Those that lead to a dataset, with itself.
+};
+
+}  // namespace firstdiff

@@ -1,0 +1,77 @@
+// A graph's storages on a device, each allocated at its first use and freed after its last.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "kernels/core/backend.h"
+#include "kernels/core/device.h"
+
+namespace firstdiff {
+
+class GraphMemory {
+ public:
+  /// Fills the view with a source's values.
+  using SourceLoader = std::function<void(const Source&, const View&)>;
+
+  /// The graph must have passed validate() and check_layers().
+  GraphMemory(const Graph& graph, Device& device, SourceLoader loader);
+
+  [[nodiscard]] const Graph& graph() const { return graph_; }
+  [[nodiscard]] Device& device() const { return device_; }
+
+  /// Layers must be prepared and retired in order. This loads the sources that the layer needs,
+  /// and marks the memory that it is to write, so that no stale value can pass for a result.
+  Call prepare(int64_t layer);
+  void retire(int64_t layer);
+
+  /// Stands for both, for a layer whose outputs cannot be had. It allocates nothing.
+  void pass_over(int64_t layer);
+
+  /// Says that an output's values could not be had. Whatever reads its storage is unknown too.
+  void forget(TensorId output);
+  [[nodiscard]] bool known(TensorId tensor) const;
+
+  /// Says that a tensor has been given values, with their combined digest if it is at hand.
+  void set(TensorId tensor, std::optional<uint64_t> digest);
+
+  /// Whether the tensor shows what an undefined output left, such as a workspace.
+  [[nodiscard]] bool is_undefined(TensorId tensor) const;
+
+  /// The combined digest of a prepared layer's input, computed once unless set() gave it. 0 if it
+  /// is absent or undefined.
+  uint64_t digest(TensorId tensor);
+
+  /// Checks the marked zones on both sides of a tensor's storage, and marks them again. Returns
+  /// where they were written, as "8 bytes past the end".
+  std::optional<std::string> guard_damage(TensorId tensor);
+
+  [[nodiscard]] View view(TensorId tensor) const;
+
+ private:
+  struct State {
+    Buffer buffer;
+    int64_t version = -1;
+    int64_t last_use = -1;                     ///< A layer.
+    std::set<int64_t> undefined;               ///< Versions.
+    std::set<TensorId> holes;                  ///< Outputs whose values could not be had.
+    std::map<int64_t, const Source*> sources;  ///< By version.
+  };
+
+  State& state_of(TensorId tensor) { return states_[graph_.tensor(tensor).storage]; }
+  [[nodiscard]] std::byte* start_of(StorageId storage) const;
+  void allocate(TensorId tensor);
+  void advance(TensorId tensor, int64_t version);
+
+  const Graph& graph_;
+  Device& device_;
+  SourceLoader loader_;
+  std::vector<State> states_;
+  std::vector<std::optional<uint64_t>> digests_;
+};
+
+}  // namespace firstdiff

@@ -1,0 +1,96 @@
+#include "compare/replay/output_pair.h"
+
+#include <algorithm>
+
+#include "base/parallel.h"
+#include "kernels/core/views.h"
+#include "kernels/cpu/host_difference.h"
+
+namespace firstdiff {
+namespace {
+
+std::optional<double> own_value(const KnownValues& side, int64_t position) {
+  if (side.all != nullptr) return read_value(*side.all, position);
+  for (int64_t i = 0; side.sample != nullptr && i < kSampleSize; ++i) {
+    if (sample_position(i, element_count(side.type.shape)) == position)
+      return read_value(*side.sample, i);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+BundleValues::BundleValues(const Bundle& bundle, TensorId tensor)
+    : all_(bundle.values(tensor)),
+      sample_(bundle.sample(tensor)),
+      known_{bundle.recording().graph.tensor(tensor).type,
+             bundle.recording().tensors[tensor]->digests, all_.get(), sample_.get()} {}
+
+ElementReport OutputPair::element(int64_t position) const {
+  ElementReport element{output, position, own_value(capture, position),
+                        own_value(replay, position)};
+  const int64_t chunk = position * size_of(capture.type.dtype) / kChunkBytes;
+  if (capture.type == replay.type && capture.digests[chunk] == replay.digests[chunk]) {
+    element.capture = element.replay = element.capture ? element.capture : element.replay;
+  }
+  return element;
+}
+
+std::optional<TensorDifference> OutputPair::summary() const {
+  if (same_bits()) return TensorDifference{};
+  if (!difference) return std::nullopt;
+  const double norm = std::max(difference->squared_a, difference->squared_b);
+  return TensorDifference{
+      static_cast<int64_t>(difference->differing), static_cast<int64_t>(difference->nonfinite_a),
+      static_cast<int64_t>(difference->nonfinite_b), ranked_size(difference->largest),
+      norm > 0 ? math::sqrt(difference->squared_difference / norm) : 0};
+}
+
+FinalOutputs::FinalOutputs(const Graph& graph) {
+  for (const TensorId id : graph.outputs) {
+    places_.emplace(id, reports_.size());
+    reports_.push_back({{graph.tensor(id).name, graph.tensor(id).type}});
+  }
+  for (const Source& source : graph.sources) {
+    for (auto [at, end] = places_.equal_range(source.tensor); at != end; ++at)
+      reports_[at->second].difference.emplace();
+  }
+}
+
+bool FinalOutputs::makes_one(const Layer& layer) const {
+  return std::any_of(layer.outputs.begin(), layer.outputs.end(),
+                     [&](const Output& output) { return places_.contains(output.tensor); });
+}
+
+void FinalOutputs::take(const Layer& layer, const std::vector<OutputPair>& pairs) {
+  for (const OutputPair& pair : pairs) {
+    for (auto [at, end] = places_.equal_range(layer.outputs[pair.output].tensor); at != end; ++at) {
+      reports_[at->second].difference = pair.summary();
+    }
+  }
+}
+
+Difference streamed_difference(const Array& a, const Array& b) {
+  const int64_t count = element_count(a.type().shape);
+  const int64_t piece = kChunkBytes / std::min(size_of(a.type().dtype), size_of(b.type().dtype));
+  std::vector<Difference> pieces(static_cast<size_t>(math::divide_up(count, piece)));
+  std::vector<std::array<std::vector<std::byte>, 2>> buffers(static_cast<size_t>(thread_count()));
+  parallel_for(std::ssize(pieces), [&](int64_t index, int slot) {
+    const int64_t size = std::min(piece, count - index * piece);
+    const auto fetch = [&](const Array& array, std::vector<std::byte>& buffer) {
+      const DType dtype = array.type().dtype;
+      buffer.resize(static_cast<size_t>(size * size_of(dtype)));
+      array.read(index * piece * size_of(dtype), buffer);
+      return operand_of(contiguous_view(buffer.data(), {dtype, {size}}));
+    };
+    const Operand first = fetch(a, buffers[slot][0]);
+    const Operand second = fetch(b, buffers[slot][1]);
+    pieces[index] = host_difference(first, second, 0, size);
+  });
+  Difference total;
+  for (int64_t index = 0; index < std::ssize(pieces); ++index)
+    total.merge(pieces[index], index * piece);
+  return total;
+}
+
+}  // namespace firstdiff

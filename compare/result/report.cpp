@@ -1,0 +1,83 @@
+#include "compare/result/report.h"
+
+#include <algorithm>
+
+#include "compare/result/bundle_mark.h"
+
+namespace firstdiff {
+namespace {
+
+template <class Predicate>
+const LayerReport* first_layer(const Report& report, const Predicate& predicate) {
+  const auto found = std::find_if(report.layers.begin(), report.layers.end(), predicate);
+  return found == report.layers.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+Report outline(const std::string& command, const Recording& recording) {
+  const Graph& graph = recording.graph;
+  Report report{.command = command,
+                .calls_hash = hash_of_calls(graph),
+                .capture_stack = recording.stack,
+                .notes = recording.notes};
+  report.layers.reserve(graph.layers.size());
+  for (size_t i = 0; i < graph.layers.size(); ++i) {
+    const Layer& layer = graph.layers[i];
+    LayerReport& row = report.layers.emplace_back(LayerReport{.name = layer.name,
+                                                              .op = layer.op,
+                                                              .note = "not reached",
+                                                              .capture = recording.layers.at(i)});
+    row.capture.finding.evidence.clear();
+    for (const Output& output : layer.outputs) {
+      row.outputs.push_back({graph.tensor(output.tensor).name, graph.tensor(output.tensor).type});
+    }
+  }
+  return report;
+}
+
+Verdict overall_verdict(const Report& report) {
+  Verdict verdict =
+      report.finished && !report.layers.empty() ? Verdict::kIdentical : Verdict::kIncomplete;
+  for (const LayerReport& layer : report.layers) verdict = std::max(verdict, layer.verdict);
+  return verdict;
+}
+
+bool fails_in_replay(const LayerReport& layer) {
+  return layer.replay && is_failure(layer.replay->finding.verdict);
+}
+
+const LayerReport* first_divergence(const Report& report) {
+  return first_layer(report, [](const LayerReport& layer) { return is_failure(layer.verdict); });
+}
+
+const LayerReport* first_bit_difference(const Report& report) {
+  return first_layer(report,
+                     [](const LayerReport& layer) { return layer.bit_difference.has_value(); });
+}
+
+bool nonfinite_on_one_side(const Report& report) {
+  return std::any_of(report.outputs.begin(), report.outputs.end(), [&](const OutputReport& output) {
+    return output.difference &&
+           (output.difference->nonfinite_in_replay > 0 ||
+            (output.difference->nonfinite_in_capture > 0 && report.judge == Judge::kBoth));
+  });
+}
+
+int exit_code(const Report& report, FailOn fail_on) {
+  const Verdict least = fail_on == FailOn::kWrong ? Verdict::kWrong : Verdict::kPrecision;
+  if (overall_verdict(report) >= least || nonfinite_on_one_side(report) ||
+      (fail_on == FailOn::kBits && first_bit_difference(report) != nullptr)) {
+    return kExitFailure;
+  }
+  const auto skipped = [&](const LayerReport& layer) {
+    // A tolerated `precision` must not hide that work was skipped, nor --judge that bits are
+    // absent.
+    return layer.verdict == Verdict::kIncomplete || (is_failure(layer.verdict) && !layer.judged) ||
+           (fail_on == FailOn::kBits && layer.capture.status != LayerStatus::kRan);
+  };
+  const bool complete = report.finished && overall_verdict(report) != Verdict::kIncomplete;
+  return complete && first_layer(report, skipped) == nullptr ? 0 : kExitIncomplete;
+}
+
+}  // namespace firstdiff

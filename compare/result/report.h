@@ -1,0 +1,117 @@
+// The result of a command, as plain data. compare/report/ renders it.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compare/result/detail.h"
+#include "formats/core/recording.h"
+#include "kernels/referee/judging/row_result.h"
+
+namespace firstdiff {
+
+enum class Side { kCapture, kReplay, kBoth, kUnknown };
+constexpr auto enum_names(Side /*tag*/) {
+  return std::array{"capture", "replay", "both", "unknown"};
+}
+
+/// Whose faults count.
+enum class Judge { kBoth, kReplay };
+constexpr auto enum_names(Judge /*tag*/) { return std::array{"both", "replay"}; }
+
+enum class FailOn { kBits, kPrecision, kWrong };
+constexpr auto enum_names(FailOn /*tag*/) { return std::array{"bits", "precision", "wrong"}; }
+
+struct NamedType {
+  std::string name;
+  TensorType type;
+};
+
+/// One element on both sides. Whatever is not known is empty.
+struct ElementReport {
+  int64_t output = 0;
+  std::optional<int64_t> position;
+  std::optional<double> capture;
+  std::optional<double> replay;
+  std::optional<double> reference;
+  std::optional<double> allowed;
+};
+
+/// How one tensor differs between the sides.
+struct TensorDifference {
+  int64_t differing = 0;
+  int64_t nonfinite_in_capture = 0;  ///< And finite in the replay.
+  int64_t nonfinite_in_replay = 0;
+  double largest = 0;
+  double relative = 0;  ///< The norm of the difference over the larger of the two norms.
+};
+
+struct LayerReport {
+  std::string name;
+  std::string op;
+  std::vector<NamedType> outputs;
+
+  Verdict verdict = Verdict::kIncomplete;
+  std::optional<Side> side;  ///< Set for a failure.
+  bool judged = false;
+  bool same_inputs = false;
+  std::string note;
+
+  LayerRecord capture;
+  std::optional<LayerRecord> replay;  ///< Empty when one bundle is judged alone.
+  std::optional<ElementReport> divergence;
+  std::optional<ElementReport> bit_difference;
+  std::optional<TensorDifference> difference;  ///< Of the output with the bit difference.
+  std::shared_ptr<const LayerView> view;       ///< Only for the HTML report.
+};
+
+/// A final output, with each side's differences left to flow through the whole model.
+struct OutputReport {
+  NamedType tensor;
+  std::optional<TensorDifference> difference;  ///< Empty if a side has no values.
+};
+
+/// What the table of explanations found in one layer.
+struct ExplainedLayer {
+  int64_t layer = 0;
+  std::vector<RowResults> outputs;  ///< Empty if the layer keeps its stored finding.
+};
+
+struct Report {
+  std::string command;  ///< "capture", "check" or "compare".
+  Judge judge = Judge::kBoth;
+  uint64_t calls_hash = 0;  ///< Of the layers' attributes, permissions and strides.
+  StackDescription capture_stack;
+  std::optional<StackDescription> replay_stack;
+  std::vector<LayerReport> layers;
+  std::vector<OutputReport> outputs;
+  std::vector<std::string> notes;  ///< Whatever was skipped, sampled or substituted.
+  bool finished = false;           ///< False if the work stopped early.
+  std::optional<ExplainedLayer> explained;
+  std::optional<Reduction> reduction;  ///< Of `reduce`; the supervisor adds these two.
+  std::optional<Packing> packing;
+};
+
+/// A report in which no layer has been run yet.
+Report outline(const std::string& command, const Recording& recording);
+
+Verdict overall_verdict(const Report& report);
+
+bool fails_in_replay(const LayerReport& layer);
+
+/// The earliest layer that fails, and the earliest whose bits differ; or null.
+const LayerReport* first_divergence(const Report& report);
+const LayerReport* first_bit_difference(const Report& report);
+
+/// Whether a final output is non-finite on just one side, and that side counts.
+bool nonfinite_on_one_side(const Report& report);
+
+constexpr int kExitFailure = 1;
+constexpr int kExitUsage = 2;
+constexpr int kExitIncomplete = 125;
+int exit_code(const Report& report, FailOn fail_on);
+
+}  // namespace firstdiff

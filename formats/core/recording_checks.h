@@ -1,0 +1,30 @@
+// The consistency of a recording.
+#pragma once
+
+#include "formats/core/recording.h"
+
+namespace firstdiff {
+
+/// Throws unless the graph is valid and every record agrees with it, so that whatever a record
+/// counts or points at can be indexed without a further check:
+/// - there is one entry per tensor and per layer, and a digest per chunk;
+/// - each source has a record, and a recipe or all its values;
+/// - a layer that ran has a record for each output that is not undefined;
+/// - each place and excerpt of a finding lies inside its tensor.
+void validate(const Recording& recording);
+
+/// How far a recording had grown.
+struct ItemCounts {
+  int64_t storages = 0;
+  int64_t tensors = 0;
+  int64_t sources = 0;
+  int64_t layers = 0;
+};
+
+/// The checks of validate() on the later items alone, but for the order of reads and writes.
+void validate_additions(const Recording& recording, const ItemCounts& known);
+
+/// Removes the later items, and the model's outputs among them.
+void cut_back(Recording& recording, const ItemCounts& kept);
+
+}  // namespace firstdiff

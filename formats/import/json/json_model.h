@@ -1,0 +1,15 @@
+// The hand-written model format of docs/reference/models.md.
+#pragma once
+
+#include "formats/core/json_node.h"
+#include "formats/import/model/model.h"
+
+namespace firstdiff {
+
+/// The file's JSON, whatever it says.
+JsonNode read_json_model(const std::filesystem::path& path);
+
+Model load_json_model(const std::filesystem::path& path, const ModelOptions& options,
+                      const OpCatalog& ops);
+
+}  // namespace firstdiff

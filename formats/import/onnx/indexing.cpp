@@ -1,0 +1,38 @@
+// Operators with one number as an operand, which becomes an attribute.
+#include "base/error.h"
+#include "formats/import/onnx/translators.h"
+
+namespace firstdiff::from_onnx {
+namespace {
+
+// A float is truncated, as OneHot asks.
+void number_as_attribute(Translation& node, const std::string& name) {
+  if (element_count(node.shape(1)) != 1) {
+    node.reject(text("needs one number as its {}, not {}", name, type_text(node.type(1))));
+  }
+  node.set(name, read_integers(*converted(node.values(1, name), DType::kInt64)).front());
+}
+
+}  // namespace
+
+void top_k(Translation& node) {
+  node.keep_operands({0});
+  if (node.opset() >= 10) number_as_attribute(node, "k");
+}
+
+void cumsum(Translation& node) {
+  node.keep_operands({0});
+  number_as_attribute(node, "axis");
+}
+
+void trilu(Translation& node) {
+  node.keep_operands({0});
+  if (node.has(1)) number_as_attribute(node, "k");
+}
+
+void one_hot(Translation& node) {
+  node.keep_operands({0, 2});
+  number_as_attribute(node, "depth");
+}
+
+}  // namespace firstdiff::from_onnx

@@ -1,0 +1,57 @@
+// The ONNX operators that need more than their attributes renamed. operators.cpp lists them all.
+#pragma once
+
+#include "formats/import/onnx/translation.h"
+
+namespace firstdiff::from_onnx {
+
+// windows.cpp
+void conv(Translation& node);
+void conv_transpose(Translation& node);
+void average_pool(Translation& node);
+void max_pool(Translation& node);
+void resize(Translation& node);
+
+// shapes.cpp
+void reshape(Translation& node);
+void squeeze(Translation& node);
+void unsqueeze(Translation& node);
+void expand(Translation& node);
+void tile(Translation& node);
+void slice(Translation& node);
+void split(Translation& node);
+void pad(Translation& node);
+
+// indexing.cpp
+void top_k(Translation& node);
+void cumsum(Translation& node);
+void trilu(Translation& node);
+void one_hot(Translation& node);
+
+// norms.cpp
+void batch_normalization(Translation& node);
+void layer_normalization(Translation& node);
+void group_normalization(Translation& node);
+
+// attention.cpp
+void attention(Translation& node);
+
+// constants.cpp
+ArrayPtr constant_value(const OnnxNode& node);
+void constant_of_shape(Translation& node);
+void shape(Translation& node);
+void size(Translation& node);
+void range(Translation& node);
+
+// arithmetic.cpp
+void softmax(Translation& node);
+void selu(Translation& node);
+void reduce(Translation& node);
+void global_lp_pool(Translation& node);
+void cast(Translation& node);
+void cast_like(Translation& node);
+void dropout(Translation& node);
+void bit_shift(Translation& node);
+void einsum(Translation& node);
+
+}  // namespace firstdiff::from_onnx

@@ -1,0 +1,46 @@
+// A processor that runs firstdiff's own kernels: digests, comparison, the referee and simple ops.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "formats/core/recipe.h"
+#include "kernels/core/memory.h"
+#include "kernels/core/view.h"
+
+namespace firstdiff {
+
+struct Difference;
+struct Invocation;
+struct Tally;
+
+/// Kernels are started from one thread at a time, and have finished when the call returns.
+class Device {
+ public:
+  Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  virtual Memory& memory() = 0;
+
+  /// One digest per chunk of contiguous bytes.
+  virtual std::vector<uint64_t> digest(const void* data, int64_t bytes) = 0;
+
+  virtual void generate(const Recipe& recipe, const View& to) = 0;
+
+  /// Copies between views of equal element count in row-major order, converting if dtypes differ.
+  virtual void assign(const View& to, const View& from) = 0;
+
+  /// Compares views of equal element count.
+  virtual Difference difference(const View& a, const View& b) = 0;
+
+  /// Fills the table of the invocation's stage, or its output if it names no stage.
+  virtual void compute(const Invocation& invocation) = 0;
+
+  /// Judges every element of the invocation's output against the float64 reference.
+  virtual Tally judge(const Invocation& invocation) = 0;
+};
+
+}  // namespace firstdiff

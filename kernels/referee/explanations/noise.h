@@ -1,0 +1,56 @@
+// Tests of whether an output's errors look like rounding noise. A loose bound admits many faults
+// too, so it explains nothing unless they do. docs/internals/referee.md has the thresholds.
+#pragma once
+
+#include "kernels/referee/explanations/explanation.h"
+
+namespace firstdiff {
+
+/// Fewer errors than this show no pattern.
+constexpr int64_t kFewestErrors = 8;
+
+/// The factor by which `errors` follow `pattern`, or 0 unless that accounts for most of them.
+double common_slope(const std::vector<double>& errors, const std::vector<double>& pattern);
+
+/// Objects if the errors follow the bias (one that is left out), or the right values (a scaled or
+/// zeroed output) by more than the arithmetic can make them. `stall` adds to that.
+Objection test_for_pattern(Evidence& evidence, const Arithmetic& arithmetic, double stall = 0);
+
+/// The same, as a row's test of the sample.
+Objection test_noise(Evidence& evidence, const Prediction& prediction);
+
+/// Where the errors within a scan's bounds lie, in bins of its histogram. Only those count that are
+/// more than the output's own rounding.
+struct ErrorSpread {
+  explicit ErrorSpread(const Tally& tally);
+
+  [[nodiscard]] bool few_are_off() const { return off < all / 32; }
+  [[nodiscard]] int tail() const { return top - upper_quartile; }
+
+  /// Normal errors reach 6 times their upper quartile. This leaves room for 45 times.
+  static constexpr int kLongestTail = 22;
+  /// The errors of Winograd and FFT vary across a tile, and uneven data spreads them more still,
+  /// but then never in just one or two elements.
+  static constexpr int kLongestUnevenTail = 30;
+
+  uint64_t all = 0;
+  uint64_t off = 0;
+  int lower_quartile = 0;
+  int upper_quartile = 0;
+  int top = 0;
+};
+
+/// Objects if so few elements are off that they show no distribution, or if their upper quartile is
+/// less than `headroom` octaves below the bound.
+Objection test_distribution(const ErrorSpread& spread, int headroom);
+
+/// Objects unless the scan leaves less than half as many elements unexplained as `before`.
+Objection test_progress(const Scan& scan, const Scan& before);
+
+/// Objects unless the whole output has errors of about one size. Another algorithm changes every
+/// element; a few bad ones among accurate ones are a fault.
+Objection test_generality(Evidence& evidence, const Scan& scan);
+
+constexpr const char* kStandOut = "a few errors stand out from the others";
+
+}  // namespace firstdiff

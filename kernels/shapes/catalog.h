@@ -1,0 +1,38 @@
+// All ops, by name.
+#pragma once
+
+#include "formats/import/model/model.h"
+#include "kernels/core/backend.h"
+
+namespace firstdiff {
+
+struct Plan;
+
+std::vector<std::string> op_names();
+
+/// A call whose operands have shapes and strides but no data.
+Call dry_call(const Graph& graph, const Layer& layer);
+
+/// The call without the operands that only its framework needs.
+Call own_operands(Call call);
+
+/// False for an opaque layer, and for an op that only a later release knows.
+bool is_known_op(const std::string& op);
+
+/// Whether the op is a convolution or a gradient of one.
+bool is_convolution(const std::string& op);
+
+/// Whether it is `attention` or its gradient.
+bool is_attention(const std::string& op);
+
+/// Whether the tuning names one of cuDNN's APIs, and that choice bears on this op.
+bool names_api_for(const Tuning& tuning, const std::string& op);
+
+/// Applies the shape rule to a call's operands. Throws Unsupported if the op is not known.
+Plan plan_of(const Call& call);
+
+/// Throws unless each layer of a known op has the outputs that its shape rule gives. Kernels trust
+/// shapes, so a graph from a file must pass this, after validate(), before any of them runs.
+void check_layers(const Graph& graph);
+
+}  // namespace firstdiff

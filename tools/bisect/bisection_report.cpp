@@ -1,0 +1,143 @@
+#include "tools/bisect/bisection_report.h"
+
+#include <algorithm>
+
+#include "base/enum_names.h"
+#include "compare/report/inert.h"
+#include "compare/report/words.h"
+
+namespace firstdiff {
+namespace {
+
+std::string fault_text(const StackResult& result) {
+  if (result.layer.empty()) return result.note;
+  if (!result.note.empty() && result.verdict != Verdict::kCrashed)
+    return text("{}, from layer {} on", result.note, result.layer);
+  return text("{} at layer {}{}{}",
+              result.verdict == Verdict::kRounding ? "other bits" : name_of(result.verdict),
+              result.layer, result.index ? ", element " + index_text(*result.index) : "",
+              result.note.empty() ? "" : ": " + result.note);
+}
+
+std::string labelled_stack(const char* label, const StackResult& result) {
+  return inert(text("{:<11} {}  ({})", label, result.name, versions_text(result.versions))) + "\n";
+}
+
+std::string turn_lines(const Bisection& bisection, const Turn& turn) {
+  const bool breaks = bisection.breaks(turn);
+  std::string lines =
+      labelled_stack(breaks ? "Last good:" : "Last bad:", bisection.stacks[turn.older]) +
+      labelled_stack(breaks ? "First bad:" : "First good:", bisection.stacks[turn.newer]);
+  lines +=
+      inert(text("{:<11} {}", "Fault:", fault_text(bisection.stacks[bisection.bad_of(turn)]))) +
+      "\n";
+  for (int64_t between = turn.older + 1; between < turn.newer; ++between)
+    lines += text("  The change may have come with {}, which was skipped.\n",
+                  inert(bisection.stacks[between].name));
+  return lines;
+}
+
+std::string culprit_line(const Bisection& bisection) {
+  const auto count = [&](Standing standing) {
+    return std::count_if(bisection.swaps.begin(), bisection.swaps.end(),
+                         [&](const Swap& swap) { return swap.result.standing == standing; });
+  };
+  std::string finding = "not known: a swap could not run, or failed in another way";
+  if (!bisection.culprits.empty()) {
+    finding = join(bisection.culprits, ", and by itself also ");
+  } else if (bisection.swaps.empty()) {
+    finding = "not known: no library has another version";
+  } else if (count(Standing::kGood) == std::ssize(bisection.swaps)) {
+    finding = "no library by itself; it takes several, or something else that differs";
+  }
+  return text("{:<11} {}\n", "Culprit:", finding);
+}
+
+std::string no_answer_line(const Bisection& bisection) {
+  const auto count = [&](Standing standing) {
+    return std::count_if(bisection.stacks.begin(), bisection.stacks.end(),
+                         [&](const StackResult& stack) { return stack.standing == standing; });
+  };
+  const int64_t ran = count(Standing::kGood) + count(Standing::kBad);
+  if (ran == 0)
+    return count(Standing::kUntried) > 0 ? "Nothing was run.\n"
+                                         : "No answer: no stack could run.\n";
+  return text("No answer: every stack that ran is {}.{}\n",
+              count(Standing::kBad) > 0 ? "bad" : "good",
+              count(Standing::kUntried) > 0 ? " --all tries those between the ends too." : "");
+}
+
+void add_other_faults(const Bisection& bisection, std::vector<std::string>& notes) {
+  if (bisection.turns.empty()) return;
+  const StackResult& named = bisection.stacks[bisection.bad_of(bisection.turns.front())];
+  for (const StackResult& stack : bisection.stacks) {
+    if (stack.standing == Standing::kBad && !stack.fails_like(named))
+      notes.push_back(text("{} fails in another way than {}, so there may be two faults",
+                           stack.name, named.name));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> bisection_notes(const Bisection& bisection) {
+  std::vector<std::string> notes = bisection.notes;
+  for (const std::string& name : bisection.unplaced)
+    notes.push_back(name + " did not load, and so may belong anywhere in the order");
+  add_other_faults(bisection, notes);
+  std::map<std::string, std::vector<std::string>> remarks;
+  const auto add = [&](const StackResult& stack) {
+    if (!stack.mixture.empty()) remarks[stack.mixture].push_back(stack.name);
+    for (const auto& [what, layer] : stack.substituted)
+      remarks[text("substituted: {} ({})", what, layer)].push_back(stack.name);
+  };
+  for (const StackResult& stack : bisection.stacks) add(stack);
+  for (const Swap& swap : bisection.swaps) add(swap.result);
+  for (const auto& [remark, names] : remarks) notes.push_back(join(names, ", ") + ": " + remark);
+  return notes;
+}
+
+std::string versions_text(const Versions& versions) {
+  std::vector<std::string> parts;
+  for (const char* component : kComponents) {
+    if (versions.contains(component))
+      parts.push_back(text("{} {}", component, versions.at(component)));
+  }
+  return join(parts, "  ");
+}
+
+std::string standing_text(const StackResult& result) {
+  switch (result.standing) {
+    case Standing::kUntried: return "";
+    case Standing::kGood: return text("good ({})", name_of(result.verdict));
+    case Standing::kBad: return text("BAD: {}", fault_text(result));
+    default: return "skipped: " + result.note;
+  }
+}
+
+std::string result_line(const StackResult& result) {
+  return inert(text("{}: {}", result.name, standing_text(result)));
+}
+
+std::string render_bisection_text(const Bisection& bisection) {
+  std::vector<std::vector<std::string>> rows;
+  for (const StackResult& stack : bisection.stacks)
+    rows.push_back({stack.name, versions_text(stack.versions), standing_text(stack)});
+  std::string lines = table_text(rows, "  ") + "\n";
+  for (const Turn& turn : bisection.turns) {
+    lines += turn_lines(bisection, turn);
+    if (&turn == bisection.turns.data()) {
+      lines += culprit_line(bisection);
+      for (const Swap& swap : bisection.swaps) lines += "  " + result_line(swap.result) + "\n";
+    }
+    lines += "\n";
+  }
+  if (bisection.turns.empty()) lines += no_answer_line(bisection);
+  for (const std::string& note : bisection_notes(bisection)) lines += "Note: " + inert(note) + "\n";
+  return lines + text("{} and {}{}\n", count_text(bisection.runs, "run"),
+                      count_text(std::ssize(bisection.swaps), "swap"),
+                      bisection.resumed == 0 ? ""
+                                             : text("; {} from before the interruption",
+                                                    count_text(bisection.resumed, "result")));
+}
+
+}  // namespace firstdiff

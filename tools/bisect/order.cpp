@@ -1,0 +1,102 @@
+#include "tools/bisect/order.h"
+
+#include <algorithm>
+#include <span>
+
+#include "base/text.h"
+
+namespace firstdiff {
+namespace {
+
+bool all_have(const std::vector<Rank>& ranks, std::span<const int64_t> group,
+              const char* component) {
+  return std::all_of(group.begin(), group.end(),
+                     [&](int64_t i) { return ranks[i].versions.contains(component); });
+}
+
+void sort_group(const std::vector<Rank>& ranks, std::span<int64_t> group) {
+  for (const char* component : kComponents) {
+    if (group.size() < 2 || !all_have(ranks, group, component)) continue;
+    const auto older = [&](int64_t a, int64_t b) {
+      return version_numbers(ranks[a].versions.at(component)) <
+             version_numbers(ranks[b].versions.at(component));
+    };
+    std::stable_sort(group.begin(), group.end(), older);
+    if (!older(group.front(), group.back())) continue;
+    for (auto tie = group.begin(); tie != group.end();) {
+      const auto end = std::upper_bound(tie, group.end(), *tie, older);
+      sort_group(ranks, {tie, end});
+      tie = end;
+    }
+    return;
+  }
+}
+
+/// The numbers of the first component that both have and in which they differ, if there is one.
+/// A package's fourth number is its build, which the library itself does not report.
+std::optional<std::array<std::vector<int64_t>, 2>> first_difference(const Versions& a,
+                                                                    const Versions& b) {
+  for (const char* component : kComponents) {
+    if (!a.contains(component) || !b.contains(component)) continue;
+    std::array numbers{version_numbers(a.at(component)), version_numbers(b.at(component))};
+    for (std::vector<int64_t>& each : numbers) each.resize(std::min<size_t>(each.size(), 3));
+    if (numbers[0] != numbers[1]) return numbers;
+  }
+  return std::nullopt;
+}
+
+std::vector<int64_t> not_failed(const std::vector<Rank>& ranks) {
+  std::vector<int64_t> indices;
+  for (int64_t i = 0; i < std::ssize(ranks); ++i) {
+    if (ranks[i].source != Rank::Source::kFailedToLoad) indices.push_back(i);
+  }
+  return indices;
+}
+
+}  // namespace
+
+StackOrder order_of(const std::vector<Rank>& ranks) {
+  StackOrder order{not_failed(ranks)};
+  sort_group(ranks, order.placed);
+  for (int64_t i = 0; i < std::ssize(ranks); ++i) {
+    if (ranks[i].source != Rank::Source::kFailedToLoad) continue;
+    const auto against = [&](int64_t other) {
+      return first_difference(ranks[i].versions, ranks[other].versions);
+    };
+    if (std::none_of(order.placed.begin(), order.placed.end(), against)) {
+      order.unplaced.push_back(i);
+      continue;
+    }
+    const auto is_newer = [&](int64_t other) {
+      const auto numbers = against(other);
+      return numbers && numbers->front() < numbers->back();
+    };
+    order.placed.insert(std::find_if(order.placed.begin(), order.placed.end(), is_newer), i);
+  }
+  return order;
+}
+
+bool share_a_component(const std::vector<Rank>& ranks) {
+  return std::any_of(kComponents.begin(), kComponents.end(), [&](const char* component) {
+    return all_have(ranks, not_failed(ranks), component);
+  });
+}
+
+std::optional<int64_t> first_unsettled(const std::vector<Rank>& ranks) {
+  const bool share = share_a_component(ranks);
+  const std::vector<int64_t> open = not_failed(ranks);
+  for (const int64_t i : open) {
+    const auto may_be_either_side = [&](int64_t other) {
+      const auto numbers = first_difference(ranks[i].versions, ranks[other].versions);
+      if (!numbers) return other != i;
+      const auto& [own, others] = *numbers;
+      return std::mismatch(own.begin(), own.end(), others.begin(), others.end()).first == own.end();
+    };
+    if (ranks[i].source == Rank::Source::kSpec &&
+        (!share || std::any_of(open.begin(), open.end(), may_be_either_side)))
+      return i;
+  }
+  return std::nullopt;
+}
+
+}  // namespace firstdiff

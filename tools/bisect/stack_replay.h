@@ -1,0 +1,40 @@
+// One replay of a bisection: is this stack good or bad?
+#pragma once
+
+#include "tools/bisect/journal.h"
+#include "tools/bisect/stack_result.h"
+#include "tools/tasks/supervisor.h"
+
+namespace firstdiff {
+
+class StackReplayer {
+ public:
+  /// `job` and `supervision` have what all stacks share: a --python, and folders to lie beneath.
+  /// `python` is what that loads by itself.
+  StackReplayer(Job job, const StackDescription& python, Supervision supervision, FailOn fail_on,
+                Bisection& bisection);
+
+  /// With what all share.
+  [[nodiscard]] StackPlace completed(const StackPlace& place) const;
+  [[nodiscard]] StackSurvey survey(const std::string& name, const StackPlace& place) const;
+  /// Those that supply its "cuDNN" or "cuBLAS".
+  [[nodiscard]] std::vector<std::filesystem::path> folders_with(const std::string& library,
+                                                                const StackPlace& place) const;
+
+  /// `key` tells the stack from all others, for the journal. `runs` counts it unless it is there.
+  StackResult replay(const std::string& name, const std::string& key, const StackPlace& place,
+                     int64_t& runs);
+
+  void finish() const { journal_.remove(); }
+
+ private:
+  void note(const std::string& sentence);
+
+  Job job_;
+  Supervision supervision_;
+  FailOn fail_on_;
+  Bisection& bisection_;
+  Journal journal_;
+};
+
+}  // namespace firstdiff

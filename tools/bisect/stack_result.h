@@ -1,0 +1,14 @@
+// A replay in one word: good, bad or skipped.
+#pragma once
+
+#include "compare/result/report.h"
+#include "tools/bisect/bisection.h"
+
+namespace firstdiff {
+
+Versions versions_in(const StackDescription& stack);
+
+/// Of a replay that was judged alone. The result has no name yet.
+StackResult stack_result(const Report& report, FailOn fail_on);
+
+}  // namespace firstdiff

@@ -1,0 +1,11 @@
+// Judging NVML's figures.
+#pragma once
+
+#include "tools/doctor/checkup.h"
+
+namespace firstdiff {
+
+/// From readings before and after the other tests.
+TestResult judge_counters(int64_t gpu, const GpuFacts& before, const GpuFacts& after);
+
+}  // namespace firstdiff

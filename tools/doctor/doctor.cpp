@@ -1,0 +1,230 @@
+#include "tools/doctor/doctor.h"
+
+#include <algorithm>
+#include <fstream>
+#include <random>
+
+#include "base/enum_names.h"
+#include "base/pending_file.h"
+#include "base/suggest.h"
+#include "capture/pytorch/stack_loading.h"
+#include "capture/stacks/stack_finder.h"
+#include "tools/doctor/conclusion.h"
+#include "tools/doctor/counters.h"
+#include "tools/doctor/models.h"
+
+namespace firstdiff {
+namespace {
+
+constexpr double kRoundSeconds = 30;
+/// The parts of a round that go to tests which last as long as they are told.
+constexpr double kMemoryShare = 0.15;
+constexpr double kArithmeticShare = 0.25;
+/// No step of a test without libraries takes more than a few seconds.
+constexpr double kExamPatience = 60;
+constexpr int64_t kModelRuns = 3;
+
+double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+class Doctor {
+ public:
+  Doctor(const DoctorOptions& options, const Supervision& supervision)
+      : options_(options),
+        supervision_(supervision),
+        impatient_(supervision),
+        models_(doctor_models(options.probes)) {
+    impatient_.timeout = supervision.timeout.value_or(kExamPatience);
+    impatient_.loading_patience = kExamPatience;
+    impatient_.stacks.clear();
+    std::vector<std::string> names = all_names<TestGroup>();
+    for (const DoctorModel& model : models_) names.push_back(model.name);
+    for (const std::string& name : options.only) {
+      if (std::ranges::count(names, name) == 0)
+        fail("--only '{}' is no group of tests and no model; {}", name, suggest(name, names));
+    }
+    const PreparedStack checked(supervision.stacks);
+  }
+
+  Checkup run() {
+    const auto start = std::chrono::steady_clock::now();
+    checkup_.only = options_.only;
+    if (find_gpus()) {
+      survey_libraries();
+      for (const auto& [gpu, facts] : checkup_.gpus) soak(gpu);
+      run_controls();
+      read_counters();
+    }
+    std::ranges::stable_sort(
+        checkup_.tests, {}, [](const TestResult& test) { return std::pair(test.gpu, test.group); });
+    checkup_.seconds = seconds_since(start);
+    conclude(checkup_);
+    return checkup_;
+  }
+
+ private:
+  [[nodiscard]] bool wants(TestGroup group, const std::string& model = "") const {
+    return options_.only.empty() || std::ranges::count(options_.only, name_of(group)) > 0 ||
+           std::ranges::count(options_.only, model) > 0;
+  }
+
+  bool find_gpus() {
+    const Census census = supervise_census(impatient_);
+    if (census.gpus.empty()) {
+      add_round(checkup_.tests,
+                {.group = TestGroup::kLibraries, .name = "driver", .detail = census.problem});
+      return false;
+    }
+    for (const int64_t gpu : options_.gpus) {
+      if (gpu >= std::ssize(census.gpus)) {
+        fail("there is no cuda:{}; the driver sees {}", gpu,
+             count_text(std::ssize(census.gpus), "GPU"));
+      }
+    }
+    for (int64_t gpu = 0; gpu < std::ssize(census.gpus); ++gpu) {
+      if (options_.gpus.empty() || std::ranges::count(options_.gpus, gpu) > 0) {
+        checkup_.gpus[gpu] = census.gpus[gpu];
+      } else {
+        checkup_.left_out.push_back(gpu);
+      }
+    }
+    return true;
+  }
+
+  void survey_libraries() {
+    const StackSurvey survey = supervise_survey("", {supervision_.stacks}, supervision_);
+    checkup_.libraries = survey.loaded;
+    if (!wants(TestGroup::kLibraries)) return;
+    TestResult result{.group = TestGroup::kLibraries,
+                      .name = "mixture",
+                      .health = Health::kPassed,
+                      .detail = "none"};
+    if (!survey.problem.empty() || survey.mixed) {
+      result.health = survey.mixed ? Health::kWarning : Health::kNotRun;
+      result.detail = survey.problem.empty() ? mixture_in(survey.loaded) : survey.problem;
+    }
+    add_round(checkup_.tests, result);
+  }
+
+  void soak(int64_t gpu) {
+    const auto start = std::chrono::steady_clock::now();
+    const double seconds = options_.minutes ? *options_.minutes * 60 : kRoundSeconds;
+    for (uint64_t round = 1;; ++round) {
+      run_round(gpu, round, std::min(seconds, kRoundSeconds));
+      const double spent = seconds_since(start);
+      const auto on_it = [&](const TestResult& test) {
+        return test.gpu == gpu && test.health != Health::kAbsent;
+      };
+      if (!options_.minutes || std::ranges::none_of(checkup_.tests, on_it) ||
+          spent + spent / static_cast<double>(round) / 2 >= seconds)
+        return;
+      const auto failed = std::ranges::count(checkup_.tests, Health::kFailed, &TestResult::health);
+      if (options_.say) {
+        options_.say(text("cuda:{}: round {}, {:.0f} of {:.0f} s, {} failed so far", gpu, round,
+                          spent, seconds, count_text(failed, "test")));
+      }
+    }
+  }
+
+  void run_round(int64_t gpu, uint64_t round, double seconds) {
+    examine({.group = TestGroup::kCopies, .gpu = gpu});
+    examine({.group = TestGroup::kMemory, .gpu = gpu, .seconds = seconds * kMemoryShare});
+    examine({.group = TestGroup::kArithmetic, .gpu = gpu, .seconds = seconds * kArithmeticShare});
+    for (const auto& [peer, facts] : checkup_.gpus) {
+      if (peer != gpu) examine({.group = TestGroup::kLinks, .gpu = gpu, .peer = peer});
+    }
+    if (checkup_.gpus.size() == 1 && wants(TestGroup::kLinks)) {
+      add_round(checkup_.tests, {.group = TestGroup::kLinks,
+                                 .name = "to other GPUs",
+                                 .gpu = gpu,
+                                 .health = Health::kAbsent,
+                                 .detail = "only one GPU is tested"});
+    }
+    for (const DoctorModel& model : models_) {
+      if (wants(model.group(), model.name)) add_round(checkup_.tests, try_model(model, gpu, round));
+    }
+  }
+
+  /// A card that ran fewer rounds has not met the data on which another failed.
+  void run_controls() {
+    for (const TestResult& failed : std::vector(checkup_.tests)) {
+      if (failed.health != Health::kFailed || !runs_model(failed.group)) continue;
+      const DoctorModel& model = *std::ranges::find(models_, failed.name, &DoctorModel::name);
+      for (const TestResult& other : std::vector(checkup_.tests)) {
+        if (other.group == failed.group && other.name == failed.name &&
+            other.health == Health::kPassed && static_cast<uint64_t>(other.rounds) < failed.round)
+          add_round(checkup_.tests, try_model(model, other.gpu.value(), failed.round));
+      }
+    }
+  }
+
+  void examine(Exam exam) {
+    if (!wants(exam.group)) return;
+    exam.seed = std::random_device()();
+    for (TestResult& result : supervise_exam(exam, impatient_))
+      add_round(checkup_.tests, std::move(result));
+  }
+
+  TestResult try_model(const DoctorModel& model, int64_t gpu, uint64_t round) {
+    TestResult result{.group = model.group(), .name = model.name, .gpu = gpu, .round = round};
+    result.detail = unmet_need(model, checkup_.gpus.at(gpu), checkup_.libraries);
+    if (!result.detail.empty()) {
+      result.health = Health::kAbsent;
+      return result;
+    }
+    try {
+      // Neither is published, so neither outlives this.
+      const std::filesystem::path unused =
+          std::filesystem::temp_directory_path() / "firstdiff-doctor";
+      const PendingFile source(unused, true);
+      const PendingFile bundle(unused, true);
+      std::ofstream(source.path()) << model.contents;
+      Job job{.task = Task::kCapture,
+              .input = model.file.empty() ? source.path() : model.file,
+              .output = bundle.path(),
+              .device = text("cuda:{}", gpu),
+              .shapes = model.shapes,
+              .keep = Keep::kDigest};
+      if (round > 1) job.seed = round;
+      job.replay.run.repeat = kModelRuns;
+      take_capture(result, model, supervise_report(job, supervision_));
+      if (result.health == Health::kFailed && result.fault < Verdict::kUnstable) {
+        take_replay(result, supervise_report({.task = Task::kReplay,
+                                              .input = bundle.path(),
+                                              .device = job.device,
+                                              .replay = {.judge = Judge::kReplay}},
+                                             supervision_));
+      }
+    } catch (const Error& error) {
+      if (result.health != Health::kFailed) result.detail = error.what();
+    }
+    return result;
+  }
+
+  void read_counters() {
+    if (!wants(TestGroup::kCounters)) return;
+    const Census census = supervise_census(impatient_);
+    for (auto& [gpu, facts] : checkup_.gpus) {
+      // Ordinals shift when a GPU is lost.
+      const auto now = std::ranges::find(census.gpus, facts.address, &GpuFacts::address);
+      const GpuFacts gone{.no_figures = "the driver no longer lists the GPU"};
+      add_round(checkup_.tests, judge_counters(gpu, facts, now == census.gpus.end() ? gone : *now));
+      if (now != census.gpus.end()) facts.figures = now->figures;
+    }
+  }
+
+  const DoctorOptions& options_;
+  const Supervision& supervision_;
+  Supervision impatient_;
+  std::vector<DoctorModel> models_;
+  Checkup checkup_;
+};
+
+}  // namespace
+
+Checkup run_doctor(const DoctorOptions& options, const Supervision& supervision) {
+  return Doctor(options, supervision).run();
+}
+
+}  // namespace firstdiff

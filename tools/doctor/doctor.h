@@ -1,0 +1,20 @@
+// `doctor`, in the supervisor. Each test has a worker of its own, so a hang costs only that test.
+#pragma once
+
+#include "tools/doctor/checkup.h"
+#include "tools/tasks/supervisor.h"
+
+namespace firstdiff {
+
+struct DoctorOptions {
+  std::vector<int64_t> gpus;      ///< Empty for all.
+  std::optional<double> minutes;  ///< For each GPU. Without it there is one round.
+  std::vector<std::string> only;  ///< Groups and models; empty for all.
+  std::vector<std::filesystem::path> probes;
+  /// Called after each round of a soak, with a line on how it goes.
+  std::function<void(const std::string&)> say;
+};
+
+Checkup run_doctor(const DoctorOptions& options, const Supervision& supervision);
+
+}  // namespace firstdiff

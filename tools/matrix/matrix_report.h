@@ -1,0 +1,14 @@
+// What `matrix` prints.
+#pragma once
+
+#include "tools/matrix/matrix.h"
+
+namespace firstdiff {
+
+/// About one screen, however many cells there are.
+std::string render_matrix_text(const Matrix& matrix);
+
+/// Every cell. docs/reference/matrix.md lists the keys.
+std::string render_matrix_json(const Matrix& matrix);
+
+}  // namespace firstdiff

@@ -1,0 +1,21 @@
+// The replays of a matrix on this machine: all devices at once, and on each one stack at a time.
+#pragma once
+
+#include "tools/matrix/matrix.h"
+#include "tools/tasks/supervisor.h"
+
+namespace firstdiff {
+
+struct MatrixOptions {
+  std::vector<std::string> stacks;   ///< As typed. With none, the environment as it is.
+  std::vector<std::string> devices;  ///< With none, or for "auto", every GPU.
+  FailOn fail_on = FailOn::kPrecision;
+  std::string tuning;  ///< The options that change a run, and that its report does not show.
+  std::function<void(const std::string&)> say;  ///< For a line of progress.
+};
+
+/// A replay that cannot run is a skipped cell. Only the calling thread calls `supervision.tick`.
+Matrix supervise_matrix(const Job& job, const Supervision& supervision,
+                        const MatrixOptions& options);
+
+}  // namespace firstdiff

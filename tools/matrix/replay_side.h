@@ -1,0 +1,17 @@
+// Reading a JSON report of `compare` back.
+#pragma once
+
+#include "compare/result/report.h"
+#include "formats/core/json_node.h"
+
+namespace firstdiff {
+
+/// As much of it as a cell needs, with the verdicts that --judge replay would have given.
+Report replay_side_of(const JsonNode& json);
+
+/// Empty for null.
+std::string word_in(const JsonNode& object, std::string_view key);
+std::vector<std::string> words_in(const JsonNode& list);
+std::map<std::string, std::string> named_words_in(const JsonNode& object);
+
+}  // namespace firstdiff

@@ -1,0 +1,151 @@
+// The arguments are a stranger's JSON (python/firstdiff/calls.py). None of its text is copied to
+// the script unless it is a plain name or has been made a literal.
+#include <set>
+
+#include "capture/pytorch/operator_table.h"
+#include "formats/core/json_fields.h"
+#include "kernels/core/backend.h"
+#include "tools/pack/python_text.h"
+#include "tools/pack/switches.h"
+#include "tools/pack/torch_call.h"
+
+namespace firstdiff {
+namespace {
+
+using Json = nlohmann::json;
+
+std::string operator_expression(const std::string& call) {
+  constexpr std::string_view kSpace = "aten::";
+  const size_t dot = std::min(call.find('.'), call.size());
+  const std::string name =
+      call.starts_with(kSpace) ? call.substr(0, dot).substr(kSpace.size()) : "";
+  const std::string overload = dot < call.size() ? call.substr(dot + 1) : "";
+  if (!is_python_name(name) || !pytorch::operator_row(call).replayable ||
+      !(overload.empty() || (is_python_name(overload) && overload[0] != '_')))
+    fail<Unsupported>("{} is not among the operators that a bundle may call", call);
+  return "torch.ops.aten." + name + (overload.empty() ? "" : "." + overload);
+}
+
+class CallWriter {
+ public:
+  explicit CallWriter(const Layer& layer) : layer_(layer), framework_(layer.framework.value()) {}
+
+  TorchCall run(const Json& recorded) {
+    const auto written = recorded.at("written").get<std::set<std::string>>();
+    std::string arguments;
+    for (const Json& argument : recorded.at("arguments")) {
+      const auto name = argument.at(0).get<std::string>();
+      const std::string value = expression(name, argument.at(1));
+      if (written.contains(name)) call_.written.push_back(value);
+      if (!argument.at(2).get<bool>()) {
+        arguments += text("        {},{}\n", value,
+                          is_python_name(name) && name != value ? "  # " + name : "");
+      } else if (is_python_name(name)) {
+        arguments += text("        {}={},\n", name, value);
+      } else {
+        arguments += text("        **{{{}: {}}},\n", python_string(name), value);
+      }
+    }
+    call_.expression = text("{}(\n{}    )", operator_expression(layer_.call), arguments);
+    call_.settings = switch_statements(recorded.at("settings"), layer_);
+    call_.results = framework_.results;
+    for (const int64_t output : framework_.padded) call_.results.at(output) = -1;
+    for (const Json& lazy : recorded.value("lazy_results", Json::array()))
+      turn_signs(lazy.at(0).get<size_t>(), lazy.at(1).get<std::set<std::string>>());
+    return std::move(call_);
+  }
+
+ private:
+  /// The expected values are those in the memory of a lazy view.
+  void turn_signs(size_t result, const std::set<std::string>& flags) {
+    for (const char* flag : {"neg", "conj"}) {
+      if (flags.contains(flag))
+        call_.afterwards.push_back(text("results[{}] = results[{}].{}()", result, result, flag));
+    }
+  }
+
+  static std::string real_number(const Json& value) {
+    return value.is_string() ? text("float({})", python_string(value.get<std::string>()))
+                             : python_real(value.get<double>());
+  }
+
+  std::string expression(const std::string& name, const Json& value) {
+    if (value.is_null()) return "None";
+    if (value.is_boolean()) return python_bool(value.get<bool>());
+    if (value.is_number_float()) return python_real(value.get<double>());
+    if (value.is_number()) return value.dump();
+    if (value.is_string()) return python_string(value.get<std::string>());
+    if (value.is_array()) {
+      std::vector<std::string> items;
+      for (const Json& item : value) items.push_back(expression(name, item));
+      return text("[{}]", join(items, ", "));
+    }
+    if (value.contains("on")) return operand(name, value);
+    if (value.contains("float")) return real_number(value["float"]);
+    if (value.contains("imag"))
+      return text("complex({}, {})", real_number(value.at("real")), real_number(value["imag"]));
+    for (const char* known : {"complex32", "complex64", "complex128"}) {
+      if (value.value("dtype", "") == known) return text("torch.{}", known);
+    }
+    if (value.contains("dtype")) return "torch." + name_of(dtype_in(value));
+    if (value.contains("device")) return is_host(value["device"]) ? "\"cpu\"" : "DEVICE";
+    for (const char* known :
+         {"strided", "contiguous_format", "preserve_format", "channels_last", "channels_last_3d"}) {
+      if (value.at("constant") == known) return text("torch.{}", known);
+    }
+    fail<Unsupported>("its argument '{}' is of no known kind", name);
+  }
+
+  static DType dtype_in(const Json& object) {
+    return parse_name<DType>(object.at("dtype").get<std::string>(), "dtype");
+  }
+
+  [[nodiscard]] bool is_host(const Json& device) const {
+    return framework_.on_gpu && device == "cpu";
+  }
+
+  std::string operand(const std::string& name, const Json& value) {
+    TorchOperand operand{.variable = is_python_name(name) ? name : "tensor",
+                         .on_host = is_host(value["on"])};
+    if (!variables_.insert(operand.variable).second) {
+      operand.variable += text("_{}", call_.operands.size());
+      variables_.insert(operand.variable);
+    }
+    for (const auto& [flag, function] : {std::pair{"complex", "torch.view_as_complex"},
+                                         {"neg", "torch._neg_view"},
+                                         {"conj", "torch.conj"}}) {
+      if (value.value(flag, false)) operand.views.emplace_back(function);
+    }
+    if (value.contains("blank")) {
+      const Json& blank = value["blank"];
+      operand.blank = {.type = {dtype_in(blank), blank.at("shape").get<Shape>()},
+                       .strides = blank.at("strides").get<Shape>(),
+                       .offset = blank.at("at").get<int64_t>() / size_of(dtype_in(blank))};
+    } else {
+      operand.tensor = layer_.inputs.at(framework_.own_inputs + value.at("input").get<size_t>());
+    }
+    return call_.operands.emplace_back(std::move(operand)).variable;
+  }
+
+  const Layer& layer_;
+  const FrameworkCall& framework_;
+  TorchCall call_;
+  std::set<std::string> variables_{"torch",   "operand", "flat",    "float",
+                                   "complex", "any",     "results", "DEVICE"};
+};
+
+}  // namespace
+
+TorchCall recorded_call(const Layer& layer) {
+  const FrameworkCall& framework = layer.framework.value();
+  if (framework.random || framework.arguments.empty()) fail<Unsupported>("it draws random numbers");
+  try {
+    return CallWriter(layer).run(parse_json_text(framework.arguments, "its call"));
+  } catch (const Unsupported&) {
+    throw;
+  } catch (const std::exception& error) {
+    fail<Unsupported>("its call is malformed: {}", error.what());
+  }
+}
+
+}  // namespace firstdiff

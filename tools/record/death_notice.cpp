@@ -1,0 +1,28 @@
+#include "tools/record/death_notice.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+namespace firstdiff {
+
+DeathNotice::DeathNotice(OwnedDescriptor socket, void (*on_notice)(Cause))
+    : socket_(std::move(socket)), listener_([this, on_notice] {
+        pollfd watched{.fd = socket_.get(), .events = POLLIN, .revents = 0};
+        while (poll(&watched, 1, -1) < 0) {
+        }
+        if (cause() != Cause::kNone) on_notice(cause());
+      }) {}
+
+DeathNotice::~DeathNotice() {
+  shutdown(socket_.get(), SHUT_RDWR);
+  listener_.join();
+}
+
+DeathNotice::Cause DeathNotice::cause() const {
+  // Taking the words would make room for more, and let the script die.
+  char first = 0;
+  if (recv(socket_.get(), &first, 1, MSG_PEEK | MSG_DONTWAIT) != 1) return Cause::kNone;
+  return first == 'F' ? Cause::kCrash : Cause::kSigterm;  // "Fatal Python error", or "Stack".
+}
+
+}  // namespace firstdiff

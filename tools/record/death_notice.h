@@ -1,0 +1,28 @@
+// Word from a recorded script that a signal is ending it (python/firstdiff/death_notice.py).
+#pragma once
+
+#include <thread>
+
+#include "base/descriptor.h"
+
+namespace firstdiff {
+
+/// The script's death waits for as long as this exists.
+class DeathNotice {
+ public:
+  enum class Cause { kNone, kCrash, kSigterm };
+
+  /// Calls `on_notice` on another thread, once cause() has its answer.
+  DeathNotice(OwnedDescriptor socket, void (*on_notice)(Cause));
+  DeathNotice(const DeathNotice&) = delete;
+  DeathNotice& operator=(const DeathNotice&) = delete;
+  ~DeathNotice();
+
+  [[nodiscard]] Cause cause() const;
+
+ private:
+  OwnedDescriptor socket_;
+  std::thread listener_;
+};
+
+}  // namespace firstdiff

@@ -1,0 +1,138 @@
+#include "tools/record/recorder.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <future>
+#include <iostream>
+
+#include "base/anonymous.h"
+#include "base/enum_names.h"
+#include "base/pending_file.h"
+#include "base/profile.h"
+#include "capture/pytorch/recorder.h"
+#include "capture/pytorch/torch_stack.h"
+#include "capture/stacks/stack_finder.h"
+#include "compare/replay/check.h"
+#include "compare/report/render.h"
+#include "tools/record/death_notice.h"
+#include "tools/record/stop_signals.h"
+
+namespace firstdiff {
+namespace {
+
+std::string trouble_text(const std::exception& error) {
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of host memory"
+                                                                : error.what();
+}
+
+/// Python's writes then fail, and it reads the last reply.
+void stop_listening() { shutdown(STDIN_FILENO, SHUT_RD); }
+
+void end_with_the_script(DeathNotice::Cause cause) {
+  stop_listening();
+  if (cause == DeathNotice::Cause::kSigterm) kill(getpid(), SIGTERM);
+}
+
+/// Records on a thread of its own, so that a signal need not wait for a long layer: SIGKILL may
+/// follow within seconds. Whatever ends the recording, the layers before it are kept.
+Recording record_while_possible(Channel& channel, const pytorch::Event& first,
+                                const DeathNotice& notice, const std::filesystem::path& path) {
+  const auto bundle = std::make_shared<pytorch::GrowingBundle>(path, first.opening.value().keep);
+  std::packaged_task<bool()> task([&, bundle] {
+    return pytorch::record(channel, first, *bundle,
+                           [&] { return notice.cause() == DeathNotice::Cause::kCrash; });
+  });
+  std::future<bool> closed = task.get_future();
+  std::thread([work = std::move(task)]() mutable {
+    work();
+    work = {};
+    stop_waiting();
+  }).detach();
+
+  const int signal = wait_for_stop_signal();
+  stop_listening();
+  std::string cause = signal == 0 ? "" : text("signal {} ({})", signal, strsignal(signal));
+  if (closed.wait_for(std::chrono::seconds(1)) != std::future_status::ready) {
+    bundle->seize();
+    bundle->miss_the_rest("the recording was ended by " + cause);
+  } else {
+    try {
+      if (closed.get()) cause.clear();
+    } catch (const std::exception& error) {
+      cause = trouble_text(error);
+      bundle->miss_the_rest("the recording could not go on");
+    }
+  }
+  if (!cause.empty())
+    bundle->recording.notes.push_back("the recording ended early: " + anonymous(cause));
+  return bundle->finish();
+}
+
+pytorch::Reply record_and_report(Channel& channel) {
+  const pytorch::Event first = pytorch::receive_event(channel);
+  const pytorch::Opening& opening = first.opening.value();
+  const DeathNotice notice(OwnedDescriptor(static_cast<int>(opening.death_notice)),
+                           end_with_the_script);
+  std::filesystem::path path = opening.path;
+  if (!opening.force && is_regular_file(path))
+    fail("{} exists; replace it with force=True or --force", path.string());
+  PendingFile file(path, opening.force);
+  const Recording recording = record_while_possible(channel, first, notice, file.path());
+  print_profile();
+  const int64_t bytes = file.size();
+  std::string misplaced;
+  try {
+    file.publish();
+  } catch (const Error& error) {
+    misplaced = text("the bundle is not where it was asked for: {}", error.what());
+    path = file.rescue();
+  }
+  const std::string written = text("Wrote {} ({}, {})\n", printable(path.string()),
+                                   name_of(opening.keep), size_text(bytes));
+  if (notice.cause() != DeathNotice::Cause::kNone) {
+    // The script will print nothing more, and whoever ends it may not wait for a report.
+    std::cerr << written;
+    return {.verdict = name_of(Verdict::kIncomplete), .report = written};
+  }
+  try {
+    Report report = report_alone("capture", recording);
+    // Whoever goes on to use that path finds nothing there, or another file.
+    report.finished = misplaced.empty();
+    if (!report.finished) report.notes.push_back(misplaced);
+    return {.verdict = name_of(overall_verdict(report)), .report = render_text(report) + written};
+  } catch (const std::bad_alloc&) {
+    return {.verdict = name_of(Verdict::kIncomplete),
+            .report = "There is no memory for the report; 'firstdiff check' gives it.\n" + written};
+  }
+}
+
+}  // namespace
+
+void serve_recording() {
+  catch_stop_signals();
+  // A file-size limit is then an error from write(), with a message, instead of a death.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  Channel channel{OwnedDescriptor(STDIN_FILENO)};
+  pytorch::Reply reply;
+  try {
+    reply = record_and_report(channel);
+  } catch (const std::exception& error) {
+    reply.error = trouble_text(error);
+  }
+  pytorch::send_message(channel, reply);
+  _exit(0);  // The referee may still be at work.
+}
+
+int run_on_stack(const std::vector<std::string>& words) {
+  const auto dashes = std::find(words.begin(), words.end(), "--");
+  if (words.end() - dashes < 2) fail("{} is for firstdiff's own use", kOnStackArgument);
+  const PreparedStack stack(std::vector<std::filesystem::path>(words.begin(), dashes));
+  std::map<std::string, std::string> variables = pytorch::swapping_variables(stack.files());
+  variables.insert(stack.environment().begin(), stack.environment().end());
+  return run_command({dashes + 1, words.end()}, variables);
+}
+
+}  // namespace firstdiff

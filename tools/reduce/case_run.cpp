@@ -1,0 +1,94 @@
+#include "tools/reduce/case_run.h"
+
+#include <algorithm>
+
+#include "capture/run/back_to_back.h"
+#include "capture/run/host_values.h"
+#include "capture/run/precision.h"
+#include "kernels/shapes/catalog.h"
+#include "tools/reduce/dimensions.h"
+#include "tools/reduce/replacements.h"
+#include "tools/reduce/saved_results.h"
+#include "tools/reduce/shrunk_layer.h"
+
+namespace firstdiff {
+namespace {
+
+constexpr int64_t kLargestKeptOutputs = 8 << 20;
+
+std::vector<Extent> extents_of(const Graph& graph, std::optional<Place> failure) {
+  std::vector<Extent> extents;
+  for (const Dimension& dimension : dimensions_of(graph))
+    extents.push_back(extent_of(graph, dimension, failure));
+  return extents;
+}
+
+/// Only a layer by itself has its saved results computed anew.
+bool may_replace_values(const Model& model, const Case& wanted) {
+  const std::vector<Layer>& layers = model.graph.layers;
+  return wanted.separate || std::all_of(layers.begin(), layers.end(), [](const Layer& layer) {
+           return saved_results(layer).empty();
+         });
+}
+
+void require_valid(const Graph& graph) {
+  try {
+    validate(graph);
+    check_layers(graph);
+  } catch (const Error& error) {
+    throw Unsupported(error.what());
+  }
+}
+
+}  // namespace
+
+CaseRun::CaseRun(const Bundle& bundle, const Case& wanted, const ReplayOptions& options)
+    : options_(options.run) {
+  const Slice slice = slice_of(bundle, wanted.layers);
+  whole_size_ = slice.graph;
+  outcome_.layers = slice.layers;
+  model_ = model_of(bundle, slice);
+  if (wanted.separate) model_ = shrunk_layer(model_, wanted.spans);
+  require_valid(model_.graph);
+  if (wanted.spans.empty() && wanted.replacements.empty()) {
+    if (wanted.separate) outcome_.extents = extents_of(whole_size_, {});
+    if (may_replace_values(model_, wanted)) outcome_.replacements = propose_replacements(model_);
+  } else {
+    apply_replacements(model_, wanted.replacements);
+    if (wanted.separate) recompute_saved_results(model_);
+  }
+  Graph& graph = model_.graph;
+  if (options.settings == Settings::kDefaults) graph = with_library_defaults(std::move(graph));
+  if (options.precision) model_ = with_precision(std::move(model_), *options.precision);
+  int64_t bytes = 0;
+  for (const TensorId id : graph.outputs) bytes += byte_count(graph.tensor(id).type);
+  if (bytes > kLargestKeptOutputs) graph.outputs.clear();
+}
+
+Outcome CaseRun::run(Backend& backend, Progress& progress) {
+  const Graph& graph = model_.graph;
+  const int64_t last = std::ssize(graph.layers) - 1;
+  Transfer transfer(backend.device());
+  std::vector<LayerRecord> records;
+  GraphMemory memory(graph, backend.device(), model_sources(model_, transfer));
+  for (int64_t index = 0; index <= last; ++index) {
+    LayerRun layer(memory, index, progress);
+    layer.run(backend, options_.tuning);
+    if (index == last || options_.no_sync) layer.judge();
+    if (index == last) layer.examine(backend, options_);
+    records.push_back(layer.record());
+  }
+  Finding& finding = (outcome_.record = records.back()).finding;
+  if (options_.no_sync) {
+    std::vector<std::string> notes;
+    const auto races = find_races(graph, backend, model_sources(model_, transfer), records,
+                                  options_, progress, notes);
+    if (races.contains(last)) finding = races.at(last);
+  }
+  finding.evidence.clear();
+  if (!outcome_.extents.empty() && !finding.first_failures.empty())
+    outcome_.extents = extents_of(whole_size_, finding.first_failures.front().place);
+  return outcome_;
+}
+
+}  // namespace firstdiff

@@ -1,0 +1,15 @@
+// Recipes that could stand for a model's values.
+#pragma once
+
+#include "formats/import/model/model.h"
+#include "tools/reduce/case.h"
+
+namespace firstdiff {
+
+/// For each source that a recipe can imitate, one with about its mean and spread, to two digits. A
+/// generated source gets another seed: a fault that survives that needs no particular values.
+std::vector<Replacement> propose_replacements(const Model& model);
+
+void apply_replacements(Model& model, const std::vector<Replacement>& replacements);
+
+}  // namespace firstdiff
