@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "compare/result/attachment.h"
 #include "compare/result/detail.h"
 #include "formats/core/recording.h"
 #include "kernels/referee/judging/row_result.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "capture/cut/slice.h"
-#include "tools/reduce/attachment.h"
+#include "compare/result/attachment.h"
 
 namespace firstdiff {
 

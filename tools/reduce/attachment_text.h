@@ -1,7 +1,7 @@
 // What `reduce` and `pack` say about the file that they wrote.
 #pragma once
 
-#include "tools/reduce/attachment.h"
+#include "compare/result/attachment.h"
 
 namespace firstdiff {
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "tools/reduce/attachment.h"
+#include "compare/result/attachment.h"
 #include "tools/reduce/case.h"
 
 namespace firstdiff {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/core/backend.h"
 #include "kernels/cuda/calls/session.h"
 #include "kernels/cuda/libraries/inexpressible.h"
 #include "kernels/cuda/libraries/layout.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/profile.h"
+#include "kernels/core/backend.h"
 #include "kernels/cuda/driver/driver_gpu.h"
 #include "kernels/cuda/driver/kernel_names.h"
 #include "kernels/cuda/graph/plan.h"

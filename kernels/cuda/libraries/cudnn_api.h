@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <optional>
 
+#include "formats/core/dtype.h"
 #include "kernels/cuda/driver/shared_library.h"
 
 namespace firstdiff::cuda {

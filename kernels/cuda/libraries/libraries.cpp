@@ -9,6 +9,7 @@
 #include "base/anonymous.h"
 #include "base/profile.h"
 #include "base/variables.h"
+#include "kernels/core/backend.h"
 
 namespace firstdiff::cuda {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/reduce/attachment.h"
+#include "compare/result/attachment.h"
 
 #include "capture/cut/slice.h"
 
