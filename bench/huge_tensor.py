@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from firstdiff.program import find_program
+from firstdiff.base.program import find_program
 
 LIMIT_BYTES = 8e9
 

@@ -51,7 +51,7 @@ def main() -> None:
         refusal = json.dumps({"refusal": f"{type(error).__name__}: {error}"}).encode()
         os.write(DESCRIPTOR, struct.pack("<Q", len(refusal)) + refusal)
         return
-    from firstdiff import worker
+    from firstdiff.replay import worker
 
     worker.main(DESCRIPTOR)
 

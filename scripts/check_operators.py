@@ -20,8 +20,8 @@ import torch
 from judging import Layer, Spoil, gravest, layers_of
 from operator_samples import Entry, OperatorCall, entries, samples, with_own_targets
 
-from firstdiff import operators
-from firstdiff.tensors import is_plain
+from firstdiff.calls import schemas
+from firstdiff.tensors.memory import is_plain
 
 LEAST_JUDGED, LEAST_FOUND = 0.995, 0.99
 _ENTRIES_PER_RECORDING = 24
@@ -74,12 +74,12 @@ def _spoils(call: OperatorCall) -> dict[str, Spoil]:
         return functools.partial(operator, *args, **kwargs)
 
     trial = with_own_targets(call)
-    bound = operators.bind(*trial)
-    if operators.is_random(call.operator, bound):
+    bound = schemas.bind(*trial)
+    if schemas.is_random(call.operator, bound):
         return {}
     results = bound.results(trial.operator(*trial.args, **trial.kwargs))
     for number, result in enumerate(results):
-        if result is None or not is_plain(result) or number in operators.undefined_results(bound):
+        if result is None or not is_plain(result) or number in schemas.undefined_results(bound):
             continue
         if result.is_floating_point() and result.numel() > 0 and 0 not in result.stride():
             return {

@@ -155,7 +155,7 @@ def check_wheel(wheel: Path, ordinary: Path) -> None:
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-index", wheel)
     packages = next(environment.glob("lib/python*/site-packages"))
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    found = run(python, "-c", "from firstdiff.program import *; print(find_program(), end='')")
+    found = run(python, "-c", "from firstdiff.base.program import *; print(find_program(), end='')")
     require(Path(found) == packages / "firstdiff/bin/firstdiff", f"the wheel runs {found}")
 
     shutil.copy(FIXTURES / "record_pytorch.py", "step.py")

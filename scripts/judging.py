@@ -12,10 +12,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import firstdiff
-from firstdiff.calls import Call
-from firstdiff.dispatch import resolving_lazy_views
-from firstdiff.operators import bind
-from firstdiff.program import find_program
+from firstdiff.base.program import find_program
+from firstdiff.calls.call import Call
+from firstdiff.calls.schemas import bind
+from firstdiff.recording.intercept.dispatch import resolving_lazy_views
 
 Name = TypeVar("Name")
 Layer = dict[str, Any]
@@ -37,7 +37,10 @@ class Spoil(NamedTuple):
 def _is_the_scripts_call() -> bool:
     """The recorder calls operators too, as when it copies from a GPU."""
     modules = (str(frame.f_globals["__name__"]) for frame, _ in traceback.walk_stack(None))
-    return next(it for it in modules if it.startswith("firstdiff.")) == "firstdiff.dispatch"
+    return (
+        next(it for it in modules if it.startswith("firstdiff."))
+        == "firstdiff.recording.intercept.dispatch"
+    )
 
 
 class _Faults(TorchDispatchMode):

@@ -11,9 +11,9 @@ import torch
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from firstdiff import operators
-from firstdiff.dispatch import resolving_lazy_views
-from firstdiff.tensors import tensors_in
+from firstdiff.calls import schemas
+from firstdiff.recording.intercept.dispatch import resolving_lazy_views
+from firstdiff.tensors.memory import tensors_in
 
 
 class Entry(NamedTuple):
@@ -78,7 +78,7 @@ class _Collector(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        if not operators.is_idle(func):
+        if not schemas.is_idle(func):
             self.calls.append(with_own_targets(OperatorCall(func, args, kwargs or {})))
         with resolving_lazy_views():
             return func(*args, **(kwargs or {}))
@@ -86,7 +86,7 @@ class _Collector(TorchDispatchMode):
 
 def with_own_targets(call: OperatorCall) -> OperatorCall:
     """With copies of the tensors that it writes, and outside autograd."""
-    bound = operators.bind(*call)
+    bound = schemas.bind(*call)
     written = {id(tensor) for _, tensor in bound.tensors(bound.written)}
 
     def own(tensor: torch.Tensor) -> torch.Tensor:

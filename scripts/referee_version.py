@@ -23,8 +23,8 @@ SOURCES = (
     "kernels/ops/**/*",
     "kernels/referee/**/*",
     "kernels/reference/**/*",
-    "python/firstdiff/operators.tsv",
-    "python/firstdiff/pieces.py",
+    "python/firstdiff/calls/operators.tsv",
+    "python/firstdiff/tensors/pieces.py",
     "python/firstdiff/referee/**/*.py",
 )
 

@@ -11,7 +11,7 @@ namespace {
 
 std::map<std::string, OperatorRow, std::less<>> read_operator_table() {
   std::map<std::string, OperatorRow, std::less<>> rows;
-  std::istringstream lines(embedded_python().at("firstdiff/operators.tsv"));
+  std::istringstream lines(embedded_python().at("firstdiff/calls/operators.tsv"));
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with('#')) continue;
     std::string name;

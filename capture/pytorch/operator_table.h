@@ -1,4 +1,4 @@
-// Reads python/firstdiff/operators.tsv, whose header explains it.
+// Reads python/firstdiff/calls/operators.tsv, whose header explains it.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// The program's side of python/firstdiff/referee/exchange.py, which leads the exchange.
+// The program's side of python/firstdiff/referee/judging/exchange.py, which leads the exchange.
 #include "base/anonymous.h"
 #include "capture/pytorch/operator_table.h"
 #include "capture/pytorch/requests.h"

@@ -4,7 +4,7 @@ with firstdiff.record("bug.h5", model):
     model(x).sum().backward()
 """
 
-from firstdiff.errors import Error
-from firstdiff.recording import Recording, record
+from firstdiff.base.errors import Error
+from firstdiff.recording.session.recording import Recording, record
 
 __all__ = ["Error", "Recording", "record"]

@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 from firstdiff import Error, record
-from firstdiff.program import find_program
-from firstdiff.script import run_script
+from firstdiff.base.program import find_program
+from firstdiff.recording.session.script import run_script
 
 EXIT_USAGE = 2
 

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 from model_tools import PROGRAM, ROOT
 
-from firstdiff.kernels import KernelNames
+from firstdiff.runtime.kernel_names import KernelNames
 
 HEADER = (ROOT / "kernels/cuda/driver/cupti_api.h").read_text()
 CALLS = [int(call) for call in re.search(r"kLaunchCalls\{(.*)\}", HEADER)[1].split(",")]
@@ -19,7 +19,7 @@ def launch(monkeypatch):
     monkeypatch.delenv("FIRSTDIFF_NO_CUPTI", raising=False)
     file = PROGRAM.parent / "standins/cupti/libcupti.so.13"
     # Other tests bring PyTorch's own CUPTI into this process.
-    monkeypatch.setattr("firstdiff.kernels._cupti_files", lambda: iter([file]))
+    monkeypatch.setattr("firstdiff.runtime.kernel_names._cupti_files", lambda: iter([file]))
     return ctypes.CDLL(str(file)).standin_launch
 
 

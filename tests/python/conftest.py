@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from firstdiff.program import find_program
+from firstdiff.base.program import find_program
 
 
 class Program:

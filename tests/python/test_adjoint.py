@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from judging import Spoil, layers_of, verdicts
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from firstdiff.referee.rules.nearest_gradients import copied_on_gpu
+from firstdiff.referee.rules.gradients.nearest_upsampling import copied_on_gpu
 
 aten = torch.ops.aten
 DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16)

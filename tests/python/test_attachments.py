@@ -15,7 +15,7 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import firstdiff
-from firstdiff.program import find_program
+from firstdiff.base.program import find_program
 
 
 def unpack(program, bundle, *options):

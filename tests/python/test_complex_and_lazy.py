@@ -7,8 +7,8 @@ from test_attachments import script_status, unpack
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import firstdiff
-from firstdiff.calls import Call
-from firstdiff.stored_form import in_memory
+from firstdiff.calls.call import Call
+from firstdiff.tensors.stored_form import in_memory
 
 
 def complex_and_lazy_work():

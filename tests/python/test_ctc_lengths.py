@@ -3,7 +3,7 @@
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from firstdiff.ctc_lengths import passing_lengths_as_lists
+from firstdiff.recording.intercept.ctc_lengths import passing_lengths_as_lists
 
 
 class Names(TorchDispatchMode):

@@ -10,9 +10,9 @@ import torch
 from judging import Spoil, verdicts
 from torch import fft
 
-from firstdiff.referee.case import RULES
-from firstdiff.referee.expected import fits
-from firstdiff.referee.rules.dft import dft
+from firstdiff.referee.core.case import RULES
+from firstdiff.referee.core.expected import fits
+from firstdiff.referee.rules.formulas.dft import dft
 
 
 @pytest.mark.parametrize("length", [1, 2, 64, 67, 400, 2 * 131, 67 * 71])

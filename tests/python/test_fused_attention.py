@@ -8,11 +8,12 @@ import torch
 from judging import Spoil
 from stand_in_kernels import KERNEL, SPOILS, call_of, findings, verdicts
 
-from firstdiff.calls import Call
-from firstdiff.errors import UnsupportedError
-from firstdiff.operators import bind, is_random, undefined_results
-from firstdiff.referee.rules import attention_draw, attention_formula
-from firstdiff.trusted_operands import require_sound_positions
+from firstdiff.base.errors import UnsupportedError
+from firstdiff.calls.call import Call
+from firstdiff.calls.schemas import bind, is_random, undefined_results
+from firstdiff.calls.unchecked_indices import require_sound_positions
+from firstdiff.referee.rules.attention import dropout_mask as attention_draw
+from firstdiff.referee.rules.attention import formula as attention_formula
 
 EFFICIENT, FLASH = "_scaled_dot_product_efficient_attention", "_flash_attention"
 SEED = torch.tensor(7)

@@ -6,7 +6,8 @@ import torch
 from judging import Spoil
 from stand_in_kernels import KERNEL, call_of, scaled, verdicts
 
-from firstdiff.referee.rules import attention_draw, rnn_draw
+from firstdiff.referee.rules.attention import dropout_mask as attention_draw
+from firstdiff.referee.rules.rnn import dropout_mask as rnn_draw
 
 
 def test_real_arithmetic_passes_and_a_scaled_result_does_not(monkeypatch):

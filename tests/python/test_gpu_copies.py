@@ -4,12 +4,12 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 
-from firstdiff import calls
-from firstdiff.calls import Call, decode, encode
-from firstdiff.errors import UnsupportedError, UploadError
-from firstdiff.pieces import require_same_bits
+from firstdiff.base.errors import UnsupportedError, UploadError
+from firstdiff.calls import call as calls
+from firstdiff.calls.call import Call, decode, encode
+from firstdiff.replay.worker import replay_device
+from firstdiff.tensors.pieces import require_same_bits
 from firstdiff.translate.registry import TRANSLATORS
-from firstdiff.worker import replay_device
 
 MODE = FakeTensorMode()
 

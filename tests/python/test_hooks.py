@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 import firstdiff
-from firstdiff.program import find_program
+from firstdiff.base.program import find_program
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*fell back to module hooks", "ignore:.*is_autocast_cpu_enabled"

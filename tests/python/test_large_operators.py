@@ -11,13 +11,13 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import firstdiff
-from firstdiff import pieces
-from firstdiff.calls import Call
-from firstdiff.channel import Channel
-from firstdiff.errors import UnsupportedError
-from firstdiff.invoke import Request
-from firstdiff.referee import exchange, outputs
-from firstdiff.shared_memory import SharedMemory
+from firstdiff.base.channel import Channel
+from firstdiff.base.errors import UnsupportedError
+from firstdiff.calls.call import Call
+from firstdiff.calls.invoke import Request
+from firstdiff.referee.judging import exchange, outputs
+from firstdiff.tensors import pieces
+from firstdiff.tensors.shared_memory import SharedMemory
 
 SHAPE = (3, 7, 101)
 NAN, INF = float("nan"), float("inf")

@@ -12,8 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import firstdiff
 from firstdiff.referee import rules  # noqa: F401
-from firstdiff.referee.case import RULES
-from firstdiff.referee.expected import fits
+from firstdiff.referee.core.case import RULES
+from firstdiff.referee.core.expected import fits
 
 aten = torch.ops.aten
 

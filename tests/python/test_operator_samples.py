@@ -10,7 +10,7 @@ RATES = SCRIPTS.parent / "docs" / "reference" / "rates.md"
 
 UNLISTED = """
 from operator_samples import entries, samples
-from firstdiff.table import OPERATORS
+from firstdiff.calls.operator_table import OPERATORS
 
 calls = (
     call

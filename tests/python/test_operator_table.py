@@ -7,11 +7,11 @@ import pytest
 import torch
 
 import firstdiff.referee.rules
-from firstdiff.calls import Call
-from firstdiff.errors import UnsupportedError
-from firstdiff.invoke import invoke
-from firstdiff.referee.case import RULES
-from firstdiff.table import OPERATORS
+from firstdiff.base.errors import UnsupportedError
+from firstdiff.calls.call import Call
+from firstdiff.calls.invoke import invoke
+from firstdiff.calls.operator_table import OPERATORS
+from firstdiff.referee.core.case import RULES
 from firstdiff.translate.registry import TRANSLATORS
 
 
@@ -48,7 +48,9 @@ def test_each_kind_that_needs_a_rule_has_one():
 
 def test_each_trait_is_explained_and_names_real_arguments():
     header = (
-        (Path(firstdiff.__file__).parent / "operators.tsv").read_text().partition("\naten::")[0]
+        (Path(firstdiff.__file__).parent / "calls/operators.tsv")
+        .read_text()
+        .partition("\naten::")[0]
     )
     explained = set(re.findall(r"\w+", header))
     for name, row in OPERATORS.items():

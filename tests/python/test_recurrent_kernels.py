@@ -10,7 +10,7 @@ from stand_in_kernels import KERNEL, SPOILS, call_of, findings, verdicts
 from torch import nn
 
 import firstdiff
-from firstdiff.referee.rules import rnn_draw
+from firstdiff.referee.rules.rnn import dropout_mask as rnn_draw
 
 pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
 

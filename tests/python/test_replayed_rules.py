@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional
 
 import firstdiff
-from firstdiff import recorder
+from firstdiff.recording.stream import recorder
 
 
 def leaf(*shape):

@@ -6,8 +6,8 @@ import torch
 from judging import Spoil
 from rule_cases import FLOATS, last_row_zeroed, misjudged, on_copies, scaled, spoils
 
-from firstdiff.pieces import Box
-from firstdiff.referee.rules import samplers as samplers_rules
+from firstdiff.referee.rules.sampling import samplers as samplers_rules
+from firstdiff.tensors.pieces import Box
 
 aten = torch.ops.aten
 

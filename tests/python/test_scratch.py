@@ -5,9 +5,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import firstdiff
-from firstdiff import scratch
-from firstdiff.calls import Call
-from firstdiff.errors import UnsupportedError
+from firstdiff.base.errors import UnsupportedError
+from firstdiff.calls.call import Call
+from firstdiff.replay import scratch
 
 
 class LargerWorkspace(TorchDispatchMode):

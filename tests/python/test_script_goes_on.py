@@ -13,8 +13,8 @@ from torch import nn
 from torch.nn.attention.bias import causal_upper_left
 
 import firstdiff
-from firstdiff import recorder
-from firstdiff.operators import is_device_fault
+from firstdiff.calls.schemas import is_device_fault
+from firstdiff.recording.stream import recorder
 
 
 def run(*words):

@@ -14,9 +14,14 @@ import pytest
 import torch
 
 import firstdiff
-from firstdiff import settings
-from firstdiff.errors import UnsupportedError
-from firstdiff.settings import apply_settings, permissions_of, read_settings, with_permissions
+from firstdiff.base.errors import UnsupportedError
+from firstdiff.runtime import settings
+from firstdiff.runtime.settings import (
+    apply_settings,
+    permissions_of,
+    read_settings,
+    with_permissions,
+)
 
 # A value for each switch that is not its usual one, by the call that a user would make.
 CHANGES = {
@@ -95,7 +100,9 @@ def test_the_table_has_every_switch_of_this_pytorch():
     recorded = {name for switch in settings.SWITCHES.values() for name in switch.setters}
     excused = "|".join(settings.NOT_RECORDED.values())
     missing = [name for name in setters if name not in recorded and not re.fullmatch(excused, name)]
-    assert missing == [], "add each to SWITCHES or NOT_RECORDED in python/firstdiff/settings.py"
+    assert missing == [], (
+        "add each to SWITCHES or NOT_RECORDED in python/firstdiff/runtime/settings.py"
+    )
     # These need an ARM processor, or other packages.
     untried = {"cpu_fp16_accumulation", "flash_attention_3", "flash_attention_4"}
     assert set(settings.SWITCHES) == set(CHANGES) | untried
@@ -116,7 +123,7 @@ def test_a_switch_is_read_and_put_back(name):
 
 
 def test_usual_values_take_no_room():
-    script = "from firstdiff.settings import read_settings; print(*read_settings())"
+    script = "from firstdiff.runtime.settings import read_settings; print(*read_settings())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "threads\n"
 
 
@@ -234,7 +241,7 @@ def test_the_script_of_a_zip_sets_the_switches(program):
         archive.extractall("r")
     script = (
         "import json, runpy; runpy.run_path('r/repro.py');"
-        "from firstdiff.settings import read_settings; print(json.dumps(read_settings()))"
+        "from firstdiff.runtime.settings import read_settings; print(json.dumps(read_settings()))"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     replayed = json.loads(printed.splitlines()[-1])

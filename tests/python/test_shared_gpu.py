@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import firstdiff
-from firstdiff.program import find_program
+from firstdiff.base.program import find_program
 
 STRICT = Path(find_program()).parent / "standins/strict"
 

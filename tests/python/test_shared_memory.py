@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from firstdiff.shared_memory import SharedMemory
+from firstdiff.tensors.shared_memory import SharedMemory
 
 
 @pytest.mark.parametrize(("label", "offset"), [("ours", 0), ("another", -1), ("", -1)])

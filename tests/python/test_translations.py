@@ -9,7 +9,7 @@ import torch
 from translated_calls import ON_GPU, rows
 
 import firstdiff
-from firstdiff.program import find_program
+from firstdiff.base.program import find_program
 
 ROWS = list(rows())
 RAISED = {}

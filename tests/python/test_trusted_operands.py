@@ -6,11 +6,11 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import firstdiff
-from firstdiff.calls import Call
-from firstdiff.errors import UnsupportedError
-from firstdiff.invoke import invoke
-from firstdiff.operators import bind
-from firstdiff.trusted_operands import _CHECKS, require_sound_positions
+from firstdiff.base.errors import UnsupportedError
+from firstdiff.calls.call import Call
+from firstdiff.calls.invoke import invoke
+from firstdiff.calls.schemas import bind
+from firstdiff.calls.unchecked_indices import _CHECKS, require_sound_positions
 
 
 def values(*shape):

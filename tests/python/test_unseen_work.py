@@ -18,7 +18,7 @@ import torch
 from torch import nn
 
 import firstdiff
-from firstdiff.children import starts_python
+from firstdiff.recording.intercept.children import starts_python
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork")
 FORKING = multiprocessing.get_context("fork")

@@ -9,11 +9,11 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from firstdiff.calls import Call
-from firstdiff.errors import UnsupportedError
-from firstdiff.invoke import find_operator
+from firstdiff.base.errors import UnsupportedError
+from firstdiff.calls.call import Call
+from firstdiff.calls.invoke import find_operator
 from firstdiff.referee import rules  # noqa: F401
-from firstdiff.referee.case import RULES
+from firstdiff.referee.core.case import RULES
 
 
 def test_healthy_calls_pass_and_faults_are_found():

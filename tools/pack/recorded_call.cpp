@@ -1,4 +1,4 @@
-// The arguments are a stranger's JSON (python/firstdiff/calls.py). None of its text is copied to
+// The arguments are a stranger's JSON (call.py in python/). None of its text is copied to
 // the script unless it is a plain name or has been made a literal.
 #include <set>
 

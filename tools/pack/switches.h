@@ -1,4 +1,4 @@
-// PyTorch's switches (python/firstdiff/settings.py) as lines of a script.
+// PyTorch's switches (python/firstdiff/runtime/settings.py) as lines of a script.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>

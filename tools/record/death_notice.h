@@ -1,4 +1,4 @@
-// Word from a recorded script that a signal is ending it (python/firstdiff/death_notice.py).
+// Word from a recorded script that a signal is ending it (death_notice.py in python/).
 #pragma once
 
 #include <thread>

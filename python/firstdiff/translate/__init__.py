@@ -9,22 +9,22 @@ from typing import Any
 
 import torch
 
-from firstdiff.calls import Call, real
-from firstdiff.channel import Message
-from firstdiff.storages import Storages
-from firstdiff.stored_form import lazy_flags
-from firstdiff.tensors import dtype_name
+from firstdiff.base.channel import Message
+from firstdiff.calls.call import Call, real
+from firstdiff.tensors.memory import dtype_name
+from firstdiff.tensors.storages import Storages
+from firstdiff.tensors.stored_form import lazy_flags
 from firstdiff.translate import (  # noqa: F401
     activations,
     arithmetic,
     attention,
     composites,
-    drawing,
+    data_movement,
     foreach,
-    moving,
     norms,
     pooling,
     products,
+    random_operators,
     reductions,
 )
 from firstdiff.translate.arguments import UntranslatableError
@@ -35,7 +35,7 @@ def describe_translation(
     call: Call, results: list[torch.Tensor | None], storages: Storages
 ) -> Message | None:
     translator = TRANSLATORS.get(call.operator) if call.name.startswith("aten::") else None
-    takes_complex = call.operator in drawing.DRAWN_PART_BY_PART
+    takes_complex = call.operator in random_operators.DRAWN_PART_BY_PART
     if translator is None or not _is_understood(
         [*call.arguments.values(), *results], takes_complex
     ):

@@ -6,7 +6,7 @@ import math
 
 import torch
 
-from firstdiff.calls import Call
+from firstdiff.calls.call import Call
 from firstdiff.translate.arguments import as_dtype, base_name, leading, require
 from firstdiff.translate.registry import Results, Translation, translates, with_in_place
 

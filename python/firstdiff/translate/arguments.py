@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from firstdiff.calls import Call
+from firstdiff.calls.call import Call
 from firstdiff.translate.registry import Constant, Operand
 
 _LARGEST_FLOAT32 = 3.4028234663852886e38

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from firstdiff.calls import Call
+from firstdiff.calls.call import Call
 from firstdiff.translate.arguments import leading, require
 from firstdiff.translate.pooling import window
 from firstdiff.translate.registry import Results, Translation, translates

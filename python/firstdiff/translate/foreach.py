@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from firstdiff.calls import Call
+from firstdiff.calls.call import Call
 from firstdiff.translate.arguments import UntranslatableError, base_name, require
 from firstdiff.translate.registry import (
     TRANSLATORS,

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from firstdiff.calls import Call
+from firstdiff.calls.call import Call
 from firstdiff.translate.arguments import leading, optional, require
 from firstdiff.translate.registry import Operand, Results, Translation, gradients, translates
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from firstdiff.calls import Call
+from firstdiff.calls.call import Call
 from firstdiff.translate.arguments import leading, optional, require
 from firstdiff.translate.registry import Results, Translation, gradients, translates, with_in_place
 

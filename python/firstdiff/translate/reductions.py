@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from firstdiff.calls import Call
+from firstdiff.calls.call import Call
 from firstdiff.translate.arguments import leading, optional, require
 from firstdiff.translate.registry import Results, Translation, translates, with_in_place
 

@@ -7,7 +7,7 @@ from typing import Any, Callable, List, NamedTuple, Optional, Sequence, Union
 
 import torch
 
-from firstdiff.calls import Call
+from firstdiff.calls.call import Call
 
 
 class Constant(NamedTuple):

@@ -6,7 +6,7 @@ import os
 import torch
 
 import firstdiff
-from firstdiff import recorder
+from firstdiff.recording.stream import recorder
 
 describe = recorder.describe_stack
 

@@ -1,29 +1,27 @@
 """How operators are judged that PyTorch's float64 alone does not suit. Each module registers its
 rules with @judges."""
 
-from firstdiff.referee.rules import (  # noqa: F401
-    attention,
-    box_suppression,
+# ruff: noqa: F401
+
+from firstdiff.referee.rules import linalg
+from firstdiff.referee.rules.attention import fused
+from firstdiff.referee.rules.choices import box_suppression, max_pools, overwrites, sorting, unique
+from firstdiff.referee.rules.formulas import (
     ctc,
     embedding_bags,
     fake_quantization,
     fourier,
-    gradients,
     grouped_products,
     histograms,
-    linalg,
-    log_sigmoid,
-    max_pools,
-    multinomial,
-    nearest_gradients,
     optimizers,
-    orders,
-    overwrites,
     quotients,
     region_pooling,
-    resizing,
-    rnn,
-    rnn_cells,
-    samplers,
-    unique,
 )
+from firstdiff.referee.rules.gradients import (
+    against_forward,
+    log_sigmoid,
+    nearest_upsampling,
+    resizing,
+)
+from firstdiff.referee.rules.rnn import cells, networks
+from firstdiff.referee.rules.sampling import multinomial, samplers

@@ -8,8 +8,8 @@ from typing import Sequence
 import torch
 from torch import Tensor
 
-from firstdiff.referee.case import Case, Expected, Ruling
-from firstdiff.referee.evidence import finite
+from firstdiff.referee.core.case import Case, Expected, Ruling
+from firstdiff.referee.core.evidence import finite
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
     MATRIX,

@@ -7,8 +7,9 @@ import math
 import torch
 from torch import Tensor
 
-from firstdiff.referee.case import Case, Expected, Ruling, judges
-from firstdiff.referee.evidence import finite
+from firstdiff.referee.core.case import Case, Expected, Ruling, judges
+from firstdiff.referee.core.evidence import finite
+from firstdiff.referee.rules.common.ties import counting
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     flipped,
@@ -29,7 +30,6 @@ from firstdiff.referee.rules.linalg.matrices import (
     transposed,
 )
 from firstdiff.referee.rules.linalg.systems import solution_of
-from firstdiff.referee.ties import counting
 
 
 def _lower(factor: Tensor, upper: bool) -> Tensor:

@@ -7,8 +7,8 @@ import math
 import torch
 from torch import Tensor
 
-from firstdiff.referee.case import Case, Ruling, UndecidedError, judges
-from firstdiff.referee.evidence import finite
+from firstdiff.referee.core.case import Case, Ruling, UndecidedError, judges
+from firstdiff.referee.core.evidence import finite
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     precision_of,
@@ -27,7 +27,7 @@ from firstdiff.referee.rules.linalg.matrices import (
     scale_of,
     transposed,
 )
-from firstdiff.referee.rules.linalg.witnesses import UNPROVED
+from firstdiff.referee.rules.linalg.reference_spectra import UNPROVED
 
 _BALANCING_STEPS = 32
 

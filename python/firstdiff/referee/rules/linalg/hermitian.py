@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import torch
 
-from firstdiff.referee.case import Case, Ruling, judges
-from firstdiff.referee.rules.linalg import witnesses
+from firstdiff.referee.core.case import Case, Ruling, judges
+from firstdiff.referee.rules.linalg import reference_spectra
 from firstdiff.referee.rules.linalg.bounds import (
     empty_results,
     precision_of,
@@ -21,7 +21,7 @@ from firstdiff.referee.rules.linalg.matrices import (
     largest,
     transposed,
 )
-from firstdiff.referee.rules.linalg.witnesses import Spectrum
+from firstdiff.referee.rules.linalg.reference_spectra import Spectrum
 
 _NOTE = "the vectors are not orthonormal, or not those of their values, within rounding"
 
@@ -39,20 +39,20 @@ def _eigh(case: Case) -> Ruling:
     relative = precision.of_rotations(matrix)
     values = result_of(case, 0).unsqueeze(-2)
     if not has_vectors:
-        right = witnesses.eigenvectors(matrix).values
+        right = reference_spectra.eigenvectors(matrix).values
         slack = relative * largest(right) + size * precision.least
         return {**empty_results(case), 0: within(right, slack, is_open)}
 
     vectors = result_of(case, 1, matrix.is_complex())
-    fits = witnesses.decomposes(
+    fits = reference_spectra.decomposes(
         matrix, Spectrum(vectors, values, vectors), relative, precision.least
     )
     fits = (fits & everywhere(values[..., 1:] >= values[..., :-1])) | is_open
     right_values, right_vectors = values, vectors
     if not fits.all():
-        right_vectors, right_values, _ = witnesses.proposed_eigenvectors(matrix)
+        right_vectors, right_values, _ = reference_spectra.proposed_eigenvectors(matrix)
         gap = relative * largest(right_values)
-        right_vectors = witnesses.nearest_basis(right_vectors, right_values, vectors, gap)
+        right_vectors = reference_spectra.nearest_basis(right_vectors, right_values, vectors, gap)
     pairs = [(values, right_values), (vectors, right_vectors)]
     return dict(enumerate(unless_fitting(fits, pairs, precision, _NOTE)))
 
@@ -64,7 +64,7 @@ def _square_root(case: Case) -> Ruling:
         return {}
     size, result = given.shape[-1], result_of(case, 0, given.is_complex())
     matrix, is_open = precision.in_range(given)
-    vectors, values, _ = witnesses.eigenvectors(matrix)
+    vectors, values, _ = reference_spectra.eigenvectors(matrix)
     relative = precision.of_rotations(matrix)
     moved, least = relative * largest(values) + size * precision.least, values[..., :1]
     roots = values.clamp(min=0).sqrt()

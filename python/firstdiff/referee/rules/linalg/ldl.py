@@ -7,8 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from firstdiff.referee.case import Case, Expected, Ruling, judges
-from firstdiff.referee.evidence import finite
+from firstdiff.referee.core.case import Case, Expected, Ruling, judges
+from firstdiff.referee.core.evidence import finite
+from firstdiff.referee.rules.common.ties import counting
 from firstdiff.referee.rules.linalg.bounds import precision_of, result_of, within
 from firstdiff.referee.rules.linalg.lu import first_zero, order_of
 from firstdiff.referee.rules.linalg.matrices import (
@@ -24,7 +25,6 @@ from firstdiff.referee.rules.linalg.matrices import (
     transposed,
 )
 from firstdiff.referee.rules.linalg.systems import may_be_singular, solution_of
-from firstdiff.referee.ties import counting
 
 
 class _Factors(NamedTuple):

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from firstdiff.referee.case import Case, Expected, Ruling, judges
-from firstdiff.referee.evidence import finite
-from firstdiff.referee.rules.linalg import witnesses
+from firstdiff.referee.core.case import Case, Expected, Ruling, judges
+from firstdiff.referee.core.evidence import finite
+from firstdiff.referee.rules.common.ties import counting
+from firstdiff.referee.rules.linalg import reference_spectra
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     empty_results,
@@ -36,7 +37,6 @@ from firstdiff.referee.rules.linalg.matrices import (
     transposed,
 )
 from firstdiff.referee.rules.linalg.systems import holds_vectors
-from firstdiff.referee.ties import counting
 
 _NOTE = "this is not the shortest least-squares solution, within rounding"
 _VAGUE = "it is far from float64's solution, but the matrix is too ill-conditioned to rule it out"
@@ -127,7 +127,7 @@ def _pseudo_inverse(case: Case) -> Ruling:
         given = hermitian_from(given, upper=False)
     (matrix, is_open), size = precision.in_range(given), max(given.shape[-2:])
     inverse = result_of(case, 0, matrix.is_complex())
-    left, row, right = witnesses.singular_vectors(matrix)
+    left, row, right = reference_spectra.singular_vectors(matrix)
     values, cutoff = transposed(row), _cutoff(case, matrix, largest(row))
     problem = _Problem(values, right, adjoint(left), torch.ones_like(largest(row)), is_open)
 
@@ -188,7 +188,7 @@ def _least_squares(case: Case) -> Ruling:
     if holds_vectors(given, right_side):
         right_side, solution = right_side.unsqueeze(-1), solution.unsqueeze(-1)
     (matrix, is_open), size = precision.in_range(given), max(given.shape[-2:])
-    left, row, right = witnesses.singular_vectors(matrix)
+    left, row, right = reference_spectra.singular_vectors(matrix)
     values, least = transposed(row), row[..., -1:]
     relative = _relative_error(case, by_svd, matrix, least)
     is_open, moved = is_open | (relative >= 1), relative * largest(row) + size * precision.least

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from firstdiff.referee.case import Case, Expected, Ruling, judges
-from firstdiff.referee.evidence import finite
+from firstdiff.referee.core.case import Case, Expected, Ruling, judges
+from firstdiff.referee.core.evidence import finite
+from firstdiff.referee.rules.common.ties import counting
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     precision_of,
@@ -30,7 +31,6 @@ from firstdiff.referee.rules.linalg.matrices import (
     transposed,
     triangle,
 )
-from firstdiff.referee.ties import counting
 
 _NOTE = "L U is not the permuted matrix, within rounding"
 _PIVOT_NOTE = "a pivot is the largest element left in its column"

@@ -7,8 +7,8 @@ from typing import Any, Mapping
 import torch
 from torch import Tensor
 
-from firstdiff.referee.case import Case, Ruling, judges
-from firstdiff.referee.evidence import finite
+from firstdiff.referee.core.case import Case, Ruling, judges
+from firstdiff.referee.core.evidence import finite
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     empty_results,

@@ -5,8 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from firstdiff.referee.case import Case, Expected, Ruling, judges
-from firstdiff.referee.evidence import finite
+from firstdiff.referee.core.case import Case, Expected, Ruling, judges
+from firstdiff.referee.core.evidence import finite
 from firstdiff.referee.rules.linalg import lu
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,

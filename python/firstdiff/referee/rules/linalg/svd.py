@@ -5,9 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from firstdiff.referee.case import Case, Ruling, judges
-from firstdiff.referee.evidence import finite
-from firstdiff.referee.rules.linalg import witnesses
+from firstdiff.referee.core.case import Case, Ruling, judges
+from firstdiff.referee.core.evidence import finite
+from firstdiff.referee.rules.linalg import reference_spectra
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     empty_results,
@@ -25,7 +25,7 @@ from firstdiff.referee.rules.linalg.matrices import (
     norm,
     skewness,
 )
-from firstdiff.referee.rules.linalg.witnesses import Spectrum
+from firstdiff.referee.rules.linalg.reference_spectra import Spectrum
 
 _NOTE = "the factors are not orthonormal, or do not multiply back to the matrix, within rounding"
 
@@ -34,13 +34,15 @@ def _completed(known: Tensor, chosen: Tensor) -> Tensor:
     """Where `known` has zero columns or none, the chosen ones, made orthonormal to the rest."""
     known = torch.nn.functional.pad(known, (0, chosen.shape[-1] - known.shape[-1]))
     rest = finite(chosen) - known @ (adjoint(known) @ finite(chosen))
-    return witnesses.orthonormalized(torch.where(largest(known, COLUMN) > 0, known, rest))
+    return reference_spectra.orthonormalized(torch.where(largest(known, COLUMN) > 0, known, rest))
 
 
 def _nearest(matrix: Tensor, chosen: Spectrum, relative: float | Tensor) -> Spectrum:
-    exact = witnesses.proposed_singular_vectors(matrix)
+    exact = reference_spectra.proposed_singular_vectors(matrix)
     count, gap = exact.values.shape[-1], relative * largest(exact.values)
-    right = witnesses.nearest_basis(exact.right, exact.values, chosen.right[..., :count], gap)
+    right = reference_spectra.nearest_basis(
+        exact.right, exact.values, chosen.right[..., :count], gap
+    )
     left, is_known = exact.left @ (adjoint(exact.right) @ right), exact.values > gap
     left, right = left * is_known, right * is_known
     return Spectrum(_completed(left, chosen.left), exact.values, _completed(right, chosen.right))
@@ -55,19 +57,21 @@ def _svd(case: Case) -> Ruling:
     matrix, is_open = precision.in_range(given)
     relative: float | Tensor = precision.of_rotations(matrix)
     if case.given.get("driver") == "gesvda":  # It decomposes A'A, in float64.
-        exact = witnesses.singular_vectors(matrix).values
+        exact = reference_spectra.singular_vectors(matrix).values
         condition = largest(exact) / exact[..., -1:].clamp(min=LEAST_DOUBLE)
         relative = condition * (relative + condition * Precision(matrix.dtype).of_rotations(matrix))
         is_open = is_open | (relative >= 1)
     if not case.given["compute_uv"]:
-        exact = witnesses.singular_vectors(matrix).values
+        exact = reference_spectra.singular_vectors(matrix).values
         slack = relative * largest(exact) + size * precision.least
         return {**empty_results(case), 1: within(exact, slack, is_open)}
 
     left, right = (result_of(case, i, matrix.is_complex()) for i in (0, 2))
     chosen = Spectrum(left, values, adjoint(right))
     is_sorted = everywhere(values[..., 1:] <= values[..., :-1]) & everywhere(values >= 0)
-    fits = (witnesses.decomposes(matrix, chosen, relative, precision.least) & is_sorted) | is_open
+    fits = (
+        reference_spectra.decomposes(matrix, chosen, relative, precision.least) & is_sorted
+    ) | is_open
     nearest = chosen if fits.all() else _nearest(matrix, chosen, relative)
     pairs = [(left, nearest.left), (values, nearest.values), (right, adjoint(nearest.right))]
     return dict(enumerate(unless_fitting(fits, pairs, precision, _NOTE)))
@@ -82,7 +86,7 @@ def _polar(case: Case) -> Ruling:
     size, unitary = given.shape[-2], result_of(case, 0, given.is_complex())
     matrix, is_open = precision.in_range(given)
     relative = 2 * precision.of_rotations(matrix) + precision.of_narrowing
-    left, values, right = witnesses.singular_vectors(matrix)
+    left, values, right = reference_spectra.singular_vectors(matrix)
     positive = (right * values) @ adjoint(right)
     allowed = relative * largest(values) + size * precision.least
     multiplies_back = everywhere(norm(matrix - unitary @ positive, COLUMN) <= allowed)

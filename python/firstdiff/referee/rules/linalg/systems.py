@@ -7,8 +7,8 @@ from typing import Sequence
 import torch
 from torch import Tensor
 
-from firstdiff.referee.case import Expected
-from firstdiff.referee.evidence import finite
+from firstdiff.referee.core.case import Expected
+from firstdiff.referee.core.evidence import finite
 from firstdiff.referee.rules.linalg.bounds import Precision, flipped, unless_fitting
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,

@@ -1,0 +1,1 @@
+"""What every part of the package needs. Nothing here imports PyTorch."""

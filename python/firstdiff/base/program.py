@@ -1,0 +1,38 @@
+"""Finding the firstdiff program."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+from firstdiff.base.errors import Error
+
+
+def _start_of(file: Path) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            return stream.read(4096)
+    except OSError:
+        return b""
+
+
+def _is_launcher(file: str) -> bool:
+    return b"from firstdiff.__main__ import" in _start_of(Path(file))
+
+
+def find_program() -> str:
+    """The one that FIRSTDIFF names, the package's own, a checkout's, or the one on the path.
+
+    Never the `firstdiff` script that pip installs: that calls this, and would start itself forever.
+    """
+    named = os.environ.get("FIRSTDIFF")
+    if named and not _is_launcher(shutil.which(named) or named):
+        return named
+    package = Path(__file__).resolve().parents[1]
+    path = [Path(folder).absolute() for folder in os.get_exec_path()]
+    for folder in (package / "bin", package.parent.parent / "build", *path):
+        candidate = folder / "firstdiff"
+        if _start_of(candidate).startswith(b"\x7fELF"):
+            return str(candidate)
+    raise Error("cannot find the firstdiff program; put it on the path, or set FIRSTDIFF")

@@ -1,0 +1,155 @@
+"""Running a call that came from a bundle."""
+
+from __future__ import annotations
+
+import importlib
+import json
+from typing import Any, Callable
+
+import torch
+
+from firstdiff.base.channel import Channel, Message
+from firstdiff.base.errors import UnsupportedError
+from firstdiff.calls.call import Call, decode, operands_of
+from firstdiff.calls.operator_table import row_of
+from firstdiff.calls.unchecked_indices import require_sound_positions
+from firstdiff.tensors.memory import DTYPES, aligned_run, strided
+from firstdiff.tensors.pieces import CPU, pieces_of, upload
+
+_SKIPPED_AT_ONCE = 1 << 20
+_REGISTERING_MODULES = {
+    "torchvision": "torchvision",
+    "torch_nn": "torch.nn.modules.linear_cross_entropy",
+}
+
+
+class Request:
+    """A layer's call. The blocks of memory that its inputs lie in are yet to be read."""
+
+    def __init__(self, channel: Channel, message: Message) -> None:
+        self.message = message
+        self._channel = channel
+        self._unread: int = sum(block["bytes"] for block in message["blocks"])
+
+    @property
+    def encoded(self) -> Message:
+        encoded: Message = json.loads(self.message["arguments"])
+        return encoded
+
+    def receive_call(self, device: Callable[[str], torch.device]) -> Call:
+        """Its operands have the recorded strides, alignment and aliases. Even if this raises, all
+        blocks have been read."""
+        try:
+            return self._call(device)
+        finally:
+            self._skip(self._unread)
+
+    def _call(self, device: Callable[[str], torch.device]) -> Call:
+        name, encoded = self.message["call"], self.encoded
+        runs: dict[int, torch.Tensor] = {}
+
+        def reserve(plain: Message) -> None:
+            view = None if "blank" in plain else self.message["inputs"][plain["input"]]
+            if view is not None and view["storage"] not in runs:
+                block, dtype = (
+                    self.message["blocks"][view["storage"]],
+                    DTYPES[view["type"]["dtype"]],
+                )
+                count = -(-block["bytes"] // torch.empty(0, dtype=dtype).element_size())
+                run = aligned_run(count, dtype, device(plain["on"]), block["misalignment"])
+                runs[view["storage"]] = run
+
+        def tensor(plain: Message) -> torch.Tensor:
+            if "blank" in plain:
+                made = self._blank(plain, device(plain["on"]))
+            else:
+                view = self.message["inputs"][plain["input"]]
+                run, dtype = runs[view["storage"]], DTYPES[view["type"]["dtype"]]
+                run = run if run.dtype == dtype else run.view(dtype)
+                made = strided(run, view["offset"], view["type"]["shape"], view["strides"])
+            return made.requires_grad_() if plain.get("requires_grad") else made
+
+        for plain in operands_of(encoded):
+            reserve(plain)
+        for number, block in enumerate(self.message["blocks"]):
+            if number in runs:
+                self._fill(runs[number], block["bytes"])
+            else:
+                self._skip(block["bytes"])
+        return decode(name, encoded, tensor, device)
+
+    @staticmethod
+    def _blank(plain: Message, device: torch.device) -> torch.Tensor:
+        blank = plain["blank"]
+        shape, strides, dtype = blank["shape"], blank["strides"], DTYPES[blank["dtype"]]
+        count = 1 + sum(max(size - 1, 0) * stride for size, stride in zip(shape, strides))
+        run = aligned_run(count, dtype, device, blank["at"])
+        return strided(run.fill_(float("nan") if dtype.is_floating_point else 0), 0, shape, strides)
+
+    def _fill(self, run: torch.Tensor, size: int) -> None:
+        if not run.is_cuda:
+            self._read(run, size)
+            return
+        for box in pieces_of(run.shape):
+            piece = torch.empty(box.sizes, dtype=run.dtype, device=CPU)
+            width = run.element_size()
+            self._read(piece, min(piece.numel() * width, size - box.starts[0] * width))
+            upload(box.of(run), piece)
+
+    def _skip(self, size: int) -> None:
+        for start in range(0, size, _SKIPPED_AT_ONCE):
+            room = torch.empty(min(_SKIPPED_AT_ONCE, size - start), dtype=torch.uint8, device=CPU)
+            self._read(room, room.numel())
+
+    def _read(self, room: torch.Tensor, size: int) -> None:
+        self._channel.receive_memory(room.data_ptr(), size)
+        self._unread -= size
+
+
+def _is_registered(namespace: str, operator: str) -> bool:
+    return bool(torch._C._jit_get_schemas_for_operator(f"{namespace}::{operator}"))
+
+
+def _register(call: Call, module: str) -> None:
+    """A build for another PyTorch fails in many ways."""
+    try:
+        importlib.import_module(module)
+    except Exception as error:
+        reason = f"{call.name} needs {module}, which cannot be imported: {error}"
+        raise UnsupportedError(reason) from None
+
+
+def find_operator(call: Call) -> Any:
+    """Only one that the table lets a replay call."""
+    overload = call.name.partition(".")[2] or "default"
+    if not row_of(call.name).replayable:
+        raise UnsupportedError(f"{call.name} is not among the operators that a bundle may call")
+    namespace = call.name.partition("::")[0]
+    if namespace in _REGISTERING_MODULES and not _is_registered(namespace, call.operator):
+        _register(call, _REGISTERING_MODULES[namespace])
+    try:
+        operator: Any = getattr(getattr(torch.ops, namespace), call.operator)
+    except (AttributeError, RuntimeError):
+        raise UnsupportedError(f"PyTorch {torch.__version__} has no {call.name}") from None
+    # Old releases have no overloads, and pick one by the arguments.
+    if hasattr(operator, "overloads") and overload in operator.overloads():
+        return getattr(operator, overload)
+    return operator
+
+
+def invoke(call: Call) -> list[torch.Tensor | None]:
+    """Calls such an operator, below autograd, and gives its results."""
+    operator = find_operator(call)
+    require_sound_positions(call)
+    positional = [value for name, value in call.arguments.items() if name not in call.keywords]
+    keywords = {name: call.arguments[name] for name in call.keywords}
+    if "addresses" in row_of(call.name).traits:  # As recorded, it is all of a storage.
+        positional[0] = positional[0].clone(memory_format=torch.contiguous_format)
+    with below_autograd():
+        return call.results(operator(*positional, **keywords))
+
+
+def below_autograd() -> Any:
+    """Some operators look at the grad mode, so it is left as it was wherever that can be."""
+    guard = getattr(torch._C, "_AutoDispatchBelowAutograd", None)
+    return guard() if guard is not None and hasattr(guard, "__enter__") else torch.no_grad()

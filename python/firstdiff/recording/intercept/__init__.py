@@ -1,0 +1,1 @@
+"""The hooks and wrappers that see what a script does."""

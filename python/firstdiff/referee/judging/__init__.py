@@ -1,0 +1,1 @@
+"""Answers the program's requests, with the rules and PyTorch's float64."""

@@ -1,0 +1,1 @@
+"""Rules for operators that may return any one of several results, as a sort with ties may."""

@@ -1,0 +1,1 @@
+"""Rules that compute an operator's results from its definition."""

@@ -1,0 +1,57 @@
+"""The grouped matrix product of a mixture of experts."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+
+from firstdiff.referee.core.case import Case, Expected, Ruling, UndecidedError, judges
+from firstdiff.referee.core.evidence import finite, roundoff_of
+from firstdiff.referee.rules.common.running_error import wide
+
+_DEVIATIONS = 8
+
+
+def _product(case: Case, left: torch.Tensor, right: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """With its slack. A float32 sum of terms of one sign may round the same way at every step."""
+    a, b, length = wide(left), wide(right), left.shape[-1]
+    value, spread = a @ b, ((a * a) @ (b * b)).sqrt()
+    size = spread + value.abs()
+    unit = roundoff_of(torch.float32) * (_DEVIATIONS * math.sqrt(length) + length)
+    slack = unit * size + length * torch.finfo(torch.float32).tiny
+    if left.dtype == torch.float32:
+        slack += max(case.roundoff - roundoff_of(torch.float32), 0) * (
+            _DEVIATIONS * spread + 4 * value.abs()
+        )
+    elif case.on_gpu:  # cuBLAS may add the parts of a split sum in 16 bits.
+        slack += 2 * roundoff_of(left.dtype) * (2 * spread + value.abs())
+    return value, finite(slack)
+
+
+@judges("_grouped_mm")
+def _grouped(case: Case) -> Ruling:
+    """What lies past the last offset is never written."""
+    left, right, offsets, result = (*map(case.given.get, ("self", "mat2", "offs")), case.results[0])
+    assert left is not None and right is not None and result is not None
+    if case.given.get("bias") is not None:
+        raise UndecidedError("it has a bias")
+    value = torch.zeros_like(result, dtype=torch.float64)
+    slack = torch.full_like(value, math.inf)
+    ends = [0] * len(left) if offsets is None else offsets.tolist()
+    for group, (start, end) in enumerate(zip([0, *ends], ends)):
+        if end < start:
+            raise UndecidedError("its offsets are not in order")
+        part = slice(start, end)
+        place: int | slice | tuple[slice, slice]
+        if left.dim() == 3 and right.dim() == 3:
+            place, operands = group, (left[group], right[group])
+        elif right.dim() == 3:
+            place, operands = part, (left[part], right[group])
+        elif left.dim() == 3:
+            place, operands = (slice(None), part), (left[group], right[:, part])
+        else:
+            place, operands = group, (left[:, part], right[part])
+        if value[place].numel():
+            value[place], slack[place] = _product(case, *operands)
+    return {0: Expected(value, slack)}

@@ -1,0 +1,1 @@
+"""Runs the calls of a bundle again, for `firstdiff compare`."""

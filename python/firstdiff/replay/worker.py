@@ -1,0 +1,144 @@
+"""Runs a bundle's calls for `firstdiff compare`, which brings this package along."""
+
+from __future__ import annotations
+
+import json
+import socket
+import warnings
+
+import torch
+
+from firstdiff.base.channel import Channel, Message
+from firstdiff.base.errors import UnsupportedError, UploadError, error_text
+from firstdiff.calls.invoke import Request, below_autograd, invoke
+from firstdiff.calls.schemas import is_device_fault
+from firstdiff.referee.judging.exchange import answer_with_reference, send_results_from_gpu
+from firstdiff.replay.scratch import HeldScratch
+from firstdiff.runtime.kernel_names import KernelNames
+from firstdiff.runtime.settings import apply_settings, with_permissions
+from firstdiff.runtime.stack import describe_stack, survey_stack
+from firstdiff.tensors.memory import DTYPES, require_plain, send_values, type_of
+from firstdiff.tensors.pieces import CPU
+
+_MARKER = 0xFF
+
+
+class Worker:
+    def __init__(self, channel: Channel, gpu: int | None) -> None:
+        self._channel = channel
+        self._gpu = gpu
+        self._kernels = KernelNames()
+        self._scratch = HeldScratch()
+
+    def serve(self) -> None:
+        while True:
+            message = self._channel.receive()
+            if message["task"] == "describe":
+                self._channel.send(describe_stack(self._gpu))
+            elif message["task"] == "survey":
+                self._channel.send(survey_stack())
+            elif message["task"] == "reference":
+                self._answer_with_reference(message)
+            else:
+                self._answer(Request(self._channel, message))
+
+    def _answer_with_reference(self, message: Message) -> None:
+        """Under the call's own settings, as when it was recorded, whatever an earlier call left."""
+        try:
+            apply_settings(json.loads(message["arguments"])["settings"])
+        except Exception as error:
+            self._channel.send({"refusal": error_text(error)})
+            return
+        gpu = None if self._gpu is None else send_results_from_gpu
+        with below_autograd():  # As in a recording. Rules write to tensors that require gradients.
+            answer_with_reference(self._channel, message, gpu)
+
+    def _answer(self, request: Request) -> None:
+        try:
+            results, kernels = self._run(request)
+            types = [type_of(result) for result in results]
+        except Exception as error:
+            kind = (
+                "fault" if is_device_fault(error) or isinstance(error, UploadError) else "refusal"
+            )
+            if "out of memory" in str(error) or isinstance(error, MemoryError):
+                kind = "out_of_memory"
+            is_ours = isinstance(error, (UnsupportedError, UploadError))
+            self._channel.send({kind: str(error) if is_ours else error_text(error)})
+            return
+        self._channel.send({"results": types, "kernels": kernels})
+        for result in results:
+            send_values(self._channel, result)
+
+    def _run(self, request: Request) -> tuple[list[torch.Tensor], list[str]]:
+        message = request.message
+
+        def device(recorded: str) -> torch.device:
+            return replay_device("cuda" if message["all_on_gpu"] else recorded, self._gpu)
+
+        call = request.receive_call(device)
+        self._scratch.redeem(call)
+        recorded = request.encoded["settings"]
+        apply_settings(with_permissions(call.operator, recorded, message["permissions"]))
+        gpus = call.gpus_of_copy() or (() if self._gpu is None else (self._gpu,))
+        if gpus:
+            _mark_free_memory(message["outputs"], torch.device("cuda", gpus[-1]))
+        with self._kernels.watching(self._gpu is not None) as kernels:
+            results = invoke(call)
+        for gpu in gpus:
+            torch.cuda.synchronize(gpu)
+        return [_fitted(results, it, self._scratch) for it in message["outputs"]], kernels
+
+
+def replay_device(recorded: str, gpu: int | None) -> torch.device:
+    """The ends of a copy between GPUs keep their numbers."""
+    kind, _, number = recorded.partition(":")
+    if kind != "cuda" or gpu is None:
+        return CPU
+    if number and not 0 <= int(number) < torch.cuda.device_count():
+        raise UnsupportedError(f"this PyTorch sees no {recorded}")
+    return torch.device("cuda", int(number) if number else gpu)
+
+
+def _mark_free_memory(outputs: list[Message], device: torch.device) -> None:
+    """The allocator hands out next what was freed last, so an unwritten result is likely NaN."""
+    types = [output["view"]["type"] for output in outputs]
+    held = [torch.empty(t["shape"], dtype=DTYPES[t["dtype"]], device=device) for t in types]
+    sizes = [tensor.numel() * tensor.element_size() for tensor in held]
+    del held
+    marked = [torch.full([size], _MARKER, dtype=torch.uint8, device=device) for size in sizes]
+    del marked
+
+
+def _fitted(
+    results: list[torch.Tensor | None], output: Message, scratch: HeldScratch
+) -> torch.Tensor:
+    """A result as the layer has it, which may lack axes of size 1, or padding."""
+    shape, position = torch.Size(output["view"]["type"]["shape"]), output["result"]
+    result = results[position] if 0 <= position < len(results) else None
+    if output["role"] == "undefined" and (result is None or result.numel() != shape.numel()):
+        stand_in = torch.zeros(shape, dtype=DTYPES[output["view"]["type"]["dtype"]], device=CPU)
+        if result is not None:
+            scratch.hold(result, stand_in)
+        return stand_in
+    if result is None:
+        raise UnsupportedError(f"it gives no result {position} here")
+    require_plain(result)
+    if [size for size in result.shape if size != 1] == [size for size in shape if size != 1]:
+        return result.reshape(shape)
+    if output["padded"] and result.dim() == len(shape):
+        return result[tuple(slice(size) for size in shape)]
+    return result
+
+
+def main(descriptor: int) -> None:
+    warnings.simplefilter("ignore")
+    channel = Channel(socket.socket(fileno=descriptor))
+    channel.send({"gpus": torch.cuda.device_count() if torch.cuda.is_available() else 0})
+    gpu = channel.receive()["gpu"]
+    if gpu >= 0:
+        torch.cuda.set_device(gpu)
+    try:
+        Worker(channel, gpu if gpu >= 0 else None).serve()
+    except (EOFError, ConnectionError):
+        return

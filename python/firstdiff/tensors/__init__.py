@@ -1,0 +1,1 @@
+"""The memory of tensors: how it is described, cut into pieces and sent."""

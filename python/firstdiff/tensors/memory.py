@@ -1,0 +1,133 @@
+"""Where a tensor lies in memory, and moving its bytes."""
+
+from __future__ import annotations
+
+from typing import Any, Iterator
+
+import torch
+
+from firstdiff.base.channel import Channel, Message
+from firstdiff.base.errors import UnsupportedError
+
+ALIGNMENT = 256
+MAX_RANK = 8
+_PIECE_BYTES = 64 << 20
+
+_NAMES = "float64 float32 float16 bfloat16 int64 int32 int16 int8 uint64 uint32 uint16 uint8 bool"
+DTYPES: dict[str, torch.dtype] = {
+    name: getattr(torch, name) for name in _NAMES.split() if hasattr(torch, name)
+}
+# A call's arguments may name these too. Their tensors are stored as real ones.
+COMPLEX_DTYPES: dict[str, torch.dtype] = {
+    name: getattr(torch, name)
+    for name in ("complex32", "complex64", "complex128")
+    if hasattr(torch, name)
+}
+_DTYPE_NAMES = {dtype: name for name, dtype in {**DTYPES, **COMPLEX_DTYPES}.items()}
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    if dtype not in _DTYPE_NAMES:
+        raise UnsupportedError(f"firstdiff has no dtype {dtype}")
+    return _DTYPE_NAMES[dtype]
+
+
+def tensors_in(value: Any) -> Iterator[torch.Tensor | None]:
+    """Flattens lists. Whatever is no tensor keeps its place as None."""
+    if isinstance(value, (list, tuple)):
+        for item in value:
+            yield from tensors_in(item)
+    else:
+        yield value if isinstance(value, torch.Tensor) else None
+
+
+def require_plain(tensor: torch.Tensor) -> None:
+    if tensor.layout != torch.strided or getattr(tensor, "is_nested", False):
+        raise UnsupportedError("firstdiff has no sparse, nested or oneDNN tensors")
+    if tensor.device.type not in ("cpu", "cuda"):
+        raise UnsupportedError(f"firstdiff has no device {tensor.device.type}")
+    dtype_name(tensor.dtype)
+    if tensor.dim() + tensor.is_complex() > MAX_RANK:
+        raise UnsupportedError(f"firstdiff has no tensors of over {MAX_RANK} dimensions")
+    if tensor.numel() > 0 and tensor.data_ptr() == 0:
+        raise UnsupportedError("a tensor does not hold its values in memory")
+    reach = (int(tensor.storage_offset()) + extent(tensor)) * tensor.element_size()
+    if tensor.numel() > 0 and reach > storage_bytes(tensor):
+        raise UnsupportedError("a tensor reaches beyond its storage")
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    try:
+        require_plain(tensor)
+    except (UnsupportedError, RuntimeError):  # A wrapper has no address.
+        return False
+    return True
+
+
+def storage_of(tensor: torch.Tensor) -> Any:
+    return tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
+
+
+def storage_bytes(tensor: torch.Tensor) -> int:
+    storage = storage_of(tensor)
+    return int(storage.size() * storage.element_size())
+
+
+def bytes_of(storage: Any) -> torch.Tensor:
+    """All of a storage, as a tensor that autograd does not tie to any other."""
+    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage.untyped())
+
+
+def is_whole_storage(tensor: torch.Tensor) -> bool:
+    return tensor.numel() * tensor.element_size() >= storage_bytes(tensor)
+
+
+def extent(tensor: torch.Tensor) -> int:
+    """Elements from the first that it touches to just past the last."""
+    if tensor.numel() == 0:
+        return 0
+    return 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+
+
+def type_of(tensor: torch.Tensor) -> Message:
+    return {"dtype": dtype_name(tensor.dtype), "shape": list(tensor.shape)}
+
+
+def run_of(tensor: torch.Tensor, first: int, count: int) -> torch.Tensor:
+    """`count` elements of the tensor's storage, from number `first` on."""
+    return tensor.detach().as_strided((count,), (1,), first)
+
+
+def on_host(tensor: torch.Tensor, first: int, count: int) -> Iterator[tuple[int, int]]:
+    """The same elements as addresses and sizes. Each lasts until the next."""
+    size = tensor.element_size()
+    if not tensor.is_cuda:
+        yield storage_of(tensor).data_ptr() + first * size, count * size
+        return
+    step = _PIECE_BYTES // size
+    for start in range(first, first + count, step):
+        length = min(step, first + count - start)
+        piece = torch.empty(length, dtype=tensor.dtype, device="cpu", pin_memory=True)
+        piece.copy_(run_of(tensor, start, length))
+        yield piece.data_ptr(), length * size
+
+
+def send_values(channel: Channel, tensor: torch.Tensor) -> None:
+    """Sends the elements in row-major order."""
+    packed = tensor.detach().contiguous()
+    for address, size in on_host(packed, int(packed.storage_offset()), packed.numel()):
+        channel.send_memory(address, size)
+
+
+def aligned_run(
+    count: int, dtype: torch.dtype, device: torch.device, misalignment: int
+) -> torch.Tensor:
+    """Uninitialised elements that start at this address modulo ALIGNMENT."""
+    room = torch.empty(count + 2 * ALIGNMENT, dtype=dtype, device=device)
+    first = (misalignment - room.data_ptr()) % ALIGNMENT // room.element_size()
+    return room[first : first + count]
+
+
+def strided(run: torch.Tensor, offset: int, shape: list[int], strides: list[int]) -> torch.Tensor:
+    """A view of a run that does not count as one, as some operators take another path for views."""
+    return run.as_strided(shape, strides, int(run.storage_offset()) + offset).data

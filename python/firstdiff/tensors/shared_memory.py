@@ -1,0 +1,55 @@
+"""Memory that the recording program maps too (capture/pytorch/shared_memory.h)."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import mmap
+import os
+from pathlib import Path
+
+import torch
+
+from firstdiff.tensors.memory import ALIGNMENT, on_host, run_of
+
+
+class SharedMemory:
+    """Two halves take turns: the program judges one operator while the next fills the other.
+
+    If it cannot be mapped, nothing finds room in it.
+    """
+
+    def __init__(self, path: str = "", label: str = "") -> None:
+        self._address = self._half_bytes = 0
+        self._half = self._used = 0
+        with contextlib.suppress(OSError):
+            # Under another /proc than the program's, the path may lead to any file.
+            if not label or label not in os.readlink(path):
+                return
+            with Path(path).open("r+b") as file:
+                self._mapping = mmap.mmap(file.fileno(), 0)
+            self._address = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
+            self._half_bytes = len(self._mapping) // 2
+
+    def reserve(self, size: int, misalignment: int) -> int:
+        """An offset, or -1 if there is no room."""
+        start = self._used + (misalignment - self._used) % ALIGNMENT
+        if size == 0 or start + size > self._half_bytes:
+            return -1
+        self._used = start + size
+        return self._half * self._half_bytes + start
+
+    def write(self, offset: int, tensor: torch.Tensor, first: int, count: int) -> None:
+        """`count` elements of the tensor's storage, from number `first` on."""
+        if tensor.is_cuda and hasattr(torch, "frombuffer"):
+            # Twice as fast as by way of pinned memory.
+            room = torch.frombuffer(self._mapping, dtype=tensor.dtype, count=count, offset=offset)
+            room.copy_(run_of(tensor, first, count))
+            return
+        for address, size in on_host(tensor, first, count):
+            ctypes.memmove(self._address + offset, address, size)
+            offset += size
+
+    def turn(self) -> None:
+        """For when the program has answered an operator, and so is done with all before it."""
+        self._half, self._used = 1 - self._half, 0
