@@ -1,14 +1,19 @@
 """The folders depend on each other only as docs/internals/architecture.md says."""
 
+import ast
 import re
 from collections import defaultdict
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 CPP_SUFFIXES = (".cpp", ".h", ".cu", ".cuh")
+# These must lie beside a package's sub-packages, and may use all of them.
+PACKAGE_FRONTS = ("__init__.py", "__main__.py")
 
 # Each folder may use only those before it in its row.
 ORDERS = {
@@ -17,6 +22,12 @@ ORDERS = {
     "kernels": "core reference shapes ops run cpu cuda referee",
     "capture": "worker stacks run cut record pytorch",
     "compare": "result replay report",
+    "python/firstdiff": "base tensors calls runtime translate referee recording replay",
+    "python/firstdiff/referee": "core rules judging",
+    "python/firstdiff/referee/rules": (
+        "common attention choices formulas gradients linalg rnn sampling"
+    ),
+    "python/firstdiff/recording": "stream intercept session",
 }
 
 
@@ -31,13 +42,44 @@ def includes(root):
     ]
 
 
+def imported_names(file):
+    """Full names, from imports at any depth. A name may end in something that its module defines."""
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{file} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def file_defining(name, root):
+    path = root.joinpath("python", *name.split("."))
+    files = (file for it in (path, path.parent) for file in (it / "__init__.py", Path(f"{it}.py")))
+    return next(file for file in files if file.exists()).relative_to(root)
+
+
+def imports(root):
+    """Pairs of a module of the package and a module of it that it imports."""
+    return [
+        (file.relative_to(root), file_defining(name, root))
+        for file in (root / "python/firstdiff").rglob("*.py")
+        for name in imported_names(file)
+        if name.partition(".")[0] == "firstdiff"
+    ]
+
+
+@cache
+def all_uses():
+    return includes(ROOT) + imports(ROOT)
+
+
 def folder_uses(file_uses):
     """Which folder uses which, and by which file. A use counts where the two paths part."""
     uses = defaultdict(dict)
     for user, used in file_uses:
         ours, theirs = user.parent.parts, used.parent.parts
         if ours != theirs:
-            pairs = enumerate(zip([*ours, None], [*theirs, None]))
+            pairs = enumerate(zip([*ours, None], [*theirs, None], strict=False))
             depth = 1 + next(i for i, (our, their) in pairs if our != their)
             uses[Path(*ours[:depth])][Path(*theirs[:depth])] = f"{user} uses {used}"
     return uses
@@ -50,13 +92,18 @@ def ring_in(file_uses):
         TopologicalSorter(uses).prepare()
     except CycleError as error:
         ring = error.args[1]
-        return [uses[user][used] for used, user in zip(ring, ring[1:])]
+        return [uses[user][used] for used, user in pairwise(ring)]
     return []
 
 
 def test_no_folders_include_each_other():
     assert len(includes(ROOT)) > 1000
     assert ring_in(includes(ROOT)) == []
+
+
+def test_no_python_packages_import_each_other():
+    assert len(imports(ROOT)) > 500
+    assert ring_in(imports(ROOT)) == []
 
 
 @pytest.mark.parametrize(
@@ -80,16 +127,20 @@ def test_a_folder_includes_only_those_before_it(parent):
         assert {path.relative_to(ROOT) for path in (ROOT / parent).glob("*/")} >= set(order)
     backwards = [
         example
-        for user, used_folders in folder_uses(includes(ROOT)).items()
+        for user, used_folders in folder_uses(all_uses()).items()
         if user.parent == Path(parent)
         for used, example in used_folders.items()
-        if used not in order[: order.index(user)]
+        if used.parent != user and used not in order[: order.index(user)]
     ]
     assert backwards == []
 
 
 def test_no_source_lies_loose_beside_folders_of_sources():
-    folders = {user.parent for user, _ in includes(ROOT)}
+    folders = {user.parent for user, _ in includes(ROOT)} | {
+        file.parent.relative_to(ROOT)
+        for file in (ROOT / "python/firstdiff").rglob("*.py")
+        if file.name not in PACKAGE_FRONTS
+    }
     assert {
         folder for folder in folders if any(folder in other.parents for other in folders)
     } == set()
