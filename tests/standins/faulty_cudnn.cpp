@@ -1,5 +1,24 @@
 // A libcudnn.so.9 that lies over a real one and spoils chosen convolutions.
-// docs/reference/stacks.md lists its variables.
+//
+//   export FIRSTDIFF_STANDIN_CUDNN=/usr/lib/x86_64-linux-gnu/libcudnn.so.9
+//   export FIRSTDIFF_STANDIN_FILTER=512x256x3x3 FIRSTDIFF_STANDIN_BYTE=1000000
+//   firstdiff compare model.h5 --stack /usr --stack build/standins/faulty
+//
+// Its variables all start with FIRSTDIFF_STANDIN_:
+//   CUDNN       The real libcudnn.so.9, from the stack beneath.
+//   FILTER      Spoil only convolutions whose filter has this shape (KxCx1xW in 1-D).
+//   CALL        Of those, spoil only the Nth in the process, counting from 1.
+//   BYTE, ITEM  An offset into the output, and a batch item. Both are 0 by default.
+//   SYMPTOM     One of those below; `element` by default.
+//
+//   element      The element v at BYTE grows by 1 + |v|. Smaller outputs are left alone.
+//   unstable     The same, one element further on each call.
+//   batch        The items from ITEM on equal the bias.
+//   unwritten    The output is not written.
+//   overrun      One element past the output's end is zeroed.
+//   race         The convolution runs on a stream that does not wait for its input.
+//   abort, hang  The process aborts, or never returns.
+//   none         Nothing is spoiled.
 #include <dlfcn.h>
 #include <unistd.h>
 
