@@ -1,8 +1,10 @@
 // Ownership of a POSIX file descriptor.
 #pragma once
 
+#include <fcntl.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -31,7 +33,17 @@ class OwnedDescriptor {
   int descriptor_ = -1;
 };
 
-/// A file without a name in any folder; not open if that fails. glibc 2.17 has no memfd_create().
+/// Creates a temporary file and removes its name, so that nothing is left behind however the
+/// process ends. If that fails, the result is not open and errno says why.
+inline OwnedDescriptor nameless_file_in(const std::string& folder) {
+  std::string name = folder + "/.firstdiff-XXXXXX";
+  OwnedDescriptor file(mkostemp(name.data(), O_CLOEXEC));
+  if (file.is_open()) unlink(name.c_str());
+  return file;
+}
+
+/// Creates a file that lies in no folder. If that fails, the result is not open. It makes the
+/// system call itself, because glibc 2.17 has no memfd_create().
 inline OwnedDescriptor file_in_memory(const char* label) {
   constexpr unsigned kCloseOnExec = 1;
   constexpr long kMemfdCreate = 319;  // On x86-64.

@@ -179,8 +179,10 @@ std::vector<ZipEntry> list_zip(const ArrayPtr& archive, const std::string& what)
   ZipCursor directory(std::move(found.records), what);
   std::vector<ZipEntry> entries;
   while (!directory.done()) entries.push_back(next_zip_entry(directory, archive, what));
-  // Old tools let the count wrap around instead of using zip64.
-  if ((std::ssize(entries) - found.count) % 65536 != 0) directory.damaged();
+  // Instead of using zip64, old tools let the count wrap around or stop at its largest value.
+  const int64_t count = std::ssize(entries);
+  if ((count - found.count) % 65536 != 0 && found.count != std::min<int64_t>(count, UINT16_MAX))
+    directory.damaged();
   refuse_overlapping_entries(entries, what);
   std::erase_if(entries, is_folder_or_clutter);
   return entries;

@@ -1,7 +1,8 @@
 // The table of contents of a zip archive, zip64 included.
 //
-// Parsed here because Debian 12's minizip 1.1 ignores zip64 sizes and offsets, which NumPy writes
-// for every npz file above 2 GiB.
+// No library that Debian 12 can link statically does this. Its minizip 1.1 ignores zip64 sizes and
+// offsets, which NumPy writes for every npz file above 2 GiB. libarchive reads entries only in
+// their order, and gives neither their packed sizes nor their CRCs.
 #pragma once
 
 #include <string>

@@ -1,13 +1,11 @@
 #include "formats/zip/zip_entry.h"
 
-#include <fcntl.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <deque>
 #include <functional>
 #include <mutex>
@@ -94,11 +92,10 @@ size_t spilled_bytes(ssize_t result, const std::string& what, int64_t size) {
 
 OwnedDescriptor create_spill_file(const std::string& what, int64_t size) {
   std::error_code error;
-  std::string name = std::filesystem::temp_directory_path(error) / "firstdiff-XXXXXX";
+  const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
   if (error) fail_to_spill(what, size, error.value());
-  OwnedDescriptor file(mkostemp(name.data(), O_CLOEXEC));
+  OwnedDescriptor file = nameless_file_in(folder);
   if (!file.is_open()) fail_to_spill(what, size, errno);
-  unlink(name.c_str());
   struct statvfs disk {};  // Some file systems state no size at all.
   if (fstatvfs(file.get(), &disk) == 0 && disk.f_blocks > 0 && disk.f_frsize > 0 &&
       static_cast<uint64_t>(size) / disk.f_frsize > disk.f_bavail) {

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
 #include <fstream>
 
 #include "base/descriptor.h"
@@ -37,11 +36,8 @@ OwnedDescriptor reserved_file(const std::filesystem::path& folder, int64_t bytes
   std::error_code error;
   const auto available = static_cast<int64_t>(std::filesystem::space(folder, error).available);
   if (error || available - kLeftFree < bytes) return {};
-  std::string name = folder / ".firstdiff-XXXXXX";
-  OwnedDescriptor file(mkostemp(name.data(), O_CLOEXEC));
-  if (!file.is_open()) return {};
-  unlink(name.c_str());
-  if (posix_fallocate(file.get(), 0, bytes) != 0) return {};
+  OwnedDescriptor file = nameless_file_in(folder);
+  if (!file.is_open() || posix_fallocate(file.get(), 0, bytes) != 0) return {};
   return file;
 }
 
