@@ -2,39 +2,18 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdint>
 #include <utility>
 
 #include "base/text.h"
+#include "base/utf8.h"
 
 namespace firstdiff {
 namespace {
 
 constexpr std::string_view kEllipsis = "...";
 
-struct Character {
-  uint32_t point = 0;
-  size_t length = 0;  ///< 0 if the bytes are not UTF-8.
-};
-
 bool continues_character(char byte) { return (static_cast<uint8_t>(byte) & 0xC0U) == 0x80; }
-
-Character first_character(std::string_view bytes) {
-  constexpr std::array<uint32_t, 5> kLowest{0, 0, 0x80, 0x800, 0x10000};
-  const auto lead = static_cast<uint8_t>(bytes[0]);
-  if (lead < 0x80) return {lead, 1};
-  const auto length = static_cast<size_t>(std::countl_one(lead));
-  if (length < 2 || length > 4 || length > bytes.size()) return {};
-  uint32_t point = lead & (0x7FU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    if (!continues_character(bytes[i])) return {};
-    point = point << 6U | (static_cast<uint8_t>(bytes[i]) & 0x3FU);
-  }
-  const bool surrogate = point >= 0xD800 && point <= 0xDFFF;
-  if (point < kLowest[length] || point > 0x10FFFF || surrogate) return {};
-  return {point, length};
-}
 
 /// Controls, line separators, direction marks, and characters that take no room.
 bool is_hidden(uint32_t point) {

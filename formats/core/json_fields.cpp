@@ -1,7 +1,6 @@
 #include "formats/core/json_fields.h"
 
 #include <array>
-#include <bit>
 #include <charconv>
 #include <cmath>
 
@@ -34,23 +33,6 @@ bool parse_hex_digits(std::string_view digits, Unsigned& value) {
   const char* end = digits.data() + digits.size();
   const auto result = std::from_chars(digits.data(), end, value, 16);
   return result.ec == std::errc() && result.ptr == end;
-}
-
-// The length of the UTF-8 character that `bytes` starts with, or 0 if it is malformed.
-size_t utf8_character_length(std::string_view bytes) {
-  constexpr std::array<uint32_t, 5> kLowest{0, 0, 0x80, 0x800, 0x10000};
-  const auto lead = static_cast<uint8_t>(bytes[0]);
-  if (lead < 0x80) return 1;
-  const auto length = static_cast<size_t>(std::countl_one(lead));
-  if (length < 2 || length > 4 || length > bytes.size()) return 0;
-  uint32_t point = lead & (0x7FU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<uint8_t>(bytes[i]);
-    if ((next & 0xC0U) != 0x80) return 0;
-    point = point << 6 | (next & 0x3FU);
-  }
-  const bool surrogate = point >= 0xD800 && point <= 0xDFFF;
-  return point < kLowest[length] || point > 0x10FFFF || surrogate ? 0 : length;
 }
 
 template <size_t kIndex = 0>
@@ -98,15 +80,6 @@ void reject(const Json& found, const Path& path, std::string_view expected) {
   const std::string where =
       path.parent == nullptr ? "the document" : text("field '{}'", json_path_text(path));
   fail("{} should be {}, but is {}", where, expected, json_excerpt(found));
-}
-
-bool is_utf8(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const size_t length = utf8_character_length(bytes);
-    if (length == 0) return false;
-    bytes.remove_prefix(length);
-  }
-  return true;
 }
 
 int64_t read_integer(const Json& json, const Path& path, int64_t lowest, int64_t highest) {

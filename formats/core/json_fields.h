@@ -25,6 +25,7 @@
 
 #include "base/enum_names.h"
 #include "base/shared_text.h"
+#include "base/utf8.h"
 #include "formats/core/attributes.h"
 
 namespace firstdiff {
@@ -50,7 +51,6 @@ struct Path {
 };
 
 [[noreturn]] void reject(const Json& found, const Path& path, std::string_view expected);
-bool is_utf8(std::string_view bytes);
 int64_t read_integer(const Json& json, const Path& path, int64_t lowest, int64_t highest);
 
 /// Each specialisation has `static Json write(const T&)` and `static void read(json, path, T&)`.

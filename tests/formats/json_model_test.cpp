@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "formats/arrays/array_files.h"
 #include "formats/import/load/load_model.h"
 #include "formats/import/model/model_builder.h"

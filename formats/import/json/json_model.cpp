@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/suggest.h"
+#include "base/utf8.h"
 #include "formats/core/bytes.h"
 #include "formats/core/limits.h"
 #include "formats/import/json/json_sources.h"

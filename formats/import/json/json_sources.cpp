@@ -6,6 +6,7 @@
 
 #include "base/enum_names.h"
 #include "base/suggest.h"
+#include "base/utf8.h"
 #include "formats/core/element.h"
 #include "formats/core/overflow.h"
 #include "formats/import/model/model_files.h"

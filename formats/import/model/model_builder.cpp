@@ -1,32 +1,16 @@
 #include "formats/import/model/model_builder.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "base/enum_names.h"
 #include "base/error.h"
 #include "base/suggest.h"
+#include "base/utf8.h"
 #include "formats/core/overflow.h"
 
 namespace firstdiff {
 namespace {
-
-// The length of the valid UTF-8 sequence that starts `bytes`, or 0.
-size_t utf8_sequence_length(std::string_view bytes) {
-  const auto lead = static_cast<uint8_t>(bytes[0]);
-  if (lead < 0x80) return lead == 0 ? 0 : 1;
-  const auto length = static_cast<size_t>(std::countl_one(lead));
-  if (length < 2 || length > 4 || length > bytes.size()) return 0;
-  uint32_t code = lead & (0x7FU >> length);
-  for (const char byte : bytes.substr(1, length - 1)) {
-    if (static_cast<uint8_t>(byte) >> 6U != 2) return 0;
-    code = code << 6U | (static_cast<uint8_t>(byte) & 0x3FU);
-  }
-  constexpr std::array<uint32_t, 5> kSmallest{0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  return code < kSmallest.at(length) || code > 0x10FFFF || surrogate ? 0 : length;
-}
 
 // SplitMix64's finaliser.
 uint64_t scramble_seed(uint64_t x) {
@@ -45,17 +29,6 @@ void check_typed_names(std::string_view flag, const std::vector<std::string>& ty
 }
 
 }  // namespace
-
-std::string valid_utf8(std::string_view bytes) {
-  std::string valid;
-  while (!bytes.empty()) {
-    const size_t length = utf8_sequence_length(bytes);
-    if (length == 0) valid += text("\\x{:02x}", static_cast<uint8_t>(bytes[0]));
-    valid += bytes.substr(0, length);
-    bytes.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return valid;
-}
 
 uint64_t tensor_seed(uint64_t model_seed, std::string_view name) {
   constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15U;

@@ -12,9 +12,6 @@
 
 namespace firstdiff {
 
-/// Escapes NUL and bytes that are not valid UTF-8 as \xNN.
-std::string valid_utf8(std::string_view bytes);
-
 /// The seed of a generated tensor. Bundles' digests depend on it, so it must never change.
 uint64_t tensor_seed(uint64_t model_seed, std::string_view name);
 

@@ -4,6 +4,7 @@
 
 #include "base/anonymous.h"
 #include "base/error.h"
+#include "base/utf8.h"
 #include "formats/import/model/model_builder.h"
 
 namespace firstdiff {

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "base/enum_names.h"
+#include "base/utf8.h"
 #include "formats/core/bytes.h"
 #include "formats/core/element.h"
 #include "formats/core/limits.h"
