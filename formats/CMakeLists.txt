@@ -30,5 +30,5 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(firstdiff_formats STATIC ${sources} ${generated}/onnx_lite.pb.cc)
 target_include_directories(firstdiff_formats SYSTEM PRIVATE ${generated})
 target_link_libraries(firstdiff_formats
-  PUBLIC firstdiff_base ${CMAKE_DL_LIBS}
-  PRIVATE dep::hdf5 dep::zstd dep::minizip dep::zlib ${protobuf_runtime} dep::json dep::xtensor)
+  PUBLIC firstdiff_base dep::json ${CMAKE_DL_LIBS}
+  PRIVATE dep::hdf5 dep::zstd dep::minizip dep::zlib ${protobuf_runtime} dep::xtensor)

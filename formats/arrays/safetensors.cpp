@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "formats/core/bytes.h"
-#include "formats/core/json_node.h"
+#include "formats/core/json.h"
 
 namespace firstdiff {
 namespace {
@@ -17,7 +17,7 @@ constexpr std::array<std::string_view, 13> kSafetensorsCodes{
     "F64", "F32", "F16", "BF16", "I64", "I32", "I16", "I8", "U64", "U32", "U16", "U8", "BOOL"};
 
 ArrayPtr safetensors_array(const JsonNode& entry, const ArrayPtr& data, const std::string& what) {
-  const std::string& code = entry.at("dtype").string();
+  const std::string code = entry.at("dtype").string();
   const auto* found = std::find(kSafetensorsCodes.begin(), kSafetensorsCodes.end(), code);
   if (found == kSafetensorsCodes.end()) {
     entry.reject(text("has dtype {}, which is not supported", printable(code)));

@@ -30,14 +30,19 @@ class ManifestParser {
   explicit ManifestParser(const ManifestLimits& limits) : limits_(limits) {}
 
   Manifest parse(std::istream& source) {
-    const Json rest = parse_json_stream(
-        source, "it", [&](int depth, Event event, Json& json) { return keep(depth, event, json); });
+    Json rest;
+    try {
+      rest = Json::parse(
+          source, [&](int depth, Event event, Json& json) { return keep(depth, event, json); });
+    } catch (const Json::exception& error) {
+      fail_to_parse_json("it", error);
+    }
     // Left to its default, this would be an empty model, in which no comparison finds a fault.
     if (!rest.contains("recording")) fail("it has no recording");
     Manifest manifest;
-    json_fields::read_value(rest["recording"], recording_path_, manifest.recording);
+    JsonFields::read(rest["recording"], recording_place_, manifest.recording);
     if (rest.contains("datasets"))
-      json_fields::read_value(rest["datasets"], datasets_path_, manifest.datasets);
+      JsonFields::read(rest["datasets"], datasets_place_, manifest.datasets);
     Recording& from = taken_.recording;
     Recording& to = manifest.recording;
     to.graph.storages = std::move(from.graph.storages);
@@ -53,7 +58,6 @@ class ManifestParser {
  private:
   using Json = nlohmann::json;
   using Event = Json::parse_event_t;
-  using Path = json_fields::Path;
 
   bool keep(int depth, Event event, const Json& json) {
     const bool outer = depth < std::ssize(keys_);
@@ -83,29 +87,29 @@ class ManifestParser {
   bool take(int depth, const Json& json) {
     if (depth == 2 && keys_[1] == "datasets" && keys_[2]) {
       check_room(std::ssize(taken_.datasets), limits_.items, "datasets");
-      json_fields::read_value(json, {&datasets_path_, *keys_[2]}, taken_.datasets[*keys_[2]]);
+      JsonFields::read(json, {&datasets_place_, *keys_[2]}, taken_.datasets[*keys_[2]]);
       return true;
     }
     if (depth < 3 || keys_[1] != "recording" || keys_.at(depth)) return false;
     Recording& recording = taken_.recording;
     const std::optional<std::string>& list = keys_.at(depth - 1);
-    const auto into = [&](const Path& owner, std::string_view name, auto& items) {
+    const auto into = [&](const JsonPlace& owner, std::string_view name, auto& items) {
       if (list != name) return false;
       check_room(std::ssize(items), name == "layers" ? limits_.layers : limits_.items, name);
-      const Path whole{&owner, name};
-      const Path place{&whole, {}, std::ssize(items)};
-      json_fields::read_value(json, place, items.emplace_back());
+      const JsonPlace whole{&owner, name};
+      const JsonPlace place{&whole, {}, std::ssize(items)};
+      JsonFields::read(json, place, items.emplace_back());
       return true;
     };
     if (depth == 3) {
-      return into(recording_path_, "tensors", recording.tensors) ||
-             into(recording_path_, "layers", recording.layers);
+      return into(recording_place_, "tensors", recording.tensors) ||
+             into(recording_place_, "layers", recording.layers);
     }
     Graph& graph = recording.graph;
-    return keys_[2] == "graph" && (into(graph_path_, "storages", graph.storages) ||
-                                   into(graph_path_, "tensors", graph.tensors) ||
-                                   into(graph_path_, "sources", graph.sources) ||
-                                   into(graph_path_, "layers", graph.layers));
+    return keys_[2] == "graph" && (into(graph_place_, "storages", graph.storages) ||
+                                   into(graph_place_, "tensors", graph.tensors) ||
+                                   into(graph_place_, "sources", graph.sources) ||
+                                   into(graph_place_, "layers", graph.layers));
   }
 
   static void check_room(int64_t count, int64_t most, std::string_view what) {
@@ -114,10 +118,10 @@ class ManifestParser {
 
   const ManifestLimits& limits_;
   Manifest taken_;
-  Path root_path_;
-  Path datasets_path_{&root_path_, "datasets"};
-  Path recording_path_{&root_path_, "recording"};
-  Path graph_path_{&recording_path_, "graph"};
+  JsonPlace root_place_;
+  JsonPlace datasets_place_{&root_place_, "datasets"};
+  JsonPlace recording_place_{&root_place_, "recording"};
+  JsonPlace graph_place_{&recording_place_, "graph"};
   // By depth, down to that of the graph's items.
   std::array<std::optional<std::string>, 5> keys_;  ///< Empty within a list.
   std::array<int64_t, 5> held_before_{};

@@ -12,7 +12,7 @@
 #include "formats/arrays/safetensors.h"
 #include "formats/bundle/chunk_codec.h"
 #include "formats/core/bytes.h"
-#include "formats/core/json_node.h"
+#include "formats/core/json.h"
 #include "formats/import/json/json_model.h"
 #include "formats/import/onnx/importer.h"
 #include "formats/zip/zip_entry.h"
@@ -102,7 +102,7 @@ void read_sources(const Model& model) {
 bool names_a_file(const JsonNode& node) {
   if (node.key() == "file") return true;
   if (!node.is_list() && !node.is_object()) return false;
-  const std::vector<JsonNode>& children = node.is_list() ? node.items() : node.members();
+  const std::vector<JsonNode> children = node.is_list() ? node.items() : node.members();
   return std::any_of(children.begin(), children.end(), names_a_file);
 }
 

@@ -25,20 +25,20 @@ void read_needs(DoctorModel& model, const JsonNode& needs) {
 
 /// Returns false if the model is not for `doctor`.
 bool read_doctor_key(DoctorModel& model, const JsonNode& root) {
-  const JsonNode* doctor = root.find("doctor");
-  if (doctor == nullptr || doctor->is_boolean()) return doctor == nullptr || doctor->boolean();
+  const auto doctor = root.find("doctor");
+  if (!doctor || doctor->is_boolean()) return !doctor || doctor->boolean();
   doctor->allow_only({"fault", "advice", "controls", "needs", "shapes"});
-  if (const JsonNode* fault = doctor->find("fault")) model.fault = fault->string();
-  if (const JsonNode* advice = doctor->find("advice")) model.advice = advice->string();
-  if (const JsonNode* needs = doctor->find("needs")) read_needs(model, *needs);
-  if (const JsonNode* shapes = doctor->find("shapes")) {
+  if (const auto fault = doctor->find("fault")) model.fault = fault->string();
+  if (const auto advice = doctor->find("advice")) model.advice = advice->string();
+  if (const auto needs = doctor->find("needs")) read_needs(model, *needs);
+  if (const auto shapes = doctor->find("shapes")) {
     for (const JsonNode& shape : shapes->members())
       model.shapes[shape.key()] = parse_shape(shape.string());
   }
-  if (const JsonNode* controls = doctor->find("controls")) {
+  if (const auto controls = doctor->find("controls")) {
     for (const JsonNode& control : controls->items()) {
       const auto is_it = [&](const JsonNode& layer) {
-        return layer.find("name") != nullptr && layer.at("name").string() == control.string();
+        return layer.find("name") && layer.at("name").string() == control.string();
       };
       if (std::ranges::none_of(root.at("layers").items(), is_it))
         control.reject(text("is '{}', and no layer has that name", printable(control.string())));

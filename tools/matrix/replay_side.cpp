@@ -54,7 +54,7 @@ void judge_replay_alone(LayerReport& row, const JsonNode& json) {
   const Finding& finding = row.replay->finding;
   row.judged = row.replay->status == LayerStatus::kRan && finding.verdict != Verdict::kIncomplete;
   row.note = finding.note;
-  const std::vector<JsonNode>& failures = json.at("replay").at("first_failures").items();
+  const std::vector<JsonNode> failures = json.at("replay").at("first_failures").items();
   if (is_failure(finding.verdict)) {
     row.verdict = finding.verdict;
     if (!failures.empty()) row.divergence = element_in(failures.front(), row);
@@ -88,7 +88,7 @@ Report replay_side_of(const JsonNode& json) {
                 .capture_stack = stack_in(json.at("stacks").at("capture")),
                 .replay_stack = stack_in(json.at("stacks").at("replay")),
                 .notes = words_in(json.at("notes"))};
-  const JsonNode& bits = json.at("first_bit_difference");
+  const JsonNode bits = json.at("first_bit_difference");
   Verdict worst_stated = Verdict::kIdentical;
   for (const JsonNode& layer : json.at("layers").items()) {
     LayerReport& row = report.layers.emplace_back(row_in(layer));
@@ -98,7 +98,7 @@ Report replay_side_of(const JsonNode& json) {
       row.bit_difference = element_in(bits, row).value_or(ElementReport{});
   }
   for (const JsonNode& output : json.at("outputs").items()) {
-    const JsonNode& difference = output.at("difference");
+    const JsonNode difference = output.at("difference");
     if (difference.is_null()) continue;
     report.outputs.emplace_back().difference = {
         .nonfinite_in_replay = difference.at("nonfinite_in_replay_only").integer()};
@@ -112,7 +112,7 @@ Report replay_side_of(const JsonNode& json) {
 }
 
 std::string word_in(const JsonNode& object, std::string_view key) {
-  const JsonNode& word = object.at(key);
+  const JsonNode word = object.at(key);
   return word.is_null() ? "" : word.string();
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compare/result/report.h"
-#include "formats/core/json_node.h"
+#include "formats/core/json.h"
 
 namespace firstdiff {
 

@@ -54,9 +54,8 @@ Matrix matrix_in(const JsonNode& json, FailOn fail_on) {
 Matrix one_replay_in(const JsonNode& json, FailOn fail_on) {
   const Report report = replay_side_of(json);
   // Version 0.1.0 wrote no mark.
-  return {
-      .bundle = json.find("bundle") != nullptr ? json.at("bundle").string() : layers_mark(report),
-      .cells = {cell_of(report, fail_on)}};
+  return {.bundle = json.find("bundle") ? json.at("bundle").string() : layers_mark(report),
+          .cells = {cell_of(report, fail_on)}};
 }
 
 }  // namespace

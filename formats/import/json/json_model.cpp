@@ -47,13 +47,13 @@ Attributes json_attributes(const JsonNode& layer) {
 }
 
 // One name may stand for a list of one.
-std::span<const JsonNode> json_names(const JsonNode& node) {
-  return node.is_string() ? std::span(&node, 1) : std::span(node.items());
+std::vector<JsonNode> json_names(const JsonNode& node) {
+  return node.is_string() ? std::vector{node} : node.items();
 }
 
 std::string json_layer_name(const JsonNode& layer, size_t index) {
-  const JsonNode* name = layer.find("name");
-  if (name == nullptr) return text("{}{}", layer.at("op").string(), index);
+  const auto name = layer.find("name");
+  if (!name) return text("{}{}", layer.at("op").string(), index);
   if (name->string().empty()) name->reject("is empty");
   return valid_utf8(name->string());
 }
@@ -62,8 +62,8 @@ void check_json_ops(const JsonNode& layers, const OpCatalog& ops) {
   const std::vector<std::string> known = ops.names();
   std::map<std::string, int64_t> unknown;
   for (const JsonNode& layer : layers.items()) {
-    if (layer.find("op") == nullptr) json_attributes(layer);  // Points out a misspelt key.
-    const std::string& op = layer.at("op").string();
+    if (!layer.find("op")) json_attributes(layer);  // Points out a misspelt key.
+    const std::string op = layer.at("op").string();
     if (std::find(known.begin(), known.end(), op) == known.end()) ++unknown[op];
   }
   std::vector<std::string> list;
@@ -83,13 +83,13 @@ class JsonImporter {
   JsonImporter(const std::filesystem::path& path, const JsonNode& root, ModelBuilder& builder)
       : root_(root), builder_(builder), defaults_{.model = path} {
     root.allow_only({"seed", "dtype", "inputs", "weights", "layers", "outputs", "doctor"});
-    if (const JsonNode* dtype = root.find("dtype")) defaults_.dtype = json_dtype(*dtype);
-    if (const JsonNode* seed = root.find("seed")) defaults_.seed = seed->unsigned_integer();
+    if (const auto dtype = root.find("dtype")) defaults_.dtype = json_dtype(*dtype);
+    if (const auto seed = root.find("seed")) defaults_.seed = seed->unsigned_integer();
     defaults_.seed = builder.options().seed.value_or(defaults_.seed);
   }
 
   void run() {
-    const JsonNode& layers = root_.at("layers");
+    const JsonNode layers = root_.at("layers");
     check_layer_count(std::ssize(layers.items()), "the model");
     check_json_ops(layers, builder_.ops());
     check_options();
@@ -97,7 +97,7 @@ class JsonImporter {
     if (!inputs.empty()) previous_ = inputs.front();
     add_sources(root_, "weights", "", SourceKind::kWeight);
     for (const JsonNode& layer : layers.items()) add_layer(layer);
-    if (const JsonNode* outputs = root_.find("outputs")) {
+    if (const auto outputs = root_.find("outputs")) {
       if (json_names(*outputs).empty()) outputs->reject("is empty");
       for (const JsonNode& name : json_names(*outputs)) builder_.add_output(tensor(name));
     } else {
@@ -108,8 +108,8 @@ class JsonImporter {
  private:
   void check_options() const {
     std::vector<std::string> names;
-    const auto collect = [&](const JsonNode* group, const std::string& prefix) {
-      if (group == nullptr) return;
+    const auto collect = [&](const std::optional<JsonNode>& group, const std::string& prefix) {
+      if (!group) return;
       for (const JsonNode& source : group->members()) names.push_back(prefix + source.key());
     };
     collect(root_.find("inputs"), "");
@@ -123,8 +123,8 @@ class JsonImporter {
 
   std::vector<TensorId> add_sources(const JsonNode& owner, std::string_view key,
                                     const std::string& prefix, SourceKind kind) {
-    const JsonNode* group = owner.find(key);
-    if (group == nullptr) return {};
+    const auto group = owner.find(key);
+    if (!group) return {};
     return add_json_sources(builder_, *group, prefix, kind, defaults_);
   }
 
@@ -144,7 +144,7 @@ class JsonImporter {
     const std::vector<TensorId> weights =
         add_sources(node, "weights", name + ".", SourceKind::kWeight);
     std::vector<TensorId> inputs;
-    if (const JsonNode* names = node.find("inputs")) {
+    if (const auto names = node.find("inputs")) {
       for (const JsonNode& input : json_names(*names)) {
         inputs.push_back(input.is_null() ? kNoTensor : tensor(input));
       }
@@ -162,9 +162,9 @@ class JsonImporter {
                 .op = node.at("op").string(),
                 .attributes = json_attributes(node)};
     layer.inputs = operands(node, layer.name);
-    if (const JsonNode* tf32 = node.find("tf32")) layer.permissions.tf32 = tf32->boolean();
+    if (const auto tf32 = node.find("tf32")) layer.permissions.tf32 = tf32->boolean();
     std::vector<std::string> outputs;
-    if (const JsonNode* names = node.find("outputs")) {
+    if (const auto names = node.find("outputs")) {
       for (const JsonNode& name : json_names(*names)) outputs.push_back(valid_utf8(name.string()));
     }
     builder_.add_layer(std::move(layer), std::move(outputs));

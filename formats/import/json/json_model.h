@@ -1,7 +1,7 @@
 // The hand-written model format of docs/reference/models.md.
 #pragma once
 
-#include "formats/core/json_node.h"
+#include "formats/core/json.h"
 #include "formats/import/model/model.h"
 
 namespace firstdiff {

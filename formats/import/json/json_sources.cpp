@@ -35,16 +35,17 @@ Shape json_shape(const JsonNode& node) {
 bool dtype_holds(DType dtype, double value) { return decode(dtype, encode(dtype, value)) == value; }
 
 // The numbers of nested lists, and the shape that the nesting gives.
-std::vector<const JsonNode*> flatten_lists(const JsonNode& values, Shape& shape) {
-  std::vector<const JsonNode*> level{&values};
-  while (!level.empty() && level.front()->is_list()) {
-    shape.push_back(std::ssize(level.front()->items()));
-    std::vector<const JsonNode*> next;
-    for (const JsonNode* list : level) {
-      if (std::ssize(list->items()) != shape.back()) {
-        list->reject(text("must have {}, like the first", count_text(shape.back(), "item")));
+std::vector<JsonNode> flatten_lists(const JsonNode& values, Shape& shape) {
+  std::vector<JsonNode> level{values};
+  while (!level.empty() && level.front().is_list()) {
+    shape.push_back(std::ssize(level.front().items()));
+    std::vector<JsonNode> next;
+    for (const JsonNode& list : level) {
+      const std::vector<JsonNode> items = list.items();
+      if (std::ssize(items) != shape.back()) {
+        list.reject(text("must have {}, like the first", count_text(shape.back(), "item")));
       }
-      for (const JsonNode& item : list->items()) next.push_back(&item);
+      next.insert(next.end(), items.begin(), items.end());
     }
     level = std::move(next);
   }
@@ -105,17 +106,17 @@ class JsonSource {
     if (!node.is_object()) node.reject(R"(must be a shape such as "2x3", or an object: {...})");
     std::vector<std::string> keys = origin_keys();
     for (const std::string& key : keys) {
-      const JsonNode* origin = node.find(key);
-      if (origin == nullptr) continue;
-      if (origin_ != nullptr) node.reject(text(R"(has both "{}" and "{}")", origin_->key(), key));
+      const auto origin = node.find(key);
+      if (!origin) continue;
+      if (origin_) node.reject(text(R"(has both "{}" and "{}")", origin_->key(), key));
       origin_ = origin;
     }
     keys.insert(keys.begin(), {"shape", "dtype", "seed", "key"});
     node.allow_only(keys);
-    if (const JsonNode* shape = node.find("shape")) shape_ = json_shape(*shape);
-    if (const JsonNode* dtype = node.find("dtype")) dtype_ = json_dtype(*dtype);
-    if (field("key") != nullptr && !from("file")) node.reject(R"(has a "key" but no "file")");
-    if (field("seed") != nullptr && stored()) node.reject(R"(has a "seed" but is not generated)");
+    if (const auto shape = node.find("shape")) shape_ = json_shape(*shape);
+    if (const auto dtype = node.find("dtype")) dtype_ = json_dtype(*dtype);
+    if (field("key") && !from("file")) node.reject(R"(has a "key" but no "file")");
+    if (field("seed") && stored()) node.reject(R"(has a "seed" but is not generated)");
   }
 
   // `fan_in` is that of the last matrix or filter of the group, which a bias shares.
@@ -136,18 +137,16 @@ class JsonSource {
     if (values) return builder_.add_source(name_, kind_, std::move(values));
     Recipe made = recipe(type, fan_in);
     require_range(made, type, name_);
-    const JsonNode* seed = field("seed");
-    made.seed = seed != nullptr ? seed->unsigned_integer() : tensor_seed(defaults_.seed, name_);
+    const auto seed = field("seed");
+    made.seed = seed ? seed->unsigned_integer() : tensor_seed(defaults_.seed, name_);
     return builder_.add_source(name_, kind_, std::move(type), made);
   }
 
  private:
-  [[nodiscard]] const JsonNode* field(std::string_view key) const {
-    return node_.is_object() ? node_.find(key) : nullptr;
+  [[nodiscard]] std::optional<JsonNode> field(std::string_view key) const {
+    return node_.is_object() ? node_.find(key) : std::nullopt;
   }
-  [[nodiscard]] bool from(std::string_view key) const {
-    return origin_ != nullptr && origin_->key() == key;
-  }
+  [[nodiscard]] bool from(std::string_view key) const { return origin_ && origin_->key() == key; }
   [[nodiscard]] bool stored() const { return from("file") || from("values"); }
   [[nodiscard]] DType dtype() const {
     return dtype_.value_or(defaults_.dtype.value_or(DType::kFloat32));
@@ -165,10 +164,10 @@ class JsonSource {
   }
 
   ArrayPtr file_values() {
-    const std::string key = field("key") != nullptr ? field("key")->string() : name_;
+    const std::string key = field("key") ? field("key")->string() : name_;
     const std::filesystem::path path = located(origin_->string());
     ArrayPtr array =
-        builder_.open(path, key, field("key") != nullptr ? Unnamed::kRefused : Unnamed::kMayServe);
+        builder_.open(path, key, field("key") ? Unnamed::kRefused : Unnamed::kMayServe);
     if (shape_) require_shape(*array, *shape_, name_);
     if (dtype_ || (defaults_.dtype && is_float(array->type().dtype)))
       array = builder_.as_dtype(std::move(array), dtype(), name_);
@@ -191,7 +190,7 @@ class JsonSource {
 
   [[nodiscard]] ArrayPtr listed_values() const {
     Shape nesting;
-    const std::vector<const JsonNode*> items = flatten_lists(*origin_, nesting);
+    const std::vector<JsonNode> items = flatten_lists(*origin_, nesting);
     TensorType type{dtype(), shape_.value_or(nesting)};
     if (element_count(type.shape) != std::ssize(items) ||
         (nesting.size() > 1 && nesting != type.shape)) {
@@ -199,22 +198,22 @@ class JsonSource {
                            shape_text(type.shape)));
     }
     std::vector<std::byte> bytes(static_cast<size_t>(byte_count(type)));
-    for (int64_t i = 0; const JsonNode* item : items) {
-      store_bits(bytes.data(), type.dtype, i++, literal_bits(*item, type.dtype));
+    for (int64_t i = 0; const JsonNode& item : items) {
+      store_bits(bytes.data(), type.dtype, i++, literal_bits(item, type.dtype));
     }
     return array_from_bytes(std::move(type), std::move(bytes));
   }
 
   [[nodiscard]] Recipe recipe(const TensorType& type, std::optional<int64_t> fan_in) const {
-    if (origin_ != nullptr && !from("fan_in")) return json_recipe(*origin_, type.dtype);
+    if (origin_ && !from("fan_in")) return json_recipe(*origin_, type.dtype);
     if (!is_float(type.dtype)) {
       node_.reject(text(R"(is {}, so it needs "integers", "constant", "ramp", "values" or "file")",
                         name_of(type.dtype)));
     }
-    if (origin_ == nullptr && kind_ == SourceKind::kInput) return {Distribution::kNormal, 0, 1};
+    if (!origin_ && kind_ == SourceKind::kInput) return {Distribution::kNormal, 0, 1};
     int64_t count = fan_in.value_or(element_count(type.shape));
     if (type.shape.size() > 1) count = element_count(std::span(type.shape).subspan(1));
-    if (origin_ != nullptr) {
+    if (origin_) {
       count = origin_->integer();
       if (count < 1) origin_->reject("must be 1 or more");
     }
@@ -228,10 +227,19 @@ class JsonSource {
   std::string name_;
   SourceKind kind_;
   const SourceDefaults& defaults_;
-  const JsonNode* origin_ = nullptr;
+  std::optional<JsonNode> origin_;
   std::optional<Shape> shape_;
   std::optional<DType> dtype_;
 };
+
+// Tools may sort an object's keys, so the usual names have a fixed order. If there is any other
+// name, the written order holds.
+std::vector<JsonNode> in_operand_order(std::vector<JsonNode> members) {
+  static constexpr std::array kUsual{"weight", "scale", "bias", "mean", "variance"};
+  const auto place = [](const JsonNode& node) { return std::ranges::find(kUsual, node.key()); };
+  if (std::ranges::count(members, kUsual.end(), place) == 0) std::ranges::sort(members, {}, place);
+  return members;
+}
 
 }  // namespace
 
@@ -240,34 +248,12 @@ DType json_dtype(const JsonNode& node) {
   node.reject(text("is not a dtype; {}", suggest(node.string(), all_names<DType>())));
 }
 
-namespace {
-
-/// Tools sort an object's keys, so the usual names have a fixed order. Others keep the written one.
-std::vector<const JsonNode*> in_operand_order(const std::vector<JsonNode>& members) {
-  static constexpr std::array kUsual{"weight", "scale", "bias", "mean", "variance"};
-  const auto place = [](const JsonNode* node) {
-    return std::find(kUsual.begin(), kUsual.end(), node->key());
-  };
-  std::vector<const JsonNode*> nodes;
-  nodes.reserve(members.size());
-  for (const JsonNode& member : members) nodes.push_back(&member);
-  if (std::none_of(nodes.begin(), nodes.end(),
-                   [&](const JsonNode* node) { return place(node) == kUsual.end(); })) {
-    std::sort(nodes.begin(), nodes.end(),
-              [&](const JsonNode* a, const JsonNode* b) { return place(a) < place(b); });
-  }
-  return nodes;
-}
-
-}  // namespace
-
 std::vector<TensorId> add_json_sources(ModelBuilder& builder, const JsonNode& group,
                                        const std::string& prefix, SourceKind kind,
                                        const SourceDefaults& defaults) {
   std::vector<TensorId> ids;
   std::optional<int64_t> fan_in;
-  for (const JsonNode* member : in_operand_order(group.members())) {
-    const JsonNode& node = *member;
+  for (const JsonNode& node : in_operand_order(group.members())) {
     ids.push_back(
         JsonSource(builder, node, valid_utf8(prefix + node.key()), kind, defaults).add(fan_in));
     const Shape& shape = builder.graph().tensor(ids.back()).type.shape;

@@ -1,7 +1,7 @@
 // The inputs and weights of a JSON model.
 #pragma once
 
-#include "formats/core/json_node.h"
+#include "formats/core/json.h"
 #include "formats/import/model/model_builder.h"
 
 namespace firstdiff {
