@@ -101,7 +101,7 @@ std::string without_name(const std::string& text, std::string_view name, std::st
   });
 }
 
-/// The libraries' messages link to these.
+/// Such links are kept, because the libraries' error messages refer to their documentation.
 bool is_plain_link_to_docs(std::string_view url) {
   constexpr std::array kSites{"https://pytorch.org/", "https://docs.pytorch.org/",
                               "https://github.com/pytorch/", "https://docs.nvidia.com/"};
@@ -140,14 +140,15 @@ std::string without_urls(std::string_view text) {
   return result;
 }
 
-/// As in "model.py:12", by which some exporters name a node.
+/// Some exporters name a node after its source line, such as "model.py:12".
 bool names_source_file(std::string_view name) {
   const size_t at = name.rfind(".py");
   return at != std::string_view::npos &&
          (at + 3 == name.size() || !(is_letter(name[at + 3]) || name[at + 3] == '_'));
 }
 
-/// Exporters name layers like absolute paths, so it takes a drive or a usual top folder.
+/// Exporters give layers names that look like absolute paths. So a name counts as a path only if it
+/// has a drive or a common top-level folder.
 bool holds_absolute_path(std::string_view name) {
   constexpr std::array kTops{"afs",   "data", "export", "fsx",     "gpfs", "lustre",
                              "media", "mnt",  "nfs",    "opt",     "raid", "scratch",
@@ -225,8 +226,8 @@ std::string anonymous_but_for_hosts(std::string_view raw) {
   return anonymous(raw, {own_identity().homes, own_identity().users, {}});
 }
 
-// Exporters name layers like paths: "/users/Gather" is an embedding, "/root/Add" no home,
-// "/node1/Add" no host, and "1/max_pool2d" no user.
+// Many names only look like paths, and must stay: "/users/Gather" is an embedding, "/root/Add" is
+// not a home, "/node1/Add" is not a host, and "1/max_pool2d" has no user in it.
 std::string anonymous_name(const std::string& name, const Identity& identity) {
   std::string result = without_flattened_home(name);
   if (name.find_first_of("/\\@") != std::string::npos) {
@@ -244,7 +245,7 @@ std::string anonymous_name(const std::string& name, const Identity& identity) {
 
 std::string anonymous_name(const std::string& name) { return anonymous_name(name, own_identity()); }
 
-bool may_hold_a_place(std::string_view raw) {
+bool may_hold_path_or_url(std::string_view raw) {
   return raw.find_first_of("/\\@?") != std::string_view::npos || has_extension(raw, 0);
 }
 

@@ -19,20 +19,21 @@ struct Identity {
 /// word is left alone in prose.
 std::string anonymous(std::string_view raw, const Identity& identity);
 
-/// The same, for whoever runs this process.
+/// Does the same with the identity of whoever runs this process.
 std::string anonymous(std::string_view raw);
 
-/// The same, for a report whose subject is which machine did what.
+/// Keeps host names, for a report whose subject is which machine did what.
 std::string anonymous_but_for_hosts(std::string_view raw);
 
-/// For the name of a layer or a tensor, which changes only if it holds a path or a URL.
+/// For a name that a model gives to one of its parts. The name changes only if it holds a path or a
+/// URL.
 std::string anonymous_name(const std::string& name, const Identity& identity);
 std::string anonymous_name(const std::string& name);
 
-/// Whether it looks as if it had a path, a file's name or a URL in it, whoever's that is.
-bool may_hold_a_place(std::string_view raw);
+/// Whether the text seems to hold a path, a file's name or a URL, no matter whose.
+bool may_hold_path_or_url(std::string_view raw);
 
-/// For a file's name, where a user or a host may stand in any case, and within a word.
+/// For a file's name. A user or a host is also found in another letter case, and within a word.
 std::string anonymous_file_name(std::string name);
 
 }  // namespace firstdiff

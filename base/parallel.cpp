@@ -20,10 +20,10 @@ struct Loop {
   std::atomic<int64_t> next = 0;
   std::atomic<bool> failed = false;
   std::exception_ptr failure;
-  // These are guarded by the mutex of Helpers.
+  // These are guarded by the mutex of ThreadPool.
   int slots = 1;
-  int helping = 0;
-  std::condition_variable unhelped;
+  int active_threads = 0;
+  std::condition_variable threads_done;
 
   void work(int slot) {
     try {
@@ -34,9 +34,10 @@ struct Loop {
   }
 };
 
-/// Threads that outlast a loop, since starting them costs more than a small tensor does. There are
-/// as many as the loops that run at once ask for: one whose threads wait must not hold up another.
-class Helpers {
+/// Threads are kept between loops, because starting them takes longer than a short loop. The pool
+/// grows until every running loop has the threads that it asks for, so that a loop whose threads
+/// are blocked does not hold up another.
+class ThreadPool {
  public:
   void run(Loop& loop, int wanted) {
     std::unique_lock lock(mutex_);
@@ -44,14 +45,14 @@ class Helpers {
     try {
       for (; idle_ < std::ssize(requests_); ++idle_) std::thread([this] { serve(); }).detach();
     } catch (const std::system_error&) {
-      // Under a limit on threads, those that there are will do.
+      // The system limits the number of threads, so the existing ones do the work.
     }
     lock.unlock();
     requested_.notify_one();
     loop.work(0);
     lock.lock();
     std::erase(requests_, &loop);
-    loop.unhelped.wait(lock, [&] { return loop.helping == 0; });
+    loop.threads_done.wait(lock, [&] { return loop.active_threads == 0; });
   }
 
  private:
@@ -62,16 +63,16 @@ class Helpers {
       Loop& loop = *requests_.front();
       requests_.pop_front();
       --idle_;
-      ++loop.helping;
+      ++loop.active_threads;
       const int slot = loop.slots++;
       const bool more = !requests_.empty();
       lock.unlock();
-      // Each wakes two others, so the caller pays for one.
+      // Each thread wakes two more, so that the caller spends time on waking only one.
       for (int i = 0; more && i < 2; ++i) requested_.notify_one();
       loop.work(slot);
       lock.lock();
       ++idle_;
-      if (--loop.helping == 0) loop.unhelped.notify_one();
+      if (--loop.active_threads == 0) loop.threads_done.notify_one();
     }
   }
 
@@ -93,11 +94,11 @@ int thread_count() {
 }
 
 void parallel_for(int64_t count, const std::function<void(int64_t, int)>& body) {
-  static auto* const kHelpers = new Helpers;  // Never destroyed, as its threads never end.
+  static auto* const kPool = new ThreadPool;  // Never destroyed, as its threads never end.
   Loop loop{count, body};
   if (const auto wanted = static_cast<int>(std::min<int64_t>(thread_count(), count) - 1);
       wanted > 0) {
-    kHelpers->run(loop, wanted);
+    kPool->run(loop, wanted);
   } else {
     loop.work(0);
   }

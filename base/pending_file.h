@@ -40,7 +40,8 @@ class PendingFile {
   [[noreturn]] void fail_to_write(int code) const;
 
   std::filesystem::path target_;
-  std::filesystem::path hidden_;     ///< Exists from the start, or only within publish().
+  /// The hidden name. A nameless file has it only during publish().
+  std::filesystem::path hidden_;
   std::filesystem::path temporary_;  ///< `hidden_`, or the entry of `file_` under /proc.
   OwnedDescriptor file_;
   bool replace_;

@@ -30,7 +30,8 @@ struct Profile {
   }
 };
 
-/// Null unless it is wanted. Never destroyed, since other threads may still be at work at exit.
+/// Null unless FIRSTDIFF_PROFILE is set. It is never destroyed, since other threads may still be at
+/// work at exit.
 Profile* profile() {
   static Profile* const kProfile =
       std::getenv("FIRSTDIFF_PROFILE") != nullptr ? new Profile : nullptr;

@@ -5,7 +5,8 @@
 
 namespace firstdiff {
 
-/// Adds its own lifetime to the row `name`, which must outlive it. It may be used on any thread.
+/// Adds the time until its destruction to the profile's row `name`. The name must outlive it. It
+/// may be used on any thread.
 class Timed {
  public:
   explicit Timed(std::string_view name);
@@ -18,7 +19,7 @@ class Timed {
   double start_ = 0;
 };
 
-/// To stderr, in the order in which the rows began.
+/// Prints the rows to stderr, in the order in which they began.
 void print_profile();
 
 }  // namespace firstdiff

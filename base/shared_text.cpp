@@ -7,7 +7,8 @@ namespace firstdiff {
 namespace {
 
 struct TextPool {
-  std::recursive_mutex mutex;  ///< A text is released under it if there is no memory to list it.
+  /// Recursive, because a failure to add a text releases that text while the lock is held.
+  std::recursive_mutex mutex;
   std::unordered_map<std::string_view, std::weak_ptr<const std::string>> texts;
 };
 

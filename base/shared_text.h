@@ -1,4 +1,4 @@
-// A string that many layers repeat, and that is held once.
+// A string that is held in memory once, however often it occurs.
 #pragma once
 
 #include <memory>
@@ -7,7 +7,7 @@
 
 namespace firstdiff {
 
-/// All that are equal share their memory, which is freed with the last.
+/// Equal texts share their memory, which is freed when the last of them is destroyed.
 class SharedText {
  public:
   SharedText() = default;

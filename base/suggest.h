@@ -8,7 +8,7 @@
 
 namespace firstdiff {
 
-/// The known name that `typed` is most likely a slip for, if any is close.
+/// The known name that `typed` most likely misspells, if any is close.
 std::optional<std::string> closest_name(std::string_view typed,
                                         const std::vector<std::string>& known);
 

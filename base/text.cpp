@@ -7,7 +7,6 @@
 
 #include <array>
 #include <cctype>
-
 #include <charconv>
 
 namespace firstdiff {
@@ -30,10 +29,6 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
 std::string in_lower_case(std::string word) {
   for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return word;
-}
-
-std::string shape_text(std::span<const int64_t> shape) {
-  return shape.empty() ? "scalar" : fmt::format("{}", fmt::join(shape, "x"));
 }
 
 std::string index_text(std::span<const int64_t> index) {

@@ -31,14 +31,11 @@ std::string text(fmt::format_string<const Args&...> pattern, const Args&... argu
 
 std::string join(std::span<const std::string> parts, std::string_view separator);
 
-/// A separator at the end starts no further part.
+/// Splits `whole` at each separator. A separator at the end adds no empty part.
 std::vector<std::string> parts_between(std::string_view whole, char separator);
 
-/// Of ASCII letters alone.
+/// Changes only ASCII letters.
 std::string in_lower_case(std::string word);
-
-/// "16x3x224x224", or "scalar".
-std::string shape_text(std::span<const int64_t> shape);
 
 /// "[11, 0, 0, 0]".
 std::string index_text(std::span<const int64_t> index);

@@ -5,7 +5,7 @@ namespace firstdiff {
 
 enum class VectorUnits { kSse2, kAvx2, kAvx512 };
 
-/// The widest that this processor and its kernel support.
+/// The widest instructions that this processor and the operating system support.
 inline VectorUnits best_vector_units() {
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl"))

@@ -9,13 +9,13 @@ namespace firstdiff::pytorch {
 
 GrowingBundle::GrowingBundle(const std::filesystem::path& path, Keep keep)
     : spill(spill_for(path)),
-      writer(path, Room::kReserved),
+      writer(path, DiskSpace::kReservedAhead),
       recording{
           .producer = "firstdiff " FIRSTDIFF_VERSION, .referee = kRefereeVersion, .keep = keep} {}
 
 void GrowingBundle::miss_the_rest(const std::string& cause) {
   recording.graph.outputs = flow.unread();
-  cut_back(recording, writer.described());
+  truncate_recording(recording, writer.described());
   flow.forget_storages();
   const std::string name = flow.new_name("the rest");
   const TensorId none = recording.graph.add_tensor(name + ":none", {DType::kUInt8, {0}});

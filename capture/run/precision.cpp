@@ -105,9 +105,9 @@ void require_range(const Graph& graph, Precision precision,
     if (!is_float(tensor.type.dtype) || tensor.type.dtype == dtype) continue;
     try {
       const bool masked = source.recipe ? require_range(*source.recipe, {dtype, tensor.type.shape},
-                                                        tensor.name, Masks::kAllowed)
+                                                        tensor.name, NegativeOverflow::kAllowed)
                                         : require_range(*values(source.tensor), dtype, tensor.name,
-                                                        Masks::kAllowed);
+                                                        NegativeOverflow::kAllowed);
       if (masked) {
         notes.push_back(text("{} '{}' has negative values beyond the range of {}",
                              kMinusInfinityNote, tensor.name, name_of(dtype)));

@@ -46,7 +46,7 @@ void make_shareable(FrameworkCall& call) {
     if (json[at] != '"') continue;
     const size_t begin = ++at;
     while (at < json.size() && json[at] != '"') at += json[at] == '\\' ? 2 : 1;
-    if (at >= json.size() || !may_hold_a_place(json.substr(begin, at - begin))) continue;
+    if (at >= json.size() || !may_hold_path_or_url(json.substr(begin, at - begin))) continue;
     hidden.append(json.substr(done, begin - done)) += "<hidden>";
     done = at;
   }

@@ -18,7 +18,7 @@ namespace {
 
 enum class ArrayFileKind { kNpy, kNpz, kSafetensors, kFolder, kUnknown };
 
-// By contents, since downloads and caches often lose the extension.
+// The contents decide, because downloads and caches often lose the extension.
 ArrayFileKind array_file_kind(const std::filesystem::path& path) {
   if (std::error_code error; std::filesystem::is_directory(path, error)) {
     return ArrayFileKind::kFolder;
@@ -149,7 +149,7 @@ std::map<std::string, ArrayPtr> open_arrays(const std::filesystem::path& path) {
 }
 
 ArrayPtr ArrayFiles::open(const std::filesystem::path& path, const std::string& key,
-                          Unnamed unnamed) {
+                          UnnamedArray unnamed) {
   auto known = files_.find(path);
   if (known == files_.end()) {
     const ArrayFileKind kind = array_file_kind(path);
@@ -163,9 +163,9 @@ ArrayPtr ArrayFiles::open(const std::filesystem::path& path, const std::string& 
   const std::map<std::string, ArrayPtr>& arrays = listing.arrays;
   if (const auto found = arrays.find(key); found != arrays.end()) return found->second;
   listing.require_readable(key);
-  if (unnamed == Unnamed::kMayServe && listing.has_one_unnamed() && !key.starts_with("arr_")) {
+  if (unnamed == UnnamedArray::kAccepted && listing.has_one_unnamed() && !key.starts_with("arr_")) {
     listing.require_readable(kUnnamedArray);
-    const std::string& taker = takers_.try_emplace(canonical(path), key).first->second;
+    const std::string& taker = unnamed_array_keys_.try_emplace(canonical(path), key).first->second;
     if (taker == key) return arrays.at(kUnnamedArray);
     fail(
         "{0} has no array '{1}' or '{2}', and its one unnamed array cannot be both; name them, as "

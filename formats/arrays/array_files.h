@@ -14,30 +14,31 @@ ArrayPtr open_npy(const std::filesystem::path& path);
 /// The entries of an .npz or .safetensors file, or of a folder of .npy files, by name.
 ArrayListing list_arrays(const std::filesystem::path& path);
 
-/// Those of them that can be read. Throws if none can.
+/// The entries of list_arrays() that can be read. Throws if none can.
 std::map<std::string, ArrayPtr> open_arrays(const std::filesystem::path& path);
 
-/// Whether an npz file's one array without a name may stand in for a key that the file lacks.
-enum class Unnamed { kRefused, kMayServe };
+/// Whether the only unnamed array of an npz file is accepted for a key that the file lacks.
+enum class UnnamedArray { kRefused, kAccepted };
 
 /// Takes single arrays from files, and lists each file only once.
 class ArrayFiles {
  public:
-  /// An .npy file, or the entry `key` of anything that list_arrays() reads. An unnamed array serves
-  /// for one key at most.
+  /// Opens an .npy file, or the entry `key` of anything that list_arrays() reads. An unnamed array
+  /// is accepted for one key at most.
   ArrayPtr open(const std::filesystem::path& path, const std::string& key,
-                Unnamed unnamed = Unnamed::kRefused);
+                UnnamedArray unnamed = UnnamedArray::kRefused);
 
  private:
   std::map<std::filesystem::path, ArrayListing> files_;
-  std::map<std::filesystem::path, std::string> takers_;  ///< Of each file's unnamed array.
+  /// For each file, the key for which its unnamed array was accepted.
+  std::map<std::filesystem::path, std::string> unnamed_array_keys_;
 };
 
 /// The bytes of the array's .npy file, made as they are read. npy has no bfloat16, so that becomes
 /// float32, which holds it exactly.
 ArrayPtr npy_file_bytes(ArrayPtr array);
 
-/// Writes those bytes in pieces.
+/// Writes the array's .npy file, one piece at a time.
 void write_npy(const std::filesystem::path& path, const Array& array);
 
 }  // namespace firstdiff

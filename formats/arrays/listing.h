@@ -14,7 +14,8 @@ constexpr const char* kUnnamedArray = "arr_0";
 
 struct ArrayListing {
   std::map<std::string, ArrayPtr> arrays;
-  /// The errors of the other entries, such as strings, which matter only to whoever needs one.
+  /// The error of each entry that cannot be read, such as an array of strings. It is reported only
+  /// if that entry is needed.
   std::map<std::string, std::string> unreadable;
 
   template <class Open>

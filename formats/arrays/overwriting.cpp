@@ -9,7 +9,7 @@
 namespace firstdiff {
 namespace {
 
-/// With the links resolved, even those to a file that does not exist yet.
+/// Resolves every link, even one to a file that does not exist yet.
 std::filesystem::path resolved_path(const std::filesystem::path& path) {
   constexpr int kMostLinks = 40;
   std::filesystem::path end = absolute(path);
@@ -29,7 +29,7 @@ bool has_schema_number(std::string_view json) {
   return value != std::string_view::npos && json[value] >= '0' && json[value] <= '9';
 }
 
-/// It is not parsed, since a model with a syntax error is worth keeping too.
+/// The file is not parsed, because a model with a syntax error is worth keeping too.
 bool looks_like_json_model(const Array& bytes, const std::string& head) {
   constexpr int64_t kLargestModel = 64 << 20;
   const size_t first = head.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
@@ -40,8 +40,8 @@ bool looks_like_json_model(const Array& bytes, const std::string& head) {
   return all.find("\"layers\"") != std::string::npos && !has_schema_number(all);
 }
 
-/// Null for a file that a report may replace.
-const char* what_would_be_lost(const std::filesystem::path& file) {
+/// Names the kind of file for an error, or returns null if a report may replace it.
+const char* protected_file_kind(const std::filesystem::path& file) {
   const ArrayPtr bytes = file_bytes(file);
   const std::string head = read_text(*bytes, 0, 4096);
   const auto is_binary = [](unsigned char byte) {
@@ -83,7 +83,7 @@ std::vector<std::filesystem::path> with_files_below(std::vector<std::filesystem:
 
 void require_replaceable_by_report(const char* option, const std::filesystem::path& report) {
   if (std::error_code ignored; !is_regular_file(report, ignored)) return;
-  if (const char* lost = what_would_be_lost(report)) {
+  if (const char* lost = protected_file_kind(report)) {
     fail(
         "{0} {1} would replace {2} with the report. {0} takes the report's own name, or - for "
         "stdout",

@@ -1,4 +1,4 @@
-// What an output must not replace.
+// Checks that keep an output file from replacing something that the user still needs.
 #pragma once
 
 #include <filesystem>
@@ -11,7 +11,7 @@ namespace firstdiff {
 void require_distinct(const std::filesystem::path& output,
                       const std::vector<std::filesystem::path>& others);
 
-/// Adds the files with that extension below those of `paths` that are folders.
+/// Returns `paths`, and for each folder among them the files below it that have this extension.
 std::vector<std::filesystem::path> with_files_below(std::vector<std::filesystem::path> paths,
                                                     const char* extension);
 

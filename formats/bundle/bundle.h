@@ -20,16 +20,17 @@ constexpr int64_t kBundleVersion = 2;
 using ChunkSource =
     std::function<std::span<const std::byte>(int64_t offset, int64_t size, int slot)>;
 
-/// Whether a BundleWriter takes the room that finish() needs ahead of each write. Then a full disk
-/// fails that write alone, and what came before can be finished.
-enum class Room { kAsNeeded, kReserved };
+/// With kReservedAhead, a BundleWriter reserves before each write the disk space that finish() will
+/// need. A full disk then fails only that write, and what came before it can still be finished.
+enum class DiskSpace { kAsNeeded, kReservedAhead };
 
 /// Writes values as they come and the recording last, so the graph need not be known beforehand.
 /// The file at `path` is created or truncated, and is no bundle until finish() has returned: write
 /// through a PendingFile.
 class BundleWriter {
  public:
-  explicit BundleWriter(const std::filesystem::path& path, Room room = Room::kAsNeeded);
+  explicit BundleWriter(const std::filesystem::path& path,
+                        DiskSpace disk_space = DiskSpace::kAsNeeded);
   BundleWriter(const BundleWriter&) = delete;
   BundleWriter& operator=(const BundleWriter&) = delete;
   ~BundleWriter();
@@ -41,12 +42,13 @@ class BundleWriter {
                     const std::string& base = "");
   std::string write(const std::string& label, const Array& array);
 
-  /// Checks and encodes the items that the recording has gained, which must not change afterwards.
-  /// If it throws, as at a limit of the format, finish() still takes the recording as described().
+  /// Checks and encodes the items that were added to the recording since the last call. They must
+  /// not change afterwards. If it throws, for example at a limit of the format, finish() still
+  /// accepts the recording with the counts of described().
   void describe(const Recording& recording);
   [[nodiscard]] ItemCounts described() const;
 
-  /// Makes write() throw from now on, even within a tensor. For any thread.
+  /// Makes write() throw from now on, even in the middle of a tensor. Any thread may call it.
   void interrupt();
 
   void finish(const Recording& recording);

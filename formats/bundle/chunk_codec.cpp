@@ -21,7 +21,8 @@ static_assert(std::endian::native == std::endian::little, "bundles hold little-e
 // can alias, let the compiler vectorise them at -O2.
 constexpr size_t kShuffleTile = 64;
 
-// A block takes 4 bytes or more, so no text shrinks by as much as a reader takes for an attack.
+// Text is compressed in blocks of this size. A block takes at least 4 bytes, so no text shrinks by
+// kMaxManifestRatio, at which the reader would refuse it.
 constexpr size_t kTextBlock = 7936;
 
 // Byte p of element i goes to planes[p * stride + i].

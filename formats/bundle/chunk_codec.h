@@ -35,7 +35,7 @@ class ChunkEncoder {
   /// Returns one zstd frame, valid until the next call. `values` may be short of a whole chunk.
   std::span<const std::byte> encode(std::span<const std::byte> values, ChunkFormat format);
 
-  /// Takes `spare` for the next frame, and returns the buffer that holds the last.
+  /// Returns the buffer that holds the last frame, and uses `spare` for the next one.
   std::vector<std::byte> exchange_buffer(std::vector<std::byte> spare) {
     return std::exchange(frame_, std::move(spare));
   }

@@ -12,7 +12,7 @@
 
 namespace firstdiff {
 
-/// Takes the lock to close itself, so it may be destroyed anywhere.
+/// Its destructor takes HDF5's lock, so it may be destroyed outside with_hdf5().
 class ChunkedDataset {
  public:
   ChunkedDataset() = default;
@@ -28,7 +28,7 @@ class ChunkedDataset {
   /// Throws if the dataset is absent, keeps its data in other files or has other filters.
   void open(const H5::Group& parent, const std::string& name);
   [[nodiscard]] int64_t elements() const;
-  /// Throws unless the dataset has this type, length and chunk size. It precedes any reading.
+  /// Throws unless the dataset has this type, length and chunk size. Call it before any read.
   void expect(const DatasetLayout& layout);
   /// Throws if the chunk is missing, or longer than its content allows.
   [[nodiscard]] int64_t frame_size(int64_t chunk) const;

@@ -17,7 +17,7 @@ struct DatasetLayout {
   static DatasetLayout for_values(DType dtype, int64_t elements) {
     return {dtype, elements, std::clamp<int64_t>(elements, 1, kChunkBytes / size_of(dtype))};
   }
-  /// One chunk, however long: the manifest of version 1.
+  /// One chunk of any length, as format version 1 stores its manifest.
   static DatasetLayout for_text(int64_t bytes) { return {DType::kUInt8, bytes, bytes}; }
 
   [[nodiscard]] int64_t bytes() const { return elements * size_of(dtype); }
@@ -25,7 +25,7 @@ struct DatasetLayout {
   [[nodiscard]] ChunkFormat format() const {
     return {size_of(dtype), chunk_elements * size_of(dtype)};
   }
-  /// Without the padding of the last chunk.
+  /// The padding of the last chunk does not count.
   [[nodiscard]] int64_t bytes_in_chunk(int64_t chunk) const {
     return std::min(chunk_elements, elements - chunk * chunk_elements) * size_of(dtype);
   }

@@ -16,7 +16,8 @@
 
 namespace firstdiff {
 
-/// A read into `buffer`, which the driver only notes, so that it can be done without HDF5's lock.
+/// The driver only notes the address and size of a read into `buffer`. The caller does that read
+/// later, without holding HDF5's lock.
 struct PostponedRead {
   std::vector<std::byte>& buffer;
   uint64_t address = 0;
@@ -25,17 +26,18 @@ struct PostponedRead {
 
 struct DriverFile {
   OwnedDescriptor descriptor;
-  uint64_t start = 0;  ///< Where reads find HDF5's first byte: not 0 within a zip file.
-  uint64_t size = 0;   ///< As HDF5 believes it to be.
+  uint64_t start = 0;  ///< The offset of HDF5's first byte, which is not 0 in a zip file.
+  uint64_t size = 0;   ///< The size that HDF5 sees, even after a failed write.
   uint64_t reserved = 0;
   int write_error = 0;  ///< The errno of the first failed write. Later writes are dropped.
   mutable std::atomic<int> read_error = 0;     ///< The errno of the last failed read.
   mutable PostponedRead* postponed = nullptr;  ///< Guarded by HDF5's lock.
 
-  /// Gives zeros past the end, where HDF5 reads ahead. False if it fails. For any thread.
+  /// Gives zeros past the end, where HDF5 reads ahead. Returns false if it fails. Any thread may
+  /// call it.
   bool read(uint64_t address, std::span<std::byte> to) const;
 
-  /// Takes the disk's room up to `end`, which lengthens the file. Returns 0 or an errno.
+  /// Reserves disk space up to `end`, which lengthens the file. Returns 0 or an errno.
   int reserve(uint64_t end);
 };
 

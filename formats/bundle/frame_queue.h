@@ -1,5 +1,6 @@
-// Compressed chunks on their way to the file. A file takes one writer at a time, and waking the
-// next takes long. So the thread that is writing also writes whatever the others bring meanwhile.
+// A queue of compressed chunks that wait to be written. Only one thread can write to the file at a
+// time, and handing over to another is slow. So the thread that is writing also writes the chunks
+// that the others add meanwhile.
 #pragma once
 
 #include <condition_variable>

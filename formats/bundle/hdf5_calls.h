@@ -1,4 +1,4 @@
-// The one way into HDF5, and the small things that its API makes long.
+// The lock and the error handling around every HDF5 call, and helpers for types and attributes.
 #pragma once
 
 #include <H5Cpp.h>

@@ -21,14 +21,15 @@ constexpr const char* kManifestDataset = "manifest";
 constexpr const char* kChecksumAttribute = "checksum";
 constexpr const char* kTensorGroup = "tensors";
 
-/// They bound what a small file can make its reader allocate.
+/// These limits bound the memory that a small file can make its reader allocate.
 struct ManifestLimits {
   int64_t bytes = int64_t{2} << 30;
   int64_t values = 64'000'000;  ///< A layer of PyTorch has about a hundred.
-  /// Of the document with one item of its long lists, which is what a reader holds as JSON.
+  /// The values that a reader holds as JSON at one time: the document without its long lists, and
+  /// one item of those.
   int64_t values_at_once = 32'000'000;
   int64_t layers = kMaxLayers;
-  int64_t items = 8'000'000;  ///< Of each other list.
+  int64_t items = 8'000'000;  ///< The length of each list other than the layers.
 };
 
 /// How much longer the text may be than what is stored of it.
@@ -60,8 +61,8 @@ struct Manifest {
 /// What the dataset of a stored tensor holds: all its values, or a sample.
 TensorType stored_type(const TensorType& type, Stored stored);
 
-/// A dataset with values, and then the patches that lead from it to the named one. Throws unless
-/// all are there, and within the limits.
+/// The names of a dataset that holds values, and then of the patches that lead from it to `name`.
+/// Throws if one is missing or if they pass the limits.
 std::vector<std::string> dataset_chain(const DatasetEntries& datasets, const std::string& name);
 
 /// Throws unless the recording is valid and each stored tensor has a dataset of its dtype and
@@ -73,8 +74,8 @@ constexpr int64_t manifest_checksum_term(int64_t chunk, uint32_t checksum) {
   return (chunk + 1) * checksum;
 }
 
-/// Parses and validates text that comes in pieces, of which only the last is empty. It holds one
-/// layer or tensor at a time as JSON.
+/// Parses and validates text that comes in pieces; an empty piece ends it. Only one layer or tensor
+/// at a time is held as JSON.
 Manifest parse_manifest(const std::function<std::string()>& next_piece,
                         const ManifestLimits& limits = {});
 

@@ -9,9 +9,9 @@
 namespace firstdiff {
 namespace {
 
-class PieceBuffer final : public std::streambuf {
+class PieceStreamBuffer final : public std::streambuf {
  public:
-  explicit PieceBuffer(const std::function<std::string()>& next) : next_(next) {}
+  explicit PieceStreamBuffer(const std::function<std::string()>& next) : next_(next) {}
 
  private:
   int_type underflow() override {
@@ -70,7 +70,7 @@ class ManifestParser {
       if (depth + 1 < std::ssize(keys_)) keys_.at(depth + 1).reset();
       return true;
     }
-    if (!outer || !take(depth, json)) return true;
+    if (!outer || !take_item(depth, json)) return true;
     held_ = held_before_.at(depth);
     return false;
   }
@@ -83,8 +83,8 @@ class ManifestParser {
       fail("it holds more than {} values in one place", limits_.values_at_once);
   }
 
-  /// Whether this finished value is an item.
-  bool take(int depth, const Json& json) {
+  /// If this finished value is an item of a long list, reads it into `taken_` and returns true.
+  bool take_item(int depth, const Json& json) {
     if (depth == 2 && keys_[1] == "datasets" && keys_[2]) {
       check_room(std::ssize(taken_.datasets), limits_.items, "datasets");
       JsonFields::read(json, {&datasets_place_, *keys_[2]}, taken_.datasets[*keys_[2]]);
@@ -122,7 +122,7 @@ class ManifestParser {
   JsonPlace datasets_place_{&root_place_, "datasets"};
   JsonPlace recording_place_{&root_place_, "recording"};
   JsonPlace graph_place_{&recording_place_, "graph"};
-  // By depth, down to that of the graph's items.
+  // These have one entry for each depth, down to that of the graph's items.
   std::array<std::optional<std::string>, 5> keys_;  ///< Empty within a list.
   std::array<int64_t, 5> held_before_{};
   int64_t values_ = 0;
@@ -133,7 +133,7 @@ class ManifestParser {
 
 Manifest parse_manifest(const std::function<std::string()>& next_piece,
                         const ManifestLimits& limits) {
-  PieceBuffer buffer(next_piece);
+  PieceStreamBuffer buffer(next_piece);
   std::istream source(&buffer);
   Manifest manifest = ManifestParser(limits).parse(source);
   validate_manifest(manifest.recording, manifest.datasets);

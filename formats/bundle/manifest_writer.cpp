@@ -14,7 +14,7 @@ int64_t count_json_values(const nlohmann::json& json) {
   return count;
 }
 
-/// All but the long lists, which are left empty.
+/// The manifest with its long lists left empty.
 nlohmann::json manifest_outline(const Recording& whole) {
   const Recording rest{.producer = whole.producer,
                        .referee = whole.referee,
@@ -28,8 +28,8 @@ nlohmann::json manifest_outline(const Recording& whole) {
 }  // namespace
 
 struct ManifestWriter::Addition {
-  std::array<std::string, kLists> texts;
-  std::array<int64_t, kLists> items{};  ///< With those that the list has.
+  std::array<std::string, kListCount> texts;
+  std::array<int64_t, kListCount> items{};  ///< Each list's length after the addition.
   int64_t bytes = 0;
   int64_t values = 0;
   int64_t largest = 0;  ///< The most values in an item.
@@ -67,15 +67,15 @@ int64_t ManifestWriter::stored_bytes() const {
 
 ManifestWriter::Addition ManifestWriter::addition_for(const Recording& recording) const {
   Addition addition;
-  for (size_t i = 0; i < kLists; ++i) addition.items[i] = lists_[i].items;
+  for (size_t i = 0; i < kListCount; ++i) addition.items[i] = lists_[i].items;
   for (const std::string& name : undescribed_)
     addition.add(kDatasets, to_json_value(datasets_.at(name)), text("\"{}\":", name));
   addition.add_rest(kStorages, recording.graph.storages);
   addition.add_rest(kTensors, recording.graph.tensors);
   addition.add_rest(kSources, recording.graph.sources);
   addition.add_rest(kLayers, recording.graph.layers);
-  addition.add_rest(kValues, recording.tensors);
-  addition.add_rest(kRecords, recording.layers);
+  addition.add_rest(kTensorRecords, recording.tensors);
+  addition.add_rest(kLayerRecords, recording.layers);
   return addition;
 }
 
@@ -86,7 +86,8 @@ void ManifestWriter::check_limits(const Addition& addition, int64_t percent) con
   };
   check(addition.items[kLayers], limits_.layers, "layers");
   check(std::ranges::max(addition.items), limits_.items, "tensors");
-  check(bytes_ + addition.bytes + kLists * kChunkBytes, limits_.bytes, "bytes");  // With padding.
+  check(bytes_ + addition.bytes + kListCount * kChunkBytes, limits_.bytes,
+        "bytes");  // With padding.
   // The model's outputs come at the end, and any tensor may be one.
   const int64_t outputs = percent < 100 ? addition.items[kTensors] : 0;
   check(values_ + addition.values + outputs, limits_.values, "values");
@@ -95,9 +96,9 @@ void ManifestWriter::check_limits(const Addition& addition, int64_t percent) con
 
 void ManifestWriter::append(const Addition& addition) {
   // After this nothing can fail halfway.
-  for (size_t i = 0; i < kLists; ++i)
+  for (size_t i = 0; i < kListCount; ++i)
     lists_[i].tail.reserve(lists_[i].tail.size() + addition.texts[i].size());
-  for (size_t i = 0; i < kLists; ++i) {
+  for (size_t i = 0; i < kListCount; ++i) {
     lists_[i].tail += addition.texts[i];
     lists_[i].items = addition.items[i];
   }
@@ -162,8 +163,8 @@ EncodedManifest ManifestWriter::finish(const Recording& recording) {
   put(R"(],"sources":[)", kSources);
   put(R"(],"layers":[)", kLayers);
   put_other_members(outline["recording"]["graph"], {"storages", "tensors", "sources", "layers"});
-  put(R"(,"tensors":[)", kValues);
-  put(R"(],"layers":[)", kRecords);
+  put(R"(,"tensors":[)", kTensorRecords);
+  put(R"(],"layers":[)", kLayerRecords);
   put_other_members(outline["recording"], {"graph", "tensors", "layers"});
   whole.tail += "}";
   compress_whole_chunks(whole);

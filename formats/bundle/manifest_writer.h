@@ -16,22 +16,22 @@ struct EncodedManifest {
   Frames frames;  ///< One for each chunk.
 };
 
-/// Its results are within the limits, so parse_manifest() takes them.
+/// What it writes is within the limits, so parse_manifest() accepts it.
 class ManifestWriter {
  public:
   explicit ManifestWriter(const ManifestLimits& limits = {}) : limits_(limits) {}
 
   void add_dataset(const std::string& name, DatasetEntry entry);
 
-  /// Takes what the recording's lists have gained, after calling make_room() with the most that
-  /// this adds to stored_bytes(). If anything throws, nothing was taken. It stops short of the
-  /// limits, to leave finish() room.
+  /// Encodes the items that were added to the recording since the last call. Before it keeps them,
+  /// it calls make_room() with the most that they add to stored_bytes(). If anything throws, none
+  /// is kept. It fails a little before the limits, so that finish() still has room.
   void describe(const Recording& recording, const std::function<void(int64_t)>& make_room);
 
-  /// What has been taken. It must not change.
+  /// How many items have been encoded. Those items must not change.
   [[nodiscard]] ItemCounts described() const;
 
-  /// The most that this takes in the file.
+  /// An upper bound on the bytes that the encoded items take in the file.
   [[nodiscard]] int64_t stored_bytes() const;
 
   EncodedManifest finish(const Recording& recording);
@@ -39,11 +39,20 @@ class ManifestWriter {
  private:
   /// The text between a list's brackets.
   struct List {
-    Frames frames;  ///< Of its whole chunks.
+    Frames frames;  ///< The whole chunks, compressed.
     std::string tail;
     int64_t items = 0;
   };
-  enum ListName { kDatasets, kStorages, kTensors, kSources, kLayers, kValues, kRecords, kLists };
+  enum ListName {
+    kDatasets,
+    kStorages,
+    kTensors,
+    kSources,
+    kLayers,
+    kTensorRecords,
+    kLayerRecords,
+    kListCount
+  };
   struct Addition;
 
   [[nodiscard]] Addition addition_for(const Recording& recording) const;
@@ -54,8 +63,8 @@ class ManifestWriter {
   ManifestLimits limits_;
   ChunkEncoder encoder_{ChunkContent::kText};
   DatasetEntries datasets_;
-  std::vector<std::string> undescribed_;  ///< Of `datasets_`.
-  std::array<List, kLists> lists_;
+  std::vector<std::string> undescribed_;  ///< The keys of `datasets_` that are not encoded yet.
+  std::array<List, kListCount> lists_;
   int64_t bytes_ = 0;
   int64_t values_ = 0;
   int64_t frame_bytes_ = 0;

@@ -96,7 +96,7 @@ void OpenedBundleFile::open_hdf5() {
     fail("{} is not a bundle: it is not an HDF5 file{}", name_, foreign_file_hint(start));
   }
   try {
-    guard("its header", [&] {
+    report_as_damage("its header", [&] {
       with_hdf5([&] {
         const H5::FileAccPropList access;
         use_driver_file(access, input_);
@@ -114,7 +114,7 @@ void OpenedBundleFile::open_hdf5() {
 int64_t OpenedBundleFile::checked_version() const {
   std::optional<std::string> format;
   std::optional<int64_t> version;
-  guard("its header", [&] {
+  report_as_damage("its header", [&] {
     with_hdf5([&] {
       format = read_text_attribute(*file_, kFormatAttribute);
       version = read_integer_attribute(*file_, kVersionAttribute);
@@ -134,7 +134,7 @@ int64_t OpenedBundleFile::checked_version() const {
 // H5Lvisit reports links without following them.
 void OpenedBundleFile::check_links() const {
   ForeignLink link;
-  guard("its list of datasets", [&] {
+  report_as_damage("its list of datasets", [&] {
     with_hdf5([&] {
       check_hdf5(
           H5Lvisit(file_->getId(), H5_INDEX_NAME, H5_ITER_NATIVE, stop_at_foreign_link, &link));
@@ -175,7 +175,7 @@ DatasetLayout OpenedBundleFile::open_manifest(ChunkedDataset& dataset) const {
 
 Manifest OpenedBundleFile::read_manifest() const {
   Manifest manifest;
-  guard("its manifest", [&] {
+  report_as_damage("its manifest", [&] {
     ChunkedDataset dataset;
     DatasetLayout layout;
     with_hdf5([&] { layout = open_manifest(dataset); });
@@ -194,7 +194,7 @@ Manifest OpenedBundleFile::read_manifest() const {
 
 void OpenedBundleFile::check_dataset(const std::string& name, const DatasetEntry& entry) const {
   const auto dataset = open_dataset(name, entry);
-  guard(text("dataset '{}'", name), [&] {
+  report_as_damage(text("dataset '{}'", name), [&] {
     with_hdf5([&] {
       for (int64_t chunk = 0; chunk < std::ssize(entry.checksums); ++chunk) {
         static_cast<void>(dataset->frame_size(chunk));
@@ -206,7 +206,7 @@ void OpenedBundleFile::check_dataset(const std::string& name, const DatasetEntry
 std::unique_ptr<ChunkedDataset> OpenedBundleFile::open_dataset(const std::string& name,
                                                                const DatasetEntry& entry) const {
   auto dataset = std::make_unique<ChunkedDataset>();
-  guard(text("dataset '{}'", name), [&] {
+  report_as_damage(text("dataset '{}'", name), [&] {
     with_hdf5([&] {
       dataset->open(*file_, name);
       dataset->expect(DatasetLayout::for_values(entry.dtype, entry.elements));
@@ -219,7 +219,7 @@ void OpenedBundleFile::read_chunk(const ChunkedDataset& dataset, const std::stri
                                   const DatasetEntry& entry, int64_t chunk,
                                   std::span<std::byte> values) const {
   std::unique_ptr<Workspace> workspace = borrow_workspace();
-  guard(text("chunk {} of dataset '{}'", chunk, name), [&] {
+  report_as_damage(text("chunk {} of dataset '{}'", chunk, name), [&] {
     const std::span<const std::byte> frame = read_frame(dataset, chunk, workspace->frame);
     if (frame_checksum(frame) != entry.checksums.at(static_cast<size_t>(chunk))) {
       fail("its checksum is not the one in the manifest");
@@ -227,8 +227,8 @@ void OpenedBundleFile::read_chunk(const ChunkedDataset& dataset, const std::stri
     const auto layout = DatasetLayout::for_values(entry.dtype, entry.elements);
     workspace->decoder.decode(frame, layout.format(), values);
   });
-  const std::lock_guard lock(idle_mutex_);
-  idle_.push_back(std::move(workspace));
+  const std::lock_guard lock(workspaces_mutex_);
+  idle_workspaces_.push_back(std::move(workspace));
 }
 
 std::span<const std::byte> OpenedBundleFile::read_frame(const ChunkedDataset& dataset,
@@ -248,14 +248,15 @@ std::span<const std::byte> OpenedBundleFile::read_frame(const ChunkedDataset& da
 }
 
 std::unique_ptr<OpenedBundleFile::Workspace> OpenedBundleFile::borrow_workspace() const {
-  const std::lock_guard lock(idle_mutex_);
-  if (idle_.empty()) return std::make_unique<Workspace>();
-  std::unique_ptr<Workspace> workspace = std::move(idle_.back());
-  idle_.pop_back();
+  const std::lock_guard lock(workspaces_mutex_);
+  if (idle_workspaces_.empty()) return std::make_unique<Workspace>();
+  std::unique_ptr<Workspace> workspace = std::move(idle_workspaces_.back());
+  idle_workspaces_.pop_back();
   return workspace;
 }
 
-void OpenedBundleFile::guard(const std::string& part, const std::function<void()>& reading) const {
+void OpenedBundleFile::report_as_damage(const std::string& part,
+                                        const std::function<void()>& reading) const {
   try {
     reading();
   } catch (const OutOfMemory&) {

@@ -51,22 +51,24 @@ class OpenedBundleFile {
   void open_hdf5();
   [[nodiscard]] int64_t checked_version() const;
   void check_links() const;
-  /// Checks all that can be checked without decoding it. Call it within with_hdf5().
+  /// Checks the manifest as far as that is possible without decoding it. Call it within
+  /// with_hdf5().
   DatasetLayout open_manifest(ChunkedDataset& dataset) const;
-  /// HDF5 only finds it, so several threads can read at once.
+  /// HDF5 only locates the frame. It is read outside the lock, so several threads can read at once.
   std::span<const std::byte> read_frame(const ChunkedDataset& dataset, int64_t chunk,
                                         std::vector<std::byte>& buffer) const;
   [[nodiscard]] std::unique_ptr<Workspace> borrow_workspace() const;
 
   /// Runs `reading`, and reports its errors as damage to `part`.
-  void guard(const std::string& part, const std::function<void()>& reading) const;
+  void report_as_damage(const std::string& part, const std::function<void()>& reading) const;
 
-  std::string name_;  ///< With its quotes.
+  std::string name_;  ///< The file's name for errors, in quotes.
   DriverFile input_;
   int64_t version_ = 0;
   std::unique_ptr<H5::H5File, Closer> file_;
-  mutable std::mutex idle_mutex_;
-  mutable std::vector<std::unique_ptr<Workspace>> idle_;  ///< At most one per reading thread.
+  mutable std::mutex workspaces_mutex_;
+  mutable std::vector<std::unique_ptr<Workspace>>
+      idle_workspaces_;  ///< At most one per reading thread.
 };
 
 }  // namespace firstdiff

@@ -42,7 +42,7 @@ class PatchedArray final : public Array {
   };
   using Changes = std::vector<Change>;
 
-  /// By their starts, and then from the oldest on.
+  /// The changes are sorted by their starts, and those with the same start from oldest to newest.
   std::shared_ptr<const Changes> changes() const {
     const std::lock_guard lock(mutex_);
     if (changes_) return changes_;

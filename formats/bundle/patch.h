@@ -1,4 +1,5 @@
-// Values that are stored as their changes to other values, as a cache is after each token.
+// A patch stores a tensor as its differences from another. That suits a key-value cache, in which
+// each token changes little.
 #pragma once
 
 #include <optional>
@@ -9,12 +10,13 @@
 
 namespace firstdiff {
 
-// They bound what a reader opens and holds for one tensor.
+// These limits bound what a reader opens and holds for one tensor.
 constexpr int64_t kMaxPatches = 128;
-constexpr int64_t kMaxPatchedBytes = int64_t{64} << 20;  ///< Of those patches together.
+constexpr int64_t kMaxPatchedBytes = int64_t{64} << 20;  ///< The total of one tensor's patches.
 
-/// The rising positions of the 8-byte words that differ, and then their new bits. Absent if that
-/// would take over `most_bytes`. The two have one size.
+/// Returns the positions of the 8-byte words that differ, in rising order, followed by their new
+/// bits. Returns nothing if that would take more than `most_bytes`. Both spans must have the same
+/// size.
 std::optional<std::vector<uint64_t>> patch_between(std::span<const std::byte> before,
                                                    std::span<const std::byte> after,
                                                    int64_t most_bytes);

@@ -87,7 +87,7 @@ class BundleArray final : public Array {
   const DatasetEntry& entry_;  ///< Owned by `file_`.
   DatasetLayout layout_;
   mutable std::mutex mutex_;
-  // Shared, so that release() does not pull them from under a read.
+  // These are shared pointers, so that release() cannot free them during a read.
   mutable std::shared_ptr<const ChunkedDataset> dataset_;
   mutable std::shared_ptr<const Chunk> recent_;
 };

@@ -32,8 +32,8 @@ std::unique_ptr<H5::H5File> create_bundle_file(DriverFile& output) {
   check_hdf5(H5Pset_obj_track_times(creation.getId(), false));
   const H5::FileAccPropList access;
   use_driver_file(access, output);
-  // The first format that checksums the index of chunks as well as the headers. It also spares a
-  // one-chunk dataset the 2 kB that an index takes in the older ones.
+  // HDF5 1.10's format is the first that checksums the index of chunks as well as the headers. It
+  // also needs no index for a dataset of one chunk, which saves 2 kB.
   access.setLibverBounds(H5F_LIBVER_V110, H5F_LIBVER_V110);
   auto file = std::make_unique<H5::H5File>("bundle", H5F_ACC_TRUNC, creation, access);
   write_attribute(*file, kFormatAttribute, kFormatName);
@@ -78,17 +78,17 @@ struct BundleWriter::State {
     if (output.write_error != 0) fail_to_write_bundle(output.write_error);
   }
 
-  /// Within store(). Throws unless `bytes` more leave room to finish.
+  /// Throws unless there is room to finish after `bytes` more. Call it within store().
   void make_room(int64_t bytes) {
-    if (room == Room::kAsNeeded) return;
-    // For the stack, the notes, and the indexes to which HDF5 gives their places late.
+    if (disk_space == DiskSpace::kAsNeeded) return;
+    // This is room for the stack, the notes, and the chunk indexes, which HDF5 allocates late.
     const int64_t closing = (64 << 10) + 64 * (datasets_begun + chunks_begun);
     if (const int code =
             output.reserve(file->getFileSize() + bytes + manifest.stored_bytes() + closing))
       throw std::system_error(code, std::generic_category());
   }
 
-  Room room = Room::kAsNeeded;
+  DiskSpace disk_space = DiskSpace::kAsNeeded;
   std::atomic<bool> interrupted = false;
   DriverFile output;
   std::unique_ptr<H5::H5File> file;
@@ -99,9 +99,9 @@ struct BundleWriter::State {
   int64_t chunks_begun = 0;
 };
 
-BundleWriter::BundleWriter(const std::filesystem::path& path, Room room)
+BundleWriter::BundleWriter(const std::filesystem::path& path, DiskSpace disk_space)
     : state_(std::make_unique<State>()) {
-  state_->room = room;
+  state_->disk_space = disk_space;
   const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
   if (descriptor < 0) fail_to_write_bundle(errno);
   state_->output.descriptor = OwnedDescriptor(descriptor);
@@ -180,7 +180,7 @@ void BundleWriter::finish(const Recording& recording) {
     write_attribute(dataset.object(), kChecksumAttribute, checksum);
   });
   state_->store([&] { state_->file->close(); });
-  if (state_->room == Room::kReserved &&
+  if (state_->disk_space == DiskSpace::kReservedAhead &&
       ftruncate(state_->output.descriptor.get(), static_cast<off_t>(state_->output.size)) != 0) {
     fail_to_write_bundle(errno);
   }

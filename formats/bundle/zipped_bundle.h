@@ -8,8 +8,8 @@
 
 namespace firstdiff {
 
-/// `file` is open on the zip at `path`, which `what` names. Turns it to the zip's only bundle,
-/// whose CRC is checked, and returns that entry's name.
+/// `file` must be open on the zip at `path`, which `what` names in errors. This checks the CRC of
+/// the zip's only bundle, makes `file` read that bundle, and returns the entry's name.
 std::string enter_zipped_bundle(const std::filesystem::path& path, const std::string& what,
                                 DriverFile& file);
 

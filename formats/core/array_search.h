@@ -1,4 +1,4 @@
-// Looking through an array's elements, of which one chunk is held at a time.
+// Searches an array's elements, with one chunk in memory at a time.
 #pragma once
 
 #include <algorithm>

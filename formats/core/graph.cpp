@@ -23,9 +23,9 @@ void validate_framework_call(const Layer& layer, const FrameworkCall& call) {
 }
 
 // Follows the version of each storage through the layers.
-class Timeline {
+class StorageVersions {
  public:
-  explicit Timeline(const Graph& graph) : graph_(graph), latest_(graph.storages.size(), -1) {
+  explicit StorageVersions(const Graph& graph) : graph_(graph), latest_(graph.storages.size(), -1) {
     for (const Source& source : graph.sources) {
       const Tensor& tensor = claim(source.tensor, "a source");
       if (!pending_.emplace(tensor.storage, tensor.version).second) {
@@ -139,17 +139,17 @@ void validate_operands(const Layer& layer) {
 
 void validate(const Graph& graph) {
   for (const Tensor& tensor : graph.tensors) validate_view(graph, tensor);
-  Timeline timeline(graph);
+  StorageVersions versions(graph);
   for (const Layer& layer : graph.layers) {
     const std::string who = text("layer '{}'", layer.name);
     for (const TensorId input : layer.inputs) {
-      if (input != kNoTensor) timeline.read(input, who);
+      if (input != kNoTensor) versions.read(input, who);
     }
     validate_operands(layer);
-    for (const Output& output : layer.outputs) timeline.write(output.tensor, who);
+    for (const Output& output : layer.outputs) versions.write(output.tensor, who);
   }
   for (const TensorId output : graph.outputs) {
-    if (!timeline.written(output)) {
+    if (!versions.written(output)) {
       fail("the model's output {} is neither a source nor a layer's output", output);
     }
   }

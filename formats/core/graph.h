@@ -44,7 +44,8 @@ struct Permissions {
   bool bf16 = false;               ///< Products may round float32 operands to bfloat16.
   bool fp16_accumulation = false;  ///< Float16 products may keep their whole sums in float16.
   bool flush_denormal = false;     ///< Subnormal operands and results may count as zero.
-  /// Overrides the referee's bounds for one command. No bundle has one, nor a finding made by one.
+  /// Overrides the referee's bounds for one command. It is never stored in a bundle, and nor is a
+  /// finding that was made with it.
   std::optional<Tolerance> tolerance;
 
   bool operator==(const Permissions&) const = default;
@@ -57,8 +58,9 @@ struct Output {
   bool operator==(const Output&) const = default;
 };
 
-/// How PyTorch runs a layer again. The op sees only the layer's first inputs and outputs. The other
-/// inputs are the call's tensors, and the other outputs of a translated layer are undefined.
+/// What PyTorch needs to run a layer again. firstdiff's op sees only the layer's first `own_inputs`
+/// inputs and `own_outputs` outputs. The remaining inputs are the tensors of the PyTorch call. If
+/// the layer was translated to an op, its remaining outputs are undefined.
 struct FrameworkCall {
   SharedText arguments;  ///< JSON (python/firstdiff/calls.py). Empty if it is not to be called.
   int64_t own_inputs = 0;
@@ -74,7 +76,7 @@ struct FrameworkCall {
 struct Layer {
   std::string name;
   std::string op;
-  std::string call;  ///< What it was where it came from, such as "onnx::Gemm".
+  std::string call;  ///< Its operator in the source framework, such as "onnx::Gemm".
   Attributes attributes;
   std::vector<TensorId> inputs;
   /// An output that is a later version of an input's storage overwrites that input.
@@ -131,7 +133,7 @@ bool has_framework_calls(const Graph& graph);
 /// nothing of ops: check_layers() of kernels/shapes/catalog.h applies their shape rules.
 void validate(const Graph& graph);
 
-/// The parts of that which concern one tensor, and one layer.
+/// The checks of validate() that concern one tensor, and those that concern one layer.
 void validate_view(const Graph& graph, const Tensor& tensor);
 void validate_operands(const Layer& layer);
 

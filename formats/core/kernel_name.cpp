@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kLongestKernelName = 240;
 constexpr size_t kMostKernelNames = 8;
 
-/// From the end, since template arguments have parentheses too.
+/// Searches from the end, because template arguments can have parentheses too.
 std::string_view without_parameters(std::string_view function) {
   if (!function.ends_with(')')) return function;
   int depth = 0;

@@ -7,7 +7,7 @@
 
 namespace firstdiff {
 
-/// Of a model or a bundle.
+/// The most layers that a model or a bundle may have.
 constexpr int64_t kMaxLayers = 1'000'000;
 
 constexpr int64_t kMaxJsonDepth = 64;
@@ -16,8 +16,8 @@ constexpr int64_t kMaxJsonDepth = 64;
 void check_layer_count(int64_t layers, std::string_view what);
 
 /// Throws if JSON text nests deeply enough to exhaust the stack of a recursive reader, or holds
-/// more than `most_values` values. It builds nothing, so it comes before parsing, where two bytes
-/// of text can take a hundred of memory.
+/// more than `most_values` values. Call it before parsing: it allocates nothing, whereas the parser
+/// can take a hundred bytes of memory for two bytes of text.
 void check_json_limits(std::string_view source, std::string_view what, int64_t most_values);
 
 }  // namespace firstdiff

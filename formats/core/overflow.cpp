@@ -32,17 +32,18 @@ bool overflows(double value, DType dtype) {
   return is_float(dtype) ? !is_finite(held) : magnitude(held - value) >= 1;
 }
 
-bool require_range(const Array& array, DType dtype, const std::string& name, Masks masks) {
+bool require_range(const Array& array, DType dtype, const std::string& name,
+                   NegativeOverflow negative) {
   const DType from = array.type().dtype;
   if (!is_float(from) || !is_float(dtype)) return false;
   const double largest = format_of(dtype).largest();
   if (format_of(from).largest() <= largest) return false;
-  bool masked = false;
+  bool allowed_one = false;
   const std::optional<int64_t> refused = find_element(array, [&](uint64_t bits) {
     const double value = decode(from, bits);
     if (magnitude(value) <= largest || !overflows(value, dtype)) return false;
-    if (masks == Masks::kRefused || value > 0) return true;
-    masked = true;
+    if (negative == NegativeOverflow::kRefused || value > 0) return true;
+    allowed_one = true;
     return false;
   });
   if (refused) {
@@ -51,20 +52,20 @@ bool require_range(const Array& array, DType dtype, const std::string& name, Mas
          index_text(coordinate(*refused, array.type().shape)), name_of(dtype), largest);
   }
   array.release();
-  return masked;
+  return allowed_one;
 }
 
 bool require_range(const Recipe& recipe, const TensorType& type, const std::string& name,
-                   Masks masks) {
-  bool masked = false;
+                   NegativeOverflow negative) {
+  bool allowed_one = false;
   for (const double value : extremes_of(recipe, element_count(type.shape))) {
     if (!overflows(value, type.dtype)) continue;
-    if (masks == Masks::kRefused || value > 0)
+    if (negative == NegativeOverflow::kRefused || value > 0)
       fail("'{}' is generated with values that reach {:.6g}, which {} cannot hold", printable(name),
            value, name_of(type.dtype));
-    masked = true;
+    allowed_one = true;
   }
-  return masked;
+  return allowed_one;
 }
 
 }  // namespace firstdiff

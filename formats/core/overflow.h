@@ -12,16 +12,17 @@ namespace firstdiff {
 /// Whether a finite value would become infinite or, in an integer dtype, would not fit.
 bool overflows(double value, DType dtype);
 
-/// Whether negative values may become minus infinity, for which a mask's -1e9 only stands.
-enum class Masks { kRefused, kAllowed };
+/// Whether a negative value that overflows may become minus infinity. That is right for an
+/// attention mask, in which -1e9 stands for minus infinity.
+enum class NegativeOverflow { kRefused, kAllowed };
 
-/// Throws if an element of a floating-point array overflows in `dtype`. Returns whether one was
-/// allowed to.
+/// Throws if an element of a floating-point array overflows in `dtype`. Returns whether a negative
+/// element overflowed and was allowed to.
 bool require_range(const Array& array, DType dtype, const std::string& name,
-                   Masks masks = Masks::kRefused);
+                   NegativeOverflow negative = NegativeOverflow::kRefused);
 
 /// The same for the values that the recipe makes in the type's dtype.
 bool require_range(const Recipe& recipe, const TensorType& type, const std::string& name,
-                   Masks masks = Masks::kRefused);
+                   NegativeOverflow negative = NegativeOverflow::kRefused);
 
 }  // namespace firstdiff

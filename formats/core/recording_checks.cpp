@@ -152,7 +152,7 @@ void validate_additions(const Recording& recording, const ItemCounts& known) {
   validate_records(recording, known);
 }
 
-void cut_back(Recording& recording, const ItemCounts& kept) {
+void truncate_recording(Recording& recording, const ItemCounts& kept) {
   Graph& graph = recording.graph;
   graph.storages.resize(kept.storages);
   graph.tensors.resize(kept.tensors);

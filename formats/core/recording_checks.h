@@ -13,7 +13,7 @@ namespace firstdiff {
 /// - each place and excerpt of a finding lies inside its tensor.
 void validate(const Recording& recording);
 
-/// How far a recording had grown.
+/// The lengths of a recording's lists at some moment.
 struct ItemCounts {
   int64_t storages = 0;
   int64_t tensors = 0;
@@ -21,10 +21,11 @@ struct ItemCounts {
   int64_t layers = 0;
 };
 
-/// The checks of validate() on the later items alone, but for the order of reads and writes.
+/// Applies the checks of validate() to the items beyond `known`. It does not check the order of
+/// reads and writes.
 void validate_additions(const Recording& recording, const ItemCounts& known);
 
-/// Removes the later items, and the model's outputs among them.
-void cut_back(Recording& recording, const ItemCounts& kept);
+/// Removes the items beyond `kept`, and any of the model's outputs that are among them.
+void truncate_recording(Recording& recording, const ItemCounts& kept);
 
 }  // namespace firstdiff

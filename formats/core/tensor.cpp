@@ -73,6 +73,12 @@ Shape coordinate(int64_t position, std::span<const int64_t> shape) {
   return index;
 }
 
+std::string shape_text(std::span<const int64_t> shape) {
+  std::string sizes;
+  for (const int64_t size : shape) sizes += text("x{}", size);
+  return shape.empty() ? "scalar" : sizes.substr(1);
+}
+
 std::string type_text(const TensorType& type) {
   return text("{} {}", name_of(type.dtype), shape_text(type.shape));
 }

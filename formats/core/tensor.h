@@ -16,7 +16,7 @@ using StorageId = int64_t;  ///< A position in Graph::storages.
 
 constexpr TensorId kNoTensor = -1;  ///< An optional operand that is left out.
 constexpr size_t kMaxRank = 8;
-constexpr int64_t kAlignment = 256;  ///< Of every allocation, as in cudaMalloc.
+constexpr int64_t kAlignment = 256;  ///< Every allocation has it, as in cudaMalloc.
 
 /// Tensors are hashed, compressed and moved in pieces of this many row-major bytes.
 constexpr int64_t kChunkBytes = int64_t{1} << 20;
@@ -43,7 +43,7 @@ struct Storage {
 struct Tensor {
   std::string name;
   TensorType type;
-  Shape strides;       ///< In elements; zero repeats one.
+  Shape strides;       ///< In elements. A stride of zero repeats one element.
   int64_t offset = 0;  ///< In elements, from the start of the storage.
   StorageId storage = 0;
   int64_t version = 0;
@@ -62,6 +62,9 @@ int64_t extent(std::span<const int64_t> shape, std::span<const int64_t> strides)
 
 /// The coordinate of the element at a row-major position.
 Shape coordinate(int64_t position, std::span<const int64_t> shape);
+
+/// "16x3x224x224", or "scalar".
+std::string shape_text(std::span<const int64_t> shape);
 
 /// "float32 16x512x224x224".
 std::string type_text(const TensorType& type);

@@ -50,7 +50,7 @@ struct CentralDirectory {
   int64_t count = 0;
 };
 
-// It is found through the records at the end of the archive.
+// The directory is found through the records at the end of the archive.
 CentralDirectory central_directory(const Array& archive, const std::string& what) {
   constexpr int64_t kLocatorBytes = 20;
   constexpr int64_t kEndBytes = 22;
@@ -102,7 +102,7 @@ std::string with_forward_slashes(std::string name) {
   return name;
 }
 
-// No CRC covers a name, but the local header repeats it.
+// No CRC covers an entry's name, so it is compared with its copy in the local header.
 int64_t zip_data_offset(const Array& archive, int64_t local_header, const std::string& name,
                         const std::string& what) {
   constexpr int64_t kFixedBytes = 30;

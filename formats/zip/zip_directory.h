@@ -16,9 +16,9 @@ namespace firstdiff {
 struct ZipEntry {
   std::string name;
   ArrayPtr packed;     ///< Its bytes as they lie in the archive.
-  int64_t offset = 0;  ///< Of those bytes.
+  int64_t offset = 0;  ///< Where those bytes start in the archive.
   bool deflated = false;
-  int64_t size = 0;  ///< Unpacked.
+  int64_t size = 0;  ///< Its size when unpacked.
   uint32_t crc = 0;  ///< Of the unpacked bytes.
 };
 

@@ -56,7 +56,7 @@ TEST(GrowingBundle, EachLimitLeavesWhatTheReaderTakes) {
       }
     };
     EXPECT_TRUE(fails_with(fill, {"the limit of", cause}));
-    cut_back(recording, writer.described());
+    truncate_recording(recording, writer.described());
     EXPECT_GT(recording.layers.size(), 50);
     grow(recording);  // As the layer that says what is missing.
     EXPECT_TRUE(manifest_from(text_of(writer.finish(recording)), limits).recording == recording);
@@ -86,7 +86,7 @@ TEST(GrowingBundle, ALayerThatTheReaderWouldRefuseIsNotTaken) {
   grow(recording);
   recording.graph.tensors.back().offset = 1;
   EXPECT_TRUE(fails_with([&] { writer.describe(recording); }, {"does not fit its storage"}));
-  cut_back(recording, writer.described());
+  truncate_recording(recording, writer.described());
   writer.finish(recording);
   EXPECT_EQ(Bundle(folder / "b.h5").recording().layers.size(), 1);
 }
@@ -96,7 +96,7 @@ bool finishes_under_size_limit(const std::filesystem::path& path, rlim_t bytes) 
   getrlimit(RLIMIT_FSIZE, &limit);
   limit.rlim_cur = bytes;
   setrlimit(RLIMIT_FSIZE, &limit);
-  BundleWriter writer(path, Room::kReserved);
+  BundleWriter writer(path, DiskSpace::kReservedAhead);
   Recording recording;
   const auto fill = [&] {
     for (uint64_t seed = 0;; ++seed) {
@@ -108,7 +108,7 @@ bool finishes_under_size_limit(const std::filesystem::path& path, rlim_t bytes) 
     }
   };
   if (!fails_with(fill, {"file size limit"})) return false;
-  cut_back(recording, writer.described());
+  truncate_recording(recording, writer.described());
   writer.finish(recording);
   return !recording.layers.empty() && Bundle(path).recording() == recording;
 }

@@ -6,7 +6,7 @@
 
 namespace firstdiff {
 
-/// The file's JSON, whatever it says.
+/// Parses the file, without checking that it describes a model.
 JsonNode read_json_model(const std::filesystem::path& path);
 
 Model load_json_model(const std::filesystem::path& path, const ModelOptions& options,

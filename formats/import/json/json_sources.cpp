@@ -167,7 +167,7 @@ class JsonSource {
     const std::string key = field("key") ? field("key")->string() : name_;
     const std::filesystem::path path = located(origin_->string());
     ArrayPtr array =
-        builder_.open(path, key, field("key") ? Unnamed::kRefused : Unnamed::kMayServe);
+        builder_.open(path, key, field("key") ? UnnamedArray::kRefused : UnnamedArray::kAccepted);
     if (shape_) require_shape(*array, *shape_, name_);
     if (dtype_ || (defaults_.dtype && is_float(array->type().dtype)))
       array = builder_.as_dtype(std::move(array), dtype(), name_);

@@ -15,7 +15,7 @@ std::string_view without_spaces_around(std::string_view word) {
 }
 
 // Shapes are pasted from Python, as (16, 3), (16,) or [16, 3], and from papers, with a times sign.
-std::string bare_sizes(std::string_view typed) {
+std::string without_shape_punctuation(std::string_view typed) {
   typed = without_spaces_around(typed);
   if ((typed.starts_with('(') && typed.ends_with(')')) ||
       (typed.starts_with('[') && typed.ends_with(']'))) {
@@ -35,7 +35,7 @@ std::string bare_sizes(std::string_view typed) {
 
 Shape parse_shape(const std::string& typed) {
   if (typed == "scalar") return {};
-  const std::string sizes = bare_sizes(typed);
+  const std::string sizes = without_shape_punctuation(typed);
   Shape shape;
   for (size_t start = 0; start <= sizes.size();) {
     const size_t end = std::min(sizes.find_first_of("xX,", start), sizes.size());

@@ -16,14 +16,15 @@ struct Model {
   Graph graph;
   std::map<TensorId, ArrayPtr> values;       ///< For each source without a recipe, in its type.
   std::vector<std::string> notes;            ///< What was generated, converted or assumed.
-  std::vector<std::filesystem::path> files;  ///< Those that the model itself names.
+  std::vector<std::filesystem::path> files;  ///< The data files that the model names.
 };
 
 struct ModelOptions {
   std::map<std::string, std::filesystem::path> inputs;  ///< --input NAME=FILE.npy
   std::map<std::string, Shape> shapes;                  ///< --shape NAME=16x3x224x224
   std::optional<uint64_t> seed;                         ///< --seed N
-  /// The arrays of --recorded. One that has the name of an input or weight is its --input.
+  /// The arrays of --recorded. An array with the name of an input or a weight supplies its values,
+  /// as --input would.
   std::map<std::string, ArrayPtr> recorded;
 };
 

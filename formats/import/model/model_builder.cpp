@@ -66,7 +66,7 @@ ArrayPtr ModelBuilder::given_values(const std::string& name, DType dtype) {
   const bool typed = given != options_.inputs.end();
   if (!typed && !options_.recorded.contains(name)) return nullptr;
   ArrayPtr array =
-      typed ? open(given->second, name, Unnamed::kMayServe) : options_.recorded.at(name);
+      typed ? open(given->second, name, UnnamedArray::kAccepted) : options_.recorded.at(name);
   if (const auto shape = given_shape(name); shape && *shape != array->type().shape) {
     fail("--shape gives '{}' the shape {}, but its --input file has {}", name, shape_text(*shape),
          shape_text(array->type().shape));
@@ -80,7 +80,7 @@ std::optional<Shape> ModelBuilder::given_shape(const std::string& name) const {
 }
 
 ArrayPtr ModelBuilder::open(const std::filesystem::path& path, const std::string& key,
-                            Unnamed unnamed) {
+                            UnnamedArray unnamed) {
   return files_.open(path, key, unnamed);
 }
 
@@ -149,7 +149,7 @@ void ModelBuilder::drop_unread_files() {
   Graph& graph = model_.graph;
   std::set<TensorId> unread;
   for (const auto& [id, values] : model_.values) {
-    if (origins_.contains(values)) unread.insert(id);
+    if (source_files_.contains(values)) unread.insert(id);
   }
   for (const Layer& layer : graph.layers) {
     for (const TensorId input : layer.inputs) unread.erase(input);
@@ -183,7 +183,7 @@ Model ModelBuilder::finish() {
   if (graph().layers.empty()) fail("the model has no layers, so there is nothing to run");
   drop_unread_files();
   std::set<std::filesystem::path> files;
-  for (const auto& origin : origins_) files.insert(origin.second);
+  for (const auto& origin : source_files_) files.insert(origin.second);
   model_.files.assign(files.begin(), files.end());
   validate(graph());
   return std::move(model_);

@@ -37,13 +37,14 @@ class ModelBuilder {
   [[nodiscard]] std::optional<Shape> given_shape(const std::string& name) const;
 
   /// An array from a file; see ArrayFiles::open().
-  ArrayPtr open(const std::filesystem::path& path, const std::string& key, Unnamed unnamed);
-  /// Says that these values are from a file that the model names. Unless a layer reads them, they
-  /// are left out of the model.
+  ArrayPtr open(const std::filesystem::path& path, const std::string& key, UnnamedArray unnamed);
+  /// Notes that these values come from a file that the model names. They are left out of the model
+  /// unless a layer reads them.
   void note_file(const ArrayPtr& values, const std::filesystem::path& file) {
-    origins_[values] = file;
+    source_files_[values] = file;
   }
-  /// Rounds floats with a note. Refuses an overflow, and any other conversion that changes a value.
+  /// Converts the array. Rounding a float adds a note. An overflow is refused, and so is any other
+  /// conversion that changes a value.
   ArrayPtr as_dtype(ArrayPtr array, DType dtype, const std::string& name);
 
   TensorId add_source(const std::string& name, SourceKind kind, ArrayPtr values);
@@ -66,7 +67,7 @@ class ModelBuilder {
   const ModelOptions& options_;
   const OpCatalog& ops_;
   ArrayFiles files_;
-  std::map<ArrayPtr, std::filesystem::path> origins_;
+  std::map<ArrayPtr, std::filesystem::path> source_files_;
   Model model_;
   std::map<std::string, TensorId> tensors_;
   std::set<std::string> layer_names_;

@@ -10,8 +10,9 @@
 namespace firstdiff {
 namespace {
 
-/// A model that is saved in a home folder has .ssh below it.
-bool lies_in_plain_sight(const std::filesystem::path& file, const std::filesystem::path& folder) {
+/// Hidden files do not count, because a model that is saved in a home folder has .ssh below it.
+bool is_below_and_not_hidden(const std::filesystem::path& file,
+                             const std::filesystem::path& folder) {
   const std::filesystem::path relative = file.lexically_relative(folder);
   return !relative.empty() &&
          std::none_of(relative.begin(), relative.end(), [](const std::filesystem::path& part) {
@@ -26,8 +27,8 @@ std::filesystem::path file_of_model(const std::filesystem::path& model, const st
   const std::filesystem::path typed_folder = absolute(model).parent_path();
   const std::filesystem::path folder = canonical(typed_folder);
   std::filesystem::path file = (folder / named).lexically_normal();
-  if (lies_in_plain_sight(file, folder) ||
-      lies_in_plain_sight(file, typed_folder.lexically_normal())) {
+  if (is_below_and_not_hidden(file, folder) ||
+      is_below_and_not_hidden(file, typed_folder.lexically_normal())) {
     std::error_code error;
     const std::filesystem::path real = canonical(file, error);
     if (error) {
@@ -36,8 +37,8 @@ std::filesystem::path file_of_model(const std::filesystem::path& model, const st
     }
     // Download caches make the model and its data links into one other folder.
     const std::filesystem::path cache = canonical(model).parent_path();
-    if (lies_in_plain_sight(real, folder) ||
-        (real.parent_path() == cache && lies_in_plain_sight(real, cache)))
+    if (is_below_and_not_hidden(real, folder) ||
+        (real.parent_path() == cache && is_below_and_not_hidden(real, cache)))
       return file;
   }
   fail("{} is kept in '{}', which is hidden or outside the model's folder and will not be read{}",

@@ -1,4 +1,4 @@
-// The files that a model names, which may be a stranger's choice.
+// Finds the data files that a model names. The model may come from a stranger.
 #pragma once
 
 #include <filesystem>

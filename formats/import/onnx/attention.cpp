@@ -16,7 +16,7 @@ struct AttentionSizes {
   int64_t batch = 0;
   int64_t queries = 0;
   int64_t past = 0;
-  int64_t keys = 0;  // With the past ones.
+  int64_t keys = 0;  // This includes the past keys.
 };
 
 AttentionSizes attention_sizes(const Translation& node) {
@@ -60,13 +60,15 @@ TensorId with_past(Translation& node, size_t operand, const std::string& role, i
 }
 
 struct KeyWindow {
-  Shape lengths;                       // The keys of each batch item.
-  std::optional<int64_t> first_query;  // Its position; if empty, the queries end with the keys.
-  int64_t left = -1;                   // Keys before the query; negative for all.
+  Shape lengths;  // The number of keys in each batch item.
+  // The first query's position. Without it, the last query lies at the last key.
+  std::optional<int64_t> first_query;
+  int64_t left = -1;  // How many keys before the query are visible; negative for all.
   int64_t right = -1;
 };
 
-// Computed as it is read: a few bytes of a model describe a mask of any size.
+// The mask is computed as it is read, because a few bytes of a model can describe a mask of any
+// size.
 class VisibleKeys final : public Array {
  public:
   VisibleKeys(TensorType type, KeyWindow window)

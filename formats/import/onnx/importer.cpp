@@ -68,7 +68,7 @@ std::vector<OnnxNode> taken_branch(const OnnxNode& node, int64_t opset, OnnxTens
   return nodes;
 }
 
-// A branch that is not taken may hold anything.
+// A branch that is not taken is not checked, so it may hold unsupported operators.
 void translate_nodes(const std::filesystem::path& path, const OnnxFile& file,
                      const std::vector<OnnxNode>& nodes, OnnxTensors& tensors) {
   for (const OnnxNode& node : nodes) {

@@ -13,7 +13,7 @@ const std::vector<OnnxDimension>& dimensions_of(const OnnxValue& value) {
   return value.shape ? *value.shape : kNone;
 }
 
-// The sizes of symbolic dimensions. One that any input sets holds for all.
+// The sizes of symbolic dimensions. A size that one input sets holds for all inputs.
 class OnnxSymbols {
  public:
   void bind(const std::string& symbol, int64_t size, const std::string& origin) {
@@ -36,7 +36,7 @@ class OnnxSymbols {
     }
   }
 
-  // With -1 for each size that is still open.
+  // The shape has -1 for each size that is not known yet.
   [[nodiscard]] Shape resolve(const OnnxValue& input) const {
     if (!input.shape) return {-1};
     Shape shape;

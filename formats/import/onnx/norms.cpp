@@ -5,7 +5,8 @@
 namespace firstdiff::from_onnx {
 namespace {
 
-// As a constant and not as a layer, so that a recording has nothing missing.
+// The result is a constant and not a layer, so that another runtime's recorded outputs lack no
+// layer.
 TensorId per_channel(Translation& node, size_t operand, const std::string& role) {
   const Shape x = node.shape(0);
   const auto groups = node.required<int64_t>("num_groups");

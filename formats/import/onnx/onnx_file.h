@@ -14,7 +14,7 @@ namespace firstdiff {
 
 struct OnnxDimension {
   int64_t size = -1;   ///< Negative if it is not fixed.
-  std::string symbol;  ///< May be empty even then.
+  std::string symbol;  ///< The name of a size that is not fixed; it may have none.
 };
 
 /// An input or output of the graph.
@@ -37,9 +37,10 @@ struct OnnxNode {
   std::string name;
   std::string type;                  ///< "Conv", or "domain::Type" outside the default domain.
   std::vector<std::string> inputs;   ///< Empty names are operands that were left out.
-  std::vector<std::string> outputs;  ///< Likewise.
-  Attributes attributes;             ///< One of a kind that Attribute lacks is an empty string.
-  ArrayPtr tensor;                   ///< The attribute that holds a tensor, if any.
+  std::vector<std::string> outputs;  ///< Empty names are outputs that were left out.
+  /// An attribute of a type that Attribute cannot hold becomes an empty string.
+  Attributes attributes;
+  ArrayPtr tensor;  ///< The attribute that holds a tensor, if any.
   std::vector<OnnxBranch> branches;
 };
 
@@ -47,13 +48,14 @@ struct OnnxNode {
 using Unsupported = std::map<std::string, int64_t>;
 
 struct OnnxFile {
-  int64_t opset = 0;  ///< Of the default domain.
+  int64_t opset = 0;  ///< The version of the default domain.
   std::vector<OnnxValue> inputs;
   std::vector<OnnxValue> outputs;
   std::map<std::string, ArrayPtr> initializers;
   std::vector<OnnxNode> nodes;
   std::map<ArrayPtr, std::filesystem::path> external;  ///< The arrays that other files hold.
-  Unsupported unsupported;  ///< Of types and encodings. If there is any, values are missing.
+  /// The types and encodings that cannot be read. If there is any, some values are missing.
+  Unsupported unsupported;
 };
 
 /// All names are made valid UTF-8. Metadata and doc strings, which hold paths, are dropped.

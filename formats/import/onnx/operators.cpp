@@ -16,7 +16,7 @@ struct OnnxOperator {
   /// is passed as `b`, and `-a` is left to `translate` or cannot affect the result.
   std::string_view attributes = {};
   void (*translate)(Translation&) = nullptr;
-  int64_t since = 1;  ///< Earlier opsets meant something else by it.
+  int64_t since = 1;  ///< The first opset in which the operator has this meaning.
 };
 
 constexpr std::string_view kReduceAttributes = "keepdims -axes -noop_with_empty_axes";
@@ -188,7 +188,7 @@ constexpr auto kOnnxModes = std::to_array<OnnxMode>({
     {"", "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER"},
     {"Attention", "qk_matmul_output_mode", "0 1 2 3"},
     {"BatchNormalization", "spatial", "1"},
-    // Sums in 16 bits are less than the referee asks for.
+    // Sums in 16 bits are less precise than the referee requires.
     {"LayerNormalization", "stash_type", "1 11"},
     {"RMSNormalization", "stash_type", "1 11"},
     {"GroupNormalization", "stash_type", "1 11"},
@@ -240,7 +240,8 @@ bool is_supported_mode(const OnnxNode& node, const std::string& name, const std:
 }
 
 // What is wrong with the number of operands or the outputs after the first, or nothing.
-std::string_view obstacle_of(const OnnxNode& node, int64_t opset, const OnnxTensors& tensors) {
+std::string_view unsupported_operands_text(const OnnxNode& node, int64_t opset,
+                                           const OnnxTensors& tensors) {
   if (node.type == "Einsum" && node.inputs.size() > 2) return "of more than two operands";
   if (node.outputs.size() < 2 || node.outputs[1].empty()) return "";
   // Earlier opsets leave open what these outputs hold, and runtimes differ.
@@ -268,7 +269,8 @@ void find_unsupported(const OnnxNode& node, int64_t opset, const OnnxTensors& te
       ++unsupported[text("{} with {}={}", node.type, name, mode_text(value))];
     }
   }
-  if (const std::string_view obstacle = obstacle_of(node, opset, tensors); !obstacle.empty()) {
+  if (const std::string_view obstacle = unsupported_operands_text(node, opset, tensors);
+      !obstacle.empty()) {
     ++unsupported[text("{} {}", node.type, obstacle)];
   }
   if (const auto to = find_attribute<int64_t>(node, "to"); to && !onnx_dtype(*to)) {

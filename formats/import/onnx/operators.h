@@ -5,13 +5,13 @@
 
 namespace firstdiff {
 
-/// Counts whatever rules the node out that shows without knowing shapes: its type, an attribute,
-/// a mode or an output.
+/// Adds to `unsupported` each reason to refuse the node that shows without knowing shapes: its
+/// type, an attribute, a mode or an output.
 void find_unsupported(const OnnxNode& node, int64_t opset, const OnnxTensors& tensors,
                       Unsupported& unsupported);
 
-/// Adds the layer, or for Constant the value, of a node that find_unsupported() has passed.
-/// An If is the caller's to resolve.
+/// Adds the layer of a node that find_unsupported() has passed, or the value of a Constant. The
+/// caller must resolve an If.
 void translate_node(const OnnxNode& node, int64_t opset, OnnxTensors& tensors);
 
 }  // namespace firstdiff

@@ -5,20 +5,20 @@
 namespace firstdiff {
 
 OnnxTensors::OnnxTensors(const OnnxFile& file, ModelBuilder& builder) : builder_(builder) {
-  note_names(file.nodes);
+  collect_names(file.nodes);
   used_.erase("");
   for (const OnnxValue& output : file.outputs) used_.insert(output.name);
   for (const OnnxValue& input : file.inputs) taken_.insert(input.name);
   for (const auto& initializer : file.initializers) taken_.insert(initializer.first);
 }
 
-void OnnxTensors::note_names(const std::vector<OnnxNode>& nodes) {
+void OnnxTensors::collect_names(const std::vector<OnnxNode>& nodes) {
   for (const OnnxNode& node : nodes) {
     used_.insert(node.inputs.begin(), node.inputs.end());
     taken_.insert(node.outputs.begin(), node.outputs.end());
     for (const OnnxBranch& branch : node.branches) {
       used_.insert(branch.outputs.begin(), branch.outputs.end());
-      note_names(branch.nodes);
+      collect_names(branch.nodes);
     }
   }
 }
@@ -68,7 +68,7 @@ ArrayPtr OnnxTensors::known(TensorId id) const {
   return found == evaluated_.end() ? builder_.values(id) : found->second;
 }
 
-std::set<size_t> OnnxTensors::layers_behind(TensorId target, const std::string& need) const {
+std::set<size_t> OnnxTensors::layers_needed_for(TensorId target, const std::string& need) const {
   std::set<size_t> layers;
   for (std::vector<TensorId> pending{target}; !pending.empty();) {
     const TensorId next = pending.back();
@@ -98,7 +98,7 @@ ArrayPtr OnnxTensors::evaluate(const std::string& name, const std::string& need)
     return constant->second;
   }
   const TensorId target = id(name);
-  for (const size_t index : layers_behind(target, need)) {
+  for (const size_t index : layers_needed_for(target, need)) {
     const Layer& layer = builder_.graph().layers[index];
     for (const Output& output : layer.outputs) {
       count_computed(builder_.graph().tensor(output.tensor).type, layer.name);

@@ -12,7 +12,8 @@ namespace firstdiff {
 
 /// No tensor larger than this is computed during import.
 constexpr int64_t kMostImportElements = int64_t{1} << 22;
-/// Nor more than this in all, since each such tensor may take only a few bytes of the file.
+/// The limit on all computed tensors together. It is needed because each may take only a few bytes
+/// of the file.
 constexpr int64_t kMostImportElementsInAll = 16 * kMostImportElements;
 
 /// `wanted`, or `wanted` with the first free number. The result is added to `taken`.
@@ -46,9 +47,9 @@ class OnnxTensors {
   ArrayPtr evaluate(const std::string& name, const std::string& need);
 
  private:
-  void note_names(const std::vector<OnnxNode>& nodes);
+  void collect_names(const std::vector<OnnxNode>& nodes);
   [[nodiscard]] ArrayPtr known(TensorId id) const;
-  [[nodiscard]] std::set<size_t> layers_behind(TensorId target, const std::string& need) const;
+  [[nodiscard]] std::set<size_t> layers_needed_for(TensorId target, const std::string& need) const;
 
   ModelBuilder& builder_;
   std::set<std::string> used_;

@@ -58,7 +58,7 @@ TensorType Translation::type(size_t operand) const { return tensors_.type(operan
 ArrayPtr Translation::values(size_t operand, std::string_view role) {
   consumed_.insert(operand);
   return tensors_.evaluate(operand_name(operand),
-                           text("{} needs its {} before the model runs", who(), role));
+                           text("{} needs its {} before the model runs", node_text(), role));
 }
 
 Shape Translation::integers(size_t operand, std::string_view role) {
@@ -128,11 +128,11 @@ bool Translation::drop_unused_outputs() {
   return outputs_.size() > 1;
 }
 
-std::string Translation::who() const {
+std::string Translation::node_text() const {
   return text("node '{}' ({})", printable(layer_.name), node_.type);
 }
 
-void Translation::reject(const std::string& problem) const { fail("{} {}", who(), problem); }
+void Translation::reject(const std::string& problem) const { fail("{} {}", node_text(), problem); }
 
 void Translation::finish() {
   for (const size_t kept : kept_) layer_.inputs.push_back(operand(kept));

@@ -1,4 +1,4 @@
-// One ONNX node on its way to becoming a layer.
+// The translation of one ONNX node into a layer.
 #pragma once
 
 #include <optional>
@@ -61,7 +61,7 @@ class Translation {
   void use_operands(std::vector<TensorId> operands);
   /// Gives the layer this constant as its only operand.
   void use_constant(ArrayPtr values);
-  /// Comes before computing a constant of this type; see kMostImportElementsInAll.
+  /// Call this before computing a constant of this type; see kMostImportElementsInAll.
   void count_computed(const TensorType& type) { tensors_.count_computed(type, layer_.name); }
   /// Leaves out the later outputs if nothing uses them. Returns whether any remains.
   bool drop_unused_outputs();
@@ -83,7 +83,7 @@ class Translation {
   void finish();
 
  private:
-  [[nodiscard]] std::string who() const;
+  [[nodiscard]] std::string node_text() const;
   [[nodiscard]] const std::string& operand_name(size_t operand) const;
 
   const OnnxNode& node_;

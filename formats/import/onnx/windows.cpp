@@ -201,7 +201,8 @@ void max_pool(Translation& node) {
 
 void resize(Translation& node) {
   node.keep_operands({0});
-  node.ignore(1);  // From opset 11 on the region, which only tf_crop_and_resize reads.
+  // From opset 11 on, operand 1 is the region, which only tf_crop_and_resize reads.
+  node.ignore(1);
   Shape all(node.shape(0).size());
   std::iota(all.begin(), all.end(), 0);
   const std::vector<size_t> axes = node.axes(node.attribute("axes", all), all.size());
