@@ -2,8 +2,7 @@
 #include "base/anonymous.h"
 #include "capture/pytorch/operator_table.h"
 #include "capture/pytorch/requests.h"
-#include "formats/core/fields.h"
-#include "formats/core/json_fields.h"
+#include "formats/core/schema.h"
 #include "kernels/referee/judging/expected_piece.h"
 #include "kernels/referee/judging/piecewise.h"
 #include "kernels/run/packed.h"
@@ -37,28 +36,10 @@ struct Turn {
   std::string refusal;
 };
 
-template <class Visit>
-void fields(OperandPart& x, Visit&& visit) {
-  visit("is_output", x.is_output);
-  visit("number", x.number);
-  visit("starts", x.starts);
-  visit("sizes", x.sizes);
-}
-
-template <class Visit>
-void fields(Turn& x, Visit&& visit) {
-  visit("wanted", x.wanted);
-  visit("piece", x.piece);
-  visit("results", x.results);
-  visit("note", x.note);
-  visit("doubt", x.doubt);
-  visit("precision", x.precision);
-  visit("asks", x.asks);
-  visit("right", x.right);
-  visit("on_gpu", x.on_gpu);
-  visit("is_ruled", x.is_ruled);
-  visit("refusal", x.refusal);
-}
+BOOST_DESCRIBE_STRUCT(OperandPart, (), (is_output, number, starts, sizes))
+BOOST_DESCRIBE_STRUCT(Turn, (),
+                      (wanted, piece, results, note, doubt, precision, asks, right, on_gpu,
+                       is_ruled, refusal))
 
 void send_part(Channel& channel, Device& device, const Call& call, const OperandPart& part) {
   const View& whole = part.is_output

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "compare/result/report.h"
-#include "formats/core/fields.h"
+#include "formats/core/schema.h"
 
 namespace firstdiff {
 

@@ -1,6 +1,7 @@
 // The JSON document of a bundle: the recording, and what each dataset must hold.
 #pragma once
 
+#include <boost/describe/class.hpp>
 #include <functional>
 #include <map>
 #include <string>
@@ -43,13 +44,7 @@ struct DatasetEntry {
   std::string base;  ///< If not empty, this is a patch to that dataset (patch.h).
 };
 
-template <class Visit>
-void fields(DatasetEntry& x, Visit&& visit) {
-  visit("dtype", x.dtype);
-  visit("elements", x.elements);
-  visit("checksums", x.checksums);
-  visit("base", x.base);
-}
+BOOST_DESCRIBE_STRUCT(DatasetEntry, (), (dtype, elements, checksums, base))
 
 using DatasetEntries = std::map<std::string, DatasetEntry>;  ///< By path in the file.
 

@@ -3,8 +3,7 @@
 #include <istream>
 
 #include "formats/bundle/manifest.h"
-#include "formats/core/fields.h"
-#include "formats/core/json_fields.h"
+#include "formats/core/schema.h"
 
 namespace firstdiff {
 namespace {

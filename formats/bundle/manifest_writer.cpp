@@ -1,7 +1,6 @@
 #include "formats/bundle/manifest_writer.h"
 
-#include "formats/core/fields.h"
-#include "formats/core/json_fields.h"
+#include "formats/core/schema.h"
 
 namespace firstdiff {
 namespace {

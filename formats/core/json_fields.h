@@ -1,17 +1,15 @@
 // Strict conversion between plain structs and JSON. Slow to compile: include it from few files.
 //
-// A struct takes part by listing its fields once, in its own namespace (see formats/core/fields.h):
+// A struct takes part by naming its fields once, in its own namespace. The names become the keys:
 //
-//   template <class Visit>
-//   void fields(Place& x, Visit&& visit) {
-//     visit("output", x.output);
-//     visit("position", x.position);
-//   }
+//   BOOST_DESCRIBE_STRUCT(Place, (), (output, position))
 //
 // A value of the wrong type or out of range is an error that names its field. A missing key keeps
 // the default and an unknown key is ignored, so that a later version can add fields.
 #pragma once
 
+#include <boost/describe.hpp>
+#include <boost/pfr/tuple_size.hpp>
 #include <filesystem>
 #include <limits>
 #include <map>
@@ -24,6 +22,20 @@
 #include "formats/core/json.h"
 
 namespace firstdiff {
+
+/// How many fields a struct's description leaves out on purpose.
+template <class T>
+inline constexpr size_t kUnstoredFields = 0;
+
+/// Calls visit(name, field) for each described field.
+template <class T, class Visit,
+          class Members = boost::describe::describe_members<T, boost::describe::mod_public>>
+void fields(T& value, Visit&& visit) {
+  static_assert(boost::mp11::mp_size<Members>() + kUnstoredFields<T> == boost::pfr::tuple_size_v<T>,
+                "a field is missing from the struct's BOOST_DESCRIBE_STRUCT");
+  boost::mp11::mp_for_each<Members>(
+      [&](auto member) { visit(member.name, value.*member.pointer); });
+}
 
 /// One pair of write() and read() for each kind of field.
 class JsonFields {

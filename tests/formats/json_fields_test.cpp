@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "formats/core/dtype.h"
 #include "tests/support/files.h"
 
 namespace firstdiff::testing {
@@ -26,20 +27,9 @@ struct JsonExample {
   bool operator==(const JsonExample&) const = default;
 };
 
-template <class Visit>
-void fields(JsonExample& x, Visit&& visit) {
-  visit("flag", x.flag);
-  visit("count", x.count);
-  visit("big", x.big);
-  visit("digest", x.digest);
-  visit("real", x.real);
-  visit("word", x.word);
-  visit("path", x.path);
-  visit("dtype", x.dtype);
-  visit("maybe", x.maybe);
-  visit("attributes", x.attributes);
-  visit("children", x.children);
-}
+BOOST_DESCRIBE_STRUCT(JsonExample, (),
+                      (flag, count, big, digest, real, word, path, dtype, maybe, attributes,
+                       children))
 
 JsonExample example_from(const std::string& source) {
   return from_json_value<JsonExample>(parse_json_text(source, "the text"));

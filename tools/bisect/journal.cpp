@@ -7,19 +7,9 @@
 
 namespace firstdiff {
 
-template <class Visit>
-void fields(StackResult& x, Visit&& visit) {
-  visit("name", x.name);
-  visit("versions", x.versions);
-  visit("standing", x.standing);
-  visit("verdict", x.verdict);
-  visit("layer", x.layer);
-  visit("tensor", x.tensor);
-  visit("index", x.index);
-  visit("note", x.note);
-  visit("mixture", x.mixture);
-  visit("substituted", x.substituted);
-}
+BOOST_DESCRIBE_STRUCT(StackResult, (),
+                      (name, versions, standing, verdict, layer, tensor, index, note, mixture,
+                       substituted))
 
 using JournalLine = std::map<std::string, StackResult>;
 

@@ -2,7 +2,7 @@
 // formats/core/json_fields.h.
 #pragma once
 
-#include "formats/core/fields.h"
+#include "formats/core/schema.h"
 #include "tools/pack/pack.h"
 #include "tools/reduce/case.h"
 

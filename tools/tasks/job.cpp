@@ -3,8 +3,8 @@
 
 #include "base/binary_fields.h"
 #include "compare/result/report_fields.h"
-#include "formats/core/fields.h"
 #include "formats/core/json_fields.h"
+#include "formats/core/schema.h"
 #include "tools/tasks/attachment_fields.h"
 #include "tools/tasks/checkup_fields.h"
 
