@@ -25,10 +25,22 @@ class StackUnavailable : public Error {
   using Error::Error;
 };
 
+/// Libraries were loaded that do not belong together, or that the named stack does not have.
+class MixedLibraries : public StackUnavailable {
+ public:
+  using StackUnavailable::StackUnavailable;
+};
+
 /// The device or a vendor library failed while working. The layer that was running `crashed`.
 class DeviceFault : public Error {
  public:
   using Error::Error;
+};
+
+/// Data changed on its way between the host and a GPU.
+class CorruptTransfer : public DeviceFault {
+ public:
+  using DeviceFault::DeviceFault;
 };
 
 template <class Exception = Error, class... Args>

@@ -1,3 +1,4 @@
+#include "capture/run/backend_choice.h"
 #include "cli/program.h"
 
 int main(int count, char** arguments) {

@@ -6,9 +6,10 @@
 #include <iostream>
 
 #include "base/suggest.h"
-#include "cli/command.h"
-#include "cli/terminal.h"
+#include "cli/tools.h"
+#include "compare/result/verdict.h"
 #include "kernels/cpu/blas_threads.h"
+#include "tools/common/terminal.h"
 #include "tools/record/recorder.h"
 
 namespace firstdiff::cli {
@@ -48,16 +49,15 @@ int run_command_line(int count, char** arguments) {
                                         (FIRSTDIFF_HAS_CUDA == 1 ? "" : " (CPU only)"));
   app.footer(text("{}\n\nEach command's --help has its options and exit codes.", kRecordHint));
   app.require_subcommand(0, 1);
-  const std::array commands{
-      capture_command(), compare_command(), check_command(),  inspect_command(), reduce_command(),
-      pack_command(),    stacks_command(),  bisect_command(), doctor_command(),  matrix_command()};
+  std::vector<std::pair<CLI::App*, std::unique_ptr<Command>>> commands;
   std::vector<std::pair<CLI::Option*, Option>> options;
   std::vector<std::string> names;
-  for (const auto& command : commands) {
-    CLI::App* subcommand = app.add_subcommand(command->name(), command->summary());
-    subcommand->footer(exit_codes_text(command->exit_codes()));
-    names.push_back(command->name());
-    for (const Option& option : command->options())
+  for (const Tool& tool : all_tools()) {
+    CLI::App* subcommand = app.add_subcommand(tool.name, tool.summary);
+    subcommand->footer(exit_codes_text(tool.exit_codes));
+    names.push_back(tool.name);
+    Command& command = *commands.emplace_back(subcommand, tool.command()).second;
+    for (const Option& option : command.options())
       options.emplace_back(declare(*subcommand, option), option);
   }
   if (count > 1) require_command(arguments[1], names);
@@ -69,11 +69,18 @@ int run_command_line(int count, char** arguments) {
   for (const auto& [declared, option] : options) {
     for (const std::string& typed : declared->results()) option.take(typed);
   }
-  for (const auto& command : commands) {
-    if (app.got_subcommand(command->name())) return command->run();
+  for (const auto& [subcommand, command] : commands) {
+    if (subcommand->parsed()) return command->run();
   }
   std::cerr << app.help();
   return kExitUsage;
+}
+
+std::vector<TaskEntry> all_tasks() {
+  std::vector<TaskEntry> tasks;
+  for (const Tool& tool : all_tools())
+    tasks.insert(tasks.end(), tool.tasks.begin(), tool.tasks.end());
+  return tasks;
 }
 
 /// An error may quote names from a file. Its own line breaks stay.
@@ -95,7 +102,7 @@ int run_program(int count, char** arguments, const BackendOpener& open) {
     if (role == kOnStackArgument) return run_on_stack({arguments + 2, arguments + count});
     if (count != 2 || (role != kWorkerArgument && role != kRecorderArgument))
       return run_command_line(count, arguments);
-    role == kWorkerArgument ? serve(supervisor_channel(), open) : serve_recording();
+    role == kWorkerArgument ? serve(supervisor_channel(), all_tasks(), open) : serve_recording();
     return 0;
   } catch (const Interrupted& interrupted) {
     return 128 + interrupted.signal;

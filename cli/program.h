@@ -1,7 +1,7 @@
 // The whole program, apart from main().
 #pragma once
 
-#include "tools/tasks/worker.h"
+#include "capture/worker/worker.h"
 
 namespace firstdiff::cli {
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "capture/cut/slice.h"
+#include "formats/core/note.h"
 
 namespace firstdiff {
 
@@ -15,7 +16,7 @@ enum class WholeOutputs { kAll, kFinal, kNone };
 struct RewriteOptions {
   WholeOutputs outputs = WholeOutputs::kAll;
   std::set<TensorId> left_out;  ///< Sources of the whole graph that keep only their digests.
-  std::vector<std::string> notes;
+  Notes notes;
   int64_t most_bytes = std::numeric_limits<int64_t>::max();
 };
 

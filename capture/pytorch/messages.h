@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "capture/worker/worker_process.h"
+#include "base/process.h"
 #include "formats/core/recording.h"
 
 namespace firstdiff::pytorch {
@@ -127,7 +127,7 @@ struct Event {
 
 /// The bytes of `blocks` follow. The storage of an input is a position among them.
 struct Request {
-  std::string task;  ///< "run", "reference", "describe" or "survey".
+  std::string task;  ///< "run", "reference", "describe" or "libraries".
   std::string call;
   std::string arguments;
   Permissions permissions;

@@ -1,13 +1,12 @@
 #include "capture/pytorch/python_choice.h"
 
 #include "base/anonymous.h"
+#include "base/process.h"
 #include "capture/stacks/cache.h"
-#include "capture/worker/worker_process.h"
 
 namespace firstdiff::pytorch {
 
-void start_default_python(const std::function<void(const std::string&)>& start,
-                          std::vector<std::string>& notes) {
+void start_default_python(const std::function<void(const std::string&)>& start, Notes& notes) {
   const std::vector<std::pair<std::string, const char*>> pythons{
       {environment_variable("FIRSTDIFF_PYTHON"), "firstdiff's own Python (FIRSTDIFF_PYTHON)"},
       {"python3", "the python3 on the path"},

@@ -284,7 +284,7 @@ class Recorder {
     const Step& step = *step_;
     const bool script_waits = RoamingReferee::crowds_the_script(step.call, step.memory);
     if (!script_waits) send_message(channel_, Reply{});
-    std::vector<std::string> notes;
+    Notes notes;
     at_work_.unlock();
     Finding finding = referee_.judge(step.call, step.memory, notes);
     at_work_.lock();

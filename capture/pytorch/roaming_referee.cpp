@@ -26,8 +26,7 @@ bool RoamingReferee::crowds_the_script(const Call& whole, const Snapshots& memor
   return memory.gpu() >= 0 && operand_bytes(own_operands(whole)) > kLargestBesideTheScript;
 }
 
-Finding RoamingReferee::judge(const Call& whole, const Snapshots& memory,
-                              std::vector<std::string>& notes) {
+Finding RoamingReferee::judge(const Call& whole, const Snapshots& memory, Notes& notes) {
   const int64_t gpu = memory.gpu();
   const Call call = own_operands(whole);
   try {

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "capture/pytorch/operand_uploader.h"
+#include "formats/core/note.h"
 #include "kernels/core/backend.h"
 #include "kernels/core/device.h"
 
@@ -16,7 +17,7 @@ class RoamingReferee {
   explicit RoamingReferee(std::span<std::byte> shared_memory) : shared_memory_(shared_memory) {}
 
   /// A GPU that cannot be used gets a line in `notes`.
-  Finding judge(const Call& whole, const Snapshots& memory, std::vector<std::string>& notes);
+  Finding judge(const Call& whole, const Snapshots& memory, Notes& notes);
 
   /// Whether judging takes so much of a GPU's memory that the script must not go on meanwhile.
   static bool crowds_the_script(const Call& whole, const Snapshots& memory);

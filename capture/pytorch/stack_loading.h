@@ -6,12 +6,6 @@
 namespace firstdiff {
 
 /// With a Python, it is what PyTorch loads there. Throws StackUnavailable.
-StackDescription survey_stack(const StackFiles& files, const std::string& python);
-
-/// Whether a warning or a refusal says that libraries do not belong together.
-bool speaks_of_mixture(const std::string& sentence);
-
-/// The first such warning, or nothing.
-std::string mixture_in(const StackDescription& stack);
+StackDescription load_and_describe(const StackFiles& files, const std::string& python);
 
 }  // namespace firstdiff

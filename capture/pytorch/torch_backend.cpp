@@ -129,7 +129,7 @@ class TorchBackend final : public Backend {
 };
 
 std::unique_ptr<PythonProcess> find_python(const PythonChoice& choice, const StackFiles& stack,
-                                           std::vector<std::string>& notes) {
+                                           Notes& notes) {
   if (choice.native) {
     notes.emplace_back(kNativeNote);
     return nullptr;
@@ -149,8 +149,7 @@ std::unique_ptr<PythonProcess> find_python(const PythonChoice& choice, const Sta
 
 std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice& choice,
                                           const std::string& device, const StackFiles& stack,
-                                          const BackendOpener& open,
-                                          std::vector<std::string>& notes) {
+                                          const BackendOpener& open, Notes& notes) {
   if (!has_framework_calls(graph)) {
     if (choice.python.empty()) return open(device, stack, notes);
     fail("--python is for a bundle that was recorded from PyTorch, and this one was not");
@@ -161,7 +160,7 @@ std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice
   if (without_gpu && (device != "auto" || !stack.libraries.empty()))
     fail<StackUnavailable>("{} needs a GPU, but this PyTorch sees none",
                            device == "auto" ? "--stack" : "--device " + device);
-  if (without_gpu) notes.emplace_back("ran on the CPU, since this PyTorch sees no GPU");
+  if (without_gpu) notes.emplace_back(NoteKind::kRanOnCpu, "this PyTorch sees no GPU");
   const bool on_gpu = python->gpus() > 0 && device != "cpu";
   if (on_gpu && gpu_ordinal(device) >= python->gpus())
     fail("there is no {}; this PyTorch sees {}", device, count_text(python->gpus(), "GPU"));

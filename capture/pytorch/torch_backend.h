@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/run/backend_choice.h"
+#include "capture/worker/worker.h"
 
 namespace firstdiff::pytorch {
 
@@ -17,7 +18,6 @@ constexpr const char* kNativeNote =
 /// calls. `open` supplies the native one, whose device also serves the referee under PyTorch.
 std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice& choice,
                                           const std::string& device, const StackFiles& stack,
-                                          const BackendOpener& open,
-                                          std::vector<std::string>& notes);
+                                          const BackendOpener& open, Notes& notes);
 
 }  // namespace firstdiff::pytorch

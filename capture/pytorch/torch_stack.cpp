@@ -27,8 +27,7 @@ void require_supplier(const StackDescription& stack, const StackFiles& named,
     return cuda::real_path(file) == cuda::real_path(found->path);
   };
   if (std::none_of(named.libraries.begin(), named.libraries.end(), supplies)) {
-    fail<StackUnavailable>("PyTorch's calls go to {}, which is not in the named stack",
-                           found->path);
+    fail<MixedLibraries>("PyTorch's calls go to {}, which is not in the named stack", found->path);
   }
   const auto reported = stack.properties.find("pytorch_cudnn_version");
   if (family == "cuDNN" && reported != stack.properties.end() &&
@@ -54,7 +53,7 @@ void require_swap(const Event& event, const StackFiles& named) {
   for (const std::string& file : event.files) {
     const auto name = cuda::parse_library_name(file);
     if (name && families.contains(name->family) && !stems.contains(name->stem)) {
-      fail<StackUnavailable>(
+      fail<MixedLibraries>(
           "PyTorch loaded {}, which the named stack lacks, so {} would be a mixture", file,
           cuda::family_name(name->family));
     }

@@ -179,8 +179,7 @@ class RaceFinder {
 std::map<int64_t, Finding> find_races(const Graph& graph, Backend& backend,
                                       const GraphMemory::SourceLoader& loader,
                                       const std::vector<LayerRecord>& alone,
-                                      const RunOptions& options, Progress& progress,
-                                      std::vector<std::string>& notes) {
+                                      const RunOptions& options, Progress& progress, Notes& notes) {
   RaceFinder finder(graph, backend, alone, options.tuning, progress);
   const int64_t passes = std::max<int64_t>(options.repeat, 2);
   for (int64_t pass = 0; pass < passes; ++pass) finder.run_pass(loader);

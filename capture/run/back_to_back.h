@@ -12,7 +12,6 @@ namespace firstdiff {
 std::map<int64_t, Finding> find_races(const Graph& graph, Backend& backend,
                                       const GraphMemory::SourceLoader& loader,
                                       const std::vector<LayerRecord>& alone,
-                                      const RunOptions& options, Progress& progress,
-                                      std::vector<std::string>& notes);
+                                      const RunOptions& options, Progress& progress, Notes& notes);
 
 }  // namespace firstdiff

@@ -13,7 +13,7 @@ int gpu_ordinal(const std::string& device) {
 }
 
 std::unique_ptr<Backend> open_backend(const std::string& device, const StackFiles& stack,
-                                      std::vector<std::string>& notes) {
+                                      Notes& notes) {
   if (device == "cpu") return make_cpu_backend();
   const int ordinal = gpu_ordinal(device);
   const GpuProbe probe = probe_gpus();
@@ -21,7 +21,7 @@ std::unique_ptr<Backend> open_backend(const std::string& device, const StackFile
   if (device != "auto")
     fail<StackUnavailable>("--device {} needs a GPU, but {}", device, probe.reason);
   if (!stack.libraries.empty()) fail<StackUnavailable>("--stack needs a GPU, but {}", probe.reason);
-  notes.push_back(text("{}{}", kRanOnCpu, anonymous(probe.reason)));
+  notes.emplace_back(NoteKind::kRanOnCpu, anonymous(probe.reason));
   return make_cpu_backend();
 }
 

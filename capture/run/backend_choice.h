@@ -5,15 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "formats/core/note.h"
 #include "kernels/cuda/backend/cuda_backend.h"
 
 namespace firstdiff {
-
-using BackendOpener = std::function<std::unique_ptr<Backend>(
-    const std::string& device, const StackFiles& stack, std::vector<std::string>& notes)>;
-
-/// Starts the note that says why "auto" took the CPU.
-constexpr std::string_view kRanOnCpu = "ran on the CPU, since ";
 
 /// N of "cuda:N", or else 0. Throws unless `device` is "auto", "cpu", "cuda" or "cuda:N".
 int gpu_ordinal(const std::string& device);
@@ -21,6 +16,6 @@ int gpu_ordinal(const std::string& device);
 /// "auto" takes the first GPU, or else the CPU with a line in `notes`; with a named stack it needs
 /// a GPU. Throws StackUnavailable.
 std::unique_ptr<Backend> open_backend(const std::string& device, const StackFiles& stack,
-                                      std::vector<std::string>& notes);
+                                      Notes& notes);
 
 }  // namespace firstdiff

@@ -96,8 +96,7 @@ Graph with_precision(Graph graph, Precision precision) {
 }
 
 void require_range(const Graph& graph, Precision precision,
-                   const std::function<ArrayPtr(TensorId)>& values,
-                   std::vector<std::string>& notes) {
+                   const std::function<ArrayPtr(TensorId)>& values, Notes& notes) {
   const DType dtype = dtype_for(precision);
   if (has_framework_calls(graph)) return;  // Nothing is converted.
   for (const Source& source : graph.sources) {
@@ -109,8 +108,9 @@ void require_range(const Graph& graph, Precision precision,
                                         : require_range(*values(source.tensor), dtype, tensor.name,
                                                         NegativeOverflow::kAllowed);
       if (masked) {
-        notes.push_back(text("{} '{}' has negative values beyond the range of {}",
-                             kMinusInfinityNote, tensor.name, name_of(dtype)));
+        notes.emplace_back(
+            NoteKind::kMinusInfinity,
+            text("'{}' has negative values beyond the range of {}", tensor.name, name_of(dtype)));
       }
     } catch (const Error& error) {
       fail("--precision {} cannot convert this model: {}", name_of(precision), error.what());

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "formats/core/note.h"
 #include "formats/import/model/model.h"
 
 namespace firstdiff {
@@ -15,14 +16,10 @@ std::optional<DType> named_dtype(const Attribute& attribute);
 /// Permits TF32 just if that is the precision. Throws unless the result passes check_layers().
 Graph with_precision(Graph graph, Precision precision);
 
-/// How a note of require_range() starts.
-constexpr std::string_view kMinusInfinityNote = "--precision gave -inf where";
-
 /// Throws if a source has positive values that the precision cannot hold, and notes each that has
 /// such negative ones, as masks do. `values` gives stored ones.
 void require_range(const Graph& graph, Precision precision,
-                   const std::function<ArrayPtr(TensorId)>& values,
-                   std::vector<std::string>& notes);
+                   const std::function<ArrayPtr(TensorId)>& values, Notes& notes);
 
 /// Also converts the sources' values.
 Model with_precision(Model model, Precision precision);

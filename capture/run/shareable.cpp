@@ -24,11 +24,11 @@ void hide_names(std::vector<Named>& all) {
   }
 }
 
-void hide_names_and_notes(Graph& graph, std::vector<std::string>& notes) {
+void hide_names_and_notes(Graph& graph, Notes& notes) {
   graph.name = anonymous_file_name(graph.name);
   hide_names(graph.tensors);
   hide_names(graph.layers);
-  for (std::string& note : notes) note = anonymous(note);
+  for (Note& note : notes) note.detail = anonymous(note.detail);
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ void make_shareable(Recording& recording) {
     if (layer.framework) make_shareable(*layer.framework);
   }
   recording.stack.environment = shareable_variables(std::move(recording.stack.environment));
-  for (std::string& warning : recording.stack.warnings) warning = anonymous(warning);
+  for (Note& warning : recording.stack.warnings) warning.detail = anonymous(warning.detail);
   for (LayerRecord& layer : recording.layers) {
     if (!layer.finding.note.empty()) layer.finding.note = anonymous(layer.finding.note);
   }

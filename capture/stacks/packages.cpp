@@ -10,10 +10,10 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "capture/stacks/cache.h"
 #include "capture/stacks/discovery.h"
 #include "capture/stacks/python_start.h"
-#include "capture/worker/worker_process.h"
 
 namespace firstdiff {
 namespace {

@@ -1,4 +1,4 @@
-// A stack as the user names it, and what it turns out to be.
+// A stack as the user names it, and questions about what it has loaded.
 #pragma once
 
 #include <filesystem>
@@ -16,16 +16,15 @@ struct StackPlace {
   std::string python;                          ///< As for --python.
 };
 
-struct StackSurvey {
-  std::string name;
-  std::string problem;      ///< Why it cannot be used; empty if it can.
-  bool mixed = false;       ///< Its libraries do not belong together.
-  StackDescription loaded;  ///< Without a device.
-};
-
-/// The property of a Python's survey that says where one of its libraries lies.
+/// The property of a Python's description that says where one of its libraries lies.
 inline std::string folder_property(const std::string& library) {
   return in_lower_case(library) + "_folder";
+}
+
+/// The first warning that the stack's libraries do not belong together. Empty if there is none.
+inline std::string mixture_in(const StackDescription& stack) {
+  const Note* mixture = find_note(stack.warnings, NoteKind::kMixedLibraries);
+  return mixture == nullptr ? "" : mixture->sentence();
 }
 
 /// Of "cuDNN", "cuBLAS" or "PyTorch". Empty if it is not there.

@@ -1,7 +1,6 @@
 // How a run tells its supervisor where it is.
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 namespace firstdiff {
@@ -10,9 +9,6 @@ class LayerRun;
 
 /// With kRunningWithOthers, the layers after it have been started too.
 enum class Phase { kPreparing, kRunning, kRunningWithOthers, kJudging };
-constexpr auto enum_names(Phase /*tag*/) {
-  return std::array{"preparing", "running", "running_with_others", "judging"};
-}
 
 /// Only a death in such a phase is the layer's own.
 constexpr bool is_running(Phase phase) {

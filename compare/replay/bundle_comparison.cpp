@@ -8,7 +8,7 @@
 #include "capture/run/precision.h"
 #include "compare/replay/check.h"
 #include "compare/replay/detail_collector.h"
-#include "compare/replay/verdict.h"
+#include "compare/replay/layer_comparison.h"
 #include "kernels/cpu/cpu_device.h"
 
 namespace firstdiff {
@@ -146,7 +146,7 @@ class StoredLayers {
         memory_(std::in_place, graph_, cpu_device(), bundle_sources(bundle, transfer_)) {}
 
   /// The result lasts until the next call. Empty where the bundle lacks values.
-  std::optional<LiveSide> load(int64_t index, std::vector<std::string>& notes) {
+  std::optional<LiveSide> load(int64_t index, Notes& notes) {
     layer_.reset();
     if (!memory_) return std::nullopt;
     const LayerRecord& record = bundle_.recording().layers[index];
@@ -186,9 +186,9 @@ Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
   Report report = outline("compare", capture.recording());
   report.judge = judge;
   report.replay_stack = replay.recording().stack;
-  for (const std::string& note : replay.recording().notes) {
+  for (const Note& note : replay.recording().notes) {
     if (std::count(report.notes.begin(), report.notes.end(), note) == 0)
-      report.notes.push_back("replay: " + note);
+      report.notes.push_back("replay: " + note.sentence());
   }
   require_same_sources(capture, replay);
   current_findings(capture, tolerance, into_capture_side(report), report.notes);
@@ -207,7 +207,7 @@ Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
     progress.enter(index, Phase::kJudging);
     LayerReport& row = report.layers[index];
     const std::vector<OutputPair> pairs = bundles.outputs_of(index);
-    decide(row, pairs, judge);
+    compare_sides(row, pairs, judge);
     if (details != nullptr) {
       const std::optional<LiveSide> captured = stored[0].load(index, report.notes);
       details->take(index, row, pairs, captured, stored[1].load(index, report.notes));

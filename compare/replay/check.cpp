@@ -6,7 +6,7 @@
 #include "capture/run/layer_run.h"
 #include "capture/run/precision.h"
 #include "compare/replay/detail_collector.h"
-#include "compare/replay/verdict.h"
+#include "compare/result/verdict.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/referee/judging/referee.h"
 #include "kernels/shapes/catalog.h"
@@ -57,11 +57,10 @@ Finding under_tolerance(Finding finding, const Tolerance& tolerance) {
 
 /// `taken` layers keep the findings made at capture.
 void note_rejudging(const Recording& recording, const std::optional<Tolerance>& tolerance,
-                    int64_t taken, std::vector<std::string>& notes) {
+                    int64_t taken, Notes& notes) {
   if (tolerance) {
-    const std::string note = text("judged by --rtol {} and --atol {}, not by the derived bounds",
-                                  tolerance->relative, tolerance->absolute);
-    if (std::count(notes.begin(), notes.end(), note) == 0) notes.push_back(note);
+    add_once(notes, {NoteKind::kTolerance, text("{} and --atol {}, not by the derived bounds",
+                                                tolerance->relative, tolerance->absolute)});
   }
   if (taken > 0) {
     notes.push_back(
@@ -81,8 +80,8 @@ Report decided_alone(Report report) {
 }  // namespace
 
 void rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Device& device,
-             Progress& progress, const RecordTaker& take, std::vector<std::string>& notes,
-             DetailCollector* details, ExplainedLayer* explained) {
+             Progress& progress, const RecordTaker& take, Notes& notes, DetailCollector* details,
+             ExplainedLayer* explained) {
   const Recording& recording = bundle.recording();
   Transfer transfer(device);
   const std::optional<Graph> altered =
@@ -127,7 +126,7 @@ void rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance, De
 }
 
 void current_findings(const Bundle& bundle, const std::optional<Tolerance>& tolerance,
-                      const RecordTaker& take, std::vector<std::string>& notes) {
+                      const RecordTaker& take, Notes& notes) {
   const Recording& recording = bundle.recording();
   Progress quiet;
   if (recording.referee != kRefereeVersion || tolerance)

@@ -23,13 +23,13 @@ using RecordTaker = std::function<void(int64_t, LayerRecord)>;
 /// on those that keep the findings made at capture. Those findings say little about a tolerance, so
 /// under one such layers are not judged, unless an element that they list is beyond it.
 void rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Device& device,
-             Progress& progress, const RecordTaker& take, std::vector<std::string>& notes,
+             Progress& progress, const RecordTaker& take, Notes& notes,
              DetailCollector* details = nullptr, ExplainedLayer* explained = nullptr);
 
 /// Gives the stored findings if this release's referee made them and there is no tolerance, or else
 /// those of rejudge() on the CPU.
 void current_findings(const Bundle& bundle, const std::optional<Tolerance>& tolerance,
-                      const RecordTaker& take, std::vector<std::string>& notes);
+                      const RecordTaker& take, Notes& notes);
 
 /// Puts each record on the capture's side of its row.
 RecordTaker into_capture_side(Report& report);

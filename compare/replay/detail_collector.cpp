@@ -4,7 +4,7 @@
 
 #include "base/anonymous.h"
 #include "compare/replay/difference_picture.h"
-#include "compare/replay/verdict.h"
+#include "compare/result/verdict.h"
 #include "kernels/referee/judging/portrait.h"
 #include "kernels/referee/judging/trial.h"
 

@@ -9,9 +9,9 @@
 #include "capture/run/precision.h"
 #include "compare/replay/check.h"
 #include "compare/replay/detail_collector.h"
-#include "compare/replay/output_meeting.h"
+#include "compare/replay/layer_comparison.h"
+#include "compare/replay/output_comparison.h"
 #include "compare/replay/replay_walk.h"
-#include "compare/replay/verdict.h"
 #include "kernels/core/device_copy.h"
 #include "kernels/referee/judging/referee.h"
 
@@ -49,13 +49,13 @@ class Replayer {
     bool finals_are_end_to_end = true;
     each_layer([&](int64_t index, LayerRun& layer) {
       LayerReport& row = report.layers[index];
-      OutputMeeting meeting(bundle_, layer, transfer_);
+      OutputComparison comparison(bundle_, layer, transfer_);
       if (may_inherit(index, layer, row.capture)) {
         layer.inherit(row.capture.finding);
       } else {
-        meeting.start_loading();
+        comparison.start_loading();
         layer.judge();
-        meeting.finish_loading();
+        comparison.finish_loading();
       }
       // A digest bundle lacks what a tolerance needs, but these are the very same values.
       // A random layer's finding is of another draw.
@@ -64,15 +64,15 @@ class Replayer {
         row.capture.finding = layer.record().finding;
       }
       layer.examine(backend_, options_.run);
-      meeting.measure();
+      comparison.measure();
       row.replay = layer.record();
-      decide(row, meeting.pairs(), options_.judge);
+      compare_sides(row, comparison.pairs(), options_.judge);
       progress_.decided(index, row);
-      if (details_ != nullptr) take_details(index, layer, meeting, row);
+      if (details_ != nullptr) take_details(index, layer, comparison, row);
       seek_remedies_once(index, layer, row);
-      finals_.take(layer.layer(), meeting.pairs());
+      finals_.take(layer.layer(), comparison.pairs());
       if (substituted && finals_.makes_one(layer.layer())) finals_are_end_to_end = false;
-      if (!chained) substituted |= meeting.substitute(layer);
+      if (!chained) substituted |= comparison.substitute(layer);
     });
     if (!finals_are_end_to_end) run_chained();
     report.outputs = finals_.reports();
@@ -94,7 +94,7 @@ class Replayer {
                                              alone, options_.run, progress_, report.notes)) {
       LayerReport& row = report.layers[index];
       row.replay->finding = std::move(finding);
-      decide(row, {}, options_.judge);
+      compare_sides(row, {}, options_.judge);
     }
   }
 
@@ -103,18 +103,18 @@ class Replayer {
                 std::ssize(graph_.layers), visit);
   }
 
-  void take_details(int64_t index, const LayerRun& layer, const OutputMeeting& meeting,
+  void take_details(int64_t index, const LayerRun& layer, const OutputComparison& comparison,
                     LayerReport& row) {
     const std::optional<LiveSide> replayed = live_side(layer);
     std::optional<LiveSide> captured;
     // The capture's outputs can be held against the same inputs, under the same rules.
     if (replayed && row.same_inputs && row.capture.status == LayerStatus::kRan &&
         !options_.precision && options_.settings == Settings::kRecorded) {
-      if (const std::optional<Call> call = meeting.as_captured(replayed->call))
+      if (const std::optional<Call> call = comparison.as_captured(replayed->call))
         captured = {replayed->device, *call, row.capture.launch.method};
     }
     row.view = std::make_shared<LayerView>(
-        details_->take(index, row, meeting.pairs(), captured, replayed));
+        details_->take(index, row, comparison.pairs(), captured, replayed));
     progress_.decided(index, row);
   }
 
@@ -138,9 +138,9 @@ class Replayer {
   void run_chained() {
     each_layer([&](int64_t /*index*/, const LayerRun& layer) {
       if (!finals_.makes_one(layer.layer())) return;
-      OutputMeeting meeting(bundle_, layer, transfer_);
-      meeting.measure();
-      finals_.take(layer.layer(), meeting.pairs());
+      OutputComparison comparison(bundle_, layer, transfer_);
+      comparison.measure();
+      finals_.take(layer.layer(), comparison.pairs());
     });
   }
 
@@ -189,10 +189,11 @@ Report replay_outline(const Bundle& bundle, const ReplayOptions& options) {
   report.judge = options.judge;
   report.replay_stack.emplace();
   if (options.precision)
-    report.notes.push_back(text("replayed with --precision {}", name_of(*options.precision)));
+    report.notes.emplace_back(NoteKind::kReplayOption,
+                              "--precision " + name_of(*options.precision));
   if (options.settings == Settings::kDefaults) {
-    report.notes.emplace_back(
-        "replayed with the libraries' defaults: TF32 in convolutions, 16-bit partial sums");
+    report.notes.emplace_back(NoteKind::kReplayOption,
+                              "the libraries' defaults: TF32 in convolutions, 16-bit partial sums");
   }
   return report;
 }
@@ -212,7 +213,7 @@ void stop_replay(Report& report, std::optional<int64_t> layer, const LayerRecord
         index == layer && (!row.replay || record.status == LayerStatus::kCrashed);
     if (row.replay && !stopped_here) continue;
     row.replay = stopped_here ? record : LayerRecord{.finding = {.note = "not reached"}};
-    decide(row, {}, report.judge);
+    compare_sides(row, {}, report.judge);
   }
 }
 

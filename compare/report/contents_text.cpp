@@ -21,7 +21,7 @@ std::string stack_section(const StackDescription& stack) {
   for (const auto& [name, value] : stack.properties) rows.push_back({name, value});
   for (const auto& [name, value] : stack.environment) rows.push_back({name, value});
   std::string section = "Stack: " + stack_text(stack) + "\n" + table_text(rows, "  ");
-  for (const std::string& warning : stack.warnings)
+  for (const std::string& warning : sentences_of(stack.warnings))
     section += "  Warning: " + inert(warning) + "\n";
   return section;
 }
@@ -73,7 +73,8 @@ std::string render_contents_text(const Recording& recording) {
                  model.empty() ? "A" : inert_name(model) + ": a", name_of(recording.keep),
                  count_text(std::ssize(recording.layers), "layer"), recording.producer)) +
       "\n";
-  for (const std::string& note : recording.notes) head += "Note: " + inert(note) + "\n";
+  for (const std::string& note : sentences_of(recording.notes))
+    head += "Note: " + inert(note) + "\n";
   return join(std::array{head, stack_section(recording.stack), sources_section(recording),
                          layers_section(recording)},
               "\n");

@@ -1,11 +1,11 @@
 // These keys are a contract: add to them, but never rename or remove one.
-#include <sstream>
 
 #include "base/enum_names.h"
 #include "compare/report/json_stream.h"
 #include "compare/report/render.h"
 #include "compare/report/words.h"
 #include "compare/result/bundle_mark.h"
+#include "compare/result/verdict.h"
 #include "formats/core/element.h"
 
 namespace firstdiff {
@@ -19,13 +19,10 @@ Object number(const std::optional<double>& value) {
 }
 
 Object stack_json(const StackDescription& stack) {
-  return {{"backend", word_or_null(stack.backend)},
-          {"device", word_or_null(stack.device)},
-          {"driver", word_or_null(stack.driver)},
-          {"libraries", libraries_json(stack)},
-          {"properties", stack.properties},
-          {"environment", stack.environment},
-          {"warnings", stack.warnings}};
+  return {{"backend", word_or_null(stack.backend)},  {"device", word_or_null(stack.device)},
+          {"driver", word_or_null(stack.driver)},    {"libraries", libraries_json(stack)},
+          {"properties", stack.properties},          {"environment", stack.environment},
+          {"warnings", sentences_of(stack.warnings)}};
 }
 
 Object tensor_json(const std::string& name, const TensorType& type) {
@@ -120,38 +117,9 @@ Object divergence_json(const LayerReport* layer) {
   return object;
 }
 
-Object private_json(const std::vector<PrivateValues>& real) {
-  Object list = Object::array();
-  for (const auto& [tensor, kind, left_out] : real)
-    list.push_back({{"tensor", tensor}, {"kind", name_of(kind)}, {"left_out", left_out}});
-  return list;
-}
-
-Object reduction_json(const Reduction& reduction) {
-  Object dimensions = Object::array();
-  for (const auto& [name, from, to, right_at] : reduction.thresholds) {
-    dimensions.push_back({{"name", name},
-                          {"from", from},
-                          {"to", to},
-                          {"right_at", right_at ? Object(*right_at) : Object()}});
-  }
-  return {{"layer", reduction.layer}, {"checked", reduction.checked},
-          {"runs", reduction.runs},   {"bytes", reduction.bytes},
-          {"dimensions", dimensions}, {"private", private_json(reduction.real)}};
-}
-
-Object packing_json(const Packing& packing) {
-  return {{"contents", name_of(packing.contents)},
-          {"bytes", packing.bytes},
-          {"files", packing.files},
-          {"left_out", packing.left_out},
-          {"shows_fault", packing.shows_fault ? Object(*packing.shows_fault) : Object()},
-          {"private", private_json(packing.real)}};
-}
-
 }  // namespace
 
-void write_json(std::ostream& stream, const Report& report) {
+void write_json(std::ostream& stream, const Report& report, const JsonMembers& more) {
   const LayerReport* bits = first_bit_difference(report);
   JsonStream json(stream);
   json.members({{"schema", kSchema},
@@ -172,16 +140,9 @@ void write_json(std::ostream& stream, const Report& report) {
                 {"replay", report.replay_stack ? stack_json(*report.replay_stack) : Object()}}},
               {"notes", all_notes(report)}};
   if (report.replay_stack) rest["bundle"] = bundle_mark(report);
-  if (report.reduction) rest["reduction"] = reduction_json(*report.reduction);
-  if (report.packing) rest["pack"] = packing_json(*report.packing);
   json.members(rest);
+  if (more) more(json);
   json.finish();
-}
-
-std::string render_json(const Report& report) {
-  std::ostringstream stream;
-  write_json(stream, report);
-  return std::move(stream).str();
 }
 
 void write_contents_json(std::ostream& stream, const Recording& recording) {
@@ -225,7 +186,7 @@ void write_contents_json(std::ostream& stream, const Recording& recording) {
                   {"outputs", outputs},
                   {"capture", side_json(types, recording.layers.at(i))}};
   });
-  json.members({{"notes", recording.notes}});
+  json.members({{"notes", sentences_of(recording.notes)}});
   json.finish();
 }
 

@@ -9,6 +9,7 @@
 #include "compare/report/stack_table.h"
 #include "compare/report/text_sections.h"
 #include "compare/report/words.h"
+#include "compare/result/verdict.h"
 
 namespace firstdiff {
 namespace {

@@ -1,6 +1,7 @@
 // Reports and recordings as text, JSON, Markdown and HTML.
 #pragma once
 
+#include <functional>
 #include <iosfwd>
 #include <string>
 
@@ -8,12 +9,16 @@
 
 namespace firstdiff {
 
+class JsonStream;
+
+/// Adds a tool's own keys to the end of a JSON report.
+using JsonMembers = std::function<void(JsonStream&)>;
+
 /// With `every_layer`, runs of similar layers are not folded into one line.
 std::string render_text(const Report& report, bool every_layer = false);
 
 /// docs/reference/reports.md lists the keys. Only one layer's JSON is held at a time.
-void write_json(std::ostream& stream, const Report& report);
-std::string render_json(const Report& report);
+void write_json(std::ostream& stream, const Report& report, const JsonMembers& more = {});
 
 /// Short enough for an issue whatever the report holds, with the stacks' differences first.
 std::string render_markdown(const Report& report);

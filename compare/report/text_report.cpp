@@ -6,6 +6,7 @@
 #include "compare/report/render.h"
 #include "compare/report/text_sections.h"
 #include "compare/report/words.h"
+#include "compare/result/verdict.h"
 
 namespace firstdiff {
 namespace {

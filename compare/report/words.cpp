@@ -99,12 +99,12 @@ std::string launch_text(const Launch& launch) {
 }
 
 std::vector<std::string> all_notes(const Report& report) {
-  std::vector<std::string> notes = report.notes;
-  for (const std::string& warning : report.capture_stack.warnings)
-    notes.push_back("capture: " + warning);
+  std::vector<std::string> notes = sentences_of(report.notes);
+  for (const Note& warning : report.capture_stack.warnings)
+    notes.push_back("capture: " + warning.sentence());
   if (report.replay_stack) {
-    for (const std::string& warning : report.replay_stack->warnings)
-      notes.push_back("replay: " + warning);
+    for (const Note& warning : report.replay_stack->warnings)
+      notes.push_back("replay: " + warning.sentence());
     add_environment_changes(report.capture_stack, *report.replay_stack, notes);
   }
   add_layer_remarks(report, notes);

@@ -36,13 +36,6 @@ Report outline(const std::string& command, const Recording& recording) {
   return report;
 }
 
-Verdict overall_verdict(const Report& report) {
-  Verdict verdict =
-      report.finished && !report.layers.empty() ? Verdict::kIdentical : Verdict::kIncomplete;
-  for (const LayerReport& layer : report.layers) verdict = std::max(verdict, layer.verdict);
-  return verdict;
-}
-
 bool fails_in_replay(const LayerReport& layer) {
   return layer.replay && is_failure(layer.replay->finding.verdict);
 }
@@ -54,30 +47,6 @@ const LayerReport* first_divergence(const Report& report) {
 const LayerReport* first_bit_difference(const Report& report) {
   return first_layer(report,
                      [](const LayerReport& layer) { return layer.bit_difference.has_value(); });
-}
-
-bool nonfinite_on_one_side(const Report& report) {
-  return std::any_of(report.outputs.begin(), report.outputs.end(), [&](const OutputReport& output) {
-    return output.difference &&
-           (output.difference->nonfinite_in_replay > 0 ||
-            (output.difference->nonfinite_in_capture > 0 && report.judge == Judge::kBoth));
-  });
-}
-
-int exit_code(const Report& report, FailOn fail_on) {
-  const Verdict least = fail_on == FailOn::kWrong ? Verdict::kWrong : Verdict::kPrecision;
-  if (overall_verdict(report) >= least || nonfinite_on_one_side(report) ||
-      (fail_on == FailOn::kBits && first_bit_difference(report) != nullptr)) {
-    return kExitFailure;
-  }
-  const auto skipped = [&](const LayerReport& layer) {
-    // A tolerated `precision` must not hide that work was skipped, nor --judge that bits are
-    // absent.
-    return layer.verdict == Verdict::kIncomplete || (is_failure(layer.verdict) && !layer.judged) ||
-           (fail_on == FailOn::kBits && layer.capture.status != LayerStatus::kRan);
-  };
-  const bool complete = report.finished && overall_verdict(report) != Verdict::kIncomplete;
-  return complete && first_layer(report, skipped) == nullptr ? 0 : kExitIncomplete;
 }
 
 }  // namespace firstdiff

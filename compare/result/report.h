@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "compare/result/attachment.h"
 #include "compare/result/detail.h"
 #include "formats/core/recording.h"
 #include "kernels/referee/judging/row_result.h"
@@ -22,9 +21,6 @@ constexpr auto enum_names(Side /*tag*/) {
 /// Whose faults count.
 enum class Judge { kBoth, kReplay };
 constexpr auto enum_names(Judge /*tag*/) { return std::array{"both", "replay"}; }
-
-enum class FailOn { kBits, kPrecision, kWrong };
-constexpr auto enum_names(FailOn /*tag*/) { return std::array{"bits", "precision", "wrong"}; }
 
 struct NamedType {
   std::string name;
@@ -89,30 +85,19 @@ struct Report {
   std::optional<StackDescription> replay_stack;
   std::vector<LayerReport> layers;
   std::vector<OutputReport> outputs;
-  std::vector<std::string> notes;  ///< Whatever was skipped, sampled or substituted.
-  bool finished = false;           ///< False if the work stopped early.
+  Notes notes;                         ///< Whatever was skipped, sampled or substituted.
+  bool finished = false;               ///< False if the work stopped early.
+  std::optional<NoteKind> stopped_by;  ///< If a worker failed on the way, the kind of its reason.
   std::optional<ExplainedLayer> explained;
-  std::optional<Reduction> reduction;  ///< Of `reduce`; the supervisor adds these two.
-  std::optional<Packing> packing;
 };
 
 /// A report in which no layer has been run yet.
 Report outline(const std::string& command, const Recording& recording);
-
-Verdict overall_verdict(const Report& report);
 
 bool fails_in_replay(const LayerReport& layer);
 
 /// The earliest layer that fails, and the earliest whose bits differ; or null.
 const LayerReport* first_divergence(const Report& report);
 const LayerReport* first_bit_difference(const Report& report);
-
-/// Whether a final output is non-finite on just one side, and that side counts.
-bool nonfinite_on_one_side(const Report& report);
-
-constexpr int kExitFailure = 1;
-constexpr int kExitUsage = 2;
-constexpr int kExitIncomplete = 125;
-int exit_code(const Report& report, FailOn fail_on);
 
 }  // namespace firstdiff

@@ -189,6 +189,11 @@ Manifest OpenedBundleFile::read_manifest() const {
       return piece;
     });
   });
+  if (version_ == 1) {  // Its notes are plain sentences.
+    for (Notes* notes : {&manifest.recording.notes, &manifest.recording.stack.warnings}) {
+      for (Note& note : *notes) note = note_from_sentence(note.detail);
+    }
+  }
   return manifest;
 }
 

@@ -115,4 +115,15 @@ void JsonFields::read(const Json& json, const JsonPlace& place, Attribute& value
   });
 }
 
+nlohmann::json JsonFields::write(const Note& value) {
+  if (value.kind == NoteKind::kRemark) return write(value.detail);
+  return {{"kind", name_of(value.kind)}, {"detail", write(value.detail)}};
+}
+
+void JsonFields::read(const Json& json, const JsonPlace& place, Note& value) {
+  if (!json.contains("kind")) return read(json, place, value.detail);
+  read(json["kind"], {&place, "kind"}, value.kind);
+  read(json.value("detail", Json()), {&place, "detail"}, value.detail);
+}
+
 }  // namespace firstdiff

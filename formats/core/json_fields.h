@@ -20,6 +20,7 @@
 #include "base/utf8.h"
 #include "formats/core/attributes.h"
 #include "formats/core/json.h"
+#include "formats/core/note.h"
 
 namespace firstdiff {
 
@@ -60,6 +61,10 @@ class JsonFields {
   static void read(const Json& json, const JsonPlace& place, std::filesystem::path& value);
   static Json write(const SharedText& value) { return write(value.str()); }
   static void read(const Json& json, const JsonPlace& place, SharedText& value);
+
+  /// A remark as a string, and any other note as {"kind": ..., "detail": ...}.
+  static Json write(const Note& value);
+  static void read(const Json& json, const JsonPlace& place, Note& value);
 
   /// As an object whose one key names the type, such as {"ints": [1, 2]}.
   static Json write(const Attribute& value);

@@ -77,7 +77,7 @@ struct Recording {
   /// run never had.
   std::vector<std::optional<TensorRecord>> tensors;
   std::vector<LayerRecord> layers;  ///< One per layer of the graph.
-  std::vector<std::string> notes;   ///< Whatever was converted, generated or left out.
+  Notes notes;                      ///< Whatever was converted, generated or left out.
 
   bool operator==(const Recording&) const = default;
 };

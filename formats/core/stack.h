@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <vector>
+#include "formats/core/note.h"
 
 namespace firstdiff {
 
@@ -22,7 +23,7 @@ struct StackDescription {
   std::vector<LibraryFile> libraries;
   std::map<std::string, std::string> properties;   ///< Such as "compute_capability": "9.0".
   std::map<std::string, std::string> environment;  ///< The variables that can affect numerics.
-  std::vector<std::string> warnings;               ///< Mixed libraries, work moved to the CPU.
+  Notes warnings;                                  ///< Mixed libraries, work moved to the CPU.
 
   bool operator==(const StackDescription&) const = default;
 };

@@ -5,10 +5,17 @@
 
 namespace firstdiff {
 
+void fail_corrupt_transfer(int64_t bytes) {
+  fail<CorruptTransfer>(
+      "a tensor of {} changed on its way between the host and a GPU: hardware suspected; run "
+      "firstdiff doctor",
+      size_text(bytes));
+}
+
 void verify_upload(Device& device, const void* data, int64_t bytes,
                    const std::vector<uint64_t>& digests) {
   if (!device.memory().is_host() && digests != device.digest(data, bytes)) {
-    fail<DeviceFault>("a tensor of {} {}", size_text(bytes), kChangedOnItsWay);
+    fail_corrupt_transfer(bytes);
   }
 }
 

@@ -5,11 +5,9 @@
 
 namespace firstdiff {
 
-/// How the message of a transfer that changed its data ends.
-constexpr const char* kChangedOnItsWay =
-    "changed on its way between the host and a GPU: hardware suspected; run firstdiff doctor";
+[[noreturn]] void fail_corrupt_transfer(int64_t bytes);
 
-/// Throws DeviceFault unless uploaded bytes have the digests that they had on the host.
+/// Throws CorruptTransfer unless uploaded bytes have the digests that they had on the host.
 void verify_upload(Device& device, const void* data, int64_t bytes,
                    const std::vector<uint64_t>& digests);
 

@@ -8,6 +8,7 @@
 
 #include <sstream>
 
+#include "capture/run/backend_choice.h"
 #include "capture/stacks/cache.h"
 #include "capture/stacks/place.h"
 #include "cli/program.h"
@@ -37,7 +38,7 @@ Fault described_fault(const StackDescription& stack) {
 }
 
 std::unique_ptr<Backend> open_faulty(const std::string& device, const StackFiles& files,
-                                     std::vector<std::string>& notes) {
+                                     Notes& notes) {
   static std::unique_ptr<Backend> beneath;
   StackDescription stack;
   const bool stands_in = !files.libraries.empty() && device == "auto";

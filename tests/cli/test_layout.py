@@ -20,8 +20,9 @@ ORDERS = {
     ".": "base formats kernels capture compare tools cli",
     "formats": "core zip arrays bundle import",
     "kernels": "core reference shapes ops run cpu cuda referee",
-    "capture": "worker stacks run cut record pytorch",
+    "capture": "stacks worker run record pytorch cut",
     "compare": "result replay report",
+    "tools": "common record inspect capture check compare stacks reduce pack bisect doctor matrix",
     "python/firstdiff": "base tensors calls runtime translate referee recording replay",
     "python/firstdiff/referee": "core rules judging",
     "python/firstdiff/referee/rules": (

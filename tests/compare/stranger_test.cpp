@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "compare/report/inert.h"
 #include "compare/report/render.h"
+#include "tests/support/files.h"
 
 namespace firstdiff {
 namespace {
@@ -20,7 +21,7 @@ Report report_saying(const std::string& words, size_t count) {
   const auto stack = [&](const std::string& side) {
     StackDescription result{"cuda", words + side, words, {{"cuDNN", words + side, words}}};
     for (size_t i = 0; i < count; ++i) result.environment[text("CU{}{}", i, words)] = words + side;
-    result.warnings = many;
+    result.warnings.assign(many.begin(), many.end());
     return result;
   };
   const LayerRecord record{

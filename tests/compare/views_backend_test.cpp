@@ -6,6 +6,7 @@
 #include "compare/replay/bundle_comparison.h"
 #include "compare/replay/check.h"
 #include "compare/replay/replay.h"
+#include "compare/result/verdict.h"
 #include "tests/support/faulty_backend.h"
 #include "tests/support/files.h"
 #include "tests/support/layer_bench.h"

@@ -144,7 +144,7 @@ TEST_F(JsonModel, OptionsResizeAndReplaceSources) {
       load(kSmallModel, {.inputs = {{"x", npy({DType::kFloat64, {1, 3, 1, 1}}, 0.1)}}});
   EXPECT_EQ(values_in(model, "x"), std::vector<double>(3, 0.1F));
   ASSERT_EQ(model.notes.size(), 1U);
-  EXPECT_TRUE(testing::mentions(model.notes[0], {"'x'", "float64", "float32"}));
+  EXPECT_TRUE(testing::mentions(model.notes[0].detail, {"'x'", "float64", "float32"}));
 }
 
 TEST_F(JsonModel, ExplainsBadOptions) {

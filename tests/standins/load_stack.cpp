@@ -28,7 +28,8 @@ int main(int count, char** arguments) {
     for (const auto& [name, version, path] : stack.libraries) {
       std::puts(text("{} {} {}", name, version, path).c_str());
     }
-    for (const std::string& warning : stack.warnings) std::puts(("warning: " + warning).c_str());
+    for (const std::string& warning : sentences_of(stack.warnings))
+      std::puts(("warning: " + warning).c_str());
     return 0;
   } catch (const std::exception& error) {
     std::printf("refused: %s\n", error.what());

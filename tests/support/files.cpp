@@ -4,6 +4,9 @@
 #include <fstream>
 #include <sstream>
 
+#include <sstream>
+#include "compare/report/render.h"
+
 #include "base/error.h"
 
 namespace firstdiff::testing {
@@ -50,6 +53,12 @@ std::string read_file(const std::filesystem::path& path) {
     return mentions(error.what(), words);
   }
   return ::testing::AssertionFailure() << "no error was thrown";
+}
+
+std::string render_json(const Report& report) {
+  std::ostringstream stream;
+  write_json(stream, report);
+  return stream.str();
 }
 
 }  // namespace firstdiff::testing

@@ -9,6 +9,10 @@
 #include <string>
 #include <string_view>
 
+namespace firstdiff {
+struct Report;
+}
+
 namespace firstdiff::testing {
 
 /// A new folder that is removed with its contents at the end of the test.
@@ -37,5 +41,8 @@ std::string read_file(const std::filesystem::path& path);
 /// Succeeds if `action` throws an Error whose message holds all the words.
 ::testing::AssertionResult fails_with(const std::function<void()>& action,
                                       std::initializer_list<std::string_view> words);
+
+/// The JSON report, whole.
+std::string render_json(const Report& report);
 
 }  // namespace firstdiff::testing

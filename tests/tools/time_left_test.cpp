@@ -1,4 +1,4 @@
-#include "tools/tasks/time_left.h"
+#include "tools/common/time_left.h"
 
 #include <gtest/gtest.h>
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "formats/core/findings.h"
+#include "formats/core/note.h"
 
 namespace firstdiff {
 
@@ -59,7 +60,7 @@ struct Bisection {
   std::vector<std::string> culprits;  ///< Each by itself makes the good stack fail in that way.
   int64_t runs = 0;                   ///< Replays of whole stacks, without those that were resumed.
   int64_t resumed = 0;
-  std::vector<std::string> notes;
+  Notes notes;
 
   [[nodiscard]] bool breaks(const Turn& turn) const {
     return stacks.at(turn.newer).standing == Standing::kBad;

@@ -80,7 +80,7 @@ void add_other_faults(const Bisection& bisection, std::vector<std::string>& note
 }  // namespace
 
 std::vector<std::string> bisection_notes(const Bisection& bisection) {
-  std::vector<std::string> notes = bisection.notes;
+  std::vector<std::string> notes = sentences_of(bisection.notes);
   for (const std::string& name : bisection.unplaced)
     notes.push_back(name + " did not load, and so may belong anywhere in the order");
   add_other_faults(bisection, notes);

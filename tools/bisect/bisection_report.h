@@ -19,4 +19,7 @@ std::vector<std::string> bisection_notes(const Bisection& bisection);
 
 std::string render_bisection_text(const Bisection& bisection);
 
+/// docs/reference/bisect.md lists the keys.
+std::string render_bisection_json(const Bisection& bisection);
+
 }  // namespace firstdiff

@@ -4,14 +4,15 @@
 #include <deque>
 
 #include "base/anonymous.h"
-#include "capture/pytorch/stack_loading.h"
 #include "capture/stacks/identity.h"
 #include "capture/stacks/one_library.h"
 #include "compare/report/inert.h"
 #include "tools/bisect/bisection_report.h"
-#include "tools/bisect/contender.h"
+#include "tools/bisect/candidate_stack.h"
 #include "tools/bisect/halving.h"
 #include "tools/bisect/stack_replay.h"
+#include "tools/inspect/inspect_task.h"
+#include "tools/stacks/gpu_list.h"
 
 namespace firstdiff {
 namespace {
@@ -19,72 +20,74 @@ namespace {
 class Bisector {
  public:
   /// `python` is what the Python that the stacks share loads by itself.
-  Bisector(std::vector<Contender> contenders, const Job& job, const StackDescription& python,
-           const Supervision& supervision, const BisectOptions& options, Bisection& bisection,
-           bool needs_gpu)
+  Bisector(std::vector<CandidateStack> candidates, const ReplayTask& task,
+           const StackDescription& python, const Supervision& supervision,
+           const BisectOptions& options, Bisection& bisection, bool needs_gpu)
       : supervision_(supervision),
         options_(options),
         bisection_(bisection),
-        replayer_(job, python, supervision, options.fail_on, bisection),
-        contenders_(std::move(contenders)),
+        replayer_(task, python, supervision, options.fail_on, bisection),
+        candidates_(std::move(candidates)),
         needs_gpu_(needs_gpu) {}
 
   void run() {
     announce_downloads();
-    for (Contender& contender : contenders_) {
-      if (!contender.packages && contender.result.standing != Standing::kSkipped) survey(contender);
+    for (CandidateStack& candidate : candidates_) {
+      if (!candidate.packages && candidate.result.standing != Standing::kSkipped)
+        inspect(candidate);
     }
     put_in_order();
     if (!options_.dry_run) search();
-    for (const Contender& contender : contenders_) bisection_.stacks.push_back(contender.result);
+    for (const CandidateStack& candidate : candidates_)
+      bisection_.stacks.push_back(candidate.result);
     if (!share_a_component(ranks()))
       bisection_.notes.emplace_back(
           "the stacks have no library in common, so they are in the order given");
     bisection_.turns = turns_among(standings());
     if (!bisection_.turns.empty()) {
       const Turn turn = bisection_.turns.front();
-      seek_culprits(contenders_[bisection_.good_of(turn)], contenders_[bisection_.bad_of(turn)]);
+      seek_culprits(candidates_[bisection_.good_of(turn)], candidates_[bisection_.bad_of(turn)]);
     }
     if (!options_.dry_run) replayer_.finish();
   }
 
  private:
   void announce_downloads() const {
-    if (const std::string commands = download_commands(contenders_); !commands.empty())
+    if (const std::string commands = download_commands(candidates_); !commands.empty())
       options_.say(
           "Each of these is downloaded if its turn comes, and may take from 0.3 to several GB:" +
           commands);
   }
 
   void require_gpu() {
-    if (!census_) census_ = supervise_census(supervision_);
-    if (census_->gpus.empty()) throw StackUnavailable(unfetched_note(census_->problem));
+    if (!listed_gpus_) listed_gpus_ = list_gpus(supervision_);
+    if (listed_gpus_->gpus.empty()) throw StackUnavailable(unfetched_note(listed_gpus_->problem));
   }
 
   /// Fetches and loads it, and so learns its real versions, or that it must be skipped.
-  void survey(Contender& contender) {
-    StackResult& result = contender.result;
+  void inspect(CandidateStack& candidate) {
+    StackResult& result = candidate.result;
     try {
-      if (contender.packages) {
-        if (!contender.packages->is_fetched()) {
+      if (candidate.packages) {
+        if (!candidate.packages->is_fetched()) {
           if (needs_gpu_) require_gpu();
           options_.say("Fetching " + inert(result.name));
         }
-        contender.packages->fetch([&] {
+        candidate.packages->fetch([&] {
           if (supervision_.tick) supervision_.tick(-1, {});
         });
       }
-      const StackSurvey survey = replayer_.survey(result.name, contender.place);
-      if (!survey.problem.empty()) throw StackUnavailable(survey.problem);
-      result.versions = versions_in(survey.loaded);
-      result.mixture = mixture_in(survey.loaded);
+      const InspectedStack inspected = replayer_.inspect(result.name, candidate.place);
+      if (!inspected.problem.empty()) throw StackUnavailable(inspected.problem);
+      result.versions = versions_in(inspected.loaded);
+      result.mixture = mixture_in(inspected.loaded);
       for (const auto& [component, version] : result.versions)
-        contender.rank.versions[component] = version;
-      contender.rank.source = Rank::Source::kLoaded;
-      contender.key =
-          result.name + stack_identity(replayer_.completed(contender.place), survey.loaded);
+        candidate.rank.versions[component] = version;
+      candidate.rank.source = Rank::Source::kLoaded;
+      candidate.key =
+          result.name + stack_identity(replayer_.completed(candidate.place), inspected.loaded);
     } catch (const StackUnavailable& error) {
-      contender.rank.source = Rank::Source::kFailedToLoad;
+      candidate.rank.source = Rank::Source::kFailedToLoad;
       result.standing = Standing::kSkipped;
       result.note = anonymous(error.what());
       options_.say(result_line(result));
@@ -93,31 +96,31 @@ class Bisector {
 
   [[nodiscard]] std::vector<Rank> ranks() const {
     std::vector<Rank> all;
-    for (const Contender& contender : contenders_) all.push_back(contender.rank);
+    for (const CandidateStack& candidate : candidates_) all.push_back(candidate.rank);
     return all;
   }
 
   /// A package is fetched for this only if its specs leave its place open.
   void put_in_order() {
     for (std::optional<int64_t> open; !options_.dry_run && (open = first_unsettled(ranks()));)
-      survey(contenders_[*open]);
+      inspect(candidates_[*open]);
     const StackOrder order = order_of(ranks());
-    std::vector<Contender> sorted;
-    for (const int64_t index : order.placed) sorted.push_back(std::move(contenders_[index]));
+    std::vector<CandidateStack> sorted;
+    for (const int64_t index : order.placed) sorted.push_back(std::move(candidates_[index]));
     bisection_.unplaced.clear();
     for (const int64_t index : order.unplaced)
-      bisection_.unplaced.push_back(sorted.emplace_back(std::move(contenders_[index])).result.name);
-    contenders_ = std::move(sorted);
+      bisection_.unplaced.push_back(sorted.emplace_back(std::move(candidates_[index])).result.name);
+    candidates_ = std::move(sorted);
   }
 
   void search() {
     while (const std::optional<int64_t> next =
                options_.all ? first_untried() : next_to_try(standings())) {
-      Contender& contender = contenders_[*next];
-      if (contender.rank.source == Rank::Source::kLoaded) {
-        try_stack(contender);
+      CandidateStack& candidate = candidates_[*next];
+      if (candidate.rank.source == Rank::Source::kLoaded) {
+        try_stack(candidate);
       } else {
-        survey(contender);
+        inspect(candidate);
         put_in_order();
       }
     }
@@ -125,7 +128,7 @@ class Bisector {
 
   [[nodiscard]] std::vector<Standing> standings() const {
     std::vector<Standing> all;
-    for (const Contender& contender : contenders_) all.push_back(contender.result.standing);
+    for (const CandidateStack& candidate : candidates_) all.push_back(candidate.result.standing);
     return all;
   }
 
@@ -135,17 +138,18 @@ class Bisector {
     return found == all.end() ? std::nullopt : std::optional(found - all.begin());
   }
 
-  void try_stack(Contender& contender) {
+  void try_stack(CandidateStack& candidate) {
     StackResult result =
-        replayer_.replay(contender.result.name, contender.key, contender.place, bisection_.runs);
-    if (result.standing == Standing::kSkipped) result.versions = contender.result.versions;
-    if (result.mixture.empty()) result.mixture = contender.result.mixture;
-    contender.result = std::move(result);
-    options_.say(result_line(contender.result));
+        replayer_.replay(candidate.result.name, candidate.key, candidate.place, bisection_.runs);
+    if (result.standing == Standing::kSkipped) result.versions = candidate.result.versions;
+    if (result.mixture.empty()) result.mixture = candidate.result.mixture;
+    candidate.result = std::move(result);
+    options_.say(result_line(candidate.result));
   }
 
   /// The good stack with one component of the bad one. What then really ran is checked.
-  StackResult try_swap(const Contender& good, const Contender& bad, const std::string& component) {
+  StackResult try_swap(const CandidateStack& good, const CandidateStack& bad,
+                       const std::string& component) {
     const std::string name =
         text("{} with {} {}", good.result.name, component, bad.result.versions.at(component));
     Versions wanted = good.result.versions;
@@ -179,7 +183,7 @@ class Bisector {
     }
   }
 
-  void seek_culprits(const Contender& good, const Contender& bad) {
+  void seek_culprits(const CandidateStack& good, const CandidateStack& bad) {
     for (const char* component : kComponents) {
       const auto before = good.result.versions.find(component);
       const auto after = bad.result.versions.find(component);
@@ -199,27 +203,27 @@ class Bisector {
   const BisectOptions& options_;
   Bisection& bisection_;
   StackReplayer replayer_;
-  std::vector<Contender> contenders_;
+  std::vector<CandidateStack> candidates_;
   bool needs_gpu_;
-  std::optional<Census> census_;
+  std::optional<GpuList> listed_gpus_;
 };
 
 }  // namespace
 
-Bisection supervise_bisection(const Job& job, const Supervision& supervision,
+Bisection supervise_bisection(const ReplayTask& task, const Supervision& supervision,
                               const BisectOptions& options) {
-  const Recording recording = supervise_inspection({Task::kInspect, job.input}, supervision);
+  const Recording recording = inspect_bundle({task.bundle.path}, supervision);
   const bool from_pytorch = has_framework_calls(recording.graph);
-  std::vector<Contender> contenders;
+  std::vector<CandidateStack> candidates;
   for (const std::string& typed : options.stacks)
-    contenders.push_back(contender_named(typed, job, from_pytorch));
+    candidates.push_back(candidate_named(typed, task, from_pytorch));
   Bisection bisection;
-  Job settled = job;
+  ReplayTask settled = task;
   const StackDescription python =
-      from_pytorch ? settle_python(contenders, settled, supervision, bisection.notes)
+      from_pytorch ? settle_python(candidates, settled, supervision, bisection.notes)
                    : StackDescription{};
-  Bisector(std::move(contenders), settled, python, supervision, options, bisection,
-           needs_gpu(recording, job))
+  Bisector(std::move(candidates), settled, python, supervision, options, bisection,
+           needs_gpu(recording, task))
       .run();
   return bisection;
 }

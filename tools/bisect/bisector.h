@@ -1,8 +1,9 @@
 // `bisect`, on the supervisor's side.
 #pragma once
 
+#include "compare/result/verdict.h"
 #include "tools/bisect/bisection.h"
-#include "tools/tasks/supervisor.h"
+#include "tools/common/replay_task.h"
 
 namespace firstdiff {
 
@@ -14,8 +15,8 @@ struct BisectOptions {
   std::function<void(const std::string& line)> say;  ///< For downloads and each result.
 };
 
-/// `job` and `supervision` have the bundle, and the options of each replay.
-Bisection supervise_bisection(const Job& job, const Supervision& supervision,
+/// `task` and `supervision` have the bundle, and the options of each replay.
+Bisection supervise_bisection(const ReplayTask& task, const Supervision& supervision,
                               const BisectOptions& options);
 
 }  // namespace firstdiff

@@ -1,51 +1,46 @@
 #include "tools/bisect/stack_replay.h"
 
-#include <algorithm>
-
 #include "base/enum_names.h"
-#include "capture/run/precision.h"
 #include "capture/stacks/cache.h"
 #include "capture/stacks/identity.h"
-#include "tools/bisect/contender.h"
+#include "tools/bisect/candidate_stack.h"
 
 namespace firstdiff {
 namespace {
 
-std::string bisection_identity(const Job& job, const StackDescription& python,
+std::string bisection_identity(const ReplayTask& task, const StackDescription& python,
                                const Supervision& supervision, FailOn fail_on) {
-  return text("{} {} {} {} {} {} {} {}", FIRSTDIFF_VERSION, encode_message(job), name_of(fail_on),
+  return text("{} {} {} {} {} {} {} {}", FIRSTDIFF_VERSION, to_bytes(task), name_of(fail_on),
               supervision.timeout.value_or(-1), std::filesystem::current_path().string(),
-              file_identity(job.input), stack_identity({}, python), machine_identity());
+              file_identity(task.bundle.path), stack_identity({}, python), machine_identity());
 }
 
 }  // namespace
 
-StackReplayer::StackReplayer(Job job, const StackDescription& python, Supervision supervision,
-                             FailOn fail_on, Bisection& bisection)
-    : job_(std::move(job)),
+StackReplayer::StackReplayer(ReplayTask task, const StackDescription& python,
+                             Supervision supervision, FailOn fail_on, Bisection& bisection)
+    : task_(std::move(task)),
       supervision_(std::move(supervision)),
       fail_on_(fail_on),
       bisection_(bisection),
-      journal_(bisection_identity(job_, python, supervision_, fail_on)) {
-  job_.task = Task::kReplay;
-  job_.replay.judge = Judge::kReplay;
-  job_.until_fault = fail_on != FailOn::kWrong;
+      journal_(bisection_identity(task_, python, supervision_, fail_on)) {
+  task_.options.judge = Judge::kReplay;
 }
 
 StackPlace StackReplayer::completed(const StackPlace& place) const {
-  return completed_place(place, job_, supervision_);
+  return completed_place(place, task_, supervision_);
 }
 
-StackSurvey StackReplayer::survey(const std::string& name, const StackPlace& place) const {
+InspectedStack StackReplayer::inspect(const std::string& name, const StackPlace& place) const {
   // Only a Python of its own is started: a shared one would be the same for all.
-  return supervise_survey(name, {completed(place).folders, place.python}, supervision_);
+  return inspect_stack(name, {completed(place).folders, place.python}, supervision_);
 }
 
 std::vector<std::filesystem::path> StackReplayer::folders_with(const std::string& library,
                                                                const StackPlace& place) const {
   const StackPlace whole = completed(place);
   if (whole.python.empty()) return whole.folders;
-  const auto properties = supervise_survey("", whole, supervision_).loaded.properties;
+  const auto properties = inspect_stack("", whole, supervision_).loaded.properties;
   const auto folder = properties.find(folder_property(library));
   if (folder == properties.end()) return whole.folders;
   return {folder->second};
@@ -57,29 +52,26 @@ StackResult StackReplayer::replay(const std::string& name, const std::string& ke
     ++bisection_.resumed;
     return *earlier;
   }
-  Job job = job_;
+  ReplayTask task = task_;
   Supervision supervision = supervision_;
   const StackPlace whole = completed(place);
-  job.python.python = whole.python;
+  task.python.python = whole.python;
   supervision.stacks = whole.folders;
   ++runs;
-  const Report report = supervise_report(job, supervision);
-  for (const std::string& sentence : report.notes) {
-    if (sentence.starts_with("replayed with ") || sentence.starts_with(kMinusInfinityNote))
-      note(sentence);
+  const Report report =
+      supervise_replay(task, supervision,
+                       fail_on_ == FailOn::kWrong ? ReplayEnd::kLastLayer : ReplayEnd::kFirstFault);
+  for (const Note& note : report.notes) {
+    if (note.kind == NoteKind::kReplayOption || note.kind == NoteKind::kMinusInfinity)
+      add_once(bisection_.notes, note);
   }
   StackResult result = stack_result(report, fail_on_);
   result.name = name;
   // What made a stack unusable may be gone next time.
   if (result.standing != Standing::kSkipped && !journal_.add(key, result))
-    note(
-        text("this bisection could not be resumed: {} cannot be written", cache_folder().string()));
+    add_once(bisection_.notes, text("this bisection could not be resumed: {} cannot be written",
+                                    cache_folder().string()));
   return result;
-}
-
-void StackReplayer::note(const std::string& sentence) {
-  std::vector<std::string>& notes = bisection_.notes;
-  if (std::find(notes.begin(), notes.end(), sentence) == notes.end()) notes.push_back(sentence);
 }
 
 }  // namespace firstdiff

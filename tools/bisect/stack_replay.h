@@ -3,20 +3,21 @@
 
 #include "tools/bisect/journal.h"
 #include "tools/bisect/stack_result.h"
-#include "tools/tasks/supervisor.h"
+#include "tools/common/replay_task.h"
+#include "tools/stacks/inspected_stack.h"
 
 namespace firstdiff {
 
 class StackReplayer {
  public:
-  /// `job` and `supervision` have what all stacks share: a --python, and folders to lie beneath.
+  /// `task` and `supervision` have what all stacks share: a --python, and folders to lie beneath.
   /// `python` is what that loads by itself.
-  StackReplayer(Job job, const StackDescription& python, Supervision supervision, FailOn fail_on,
-                Bisection& bisection);
+  StackReplayer(ReplayTask task, const StackDescription& python, Supervision supervision,
+                FailOn fail_on, Bisection& bisection);
 
   /// With what all share.
   [[nodiscard]] StackPlace completed(const StackPlace& place) const;
-  [[nodiscard]] StackSurvey survey(const std::string& name, const StackPlace& place) const;
+  [[nodiscard]] InspectedStack inspect(const std::string& name, const StackPlace& place) const;
   /// Those that supply its "cuDNN" or "cuBLAS".
   [[nodiscard]] std::vector<std::filesystem::path> folders_with(const std::string& library,
                                                                 const StackPlace& place) const;
@@ -28,9 +29,7 @@ class StackReplayer {
   void finish() const { journal_.remove(); }
 
  private:
-  void note(const std::string& sentence);
-
-  Job job_;
+  ReplayTask task_;
   Supervision supervision_;
   FailOn fail_on_;
   Bisection& bisection_;

@@ -1,9 +1,6 @@
 #include "tools/bisect/stack_result.h"
 
-#include <algorithm>
-
 #include "base/text.h"
-#include "capture/pytorch/stack_loading.h"
 #include "capture/stacks/place.h"
 
 namespace firstdiff {
@@ -30,9 +27,7 @@ std::string first_nonfinite_layer(const Report& report) {
 }
 
 std::string why_incomplete(const Report& report) {
-  for (const std::string& note : report.notes) {
-    if (note.starts_with("the replay stopped")) return note;
-  }
+  if (const Note* stop = find_note(report.notes, NoteKind::kReplayStopped)) return stop->sentence();
   for (const LayerReport& row : report.layers) {
     if (row.verdict == Verdict::kIncomplete) return text("layer '{}': {}", row.name, row.note);
   }
@@ -56,28 +51,24 @@ StackResult stack_result(const Report& report, FailOn fail_on) {
                      .standing = Standing::kSkipped,
                      .mixture = mixture_in(stack),
                      .substituted = substitutions_in(report)};
-  const int code = exit_code(report, fail_on);
-  if (code == kExitIncomplete) {
+  const auto [kind, layer] = outcome_of(report, fail_on);
+  if (kind == Outcome::Kind::kIncomplete) {
     result.note = why_incomplete(report);
     return result;
   }
-  result.standing = code == 0 ? Standing::kGood : Standing::kBad;
+  result.standing = kind == Outcome::Kind::kPassed ? Standing::kGood : Standing::kBad;
   result.verdict = overall_verdict(report);
-  if (code == 0) return result;
-  const Verdict least = fail_on == FailOn::kWrong ? Verdict::kWrong : Verdict::kPrecision;
-  const auto failing = std::find_if(report.layers.begin(), report.layers.end(),
-                                    [&](const LayerReport& row) { return row.verdict >= least; });
-  const bool fails = failing != report.layers.end();
-  if (!fails && nonfinite_on_one_side(report)) {
+  if (kind == Outcome::Kind::kNonfiniteOutput) {
     result.note = "no layer fails, but a final output is not finite";
     result.layer = first_nonfinite_layer(report);
-    return result;
   }
-  const LayerReport& row = fails ? *failing : *first_bit_difference(report);
+  if (layer == nullptr) return result;
+  const LayerReport& row = *layer;
   result.verdict = row.verdict;
   result.layer = row.name;
   if (row.verdict == Verdict::kCrashed) result.note = row.replay.value().finding.note;
-  const std::optional<ElementReport>& element = fails ? row.divergence : row.bit_difference;
+  const std::optional<ElementReport>& element =
+      kind == Outcome::Kind::kLayerFails ? row.divergence : row.bit_difference;
   if (element && element->position) {
     const NamedType& output = row.outputs.at(element->output);
     result.tensor = output.name;

@@ -1,7 +1,7 @@
 // A replay in one word: good, bad or skipped.
 #pragma once
 
-#include "compare/result/report.h"
+#include "compare/result/verdict.h"
 #include "tools/bisect/bisection.h"
 
 namespace firstdiff {

@@ -3,7 +3,7 @@
 
 #include "kernels/cuda/driver/driver_gpu.h"
 #include "kernels/cuda/own/known_answers.h"
-#include "tools/doctor/exam.h"
+#include "tools/doctor/hardware_test.h"
 
 namespace firstdiff {
 namespace {
@@ -19,12 +19,12 @@ struct Score {
   int64_t wrong = 0;
 };
 
-void report_scores(Sitting& sitting, const std::map<uint64_t, Score>& scores, int64_t present) {
+void report_scores(RunningTest& test, const std::map<uint64_t, Score>& scores, int64_t present) {
   std::vector<std::string> numbers;
   Score erring;
   for (const auto& [multiprocessor, score] : scores) {
     if (score.wrong == 0) continue;
-    sitting.result.multiprocessors.push_back(static_cast<int64_t>(multiprocessor));
+    test.result.multiprocessors.push_back(static_cast<int64_t>(multiprocessor));
     numbers.push_back(std::to_string(multiprocessor));
     erring.blocks += score.blocks;
     erring.wrong += score.wrong;
@@ -33,18 +33,18 @@ void report_scores(Sitting& sitting, const std::map<uint64_t, Score>& scores, in
     std::string who =
         text("multiprocessor{} {}", numbers.size() > 1 ? "s" : "", join(numbers, ", "));
     if (numbers.size() > 8) who = text("{} multiprocessors", numbers.size());
-    sitting.finish(Health::kFailed, text("{} of {}: {} of {} answers wrong", who, present,
-                                         erring.wrong, erring.blocks));
+    test.finish(Health::kFailed, text("{} of {}: {} of {} answers wrong", who, present,
+                                      erring.wrong, erring.blocks));
   } else if (std::ssize(scores) < present) {
-    sitting.finish(Health::kNotRun, text("only {} of {} multiprocessors were given work, as "
-                                         "happens under MPS",
-                                         scores.size(), present));
+    test.finish(Health::kNotRun, text("only {} of {} multiprocessors were given work, as "
+                                      "happens under MPS",
+                                      scores.size(), present));
   } else {
-    sitting.finish(Health::kPassed, "all " + count_text(present, "multiprocessor"));
+    test.finish(Health::kPassed, "all " + count_text(present, "multiprocessor"));
   }
 }
 
-void test_unit(cuda::DriverGpu& gpu, const char* ptx, known::Unit unit, Sitting& sitting) {
+void test_unit(cuda::DriverGpu& gpu, const char* ptx, known::Unit unit, RunningTest& test) {
   std::vector<known::Reply> replies(
       static_cast<size_t>(kBlocksPerMultiprocessor * gpu.multiprocessors()));
   const std::span<std::byte> bytes = std::as_writable_bytes(std::span(replies));
@@ -53,9 +53,9 @@ void test_unit(cuda::DriverGpu& gpu, const char* ptx, known::Unit unit, Sitting&
   uint64_t right = 0;
   std::map<uint64_t, Score> scores;
   const auto lacks_some = [&] { return std::ssize(scores) < gpu.multiprocessors(); };
-  for (int64_t launch = 0; sitting.has_time() || (lacks_some() && launch < kLeastLaunchesForAll);
+  for (int64_t launch = 0; test.has_time() || (lacks_some() && launch < kLeastLaunchesForAll);
        ++launch) {
-    const uint64_t seed = sitting.next_step();
+    const uint64_t seed = test.next_step();
     if (launch % kLaunchesPerQuestion == 0) right = known::block_answer(unit, question.seed = seed);
     gpu.fill(on_gpu.get(), 0, std::ssize(bytes));
     gpu.launch(ptx, "answer", std::ssize(replies), known::kThreads, &question);
@@ -69,23 +69,22 @@ void test_unit(cuda::DriverGpu& gpu, const char* ptx, known::Unit unit, Sitting&
       score.wrong += reply.answer != right ? 1 : 0;
     }
   }
-  report_scores(sitting, scores, gpu.multiprocessors());
+  report_scores(test, scores, gpu.multiprocessors());
 }
 
 }  // namespace
 
-void test_arithmetic(cuda::DriverGpu& gpu, const Exam& exam, const ExamListener& listener) {
-  const double seconds = exam.seconds / 4;
-  const std::vector<std::string> names = test_names(exam.group);
+void test_arithmetic(cuda::DriverGpu& gpu, const HardwareTestTask& task, Worker& worker) {
+  const double seconds = task.seconds / 4;
+  const std::vector<std::string> names = test_names(task.group);
   for (const known::Unit unit :
        {known::Unit::kInteger, known::Unit::kFloat32, known::Unit::kFloat64}) {
-    Sitting sitting(exam, listener, names.at(static_cast<size_t>(unit)), seconds);
-    test_unit(gpu, exam_kernels(gpu), unit, sitting);
+    RunningTest test(task, worker, names.at(static_cast<size_t>(unit)), seconds);
+    test_unit(gpu, load_test_kernels(gpu), unit, test);
   }
-  Sitting sitting(exam, listener, names.back(), seconds);
-  if (gpu.compute_capability().first < 7)
-    return sitting.finish(Health::kAbsent, "the GPU has none");
-  test_unit(gpu, exam_kernels(gpu, "tensor_core_kernels"), known::Unit::kTensor, sitting);
+  RunningTest test(task, worker, names.back(), seconds);
+  if (gpu.compute_capability().first < 7) return test.finish(Health::kAbsent, "the GPU has none");
+  test_unit(gpu, load_test_kernels(gpu, "tensor_core_kernels"), known::Unit::kTensor, test);
 }
 
 }  // namespace firstdiff

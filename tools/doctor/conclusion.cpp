@@ -10,10 +10,10 @@ namespace {
 
 class Concluder {
  public:
-  explicit Concluder(Checkup& checkup) : checkup_(checkup) {}
+  explicit Concluder(DoctorResult& outcome) : outcome_(outcome) {}
 
   void run() {
-    for (TestResult& test : checkup_.tests) {
+    for (TestResult& test : outcome_.tests) {
       if (test.health != Health::kFailed) continue;
       // A model's rounds differ in their data, on which a steady fault may depend.
       if (test.failed_rounds < test.rounds && !runs_model(test.group))
@@ -26,14 +26,14 @@ class Concluder {
       }
     }
     set_verdict();
-    if (checkup_.gpus.empty()) {
-      find("Nothing was tested: " + checkup_.tests.at(0).detail + ".");
+    if (outcome_.gpus.empty()) {
+      find("Nothing was tested: " + outcome_.tests.at(0).detail + ".");
       advise("See whether nvidia-smi lists a GPU. A container must be started with its GPUs.");
       return;
     }
-    if (checkup_.hardware == Hardware::kHealthy) find("The hardware passed every test.");
-    for (const auto& [gpu, facts] : checkup_.gpus) explain_card(gpu);
-    for (const TestResult& test : checkup_.tests) {
+    if (outcome_.hardware == Hardware::kHealthy) find("The hardware passed every test.");
+    for (const auto& [gpu, facts] : outcome_.gpus) explain_card(gpu);
+    for (const TestResult& test : outcome_.tests) {
       if (test.health == Health::kWarning) explain_warning(test);
       if (test.health != Health::kFailed) continue;
       if (test.group == TestGroup::kLinks) explain_link(test);
@@ -45,16 +45,16 @@ class Concluder {
  private:
   template <class Predicate>
   [[nodiscard]] bool any(const Predicate& predicate) const {
-    return std::ranges::any_of(checkup_.tests, predicate);
+    return std::ranges::any_of(outcome_.tests, predicate);
   }
 
   /// Whether the same model ended so on another card of the same kind.
   [[nodiscard]] bool on_twin(const TestResult& test, Health health) const {
-    const GpuFacts& own = checkup_.gpus.at(test.gpu.value());
+    const GpuFacts& own = outcome_.gpus.at(test.gpu.value());
     return any([&](const TestResult& other) {
       if (other.group != test.group || other.name != test.name || other.gpu == test.gpu)
         return false;
-      const GpuFacts& twin = checkup_.gpus.at(other.gpu.value());
+      const GpuFacts& twin = outcome_.gpus.at(other.gpu.value());
       return other.health == health && (health != Health::kFailed || other.fault == test.fault) &&
              twin.name == own.name && twin.multiprocessors == own.multiprocessors;
     });
@@ -63,7 +63,7 @@ class Concluder {
   /// The gravest result of one group on one card. A group that is missing has not run.
   [[nodiscard]] Health health_of(TestGroup group, int64_t gpu) const {
     std::optional<Health> gravest;
-    for (const TestResult& test : checkup_.tests) {
+    for (const TestResult& test : outcome_.tests) {
       if (test.group == group && test.gpu == gpu)
         gravest = std::max(gravest.value_or(test.health), test.health);
     }
@@ -89,29 +89,29 @@ class Concluder {
   }
 
   void set_verdict() {
-    checkup_.verdict = any([](const TestResult& test) { return test.health != Health::kAbsent; })
+    outcome_.verdict = any([](const TestResult& test) { return test.health != Health::kAbsent; })
                            ? Verdict::kRounding
                            : Verdict::kIncomplete;
-    bool cleared = !checkup_.gpus.empty();
-    for (const TestResult& test : checkup_.tests) {
-      if (test.health == Health::kFailed) checkup_.verdict = std::max(checkup_.verdict, test.fault);
+    bool cleared = !outcome_.gpus.empty();
+    for (const TestResult& test : outcome_.tests) {
+      if (test.health == Health::kFailed) outcome_.verdict = std::max(outcome_.verdict, test.fault);
       if (test.health == Health::kNotRun)
-        checkup_.verdict = std::max(checkup_.verdict, Verdict::kIncomplete);
+        outcome_.verdict = std::max(outcome_.verdict, Verdict::kIncomplete);
       cleared &= test.suspect != Suspect::kUnknown;
     }
-    for (const auto& [gpu, facts] : checkup_.gpus) {
+    for (const auto& [gpu, facts] : outcome_.gpus) {
       cleared &= card_health(gpu) == Health::kPassed;
-      cleared &= checkup_.gpus.size() == 1 || health_of(TestGroup::kLinks, gpu) == Health::kPassed;
+      cleared &= outcome_.gpus.size() == 1 || health_of(TestGroup::kLinks, gpu) == Health::kPassed;
     }
-    checkup_.hardware = cleared ? Hardware::kHealthy : Hardware::kUnknown;
+    outcome_.hardware = cleared ? Hardware::kHealthy : Hardware::kUnknown;
     if (any([](const TestResult& test) { return test.suspect == Suspect::kHardware; }))
-      checkup_.hardware = Hardware::kSuspected;
+      outcome_.hardware = Hardware::kSuspected;
   }
 
   void explain_card(int64_t gpu) {
     std::vector<std::string> failures;
     std::vector<std::string> alone;
-    for (const TestResult& test : checkup_.tests) {
+    for (const TestResult& test : outcome_.tests) {
       if (test.gpu != gpu || test.suspect != Suspect::kHardware || test.peer) continue;
       if (!runs_model(test.group)) {
         failures.push_back(text("{} ({})", name_of(test.group), test.name));
@@ -125,7 +125,7 @@ class Concluder {
       finding += text(" It fails {}, with no library loaded.", join(failures, ", "));
     if (!alone.empty()) finding += text(" On that card alone, {}.", join(alone, ", "));
     find(finding);
-    const std::string& address = checkup_.gpus.at(gpu).address;
+    const std::string& address = outcome_.gpus.at(gpu).address;
     advise(text("Keep work off cuda:{}{} with CUDA_VISIBLE_DEVICES.", gpu,
                 address.empty() ? "" : text(" (PCI {})", address)));
     advise(
@@ -160,7 +160,7 @@ class Concluder {
 
   void explain_model(const TestResult& test) {
     std::vector<std::string> places;
-    for (const TestResult& other : checkup_.tests) {
+    for (const TestResult& other : outcome_.tests) {
       if (other.name == test.name && other.suspect == test.suspect && other.fault == test.fault)
         places.push_back(place_of_test(other));
     }
@@ -191,10 +191,10 @@ class Concluder {
 
   void explain_gaps() {
     const auto not_run = [](const TestResult& test) { return test.health == Health::kNotRun; };
-    if (const int64_t count = std::ranges::count_if(checkup_.tests, not_run); count > 0)
+    if (const int64_t count = std::ranges::count_if(outcome_.tests, not_run); count > 0)
       find(text("{} could not run, so a fault may have gone unseen.", count_text(count, "test")));
-    const bool lacks_library = library_version(checkup_.libraries, "cuDNN").empty() ||
-                               library_version(checkup_.libraries, "cuBLAS").empty();
+    const bool lacks_library = library_version(outcome_.libraries, "cuDNN").empty() ||
+                               library_version(outcome_.libraries, "cuBLAS").empty();
     if (lacks_library &&
         any([&](const TestResult& test) { return not_run(test) && runs_model(test.group); })) {
       advise(
@@ -202,26 +202,26 @@ class Concluder {
           "can take.");
     }
     std::vector<std::string> others;
-    for (const int64_t gpu : checkup_.left_out) others.push_back(text("cuda:{}", gpu));
+    for (const int64_t gpu : outcome_.left_out) others.push_back(text("cuda:{}", gpu));
     if (!others.empty()) {
       find(text("Not tested (--device): {}, and copies to and from {}.", join(others, ", "),
                 others.size() == 1 ? "it" : "them"));
     }
-    if (any([](const TestResult& test) { return test.detail.ends_with("(--timeout)"); }))
+    if (any([](const TestResult& test) { return test.timed_out; }))
       advise("A GPU that is busy, or a short --timeout, looks like a hang: rule those out first.");
-    if (!checkup_.only.empty())
-      find(text("Nothing was tested but {} (--only).", join(checkup_.only, ", ")));
-    if (checkup_.verdict == Verdict::kRounding)
+    if (!outcome_.only.empty())
+      find(text("Nothing was tested but {} (--only).", join(outcome_.only, ", ")));
+    if (outcome_.verdict == Verdict::kRounding)
       advise("A fault that comes with heat or time may need a soak: --minutes 30.");
   }
 
   static void add_once(std::vector<std::string>& sentences, const std::string& sentence) {
     if (std::ranges::count(sentences, sentence) == 0) sentences.push_back(sentence);
   }
-  void find(const std::string& sentence) { add_once(checkup_.findings, sentence); }
-  void advise(const std::string& sentence) { add_once(checkup_.advice, sentence); }
+  void find(const std::string& sentence) { add_once(outcome_.findings, sentence); }
+  void advise(const std::string& sentence) { add_once(outcome_.advice, sentence); }
 
-  Checkup& checkup_;
+  DoctorResult& outcome_;
 };
 
 }  // namespace
@@ -240,7 +240,7 @@ void add_round(std::vector<TestResult>& tests, TestResult result) {
     *earlier = std::move(result);
 }
 
-void conclude(Checkup& checkup) { Concluder(checkup).run(); }
+void conclude(DoctorResult& outcome) { Concluder(outcome).run(); }
 
 std::string place_of_test(const TestResult& test) {
   if (!test.gpu) return "";

@@ -1,7 +1,7 @@
 // Copies to, from, within and between GPUs.
 #include <algorithm>
 
-#include "tools/doctor/exam.h"
+#include "tools/doctor/hardware_test.h"
 #include "tools/doctor/patterned_memory.h"
 
 namespace firstdiff {
@@ -49,7 +49,7 @@ PatternedMemory room_for_copies(cuda::DriverGpu& gpu, Home home, int64_t words) 
   return {gpu, home, words + 2 * kGuardWords + 1};
 }
 
-void try_sizes(Sitting& sitting, PatternedMemory to, PatternedMemory from, const Mover& move,
+void try_sizes(RunningTest& test, PatternedMemory to, PatternedMemory from, const Mover& move,
                const std::string& remark = "") {
   const int64_t most = to.count() - 2 * kGuardWords - 1;
   std::string first_damage;
@@ -57,28 +57,28 @@ void try_sizes(Sitting& sitting, PatternedMemory to, PatternedMemory from, const
   int64_t sizes = 0;
   for (const int64_t wanted : kCopyWords) {
     const int64_t words = std::min(wanted, most);
-    const std::string damage = try_copy(to, from, words, {sitting.next_step()}, move);
+    const std::string damage = try_copy(to, from, words, {test.next_step()}, move);
     ++sizes;
     if (!damage.empty()) failing.push_back(size_text(words * 4));
     if (first_damage.empty()) first_damage = damage;
     if (words == most) break;
   }
   if (failing.empty())
-    return sitting.finish(Health::kPassed, text("4 bytes to {}{}", size_text(most * 4), remark));
-  sitting.result.diagnosis = {
+    return test.finish(Health::kPassed, text("4 bytes to {}{}", size_text(most * 4), remark));
+  test.result.diagnosis = {
       text("{} of {} sizes fail: {}.", failing.size(), sizes, join(failing, ", "))};
-  sitting.finish(Health::kFailed, text("copying {}: {}{}", failing.front(), first_damage, remark));
+  test.finish(Health::kFailed, text("copying {}: {}{}", failing.front(), first_damage, remark));
 }
 
 }  // namespace
 
-void test_copies(cuda::DriverGpu& gpu, const Exam& exam, const ExamListener& listener) {
+void test_copies(cuda::DriverGpu& gpu, const HardwareTestTask& task, Worker& worker) {
   const int64_t words = most_words(gpu);
-  const std::vector<std::string> names = test_names(exam.group);
+  const std::vector<std::string> names = test_names(task.group);
   auto name = names.begin();
   const auto test = [&](Home to, Home from, const Mover& move) {
-    Sitting sitting(exam, listener, *name++);
-    try_sizes(sitting, room_for_copies(gpu, to, words), room_for_copies(gpu, from, words), move);
+    RunningTest running(task, worker, *name++);
+    try_sizes(running, room_for_copies(gpu, to, words), room_for_copies(gpu, from, words), move);
   };
   const Mover download = [&](std::byte* to, const std::byte* from, size_t bytes) {
     gpu.download({to, bytes}, from);
@@ -96,16 +96,16 @@ void test_copies(cuda::DriverGpu& gpu, const Exam& exam, const ExamListener& lis
 }
 
 // The staged copy comes first, since a direct one may hang.
-void test_link(cuda::DriverGpu& from, cuda::DriverGpu& to, const Exam& exam,
-               const ExamListener& listener) {
+void test_link(cuda::DriverGpu& from, cuda::DriverGpu& to, const HardwareTestTask& task,
+               Worker& worker) {
   const int64_t words = std::min(most_words(from), most_words(to));
-  Sitting staged(exam, listener, kStagedCopy);
+  RunningTest staged(task, worker, kStagedCopy);
   try_sizes(staged, room_for_copies(to, Home::kGpu, words),
             room_for_copies(from, Home::kGpu, words),
             [&](std::byte* target, const std::byte* source, size_t bytes) {
               copy_through_host(to, target, from, source, static_cast<int64_t>(bytes));
             });
-  Sitting direct(exam, listener, kDirectCopy);
+  RunningTest direct(task, worker, kDirectCopy);
   try_sizes(
       direct, room_for_copies(to, Home::kGpu, words), room_for_copies(from, Home::kGpu, words),
       [&](std::byte* target, const std::byte* source, size_t bytes) {

@@ -1,7 +1,7 @@
 // Judging NVML's figures.
 #pragma once
 
-#include "tools/doctor/checkup.h"
+#include "tools/doctor/doctor_result.h"
 
 namespace firstdiff {
 

@@ -7,11 +7,14 @@
 #include "base/enum_names.h"
 #include "base/pending_file.h"
 #include "base/suggest.h"
-#include "capture/pytorch/stack_loading.h"
 #include "capture/stacks/stack_finder.h"
+#include "tools/capture/capture_task.h"
+#include "tools/common/replay_task.h"
 #include "tools/doctor/conclusion.h"
 #include "tools/doctor/counters.h"
+#include "tools/doctor/hardware_test.h"
 #include "tools/doctor/models.h"
+#include "tools/stacks/inspected_stack.h"
 
 namespace firstdiff {
 namespace {
@@ -47,20 +50,20 @@ class Doctor {
     const PreparedStack checked(supervision.stacks);
   }
 
-  Checkup run() {
+  DoctorResult run() {
     const auto start = std::chrono::steady_clock::now();
-    checkup_.only = options_.only;
+    outcome_.only = options_.only;
     if (find_gpus()) {
-      survey_libraries();
-      for (const auto& [gpu, facts] : checkup_.gpus) soak(gpu);
+      inspect_libraries();
+      for (const auto& [gpu, facts] : outcome_.gpus) soak(gpu);
       run_controls();
       read_counters();
     }
     std::ranges::stable_sort(
-        checkup_.tests, {}, [](const TestResult& test) { return std::pair(test.gpu, test.group); });
-    checkup_.seconds = seconds_since(start);
-    conclude(checkup_);
-    return checkup_;
+        outcome_.tests, {}, [](const TestResult& test) { return std::pair(test.gpu, test.group); });
+    outcome_.seconds = seconds_since(start);
+    conclude(outcome_);
+    return outcome_;
   }
 
  private:
@@ -70,41 +73,41 @@ class Doctor {
   }
 
   bool find_gpus() {
-    const Census census = supervise_census(impatient_);
-    if (census.gpus.empty()) {
-      add_round(checkup_.tests,
-                {.group = TestGroup::kLibraries, .name = "driver", .detail = census.problem});
+    const GpuList listed_gpus = list_gpus(impatient_);
+    if (listed_gpus.gpus.empty()) {
+      add_round(outcome_.tests,
+                {.group = TestGroup::kLibraries, .name = "driver", .detail = listed_gpus.problem});
       return false;
     }
     for (const int64_t gpu : options_.gpus) {
-      if (gpu >= std::ssize(census.gpus)) {
+      if (gpu >= std::ssize(listed_gpus.gpus)) {
         fail("there is no cuda:{}; the driver sees {}", gpu,
-             count_text(std::ssize(census.gpus), "GPU"));
+             count_text(std::ssize(listed_gpus.gpus), "GPU"));
       }
     }
-    for (int64_t gpu = 0; gpu < std::ssize(census.gpus); ++gpu) {
+    for (int64_t gpu = 0; gpu < std::ssize(listed_gpus.gpus); ++gpu) {
       if (options_.gpus.empty() || std::ranges::count(options_.gpus, gpu) > 0) {
-        checkup_.gpus[gpu] = census.gpus[gpu];
+        outcome_.gpus[gpu] = listed_gpus.gpus[gpu];
       } else {
-        checkup_.left_out.push_back(gpu);
+        outcome_.left_out.push_back(gpu);
       }
     }
     return true;
   }
 
-  void survey_libraries() {
-    const StackSurvey survey = supervise_survey("", {supervision_.stacks}, supervision_);
-    checkup_.libraries = survey.loaded;
+  void inspect_libraries() {
+    const InspectedStack inspected = inspect_stack("", {supervision_.stacks}, supervision_);
+    outcome_.libraries = inspected.loaded;
     if (!wants(TestGroup::kLibraries)) return;
     TestResult result{.group = TestGroup::kLibraries,
                       .name = "mixture",
                       .health = Health::kPassed,
                       .detail = "none"};
-    if (!survey.problem.empty() || survey.mixed) {
-      result.health = survey.mixed ? Health::kWarning : Health::kNotRun;
-      result.detail = survey.problem.empty() ? mixture_in(survey.loaded) : survey.problem;
+    if (!inspected.problem.empty() || inspected.mixed) {
+      result.health = inspected.mixed ? Health::kWarning : Health::kNotRun;
+      result.detail = inspected.problem.empty() ? mixture_in(inspected.loaded) : inspected.problem;
     }
-    add_round(checkup_.tests, result);
+    add_round(outcome_.tests, result);
   }
 
   void soak(int64_t gpu) {
@@ -116,10 +119,10 @@ class Doctor {
       const auto on_it = [&](const TestResult& test) {
         return test.gpu == gpu && test.health != Health::kAbsent;
       };
-      if (!options_.minutes || std::ranges::none_of(checkup_.tests, on_it) ||
+      if (!options_.minutes || std::ranges::none_of(outcome_.tests, on_it) ||
           spent + spent / static_cast<double>(round) / 2 >= seconds)
         return;
-      const auto failed = std::ranges::count(checkup_.tests, Health::kFailed, &TestResult::health);
+      const auto failed = std::ranges::count(outcome_.tests, Health::kFailed, &TestResult::health);
       if (options_.say) {
         options_.say(text("cuda:{}: round {}, {:.0f} of {:.0f} s, {} failed so far", gpu, round,
                           spent, seconds, count_text(failed, "test")));
@@ -128,47 +131,47 @@ class Doctor {
   }
 
   void run_round(int64_t gpu, uint64_t round, double seconds) {
-    examine({.group = TestGroup::kCopies, .gpu = gpu});
-    examine({.group = TestGroup::kMemory, .gpu = gpu, .seconds = seconds * kMemoryShare});
-    examine({.group = TestGroup::kArithmetic, .gpu = gpu, .seconds = seconds * kArithmeticShare});
-    for (const auto& [peer, facts] : checkup_.gpus) {
-      if (peer != gpu) examine({.group = TestGroup::kLinks, .gpu = gpu, .peer = peer});
+    run_tests({.group = TestGroup::kCopies, .gpu = gpu});
+    run_tests({.group = TestGroup::kMemory, .gpu = gpu, .seconds = seconds * kMemoryShare});
+    run_tests({.group = TestGroup::kArithmetic, .gpu = gpu, .seconds = seconds * kArithmeticShare});
+    for (const auto& [peer, facts] : outcome_.gpus) {
+      if (peer != gpu) run_tests({.group = TestGroup::kLinks, .gpu = gpu, .peer = peer});
     }
-    if (checkup_.gpus.size() == 1 && wants(TestGroup::kLinks)) {
-      add_round(checkup_.tests, {.group = TestGroup::kLinks,
+    if (outcome_.gpus.size() == 1 && wants(TestGroup::kLinks)) {
+      add_round(outcome_.tests, {.group = TestGroup::kLinks,
                                  .name = "to other GPUs",
                                  .gpu = gpu,
                                  .health = Health::kAbsent,
                                  .detail = "only one GPU is tested"});
     }
     for (const DoctorModel& model : models_) {
-      if (wants(model.group(), model.name)) add_round(checkup_.tests, try_model(model, gpu, round));
+      if (wants(model.group(), model.name)) add_round(outcome_.tests, try_model(model, gpu, round));
     }
   }
 
   /// A card that ran fewer rounds has not met the data on which another failed.
   void run_controls() {
-    for (const TestResult& failed : std::vector(checkup_.tests)) {
+    for (const TestResult& failed : std::vector(outcome_.tests)) {
       if (failed.health != Health::kFailed || !runs_model(failed.group)) continue;
       const DoctorModel& model = *std::ranges::find(models_, failed.name, &DoctorModel::name);
-      for (const TestResult& other : std::vector(checkup_.tests)) {
+      for (const TestResult& other : std::vector(outcome_.tests)) {
         if (other.group == failed.group && other.name == failed.name &&
             other.health == Health::kPassed && static_cast<uint64_t>(other.rounds) < failed.round)
-          add_round(checkup_.tests, try_model(model, other.gpu.value(), failed.round));
+          add_round(outcome_.tests, try_model(model, other.gpu.value(), failed.round));
       }
     }
   }
 
-  void examine(Exam exam) {
-    if (!wants(exam.group)) return;
-    exam.seed = std::random_device()();
-    for (TestResult& result : supervise_exam(exam, impatient_))
-      add_round(checkup_.tests, std::move(result));
+  void run_tests(HardwareTestTask task) {
+    if (!wants(task.group)) return;
+    task.seed = std::random_device()();
+    for (TestResult& result : supervise_hardware_test(task, impatient_))
+      add_round(outcome_.tests, std::move(result));
   }
 
   TestResult try_model(const DoctorModel& model, int64_t gpu, uint64_t round) {
     TestResult result{.group = model.group(), .name = model.name, .gpu = gpu, .round = round};
-    result.detail = unmet_need(model, checkup_.gpus.at(gpu), checkup_.libraries);
+    result.detail = unmet_need(model, outcome_.gpus.at(gpu), outcome_.libraries);
     if (!result.detail.empty()) {
       result.health = Health::kAbsent;
       return result;
@@ -180,21 +183,19 @@ class Doctor {
       const PendingFile source(unused, true);
       const PendingFile bundle(unused, true);
       std::ofstream(source.path()) << model.contents;
-      Job job{.task = Task::kCapture,
-              .input = model.file.empty() ? source.path() : model.file,
-              .output = bundle.path(),
-              .device = text("cuda:{}", gpu),
-              .shapes = model.shapes,
-              .keep = Keep::kDigest};
-      if (round > 1) job.seed = round;
-      job.replay.run.repeat = kModelRuns;
-      take_capture(result, model, supervise_report(job, supervision_));
+      const CaptureTask capture{.model = model.file.empty() ? source.path() : model.file,
+                                .output = bundle.path(),
+                                .shapes = model.shapes,
+                                .seed = round > 1 ? std::optional(round) : std::nullopt,
+                                .keep = Keep::kDigest,
+                                .device = text("cuda:{}", gpu),
+                                .run_options = {.repeat = kModelRuns}};
+      take_capture(result, model, supervise_capture(capture, supervision_));
       if (result.health == Health::kFailed && result.fault < Verdict::kUnstable) {
-        take_replay(result, supervise_report({.task = Task::kReplay,
-                                              .input = bundle.path(),
-                                              .device = job.device,
-                                              .replay = {.judge = Judge::kReplay}},
-                                             supervision_));
+        const ReplayTask replay{.bundle = {bundle.path()},
+                                .device = capture.device,
+                                .options = {.judge = Judge::kReplay}};
+        take_replay(result, supervise_replay(replay, supervision_));
       }
     } catch (const Error& error) {
       if (result.health != Health::kFailed) result.detail = error.what();
@@ -204,13 +205,14 @@ class Doctor {
 
   void read_counters() {
     if (!wants(TestGroup::kCounters)) return;
-    const Census census = supervise_census(impatient_);
-    for (auto& [gpu, facts] : checkup_.gpus) {
+    const GpuList listed_gpus = list_gpus(impatient_);
+    for (auto& [gpu, facts] : outcome_.gpus) {
       // Ordinals shift when a GPU is lost.
-      const auto now = std::ranges::find(census.gpus, facts.address, &GpuFacts::address);
+      const auto now = std::ranges::find(listed_gpus.gpus, facts.address, &GpuFacts::address);
       const GpuFacts gone{.no_figures = "the driver no longer lists the GPU"};
-      add_round(checkup_.tests, judge_counters(gpu, facts, now == census.gpus.end() ? gone : *now));
-      if (now != census.gpus.end()) facts.figures = now->figures;
+      add_round(outcome_.tests,
+                judge_counters(gpu, facts, now == listed_gpus.gpus.end() ? gone : *now));
+      if (now != listed_gpus.gpus.end()) facts.figures = now->figures;
     }
   }
 
@@ -218,12 +220,12 @@ class Doctor {
   const Supervision& supervision_;
   Supervision impatient_;
   std::vector<DoctorModel> models_;
-  Checkup checkup_;
+  DoctorResult outcome_;
 };
 
 }  // namespace
 
-Checkup run_doctor(const DoctorOptions& options, const Supervision& supervision) {
+DoctorResult run_doctor(const DoctorOptions& options, const Supervision& supervision) {
   return Doctor(options, supervision).run();
 }
 

@@ -1,8 +1,8 @@
 // `doctor`, in the supervisor. Each test has a worker of its own, so a hang costs only that test.
 #pragma once
 
-#include "tools/doctor/checkup.h"
-#include "tools/tasks/supervisor.h"
+#include "capture/worker/supervisor.h"
+#include "tools/doctor/doctor_result.h"
 
 namespace firstdiff {
 
@@ -15,6 +15,6 @@ struct DoctorOptions {
   std::function<void(const std::string&)> say;
 };
 
-Checkup run_doctor(const DoctorOptions& options, const Supervision& supervision);
+DoctorResult run_doctor(const DoctorOptions& options, const Supervision& supervision);
 
 }  // namespace firstdiff

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "tools/doctor/exam.h"
+#include "tools/doctor/hardware_test.h"
 #include "tools/doctor/patterned_memory.h"
 
 namespace firstdiff {
@@ -44,8 +44,8 @@ std::string stuck_bits_text(cuda::DriverGpu& gpu, std::byte* address) {
 
 }  // namespace
 
-void test_memory(cuda::DriverGpu& gpu, const Exam& exam, const ExamListener& listener) {
-  Sitting sitting(exam, listener, test_names(exam.group).front(), exam.seconds);
+void test_memory(cuda::DriverGpu& gpu, const HardwareTestTask& task, Worker& worker) {
+  RunningTest test(task, worker, test_names(task.group).front(), task.seconds);
   std::vector<PatternedMemory> blocks = take_free_memory(gpu);
   int64_t bytes = 0;
   for (const PatternedMemory& block : blocks) bytes += block.count() * 4;
@@ -53,8 +53,8 @@ void test_memory(cuda::DriverGpu& gpu, const Exam& exam, const ExamListener& lis
   Pattern pattern;
   int64_t passes = 0;
   // Each pattern is followed by its complement, so every bit is seen as 0 and as 1.
-  for (; passes == 0 || passes % 2 == 1 || sitting.has_time(); ++passes) {
-    const uint64_t seed = sitting.next_step();
+  for (; passes == 0 || passes % 2 == 1 || test.has_time(); ++passes) {
+    const uint64_t seed = test.next_step();
     pattern = passes % 2 == 0 ? Pattern{seed} : pattern.complement();
     const auto pattern_of = [&](size_t block) {
       return Pattern{mix(pattern.seed + block), pattern.flipped};
@@ -72,15 +72,15 @@ void test_memory(cuda::DriverGpu& gpu, const Exam& exam, const ExamListener& lis
       bits |= mismatch.bits;
     }
     if (first == nullptr) continue;
-    sitting.result.diagnosis = {
+    test.result.diagnosis = {
         text("The first is at the virtual address {:#x}.", reinterpret_cast<uintptr_t>(first)),
         stuck_bits_text(gpu, first)};
-    return sitting.finish(Health::kFailed,
-                          text("{} wrong in {}, in the bits {:#010x}, on pass {}",
-                               count_text(wrong, "word"), size_text(bytes), bits, passes + 1));
+    return test.finish(Health::kFailed,
+                       text("{} wrong in {}, in the bits {:#010x}, on pass {}",
+                            count_text(wrong, "word"), size_text(bytes), bits, passes + 1));
   }
-  sitting.finish(Health::kPassed, text("{} of {}, {} passes", size_text(bytes),
-                                       size_text(gpu.total_bytes()), passes));
+  test.finish(Health::kPassed,
+              text("{} of {}, {} passes", size_text(bytes), size_text(gpu.total_bytes()), passes));
 }
 
 }  // namespace firstdiff

@@ -4,6 +4,7 @@
 
 #include "base/enum_names.h"
 #include "capture/stacks/place.h"
+#include "compare/result/verdict.h"
 #include "formats/import/json/json_model.h"
 #include "kernels/core/device_copy.h"
 #include "kernels/cpu/cpu_catalog.h"
@@ -117,6 +118,8 @@ void take_capture(TestResult& result, const DoctorModel& model, const Report& ca
     result.health = Health::kFailed;
     result.fault = overall_verdict(capture);
     result.detail = failure_text(*first);
+    result.timed_out =
+        first->verdict == Verdict::kCrashed && capture.stopped_by == NoteKind::kTimeout;
     result.diagnosis = first->capture.finding.diagnosis;
     const auto spoils_control = [&](const LayerReport& layer) {
       return layer.verdict != Verdict::kRounding &&

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "compare/result/report.h"
-#include "tools/doctor/checkup.h"
+#include "tools/doctor/doctor_result.h"
 
 namespace firstdiff {
 

@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cuda/own/arguments.h"
-#include "tools/doctor/exam.h"
+#include "tools/doctor/hardware_test.h"
 
 namespace firstdiff {
 
@@ -17,7 +17,7 @@ PatternedMemory::PatternedMemory(cuda::DriverGpu& gpu, Home home, int64_t count)
 void PatternedMemory::launch(const char* kernel, const PatternArguments& arguments) const {
   const int64_t blocks = std::min((arguments.end - arguments.begin) / kBlockThreads + 1,
                                   int64_t{8} * gpu_->multiprocessors());
-  gpu_->launch(exam_kernels(*gpu_), kernel, blocks, kBlockThreads, &arguments);
+  gpu_->launch(load_test_kernels(*gpu_), kernel, blocks, kBlockThreads, &arguments);
 }
 
 void PatternedMemory::write(const Pattern& pattern, int64_t begin, int64_t end) {

@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "kernels/core/device_copy.h"
-#include "kernels/cpu/upload.h"
 #include "tools/bisect/stack_result.h"
 
 namespace firstdiff {
@@ -16,21 +15,18 @@ bool chooses_cards(const std::string& variable) {
   return variable.ends_with("_VISIBLE_DEVICES") || variable == "CUDA_DEVICE_ORDER";
 }
 
-bool tells_of_an_option(const std::string& note) {
-  return note.starts_with("replayed with ") || note.starts_with("judged by --rtol");
-}
-
 }  // namespace
 
 Cell cell_of(const Report& report, FailOn fail_on) {
   const StackDescription stack = report.replay_stack.value_or(StackDescription{});
   Cell cell{.model = stack.device, .driver = stack.driver, .result = stack_result(report, fail_on)};
-  for (const std::string& note : report.notes) {
-    // As `matrix` lists its own.
-    const size_t skip = note.starts_with(kRanWith) ? kRanWith.size() : 0;
-    if (skip > 0 || tells_of_an_option(note)) cell.options.push_back(note.substr(skip));
+  for (const Note& note : report.notes) {
+    if (note.kind == NoteKind::kRunOptions) cell.options.push_back(note.detail);
+    if (note.kind == NoteKind::kReplayOption || note.kind == NoteKind::kTolerance)
+      cell.options.push_back(note.sentence());
   }
-  if (!cell.passes() && cell.result.note.find(kChangedOnItsWay) != std::string::npos) {
+  // The result has a note only if no layer failed before the transfer did.
+  if (report.stopped_by == NoteKind::kCorruptTransfer && !cell.result.note.empty()) {
     // No layer is to blame, but the card or its bus is.
     cell.result.standing = Standing::kBad;
     cell.result.verdict = Verdict::kWrong;
@@ -74,13 +70,6 @@ int64_t count_distinct(const CellGroup& cells, std::string (*key)(const Cell&)) 
   std::set<std::string> keys;
   for (const Cell* cell : cells) keys.insert(key(*cell));
   return std::ssize(keys);
-}
-
-void add_notes(Matrix& matrix, const std::vector<std::string>& notes) {
-  for (const std::string& note : notes) {
-    if (std::find(matrix.notes.begin(), matrix.notes.end(), note) == matrix.notes.end())
-      matrix.notes.push_back(note);
-  }
 }
 
 }  // namespace firstdiff

@@ -5,9 +5,6 @@
 
 namespace firstdiff {
 
-/// Starts the note in which `compare` lists the options that change how layers run.
-constexpr std::string_view kRanWith = "layers ran with ";
-
 /// What a replay says of itself: all but its node, its device and its stack's name.
 Cell cell_of(const Report& report, FailOn fail_on);
 
@@ -22,8 +19,5 @@ std::string software_key(const Cell& cell);
 
 /// How many different keys the cells have.
 int64_t count_distinct(const CellGroup& cells, std::string (*key)(const Cell&));
-
-/// Each is added once.
-void add_notes(Matrix& matrix, const std::vector<std::string>& notes);
 
 }  // namespace firstdiff

@@ -1,7 +1,7 @@
 // The result of `matrix`, as plain data.
 #pragma once
 
-#include "compare/result/report.h"
+#include "compare/result/verdict.h"
 #include "tools/bisect/bisection.h"
 
 namespace firstdiff {
@@ -29,7 +29,7 @@ struct Matrix {
   FailOn fail_on = FailOn::kPrecision;
   bool gathered = false;  ///< From nodes or files, and not run by this process.
   std::vector<Cell> cells;
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 /// Cells with the same outcome.

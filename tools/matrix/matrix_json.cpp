@@ -62,7 +62,7 @@ std::string render_matrix_json(const Matrix& matrix) {
                                 {"cells", positions_json(matrix, group)}});
   }
   for (const Cell& cell : matrix.cells) object["cells"].push_back(cell_json(cell));
-  object.update({{"notes", matrix_notes(matrix)}, {"run_notes", matrix.notes}});
+  object.update({{"notes", matrix_notes(matrix)}, {"run_notes", sentences_of(matrix.notes)}});
   return dumped(object);
 }
 

@@ -8,15 +8,20 @@
 
 #include "base/anonymous.h"
 #include "capture/run/backend_choice.h"
-#include "capture/run/precision.h"
 #include "capture/stacks/cache.h"
 #include "compare/result/bundle_mark.h"
-#include "tools/bisect/contender.h"
+#include "tools/bisect/candidate_stack.h"
+#include "tools/inspect/inspect_task.h"
 #include "tools/matrix/cell.h"
 #include "tools/matrix/slurm_nodes.h"
+#include "tools/stacks/gpu_list.h"
 
 namespace firstdiff {
 namespace {
+
+/// The notes of a replay that a matrix repeats.
+constexpr std::array kNotesOnTheRun{NoteKind::kReplayOption, NoteKind::kTolerance,
+                                    NoteKind::kRanOnCpu, NoteKind::kMinusInfinity};
 
 std::string this_node() {
   if (std::string name = environment_variable("SLURMD_NODENAME"); !name.empty()) return name;
@@ -45,10 +50,9 @@ struct Abandoned : std::exception {};
 
 class MatrixRun {
  public:
-  MatrixRun(Job job, const Supervision& supervision, const MatrixOptions& options)
-      : job_(std::move(job)), supervision_(supervision), options_(options) {
-    job_.task = Task::kReplay;
-    job_.replay.judge = Judge::kReplay;
+  MatrixRun(ReplayTask task, const Supervision& supervision, const MatrixOptions& options)
+      : task_(std::move(task)), supervision_(supervision), options_(options) {
+    task_.options.judge = Judge::kReplay;
     matrix_.fail_on = options.fail_on;
   }
 
@@ -58,7 +62,7 @@ class MatrixRun {
     fetch_stacks();
     for (Matrix& part : replay_on_all_devices()) {
       if (!part.bundle.empty()) matrix_.bundle = part.bundle;
-      add_notes(matrix_, part.notes);
+      for (const Note& note : part.notes) add_once(matrix_.notes, note);
       std::move(part.cells.begin(), part.cells.end(), std::back_inserter(matrix_.cells));
     }
     for (Cell& cell : matrix_.cells) {
@@ -85,34 +89,35 @@ class MatrixRun {
   void add_every_gpu() {
     Supervision plain = supervision_;
     plain.stacks.clear();
-    const Census census = supervise_census(plain);
-    for (size_t gpu = 0; gpu < census.gpus.size(); ++gpu) add_once(devices_, text("cuda:{}", gpu));
-    if (census.gpus.empty()) add_once(devices_, std::string("auto"));
-    why_no_gpus_ = census.problem;
-    if (const int64_t listed = gpus_given_by_slurm(); listed > std::ssize(census.gpus))
-      matrix_.cells.push_back(missing_gpus("", listed, std::ssize(census.gpus)));
+    const GpuList listed_gpus = list_gpus(plain);
+    for (size_t gpu = 0; gpu < listed_gpus.gpus.size(); ++gpu)
+      add_once(devices_, text("cuda:{}", gpu));
+    if (listed_gpus.gpus.empty()) add_once(devices_, std::string("auto"));
+    why_no_gpus_ = listed_gpus.problem;
+    if (const int64_t listed = gpus_given_by_slurm(); listed > std::ssize(listed_gpus.gpus))
+      matrix_.cells.push_back(missing_gpus("", listed, std::ssize(listed_gpus.gpus)));
   }
 
   void choose_stacks() {
-    const Recording recording = supervise_inspection({Task::kInspect, job_.input}, supervision_);
+    const Recording recording = inspect_bundle({task_.bundle.path}, supervision_);
     const bool from_pytorch = has_framework_calls(recording.graph);
-    job_.device = devices_ == std::vector<std::string>{"cpu"} ? "cpu" : "auto";
+    task_.device = devices_ == std::vector<std::string>{"cpu"} ? "cpu" : "auto";
     std::vector<std::string> typed;
     for (const std::string& stack : options_.stacks) add_once(typed, stack);
     for (const std::string& stack : typed)
-      stacks_.push_back(contender_named(stack, job_, from_pytorch));
+      stacks_.push_back(candidate_named(stack, task_, from_pytorch));
     if (stacks_.empty()) stacks_.emplace_back();
     if (from_pytorch) {
-      settle_python(stacks_, job_, supervision_, matrix_.notes);
-    } else if (!job_.python.python.empty()) {
+      settle_python(stacks_, task_, supervision_, matrix_.notes);
+    } else if (!task_.python.python.empty()) {
       fail("--python is for a bundle that was recorded from PyTorch, and this one was not");
     }
-    if (needs_gpu(recording, job_) && devices_ == std::vector<std::string>{"auto"})
+    if (needs_gpu(recording, task_) && devices_ == std::vector<std::string>{"auto"})
       skip_downloads();
   }
 
   void skip_downloads() {
-    for (Contender& stack : stacks_) {
+    for (CandidateStack& stack : stacks_) {
       if (!stack.packages || stack.packages->is_fetched()) continue;
       stack.packages.reset();
       stack.result.standing = Standing::kSkipped;
@@ -123,7 +128,7 @@ class MatrixRun {
   void fetch_stacks() {
     if (const std::string commands = download_commands(stacks_); !commands.empty())
       options_.say("Each of these is downloaded, and may take from 0.3 to several GB:" + commands);
-    for (Contender& stack : stacks_) {
+    for (CandidateStack& stack : stacks_) {
       try {
         if (stack.packages) stack.packages->fetch([&] { tick(-1, {}); });
       } catch (const StackUnavailable& error) {
@@ -161,7 +166,7 @@ class MatrixRun {
   Matrix replay_on(const std::string& device) {
     Matrix part;
     bool ran_without_libraries = false;
-    for (const Contender& stack : stacks_) {
+    for (const CandidateStack& stack : stacks_) {
       // The CPU calls no CUDA library, so one replay stands for all the stacks that are only that.
       if (device != "cpu" || !stack.place.python.empty()) {
         add_replay(device, stack, part);
@@ -173,7 +178,7 @@ class MatrixRun {
     return part;
   }
 
-  void add_replay(const std::string& device, const Contender& stack, Matrix& part) const {
+  void add_replay(const std::string& device, const CandidateStack& stack, Matrix& part) const {
     Cell cell{.device = device, .result = stack.result};
     try {
       if (stack.result.standing != Standing::kSkipped) {
@@ -181,10 +186,8 @@ class MatrixRun {
         cell = cell_of(report, options_.fail_on);
         cell.device = device == "auto" ? device_taken(report, part) : device;
         part.bundle = bundle_mark(report);
-        for (const std::string& note : report.notes) {
-          if (note.starts_with("replayed with ") || note.starts_with("judged by ") ||
-              note.starts_with("ran on the CPU") || note.starts_with(kMinusInfinityNote))
-            part.notes.push_back(note);
+        for (const Note& note : report.notes) {
+          if (std::ranges::count(kNotesOnTheRun, note.kind) > 0) part.notes.push_back(note);
         }
       }
     } catch (const Abandoned&) {
@@ -211,24 +214,24 @@ class MatrixRun {
   }
 
   [[nodiscard]] Report replay(const std::string& device, const StackPlace& place) const {
-    Job job = job_;
+    ReplayTask task = task_;
     Supervision supervision = supervision_;
-    const StackPlace whole = completed_place(place, job_, supervision_);
-    job.device = device;
-    job.python.python = whole.python;
+    const StackPlace whole = completed_place(place, task_, supervision_);
+    task.device = device;
+    task.python.python = whole.python;
     supervision.stacks = whole.folders;
     supervision.tick = [this](int64_t /*step*/, const Steps& /*steps*/) {
       if (abandoned_) throw Abandoned();
     };
-    return supervise_report(job, supervision);
+    return supervise_replay(task, supervision);
   }
 
-  Job job_;
+  ReplayTask task_;
   const Supervision& supervision_;
   const MatrixOptions& options_;
   std::vector<std::string> devices_;
   std::string why_no_gpus_;
-  std::vector<Contender> stacks_;
+  std::vector<CandidateStack> stacks_;
   Matrix matrix_;
   std::atomic<int64_t> finished_ = 0;
   std::atomic<bool> abandoned_ = false;
@@ -236,9 +239,9 @@ class MatrixRun {
 
 }  // namespace
 
-Matrix supervise_matrix(const Job& job, const Supervision& supervision,
+Matrix supervise_matrix(const ReplayTask& task, const Supervision& supervision,
                         const MatrixOptions& options) {
-  return MatrixRun(job, supervision, options).run();
+  return MatrixRun(task, supervision, options).run();
 }
 
 }  // namespace firstdiff

@@ -1,8 +1,9 @@
 // The replays of a matrix on this machine: all devices at once, and on each one stack at a time.
 #pragma once
 
+#include "compare/result/verdict.h"
+#include "tools/common/replay_task.h"
 #include "tools/matrix/matrix.h"
-#include "tools/tasks/supervisor.h"
 
 namespace firstdiff {
 
@@ -15,7 +16,7 @@ struct MatrixOptions {
 };
 
 /// A replay that cannot run is a skipped cell. Only the calling thread calls `supervision.tick`.
-Matrix supervise_matrix(const Job& job, const Supervision& supervision,
+Matrix supervise_matrix(const ReplayTask& task, const Supervision& supervision,
                         const MatrixOptions& options);
 
 }  // namespace firstdiff

@@ -154,7 +154,7 @@ std::vector<std::string> matrix_notes(const Matrix& matrix) {
   if (std::any_of(cells.begin(), cells.end(),
                   [](const Cell& cell) { return cell.ran() && cell.node.empty(); }))
     notes.emplace_back("a report of `compare` names no card, so each counts as a card of its own");
-  notes.insert(notes.end(), matrix.notes.begin(), matrix.notes.end());
+  for (const Note& note : matrix.notes) notes.push_back(note.sentence());
   std::map<std::string, std::vector<std::string>> remarks;
   for (const Cell& cell : cells) {
     const std::string& stack = cell.result.name;

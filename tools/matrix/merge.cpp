@@ -149,12 +149,13 @@ Matrix merge_results(std::vector<Matrix> parts, FailOn fail_on) {
       continue;
     }
     if (!part.bundle.empty() && part.bundle.find('-') == std::string::npos) ++without_inputs;
-    add_notes(matrix, part.notes);
+    for (const Note& note : part.notes) add_once(matrix.notes, note);
     std::move(part.cells.begin(), part.cells.end(), std::back_inserter(matrix.cells));
   }
   if (without_inputs > 0) {
-    add_notes(matrix, {text("{} of an earlier firstdiff: the layers match, but the inputs may not",
-                            count_text(without_inputs, "report"))});
+    add_once(matrix.notes,
+             text("{} of an earlier firstdiff: the layers match, but the inputs may not",
+                  count_text(without_inputs, "report")));
   }
   return matrix;
 }

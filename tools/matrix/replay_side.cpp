@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/enum_names.h"
+#include "compare/result/verdict.h"
 
 namespace firstdiff {
 namespace {
@@ -12,7 +13,7 @@ StackDescription stack_in(const JsonNode& json) {
                          .device = word_in(json, "device"),
                          .driver = word_in(json, "driver"),
                          .environment = named_words_in(json.at("environment")),
-                         .warnings = words_in(json.at("warnings"))};
+                         .warnings = notes_in(json.at("warnings"))};
   for (const JsonNode& library : json.at("libraries").items())
     stack.libraries.push_back({word_in(library, "name"), word_in(library, "version")});
   return stack;
@@ -39,30 +40,18 @@ std::optional<ElementReport> element_in(const JsonNode& json, const LayerReport&
 LayerRecord record_in(const JsonNode& json, const LayerReport& row) {
   LayerRecord record{
       .status = parse_name<LayerStatus>(word_in(json, "status"), "status"),
-      .launch = {.algorithm = word_in(json, "algorithm"),
+      .launch = {.library = word_in(json, "library"),
+                 .algorithm = word_in(json, "algorithm"),
                  .settings = named_words_in(json.at("settings"))},
       .finding = {.verdict = parse_name<Verdict>(word_in(json, "verdict"), "verdict"),
                   .note = word_in(json, "note")}};
   if (const auto element = element_in(json.at("first_nonfinite"), row))
     record.finding.first_nonfinite = {element->output, element->position.value()};
-  return record;
-}
-
-/// The report's own verdict may be the capture's fault, or the capture's want of a finding.
-void judge_replay_alone(LayerReport& row, const JsonNode& json) {
-  const auto stated = parse_name<Verdict>(word_in(json, "verdict"), "verdict");
-  const Finding& finding = row.replay->finding;
-  row.judged = row.replay->status == LayerStatus::kRan && finding.verdict != Verdict::kIncomplete;
-  row.note = finding.note;
-  const std::vector<JsonNode> failures = json.at("replay").at("first_failures").items();
-  if (is_failure(finding.verdict)) {
-    row.verdict = finding.verdict;
-    if (!failures.empty()) row.divergence = element_in(failures.front(), row);
-  } else if (stated <= Verdict::kRounding || word_in(json, "side") == "unknown") {
-    row.verdict = stated;
-  } else {
-    row.verdict = row.judged ? Verdict::kRounding : Verdict::kIncomplete;
+  for (const JsonNode& failure : json.at("first_failures").items()) {
+    if (const auto element = element_in(failure, row))
+      record.finding.first_failures.push_back({{element->output, element->position.value()}});
   }
+  return record;
 }
 
 LayerReport row_in(const JsonNode& json) {
@@ -71,13 +60,12 @@ LayerReport row_in(const JsonNode& json) {
     row.outputs.push_back({word_in(output, "tensor"), {.shape = output.at("shape").integers()}});
   row.capture = record_in(json.at("capture"), row);
   row.replay = record_in(json.at("replay"), row);
-  judge_replay_alone(row, json);
+  row.same_inputs = json.at("same_inputs").boolean();
+  // The stated verdict may rest on the capture's side, so it serves only to tell how the two agree.
+  Agreement agreement{.same_bits = word_in(json, "verdict") == name_of(Verdict::kIdentical)};
+  if (word_in(json, "side") == name_of(Side::kUnknown)) agreement.gross_difference.emplace();
+  decide(row, agreement, Judge::kReplay);
   return row;
-}
-
-bool has_note(const Report& report, std::string_view start) {
-  return std::any_of(report.notes.begin(), report.notes.end(),
-                     [&](const std::string& note) { return note.starts_with(start); });
 }
 
 }  // namespace
@@ -87,13 +75,15 @@ Report replay_side_of(const JsonNode& json) {
                 .judge = Judge::kReplay,
                 .capture_stack = stack_in(json.at("stacks").at("capture")),
                 .replay_stack = stack_in(json.at("stacks").at("replay")),
-                .notes = words_in(json.at("notes"))};
+                .notes = notes_in(json.at("notes"))};
   const JsonNode bits = json.at("first_bit_difference");
   Verdict worst_stated = Verdict::kIdentical;
   for (const JsonNode& layer : json.at("layers").items()) {
     LayerReport& row = report.layers.emplace_back(row_in(layer));
     worst_stated =
         std::max(worst_stated, parse_name<Verdict>(word_in(layer, "verdict"), "verdict"));
+    if (row.replay->status == LayerStatus::kCrashed)
+      report.stopped_by = note_from_sentence(row.replay->finding.note).kind;
     if (!bits.is_null() && word_in(bits, "layer") == row.name)
       row.bit_difference = element_in(bits, row).value_or(ElementReport{});
   }
@@ -103,11 +93,14 @@ Report replay_side_of(const JsonNode& json) {
     report.outputs.emplace_back().difference = {
         .nonfinite_in_replay = difference.at("nonfinite_in_replay_only").integer()};
   }
-  if (report.capture_stack.backend == "cuda" && has_note(report, "ran on the CPU, since"))
+  if (report.capture_stack.backend == "cuda" &&
+      find_note(report.notes, NoteKind::kRanOnCpu) != nullptr)
     fail("the bundle is from a GPU, and the replay found none");
+  const Note* stop = find_note(report.notes, NoteKind::kReplayStopped);
+  if (stop != nullptr) report.stopped_by = note_from_sentence(stop->detail).kind;
   // A verdict beyond that of every layer is that of work which was cut short.
-  report.finished = !has_note(report, "the replay stopped") &&
-                    parse_name<Verdict>(word_in(json, "verdict"), "verdict") <= worst_stated;
+  report.finished =
+      stop == nullptr && parse_name<Verdict>(word_in(json, "verdict"), "verdict") <= worst_stated;
   return report;
 }
 
@@ -120,6 +113,12 @@ std::vector<std::string> words_in(const JsonNode& list) {
   std::vector<std::string> words;
   for (const JsonNode& word : list.items()) words.push_back(word.string());
   return words;
+}
+
+Notes notes_in(const JsonNode& list) {
+  Notes notes;
+  for (const std::string& sentence : words_in(list)) notes.push_back(note_from_sentence(sentence));
+  return notes;
 }
 
 std::map<std::string, std::string> named_words_in(const JsonNode& object) {

@@ -12,6 +12,7 @@ Report replay_side_of(const JsonNode& json);
 /// Empty for null.
 std::string word_in(const JsonNode& object, std::string_view key);
 std::vector<std::string> words_in(const JsonNode& list);
+Notes notes_in(const JsonNode& list);
 std::map<std::string, std::string> named_words_in(const JsonNode& object);
 
 }  // namespace firstdiff

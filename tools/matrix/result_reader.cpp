@@ -42,7 +42,7 @@ Cell cell_in(const JsonNode& json, FailOn fail_on) {
 Matrix matrix_in(const JsonNode& json, FailOn fail_on) {
   if (const std::string judged = word_in(json, "fail_on"); judged != name_of(fail_on))
     fail("the result was judged with --fail-on {}; merge it with the same", judged);
-  Matrix matrix{.bundle = word_in(json, "bundle"), .notes = words_in(json.at("run_notes"))};
+  Matrix matrix{.bundle = word_in(json, "bundle"), .notes = notes_in(json.at("run_notes"))};
   for (const JsonNode& cell : json.at("cells").items()) {
     if (matrix.cells.emplace_back(cell_in(cell, fail_on)).ran() && matrix.bundle.empty())
       fail("the result does not say which bundle it is of");

@@ -6,9 +6,9 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "capture/stacks/cache.h"
 #include "capture/stacks/discovery.h"
-#include "capture/worker/worker_process.h"
 
 namespace firstdiff {
 namespace {

@@ -6,10 +6,11 @@
 #include <list>
 #include <set>
 
+#include "base/process.h"
 #include "capture/run/backend_choice.h"
 #include "capture/stacks/cache.h"
-#include "capture/worker/worker_process.h"
 #include "compare/result/bundle_mark.h"
+#include "tools/inspect/inspect_task.h"
 #include "tools/matrix/cell.h"
 #include "tools/matrix/merge.h"
 #include "tools/matrix/result_reader.h"
@@ -65,13 +66,12 @@ std::string_view report_within(std::string_view printed) {
 
 class SlurmRun {
  public:
-  SlurmRun(const Job& job, const Supervision& supervision, const MatrixOptions& options,
+  SlurmRun(const ReplayTask& task, const Supervision& supervision, const MatrixOptions& options,
            const SlurmOptions& slurm)
       : supervision_(supervision),
         options_(options),
         slurm_(slurm),
-        bundle_(bundle_mark(
-            outline("compare", supervise_inspection({Task::kInspect, job.input}, supervision)))),
+        bundle_(bundle_mark(outline("compare", inspect_bundle({task.bundle.path}, supervision)))),
         nodes_(slurm_nodes(slurm.nodes, slurm.partition, has_reservation(slurm),
                            [this] { tick(-1, {}); })),
         parts_(nodes_.size()) {}
@@ -210,10 +210,10 @@ class SlurmRun {
 
 }  // namespace
 
-Matrix supervise_slurm_matrix(const Job& job, const Supervision& supervision,
+Matrix supervise_slurm_matrix(const ReplayTask& task, const Supervision& supervision,
                               const MatrixOptions& options, const SlurmOptions& slurm) {
   for (const std::string& device : options.devices) gpu_ordinal(device);
-  return SlurmRun(job, supervision, options, slurm).run();
+  return SlurmRun(task, supervision, options, slurm).run();
 }
 
 }  // namespace firstdiff

@@ -15,7 +15,7 @@ struct SlurmOptions {
 
 /// One srun for each node, so that a node that dies takes no other with it. A node that gives no
 /// result is a skipped cell.
-Matrix supervise_slurm_matrix(const Job& job, const Supervision& supervision,
+Matrix supervise_slurm_matrix(const ReplayTask& task, const Supervision& supervision,
                               const MatrixOptions& options, const SlurmOptions& slurm);
 
 }  // namespace firstdiff

@@ -5,8 +5,8 @@
 #include <optional>
 #include <set>
 
-#include "compare/result/attachment.h"
 #include "formats/bundle/bundle.h"
+#include "tools/pack/packing.h"
 
 namespace firstdiff {
 

@@ -2,72 +2,82 @@
 
 #include <algorithm>
 
+#include "capture/cut/weights.h"
 #include "compare/replay/check.h"
 #include "compare/report/render.h"
+#include "tools/inspect/inspect_task.h"
 
 namespace firstdiff {
 namespace {
 
-Report report_to_pack(Job job, bool replay, const Supervision& supervision) {
-  job.task = replay ? Task::kReplay : Task::kInspect;
-  job.output.clear();
-  return replay ? supervise_report(job, supervision)
-                : report_alone("capture", supervise_inspection(job, supervision));
-}
-
 /// Replays the zip as the bundle was replayed, and looks for the suspect's failure.
-bool shows_fault(Job job, const Packing& packing, const LayerReport& suspect,
-                 const Supervision& supervision) {
+bool shows_fault(const PackTask& task, ReplayTask replay, const Packing& packing,
+                 const LayerReport& suspect, const Supervision& supervision) {
   const std::vector<PrivateValues>& real = packing.real;
   if (std::any_of(real.begin(), real.end(), [](const PrivateValues& v) { return v.left_out; }))
-    job.weights.push_back(job.input);
-  job.task = Task::kReplay;
-  job.input = std::exchange(job.output, {});
-  job.details = false;
-  job.until_fault = !job.pack.suspect_alone;
-  const Report report = supervise_report(job, supervision);
+    replay.bundle.weights.push_back(task.bundle.path);
+  replay.bundle.path = task.output;
+  replay.details = false;
+  const Report report =
+      supervise_replay(replay, supervision,
+                       task.options.suspect_alone ? ReplayEnd::kLastLayer : ReplayEnd::kFirstFault);
   const LayerReport& row = packing.contents == PackContents::kLayer
                                ? report.layers.back()
-                               : report.layers.at(job.pack.suspect.value());
+                               : report.layers.at(task.options.suspect.value());
   return is_failure(row.verdict) && row.side == suspect.side;
 }
 
 /// Empty if that does not fit, or does not show the fault.
-std::optional<Packing> pack_suspect_alone(Job job, const LayerReport& suspect,
+std::optional<Packing> pack_suspect_alone(PackTask task, const ReplayTask& replay,
+                                          const LayerReport& suspect,
                                           const Supervision& supervision) {
-  job.pack.suspect_alone = true;
+  task.options.suspect_alone = true;
   Packing packing;
   try {
-    packing = supervise_zip(job, supervision);
+    packing = supervise(task, supervision);
   } catch (const Error&) {
     return std::nullopt;  // Any cause but its size comes again with the next zip.
   }
-  packing.shows_fault = shows_fault(job, packing, suspect, supervision);
+  packing.shows_fault = shows_fault(task, replay, packing, suspect, supervision);
   return *packing.shows_fault ? std::optional(packing) : std::nullopt;
 }
 
 /// Without the layers before it, or on the inputs that this stack gives it, a layer may be right.
-Packing pack_with_fault(Job job, const LayerReport& suspect, const Supervision& supervision) {
-  Packing packing = supervise_zip(job, supervision);
-  packing.shows_fault = !packing.abridged || shows_fault(job, packing, suspect, supervision);
+Packing pack_with_fault(PackTask task, const ReplayTask& replay, const LayerReport& suspect,
+                        const Supervision& supervision) {
+  Packing packing = supervise(task, supervision);
+  packing.shows_fault =
+      !packing.abridged || shows_fault(task, replay, packing, suspect, supervision);
   if (*packing.shows_fault) return packing;
   if (packing.contents != PackContents::kLayer) {
-    if (std::optional<Packing> alone = pack_suspect_alone(job, suspect, supervision)) return *alone;
+    if (std::optional<Packing> alone = pack_suspect_alone(task, replay, suspect, supervision))
+      return *alone;
   }
-  job.pack.warning = text(
+  task.options.warning = text(
       "the fault of '{}' did not show when this zip was replayed where it was packed; firstdiff "
       "reduce keeps what a fault needs",
       suspect.name);
-  packing = supervise_zip(job, supervision);
+  packing = supervise(task, supervision);
   packing.shows_fault = false;
   return packing;
 }
 
 }  // namespace
 
-Report supervise_packing(Job job, bool replay, const Supervision& supervision) {
-  Report report = report_to_pack(job, replay, supervision);
-  PackOptions& pack = job.pack;
+Packing PackTask::run(Worker& worker) const {
+  Bundle opened = open_for_task(worker, {bundle.path}, Weights::kOptional);
+  const std::set<TensorId> shared = supply_weights(opened, bundle.weights, true);
+  if (!bundle.weights.empty() && shared.empty())
+    fail("no array of --weights matches a weight of the bundle; it may be another checkpoint");
+  announce_layers(worker, opened.recording().graph);
+  return pack(opened, options, shared, output);
+}
+
+PackResult supervise_packing(PackTask task, const std::optional<ReplayTask>& replay,
+                             const Supervision& supervision) {
+  Report report = replay ? supervise_replay(*replay, supervision)
+                         : report_alone("capture", inspect_bundle(task.bundle, supervision));
+  PackOptions& pack = task.options;
   if (const LayerReport* first = first_divergence(report); first != nullptr && !pack.suspect)
     pack.suspect = first - report.layers.data();
   if (pack.suspect) {
@@ -80,15 +90,14 @@ Report supervise_packing(Job job, bool replay, const Supervision& supervision) {
   }
   pack.on_gpu = report.capture_stack.backend != "cpu" ||
                 (report.replay_stack && report.replay_stack->backend == "cuda");
-  const ReplayOptions& how = job.replay;
+  const ReplayOptions how = replay ? replay->options : ReplayOptions{};
   pack.altered = how.precision || how.settings != Settings::kRecorded || how.run.tuning != Tuning{};
   pack.markdown = render_markdown(report);
-  job.task = Task::kPack;
   const LayerReport* suspect = pack.suspect ? &report.layers[*pack.suspect] : nullptr;
-  report.packing = replay && suspect != nullptr && is_failure(suspect->verdict)
-                       ? pack_with_fault(job, *suspect, supervision)
-                       : supervise_zip(job, supervision);
-  return report;
+  Packing packing = replay && suspect != nullptr && is_failure(suspect->verdict)
+                        ? pack_with_fault(task, *replay, *suspect, supervision)
+                        : supervise(task, supervision);
+  return {std::move(report), std::move(packing)};
 }
 
 }  // namespace firstdiff

@@ -1,13 +1,30 @@
-// `pack`, on the supervisor's side.
+// `pack`: the worker's task writes a zip, and the supervisor sees whether that shows the fault.
 #pragma once
 
-#include "tools/tasks/supervisor.h"
+#include "tools/common/replay_task.h"
+#include "tools/pack/pack.h"
 
 namespace firstdiff {
 
-/// Writes the zip to `job.output`, and returns the report that is in it, with its `packing`. That
-/// is a replay's, or without one the capture's. Unless `job.pack` names a suspect, it is the first
-/// layer that fails.
-Report supervise_packing(Job job, bool replay, const Supervision& supervision);
+struct PackTask {
+  static constexpr const char* kName = "pack";
+  using Result = Packing;
+
+  BundleFiles bundle;  ///< The zip leaves out the weights that its files have.
+  PackOptions options;
+  std::filesystem::path output;
+
+  [[nodiscard]] Stage first_stage() const { return bundle.opening(); }
+  Packing run(Worker& worker) const;
+};
+
+struct PackResult {
+  Report report;  ///< The one in the zip: the replay's, or without a replay the capture's.
+  Packing packing;
+};
+
+/// Unless the task names a suspect, that is the first layer that fails.
+PackResult supervise_packing(PackTask task, const std::optional<ReplayTask>& replay,
+                             const Supervision& supervision);
 
 }  // namespace firstdiff

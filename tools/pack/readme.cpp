@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "capture/cut/weights.h"
 #include "compare/report/inert.h"
-#include "tools/reduce/attachment_text.h"
 
 namespace firstdiff {
 

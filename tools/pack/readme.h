@@ -2,7 +2,7 @@
 #pragma once
 
 #include "capture/cut/slice.h"
-#include "compare/result/attachment.h"
+#include "tools/pack/packing.h"
 
 namespace firstdiff {
 

@@ -17,6 +17,7 @@
 #include "capture/stacks/stack_finder.h"
 #include "compare/replay/check.h"
 #include "compare/report/render.h"
+#include "compare/result/verdict.h"
 #include "tools/record/death_notice.h"
 #include "tools/record/stop_signals.h"
 

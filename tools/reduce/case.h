@@ -44,7 +44,7 @@ struct Extent {
   [[nodiscard]] int64_t size_at(int64_t kept) const { return size - (count - kept) * step; }
 };
 
-struct Outcome {
+struct CaseResult {
   std::vector<int64_t> layers;  ///< The case's, and those that it cannot do without.
   LayerRecord record;           ///< Of the last.
   // What could be changed. Only for a case without spans or replacements.

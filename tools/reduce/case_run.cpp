@@ -65,7 +65,7 @@ CaseRun::CaseRun(const Bundle& bundle, const Case& wanted, const ReplayOptions& 
   if (bytes > kLargestKeptOutputs) graph.outputs.clear();
 }
 
-Outcome CaseRun::run(Backend& backend, Progress& progress) {
+CaseResult CaseRun::run(Backend& backend, Progress& progress) {
   const Graph& graph = model_.graph;
   const int64_t last = std::ssize(graph.layers) - 1;
   Transfer transfer(backend.device());
@@ -80,7 +80,7 @@ Outcome CaseRun::run(Backend& backend, Progress& progress) {
   }
   Finding& finding = (outcome_.record = records.back()).finding;
   if (options_.no_sync) {
-    std::vector<std::string> notes;
+    Notes notes;
     const auto races = find_races(graph, backend, model_sources(model_, transfer), records,
                                   options_, progress, notes);
     if (races.contains(last)) finding = races.at(last);

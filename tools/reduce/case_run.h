@@ -18,16 +18,16 @@ class CaseRun {
   [[nodiscard]] const Model& model() const { return model_; }
 
   /// All but the record, for the supervisor to have before a crash.
-  [[nodiscard]] const Outcome& outline() const { return outcome_; }
+  [[nodiscard]] const CaseResult& outline() const { return outcome_; }
 
   /// Runs every layer, and judges the last.
-  Outcome run(Backend& backend, Progress& progress);
+  CaseResult run(Backend& backend, Progress& progress);
 
  private:
   Graph whole_size_;  ///< The slice's, before any shrinking.
   RunOptions options_;
   Model model_;
-  Outcome outcome_;
+  CaseResult outcome_;
 };
 
 }  // namespace firstdiff

@@ -1,20 +1,29 @@
 // `reduce`, on the supervisor's side: each step is a worker of its own.
 #pragma once
 
-#include "tools/tasks/supervisor.h"
+#include "tools/common/replay_task.h"
+#include "tools/reduce/reduction.h"
 
 namespace firstdiff {
 
-/// How the note of a reduced bundle begins.
-constexpr std::string_view kReducedFrom = "reduced from layer ";
+struct ReduceRequest {
+  ReplayTask replay;  ///< The bundle, and how its layers are to run.
+  std::filesystem::path output;
+  Notes notes;  ///< For the bundle that is written.
+};
 
-/// Writes the smallest case to `job.output`, and returns the report on that with its `reduction`.
-/// Without a `reduction` nothing was written, and the report is the replay's, with a note on why.
-/// `scratch` is an empty file that may be overwritten.
-Report supervise_reduction(Job job, const Supervision& supervision,
-                           const std::filesystem::path& scratch);
+struct ReduceResult {
+  /// On the bundle that was written. If none was, it is the replay's, with a note that says why.
+  Report report;
+  std::optional<Reduction> reduction;  ///< Empty if nothing was written.
+};
 
-/// The same for one layer as the bundle has it. Nothing runs.
-Report supervise_cut(Job job, int64_t layer, const Supervision& supervision);
+/// Writes the smallest case that fails. `scratch` is an empty file that may be overwritten.
+ReduceResult supervise_reduction(ReduceRequest request, const Supervision& supervision,
+                                 const std::filesystem::path& scratch);
+
+/// Writes one layer as the bundle has it. Nothing runs.
+ReduceResult supervise_cut(const ReduceRequest& request, int64_t layer,
+                           const Supervision& supervision);
 
 }  // namespace firstdiff

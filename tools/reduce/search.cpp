@@ -51,7 +51,7 @@ bool is_same_fault(const Finding& first, const Finding& other) {
          has(first, is_finite(other.first_failures[0].value));
 }
 
-CaseSearch::Result CaseSearch::result_of(const Outcome& outcome) const {
+CaseSearch::Result CaseSearch::result_of(const CaseResult& outcome) const {
   const Finding& finding = outcome.record.finding;
   if (is_same_fault(fault_, finding)) return Result::kFault;
   return finding.verdict == Verdict::kRounding ? Result::kRight : Result::kOther;
@@ -65,7 +65,7 @@ bool CaseSearch::holds_for_other_seeds(const Case& tried, Result result) const {
 }
 
 CaseSearch::Result CaseSearch::take_if_faulty(Case candidate) {
-  Outcome outcome = run_(candidate);
+  CaseResult outcome = run_(candidate);
   if (const Result result = result_of(outcome); result != Result::kFault) return result;
   if (candidate.spans.empty() && candidate.replacements.empty()) {
     extents_ = std::move(outcome.extents);

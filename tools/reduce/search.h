@@ -4,13 +4,13 @@
 #include <functional>
 #include <map>
 
-#include "compare/result/attachment.h"
 #include "tools/reduce/case.h"
+#include "tools/reduce/reduction.h"
 
 namespace firstdiff {
 
 /// Runs a case in a new process.
-using CaseRunner = std::function<Outcome(const Case&)>;
+using CaseRunner = std::function<CaseResult(const Case&)>;
 
 /// Whether a finding is the same kind of failure as the first: the same verdict in the same output,
 /// and finite or not as that was. What was `wrong` in a few runs may turn out `unstable`.
@@ -41,7 +41,7 @@ class CaseSearch {
  private:
   enum class Result { kFault, kRight, kOther };
 
-  [[nodiscard]] Result result_of(const Outcome& outcome) const;
+  [[nodiscard]] Result result_of(const CaseResult& outcome) const;
   [[nodiscard]] bool holds_for_other_seeds(const Case& tried, Result result) const;
   Result take_if_faulty(Case candidate);
   std::vector<int64_t> needed_among(const std::vector<int64_t>& given, bool is_untried,

@@ -9,13 +9,14 @@
 
 #include "formats/core/array.h"
 #include "formats/core/graph.h"
+#include "formats/core/note.h"
 
 namespace firstdiff {
 
 struct Model {
   Graph graph;
   std::map<TensorId, ArrayPtr> values;       ///< For each source without a recipe, in its type.
-  std::vector<std::string> notes;            ///< What was generated, converted or assumed.
+  Notes notes;                               ///< What was generated, converted or assumed.
   std::vector<std::filesystem::path> files;  ///< The data files that the model names.
 };
 

@@ -18,7 +18,7 @@ void carry(Device& to_device, std::byte* to, Device& from_device, const std::byt
     from_device.memory().download(part, from + at);
     if (cpu_device().digest(part.data(), std::ssize(part)) !=
         from_device.digest(from + at, std::ssize(part))) {
-      fail<DeviceFault>("a tensor of {} {}", size_text(bytes), kChangedOnItsWay);
+      fail_corrupt_transfer(bytes);
     }
     upload_verified(to_device, to + at, part);
   }

@@ -79,8 +79,9 @@ std::string full_version_in_name(const fs::path& file) {
 void warn_of_mixtures(const std::vector<MappedLibrary>& mapped, StackDescription& stack) {
   for (size_t i = 1; i < mapped.size(); ++i) {
     if (mapped[i].name.stem != mapped[i - 1].name.stem) continue;
-    stack.warnings.push_back(text("two copies of {} are loaded: {} and {}", mapped[i].name.stem,
-                                  shown(mapped[i - 1].file), shown(mapped[i].file)));
+    stack.warnings.emplace_back(NoteKind::kMixedLibraries,
+                                text("two copies of {} are loaded: {} and {}", mapped[i].name.stem,
+                                     shown(mapped[i - 1].file), shown(mapped[i].file)));
   }
   for (const Family family : {Family::kCudnn, Family::kCublas, Family::kNvrtc}) {
     std::set<std::string> origins;
@@ -90,7 +91,8 @@ void warn_of_mixtures(const std::vector<MappedLibrary>& mapped, StackDescription
       origins.insert(shown(file.parent_path()) + (version.empty() ? "" : " (" + version + ")"));
     }
     if (origins.size() < 2) continue;
-    stack.warnings.push_back(
+    stack.warnings.emplace_back(
+        NoteKind::kMixedLibraries,
         text("{} is a mixture of files from {}", family_name(family),
              join(std::vector<std::string>(origins.begin(), origins.end()), " and ")));
   }
@@ -203,8 +205,8 @@ void Libraries::refuse_foreign_calls(const Api& api, Family family) const {
   if (!is_named(family)) return;
   for (const auto& [file, symbol] : api.library().suppliers()) {
     if (named_.at(family).contains(real_path(file))) continue;
-    fail<StackUnavailable>("{} would be served by {}, which is not in the named stack", symbol,
-                           real_path(file).string());
+    fail<MixedLibraries>("{} would be served by {}, which is not in the named stack", symbol,
+                         real_path(file).string());
   }
 }
 
@@ -216,7 +218,7 @@ void Libraries::refuse_foreign_parts() {
     // A second front library is harmless: refuse_foreign_calls() has seen who supplies our calls.
     if (name.is_front() || !is_named(name.family) || named_.at(name.family).contains(file))
       continue;
-    fail<StackUnavailable>(
+    fail<MixedLibraries>(
         "{} was loaded, which is not in the named stack, so {} would be a mixture; {}",
         file.string(), family_name(name.family),
         named_by_stem_.contains(name.stem)

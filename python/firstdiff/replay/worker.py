@@ -35,7 +35,7 @@ class Worker:
             message = self._channel.receive()
             if message["task"] == "describe":
                 self._channel.send(describe_stack(self._gpu))
-            elif message["task"] == "survey":
+            elif message["task"] == "libraries":
                 self._channel.send(survey_stack())
             elif message["task"] == "reference":
                 self._answer_with_reference(message)

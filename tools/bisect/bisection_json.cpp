@@ -1,0 +1,41 @@
+// These keys are a contract: add to them, but never rename or remove one.
+#include "base/enum_names.h"
+#include "compare/report/json_parts.h"
+#include "tools/bisect/bisection_report.h"
+#include "tools/bisect/stack_result_json.h"
+
+namespace firstdiff {
+namespace {
+
+Object turn_json(const Bisection& bisection, const Turn& turn) {
+  const bool breaks = bisection.breaks(turn);
+  Object between = Object::array();
+  for (int64_t i = turn.older + 1; i < turn.newer; ++i) between.push_back(bisection.stacks[i].name);
+  return {{breaks ? "last_good" : "last_bad", bisection.stacks[turn.older].name},
+          {breaks ? "first_bad" : "first_good", bisection.stacks[turn.newer].name},
+          {"layer", word_or_null(bisection.stacks[bisection.bad_of(turn)].layer)},
+          {"skipped_between", between}};
+}
+
+}  // namespace
+
+std::string render_bisection_json(const Bisection& bisection) {
+  Object object{{"schema", kSchema}, {"command", "bisect"}};
+  for (const char* key :
+       {"last_good", "first_bad", "last_bad", "first_good", "layer", "skipped_between"})
+    object[key] = nullptr;
+  if (!bisection.turns.empty()) object.update(turn_json(bisection, bisection.turns.front()));
+  object["unplaced"] = bisection.unplaced;
+  object["culprits"] = bisection.culprits;
+  for (const char* key : {"turns", "stacks", "swaps"}) object[key] = Object::array();
+  for (const Turn& turn : bisection.turns) object["turns"].push_back(turn_json(bisection, turn));
+  for (const StackResult& stack : bisection.stacks) object["stacks"].push_back(result_json(stack));
+  for (const Swap& swap : bisection.swaps)
+    object["swaps"].emplace_back(result_json(swap.result))["library"] = swap.component;
+  object.update({{"runs", bisection.runs},
+                 {"resumed", bisection.resumed},
+                 {"notes", bisection_notes(bisection)}});
+  return dumped(object);
+}
+
+}  // namespace firstdiff

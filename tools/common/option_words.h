@@ -1,0 +1,27 @@
+// Options written out again as the user would type them, for the commands that reports suggest.
+// Each result starts with a space, unless it is empty or its comment says otherwise.
+#pragma once
+
+#include "tools/common/replay_task.h"
+
+namespace firstdiff {
+
+/// A path as one word of a shell command, without a space before it.
+std::string path_word(const std::filesystem::path& path);
+
+/// The options that change how layers run.
+std::string tuning_words(const RunOptions& run);
+
+/// Those, and the options that say where layers run.
+std::string place_words(const ReplayTask& replay, const Supervision& supervision);
+
+/// --chained, --precision and --settings.
+std::string rule_words(const ReplayOptions& replay);
+
+/// The options that can change a verdict and that no other note mentions, without the first space.
+std::string verdict_changing_words(const ReplayTask& replay, const Supervision& supervision);
+
+/// "pack B.h5 -o B.zip", without a space before it.
+std::string pack_words(const std::filesystem::path& bundle);
+
+}  // namespace firstdiff

@@ -1,0 +1,114 @@
+#include "tools/compare/command.h"
+
+#include <algorithm>
+
+#include "compare/replay/bundle_comparison.h"
+#include "compare/replay/detail_collector.h"
+#include "formats/arrays/overwriting.h"
+#include "tools/common/option_words.h"
+#include "tools/common/report_output.h"
+#include "tools/common/run_flags.h"
+#include "tools/common/terminal.h"
+
+namespace firstdiff {
+namespace {
+
+struct CompareBundlesTask {
+  static constexpr const char* kName = "compare_bundles";
+  using Result = Report;
+
+  BundleFiles capture;
+  std::filesystem::path replay;
+  Judge judge = Judge::kBoth;
+  std::optional<Tolerance> tolerance;
+  bool details = false;  ///< Collect what only the HTML report shows.
+
+  [[nodiscard]] Stage first_stage() const { return capture.opening(); }
+
+  Report run(Worker& worker) const {
+    const Bundle first = open_for_task(worker, capture, Weights::kOptional);
+    const Bundle second = open_for_task(worker, {replay, capture.weights}, Weights::kOptional);
+    announce_layers(worker, first.recording().graph);
+    DetailCollector collector;
+    Report report =
+        compare_bundles(first, second, judge, tolerance, worker, details ? &collector : nullptr);
+    collector.attach(report);
+    return report;
+  }
+};
+
+std::string reduce_words(const std::filesystem::path& bundle) {
+  return text("reduce {} -o {}", path_word(bundle),
+              bundle.filename() == "small.h5" ? "smaller.h5" : "small.h5");
+}
+
+/// The command that takes a fault of the replay further, or nothing if it has none. A fault under
+/// the user's tolerance gets none, and neither does a reduced bundle that is in a zip already.
+std::string next_step(const Report& report, const ReplayTask& replay,
+                      const Supervision& supervision) {
+  const auto first = std::ranges::find_if(report.layers, fails_in_replay);
+  if (replay.options.tolerance || first == report.layers.end()) return "";
+  if (first->replay->status == LayerStatus::kCrashed &&
+      report.stopped_by == NoteKind::kCorruptTransfer)
+    return "Next: firstdiff doctor\n";
+  const auto& [bundle, weights] = replay.bundle;
+  const bool reduced = find_note(report.notes, NoteKind::kReduced) != nullptr;
+  if (reduced && bundle.extension() == ".zip") return "";
+  std::string line = "Next: firstdiff " + (reduced ? pack_words : reduce_words)(bundle) +
+                     place_words(replay, supervision) + rule_words(replay.options);
+  for (const std::filesystem::path& file : weights) line += " --weights " + path_word(file);
+  return line + "\n";
+}
+
+class CompareCommand final : public Command {
+ public:
+  Options options() override {
+    Options options{
+        text_option("BUNDLE", "", "The capture side", replay_.bundle.path, Option::Kind::kRequired),
+        text_option("OTHER", "", "A bundle to stand for the replay side", other_),
+        enum_option<Judge>("--judge", "replay: a fault of the capture side does not count",
+                           replay_.options.judge)};
+    add_replay_options(options, replay_, supervision_);
+    add_tolerance_options(options, replay_.options.tolerance);
+    output_.add_options(options, true);
+    return options;
+  }
+
+  int run() override {
+    std::vector<std::filesystem::path> read = with_files_below({other_}, ".npy");
+    for (std::filesystem::path& file : files_of(replay_)) read.push_back(std::move(file));
+    output_.check(read);
+    replay_.details = output_.wants_details();
+    const bool replays = other_.empty();
+    check_replay_options(replay_, supervision_,
+                         replays ? nullptr : "when two bundles are compared");
+    Report report = on_terminal(supervision_, [&] {
+      if (replays) return supervise_replay(replay_, supervision_);
+      return supervise(CompareBundlesTask{replay_.bundle, other_, replay_.options.judge,
+                                          replay_.options.tolerance, replay_.details},
+                       supervision_);
+    });
+    if (const std::string words = verdict_changing_words(replay_, supervision_); !words.empty())
+      report.notes.emplace_back(NoteKind::kRunOptions, words);
+    return output_.write(report, replays ? next_step(report, replay_, supervision_) : "");
+  }
+
+ private:
+  ReplayTask replay_;
+  std::filesystem::path other_;
+  Supervision supervision_;
+  ReportOutput output_;
+};
+
+}  // namespace
+
+Tool compare_tool() {
+  return {.name = "compare",
+          .summary =
+              "Replay a bundle here, or compare two, and name the first layer and element that "
+              "diverge",
+          .command = make_command<CompareCommand>,
+          .tasks = {task_entry<ReplayTask>(), task_entry<CompareBundlesTask>()}};
+}
+
+}  // namespace firstdiff

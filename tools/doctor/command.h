@@ -1,0 +1,10 @@
+// firstdiff doctor
+#pragma once
+
+#include "tools/common/command.h"
+
+namespace firstdiff {
+
+Tool doctor_tool();
+
+}  // namespace firstdiff

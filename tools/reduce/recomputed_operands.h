@@ -1,0 +1,16 @@
+// Getting back the operands that a digest bundle lacks, by running the layers before them.
+#pragma once
+
+#include "capture/run/layer_run.h"
+
+namespace firstdiff {
+
+/// Writes what `layers` read to `path`: a bundle of the same graph, good only for
+/// supply_recomputed().
+void recompute_operands(const Bundle& bundle, const std::vector<int64_t>& layers, Backend& backend,
+                        const Tuning& tuning, const std::filesystem::path& path,
+                        Progress& progress);
+
+void supply_recomputed(Bundle& bundle, const std::filesystem::path& path);
+
+}  // namespace firstdiff

@@ -1,0 +1,83 @@
+#include "tools/reduce/tasks.h"
+
+#include "capture/cut/rewrite.h"
+#include "compare/replay/check.h"
+#include "tools/reduce/case_run.h"
+#include "tools/reduce/recomputed_operands.h"
+
+namespace firstdiff {
+namespace {
+
+Bundle open_source(Worker& worker, const CaseSource& source) {
+  Bundle bundle = open_for_task(worker, source.replay.bundle, Weights::kNeeded);
+  if (!source.recomputed.empty()) supply_recomputed(bundle, source.recomputed);
+  announce_layers(worker, bundle.recording().graph);
+  return bundle;
+}
+
+Backend& backend_for(Worker& worker, const ReplayTask& replay, const Bundle& bundle, Notes& notes) {
+  return load_backend(worker, replay.device, notes, replay.python, bundle.recording().graph);
+}
+
+}  // namespace
+
+RecomputeTask::Result RecomputeTask::run(Worker& worker) const {
+  const Bundle bundle = open_source(worker, {replay});
+  Notes unreported;
+  Backend& backend = backend_for(worker, replay, bundle, unreported);
+  recompute_operands(bundle, layers, backend, replay.options.run.tuning, output, worker);
+  return {};
+}
+
+CaseResult TryCaseTask::run(Worker& worker) const {
+  const Bundle bundle = open_source(worker, source);
+  std::optional<CaseRun> tried;
+  try {
+    tried.emplace(bundle, wanted, source.replay.options);
+  } catch (const Unsupported&) {
+    return {};
+  }
+  announce_layers(worker, tried->model().graph);
+  worker.send(Update::kNews, tried->outline());
+  Notes unreported;
+  return tried->run(backend_for(worker, source.replay, bundle, unreported), worker);
+}
+
+CaseResult supervise_case(const TryCaseTask& task, const Supervision& supervision) {
+  CaseResult outline;
+  auto tried = attempt(task, supervision, [&](CaseResult news) {
+    outline = std::move(news);
+    return true;
+  });
+  if (!tried.was_interrupted()) return tried.take_result();
+  // Among layers that run back to back, a crash is laid to the first.
+  if (tried.crashed() && (tried.layer == std::ssize(tried.steps.names) - 1 ||
+                          tried.phase == Phase::kRunningWithOthers))
+    outline.record.finding.verdict = Verdict::kCrashed;
+  return outline;
+}
+
+Report CaptureCaseTask::run(Worker& worker) const {
+  const ReplayTask& replay = source.replay;
+  const Bundle bundle = open_source(worker, source);
+  Model model = CaseRun(bundle, wanted, replay.options).model();
+  model.notes = notes;
+  announce_layers(worker, model.graph);
+  Notes on_device;
+  Backend& backend = backend_for(worker, replay, bundle, on_device);
+  const CaptureOptions options{.keep = Keep::kDigest, .run = replay.options.run, .crash = crash};
+  Report report = capture_and_report(worker, model, backend, options, output, replay.details);
+  report.notes.insert(report.notes.end(), on_device.begin(), on_device.end());
+  return report;
+}
+
+Report CutLayerTask::run(Worker& worker) const {
+  const Bundle opened = open_for_task(worker, bundle, Weights::kOptional);
+  announce_layers(worker, opened.recording().graph);
+  const Slice slice = slice_of(opened, {layer});
+  RewriteOptions options{.notes = notes};
+  options.notes.insert(options.notes.begin(), slice_note(opened.recording().graph, slice));
+  return report_alone("capture", rewrite(opened, slice, options, output).value());
+}
+
+}  // namespace firstdiff

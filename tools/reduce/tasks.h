@@ -1,0 +1,75 @@
+// What `reduce` asks of its workers. Each makes its case anew from the bundle.
+#pragma once
+
+#include "tools/capture/capture_task.h"
+#include "tools/common/replay_task.h"
+#include "tools/reduce/case.h"
+
+namespace firstdiff {
+
+/// Where the cases of one reduction come from.
+struct CaseSource {
+  ReplayTask replay;                 ///< The one that showed the fault.
+  std::filesystem::path recomputed;  ///< The output of a RecomputeTask, or empty.
+};
+
+/// Gets back the operands of `layers` that the bundle lacks.
+struct RecomputeTask {
+  static constexpr const char* kName = "recompute_operands";
+  struct Result {};
+
+  ReplayTask replay;
+  std::vector<int64_t> layers;
+  std::filesystem::path output;
+
+  [[nodiscard]] Stage first_stage() const { return replay.bundle.opening(); }
+  Result run(Worker& worker) const;
+};
+
+/// Runs a case, and writes nothing.
+struct TryCaseTask {
+  static constexpr const char* kName = "try_case";
+  using Result = CaseResult;
+  using News = CaseResult;  ///< All but its record, before any layer runs.
+
+  CaseSource source;
+  Case wanted;
+
+  [[nodiscard]] Stage first_stage() const { return source.replay.bundle.opening(); }
+  CaseResult run(Worker& worker) const;
+};
+
+/// A crash of the case's last layer is a result. Any other crash or a lack of memory is
+/// `incomplete`.
+CaseResult supervise_case(const TryCaseTask& task, const Supervision& supervision);
+
+/// Runs a case, and writes its bundle.
+struct CaptureCaseTask {
+  static constexpr const char* kName = "capture_case";
+  using Result = Report;
+
+  CaseSource source;
+  Case wanted;
+  Notes notes;
+  std::filesystem::path output;
+  std::optional<Crash> crash;
+
+  [[nodiscard]] Stage first_stage() const { return source.replay.bundle.opening(); }
+  Report run(Worker& worker) const;
+};
+
+/// Writes a bundle of one layer as it was recorded. Nothing runs.
+struct CutLayerTask {
+  static constexpr const char* kName = "cut_layer";
+  using Result = Report;
+
+  BundleFiles bundle;
+  int64_t layer = 0;
+  Notes notes;
+  std::filesystem::path output;
+
+  [[nodiscard]] Stage first_stage() const { return bundle.opening(); }
+  Report run(Worker& worker) const;
+};
+
+}  // namespace firstdiff

@@ -1,0 +1,10 @@
+// firstdiff stacks
+#pragma once
+
+#include "tools/common/command.h"
+
+namespace firstdiff {
+
+Tool stacks_tool();
+
+}  // namespace firstdiff
