@@ -257,3 +257,26 @@ def test_an_earlier_merge_among_the_results_is_not_counted_again(firstdiff, heal
     write(firstdiff, "r/one.json", healthy)
     write(firstdiff, "r/all.json", merge(firstdiff, "r", status=0))
     assert len(merge(firstdiff, "r", status=0)["cells"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("at_capture", "in_replay", "status"),
+    [
+        (None, None, 0),
+        ("element conv2 5", None, 0),
+        (None, "element conv2 5", 1),
+        ("element conv1 9", "element conv2 5", 1),
+        (None, "abort conv2", 1),
+        (None, "unsupported conv2", 125),
+        (None, "out_of_memory conv2", 125),
+    ],
+)
+def test_a_merged_report_of_compare_is_decided_as_matrix_decides(
+    firstdiff, at_capture, in_replay, status
+):
+    bundle = firstdiff.capture("b.h5", fault=at_capture)
+    direct = firstdiff.report("matrix", bundle, "--device", "cpu", fault=in_replay, status=status)
+    firstdiff.start("compare", bundle, "--json", "r.json", fault=in_replay).communicate()
+    merged = merge(firstdiff, "r.json", status=status)
+    for key in ("result", "verdict", "layer", "tensor", "index", "note"):
+        assert merged["cells"][0][key] == direct["cells"][0][key], key
