@@ -28,16 +28,6 @@ namespace firstdiff {
 template <class T>
 inline constexpr size_t kUnstoredFields = 0;
 
-/// Calls visit(name, field) for each described field.
-template <class T, class Visit,
-          class Members = boost::describe::describe_members<T, boost::describe::mod_public>>
-void fields(T& value, Visit&& visit) {
-  static_assert(boost::mp11::mp_size<Members>() + kUnstoredFields<T> == boost::pfr::tuple_size_v<T>,
-                "a field is missing from the struct's BOOST_DESCRIBE_STRUCT");
-  boost::mp11::mp_for_each<Members>(
-      [&](auto member) { visit(member.name, value.*member.pointer); });
-}
-
 /// One pair of write() and read() for each kind of field.
 class JsonFields {
  public:
@@ -137,8 +127,7 @@ class JsonFields {
       return name_of(value);
     } else {
       Json json = Json::object();
-      fields(const_cast<T&>(value),
-             [&](const char* key, const auto& field) { json[key] = write(field); });
+      for_each_field(value, [&](const char* key, const auto& field) { json[key] = write(field); });
       return json;
     }
   }
@@ -154,7 +143,7 @@ class JsonFields {
       value = *found;
     } else {
       if (!json.is_object()) reject(json, place, "an object");
-      fields(value, [&](const char* key, auto& field) {
+      for_each_field(value, [&](const char* key, auto& field) {
         const auto found = json.find(key);
         if (found != json.end()) read(*found, {&place, key}, field);
       });
@@ -162,6 +151,18 @@ class JsonFields {
   }
 
  private:
+  /// Calls visit(name, field) for each described field.
+  template <class T, class Visit>
+  static void for_each_field(T& value, const Visit& visit) {
+    using Struct = std::remove_const_t<T>;
+    using Members = boost::describe::describe_members<Struct, boost::describe::mod_public>;
+    static_assert(boost::mp11::mp_size<Members>() + kUnstoredFields<Struct> ==
+                      boost::pfr::tuple_size_v<Struct>,
+                  "a field is missing from the struct's BOOST_DESCRIBE_STRUCT");
+    boost::mp11::mp_for_each<Members>(
+        [&](auto member) { visit(member.name, value.*member.pointer); });
+  }
+
   [[noreturn]] static void reject(const Json& found, const JsonPlace& place,
                                   std::string_view expected);
   static int64_t read_integer(const Json& json, const JsonPlace& place, int64_t lowest,
