@@ -63,7 +63,7 @@ class Rewriter {
   void copy_source(Source& source) {
     const TensorId origin = slice_.origins[source.tensor];
     std::optional<TensorRecord>& record = new_.tensors[source.tensor];
-    if (!old_.tensors[origin]) {  // Zeros stand for a seed that was undefined.
+    if (!old_.tensors[origin]) {  // An undefined random seed is stored as zeros.
       const TensorType& type = new_.graph.tensor(source.tensor).type;
       record = {digests_of(*generated_array(type, source.recipe.value()))};
       seeds_[source.tensor] = combined_digest(type, record->digests);
@@ -123,8 +123,8 @@ class Rewriter {
   BundleWriter writer_;
   std::vector<std::vector<std::byte>> pieces_;  ///< One per thread.
   Recording new_;
-  std::map<std::string, std::string> copies_;  ///< The new datasets, by the old ones.
-  std::map<TensorId, uint64_t> seeds_;         ///< Their combined digests.
+  std::map<std::string, std::string> copies_;  ///< Maps old datasets to their copies.
+  std::map<TensorId, uint64_t> seeds_;         ///< The combined digests of the zeroed seeds.
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Writing a bundle again with fewer layers or fewer values. Nothing runs, and findings stay.
+// Copying a bundle with fewer layers or fewer values. No layer runs, and the findings are kept.
 #pragma once
 
 #include <limits>
@@ -10,7 +10,7 @@
 
 namespace firstdiff {
 
-/// Which layer outputs stay whole, if they are. The others are sampled.
+/// Which layer outputs keep all their values. The others keep only a sample.
 enum class WholeOutputs { kAll, kFinal, kNone };
 
 struct RewriteOptions {
@@ -20,11 +20,11 @@ struct RewriteOptions {
   int64_t most_bytes = std::numeric_limits<int64_t>::max();
 };
 
-/// Empty, soon after the file has passed `most_bytes`, if it does.
+/// Returns nothing if the file grows beyond `most_bytes`.
 std::optional<Recording> rewrite(const Bundle& bundle, const Slice& slice,
                                  const RewriteOptions& options, const std::filesystem::path& path);
 
-/// For the notes of a slice's bundle: where its last layer was, and why it has others.
+/// The note for a slice's bundle: where its last layer was, and why other layers came with it.
 std::string slice_note(const Graph& whole, const Slice& slice);
 
 }  // namespace firstdiff

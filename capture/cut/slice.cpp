@@ -51,7 +51,7 @@ class Slicer {
 
   Slice run(const std::vector<int64_t>& layers, const HasValues& has_values) {
     kept_.insert(layers.begin(), layers.end());
-    // A layer that is added on the way is an earlier one, so its turn still comes.
+    // keep_operands() adds only earlier layers, so this backward walk reaches them too.
     for (auto layer = kept_.end(); layer != kept_.begin();)
       keep_operands(graph_.layers.at(*--layer), has_values);
     slice_.graph.name = graph_.name;
@@ -69,7 +69,7 @@ class Slicer {
     writes_[tensor.storage][tensor.version] = write;
   }
 
-  /// The versions that give a view its values: back to one that wrote all of it.
+  /// The versions that a view's values come from, back to the latest that wrote the whole view.
   [[nodiscard]] std::vector<int64_t> versions_seen_by(const Tensor& view) const {
     const auto [first, end] = bytes_spanned(view);
     std::vector<int64_t> versions;
@@ -139,7 +139,7 @@ class Slicer {
   const Graph& graph_;
   std::vector<std::map<int64_t, Write>> writes_;  ///< By storage and version.
   std::set<int64_t> kept_;
-  std::map<StorageId, std::set<int64_t>> needed_;  ///< Versions.
+  std::map<StorageId, std::set<int64_t>> needed_;  ///< The versions that the slice needs.
   std::map<StorageId, StorageId> storages_;
   std::map<int64_t, int64_t> devices_;
   std::map<TensorId, TensorId> tensors_;

@@ -1,4 +1,4 @@
-// Some of a graph's layers as a graph of their own, with every operand lying as it did.
+// Some of a graph's layers as a graph of their own. Every operand keeps its memory layout.
 #pragma once
 
 #include <functional>
@@ -9,22 +9,22 @@
 
 namespace firstdiff {
 
-/// What a dropped layer wrote is a source here.
+/// The outputs of dropped layers become sources of the slice.
 struct Slice {
   Graph graph;
-  std::vector<TensorId> origins;  ///< For each tensor, the one of the whole graph.
-  std::vector<int64_t> layers;    ///< Likewise.
+  std::vector<TensorId> origins;  ///< Each tensor's id in the whole graph.
+  std::vector<int64_t> layers;    ///< Each layer's position in the whole graph.
 };
 
 using HasValues = std::function<bool(TensorId output)>;
 
 Slice whole_slice(const Graph& graph);
 
-/// Also keeps each layer whose output is needed but has no values: in a digest bundle, or a
-/// workspace. The last layer's outputs are the result's.
+/// Also keeps any layer whose output is needed but has no values, as in a digest bundle or for a
+/// workspace. The outputs of the last layer become the graph's outputs.
 Slice slice_of(const Graph& graph, const std::vector<int64_t>& layers, const HasValues& has_values);
 
-/// With the values that the bundle has.
+/// Takes `has_values` from what the bundle stores.
 Slice slice_of(const Bundle& bundle, const std::vector<int64_t>& layers);
 
 Model model_of(const Bundle& bundle, const Slice& slice);

@@ -45,7 +45,7 @@ std::vector<ArrayPtr> arrays_in(const std::filesystem::path& file) {
   return arrays;
 }
 
-/// Finds arrays by their digests. Each is hashed once for each way in which weights may see it.
+/// Finds arrays by their digests. Each array is hashed once for each layout that a weight asks for.
 class WeightFinder {
  public:
   explicit WeightFinder(const std::vector<std::filesystem::path>& files) {
@@ -55,7 +55,7 @@ class WeightFinder {
     }
   }
 
-  /// A file may have the weight as it is, or the storage of which it is a transposed or cut view.
+  /// A file may hold the weight itself, or the storage of which it is a transposed or partial view.
   ArrayPtr find(const Tensor& weight, const Storage& storage,
                 const std::vector<uint64_t>& digests) {
     const int64_t count = element_count(weight.type.shape);
@@ -67,39 +67,39 @@ class WeightFinder {
   }
 
  private:
-  struct Sight {
+  struct WeightLayout {
     TensorType type;
     Shape strides;
     int64_t offset = 0;
-    int64_t count = 0;  ///< Of the array.
+    int64_t count = 0;  ///< The elements of the whole array.
   };
 
-  static ArrayPtr seen(const ArrayPtr& array, const Sight& sight) {
-    return lazy_array(sight.type, [array, sight] {
-      std::vector<std::byte> bytes = read_bytes(*converted(array, sight.type.dtype));
-      const View view = make_view(bytes.data() + sight.offset * size_of(sight.type.dtype),
-                                  sight.type, sight.strides);
-      return array_from_bytes(sight.type, read_bytes(Packed(cpu_device(), view)));
+  static ArrayPtr gathered(const ArrayPtr& array, const WeightLayout& layout) {
+    return lazy_array(layout.type, [array, layout] {
+      std::vector<std::byte> bytes = read_bytes(*converted(array, layout.type.dtype));
+      const View view = make_view(bytes.data() + layout.offset * size_of(layout.type.dtype),
+                                  layout.type, layout.strides);
+      return array_from_bytes(layout.type, read_bytes(Packed(cpu_device(), view)));
     });
   }
 
-  ArrayPtr find_view(const Sight& sight, const std::vector<uint64_t>& digests) {
+  ArrayPtr find_view(const WeightLayout& layout, const std::vector<uint64_t>& digests) {
     const auto [known, is_new] = hashed_.try_emplace(
-        {sight.type.dtype, sight.type.shape, sight.strides, sight.offset, sight.count});
-    const auto [first, end] = by_count_.equal_range(sight.count);
+        {layout.type.dtype, layout.type.shape, layout.strides, layout.offset, layout.count});
+    const auto [first, end] = by_count_.equal_range(layout.count);
     for (auto entry = first; is_new && entry != end; ++entry) {
-      if (is_float(entry->second->type().dtype) == is_float(sight.type.dtype))
-        known->second[digests_of(*made(entry->second, sight))] = entry->second;
+      if (is_float(entry->second->type().dtype) == is_float(layout.type.dtype))
+        known->second[digests_of(*in_layout(entry->second, layout))] = entry->second;
     }
     const auto found = known->second.find(digests);
-    return found == known->second.end() ? nullptr : made(found->second, sight);
+    return found == known->second.end() ? nullptr : in_layout(found->second, layout);
   }
 
-  /// Mostly the file's own array, which is read in pieces.
-  static ArrayPtr made(const ArrayPtr& array, const Sight& sight) {
-    const bool as_it_is =
-        array->type().shape == sight.type.shape && is_contiguous(sight.type.shape, sight.strides);
-    return as_it_is ? converted(array, sight.type.dtype) : seen(array, sight);
+  /// Returns the file's own array where possible, because that can be read in pieces.
+  static ArrayPtr in_layout(const ArrayPtr& array, const WeightLayout& layout) {
+    const bool as_it_is = array->type().shape == layout.type.shape &&
+                          is_contiguous(layout.type.shape, layout.strides);
+    return as_it_is ? converted(array, layout.type.dtype) : gathered(array, layout);
   }
 
   std::multimap<int64_t, ArrayPtr> by_count_;

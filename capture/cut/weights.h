@@ -9,8 +9,8 @@
 
 namespace firstdiff {
 
-/// Gives the bundle each weight that it left out and that a file has, under whatever name. Returns
-/// those; with `stored_too`, also the stored weights that a file has.
+/// Supplies each left-out weight that one of the files holds, under any name, and returns their
+/// ids. With `stored_too`, the result also has the stored weights that a file holds.
 std::set<TensorId> supply_weights(Bundle& bundle, const std::vector<std::filesystem::path>& files,
                                   bool stored_too = false);
 

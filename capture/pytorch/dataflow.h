@@ -1,7 +1,7 @@
 // Turning the memory that PyTorch's operators read and write into a graph's versioned storages.
 //
-// Memory also changes where no operator is seen, as through NumPy. So only digests decide whether
-// an input is what the graph has put there; if it is not, it becomes a source.
+// Memory can also change without an operator, for example through NumPy. So digests decide whether
+// an input still holds what the graph wrote. If it does not, it becomes a source.
 #pragma once
 
 #include <map>
@@ -11,18 +11,18 @@
 
 namespace firstdiff::pytorch {
 
-/// Its arguments name storages by Python's numbers.
+/// The arguments of its methods identify storages by the numbers that Python gave them.
 class Dataflow {
  public:
   explicit Dataflow(Graph& graph) : graph_(graph) {}
 
-  /// Takes the memory that an operator is about to use, and forgets what has changed in it.
-  /// Returns whether watched memory has, which is then the work of something that was not seen.
+  /// Takes the memory that an operator is about to use, and forgets the parts that have changed.
+  /// Returns whether watched memory changed, which means that something unrecorded wrote to it.
   [[nodiscard]] bool check(const Snapshot& before);
-  /// Takes the memory that it wrote. What `before` did not show of it may have changed too.
+  /// Takes the memory that the operator wrote. Parts that `before` lacks count as changed.
   void update(const Snapshot& before, const Snapshot& after);
 
-  /// Whether the graph gives each of the tensor's elements the value that it has.
+  /// Whether the graph accounts for the current value of every element of the view.
   [[nodiscard]] bool covers(const Tensor& view) const;
 
   /// Adds a tensor that a source or a layer writes.
@@ -33,10 +33,10 @@ class Dataflow {
 
   void end(int64_t storage);
   void forget_storages() { states_.clear(); }
-  /// The latest writes that nothing has read, in storages that have not ended.
+  /// The latest writes that nothing has read, in storages that have not been freed.
   [[nodiscard]] std::vector<TensorId> unread() const;
 
-  /// `wanted`, made anonymous, and with a number if another tensor has that name.
+  /// Returns `wanted` in anonymous form, with a number added if another tensor has that name.
   std::string new_name(const std::string& wanted);
 
  private:
@@ -44,11 +44,11 @@ class Dataflow {
     StorageId id = 0;
     int64_t version = -1;
     std::map<int64_t, uint64_t> digests;  ///< By chunk.
-    std::map<int64_t, int64_t> covered;   ///< The ends of runs of bytes, by their starts.
-    // These two are by offset, as a loop over rows makes as many views as operators.
+    std::map<int64_t, int64_t> covered;   ///< Maps the start of each byte range to its end.
+    // The next two are indexed by offset, because a loop over rows makes a view for each operator.
     std::multimap<int64_t, Tensor> sparse;     ///< Covered views with gaps.
-    std::multimap<int64_t, TensorId> tensors;  ///< Of this version.
-    TensorId written = kNoTensor;              ///< The one of them that wrote it.
+    std::multimap<int64_t, TensorId> tensors;  ///< The views of this version.
+    TensorId written = kNoTensor;              ///< The view that wrote this version.
     bool undefined = false;
     bool unread = false;
   };

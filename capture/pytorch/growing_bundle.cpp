@@ -13,7 +13,7 @@ GrowingBundle::GrowingBundle(const std::filesystem::path& path, Keep keep)
       recording{
           .producer = "firstdiff " FIRSTDIFF_VERSION, .referee = kRefereeVersion, .keep = keep} {}
 
-void GrowingBundle::miss_the_rest(const std::string& cause) {
+void GrowingBundle::end_as_incomplete(const std::string& cause) {
   recording.graph.outputs = flow.unread();
   truncate_recording(recording, writer.described());
   flow.forget_storages();
@@ -31,7 +31,7 @@ void GrowingBundle::miss_the_rest(const std::string& cause) {
        .finding = {.note = anonymous(cause) + ", so later operators are missing"}});
 }
 
-void GrowingBundle::seize() {
+void GrowingBundle::take_from_recorder() {
   writer.interrupt();
   recorder_at_work.lock();
   storing_outputs.lock();

@@ -13,20 +13,20 @@ struct GrowingBundle {
   GrowingBundle(const std::filesystem::path& path, Keep keep);
 
   /// Drops whatever the writer has not been given, and adds an `incomplete` layer that says why.
-  void miss_the_rest(const std::string& cause);
+  void end_as_incomplete(const std::string& cause);
 
-  /// Takes the bundle for good from a recorder that is still at work. That then never goes on, so
-  /// the process must end with _exit().
-  void seize();
+  /// Takes the bundle from a recorder that is still running, and blocks that recorder for ever. The
+  /// process must then end with _exit().
+  void take_from_recorder();
 
   Recording finish();
 
-  Spill spill;  ///< For the large tensors of whoever records.
+  Spill spill;  ///< Holds the recorder's large tensors.
   BundleWriter writer;
   Recording recording;
   Dataflow flow{recording.graph};
-  std::mutex recorder_at_work;  ///< Free while the referee works, which may take minutes.
-  std::mutex storing_outputs;   ///< Held by the thread that does so meanwhile.
+  std::mutex recorder_at_work;  ///< Unlocked while the referee works, which may take minutes.
+  std::mutex storing_outputs;   ///< Held by the thread that stores outputs meanwhile.
 };
 
 }  // namespace firstdiff::pytorch

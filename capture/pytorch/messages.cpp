@@ -9,7 +9,7 @@ BOOST_DESCRIBE_STRUCT(StoragePart, (),
 BOOST_DESCRIBE_STRUCT(InputView, (), (view, kind))
 BOOST_DESCRIBE_STRUCT(Begin, (),
                       (name, source, call, arguments, refusal, random, permissions, inputs))
-BOOST_DESCRIBE_STRUCT(Look, (), (name, source))
+BOOST_DESCRIBE_STRUCT(IdleMemory, (), (name, source))
 BOOST_DESCRIBE_STRUCT(OutputView, (), (view, role, result, padded))
 BOOST_DESCRIBE_STRUCT(TranslatedOperand, (), (view, constant, drawn))
 BOOST_DESCRIBE_STRUCT(Translation, (), (op, attributes, inputs, outputs))

@@ -1,4 +1,4 @@
-// What the program and python/firstdiff/ tell each other. The two come from one release.
+// The messages between the program and python/firstdiff/. Both come from the same release.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -19,7 +19,7 @@ class Hangup : public Error {
   Hangup() : Error("the Python process has gone") {}
 };
 
-/// The bytes [first, end) of a storage follow the message. Tensors name it by its number.
+/// The bytes [first, end) of a storage, which follow the message. Tensors refer to it by number.
 struct StoragePart {
   int64_t storage = 0;
   int64_t bytes = 0;
@@ -27,8 +27,8 @@ struct StoragePart {
   int64_t gpu = -1;
   int64_t first = 0;
   int64_t end = 0;
-  int64_t shared_at = -1;  ///< If not negative, they lie there in the shared memory instead.
-  bool watched = false;    ///< Only operators that Python sends may change them.
+  int64_t shared_at = -1;  ///< If not negative, the bytes lie at this offset in the shared memory.
+  bool watched = false;    ///< Only the operators that Python reports may change the bytes.
 };
 
 struct InputView {
@@ -41,15 +41,15 @@ struct Begin {
   std::string source;  ///< The script's line: "train.py:40".
   std::string call;
   std::string arguments;
-  std::string refusal;  ///< Why it cannot be written down.
+  std::string refusal;  ///< Why the call cannot be recorded.
   bool random = false;
   Permissions permissions;
   std::vector<InputView> inputs;
 };
 
 /// Memory that no operator is about to use: fresh from `empty`, handed to Python, or left at the
-/// end. Only its digests are kept. It gets an empty reply.
-struct Look {
+/// end. The recorder keeps only its digests, and sends an empty reply.
+struct IdleMemory {
   std::string name;
   std::string source;
 };
@@ -64,7 +64,7 @@ struct OutputView {
 struct TranslatedOperand {
   std::optional<Tensor> view;
   std::optional<double> constant;
-  bool drawn = false;  ///< It has the values from after the call.
+  bool drawn = false;  ///< Holds random numbers, so its values are taken after the call.
 };
 
 struct Translation {
@@ -77,7 +77,7 @@ struct Translation {
 struct End {
   std::vector<OutputView> outputs;
   std::optional<Translation> translation;
-  std::optional<std::string> arguments;  ///< In place of the first, if results are lazy views.
+  std::optional<std::string> arguments;  ///< Replaces Begin's, if results are lazy views.
   std::vector<std::string> kernels;
 };
 
@@ -95,28 +95,28 @@ struct Opening {
 
 struct Closing {
   std::vector<std::string> notes;
-  bool cut_short = false;  ///< By an error other than a failed check.
+  bool cut_short = false;  ///< An error other than a failed check ended the script.
 };
 
-/// A message from Python, with whichever parts are news.
+/// A message from Python. Only the members that it is about are set.
 struct Event {
   // While it records.
   std::optional<Opening> opening;
   std::optional<Begin> begin;
-  std::optional<Look> look;
+  std::optional<IdleMemory> look;
   std::optional<End> end;
   std::optional<Failure> failure;
   std::optional<Closing> closing;
   std::vector<StoragePart> parts;
   std::vector<int64_t> ended;  ///< Storages that were freed.
-  /// The variables by which CUDA numbers the script's GPUs, which it may have set itself. They come
-  /// before its first use of a GPU. One that is not set has no value.
+  /// The variables by which CUDA numbers the script's GPUs, which the script may have set itself.
+  /// They arrive before its first use of a GPU. An unset variable has no value.
   std::map<std::string, std::optional<std::string>> gpu_numbering;
 
   std::optional<StackDescription> stack;
   std::vector<std::string> files;  ///< The mapped libraries; goes with `stack`.
 
-  // In answer to a request. The values of `results` follow.
+  // These answer a request. The values of `results` follow the message.
   int64_t gpus = 0;
   std::vector<TensorType> results;
   std::vector<std::string> kernels;
@@ -125,7 +125,7 @@ struct Event {
   std::string out_of_memory;
 };
 
-/// The bytes of `blocks` follow. The storage of an input is a position among them.
+/// The bytes of `blocks` follow the message. An input's `storage` is an index into `blocks`.
 struct Request {
   std::string task;  ///< "run", "reference", "describe" or "libraries".
   std::string call;
@@ -140,17 +140,17 @@ struct Request {
   int64_t gpu = -1;         ///< In a replay's first request, and for a recording's reference.
 };
 
-/// To a recording process.
+/// A message to the Python process that is being recorded.
 struct Reply {
   std::string error;
   std::optional<Request> request;
   std::string verdict;
   std::string report;
-  std::string shared_memory;  ///< A path, in the first.
+  std::string shared_memory;  ///< A path. Only the first reply has it.
   std::string shared_label;   ///< What the link at that path must hold.
 };
 
-/// They throw Hangup.
+/// The functions that receive throw Hangup if Python has gone.
 nlohmann::json receive_json(Channel& channel);
 Event receive_event(Channel& channel);
 void receive_bytes(Channel& channel, std::span<std::byte> to);

@@ -11,7 +11,7 @@
 
 namespace firstdiff::pytorch {
 
-/// Pins as much of the shared memory as it comes to read, so that no core copies it first.
+/// Pins the parts of the shared memory that it reads, so that the CPU need not copy them first.
 class OperandUploader {
  public:
   static constexpr int64_t kPinnedBlock = 16 << 20;
@@ -21,11 +21,11 @@ class OperandUploader {
     std::vector<Buffer> buffers;
   };
 
-  /// Both must outlive it.
+  /// The device and the memory must outlive the uploader.
   OperandUploader(Device& device, std::span<std::byte> shared_memory)
       : device_(device), shared_memory_(shared_memory) {}
 
-  /// The operands may lie anywhere on the host. Throws DeviceFault if one changes on its way.
+  /// The operands may lie anywhere on the host. Throws CorruptTransfer if an upload is corrupted.
   Copies copy(const Call& call, const Snapshots& memory);
 
  private:
@@ -33,7 +33,7 @@ class OperandUploader {
 
   Device& device_;
   std::span<std::byte> shared_memory_;
-  std::map<int64_t, Buffer> pinned_;  ///< By block; null for one that was refused.
+  std::map<int64_t, Buffer> pinned_;  ///< By block. Null if the driver refused to pin it.
 };
 
 }  // namespace firstdiff::pytorch

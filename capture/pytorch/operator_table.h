@@ -7,7 +7,7 @@
 
 namespace firstdiff::pytorch {
 
-/// How a call is judged that is not translated.
+/// How a call is judged if it is not translated into one of firstdiff's ops.
 enum class Judging { kNone, kIdle, kExact, kFormula, kProperty, kAdjoint, kRandom, kFramework };
 constexpr auto enum_names(Judging /*tag*/) {
   return std::array{"none",     "idle",    "exact",  "formula",

@@ -8,9 +8,9 @@
 
 namespace firstdiff::pytorch {
 
-/// Calls `start` with the Python of FIRSTDIFF_PYTHON and then those on the path, until one does not
-/// throw StackUnavailable, and says in `notes` which that was. Throws Stopped if all do: a pass by
-/// firstdiff's own back ends would say nothing of PyTorch.
+/// Calls `start` with FIRSTDIFF_PYTHON and then with each Python on the path, until one does not
+/// throw StackUnavailable, and notes which it was. Throws Stopped if none works, because a pass on
+/// firstdiff's own back ends would say nothing about PyTorch.
 void start_default_python(const std::function<void(const std::string&)>& start, Notes& notes);
 
 }  // namespace firstdiff::pytorch

@@ -16,8 +16,8 @@ class PythonProcess {
   Channel& channel() { return process_->channel(); }
   [[nodiscard]] int64_t gpus() const { return gpus_; }
 
-  /// After a Hangup: "PyTorch was ended by signal 11 (Segmentation fault)". Throws Stopped if it
-  /// was ended from outside, which is no crash.
+  /// Describes a Hangup: "PyTorch was ended by signal 11 (Segmentation fault)". Throws Stopped if
+  /// the process was killed from outside, because that is not a crash.
   std::string explain_end();
 
  private:

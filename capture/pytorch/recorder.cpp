@@ -6,11 +6,11 @@
 
 #include "base/anonymous.h"
 #include "base/profile.h"
+#include "capture/pytorch/recording_referee.h"
 #include "capture/pytorch/requests.h"
-#include "capture/pytorch/roaming_referee.h"
 #include "capture/pytorch/torch_stack.h"
 #include "capture/pytorch/translation.h"
-#include "capture/record/tensor_keeper.h"
+#include "capture/record/tensor_writer.h"
 #include "capture/run/shareable.h"
 #include "formats/bundle/patch.h"
 #include "kernels/core/views.h"
@@ -49,7 +49,7 @@ class Recorder {
                            : "the recording process was ended while this ran",
                    crashed});
       } else {
-        bundle_.miss_the_rest("the recording process ended early");
+        bundle_.end_as_incomplete("the recording process ended early");
       }
     }
     return false;
@@ -58,7 +58,7 @@ class Recorder {
  private:
   Graph& graph() { return recording_.graph; }
 
-  /// False after the last.
+  /// Returns false after the closing event.
   bool take(const Event& event) {
     for (const auto& [name, value] : event.gpu_numbering)
       value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
@@ -79,16 +79,16 @@ class Recorder {
     if (!event.closing) return true;
     for (const std::string& note : event.closing->notes)
       recording_.notes.push_back(anonymous(note));
-    // After a fault, the error is most likely its effect, and what matters has been recorded.
+    // After a faulty layer, the error is most likely its effect, and nothing important is missing.
     const auto passes = [](const LayerRecord& it) {
       return it.finding.verdict <= Verdict::kRounding;
     };
     if (event.closing->cut_short && std::ranges::all_of(recording_.layers, passes))
-      bundle_.miss_the_rest("the script stopped with an error");
+      bundle_.end_as_incomplete("the script stopped with an error");
     return false;
   }
 
-  /// Once for each place: a loop would list it at every turn.
+  /// Lists each place in the script only once, so that a loop does not repeat it.
   void list_unseen_write(const std::string& reader, const std::string& source) {
     if (!unseen_writes_.emplace(reader, source).second) return;
     const std::string name = text("unseen write before {}", reader);
@@ -104,7 +104,7 @@ class Recorder {
     digests_[id] = combined_digest(values.type(), digests);
     recording_.tensors.resize(graph().tensors.size());
     recording_.tensors[id] =
-        keeper_.keep(graph().tensor(id).name, values, std::move(digests), stored);
+        tensor_writer_.keep(graph().tensor(id).name, values, std::move(digests), stored);
   }
 
   void add_source(const InputView& input) {
@@ -161,7 +161,7 @@ class Recorder {
                             .own_inputs = std::ssize(own),
                             .random = begin.random,
                             .on_gpu = step.memory.gpu() >= 0};
-    // A source is a new version of its storage, so all come before any read.
+    // A source makes a new version of its storage, so all sources are added before any read.
     for (const InputView& input : begin.inputs) {
       if (!flow_.covers(input.view) || (all && !flow_.is_undefined(input.view))) add_source(input);
     }
@@ -191,14 +191,14 @@ class Recorder {
     if (!step.record.finding.evidence.empty() && ++with_evidence_ > kLayersWithEvidence)
       step.record.finding.evidence.clear();
     recording_.tensors.resize(graph().tensors.size());
-    make_shareable(step.layer.framework.value());  // Only now: the referee needed the real call.
+    make_shareable(step.layer.framework.value());  // The referee needed the real call.
     graph().layers.push_back(std::move(step.layer));
     recording_.layers.push_back(std::move(step.record));
     bundle_.writer.describe(recording_);
     step_.reset();
   }
 
-  /// Its results are not known, so it gets an empty one.
+  /// Adds a layer for a call whose results are unknown. The layer gets one empty output.
   void fail_step(const Failure& failure) {
     Step& step = step_.value();
     start_layer({}, recording_.keep == Keep::kDigest);
@@ -240,7 +240,7 @@ class Recorder {
     }
   }
 
-  /// A large input that an operator changes little in place, such as a cache, is not stored anew.
+  /// Stores only the changes if an operator alters a small part of a large input, such as a cache.
   void keep_changes(const Tensor& output, const View& after, const Packed& values) {
     constexpr int64_t kLeastBytes = 64 << 10;
     const Step& step = *step_;
@@ -253,16 +253,16 @@ class Recorder {
     if (values.bytes() < kLeastBytes || input == step.layer.inputs.end()) return;
     const auto position = input - step.layer.inputs.begin();
     const View& before = step.call.inputs[position];
-    // Packing takes long, so a tensor with other strides must first show that it is worth it.
+    // Packing is slow, so a strided tensor is first checked in place for having few changes.
     const auto memory = [](const View& view) {
       return std::span(static_cast<const std::byte*>(view.data),
                        static_cast<size_t>(reach_of(view)));
     };
     if (!is_contiguous(before) && !patch_between(memory(before), memory(after), values.bytes() / 4))
       return;
-    keeper_.keep_changes(output.name, values,
-                         combined_digest(output.type, step.memory.digests_of(values)),
-                         Packed(cpu_device(), before), step.record.input_digests[position]);
+    tensor_writer_.keep_changes(output.name, values,
+                                combined_digest(output.type, step.memory.digests_of(values)),
+                                Packed(cpu_device(), before), step.record.input_digests[position]);
   }
 
   void keep_outputs() {
@@ -279,10 +279,10 @@ class Recorder {
     }
   }
 
-  /// The script goes on meanwhile, unless the referee needs much of its GPU.
+  /// The script keeps running meanwhile, unless the referee needs much of the GPU's memory.
   Finding judge_translated() {
     const Step& step = *step_;
-    const bool script_waits = RoamingReferee::crowds_the_script(step.call, step.memory);
+    const bool script_waits = RecordingReferee::needs_script_paused(step.call, step.memory);
     if (!script_waits) send_message(channel_, Reply{});
     Notes notes;
     at_work_.unlock();
@@ -308,8 +308,8 @@ class Recorder {
     }
   }
 
-  /// The rest of a storage that one of PyTorch's own operators wrote in place must be as it was.
-  /// An `out=` may be resized, after more of it has served as scratch memory.
+  /// One of PyTorch's in-place operators must leave the rest of the storage unchanged. `out=` calls
+  /// are exempt: they may use more of the storage as scratch memory, and then resize it.
   void check_surroundings(const std::vector<OutputView>& results) {
     Step& step = *step_;
     const std::string name = step.begin.call.substr(0, step.begin.call.find('.'));
@@ -330,7 +330,7 @@ class Recorder {
   }
 
   void end_step(const End& end, const std::vector<StoragePart>& parts) {
-    // If Python dies on the way now, the operator is not to blame.
+    // If Python dies while it sends the results, the operator is not to blame.
     std::optional<Step> begun = std::exchange(step_, std::nullopt);
     begun.value().memory.after = Snapshot(channel_, shared_, parts);
     Step& step = step_.emplace(std::move(*begun));
@@ -364,8 +364,8 @@ class Recorder {
   Dataflow& flow_ = bundle_.flow;
   SharedMemory shared_;
   Transfer transfer_{cpu_device()};
-  TensorKeeper keeper_{bundle_.writer, transfer_};
-  RoamingReferee referee_{shared_.bytes()};
+  TensorWriter tensor_writer_{bundle_.writer, transfer_};
+  RecordingReferee referee_{shared_.bytes()};
   std::optional<Step> step_;
   std::map<TensorId, uint64_t> digests_;
   std::map<std::pair<DType, uint64_t>, std::pair<TensorId, uint64_t>> constants_;

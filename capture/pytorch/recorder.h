@@ -8,9 +8,9 @@
 
 namespace firstdiff::pytorch {
 
-/// Adds the events that follow `first` to the bundle, until the closing one, or until Python has
-/// gone; then it returns false. If it throws, GrowingBundle::miss_the_rest() keeps the earlier
-/// layers. `has_crashed` tells a crash of Python from a kill, as for lack of memory.
+/// Adds `first` and the later events to the bundle. Returns true at the closing event, and false if
+/// Python ends before that. If it throws, GrowingBundle::end_as_incomplete() keeps the earlier
+/// layers. `has_crashed` tells a crash of Python from a kill, such as one for lack of memory.
 bool record(Channel& channel, const Event& first, GrowingBundle& bundle,
             const std::function<bool()>& has_crashed);
 

@@ -19,10 +19,10 @@ struct OperandPart {
 };
 
 /// A message with neither `wanted` nor `piece` is the last.
-struct Turn {
-  std::optional<OperandPart> wanted;  ///< It gets the values, in row-major order.
+struct ReferenceMessage {
+  std::optional<OperandPart> wanted;  ///< Python asks for these values, in row-major order.
 
-  /// The right values follow, and then their slack. If it `asks`, it is told whether to go on.
+  /// The right values follow, and then their slack. With `asks`, Python waits for an answer.
   std::optional<OperandPart> piece;
   std::vector<TensorType> results;
   std::string note;
@@ -37,7 +37,7 @@ struct Turn {
 };
 
 BOOST_DESCRIBE_STRUCT(OperandPart, (), (is_output, number, starts, sizes))
-BOOST_DESCRIBE_STRUCT(Turn, (),
+BOOST_DESCRIBE_STRUCT(ReferenceMessage, (),
                       (wanted, piece, results, note, doubt, precision, asks, right, on_gpu,
                        is_ruled, refusal))
 
@@ -55,24 +55,25 @@ ArrayPtr receive_array(Channel& channel, const TensorType& type) {
   return array_from_bytes(type, std::move(bytes));
 }
 
-ExpectedPiece receive_piece(Channel& channel, const Turn& turn, const OperandPart& part) {
+ExpectedPiece receive_piece(Channel& channel, const ReferenceMessage& message,
+                            const OperandPart& part) {
   return {part.number,
           {part.starts, part.sizes},
-          receive_array(channel, turn.results.at(0)),
-          receive_array(channel, turn.results.at(1)),
-          turn.note,
-          turn.doubt,
-          turn.precision};
+          receive_array(channel, message.results.at(0)),
+          receive_array(channel, message.results.at(1)),
+          message.note,
+          message.doubt,
+          message.precision};
 }
 
-std::string method_text(const Call& call, const Turn& last) {
+std::string method_text(const Call& call, const ReferenceMessage& last) {
   if (last.on_gpu)
     return "by PyTorch's float64 on the GPU, which may share a kernel's faults of indexing";
   const Judging judging = operator_row(call.layer->call).judging;
   return judging_text(last.is_ruled || judging == Judging::kExact ? judging : Judging::kFramework);
 }
 
-Finding concluded(const Call& call, PiecewiseFinding& pieces, const Turn& last) {
+Finding concluded(const Call& call, PiecewiseFinding& pieces, const ReferenceMessage& last) {
   for (int64_t output = 0; output < std::ssize(last.right); ++output)
     pieces.add_right(output, last.right[output]);
   Finding finding = pieces.whole();
@@ -90,15 +91,15 @@ Finding concluded(const Call& call, PiecewiseFinding& pieces, const Turn& last) 
 Finding judge_by_answer(Channel& channel, Device& device, const Call& call) {
   PiecewiseFinding pieces(call);
   while (true) {
-    const auto turn = from_json_value<Turn>(receive_json(channel));
-    if (turn.wanted) {
-      send_part(channel, device, call, *turn.wanted);
-    } else if (turn.piece) {
-      const ExpectedPiece piece = receive_piece(channel, turn, *turn.piece);
+    const auto message = from_json_value<ReferenceMessage>(receive_json(channel));
+    if (message.wanted) {
+      send_part(channel, device, call, *message.wanted);
+    } else if (message.piece) {
+      const ExpectedPiece piece = receive_piece(channel, message, *message.piece);
       pieces.add(piece.output, piece.box, judge_piece(device, call, piece));
-      if (turn.asks) channel.send(nlohmann::json{{"stop", pieces.has_failed_enough()}}.dump());
+      if (message.asks) channel.send(nlohmann::json{{"stop", pieces.has_failed_enough()}}.dump());
     } else {
-      return concluded(call, pieces, turn);
+      return concluded(call, pieces, message);
     }
   }
 }

@@ -7,11 +7,11 @@
 
 namespace firstdiff::pytorch {
 
-/// A request with the memory that goes with it. Operands that overlap share a block. One for a
+/// A request and the memory that goes with it. Operands that overlap share a block. A request for a
 /// reference has no blocks, since Python asks for the pieces that it needs.
 class PreparedRequest {
  public:
-  /// The call is a whole layer's, with a framework call.
+  /// The call must have all the operands of a layer that was recorded from PyTorch.
   PreparedRequest(const std::string& task, const Call& call);
 
   Request& request() { return request_; }

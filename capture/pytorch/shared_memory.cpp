@@ -24,7 +24,7 @@ SharedMemory::SharedMemory()
 }
 
 std::string SharedMemory::path() const {
-  // Its number as /proc has it, which may be that of another namespace than getpid()'s.
+  // Uses the process id that /proc shows, since getpid() may be in another namespace.
   std::error_code error;
   const std::string process = std::filesystem::read_symlink("/proc/self", error);
   return mapping_ && !error ? text("/proc/{}/fd/{}", process, file_.get()) : "";

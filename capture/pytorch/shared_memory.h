@@ -1,4 +1,4 @@
-// Memory that a recording Python maps too. It leaves tensors there, as a socket is slow for them.
+// Memory shared with the recorded Python, which puts tensors there because a socket is slower.
 #pragma once
 
 #include <cstddef>
@@ -18,14 +18,13 @@ class SharedMemory {
 
   [[nodiscard]] std::string path() const;
 
-  /// Its random name. Under another /proc, as across a container's wall, the path may lead to
-  /// another file.
+  /// A random name by which Python recognises the file. Under another /proc, such as a container's,
+  /// the path may lead to a different file.
   [[nodiscard]] const std::string& label() const { return label_; }
 
   /// Throws unless all these bytes lie within it.
   [[nodiscard]] std::byte* at(int64_t offset, int64_t bytes) const;
 
-  /// All of it.
   [[nodiscard]] std::span<std::byte> bytes() const;
 
  private:

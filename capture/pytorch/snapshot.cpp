@@ -11,8 +11,8 @@
 namespace firstdiff::pytorch {
 namespace {
 
-/// New pages, above all a file's, cost more than the socket. So all cores fill them from one piece
-/// while the next arrives.
+/// Touching new pages, above all a file's, costs more than reading the socket. So all cores copy
+/// one piece into place while the next arrives.
 std::vector<uint64_t> receive_and_digest(Channel& channel, std::byte* to, int64_t bytes) {
   constexpr int64_t kDigestedAtOnce = 32 * kChunkBytes;
   if (bytes <= kDigestedAtOnce) {

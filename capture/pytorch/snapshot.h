@@ -32,13 +32,13 @@ class Snapshot {
   struct Held {
     StoragePart part;
     Buffer buffer;
-    std::byte* data = nullptr;      ///< Of byte `first`, with the alignment that it had.
-    std::vector<uint64_t> digests;  ///< Of its chunks.
+    std::byte* data = nullptr;      ///< Points to byte `first`, and has the original alignment.
+    std::vector<uint64_t> digests;  ///< One for each chunk.
   };
 
   Snapshot() = default;
-  /// Reads the bytes that follow a message. Those that are shared last until the reply to the next
-  /// operator.
+  /// Reads the bytes that follow a message. Bytes in the shared memory stay valid only until the
+  /// reply to the next operator.
   Snapshot(Channel& channel, const SharedMemory& shared, const std::vector<StoragePart>& parts);
 
   [[nodiscard]] const std::map<int64_t, Held>& parts() const { return parts_; }
@@ -61,11 +61,11 @@ struct Snapshots {
   Snapshot before;
   Snapshot after;
 
-  /// What either has around these bytes, which spares hashing them again; or else just these.
+  /// Reuses the digests of the chunks around these bytes if a snapshot has them, or else hashes.
   [[nodiscard]] Digested digested(std::span<const std::byte> bytes) const;
   [[nodiscard]] std::vector<uint64_t> digests_of(const Packed& values) const;
-  /// The first element of a storage that has changed although it lies outside `written`, if both
-  /// snapshots hold it. Nothing is said of a view whose rows overlap or interleave.
+  /// The first element of the storage that changed although it lies outside `written`. Empty unless
+  /// both snapshots hold the view, and for a view whose rows overlap or interleave.
   [[nodiscard]] std::optional<int64_t> first_change_outside(const Tensor& written) const;
   [[nodiscard]] int64_t gpu() const { return std::max(before.gpu(), after.gpu()); }
 };

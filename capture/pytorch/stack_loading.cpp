@@ -33,7 +33,7 @@ StackDescription load_and_describe(const StackFiles& files, const std::string& p
   if (!python.empty()) return describe_python(python, files);
   StackDescription stack;
   cuda::Libraries(files).describe(stack);
-  // cuBLAS has the major version of its CUDA, and cuDNN loads that very one.
+  // cuBLAS has the major version of its CUDA, and cuDNN loads the cuBLAS of its own CUDA.
   const std::string cublas = library_version(stack, "cuBLAS");
   const auto built_for = stack.properties.find("cudnn_cuda_version");
   if (!cublas.empty() && built_for != stack.properties.end() &&

@@ -5,7 +5,7 @@
 
 namespace firstdiff {
 
-/// With a Python, it is what PyTorch loads there. Throws StackUnavailable.
+/// With `python`, describes the libraries that its PyTorch loads. Throws StackUnavailable.
 StackDescription load_and_describe(const StackFiles& files, const std::string& python);
 
 }  // namespace firstdiff

@@ -47,7 +47,7 @@ class TorchBackend final : public Backend {
     try {
       return guarded([&] { return run_in_python(call); });
     } catch (const Unsupported&) {
-      // On the same kind of device, a stand-in would pass for a PyTorch that cannot do the work.
+      // On the same kind of device, a native substitute would hide a gap in PyTorch.
       if (on_gpu_ == recorded_on_gpu_ || !is_known_op(layer.op)) throw;
     }
     Launch launch = native_->run(call, tuning);

@@ -14,8 +14,8 @@ struct PythonChoice {
 constexpr const char* kNativeNote =
     "replayed by firstdiff's own back ends, not by PyTorch (--native)";
 
-/// The back end for replaying `graph`, with a line in `notes` on the choice if that has PyTorch's
-/// calls. `open` supplies the native one, whose device also serves the referee under PyTorch.
+/// Opens the back end that replays `graph`. For a graph from PyTorch, it notes which was chosen.
+/// `open` supplies the native back end, whose device also serves the referee under PyTorch.
 std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice& choice,
                                           const std::string& device, const StackFiles& stack,
                                           const BackendOpener& open, Notes& notes);

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Any of the family's named files will do, since a preloaded part may come before its front.
+/// Any named file of the family will do, since a preloaded part may come before the main library.
 void require_supplier(const StackDescription& stack, const StackFiles& named,
                       const std::string& family) {
   const auto found = std::find_if(stack.libraries.begin(), stack.libraries.end(),
@@ -70,7 +70,7 @@ std::map<std::string, std::string> swapping_variables(const StackFiles& stack) {
     all.push_back(file.string());
     const auto name = cuda::parse_library_name(file);
     if (!name || name->family == cuda::Family::kNvrtc) continue;
-    // The variable cannot hold these characters. The stack's links lead a bare name there too.
+    // LD_PRELOAD cannot hold these characters. A bare name is found through the stack's links.
     const bool plain = file.string().find_first_of(" :") == std::string::npos;
     preloaded.push_back((plain ? file : file.filename()).string());
   }

@@ -6,7 +6,7 @@
 
 namespace firstdiff::pytorch {
 
-/// Lists the files that a process was meant to get, for a recorder that it starts.
+/// Tells a recorder which library files the Python that started it was meant to load.
 constexpr const char* kStackFilesVariable = "FIRSTDIFF_STACK_FILES";
 
 /// The variables that put these files under PyTorch, together with those of their PreparedStack.
@@ -15,8 +15,8 @@ std::map<std::string, std::string> swapping_variables(const StackFiles& stack);
 /// The files that kStackFilesVariable names.
 StackFiles swapped_files();
 
-/// Completes an event's description and makes it anonymous. Throws StackUnavailable if a library
-/// that was named does not supply PyTorch's calls on a GPU.
+/// Completes an event's description of the stack, and makes it anonymous. Throws StackUnavailable
+/// if PyTorch's calls on a GPU do not go to a library that was named.
 StackDescription described_stack(const Event& event, const StackFiles& named);
 
 }  // namespace firstdiff::pytorch

@@ -5,8 +5,8 @@
 
 namespace firstdiff::pytorch {
 
-/// The layer's outputs: the translation's, and then the other results as undefined. Throws if the
-/// op's shape rule disagrees with them, or an operand lies outside the call's memory.
+/// The layer's outputs: first the translation's, and then the call's other results as undefined.
+/// Throws if the op's shape rule disagrees, or if an operand lies outside the call's memory.
 std::vector<OutputView> translated_outputs(const End& end, const Snapshot& before,
                                            const Snapshot& after);
 

@@ -4,7 +4,7 @@
 #include <future>
 #include <set>
 
-#include "capture/record/tensor_keeper.h"
+#include "capture/record/tensor_writer.h"
 #include "capture/run/back_to_back.h"
 #include "capture/run/host_values.h"
 #include "kernels/core/views.h"
@@ -27,7 +27,7 @@ class Capturer {
         options_(options),
         writer_(path),
         transfer_(backend.device()),
-        keeper_(writer_, transfer_),
+        tensor_writer_(writer_, transfer_),
         recording_{.producer = "firstdiff " FIRSTDIFF_VERSION,
                    .referee = kRefereeVersion,
                    .keep = options.keep,
@@ -92,8 +92,8 @@ class Capturer {
     std::vector<uint64_t> digests = load_source(model_, source, transfer_, to);
     const bool stored = !source.recipe || options_.keep == Keep::kFull;
     recording_.tensors[source.tensor] =
-        keeper_.keep(name, Packed(backend_.device(), to), std::move(digests),
-                     stored ? Stored::kAll : Stored::kNothing);
+        tensor_writer_.keep(name, Packed(backend_.device(), to), std::move(digests),
+                            stored ? Stored::kAll : Stored::kNothing);
   }
 
   void load_unread_sources() {
@@ -129,8 +129,8 @@ class Capturer {
       for (const LayerRun::Result& result : layer.results()) {
         const bool whole = options_.keep == Keep::kFull || whole_.contains(result.tensor);
         recording_.tensors[result.tensor] =
-            keeper_.keep(graph_.tensor(result.tensor).name, *result.values, result.digests,
-                         whole ? Stored::kAll : Stored::kSample);
+            tensor_writer_.keep(graph_.tensor(result.tensor).name, *result.values, result.digests,
+                                whole ? Stored::kAll : Stored::kSample);
       }
     });
     layer.judge();
@@ -146,7 +146,7 @@ class Capturer {
   const CaptureOptions& options_;
   BundleWriter writer_;
   Transfer transfer_;
-  TensorKeeper keeper_;
+  TensorWriter tensor_writer_;
   Recording recording_;
   std::set<TensorId> whole_;  ///< Outputs that even a digest bundle keeps.
   int with_evidence_ = 0;

@@ -12,7 +12,7 @@ namespace firstdiff {
 struct Crash {
   int64_t layer = 0;
   std::string reason;
-  bool back_to_back = false;  ///< Every layer had run alone before.
+  bool back_to_back = false;  ///< It crashed under --no-sync, after every layer had run alone.
 };
 
 struct CaptureOptions {
@@ -20,7 +20,7 @@ struct CaptureOptions {
   RunOptions run;
   /// If set, these are stored and judged in place of a run.
   std::optional<RecordedOutputs> recorded;
-  /// What an earlier attempt met. The layers before it run again, to bring back its inputs.
+  /// The crash of an earlier attempt. The layers before it run again, to restore its inputs.
   std::optional<Crash> crash;
 };
 

@@ -17,7 +17,7 @@ std::string some_names(std::vector<std::string> names) {
   return text("{} ({})", count, join(names, ", "));
 }
 
-/// The one unnamed array is the model's one output, unless the file names any output at all.
+/// A single unnamed array is taken as the model's only output, unless the file names any output.
 std::map<std::string, ArrayPtr> named_arrays(const ArrayListing& listing, Model& model) {
   const Graph& graph = model.graph;
   std::map<std::string, ArrayPtr> arrays = listing.arrays;

@@ -9,7 +9,7 @@
 namespace firstdiff {
 namespace {
 
-/// A window's outputs are all held until it ends, so it is closed once it has this much.
+/// A window is a group of layers run without waits. It holds all their outputs, hence the limits.
 constexpr int64_t kWindowLayers = 64;
 constexpr int64_t kWindowBytes = int64_t{2} << 30;
 
@@ -69,7 +69,7 @@ class RaceFinder {
            std::any_of(layer.outputs.begin(), layer.outputs.end(), is_marked);
   }
 
-  /// No window ends where one of the pass before did, so that every two neighbours meet.
+  /// No window ends where one ended in the last pass, so every pair of neighbours shares a window.
   std::vector<Call> prepare_window(GraphMemory& memory, int64_t first,
                                    const std::set<int64_t>& earlier_ends) {
     std::vector<Call> calls;
@@ -95,7 +95,7 @@ class RaceFinder {
     return calls;
   }
 
-  /// The views that `later` layers overwrite get memory for a copy, which `buffers` then owns.
+  /// Points each view that a `later` layer overwrites at new memory, which `buffers` then owns.
   std::vector<View> with_room_for_copies(std::vector<View> views, std::span<const Call> later,
                                          std::vector<Buffer>& buffers) {
     for (View& view : views) {
@@ -167,8 +167,8 @@ class RaceFinder {
   const std::vector<LayerRecord>& alone_;
   const Tuning& tuning_;
   Progress& progress_;
-  std::set<StorageId> reloaded_;  ///< Those that a source changes between two layers.
-  std::set<int64_t> ends_;        ///< Of the present pass's windows.
+  std::set<StorageId> reloaded_;  ///< Storages that a source changes between two layers.
+  std::set<int64_t> ends_;        ///< Where the windows of this pass end.
   std::set<int64_t> followers_;   ///< Layers that have started with no wait for the one before.
   std::set<std::pair<int64_t, std::vector<uint64_t>>> seen_;  ///< Operands that were judged.
   std::map<int64_t, Finding> races_;

@@ -7,8 +7,8 @@
 
 namespace firstdiff {
 
-/// `alone` has each layer's record from a run that waited for it. Returns an `unstable` finding for
-/// each layer that was right there and fails here. `notes` gets a line on what was done.
+/// `alone` has each layer's record from a run that waited after every layer. Returns an `unstable`
+/// finding for each layer that was right there and fails here, and adds a note on what was done.
 std::map<int64_t, Finding> find_races(const Graph& graph, Backend& backend,
                                       const GraphMemory::SourceLoader& loader,
                                       const std::vector<LayerRecord>& alone,

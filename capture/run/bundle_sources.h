@@ -9,7 +9,7 @@ namespace firstdiff {
 /// Opens a bundle, and also checks its layers against their shape rules.
 Bundle open_bundle(const std::filesystem::path& path);
 
-/// For stored values that do not have their recorded digests.
+/// Throws the error for stored values that do not match their recorded digests.
 [[noreturn]] void fail_damaged(const std::string& tensor);
 
 /// The stored values of a source without a recipe. Throws if they were left out.
@@ -19,7 +19,7 @@ ArrayPtr source_values(const Bundle& bundle, TensorId tensor);
 /// bundle and the transfer must outlive the result.
 GraphMemory::SourceLoader bundle_sources(const Bundle& bundle, Transfer& transfer);
 
-/// The whole of each output of a layer, null for an undefined one; empty if any is not stored.
+/// All values of each output, or null for an undefined one. Empty if any output is not stored.
 std::vector<ArrayPtr> stored_outputs(const Bundle& bundle, const Layer& layer);
 
 /// All values of the tensor called `name`: stored, generated, or a view of such.

@@ -72,7 +72,8 @@ void GraphMemory::advance(TensorId tensor, int64_t version) {
     const Source& source = *found->second;
     loader_(source, view(source.tensor));
     // After a later write was passed over, this must not make the storage known again.
-    if (state.holes.empty() || state.version + 1 == version) set(source.tensor, std::nullopt);
+    if (state.unknown_outputs.empty() || state.version + 1 == version)
+      set(source.tensor, std::nullopt);
   }
 }
 
@@ -81,8 +82,9 @@ void GraphMemory::set(TensorId tensor, std::optional<uint64_t> digest) {
   State& state = state_of(tensor);
   digests_[tensor] = digest;
   const int64_t bytes = graph_.storage(described.storage).bytes;
-  if (byte_count(described.type) == bytes && reach_of(view(tensor)) == bytes) state.holes.clear();
-  state.holes.erase(tensor);
+  if (byte_count(described.type) == bytes && reach_of(view(tensor)) == bytes)
+    state.unknown_outputs.clear();
+  state.unknown_outputs.erase(tensor);
 }
 
 Call GraphMemory::prepare(int64_t layer) {
@@ -117,10 +119,10 @@ void GraphMemory::pass_over(int64_t layer) {
   retire(layer);
 }
 
-void GraphMemory::forget(TensorId output) { state_of(output).holes.insert(output); }
+void GraphMemory::forget(TensorId output) { state_of(output).unknown_outputs.insert(output); }
 
 bool GraphMemory::known(TensorId tensor) const {
-  return tensor == kNoTensor || states_[graph_.tensor(tensor).storage].holes.empty();
+  return tensor == kNoTensor || states_[graph_.tensor(tensor).storage].unknown_outputs.empty();
 }
 
 bool GraphMemory::is_undefined(TensorId tensor) const {

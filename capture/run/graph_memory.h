@@ -29,25 +29,25 @@ class GraphMemory {
   Call prepare(int64_t layer);
   void retire(int64_t layer);
 
-  /// Stands for both, for a layer whose outputs cannot be had. It allocates nothing.
+  /// Replaces prepare() and retire() for a layer whose outputs are unavailable. Allocates nothing.
   void pass_over(int64_t layer);
 
-  /// Says that an output's values could not be had. Whatever reads its storage is unknown too.
+  /// Marks an output's values as unavailable. Every tensor in its storage is then unknown.
   void forget(TensorId output);
   [[nodiscard]] bool known(TensorId tensor) const;
 
-  /// Says that a tensor has been given values, with their combined digest if it is at hand.
+  /// Marks a tensor as having values, and takes their combined digest if the caller has it.
   void set(TensorId tensor, std::optional<uint64_t> digest);
 
-  /// Whether the tensor shows what an undefined output left, such as a workspace.
+  /// Whether the tensor holds what an undefined output wrote, such as a workspace.
   [[nodiscard]] bool is_undefined(TensorId tensor) const;
 
   /// The combined digest of a prepared layer's input, computed once unless set() gave it. 0 if it
   /// is absent or undefined.
   uint64_t digest(TensorId tensor);
 
-  /// Checks the marked zones on both sides of a tensor's storage, and marks them again. Returns
-  /// where they were written, as "8 bytes past the end".
+  /// Checks the guard zones on both sides of a tensor's storage, and refills them with the marker.
+  /// Returns where they were written, such as "8 bytes past the end".
   std::optional<std::string> guard_damage(TensorId tensor);
 
   [[nodiscard]] View view(TensorId tensor) const;
@@ -56,9 +56,9 @@ class GraphMemory {
   struct State {
     Buffer buffer;
     int64_t version = -1;
-    int64_t last_use = -1;                     ///< A layer.
-    std::set<int64_t> undefined;               ///< Versions.
-    std::set<TensorId> holes;                  ///< Outputs whose values could not be had.
+    int64_t last_use = -1;        ///< The last layer that uses the storage.
+    std::set<int64_t> undefined;  ///< The versions that undefined outputs wrote.
+    std::set<TensorId> unknown_outputs;
     std::map<int64_t, const Source*> sources;  ///< By version.
   };
 

@@ -19,7 +19,7 @@ ArrayPtr window_of(const ArrayPtr& array, const Shape& start, const Shape& shape
 /// An array that is made when it is first read.
 ArrayPtr lazy_array(TensorType type, std::function<ArrayPtr()> make);
 
-/// One per chunk.
+/// One digest for each chunk.
 std::vector<uint64_t> digests_of(const Array& array);
 
 ArrayPtr generated_array(const TensorType& type, const Recipe& recipe);

@@ -147,7 +147,7 @@ void LayerRun::examine(Backend& backend, const RunOptions& options) {
 }
 
 void LayerRun::seek_remedies(Backend& backend, const Tuning& tuning) {
-  // A crash in one of these runs is not the recorded case's, so the phase stays as it is.
+  // A crash in these runs must not count as the layer's own, so the phase is left unchanged.
   Rerun rerun(backend, call_, preserved_, [](Phase /*phase*/) {});
   firstdiff::seek_remedies(rerun, tuning, record_.launch, result_digests(), record_.finding);
 }

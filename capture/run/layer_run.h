@@ -1,4 +1,4 @@
-// One layer's turn: its operands, its results, and the referee's finding on them.
+// The run of one layer: its operands, its results, and the referee's finding on them.
 #pragma once
 
 #include <memory>
@@ -37,7 +37,7 @@ class LayerRun {
 
   [[nodiscard]] const Layer& layer() const { return *call_.layer; }
   [[nodiscard]] const Call& call() const { return call_; }
-  /// The call with its inputs as they were before it ran. Only if they are known.
+  /// The call with its inputs as they were before it ran. Valid only if inputs_known().
   [[nodiscard]] const Call& preserved() const { return preserved_; }
   [[nodiscard]] Device& device() const { return memory_.device(); }
   [[nodiscard]] const LayerRecord& record() const { return record_; }
@@ -47,20 +47,20 @@ class LayerRun {
   /// One per output that is not undefined. Empty unless the layer ran.
   [[nodiscard]] const std::vector<Result>& results() const { return results_; }
 
-  // A layer takes one of the next three paths.
+  // Exactly one of the next three functions is called for each layer.
 
-  /// Runs it, unless its inputs are unknown or the back end cannot.
+  /// Runs the layer. Skips it if its inputs are unknown or the back end does not support it.
   void run(Backend& backend, const Tuning& tuning);
   /// Takes results that were computed elsewhere: one array per output, null if it is undefined.
   void load(Transfer& transfer, const std::vector<ArrayPtr>& outputs, const Launch& launch);
   void skip(LayerStatus status, std::string reason);
 
-  /// Before load() for a random layer: runs it, and has judge() speak of that draw.
+  /// Called before load() for a random layer. Runs it, so that judge() reports on the new numbers.
   void draw_afresh(Backend& backend, const Tuning& tuning);
 
   /// Calls the referee, if the layer ran.
   void judge();
-  /// Takes the finding for the same bits from the same inputs instead.
+  /// Replaces judge() with an earlier finding on the same output bits from the same inputs.
   void inherit(const Finding& finding) { record_.finding = finding; }
 
   /// After judge() or inherit() for a layer that run() ran: looks for damage around the outputs
@@ -78,7 +78,7 @@ class LayerRun {
   void collect();
   [[nodiscard]] std::vector<std::vector<uint64_t>> result_digests() const;
   void check_surroundings();
-  /// The marker is a NaN, so where NaN is accepted only a run with another marker tells.
+  /// Finds unwritten elements. The marker is a NaN, so where NaN is right this needs a second run.
   void check_markers(Backend& backend, const Tuning& tuning);
   void check_repeats(Backend& backend, const Tuning& tuning, int64_t runs);
 

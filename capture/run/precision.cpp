@@ -40,7 +40,7 @@ void retype_storage(Graph& graph, const std::vector<Tensor*>& views, DType to) {
   storage.misalignment = storage.misalignment / size_of(from) * size_of(to) % kAlignment;
 }
 
-/// A cast to floats gives `dtype`. Any other choice of a float dtype returns to its default.
+/// A cast to any float type now casts to `dtype`. Other float dtype attributes are dropped.
 void retype_attributes(Layer& layer, DType dtype) {
   const auto dropped = std::erase_if(layer.attributes, [](const auto& attribute) {
     const std::optional<DType> named = named_dtype(attribute.second);

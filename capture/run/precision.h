@@ -11,20 +11,20 @@ namespace firstdiff {
 /// The dtype that an attribute names, if it names one.
 std::optional<DType> named_dtype(const Attribute& attribute);
 
-/// Gives floating-point sources and casts the precision's dtype, and each layer's outputs those of
-/// its shape rule, so that statistics are float32. Strides and offsets stay the same in elements.
-/// Permits TF32 just if that is the precision. Throws unless the result passes check_layers().
+/// Gives floating-point sources and casts the precision's dtype. Outputs follow their shape rules,
+/// so statistics stay float32. Strides and offsets stay the same in elements. TF32 is permitted
+/// only if it is the precision. Throws unless the result passes check_layers().
 Graph with_precision(Graph graph, Precision precision);
 
-/// Throws if a source has positive values that the precision cannot hold, and notes each that has
-/// such negative ones, as masks do. `values` gives stored ones.
+/// Throws if a source has positive values too large for the precision. Negative ones, as in masks,
+/// only get a note. `values` returns a source's stored values.
 void require_range(const Graph& graph, Precision precision,
                    const std::function<ArrayPtr(TensorId)>& values, Notes& notes);
 
 /// Also converts the sources' values.
 Model with_precision(Model model, Precision precision);
 
-/// What cuDNN 8 and cuBLAS 11 on do unless told otherwise: TF32 in convolutions but not in matrix
+/// Applies the defaults of cuDNN 8, cuBLAS 11 and later: TF32 in convolutions but not in matrix
 /// products, and partial sums in 16 bits.
 Graph with_library_defaults(Graph graph);
 

@@ -15,7 +15,7 @@ bool fail_alike(const Finding& a, const Finding& b) {
   if (a.verdict != Verdict::kWrong || b.verdict != Verdict::kWrong || !a.worst || !b.worst) {
     return a.verdict == b.verdict;
   }
-  // Elements at the edge of their bounds come and go, so only the worst error and the count tell.
+  // Elements near their bounds fail in only some runs, so compare the worst error and the count.
   const double error_a = magnitude(a.worst->value - a.worst->reference);
   const double error_b = magnitude(b.worst->value - b.worst->reference);
   const bool same_worst = is_finite(error_a) ? magnitude(error_a - error_b) <= 2 * a.worst->allowed

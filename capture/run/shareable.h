@@ -10,10 +10,10 @@ namespace firstdiff {
 /// take only words such as "mean", so no call that is replayed changes.
 void make_shareable(FrameworkCall& call);
 
-/// Makes its names and notes anonymous. Names that differed still do.
+/// Makes the model's names and notes anonymous. Names that differed still differ.
 void make_shareable(Model& model);
 
-/// The same, also for its calls, and keeps of its variables what shareable_variables() does.
+/// Makes names, notes and calls anonymous, and keeps only the shareable_variables().
 void make_shareable(Recording& recording);
 
 }  // namespace firstdiff

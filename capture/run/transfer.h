@@ -24,10 +24,10 @@ class Transfer {
   /// if the values on the device are not those that were sent.
   std::vector<uint64_t> load(const View& to, const Array& from);
 
-  /// The same for the values of a recipe in `dtype`, which may not be the view's.
+  /// Fills the view from a recipe, which is generated in `dtype` and then converted.
   std::vector<uint64_t> load(const View& to, const Recipe& recipe, DType dtype);
 
-  /// Serves a BundleWriter. Each thread compresses one chunk while others download theirs.
+  /// The chunks for a BundleWriter. Each thread compresses one chunk while others download theirs.
   ChunkSource chunks_of(const Packed& packed);
 
  private:

@@ -12,7 +12,7 @@ std::filesystem::path cache_folder();
 /// 16 hex digits, for a file's name.
 std::string cache_key(const std::string& identity);
 
-/// Empty if it is not set.
+/// Empty if the variable is not set.
 std::string environment_variable(const char* name);
 
 }  // namespace firstdiff

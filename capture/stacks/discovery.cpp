@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The real files. None if the folder has neither cuDNN nor cuBLAS.
+/// The libraries' files, with links resolved. Empty if the folder has neither cuDNN nor cuBLAS.
 std::set<fs::path> stack_files_in(const fs::path& folder) {
   std::set<fs::path> files;
   try {
@@ -35,7 +35,7 @@ class StackCollector {
     if (!fs::is_directory(folder, ignored)) return;
     const std::set<fs::path> files = stack_files_in(folder);
     if (!files.empty() && seen_.insert(files).second) found_.push_back(folder);
-    // A stack's other folders are its own parts, and packages are not installed.
+    // Below a stack or an environment, only envs/ can hold further stacks.
     if (!files.empty() || fs::exists(folder / "conda-meta", ignored) ||
         fs::exists(folder / "pyvenv.cfg", ignored)) {
       if (depth > 0) search(folder / "envs", 1);

@@ -6,8 +6,8 @@
 
 namespace firstdiff {
 
-/// The folder itself, and those up to three levels below it, such as a conda installation's
-/// environments. Of folders that lead to the same libraries, it gives the first.
+/// Searches the folder and three levels below it, which covers a conda installation's environments.
+/// If several folders lead to the same libraries, only the first is returned.
 std::vector<std::filesystem::path> stacks_under(const std::filesystem::path& folder);
 
 /// The system's libraries, toolkits, and conda and pip environments in their usual places.

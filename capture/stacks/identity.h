@@ -1,4 +1,4 @@
-// Text that changes whenever what it describes may compute differently.
+// Identity strings, which change whenever the thing that they describe may compute differently.
 #pragma once
 
 #include "capture/stacks/place.h"
@@ -8,7 +8,7 @@ namespace firstdiff {
 /// The real path, the size and the time of the last change.
 std::string file_identity(const std::filesystem::path& file);
 
-/// Its libraries' versions and files. `loaded` is from its survey.
+/// Covers the versions and files of the libraries. `loaded` comes from load_and_describe().
 std::string stack_identity(const StackPlace& place, const StackDescription& loaded);
 
 /// The host, its driver, its GPUs, and the variables that choose libraries or affect them.

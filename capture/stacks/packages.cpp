@@ -21,7 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// An environment cannot be moved, so it is made in place, and this file is written last.
-constexpr const char* kFetchedMark = "firstdiff-fetched";
+constexpr const char* kFetchedFile = "firstdiff-fetched";
 
 bool consists_of(std::string_view word, std::string_view punctuation) {
   const auto is_plain = [](char letter) { return std::isalnum(static_cast<uint8_t>(letter)) != 0; };
@@ -46,14 +46,14 @@ std::string conda_program() {
   return "micromamba";
 }
 
-/// Runs `python -m MODULE ...` without the current folder, and without those of pip's settings that
-/// would change what is installed, or where. Those for indexes and proxies stay.
+/// Runs `python -m MODULE ...` without importing from the current folder. It overrides the pip
+/// settings that would change what is installed or where, but keeps indexes and proxies.
 PythonStart module_start(const std::vector<std::string>& words) {
   PythonStart start = python_start(
       words[0],
       "import runpy; runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)");
   start.words.insert(start.words.end(), words.begin() + 2, words.end());
-  // pip takes an empty variable for unset, and any other over its configuration files.
+  // pip treats an empty variable as unset. Any other value overrides its configuration files.
   for (const char* name : {"PIP_USER", "PIP_REQUIRE_VIRTUALENV", "PIP_REQUIRE_VENV", "PIP_DRY_RUN",
                            "PIP_NO_DEPS", "PIP_NO_DEPENDENCIES"})
     start.environment[name] = "0";
@@ -110,7 +110,7 @@ std::optional<PackageStack> PackageStack::parse(const std::string& typed,
 
 bool PackageStack::is_fetched() const {
   std::error_code ignored;
-  return fs::exists(folder_ / kFetchedMark, ignored);
+  return fs::exists(folder_ / kFetchedFile, ignored);
 }
 
 std::vector<std::string> PackageStack::command() const {
@@ -126,7 +126,7 @@ std::vector<std::string> PackageStack::command() const {
              "install",
              "--quiet",
              "--only-binary=:all:"};
-    // Only the command line can undo a place that pip's settings name.
+    // Only the command line can override a destination that pip's settings name.
     if (has_pytorch()) {
       words.insert(words.end(), {"--root=/", "--target=", "--prefix", folder_});
     } else {
@@ -146,7 +146,7 @@ void PackageStack::fetch(const std::function<void()>& tick) const {
   if (!lock.is_open())
     fail("cannot write to {}: {}; set FIRSTDIFF_CACHE", folder_.parent_path().string(),
          system_error_text(errno));
-  // Another bisection may be fetching the same.
+  // Another bisection may be fetching the same stack.
   for (; flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; usleep(100'000)) tick();
   if (is_fetched()) return;
   fs::remove_all(folder_, error);
@@ -157,7 +157,7 @@ void PackageStack::fetch(const std::function<void()>& tick) const {
     fs::remove_all(folder_, error);
     throw;
   }
-  std::ofstream(folder_ / kFetchedMark) << join(specs_, "\n") << "\n";
+  std::ofstream(folder_ / kFetchedFile) << join(specs_, "\n") << "\n";
 }
 
 StackPlace PackageStack::place() const {

@@ -10,7 +10,7 @@
 
 namespace firstdiff {
 
-/// With neither, it is the environment as it is.
+/// If both members are empty, the stack is whatever the environment provides.
 struct StackPlace {
   std::vector<std::filesystem::path> folders;  ///< As for --stack.
   std::string python;                          ///< As for --python.
@@ -27,7 +27,7 @@ inline std::string mixture_in(const StackDescription& stack) {
   return mixture == nullptr ? "" : mixture->sentence();
 }
 
-/// Of "cuDNN", "cuBLAS" or "PyTorch". Empty if it is not there.
+/// The version of "cuDNN", "cuBLAS" or "PyTorch". Empty if the stack lacks that library.
 inline std::string library_version(const StackDescription& stack, const std::string& name) {
   for (const LibraryFile& library : stack.libraries) {
     if (library.name == name) return library.version;

@@ -13,8 +13,7 @@ PythonStart python_start(const std::string& python, const std::string& code) {
   std::erase_if(path, [](const std::string& entry) {
     return entry.empty() || std::filesystem::path(entry).lexically_normal() == ".";
   });
-  // From 3.13 on, -c imports a module before it runs the code. Before 3.11, the variable is
-  // unknown.
+  // From 3.13 on, -c imports a module before the code runs. Before 3.11, PYTHONSAFEPATH is ignored.
   return {{python, "-c", "import sys; sys.path = [p for p in sys.path if p]; " + code},
           {{"PYTHONPATH", join(path, ":")}, {"PYTHONSAFEPATH", "1"}}};
 }

@@ -10,11 +10,10 @@ namespace firstdiff {
 
 struct PythonStart {
   std::vector<std::string> words;                  ///< Arguments may be added.
-  std::map<std::string, std::string> environment;  ///< Changes to it.
+  std::map<std::string, std::string> environment;  ///< The variables to set.
 };
 
-/// Runs `code`, which finds `sys` imported. Unlike with -I, the user's own packages are still
-/// found.
+/// Runs `code` with `sys` imported. Unlike with -I, the user's own packages are still found.
 PythonStart python_start(const std::string& python, const std::string& code);
 
 }  // namespace firstdiff

@@ -22,8 +22,8 @@ std::set<cuda::Family> families_of(const FoundLibraries& libraries) {
   return families;
 }
 
-/// A whole release replaces every file of its family, since releases differ in their parts. Single
-/// files, such as a wrapper around the front library, replace only their namesakes.
+/// A whole release replaces every file of its family, since releases differ in their parts. A
+/// single file, such as a wrapper around the main library, replaces only the file of its name.
 void overlay(FoundLibraries& below, FoundLibraries above) {
   for (const auto& entry : above) {
     const FoundLibrary& front = entry.second;
@@ -138,7 +138,7 @@ fs::path make_link_folder(const std::map<std::string, fs::path>& links) {
 }
 
 void append_once(std::vector<fs::path>& folders, const fs::path& folder) {
-  // The variable has no way to hold these characters. The links still lead to the libraries.
+  // LD_LIBRARY_PATH cannot hold these characters. The links still lead to the libraries.
   if (folder.empty() || folder.string().find_first_of(":;") != std::string::npos) return;
   if (std::find(folders.begin(), folders.end(), folder) == folders.end()) folders.push_back(folder);
 }

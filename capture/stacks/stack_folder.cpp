@@ -93,7 +93,7 @@ bool is_stubs_folder(const fs::path& folder) {
 
 FoundLibraries libraries_in(const fs::path& folder) {
   std::vector<FoundLibrary> candidates = candidates_in(folder);
-  // Fronts first, since their parts must have the same major version.
+  // Main libraries come first, since their parts must have the same major version.
   std::stable_partition(candidates.begin(), candidates.end(),
                         [](const FoundLibrary& library) { return library.name.is_front(); });
   std::map<std::string, int> default_majors;
@@ -122,7 +122,7 @@ FoundLibraries libraries_of_stack(const fs::path& root) {
   }
   const fs::path real_root = cuda::real_path(root);
   std::vector<fs::path> patterns(kLibraryPlaces.begin(), kLibraryPlaces.end());
-  // Only there: in any other folder, such as one with several environments, it would pick blindly.
+  // This pattern is only safe here. In a folder of several environments it would pick one blindly.
   if (real_root.filename() == "nvidia") patterns.emplace_back("*/lib");
 
   FoundLibraries found;

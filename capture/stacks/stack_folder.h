@@ -14,11 +14,11 @@ struct FoundLibrary {
   cuda::LibraryName name;      ///< With the fullest version that the file or its target gives.
   std::filesystem::path file;  ///< Absolute, and it may be a link.
 
-  /// -1 if no name gives it.
+  /// Returns -1 if no file name gives the version.
   [[nodiscard]] int major() const { return name.version.empty() ? -1 : name.version.front(); }
 };
 
-/// By stem.
+/// The keys are the stems of the file names.
 using FoundLibraries = std::map<std::string, FoundLibrary>;
 
 /// What a folder of libraries holds. Of several major versions, it gives the one that the bare

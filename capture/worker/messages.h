@@ -35,7 +35,7 @@ struct RequestHeader {
 /// What a run goes through: usually its layers.
 struct Steps {
   std::vector<std::string> names;
-  std::vector<double> work;  ///< Of each, in any one unit; empty if that is not known.
+  std::vector<double> work;  ///< The work of each step, in any one unit. Empty if unknown.
 };
 
 /// Why a worker ended without a result.

@@ -7,10 +7,10 @@ namespace firstdiff {
 
 class LayerRun;
 
-/// With kRunningWithOthers, the layers after it have been started too.
+/// kRunningWithOthers means that the following layers have been started too.
 enum class Phase { kPreparing, kRunning, kRunningWithOthers, kJudging };
 
-/// Only a death in such a phase is the layer's own.
+/// A crash or a hang counts against the layer only in these phases.
 constexpr bool is_running(Phase phase) {
   return phase == Phase::kRunning || phase == Phase::kRunningWithOthers;
 }

@@ -26,7 +26,7 @@ bool take_update(WorkerState& state, BinaryReader message, const PayloadReader& 
   return true;
 }
 
-/// Lays a death or a hang to what the worker was busy with.
+/// Attributes a crash or a hang to the stage that the worker was in.
 Failure failure_in(const Stage& stage, const std::string& what) {
   switch (stage.kind) {
     case Stage::Kind::kLoadingStack:
@@ -45,27 +45,27 @@ Failure death(const Stage& stage, int status) {
 }
 
 /// The seconds for which the worker may be silent now, or 0 if there is no limit.
-double patience_with(const WorkerState& state, const Supervision& supervision) {
+double silence_limit(const WorkerState& state, const Supervision& supervision) {
   if (state.stage.kind == Stage::Kind::kOpeningBundle) {
     constexpr double kSlowestBytesPerSecond = 1e6;
     std::error_code unknown;
     const auto bytes = static_cast<double>(file_size(state.stage.file, unknown));
-    return supervision.opening_patience + (unknown ? 0 : bytes / kSlowestBytesPerSecond);
+    return supervision.opening_timeout + (unknown ? 0 : bytes / kSlowestBytesPerSecond);
   }
   if (state.stage.kind == Stage::Kind::kLoadingStack && supervision.timeout != 0)
-    return std::max(supervision.loading_patience, supervision.timeout.value_or(0));
+    return std::max(supervision.loading_timeout, supervision.timeout.value_or(0));
   const bool on_gpu = state.stack && state.stack->backend == "cuda";
-  return is_running(state.phase) ? supervision.timeout.value_or(on_gpu ? kGpuPatience : 0) : 0;
+  return is_running(state.phase) ? supervision.timeout.value_or(on_gpu ? kGpuTimeout : 0) : 0;
 }
 
 std::optional<Failure> hang(const WorkerState& state, const Supervision& supervision,
                             double silence) {
-  const double patience = patience_with(state, supervision);
-  if (patience == 0 || silence <= patience) return std::nullopt;
+  const double limit = silence_limit(state, supervision);
+  if (limit == 0 || silence <= limit) return std::nullopt;
   if (state.stage.kind != Stage::Kind::kWorking)
-    return failure_in(state.stage, text("the worker hung for {:.0f} s", patience));
+    return failure_in(state.stage, text("the worker hung for {:.0f} s", limit));
   return Failure{Failure::Kind::kDeviceFault,
-                 {NoteKind::kTimeout, text("it hung: no result after {} s (--timeout)", patience)}};
+                 {NoteKind::kTimeout, text("it hung: no result after {} s (--timeout)", limit)}};
 }
 
 }  // namespace

@@ -14,18 +14,18 @@ namespace firstdiff {
 struct Supervision {
   std::filesystem::path program = "/proc/self/exe";  ///< The worker.
   std::vector<std::filesystem::path> stacks;         ///< --stack folders.
-  /// Seconds that one layer may run, or 0 for ever. Empty: kGpuPatience on a GPU, else no limit.
+  /// Seconds that one layer may run; 0 for no limit. The default is kGpuTimeout, on a GPU only.
   std::optional<double> timeout;
   /// Seconds that opening a bundle may take, and one more for each MB.
-  double opening_patience = 120;
+  double opening_timeout = 120;
   /// Seconds that loading a stack may take, unless `timeout` allows more.
-  double loading_patience = 600;
+  double loading_timeout = 600;
   /// Called for each layer, and several times a second. It may throw to stop the work.
   std::function<void(int64_t step, const Steps& steps)> tick;
 };
 
 /// An old stack on a new GPU may spend many minutes compiling in its first call.
-constexpr double kGpuPatience = 900;
+constexpr double kGpuTimeout = 900;
 
 /// How far a worker got before it ended.
 struct WorkerState {
@@ -43,7 +43,7 @@ struct WorkerState {
   /// Whether the layer under test ended the worker, and not firstdiff's own work around it.
   [[nodiscard]] bool crashed() const;
 
-  /// Whether it failed in a way that leaves valid what it had found by then.
+  /// Whether the worker failed in a way that leaves its earlier results valid.
   [[nodiscard]] bool was_interrupted() const;
 
   /// The failure's reason, with the layer that was at work.

@@ -7,7 +7,7 @@
 namespace firstdiff {
 namespace {
 
-/// For the exception that is being handled.
+/// Converts the exception that is being handled.
 Failure current_failure() {
   using enum Failure::Kind;
   try {

@@ -37,7 +37,7 @@ class Worker final : public Progress {
   /// stack takes time, and a broken one may never manage it.
   Backend& load_stack(const std::function<std::unique_ptr<Backend>(const BackendOpener&)>& choose);
 
-  /// Of that back end, as it was opened.
+  /// The description of that back end, taken when it was opened.
   [[nodiscard]] const StackDescription& loaded() const { return loaded_; }
 
  private:

@@ -78,7 +78,7 @@ bool agree_after_rounding(const ArrayPtr& a, const ArrayPtr& b) {
   return true;
 }
 
-/// Two right answers to different questions would pass as rounding.
+/// Bundles with different inputs could both be right, and would then pass as `rounding`.
 void require_same_sources(const Bundle& first, const Bundle& second) {
   const Recording& a = first.recording();
   const Recording& b = second.recording();
@@ -136,7 +136,7 @@ class BundlePair {
   std::deque<BundleValues> open_;
 };
 
-/// Loads a bundle's layers on the CPU, one after another, for the referee's pictures.
+/// Loads a bundle's layers on the CPU, one after another, for the HTML report's pictures.
 class StoredLayers {
  public:
   StoredLayers(const Bundle& bundle, const std::optional<Tolerance>& tolerance)
@@ -146,7 +146,7 @@ class StoredLayers {
         memory_(std::in_place, graph_, cpu_device(), bundle_sources(bundle, transfer_)) {}
 
   /// The result lasts until the next call. Empty where the bundle lacks values.
-  std::optional<LiveSide> load(int64_t index, Notes& notes) {
+  std::optional<LoadedSide> load(int64_t index, Notes& notes) {
     layer_.reset();
     if (!memory_) return std::nullopt;
     const LayerRecord& record = bundle_.recording().layers[index];
@@ -157,7 +157,7 @@ class StoredLayers {
     }
     try {
       layer_.emplace(*memory_, index, quiet_).load(transfer_, outputs, record.launch);
-      return live_side(*layer_);
+      return loaded_side(*layer_);
     } catch (const Error& error) {  // The comparison itself does not need these values.
       notes.push_back(
           text("a bundle's errors are drawn only up to layer {}: {}", index, error.what()));
@@ -209,7 +209,7 @@ Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
     const std::vector<OutputPair> pairs = bundles.outputs_of(index);
     compare_sides(row, pairs, judge);
     if (details != nullptr) {
-      const std::optional<LiveSide> captured = stored[0].load(index, report.notes);
+      const std::optional<LoadedSide> captured = stored[0].load(index, report.notes);
       details->take(index, row, pairs, captured, stored[1].load(index, report.notes));
     }
     finals.take(graph.layers[index], pairs);

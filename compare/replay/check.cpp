@@ -55,7 +55,7 @@ Finding under_tolerance(Finding finding, const Tolerance& tolerance) {
   return finding;
 }
 
-/// `taken` layers keep the findings made at capture.
+/// `taken` counts the layers that kept their stored findings.
 void note_rejudging(const Recording& recording, const std::optional<Tolerance>& tolerance,
                     int64_t taken, Notes& notes) {
   if (tolerance) {

@@ -10,7 +10,7 @@ namespace firstdiff {
 
 class DetailCollector;
 
-/// Instability and stray writes were seen in the run, and the stored values cannot show them.
+/// Whether the finding is of instability or stray writes, which stored values cannot show.
 inline bool needs_the_run(const Finding& finding) {
   return finding.verdict == Verdict::kUnstable ||
          (is_failure(finding.verdict) && finding.failing == 0);
@@ -19,15 +19,15 @@ inline bool needs_the_run(const Finding& finding) {
 /// Takes a layer's position and its record.
 using RecordTaker = std::function<void(int64_t, LayerRecord)>;
 
-/// Gives the bundle's layers with fresh findings wherever it holds the data, and a line in `notes`
-/// on those that keep the findings made at capture. Those findings say little about a tolerance, so
-/// under one such layers are not judged, unless an element that they list is beyond it.
+/// Passes each layer to `take`, judged again wherever the bundle has the data. Other layers keep
+/// their stored findings, and a note counts them. Under a tolerance those layers are `incomplete`
+/// instead, unless an element that their finding lists is beyond it.
 void rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Device& device,
              Progress& progress, const RecordTaker& take, Notes& notes,
              DetailCollector* details = nullptr, ExplainedLayer* explained = nullptr);
 
-/// Gives the stored findings if this release's referee made them and there is no tolerance, or else
-/// those of rejudge() on the CPU.
+/// Passes on the stored findings if this release's referee made them and there is no tolerance.
+/// Otherwise it calls rejudge() on the CPU.
 void current_findings(const Bundle& bundle, const std::optional<Tolerance>& tolerance,
                       const RecordTaker& take, Notes& notes);
 

@@ -13,9 +13,9 @@ namespace {
 
 constexpr int64_t kNeighbours = 13;
 
-/// Runs `work`. What it cannot have is missing from the page, and must not end the job.
+/// Runs `work`, and records an error in `trouble`. A missing picture must not end the task.
 template <class Work>
-void unless_troubled(std::string& trouble, const Work& work) {
+void try_drawing(std::string& trouble, const Work& work) {
   try {
     work();
   } catch (const Unconfirmed&) {
@@ -32,9 +32,9 @@ void unless_troubled(std::string& trouble, const Work& work) {
 /// The referee's view of each output of one side.
 class SidePortraits {
  public:
-  void scan(const LiveSide& side, const Finding& finding) {
+  void scan(const LoadedSide& side, const Finding& finding) {
     const Layer& layer = *side.call.layer;
-    // A finding that judged no element may be of a layer that overwrote its inputs.
+    // If the finding judged no element, the layer may have overwritten its inputs.
     if (!can_portray(layer) || finding.elements == 0 || finding.verdict == Verdict::kIncomplete)
       return;
     const int64_t own = layer.framework ? layer.framework->own_outputs : std::ssize(layer.outputs);
@@ -89,24 +89,24 @@ std::vector<Neighbour> neighbours_of(const OutputPair& pair, int64_t focus, bool
   return neighbours;
 }
 
-/// What a layer that ran on one side alone has for a pair.
+/// The pair for a layer that ran on one side only.
 OutputPair lone_pair(int64_t output, const Packed& values, bool replay) {
   const KnownValues known{values.type(), std::vector<uint64_t>(chunk_count(values.bytes())),
                           &values};
-  // Other digests, so that the side that has no values does not borrow any.
+  // The digests must differ, or the side without values would borrow the other's.
   const KnownValues unknown{values.type(), std::vector<uint64_t>(known.digests.size(), 1)};
   return {output, replay ? unknown : known, replay ? known : unknown};
 }
 
-/// Everything but the referee's pictures. Empty if neither side has the output.
+/// Fills in everything but the referee's pictures. Empty if neither side has the output.
 std::optional<LayerDetail> detail_of(const LayerReport& row, const ElementReport& focus,
                                      const std::vector<OutputPair>& pairs,
-                                     const std::optional<LiveSide>& capture,
-                                     const std::optional<LiveSide>& replay) {
+                                     const std::optional<LoadedSide>& capture,
+                                     const std::optional<LoadedSide>& replay) {
   const auto paired = std::find_if(pairs.begin(), pairs.end(), [&](const OutputPair& pair) {
     return pair.output == focus.output;
   });
-  const std::optional<LiveSide>& live = replay ? replay : capture;
+  const std::optional<LoadedSide>& live = replay ? replay : capture;
   if (paired == pairs.end() && !live) return std::nullopt;
   std::optional<Packed> values;
   if (paired == pairs.end()) values.emplace(*live->device, live->call.outputs.at(focus.output));
@@ -123,20 +123,20 @@ std::optional<LayerDetail> detail_of(const LayerReport& row, const ElementReport
 
 }  // namespace
 
-std::optional<LiveSide> live_side(const LayerRun& layer) {
+std::optional<LoadedSide> loaded_side(const LayerRun& layer) {
   if (!layer.ran() || !layer.inputs_known()) return std::nullopt;
-  return LiveSide{&layer.device(), layer.preserved(), layer.record().launch.method};
+  return LoadedSide{&layer.device(), layer.preserved(), layer.record().launch.method};
 }
 
 bool DetailCollector::admit(int64_t index, const LayerReport& row, const LayerView& view) {
   if (is_failure(row.verdict)) return ++failing_ <= kMostFailingDetails;
-  // Layers that differ come before those that are merely noisy, and the first of them stays.
+  // Layers that differ rank above those that are merely noisy. The first to differ is always kept.
   const double ratio = std::max(view.capture_ratio.value_or(0), view.replay_ratio.value_or(0));
   double interest = std::min(ratio, 2.0) + 0x1p-10;
   if (row.bit_difference)
     interest *= std::exchange(seen_bit_difference_, true) ? 0x1p12 : kInfinity;
   if (std::ssize(others_) == kMostOtherDetails) {
-    // The margin bounds how many pictures are drawn in vain where the noise keeps rising.
+    // The margin limits how many pictures are drawn and discarded if the noise keeps rising.
     if (interest <= 1.25 * others_.begin()->first) return false;
     LayerView& displaced = views_.at(others_.begin()->second);
     displaced.detail.reset();
@@ -149,8 +149,8 @@ bool DetailCollector::admit(int64_t index, const LayerReport& row, const LayerVi
 
 const LayerView& DetailCollector::take(int64_t index, const LayerReport& row,
                                        const std::vector<OutputPair>& pairs,
-                                       const std::optional<LiveSide>& capture,
-                                       const std::optional<LiveSide>& replay) {
+                                       const std::optional<LoadedSide>& capture,
+                                       const std::optional<LoadedSide>& replay) {
   LayerView& view = views_[index];
   const bool alike = capture && replay && row.same_inputs && !row.bit_difference &&
                      capture->method == replay->method &&
@@ -158,9 +158,9 @@ const LayerView& DetailCollector::take(int64_t index, const LayerReport& row,
                      row.capture.finding.verdict == row.replay->finding.verdict;
   SidePortraits captured;
   SidePortraits replayed;
-  if (capture) unless_troubled(view.trouble, [&] { captured.scan(*capture, row.capture.finding); });
+  if (capture) try_drawing(view.trouble, [&] { captured.scan(*capture, row.capture.finding); });
   if (replay && !alike)
-    unless_troubled(view.trouble, [&] { replayed.scan(*replay, row.replay->finding); });
+    try_drawing(view.trouble, [&] { replayed.scan(*replay, row.replay->finding); });
   view.capture_ratio = captured.ratio();
   view.replay_ratio = alike ? captured.ratio() : replayed.ratio();
 
@@ -169,21 +169,20 @@ const LayerView& DetailCollector::take(int64_t index, const LayerReport& row,
   const bool drawable = worst || row.difference || (is_failure(row.verdict) && has_values);
   view.capped = drawable && !admit(index, row, view);
   if (!drawable || view.capped) return view;
-  unless_troubled(view.trouble, [&] {
-    view.detail = detail_of(row, focus_of(row, worst), pairs, capture, replay);
-  });
+  try_drawing(view.trouble,
+              [&] { view.detail = detail_of(row, focus_of(row, worst), pairs, capture, replay); });
   if (!view.detail) return view;
   LayerDetail& detail = *view.detail;
-  unless_troubled(view.trouble, [&] { detail.capture = captured.picture(detail); });
-  unless_troubled(view.trouble,
-                  [&] { detail.replay = alike ? detail.capture : replayed.picture(detail); });
+  try_drawing(view.trouble, [&] { detail.capture = captured.picture(detail); });
+  try_drawing(view.trouble,
+              [&] { detail.replay = alike ? detail.capture : replayed.picture(detail); });
   return view;
 }
 
 void DetailCollector::take_alone(int64_t index, const LayerRun& layer) {
   LayerReport row{.capture = layer.record()};
   decide_alone(row);
-  take(index, row, {}, live_side(layer), std::nullopt);
+  take(index, row, {}, loaded_side(layer), std::nullopt);
 }
 
 void DetailCollector::attach(Report& report) {

@@ -9,23 +9,23 @@
 namespace firstdiff {
 
 /// One side of a layer, with its inputs and outputs on a device.
-struct LiveSide {
+struct LoadedSide {
   Device* device = nullptr;
   Call call;
   Method method = Method::kUnknown;
 };
 
 /// Empty unless the layer ran on known inputs.
-std::optional<LiveSide> live_side(const LayerRun& layer);
+std::optional<LoadedSide> loaded_side(const LayerRun& layer);
 
 class DetailCollector {
  public:
-  /// For a row that has its verdict. `pairs` has what is known of its outputs' values.
+  /// The row must have its verdict. `pairs` has what is known of its outputs' values.
   const LayerView& take(int64_t index, const LayerReport& row, const std::vector<OutputPair>& pairs,
-                        const std::optional<LiveSide>& capture,
-                        const std::optional<LiveSide>& replay);
+                        const std::optional<LoadedSide>& capture,
+                        const std::optional<LoadedSide>& replay);
 
-  /// For a layer that has been judged, and has no other side.
+  /// Takes a layer that has been judged and has no other side.
   void take_alone(int64_t index, const LayerRun& layer);
 
   /// Moves the views into the report.

@@ -12,9 +12,9 @@ constexpr int kLowestOctave = -1074;
 constexpr int kOctaveCount = 1024 - kLowestOctave;
 
 /// One thread's share of the picture.
-class DifferenceSketch {
+class PartialDifference {
  public:
-  explicit DifferenceSketch(const Grid& grid)
+  explicit PartialDifference(const Grid& grid)
       : grid_(grid),
         picture_{std::vector<int64_t>(grid.cells()), std::vector<double>(grid.cells()),
                  kLowestOctave, std::vector<int64_t>(kOctaveCount)} {}
@@ -70,13 +70,13 @@ DifferencePicture picture_difference(const OutputPair& pair, const Grid& grid) {
   const KnownValues& b = pair.replay;
   const int64_t count = element_count(a.type.shape);
   const int64_t piece = kChunkBytes / std::min(size_of(a.type.dtype), size_of(b.type.dtype));
-  std::vector sketches(static_cast<size_t>(thread_count()), DifferenceSketch(grid));
+  std::vector partials(static_cast<size_t>(thread_count()), PartialDifference(grid));
   parallel_for(math::divide_up(count, piece), [&](int64_t index, int slot) {
     if (a.type == b.type && a.digests[index] == b.digests[index]) return;
-    sketches[slot].add_piece(*a.all, *b.all, index * piece, std::min(piece, count - index * piece));
+    partials[slot].add_piece(*a.all, *b.all, index * piece, std::min(piece, count - index * piece));
   });
-  DifferencePicture total = sketches.front().picture();
-  for (size_t i = 1; i < sketches.size(); ++i) sketches[i].merge_into(total);
+  DifferencePicture total = partials.front().picture();
+  for (size_t i = 1; i < partials.size(); ++i) partials[i].merge_into(total);
 
   std::vector<int64_t>& octaves = total.octaves;
   while (!octaves.empty() && octaves.back() == 0) octaves.pop_back();

@@ -29,7 +29,7 @@ void OutputComparison::start_loading() {
   if (captured_.empty() || memory.is_host()) return;
   int64_t bytes = 0;
   for (const Captured& it : captured_) bytes += byte_count(pairs_[it.pair].capture.type);
-  // Where memory is short, the referee and the reruns come first.
+  // If memory is short, it is left to the referee and the reruns.
   constexpr int64_t kRoom = 4;
   if (bytes > kChunkBytes && bytes < memory.free_bytes() / kRoom)
     loading_ = std::async(std::launch::async, [this] { load(); });

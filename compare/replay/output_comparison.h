@@ -16,10 +16,10 @@ class OutputComparison {
   /// Loads on another thread, which starts no kernel, so the referee may work meanwhile.
   void start_loading();
 
-  /// It reads the layer's outputs, so this comes before the layer runs again.
+  /// Waits for the loading, which reads the layer's outputs. Call it before the layer runs again.
   void finish_loading();
 
-  /// Loads what is not loaded, and finds the differences. It precedes all that follows.
+  /// Finishes the loading and finds the differences. Call it before any of the functions below.
   void measure();
 
   [[nodiscard]] const std::vector<OutputPair>& pairs() const { return pairs_; }

@@ -39,7 +39,7 @@ struct OutputPair {
     return capture.type == replay.type && capture.digests == replay.digests;
   }
 
-  /// Both sides' values at a position: stored, sampled, or shared with the other side's chunk.
+  /// Both sides' values at a position. A side may borrow its value from an identical chunk.
   [[nodiscard]] ElementReport element(int64_t position) const;
 
   /// Empty if the sides' values cannot be compared.

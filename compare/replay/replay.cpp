@@ -57,8 +57,8 @@ class Replayer {
         layer.judge();
         comparison.finish_loading();
       }
-      // A digest bundle lacks what a tolerance needs, but these are the very same values.
-      // A random layer's finding is of another draw.
+      // A digest bundle lacks the values that a tolerance needs, but the replay has the same bits.
+      // That does not hold for a random layer, whose finding is about newly drawn numbers.
       if (options_.tolerance && !needs_the_run(row.capture.finding) && !is_reused(layer.layer()) &&
           has_captured_bits(layer, row.capture)) {
         row.capture.finding = layer.record().finding;
@@ -105,9 +105,9 @@ class Replayer {
 
   void take_details(int64_t index, const LayerRun& layer, const OutputComparison& comparison,
                     LayerReport& row) {
-    const std::optional<LiveSide> replayed = live_side(layer);
-    std::optional<LiveSide> captured;
-    // The capture's outputs can be held against the same inputs, under the same rules.
+    const std::optional<LoadedSide> replayed = loaded_side(layer);
+    std::optional<LoadedSide> captured;
+    // The captured outputs can be judged here if the inputs and the permissions are the same.
     if (replayed && row.same_inputs && row.capture.status == LayerStatus::kRan &&
         !options_.precision && options_.settings == Settings::kRecorded) {
       if (const std::optional<Call> call = comparison.as_captured(replayed->call))
@@ -118,11 +118,11 @@ class Replayer {
     progress_.decided(index, row);
   }
 
-  /// For the first wrong layer, after its verdict is safe with the supervisor.
+  /// Only for the first wrong layer, and only after its verdict has reached the supervisor.
   void seek_remedies_once(int64_t index, LayerRun& layer, LayerReport& row) {
     Finding& finding = row.replay->finding;
-    // A remedy for a kernel that fails now and then would be luck. A broken link gives new junk
-    // each time, and has a way round it.
+    // For a kernel that fails only at times, a remedy could seem to work by luck. A broken link
+    // between GPUs is the exception: it gives new junk each time, but another route avoids it.
     const bool mendable = finding.verdict == Verdict::kWrong ||
                           (finding.verdict == Verdict::kUnstable && row.op == kDeviceCopy);
     if (!mendable || is_reused(layer.layer()) || finding.failing == 0 ||
@@ -144,7 +144,7 @@ class Replayer {
     });
   }
 
-  /// Only an acquittal is inherited; a failure is judged afresh, and so is a new draw.
+  /// Only a passing finding is inherited. Failures and new random numbers are judged again.
   [[nodiscard]] bool may_inherit(int64_t index, const LayerRun& layer,
                                  const LayerRecord& captured) const {
     const Recording& recording = bundle_.recording();
@@ -154,7 +154,7 @@ class Replayer {
            has_captured_bits(layer, captured);
   }
 
-  /// In its inputs and its outputs.
+  /// Whether the layer's inputs and outputs both have the bits that they had at capture.
   [[nodiscard]] bool has_captured_bits(const LayerRun& layer, const LayerRecord& captured) const {
     const Recording& recording = bundle_.recording();
     if (!layer.ran() || captured.status != LayerStatus::kRan ||

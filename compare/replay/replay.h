@@ -1,4 +1,4 @@
-// Running a bundle's layers again, and holding each against what was captured.
+// Running a bundle's layers again, and comparing each with what was captured.
 #pragma once
 
 #include <optional>
@@ -22,7 +22,7 @@ struct ReplayOptions {
   RunOptions run;
 };
 
-/// Hears each result as soon as there is one, so that a crash loses nothing.
+/// Receives each result as soon as it is known, so that a crash loses nothing.
 class ReplayProgress : public Progress {
  public:
   virtual void decided(int64_t /*layer*/, const LayerReport& /*row*/) {}

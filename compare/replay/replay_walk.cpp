@@ -5,8 +5,8 @@
 namespace firstdiff {
 namespace {
 
-/// Empty unless the layer is random and the bundle has its outputs. One that has what it drew as
-/// an operand is computed afresh once its other inputs differ.
+/// The stored outputs of a random layer, or else nothing. A layer that takes its random numbers as
+/// an operand reuses them only while its inputs are the captured ones.
 std::vector<ArrayPtr> random_outputs(const Bundle& bundle, int64_t index, const LayerRun& layer) {
   const LayerRecord& captured = bundle.recording().layers[index];
   const std::optional<FrameworkCall>& framework = layer.layer().framework;

@@ -1,4 +1,4 @@
-// Running a bundle's layers in their order, with what cannot run here taken from the bundle.
+// Running a bundle's layers in order. Outputs that cannot be computed here come from the bundle.
 #pragma once
 
 #include <functional>

@@ -1,6 +1,6 @@
 #include "base/enum_names.h"
-#include "compare/report/inert.h"
 #include "compare/report/render.h"
+#include "compare/report/sanitized.h"
 #include "compare/report/words.h"
 
 namespace firstdiff {
@@ -22,7 +22,7 @@ std::string stack_section(const StackDescription& stack) {
   for (const auto& [name, value] : stack.environment) rows.push_back({name, value});
   std::string section = "Stack: " + stack_text(stack) + "\n" + table_text(rows, "  ");
   for (const std::string& warning : sentences_of(stack.warnings))
-    section += "  Warning: " + inert(warning) + "\n";
+    section += "  Warning: " + sanitized(warning) + "\n";
   return section;
 }
 
@@ -69,12 +69,12 @@ std::string layers_section(const Recording& recording) {
 std::string render_contents_text(const Recording& recording) {
   const std::string& model = recording.graph.name;
   std::string head =
-      inert(text("{} {} bundle of {}, written by {}",
-                 model.empty() ? "A" : inert_name(model) + ": a", name_of(recording.keep),
-                 count_text(std::ssize(recording.layers), "layer"), recording.producer)) +
+      sanitized(text("{} {} bundle of {}, written by {}",
+                     model.empty() ? "A" : sanitized_name(model) + ": a", name_of(recording.keep),
+                     count_text(std::ssize(recording.layers), "layer"), recording.producer)) +
       "\n";
   for (const std::string& note : sentences_of(recording.notes))
-    head += "Note: " + inert(note) + "\n";
+    head += "Note: " + sanitized(note) + "\n";
   return join(std::array{head, stack_section(recording.stack), sources_section(recording),
                          layers_section(recording)},
               "\n");

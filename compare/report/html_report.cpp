@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "base/enum_names.h"
-#include "compare/report/inert.h"
 #include "compare/report/page.h"
 #include "compare/report/render.h"
+#include "compare/report/sanitized.h"
 #include "compare/report/stack_table.h"
 #include "compare/report/text_sections.h"
 #include "compare/report/words.h"
@@ -13,7 +13,7 @@
 namespace firstdiff {
 namespace {
 
-/// For an element's content, and never for an attribute. `lines` is inert.
+/// Escapes sanitized text for an element's content. It is not safe for an attribute.
 std::string html_text(std::string_view lines) {
   std::string escaped;
   for (const char letter : lines) {
@@ -34,7 +34,7 @@ std::string preformatted(const std::string& lines) {
 std::string html_facts(const Report& report, bool differing) {
   constexpr int64_t kMostFacts = 100;
   const auto cell = [](const std::string& raw) {
-    return text("<td>{}</td>", raw.empty() ? "none" : html_text(inert_name(raw)));
+    return text("<td>{}</td>", raw.empty() ? "none" : html_text(sanitized_name(raw)));
   };
   std::string rows;
   int64_t count = 0;
@@ -73,7 +73,7 @@ std::string html_notes(const Report& report) {
   if (notes.empty()) return "";
   std::string items;
   for (size_t i = 0; i < std::min(notes.size(), kMostNotes); ++i)
-    items += text("<li>{}</li>\n", html_text(inert(notes[i])));
+    items += text("<li>{}</li>\n", html_text(sanitized(notes[i])));
   if (notes.size() > kMostNotes) items += text("<li>and {} more</li>\n", notes.size() - kMostNotes);
   return text("<details{}><summary>{}</summary><ul id=\"notes\">\n{}</ul></details>\n",
               notes.size() <= kMostOpen ? " open" : "", count_text(std::ssize(notes), "note"),

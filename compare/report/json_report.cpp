@@ -4,7 +4,7 @@
 #include "compare/report/json_stream.h"
 #include "compare/report/render.h"
 #include "compare/report/words.h"
-#include "compare/result/bundle_mark.h"
+#include "compare/result/fingerprint.h"
 #include "compare/result/verdict.h"
 #include "formats/core/element.h"
 
@@ -139,7 +139,7 @@ void write_json(std::ostream& stream, const Report& report, const JsonMembers& m
                {{"capture", stack_json(report.capture_stack)},
                 {"replay", report.replay_stack ? stack_json(*report.replay_stack) : Object()}}},
               {"notes", all_notes(report)}};
-  if (report.replay_stack) rest["bundle"] = bundle_mark(report);
+  if (report.replay_stack) rest["bundle"] = bundle_fingerprint(report);
   json.members(rest);
   if (more) more(json);
   json.finish();

@@ -14,7 +14,7 @@ class JsonStream {
  public:
   explicit JsonStream(std::ostream& stream) : stream_(stream) {}
 
-  /// Those of an object, in its order.
+  /// Writes all members of the object, in their order.
   void members(const Object& object) {
     for (const auto& member : object.items()) {
       start(member.key());
@@ -34,7 +34,7 @@ class JsonStream {
     stream_ << (count == 0 ? "]" : "\n  ]");
   }
 
-  /// After at least one member.
+  /// At least one member must have been written.
   void finish() { stream_ << "\n}\n"; }
 
  private:

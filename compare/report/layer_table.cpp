@@ -5,7 +5,7 @@
 #include <span>
 
 #include "base/enum_names.h"
-#include "compare/report/inert.h"
+#include "compare/report/sanitized.h"
 #include "compare/report/words.h"
 
 namespace firstdiff {
@@ -104,8 +104,9 @@ std::vector<std::string> row_of(Run run, const LayerReport* all) {
   if (is_failure(verdict)) remark = failing_remark(first);
   return {
       run.size() == 1 ? text("{}", number) : text("{}-{}", number, number + std::ssize(run) - 1),
-      run.size() == 1 ? inert_name(first.name)
-                      : text("{} .. {}", inert_name(first.name), inert_name(run.back().name)),
+      run.size() == 1
+          ? sanitized_name(first.name)
+          : text("{} .. {}", sanitized_name(first.name), sanitized_name(run.back().name)),
       is_failure(verdict) ? capitals(name_of(verdict)) : name_of(verdict), remark};
 }
 

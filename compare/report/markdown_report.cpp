@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/enum_names.h"
-#include "compare/report/inert.h"
 #include "compare/report/layer_table.h"
 #include "compare/report/render.h"
+#include "compare/report/sanitized.h"
 #include "compare/report/stack_table.h"
 #include "compare/report/text_sections.h"
 #include "compare/report/words.h"
@@ -16,10 +16,10 @@ namespace {
 
 /// A backtick would end the span, and a pipe the table's cell.
 std::string code_span(std::string_view raw, size_t longest = 80) {
-  return raw.empty() ? "none" : text("`{}`", inert(raw, longest, "`|"));
+  return raw.empty() ? "none" : text("`{}`", sanitized(raw, longest, "`|"));
 }
 
-/// `lines` is inert, and ends with a line break.
+/// `lines` is sanitized, and ends with a line break.
 std::string fenced(std::string lines, size_t longest) {
   if (lines.size() > longest) lines = clipped(lines, longest) + "\n(cut short)\n";
   // Three backticks in a row could end the block.
@@ -56,7 +56,7 @@ std::string markdown_notes(const Report& report) {
   const std::vector<std::string> notes = all_notes(report);
   std::string lines;
   for (size_t i = 0; i < std::min(notes.size(), kMostNotes); ++i)
-    lines += "Note: " + inert(notes[i], 300) + "\n";
+    lines += "Note: " + sanitized(notes[i], 300) + "\n";
   if (notes.size() > kMostNotes) lines += text("... and {} more\n", notes.size() - kMostNotes);
   return lines;
 }

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/enum_names.h"
-#include "compare/report/inert.h"
 #include "compare/report/page.h"
+#include "compare/report/sanitized.h"
 #include "compare/report/text_sections.h"
 #include "compare/report/words.h"
 #include "kernels/reference/ruling.h"
@@ -22,7 +22,7 @@ PageJson page_number(const std::optional<double>& value) {
   return *value > 0 ? "inf" : "-inf";
 }
 
-/// To four digits, which keeps the file small.
+/// Rounds to four digits, which keeps the file small.
 PageJson brief_number(const std::optional<double>& value) {
   if (!value || !is_finite(*value)) return page_number(value);
   if (*value == 0 || *value == -1) return static_cast<int>(*value);
@@ -39,11 +39,11 @@ PageJson page_side(const LayerRecord& record, std::optional<double> ratio) {
   const Finding& finding = record.finding;
   PageJson side{{"verdict", name_of(finding.verdict)},
                 {"ran", record.status == LayerStatus::kRan},
-                {"launch", inert_name(launch_text(record.launch))},
+                {"launch", sanitized_name(launch_text(record.launch))},
                 {"elements", finding.elements},
                 {"failing", finding.failing}};
   if (is_failure(finding.verdict)) {
-    // What was measured may be of a run that went right.
+    // The measured ratio may come from a run that went right, so the finding's is used.
     ratio.reset();
     if (const std::optional<JudgedElement>& worst = finding.worst) {
       const double times = magnitude(worst->value - worst->reference) / worst->allowed;
@@ -109,8 +109,8 @@ const char* focus_kind(const LayerReport& layer, const LayerDetail& detail) {
   return is_focus(layer.bit_difference) ? "difference" : "noise";
 }
 
-/// Enough to tell any two values of the dtype apart.
-int telling_digits(DType dtype) {
+/// Enough digits to tell any two values of the dtype apart.
+int round_trip_digits(DType dtype) {
   if (!is_float(dtype) || dtype == DType::kFloat64) return 17;
   return size_of(dtype) == 4 ? 9 : 6;
 }
@@ -125,9 +125,9 @@ PageJson page_detail(const LayerReport& layer, const LayerDetail& detail) {
   }
   const Grid& grid = detail.grid;
   return {
-      {"tensor", inert_name(output.name)},
+      {"tensor", sanitized_name(output.name)},
       {"shape", output.type.shape},
-      {"digits", telling_digits(output.type.dtype)},
+      {"digits", round_trip_digits(output.type.dtype)},
       {"grid",
        {{"split", grid.split},
         {"height", grid.height},
@@ -148,7 +148,7 @@ PageJson page_detail(const LayerReport& layer, const LayerDetail& detail) {
 std::vector<std::string> page_remarks(const LayerReport& layer) {
   std::vector<std::string> remarks;
   const auto add = [&](const char* lead, const std::string& note) {
-    if (!note.empty()) remarks.push_back(lead + inert(note));
+    if (!note.empty()) remarks.push_back(lead + sanitized(note));
   };
   add("Note: ", layer.note);
   const auto add_side = [&](const char* lead, const LayerRecord& record) {
@@ -178,8 +178,8 @@ PageJson page_layer(const LayerReport& layer) {
   if (layer.outputs.size() > kMostOutputs)
     outputs.push_back(text("and {} more", layer.outputs.size() - kMostOutputs));
 
-  PageJson object{{"name", inert_name(layer.name)},
-                  {"op", inert_name(layer.op)},
+  PageJson object{{"name", sanitized_name(layer.name)},
+                  {"op", sanitized_name(layer.op)},
                   {"outputs", outputs},
                   {"verdict", name_of(layer.verdict)},
                   {"same_inputs", layer.same_inputs},
@@ -190,7 +190,7 @@ PageJson page_layer(const LayerReport& layer) {
   if (is_failure(layer.verdict)) object["lines"] = failure_lines(layer);
   if (empty) object["empty"] = true;
   if (view.capped) object["capped"] = true;
-  if (!view.trouble.empty()) object["trouble"] = inert(view.trouble);
+  if (!view.trouble.empty()) object["trouble"] = sanitized(view.trouble);
   if (view.detail) object["detail"] = page_detail(layer, *view.detail);
   return object;
 }

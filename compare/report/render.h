@@ -23,7 +23,7 @@ void write_json(std::ostream& stream, const Report& report, const JsonMembers& m
 /// Short enough for an issue whatever the report holds, with the stacks' differences first.
 std::string render_markdown(const Report& report);
 
-/// Inert lines as a block of code.
+/// Wraps sanitized lines in a code block.
 std::string markdown_block(const std::string& lines);
 
 /// One file that needs no network. It has maps only for layers with a `view`.

@@ -8,12 +8,12 @@
 
 namespace firstdiff {
 
-/// A side that lacks the fact has an empty string. Nothing here is inert yet.
+/// A side that lacks the fact has an empty string. Nothing here is sanitized yet.
 struct StackFact {
   std::string name;
   std::string capture;
   std::string replay;
-  bool differs = false;  ///< Never, unless both stacks are known.
+  bool differs = false;  ///< False unless both stacks are known.
 };
 
 /// The device, the driver, the libraries, the properties and the environment, in that order.

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "base/enum_names.h"
-#include "compare/report/inert.h"
 #include "compare/report/layer_table.h"
 #include "compare/report/render.h"
+#include "compare/report/sanitized.h"
 #include "compare/report/text_sections.h"
 #include "compare/report/words.h"
 #include "compare/result/verdict.h"
@@ -41,15 +41,15 @@ std::string heading(const char* title, const Report& report, const LayerReport& 
                     const ElementReport& element) {
   const NamedType& output = layer.outputs.at(element.output);
   const size_t repeated = output.name.starts_with(layer.name + ":") ? layer.name.size() + 1 : 0;
-  return inert(text("{}: layer {}, {} ({}, {}{}){}", title, &layer - report.layers.data() + 1,
-                    inert_name(layer.name), inert_name(layer.op),
-                    layer.outputs.size() > 1
-                        ? text("output {}, ", inert_name(output.name.substr(repeated)))
-                        : "",
-                    type_text(output.type),
-                    element.position
-                        ? ", element " + place_text(layer, element.output, *element.position)
-                        : "")) +
+  return sanitized(text("{}: layer {}, {} ({}, {}{}){}", title, &layer - report.layers.data() + 1,
+                        sanitized_name(layer.name), sanitized_name(layer.op),
+                        layer.outputs.size() > 1
+                            ? text("output {}, ", sanitized_name(output.name.substr(repeated)))
+                            : "",
+                        type_text(output.type),
+                        element.position
+                            ? ", element " + place_text(layer, element.output, *element.position)
+                            : "")) +
          "\n";
 }
 
@@ -77,10 +77,10 @@ std::string finding_lines(const std::string& subject, const LayerReport& layer,
   for (size_t i = 0; i < std::min(finding.diagnosis.size(), kMostSentences); ++i) {
     const std::string& sentence = finding.diagnosis[i];
     const bool fits = line.size() + sentence.size() < kLineWidth;
-    if (!fits) lines += "  " + inert(line) + "\n";
+    if (!fits) lines += "  " + sanitized(line) + "\n";
     line = fits ? text("{} {}", line, sentence) : sentence;
   }
-  lines += "  " + inert(line) + "\n";
+  lines += "  " + sanitized(line) + "\n";
   if (finding.diagnosis.size() > kMostSentences)
     lines += text("  ... and {} more sentences\n", finding.diagnosis.size() - kMostSentences);
   if (finding.worst && finding.failing > 1 && !finding.first_failures.empty() &&
@@ -93,12 +93,13 @@ std::string finding_lines(const std::string& subject, const LayerReport& layer,
   return lines;
 }
 
-/// A line for each of the first few.
+/// Lists the first few kernels, one on each line.
 std::string kernel_name_lines(const char* label, const std::vector<std::string>& names) {
   constexpr size_t kShown = 3;
   std::string lines;
   for (size_t i = 0; i < std::min(names.size(), kShown); ++i) {
-    lines += clipped(text("    {:<13}{}", i == 0 ? label : "", inert(names[i])), kLineWidth) + "\n";
+    lines +=
+        clipped(text("    {:<13}{}", i == 0 ? label : "", sanitized(names[i])), kLineWidth) + "\n";
   }
   if (names.size() > kShown) lines += text("    {:<13}and {} more\n", "", names.size() - kShown);
   return lines;
@@ -129,7 +130,7 @@ std::string kernel_line(const LayerReport& layer) {
   if (before == now) kernels = now + (layer.replay ? " on both sides" : "");
   if (before.empty() || now.empty())
     kernels = before.empty() ? now + " in the replay" : before + " at capture";
-  return "  Kernel: " + inert(kernels) + "\n" + kernel_names_text(layer);
+  return "  Kernel: " + sanitized(kernels) + "\n" + kernel_names_text(layer);
 }
 
 std::string failure_section(const char* title, const Report& report, const LayerReport& layer) {
@@ -156,7 +157,7 @@ std::string output_change(const OutputReport& output) {
 std::string failure_lines(const LayerReport& layer) {
   const std::string section = values_line(layer, layer.divergence.value_or(ElementReport{}));
   if (layer.side == Side::kUnknown)
-    return section + "  The side is unknown: " + inert(layer.note) + ".\n";
+    return section + "  The side is unknown: " + sanitized(layer.note) + ".\n";
   if (!layer.replay)
     return section + finding_lines("The layer", layer, layer.capture.finding) + kernel_line(layer);
   const std::string replay = finding_lines("The replay", layer, layer.replay->finding);
@@ -229,7 +230,7 @@ std::string render_text(const Report& report, bool every_layer) {
   std::string stacks = text("capture  {}\n", stack_text(report.capture_stack));
   if (report.replay_stack) stacks += text("replay   {}\n", stack_text(*report.replay_stack));
   std::string notes;
-  for (const std::string& note : all_notes(report)) notes += "Note: " + inert(note) + "\n";
+  for (const std::string& note : all_notes(report)) notes += "Note: " + sanitized(note) + "\n";
   const std::string conclusion =
       text("Verdict: {} ({})\n", name_of(overall_verdict(report)), verdict_detail(report));
   std::vector<std::string> sections{stacks, layer_table(report, every_layer),

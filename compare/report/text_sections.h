@@ -1,4 +1,4 @@
-// The parts of the text report that Markdown and HTML show too. All that they return is inert.
+// The parts of the text report that Markdown and HTML show too. All that they return is sanitized.
 #pragma once
 
 #include <string>

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/text.h"
-#include "compare/report/inert.h"
+#include "compare/report/sanitized.h"
 
 namespace firstdiff {
 namespace {
@@ -90,7 +90,7 @@ std::string stack_text(const StackDescription& stack) {
       if (library.name == name) parts.push_back(text("{} {}", name, library.version));
     }
   }
-  return inert(join(parts, "  "));
+  return sanitized(join(parts, "  "));
 }
 
 std::string launch_text(const Launch& launch) {
@@ -114,20 +114,20 @@ std::vector<std::string> all_notes(const Report& report) {
 
 std::string table_text(const std::vector<std::vector<std::string>>& rows,
                        const std::string& indent) {
-  constexpr size_t kWidest = 56;  // One long name does not push every row aside.
+  constexpr size_t kWidest = 56;  // Keeps one long name from widening every row.
   constexpr size_t kLongestCell = 2 * kLongestName + 4;  // A range of layers has two names.
   std::vector<size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t i = 0; i < row.size(); ++i) {
-      widths[i] = std::max(widths[i], std::min(inert(row[i], kLongestCell).size(), kWidest));
+      widths[i] = std::max(widths[i], std::min(sanitized(row[i], kLongestCell).size(), kWidest));
     }
   }
   std::string table;
   for (const auto& row : rows) {
     std::string line = indent;
     for (size_t i = 0; i < row.size(); ++i)
-      line += text("{:<{}}  ", inert(row[i], kLongestCell), widths[i]);
+      line += text("{:<{}}  ", sanitized(row[i], kLongestCell), widths[i]);
     table += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
   }
   return table;

@@ -17,7 +17,7 @@ std::string launch_text(const Launch& launch);
 /// The report's own notes, and those that follow from its layers and stacks.
 std::vector<std::string> all_notes(const Report& report);
 
-/// Pads each column to its widest cell, and makes the cells inert.
+/// Pads each column to its widest cell, and makes the cells sanitized.
 std::string table_text(const std::vector<std::vector<std::string>>& rows,
                        const std::string& indent);
 

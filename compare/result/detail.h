@@ -9,7 +9,7 @@
 
 namespace firstdiff {
 
-constexpr int64_t kMostFailingDetails = 24;  ///< The first so many layers that fail.
+constexpr int64_t kMostFailingDetails = 24;  ///< Only the first failing layers are detailed.
 constexpr int64_t kMostOtherDetails = 8;
 
 /// One output on both sides, over all its elements.
@@ -33,18 +33,18 @@ struct LayerDetail {
   std::optional<ErrorPicture> capture;  ///< Empty without that side's values, or a referee.
   std::optional<ErrorPicture> replay;
   std::optional<DifferencePicture> difference;
-  std::optional<int64_t> focus;  ///< The first bad element, or else the most telling one.
+  std::optional<int64_t> focus;  ///< The first bad, first differing or noisiest element.
   std::vector<Neighbour> neighbours;
 };
 
-/// No verdict depends on any of this.
+/// What the HTML report draws for a layer. No verdict depends on it.
 struct LayerView {
   /// The error over the allowed error, at that side's worst or noisiest element.
   std::optional<double> capture_ratio;
   std::optional<double> replay_ratio;
   std::optional<LayerDetail> detail;
-  bool capped = false;  ///< It has no detail only because others took the places.
-  std::string trouble;  ///< Why something is missing here, if it could have been had.
+  bool capped = false;  ///< It has no detail only because the limit was reached.
+  std::string trouble;  ///< The error that kept something from being drawn.
 };
 
 }  // namespace firstdiff

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compare/result/bundle_mark.h"
+#include "compare/result/fingerprint.h"
 
 namespace firstdiff {
 namespace {

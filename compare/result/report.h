@@ -40,7 +40,7 @@ struct ElementReport {
 /// How one tensor differs between the sides.
 struct TensorDifference {
   int64_t differing = 0;
-  int64_t nonfinite_in_capture = 0;  ///< And finite in the replay.
+  int64_t nonfinite_in_capture = 0;  ///< Counts only those finite in the replay.
   int64_t nonfinite_in_replay = 0;
   double largest = 0;
   double relative = 0;  ///< The norm of the difference over the larger of the two norms.
@@ -61,11 +61,11 @@ struct LayerReport {
   std::optional<LayerRecord> replay;  ///< Empty when one bundle is judged alone.
   std::optional<ElementReport> divergence;
   std::optional<ElementReport> bit_difference;
-  std::optional<TensorDifference> difference;  ///< Of the output with the bit difference.
+  std::optional<TensorDifference> difference;  ///< For the output that has the bit difference.
   std::shared_ptr<const LayerView> view;       ///< Only for the HTML report.
 };
 
-/// A final output, with each side's differences left to flow through the whole model.
+/// A final output, compared after each side's differences have flowed through the whole model.
 struct OutputReport {
   NamedType tensor;
   std::optional<TensorDifference> difference;  ///< Empty if a side has no values.
@@ -80,14 +80,14 @@ struct ExplainedLayer {
 struct Report {
   std::string command;  ///< "capture", "check" or "compare".
   Judge judge = Judge::kBoth;
-  uint64_t calls_hash = 0;  ///< Of the layers' attributes, permissions and strides.
+  uint64_t calls_hash = 0;  ///< Covers attributes, permissions and strides.
   StackDescription capture_stack;
   std::optional<StackDescription> replay_stack;
   std::vector<LayerReport> layers;
   std::vector<OutputReport> outputs;
   Notes notes;                         ///< Whatever was skipped, sampled or substituted.
   bool finished = false;               ///< False if the work stopped early.
-  std::optional<NoteKind> stopped_by;  ///< If a worker failed on the way, the kind of its reason.
+  std::optional<NoteKind> stopped_by;  ///< The kind of failure that ended a worker early.
   std::optional<ExplainedLayer> explained;
 };
 

@@ -27,7 +27,7 @@ ElementReport failing_element(const LayerReport& row, const Agreement& agreement
   ElementReport element = agreement.values_at(place);
   element.reference = first->reference;
   element.allowed = first->allowed;
-  // A finding's own value comes first: in an unstable layer it may be a repeat's.
+  // A value listed in the finding takes priority: in an unstable layer it may come from a repeat.
   const auto take_listed = [&](const Finding& finding, std::optional<double>& value) {
     for (const JudgedElement& listed : finding.first_failures) {
       if (listed.place == place) value = listed.value;
@@ -81,7 +81,7 @@ void decide(LayerReport& row, const Agreement& agreement, Judge judge) {
   const Verdict replay = row.replay->finding.verdict;
   row.verdict = std::max(capture, replay);
   if (!is_failure(row.verdict)) return decide_without_failure(row, agreement, judge);
-  // A lesser failure on the other side shows in that side's finding.
+  // If one side fails less gravely, it is not blamed, and only its own finding shows that.
   const bool both = capture == replay || (std::min(capture, replay) >= Verdict::kWrong &&
                                           row.verdict != Verdict::kCrashed);
   row.side = both ? Side::kBoth : (capture > replay ? Side::kCapture : Side::kReplay);

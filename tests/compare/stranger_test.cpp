@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "compare/report/inert.h"
 #include "compare/report/render.h"
+#include "compare/report/sanitized.h"
 #include "tests/support/files.h"
 
 namespace firstdiff {
@@ -80,28 +80,28 @@ std::string live_markdown(const std::string& markdown) {
 }
 
 TEST(Inert, KeepsLanguagesAndEscapesWhatCannotBeSeen) {
-  EXPECT_EQ(inert("größe 层 \U0001F600"), "größe 层 \U0001F600");
-  EXPECT_EQ(inert("a\tb\u200b\u2028\U000E0041"), R"(a\x09b\u200b\u2028\U000e0041)");
-  EXPECT_EQ(inert("\xc0\xaf \xed\xa0\x80 \xe5\xb1"), R"(\xc0\xaf \xed\xa0\x80 \xe5\xb1)");
+  EXPECT_EQ(sanitized("größe 层 \U0001F600"), "größe 层 \U0001F600");
+  EXPECT_EQ(sanitized("a\tb\u200b\u2028\U000E0041"), R"(a\x09b\u200b\u2028\U000e0041)");
+  EXPECT_EQ(sanitized("\xc0\xaf \xed\xa0\x80 \xe5\xb1"), R"(\xc0\xaf \xed\xa0\x80 \xe5\xb1)");
 }
 
 TEST(Inert, CutsBetweenCharacters) {
   std::string name;
   for (int i = 0; i < 40; ++i) name += "层";
   for (size_t longest = 0; longest < 50; ++longest) {
-    for (const std::string& cut : {inert(name, longest), clipped(name, longest)}) {
+    for (const std::string& cut : {sanitized(name, longest), clipped(name, longest)}) {
       EXPECT_LE(cut.size(), longest);
-      EXPECT_EQ(inert(cut), cut);
+      EXPECT_EQ(sanitized(cut), cut);
     }
   }
-  EXPECT_EQ(inert("encoder.layers.0.attention.query", 18), "encoder.l....query");
+  EXPECT_EQ(sanitized("encoder.layers.0.attention.query", 18), "encoder.l....query");
 }
 
 TEST(StrangersReport, CannotSteerATerminalOrForgeALine) {
   const Report report = report_saying(kHostile, 4);
   for (const std::string& rendering :
        {render_text(report, true), render_markdown(report), render_json(report)}) {
-    EXPECT_TRUE(is_plain_ascii(rendering)) << inert(rendering, 9000);
+    EXPECT_TRUE(is_plain_ascii(rendering)) << sanitized(rendering, 9000);
     EXPECT_EQ(rendering.find("\nVerdict: identical"), std::string::npos);
   }
 }

@@ -30,13 +30,13 @@ TEST_F(ParserTrouble, ACrashIsBadInputAndNoVerdict) {
 }
 
 TEST_F(ParserTrouble, SoIsAHang) {
-  supervision.opening_patience = 0.2;
+  supervision.opening_timeout = 0.2;
   EXPECT_TRUE(replay_fails_with("exec sleep 600", "the worker hung"));
 }
 
 TEST_F(ParserTrouble, AStackThatHangsWhileItLoadsIsUnusable) {
   play("exec sleep 600");
-  supervision.loading_patience = 0.2;
+  supervision.loading_timeout = 0.2;
   EXPECT_TRUE(inspect_stack("a", {}, supervision).problem.ends_with("while it loaded the stack"));
 }
 

@@ -12,8 +12,8 @@
 
 namespace firstdiff {
 
-enum class Standing { kUntried, kGood, kBad, kSkipped };
-constexpr auto enum_names(Standing /*tag*/) {
+enum class StackStatus { kUntried, kGood, kBad, kSkipped };
+constexpr auto enum_names(StackStatus /*tag*/) {
   return std::array{"untried", "good", "bad", "skipped"};
 }
 
@@ -25,11 +25,11 @@ using Versions = std::map<std::string, std::string>;  ///< By component.
 /// What a replay on one stack showed.
 struct StackResult {
   std::string name;
-  Versions versions;  ///< Those that really ran, if it did.
-  Standing standing = Standing::kUntried;
+  Versions versions;  ///< The versions that really ran, once it has run.
+  StackStatus status = StackStatus::kUntried;
   Verdict verdict = Verdict::kIncomplete;
-  std::string layer;   ///< The first that fails, or else that is not finite.
-  std::string tensor;  ///< And its first wrong element, if it has one.
+  std::string layer;   ///< The first layer that fails, or else is not finite.
+  std::string tensor;  ///< With `index`, the layer's first wrong element.
   std::optional<std::vector<int64_t>> index;
   std::string note;     ///< Why it was skipped, crashed, or is bad without a failing layer.
   std::string mixture;  ///< How its libraries do not belong together, if so.
@@ -40,36 +40,36 @@ struct StackResult {
   }
 };
 
-/// Two stacks, one good and one bad, with none but skipped ones between them.
-struct Turn {
+/// A good and a bad stack, in either order, with only skipped stacks between them.
+struct Transition {
   int64_t older = 0;
   int64_t newer = 0;
 };
 
-/// The good stack of a turn, with one component of the bad one.
+/// The good stack of a transition, with one component taken from the bad stack.
 struct Swap {
   std::string component;
   StackResult result;
 };
 
 struct Bisection {
-  std::vector<StackResult> stacks;    ///< The oldest first.
-  std::vector<std::string> unplaced;  ///< Those that come last, since they have no version.
-  std::vector<Turn> turns;            ///< The first is the answer; there may be none.
+  std::vector<StackResult> stacks;      ///< The oldest first.
+  std::vector<std::string> unplaced;    ///< Stacks without a version, which come last.
+  std::vector<Transition> transitions;  ///< The first is the answer; there may be none.
   std::vector<Swap> swaps;
-  std::vector<std::string> culprits;  ///< Each by itself makes the good stack fail in that way.
-  int64_t runs = 0;                   ///< Replays of whole stacks, without those that were resumed.
+  std::vector<std::string> culprits;  ///< The components that each cause the fault alone.
+  int64_t runs = 0;                   ///< Replays of whole stacks, except resumed ones.
   int64_t resumed = 0;
   Notes notes;
 
-  [[nodiscard]] bool breaks(const Turn& turn) const {
-    return stacks.at(turn.newer).standing == Standing::kBad;
+  [[nodiscard]] bool is_regression(const Transition& transition) const {
+    return stacks.at(transition.newer).status == StackStatus::kBad;
   }
-  [[nodiscard]] int64_t good_of(const Turn& turn) const {
-    return breaks(turn) ? turn.older : turn.newer;
+  [[nodiscard]] int64_t good_of(const Transition& transition) const {
+    return is_regression(transition) ? transition.older : transition.newer;
   }
-  [[nodiscard]] int64_t bad_of(const Turn& turn) const {
-    return breaks(turn) ? turn.newer : turn.older;
+  [[nodiscard]] int64_t bad_of(const Transition& transition) const {
+    return is_regression(transition) ? transition.newer : transition.older;
   }
 };
 

@@ -7,13 +7,14 @@
 namespace firstdiff {
 namespace {
 
-Object turn_json(const Bisection& bisection, const Turn& turn) {
-  const bool breaks = bisection.breaks(turn);
+Object transition_json(const Bisection& bisection, const Transition& transition) {
+  const bool is_regression = bisection.is_regression(transition);
   Object between = Object::array();
-  for (int64_t i = turn.older + 1; i < turn.newer; ++i) between.push_back(bisection.stacks[i].name);
-  return {{breaks ? "last_good" : "last_bad", bisection.stacks[turn.older].name},
-          {breaks ? "first_bad" : "first_good", bisection.stacks[turn.newer].name},
-          {"layer", word_or_null(bisection.stacks[bisection.bad_of(turn)].layer)},
+  for (int64_t i = transition.older + 1; i < transition.newer; ++i)
+    between.push_back(bisection.stacks[i].name);
+  return {{is_regression ? "last_good" : "last_bad", bisection.stacks[transition.older].name},
+          {is_regression ? "first_bad" : "first_good", bisection.stacks[transition.newer].name},
+          {"layer", word_or_null(bisection.stacks[bisection.bad_of(transition)].layer)},
           {"skipped_between", between}};
 }
 
@@ -24,11 +25,13 @@ std::string render_bisection_json(const Bisection& bisection) {
   for (const char* key :
        {"last_good", "first_bad", "last_bad", "first_good", "layer", "skipped_between"})
     object[key] = nullptr;
-  if (!bisection.turns.empty()) object.update(turn_json(bisection, bisection.turns.front()));
+  if (!bisection.transitions.empty())
+    object.update(transition_json(bisection, bisection.transitions.front()));
   object["unplaced"] = bisection.unplaced;
   object["culprits"] = bisection.culprits;
   for (const char* key : {"turns", "stacks", "swaps"}) object[key] = Object::array();
-  for (const Turn& turn : bisection.turns) object["turns"].push_back(turn_json(bisection, turn));
+  for (const Transition& transition : bisection.transitions)
+    object["turns"].push_back(transition_json(bisection, transition));
   for (const StackResult& stack : bisection.stacks) object["stacks"].push_back(result_json(stack));
   for (const Swap& swap : bisection.swaps)
     object["swaps"].emplace_back(result_json(swap.result))["library"] = swap.component;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/enum_names.h"
-#include "compare/report/inert.h"
+#include "compare/report/sanitized.h"
 #include "compare/report/words.h"
 
 namespace firstdiff {
@@ -20,58 +20,60 @@ std::string fault_text(const StackResult& result) {
 }
 
 std::string labelled_stack(const char* label, const StackResult& result) {
-  return inert(text("{:<11} {}  ({})", label, result.name, versions_text(result.versions))) + "\n";
+  return sanitized(text("{:<11} {}  ({})", label, result.name, versions_text(result.versions))) +
+         "\n";
 }
 
-std::string turn_lines(const Bisection& bisection, const Turn& turn) {
-  const bool breaks = bisection.breaks(turn);
-  std::string lines =
-      labelled_stack(breaks ? "Last good:" : "Last bad:", bisection.stacks[turn.older]) +
-      labelled_stack(breaks ? "First bad:" : "First good:", bisection.stacks[turn.newer]);
-  lines +=
-      inert(text("{:<11} {}", "Fault:", fault_text(bisection.stacks[bisection.bad_of(turn)]))) +
-      "\n";
-  for (int64_t between = turn.older + 1; between < turn.newer; ++between)
+std::string transition_lines(const Bisection& bisection, const Transition& transition) {
+  const bool is_regression = bisection.is_regression(transition);
+  std::string lines = labelled_stack(is_regression ? "Last good:" : "Last bad:",
+                                     bisection.stacks[transition.older]) +
+                      labelled_stack(is_regression ? "First bad:" : "First good:",
+                                     bisection.stacks[transition.newer]);
+  lines += sanitized(text("{:<11} {}",
+                          "Fault:", fault_text(bisection.stacks[bisection.bad_of(transition)]))) +
+           "\n";
+  for (int64_t between = transition.older + 1; between < transition.newer; ++between)
     lines += text("  The change may have come with {}, which was skipped.\n",
-                  inert(bisection.stacks[between].name));
+                  sanitized(bisection.stacks[between].name));
   return lines;
 }
 
 std::string culprit_line(const Bisection& bisection) {
-  const auto count = [&](Standing standing) {
+  const auto count = [&](StackStatus status) {
     return std::count_if(bisection.swaps.begin(), bisection.swaps.end(),
-                         [&](const Swap& swap) { return swap.result.standing == standing; });
+                         [&](const Swap& swap) { return swap.result.status == status; });
   };
   std::string finding = "not known: a swap could not run, or failed in another way";
   if (!bisection.culprits.empty()) {
     finding = join(bisection.culprits, ", and by itself also ");
   } else if (bisection.swaps.empty()) {
     finding = "not known: no library has another version";
-  } else if (count(Standing::kGood) == std::ssize(bisection.swaps)) {
+  } else if (count(StackStatus::kGood) == std::ssize(bisection.swaps)) {
     finding = "no library by itself; it takes several, or something else that differs";
   }
   return text("{:<11} {}\n", "Culprit:", finding);
 }
 
 std::string no_answer_line(const Bisection& bisection) {
-  const auto count = [&](Standing standing) {
+  const auto count = [&](StackStatus status) {
     return std::count_if(bisection.stacks.begin(), bisection.stacks.end(),
-                         [&](const StackResult& stack) { return stack.standing == standing; });
+                         [&](const StackResult& stack) { return stack.status == status; });
   };
-  const int64_t ran = count(Standing::kGood) + count(Standing::kBad);
+  const int64_t ran = count(StackStatus::kGood) + count(StackStatus::kBad);
   if (ran == 0)
-    return count(Standing::kUntried) > 0 ? "Nothing was run.\n"
-                                         : "No answer: no stack could run.\n";
+    return count(StackStatus::kUntried) > 0 ? "Nothing was run.\n"
+                                            : "No answer: no stack could run.\n";
   return text("No answer: every stack that ran is {}.{}\n",
-              count(Standing::kBad) > 0 ? "bad" : "good",
-              count(Standing::kUntried) > 0 ? " --all tries those between the ends too." : "");
+              count(StackStatus::kBad) > 0 ? "bad" : "good",
+              count(StackStatus::kUntried) > 0 ? " --all tries those between the ends too." : "");
 }
 
 void add_other_faults(const Bisection& bisection, std::vector<std::string>& notes) {
-  if (bisection.turns.empty()) return;
-  const StackResult& named = bisection.stacks[bisection.bad_of(bisection.turns.front())];
+  if (bisection.transitions.empty()) return;
+  const StackResult& named = bisection.stacks[bisection.bad_of(bisection.transitions.front())];
   for (const StackResult& stack : bisection.stacks) {
-    if (stack.standing == Standing::kBad && !stack.fails_like(named))
+    if (stack.status == StackStatus::kBad && !stack.fails_like(named))
       notes.push_back(text("{} fails in another way than {}, so there may be two faults",
                            stack.name, named.name));
   }
@@ -105,34 +107,35 @@ std::string versions_text(const Versions& versions) {
   return join(parts, "  ");
 }
 
-std::string standing_text(const StackResult& result) {
-  switch (result.standing) {
-    case Standing::kUntried: return "";
-    case Standing::kGood: return text("good ({})", name_of(result.verdict));
-    case Standing::kBad: return text("BAD: {}", fault_text(result));
+std::string status_text(const StackResult& result) {
+  switch (result.status) {
+    case StackStatus::kUntried: return "";
+    case StackStatus::kGood: return text("good ({})", name_of(result.verdict));
+    case StackStatus::kBad: return text("BAD: {}", fault_text(result));
     default: return "skipped: " + result.note;
   }
 }
 
 std::string result_line(const StackResult& result) {
-  return inert(text("{}: {}", result.name, standing_text(result)));
+  return sanitized(text("{}: {}", result.name, status_text(result)));
 }
 
 std::string render_bisection_text(const Bisection& bisection) {
   std::vector<std::vector<std::string>> rows;
   for (const StackResult& stack : bisection.stacks)
-    rows.push_back({stack.name, versions_text(stack.versions), standing_text(stack)});
+    rows.push_back({stack.name, versions_text(stack.versions), status_text(stack)});
   std::string lines = table_text(rows, "  ") + "\n";
-  for (const Turn& turn : bisection.turns) {
-    lines += turn_lines(bisection, turn);
-    if (&turn == bisection.turns.data()) {
+  for (const Transition& transition : bisection.transitions) {
+    lines += transition_lines(bisection, transition);
+    if (&transition == bisection.transitions.data()) {
       lines += culprit_line(bisection);
       for (const Swap& swap : bisection.swaps) lines += "  " + result_line(swap.result) + "\n";
     }
     lines += "\n";
   }
-  if (bisection.turns.empty()) lines += no_answer_line(bisection);
-  for (const std::string& note : bisection_notes(bisection)) lines += "Note: " + inert(note) + "\n";
+  if (bisection.transitions.empty()) lines += no_answer_line(bisection);
+  for (const std::string& note : bisection_notes(bisection))
+    lines += "Note: " + sanitized(note) + "\n";
   return lines + text("{} and {}{}\n", count_text(bisection.runs, "run"),
                       count_text(std::ssize(bisection.swaps), "swap"),
                       bisection.resumed == 0 ? ""

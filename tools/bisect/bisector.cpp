@@ -6,7 +6,7 @@
 #include "base/anonymous.h"
 #include "capture/stacks/identity.h"
 #include "capture/stacks/one_library.h"
-#include "compare/report/inert.h"
+#include "compare/report/sanitized.h"
 #include "tools/bisect/bisection_report.h"
 #include "tools/bisect/candidate_stack.h"
 #include "tools/bisect/halving.h"
@@ -33,20 +33,21 @@ class Bisector {
   void run() {
     announce_downloads();
     for (CandidateStack& candidate : candidates_) {
-      if (!candidate.packages && candidate.result.standing != Standing::kSkipped)
+      if (!candidate.packages && candidate.result.status != StackStatus::kSkipped)
         inspect(candidate);
     }
     put_in_order();
     if (!options_.dry_run) search();
     for (const CandidateStack& candidate : candidates_)
       bisection_.stacks.push_back(candidate.result);
-    if (!share_a_component(ranks()))
+    if (!share_a_component(sort_keys()))
       bisection_.notes.emplace_back(
           "the stacks have no library in common, so they are in the order given");
-    bisection_.turns = turns_among(standings());
-    if (!bisection_.turns.empty()) {
-      const Turn turn = bisection_.turns.front();
-      seek_culprits(candidates_[bisection_.good_of(turn)], candidates_[bisection_.bad_of(turn)]);
+    bisection_.transitions = transitions_among(statuses());
+    if (!bisection_.transitions.empty()) {
+      const Transition transition = bisection_.transitions.front();
+      seek_culprits(candidates_[bisection_.good_of(transition)],
+                    candidates_[bisection_.bad_of(transition)]);
     }
     if (!options_.dry_run) replayer_.finish();
   }
@@ -60,18 +61,18 @@ class Bisector {
   }
 
   void require_gpu() {
-    if (!listed_gpus_) listed_gpus_ = list_gpus(supervision_);
-    if (listed_gpus_->gpus.empty()) throw StackUnavailable(unfetched_note(listed_gpus_->problem));
+    if (!gpu_list_) gpu_list_ = list_gpus(supervision_);
+    if (gpu_list_->gpus.empty()) throw StackUnavailable(unfetched_note(gpu_list_->problem));
   }
 
-  /// Fetches and loads it, and so learns its real versions, or that it must be skipped.
+  /// Fetches and loads the stack. That gives its real versions, or shows that it must be skipped.
   void inspect(CandidateStack& candidate) {
     StackResult& result = candidate.result;
     try {
       if (candidate.packages) {
         if (!candidate.packages->is_fetched()) {
           if (needs_gpu_) require_gpu();
-          options_.say("Fetching " + inert(result.name));
+          options_.say("Fetching " + sanitized(result.name));
         }
         candidate.packages->fetch([&] {
           if (supervision_.tick) supervision_.tick(-1, {});
@@ -82,29 +83,30 @@ class Bisector {
       result.versions = versions_in(inspected.loaded);
       result.mixture = mixture_in(inspected.loaded);
       for (const auto& [component, version] : result.versions)
-        candidate.rank.versions[component] = version;
-      candidate.rank.source = Rank::Source::kLoaded;
+        candidate.sort_key.versions[component] = version;
+      candidate.sort_key.source = SortKey::Source::kLoaded;
       candidate.key =
           result.name + stack_identity(replayer_.completed(candidate.place), inspected.loaded);
     } catch (const StackUnavailable& error) {
-      candidate.rank.source = Rank::Source::kFailedToLoad;
-      result.standing = Standing::kSkipped;
+      candidate.sort_key.source = SortKey::Source::kFailedToLoad;
+      result.status = StackStatus::kSkipped;
       result.note = anonymous(error.what());
       options_.say(result_line(result));
     }
   }
 
-  [[nodiscard]] std::vector<Rank> ranks() const {
-    std::vector<Rank> all;
-    for (const CandidateStack& candidate : candidates_) all.push_back(candidate.rank);
+  [[nodiscard]] std::vector<SortKey> sort_keys() const {
+    std::vector<SortKey> all;
+    for (const CandidateStack& candidate : candidates_) all.push_back(candidate.sort_key);
     return all;
   }
 
-  /// A package is fetched for this only if its specs leave its place open.
+  /// Fetches a package only if its specs are too vague to place it in the order.
   void put_in_order() {
-    for (std::optional<int64_t> open; !options_.dry_run && (open = first_unsettled(ranks()));)
+    for (std::optional<int64_t> open;
+         !options_.dry_run && (open = first_with_vague_specs(sort_keys()));)
       inspect(candidates_[*open]);
-    const StackOrder order = order_of(ranks());
+    const StackOrder order = order_of(sort_keys());
     std::vector<CandidateStack> sorted;
     for (const int64_t index : order.placed) sorted.push_back(std::move(candidates_[index]));
     bisection_.unplaced.clear();
@@ -115,9 +117,9 @@ class Bisector {
 
   void search() {
     while (const std::optional<int64_t> next =
-               options_.all ? first_untried() : next_to_try(standings())) {
+               options_.all ? first_untried() : next_to_try(statuses())) {
       CandidateStack& candidate = candidates_[*next];
-      if (candidate.rank.source == Rank::Source::kLoaded) {
+      if (candidate.sort_key.source == SortKey::Source::kLoaded) {
         try_stack(candidate);
       } else {
         inspect(candidate);
@@ -126,28 +128,28 @@ class Bisector {
     }
   }
 
-  [[nodiscard]] std::vector<Standing> standings() const {
-    std::vector<Standing> all;
-    for (const CandidateStack& candidate : candidates_) all.push_back(candidate.result.standing);
+  [[nodiscard]] std::vector<StackStatus> statuses() const {
+    std::vector<StackStatus> all;
+    for (const CandidateStack& candidate : candidates_) all.push_back(candidate.result.status);
     return all;
   }
 
   [[nodiscard]] std::optional<int64_t> first_untried() const {
-    const std::vector<Standing> all = standings();
-    const auto found = std::find(all.begin(), all.end(), Standing::kUntried);
+    const std::vector<StackStatus> all = statuses();
+    const auto found = std::find(all.begin(), all.end(), StackStatus::kUntried);
     return found == all.end() ? std::nullopt : std::optional(found - all.begin());
   }
 
   void try_stack(CandidateStack& candidate) {
     StackResult result =
         replayer_.replay(candidate.result.name, candidate.key, candidate.place, bisection_.runs);
-    if (result.standing == Standing::kSkipped) result.versions = candidate.result.versions;
+    if (result.status == StackStatus::kSkipped) result.versions = candidate.result.versions;
     if (result.mixture.empty()) result.mixture = candidate.result.mixture;
     candidate.result = std::move(result);
     options_.say(result_line(candidate.result));
   }
 
-  /// The good stack with one component of the bad one. What then really ran is checked.
+  /// Replays the good stack with one component of the bad one, and checks which versions ran.
   StackResult try_swap(const CandidateStack& good, const CandidateStack& bad,
                        const std::string& component) {
     const std::string name =
@@ -175,11 +177,11 @@ class Bisector {
       int64_t runs = 0;
       StackResult result =
           replayer_.replay(name, text("{} of {} in {}", component, bad.key, good.key), place, runs);
-      if (result.standing != Standing::kSkipped && result.versions != wanted)
+      if (result.status != StackStatus::kSkipped && result.versions != wanted)
         fail<StackUnavailable>("the swap gave {}", versions_text(result.versions));
       return result;
     } catch (const StackUnavailable& error) {
-      return {.name = name, .standing = Standing::kSkipped, .note = anonymous(error.what())};
+      return {.name = name, .status = StackStatus::kSkipped, .note = anonymous(error.what())};
     }
   }
 
@@ -193,8 +195,8 @@ class Bisector {
       const StackResult result = try_swap(good, bad, component);
       options_.say(result_line(result));
       bisection_.swaps.push_back({component, result});
-      // Libraries that do not fit together may well crash in the very layer of the fault.
-      if (result.standing == Standing::kBad && result.fails_like(bad.result))
+      // Mismatched libraries may crash in the faulty layer, so the verdict must match too.
+      if (result.status == StackStatus::kBad && result.fails_like(bad.result))
         bisection_.culprits.emplace_back(component);
     }
   }
@@ -205,7 +207,7 @@ class Bisector {
   StackReplayer replayer_;
   std::vector<CandidateStack> candidates_;
   bool needs_gpu_;
-  std::optional<GpuList> listed_gpus_;
+  std::optional<GpuList> gpu_list_;
 };
 
 }  // namespace
@@ -220,7 +222,7 @@ Bisection supervise_bisection(const ReplayTask& task, const Supervision& supervi
   Bisection bisection;
   ReplayTask settled = task;
   const StackDescription python =
-      from_pytorch ? settle_python(candidates, settled, supervision, bisection.notes)
+      from_pytorch ? choose_shared_python(candidates, settled, supervision, bisection.notes)
                    : StackDescription{};
   Bisector(std::move(candidates), settled, python, supervision, options, bisection,
            needs_gpu(recording, task))

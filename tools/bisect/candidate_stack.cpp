@@ -5,7 +5,7 @@
 #include "base/process.h"
 #include "capture/pytorch/python_choice.h"
 #include "capture/stacks/discovery.h"
-#include "compare/report/inert.h"
+#include "compare/report/sanitized.h"
 #include "tools/stacks/inspected_stack.h"
 
 namespace firstdiff {
@@ -20,7 +20,7 @@ CandidateStack candidate_named(const std::string& typed, const ReplayTask& task,
     candidate.place.python = typed;
   } else if ((candidate.packages = PackageStack::parse(typed, task.python.python))) {
     candidate.place = candidate.packages->place();
-    candidate.rank.versions = candidate.result.versions = candidate.packages->versions();
+    candidate.sort_key.versions = candidate.result.versions = candidate.packages->versions();
   } else {
     fail(
         "the stack '{}' is no folder, no program that can be run, and no package spec such as "
@@ -64,8 +64,8 @@ std::string unfetched_note(const std::string& why_no_gpu) {
   return "not fetched: the bundle needs a GPU, but " + why_no_gpu;
 }
 
-StackDescription settle_python(std::vector<CandidateStack>& candidates, ReplayTask& task,
-                               const Supervision& supervision, Notes& notes) {
+StackDescription choose_shared_python(std::vector<CandidateStack>& candidates, ReplayTask& task,
+                                      const Supervision& supervision, Notes& notes) {
   const auto is_python = [](const CandidateStack& each) { return !each.place.python.empty(); };
   if (task.python.native) notes.emplace_back(pytorch::kNativeNote);
   if (task.python.native || std::all_of(candidates.begin(), candidates.end(), is_python)) return {};
@@ -86,8 +86,8 @@ StackDescription settle_python(std::vector<CandidateStack>& candidates, ReplayTa
            inspected.problem);
     for (CandidateStack& candidate : candidates) {
       candidate.packages.reset();
-      candidate.rank.source = Rank::Source::kFailedToLoad;
-      candidate.result.standing = Standing::kSkipped;
+      candidate.sort_key.source = SortKey::Source::kFailedToLoad;
+      candidate.result.status = StackStatus::kSkipped;
       candidate.result.note = lack.what();
     }
   }

@@ -11,29 +11,28 @@ struct CandidateStack {
   StackPlace place;
   std::optional<PackageStack> packages;
   StackResult result;
-  Rank rank;
-  /// Tells it from all others, and from itself after a change. Set by loading it.
+  SortKey sort_key;
+  /// Identifies the stack and the state of its files. It is set when the stack is loaded.
   std::string key;
 };
 
 CandidateStack candidate_named(const std::string& typed, const ReplayTask& task, bool from_pytorch);
 
-/// With what all stacks share: a --python, and the --stack folders that lie beneath.
+/// Adds what all stacks share: a --python, and the --stack folders that lie beneath.
 StackPlace completed_place(const StackPlace& place, const ReplayTask& task,
                            const Supervision& supervision);
 
-/// Those that would fetch what is still missing, each after a line break.
+/// The commands that would fetch the missing packages, each after a line break.
 std::string download_commands(const std::vector<CandidateStack>& candidates);
 
-/// Whether the packages for a replay would be of no use unless a listed_gpus lists a GPU.
+/// Whether the replay needs a GPU, so that fetching packages is pointless if none is listed.
 bool needs_gpu(const Recording& recording, const ReplayTask& task);
 std::string unfetched_note(const std::string& why_no_gpu);
 
-/// Decides once what replays a PyTorch bundle on the stacks that are no Pythons, and puts that in
-/// `task`, so that a stack that breaks one PyTorch's import is not replayed by another. Without any
-/// PyTorch, the stacks are skipped.
-/// Returns what that Python loads by itself.
-StackDescription settle_python(std::vector<CandidateStack>& candidates, ReplayTask& task,
-                               const Supervision& supervision, Notes& notes);
+/// Chooses once the Python that replays a PyTorch bundle on the stacks that are not Pythons, and
+/// puts it in `task`. Otherwise a stack that breaks one PyTorch's import would be replayed by
+/// another. Without any PyTorch, the stacks are skipped. Returns what that Python loads by itself.
+StackDescription choose_shared_python(std::vector<CandidateStack>& candidates, ReplayTask& task,
+                                      const Supervision& supervision, Notes& notes);
 
 }  // namespace firstdiff

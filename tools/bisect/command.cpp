@@ -45,7 +45,7 @@ class BisectCommand final : public Command {
     output_.write(
         render_bisection_text(bisection), [&] { return render_bisection_json(bisection); },
         [&] { return markdown_block(render_bisection_text(shareable_result(bisection))); });
-    return options_.dry_run || !bisection.turns.empty() ? 0 : kExitIncomplete;
+    return options_.dry_run || !bisection.transitions.empty() ? 0 : kExitIncomplete;
   }
 
  private:

@@ -4,37 +4,37 @@
 
 namespace firstdiff {
 
-std::optional<int64_t> next_to_try(const std::vector<Standing>& standings) {
+std::optional<int64_t> next_to_try(const std::vector<StackStatus>& statuses) {
   std::vector<int64_t> open;
-  for (int64_t i = 0; i < std::ssize(standings); ++i) {
-    if (standings[i] != Standing::kSkipped) open.push_back(i);
+  for (int64_t i = 0; i < std::ssize(statuses); ++i) {
+    if (statuses[i] != StackStatus::kSkipped) open.push_back(i);
   }
   if (open.empty()) return std::nullopt;
   for (const int64_t end : {open.front(), open.back()}) {
-    if (standings[end] == Standing::kUntried) return end;
+    if (statuses[end] == StackStatus::kUntried) return end;
   }
-  const Standing first = standings[open.front()];
+  const StackStatus first = statuses[open.front()];
   const auto changed = std::find_if(open.begin(), open.end(), [&](int64_t i) {
-    return standings[i] != first && standings[i] != Standing::kUntried;
+    return statuses[i] != first && statuses[i] != StackStatus::kUntried;
   });
   if (changed == open.end()) return std::nullopt;
   auto untried = changed;
-  while (standings[*(untried - 1)] == Standing::kUntried) --untried;
+  while (statuses[*(untried - 1)] == StackStatus::kUntried) --untried;
   if (untried == changed) return std::nullopt;
   return *(untried + (changed - untried) / 2);
 }
 
-std::vector<Turn> turns_among(const std::vector<Standing>& standings) {
-  std::vector<Turn> turns;
+std::vector<Transition> transitions_among(const std::vector<StackStatus>& statuses) {
+  std::vector<Transition> transitions;
   int64_t last = -1;
-  for (int64_t i = 0; i < std::ssize(standings); ++i) {
-    if (standings[i] != Standing::kGood && standings[i] != Standing::kBad) continue;
-    if (last >= 0 && standings[last] != standings[i]) turns.push_back({last, i});
+  for (int64_t i = 0; i < std::ssize(statuses); ++i) {
+    if (statuses[i] != StackStatus::kGood && statuses[i] != StackStatus::kBad) continue;
+    if (last >= 0 && statuses[last] != statuses[i]) transitions.push_back({last, i});
     last = i;
   }
-  if (turns.size() > 1 && standings[turns[0].newer] == Standing::kGood)
-    std::swap(turns[0], turns[1]);
-  return turns;
+  if (transitions.size() > 1 && statuses[transitions[0].newer] == StackStatus::kGood)
+    std::swap(transitions[0], transitions[1]);
+  return transitions;
 }
 
 }  // namespace firstdiff

@@ -5,11 +5,11 @@
 
 namespace firstdiff {
 
-/// The oldest that runs, the newest that runs, and then the one nearest the middle of the stretch
-/// in which they change. Empty when there is nothing more to learn.
-std::optional<int64_t> next_to_try(const std::vector<Standing>& standings);
+/// Tries the oldest usable stack, then the newest, and then the middle of the range in which the
+/// status changes. Empty when there is nothing more to learn.
+std::optional<int64_t> next_to_try(const std::vector<StackStatus>& statuses);
 
-/// One that breaks comes first, if there is any.
-std::vector<Turn> turns_among(const std::vector<Standing>& standings);
+/// If there is a change from good to bad, it comes first.
+std::vector<Transition> transitions_among(const std::vector<StackStatus>& statuses);
 
 }  // namespace firstdiff

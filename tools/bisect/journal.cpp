@@ -8,7 +8,7 @@
 namespace firstdiff {
 
 BOOST_DESCRIBE_STRUCT(StackResult, (),
-                      (name, versions, standing, verdict, layer, tensor, index, note, mixture,
+                      (name, versions, status, verdict, layer, tensor, index, note, mixture,
                        substituted))
 
 using JournalLine = std::map<std::string, StackResult>;

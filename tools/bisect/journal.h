@@ -12,7 +12,7 @@ class Journal {
   /// `identity` is all that the results depend on, apart from the stacks.
   explicit Journal(const std::string& identity);
 
-  /// Null if no earlier, unfinished bisection has it.
+  /// The stack's result from an interrupted bisection, or null.
   [[nodiscard]] const StackResult* find(const std::string& key) const;
 
   /// False if it could not be written.

@@ -8,24 +8,24 @@
 namespace firstdiff {
 namespace {
 
-bool all_have(const std::vector<Rank>& ranks, std::span<const int64_t> group,
+bool all_have(const std::vector<SortKey>& sort_keys, std::span<const int64_t> group,
               const char* component) {
   return std::all_of(group.begin(), group.end(),
-                     [&](int64_t i) { return ranks[i].versions.contains(component); });
+                     [&](int64_t i) { return sort_keys[i].versions.contains(component); });
 }
 
-void sort_group(const std::vector<Rank>& ranks, std::span<int64_t> group) {
+void sort_group(const std::vector<SortKey>& sort_keys, std::span<int64_t> group) {
   for (const char* component : kComponents) {
-    if (group.size() < 2 || !all_have(ranks, group, component)) continue;
+    if (group.size() < 2 || !all_have(sort_keys, group, component)) continue;
     const auto older = [&](int64_t a, int64_t b) {
-      return version_numbers(ranks[a].versions.at(component)) <
-             version_numbers(ranks[b].versions.at(component));
+      return version_numbers(sort_keys[a].versions.at(component)) <
+             version_numbers(sort_keys[b].versions.at(component));
     };
     std::stable_sort(group.begin(), group.end(), older);
     if (!older(group.front(), group.back())) continue;
     for (auto tie = group.begin(); tie != group.end();) {
       const auto end = std::upper_bound(tie, group.end(), *tie, older);
-      sort_group(ranks, {tie, end});
+      sort_group(sort_keys, {tie, end});
       tie = end;
     }
     return;
@@ -45,23 +45,23 @@ std::optional<std::array<std::vector<int64_t>, 2>> first_difference(const Versio
   return std::nullopt;
 }
 
-std::vector<int64_t> not_failed(const std::vector<Rank>& ranks) {
+std::vector<int64_t> not_failed(const std::vector<SortKey>& sort_keys) {
   std::vector<int64_t> indices;
-  for (int64_t i = 0; i < std::ssize(ranks); ++i) {
-    if (ranks[i].source != Rank::Source::kFailedToLoad) indices.push_back(i);
+  for (int64_t i = 0; i < std::ssize(sort_keys); ++i) {
+    if (sort_keys[i].source != SortKey::Source::kFailedToLoad) indices.push_back(i);
   }
   return indices;
 }
 
 }  // namespace
 
-StackOrder order_of(const std::vector<Rank>& ranks) {
-  StackOrder order{not_failed(ranks)};
-  sort_group(ranks, order.placed);
-  for (int64_t i = 0; i < std::ssize(ranks); ++i) {
-    if (ranks[i].source != Rank::Source::kFailedToLoad) continue;
+StackOrder order_of(const std::vector<SortKey>& sort_keys) {
+  StackOrder order{not_failed(sort_keys)};
+  sort_group(sort_keys, order.placed);
+  for (int64_t i = 0; i < std::ssize(sort_keys); ++i) {
+    if (sort_keys[i].source != SortKey::Source::kFailedToLoad) continue;
     const auto against = [&](int64_t other) {
-      return first_difference(ranks[i].versions, ranks[other].versions);
+      return first_difference(sort_keys[i].versions, sort_keys[other].versions);
     };
     if (std::none_of(order.placed.begin(), order.placed.end(), against)) {
       order.unplaced.push_back(i);
@@ -76,23 +76,23 @@ StackOrder order_of(const std::vector<Rank>& ranks) {
   return order;
 }
 
-bool share_a_component(const std::vector<Rank>& ranks) {
+bool share_a_component(const std::vector<SortKey>& sort_keys) {
   return std::any_of(kComponents.begin(), kComponents.end(), [&](const char* component) {
-    return all_have(ranks, not_failed(ranks), component);
+    return all_have(sort_keys, not_failed(sort_keys), component);
   });
 }
 
-std::optional<int64_t> first_unsettled(const std::vector<Rank>& ranks) {
-  const bool share = share_a_component(ranks);
-  const std::vector<int64_t> open = not_failed(ranks);
+std::optional<int64_t> first_with_vague_specs(const std::vector<SortKey>& sort_keys) {
+  const bool share = share_a_component(sort_keys);
+  const std::vector<int64_t> open = not_failed(sort_keys);
   for (const int64_t i : open) {
     const auto may_be_either_side = [&](int64_t other) {
-      const auto numbers = first_difference(ranks[i].versions, ranks[other].versions);
+      const auto numbers = first_difference(sort_keys[i].versions, sort_keys[other].versions);
       if (!numbers) return other != i;
       const auto& [own, others] = *numbers;
       return std::mismatch(own.begin(), own.end(), others.begin(), others.end()).first == own.end();
     };
-    if (ranks[i].source == Rank::Source::kSpec &&
+    if (sort_keys[i].source == SortKey::Source::kSpec &&
         (!share || std::any_of(open.begin(), open.end(), may_be_either_side)))
       return i;
   }

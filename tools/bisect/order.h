@@ -5,26 +5,25 @@
 
 namespace firstdiff {
 
-/// What a stack is sorted by.
-struct Rank {
+struct SortKey {
   enum class Source { kSpec, kLoaded, kFailedToLoad };
 
-  Versions versions;  ///< Those of its specs, if any, and over them those that it loaded.
+  Versions versions;  ///< From the specs, overridden by what really loaded.
   Source source = Source::kSpec;
 };
 
 struct StackOrder {
   std::vector<int64_t> placed;    ///< The oldest first.
-  std::vector<int64_t> unplaced;  ///< They failed to load, and no spec tells their place.
+  std::vector<int64_t> unplaced;  ///< Stacks that failed to load and have no usable spec.
 };
 
-/// By the first component that all have and in which they differ, and ties again in that way.
-StackOrder order_of(const std::vector<Rank>& ranks);
+/// Sorts by the first component that all have and in which they differ. Ties are sorted likewise.
+StackOrder order_of(const std::vector<SortKey>& sort_keys);
 
-/// Whether those that did not fail to load have a version of the same component.
-bool share_a_component(const std::vector<Rank>& ranks);
+/// Whether the stacks that did not fail to load all have a version for some one component.
+bool share_a_component(const std::vector<SortKey>& sort_keys);
 
-/// One whose specs leave its place open, such as 9.* beside 9.1, and which must be loaded.
-std::optional<int64_t> first_unsettled(const std::vector<Rank>& ranks);
+/// The first stack that must be loaded to be placed, such as 9.* beside 9.1.
+std::optional<int64_t> first_with_vague_specs(const std::vector<SortKey>& sort_keys);
 
 }  // namespace firstdiff

@@ -6,7 +6,7 @@ Bisection shareable_result(Bisection bisection) {
   ResultHider hider(anonymous);
   for (Swap& swap : bisection.swaps) {
     // Its name starts with that of the good stack.
-    std::string good = bisection.stacks.at(bisection.good_of(bisection.turns.at(0))).name;
+    std::string good = bisection.stacks.at(bisection.good_of(bisection.transitions.at(0))).name;
     const std::string rest = swap.result.name.substr(good.size());
     hider.hide_name(good);
     swap.result.name = good + rest;

@@ -42,7 +42,7 @@ class ResultHider {
   std::map<std::string, int64_t> uses_;
 };
 
-/// With anonymous names and notes. Names that differed still do.
+/// Makes names and notes anonymous. Names that differed still differ.
 Bisection shareable_result(Bisection bisection);
 
 }  // namespace firstdiff

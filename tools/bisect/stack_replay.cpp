@@ -32,7 +32,7 @@ StackPlace StackReplayer::completed(const StackPlace& place) const {
 }
 
 InspectedStack StackReplayer::inspect(const std::string& name, const StackPlace& place) const {
-  // Only a Python of its own is started: a shared one would be the same for all.
+  // Only the stack's own Python is started. A shared one would give the same answer for all.
   return inspect_stack(name, {completed(place).folders, place.python}, supervision_);
 }
 
@@ -68,7 +68,7 @@ StackResult StackReplayer::replay(const std::string& name, const std::string& ke
   StackResult result = stack_result(report, fail_on_);
   result.name = name;
   // What made a stack unusable may be gone next time.
-  if (result.standing != Standing::kSkipped && !journal_.add(key, result))
+  if (result.status != StackStatus::kSkipped && !journal_.add(key, result))
     add_once(bisection_.notes, text("this bisection could not be resumed: {} cannot be written",
                                     cache_folder().string()));
   return result;

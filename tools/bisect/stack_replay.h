@@ -10,19 +10,19 @@ namespace firstdiff {
 
 class StackReplayer {
  public:
-  /// `task` and `supervision` have what all stacks share: a --python, and folders to lie beneath.
-  /// `python` is what that loads by itself.
+  /// `task` and `supervision` have what all stacks share: a --python, and --stack folders. `python`
+  /// describes the libraries that the shared Python loads by itself.
   StackReplayer(ReplayTask task, const StackDescription& python, Supervision supervision,
                 FailOn fail_on, Bisection& bisection);
 
-  /// With what all share.
+  /// Adds what all stacks share.
   [[nodiscard]] StackPlace completed(const StackPlace& place) const;
   [[nodiscard]] InspectedStack inspect(const std::string& name, const StackPlace& place) const;
-  /// Those that supply its "cuDNN" or "cuBLAS".
+  /// The folders that supply the stack's "cuDNN" or "cuBLAS".
   [[nodiscard]] std::vector<std::filesystem::path> folders_with(const std::string& library,
                                                                 const StackPlace& place) const;
 
-  /// `key` tells the stack from all others, for the journal. `runs` counts it unless it is there.
+  /// `key` identifies the stack in the journal. `runs` is incremented unless the journal has it.
   StackResult replay(const std::string& name, const std::string& key, const StackPlace& place,
                      int64_t& runs);
 

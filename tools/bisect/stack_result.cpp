@@ -48,7 +48,7 @@ Versions versions_in(const StackDescription& stack) {
 StackResult stack_result(const Report& report, FailOn fail_on) {
   const StackDescription stack = report.replay_stack.value_or(StackDescription{});
   StackResult result{.versions = versions_in(stack),
-                     .standing = Standing::kSkipped,
+                     .status = StackStatus::kSkipped,
                      .mixture = mixture_in(stack),
                      .substituted = substitutions_in(report)};
   const auto [kind, layer] = outcome_of(report, fail_on);
@@ -56,7 +56,7 @@ StackResult stack_result(const Report& report, FailOn fail_on) {
     result.note = why_incomplete(report);
     return result;
   }
-  result.standing = kind == Outcome::Kind::kPassed ? Standing::kGood : Standing::kBad;
+  result.status = kind == Outcome::Kind::kPassed ? StackStatus::kGood : StackStatus::kBad;
   result.verdict = overall_verdict(report);
   if (kind == Outcome::Kind::kNonfiniteOutput) {
     result.note = "no layer fails, but a final output is not finite";

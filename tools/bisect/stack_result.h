@@ -8,7 +8,7 @@ namespace firstdiff {
 
 Versions versions_in(const StackDescription& stack);
 
-/// Of a replay that was judged alone. The result has no name yet.
+/// The report must come from --judge replay. The result has no name yet.
 StackResult stack_result(const Report& report, FailOn fail_on);
 
 }  // namespace firstdiff

@@ -7,10 +7,10 @@
 namespace firstdiff {
 
 inline Object result_json(const StackResult& result) {
-  const bool ran = result.standing == Standing::kGood || result.standing == Standing::kBad;
+  const bool ran = result.status == StackStatus::kGood || result.status == StackStatus::kBad;
   return {{"name", result.name},
           {"versions", result.versions},
-          {"result", name_of(result.standing)},
+          {"result", name_of(result.status)},
           {"verdict", ran ? Object(name_of(result.verdict)) : Object()},
           {"layer", word_or_null(result.layer)},
           {"tensor", word_or_null(result.tensor)},

@@ -24,7 +24,7 @@ struct CaptureTask {
   std::optional<Precision> precision;
   RunOptions run_options;
   bool details = false;  ///< Collect what only the HTML report shows.
-  /// All that the command will write. None of it may be a file that the model names.
+  /// The files that the command will write. None may be a file that the model names.
   std::vector<std::filesystem::path> targets;
   std::optional<Crash> crash;
 
@@ -32,13 +32,13 @@ struct CaptureTask {
   Report run(Worker& worker) const;
 };
 
-/// capture() in a worker, with the report on the bundle.
+/// Calls capture(), and returns the report on the new bundle.
 Report capture_and_report(Worker& worker, const Model& model, Backend& backend,
                           const CaptureOptions& options, const std::filesystem::path& output,
                           bool details);
 
-/// For a task that captures. After a crash, a new worker runs the earlier layers again, and writes
-/// the bundle with `task.crash` in it.
+/// Supervises a task that captures. After a crash, a new worker runs the earlier layers again, and
+/// records the crash in the bundle.
 template <class Task>
 Report supervise_capture(Task task, const Supervision& supervision) {
   for (std::optional<NoteKind> cause;;) {

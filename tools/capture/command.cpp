@@ -11,7 +11,7 @@
 namespace firstdiff {
 namespace {
 
-/// Splits NAME=VALUE into `to`. A name may hold '=' where its value cannot.
+/// An option that splits NAME=VALUE into `to`. The name may hold '=' if the value is a shape.
 template <class Value, class Parse>
 Option named_option(const std::string& option, const std::string& form, std::string help,
                     std::map<std::string, Value>& to, Parse parse) {

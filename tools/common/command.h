@@ -48,10 +48,10 @@ struct Tool {
   std::string exit_codes =
       "0 identical or rounding; 1 precision, unstable, wrong or crashed;\n125 incomplete";
   std::unique_ptr<Command> (*command)() = nullptr;
-  std::vector<TaskEntry> tasks;  ///< Those that its folder defines.
+  std::vector<TaskEntry> tasks;  ///< The tasks that the tool's folder defines.
 };
 
-/// For a string or a path.
+/// `Text` is a string or a path.
 template <class Text>
 Option text_option(std::string names, std::string value, std::string help, Text& to,
                    Option::Kind kind = Option::Kind::kOptional) {

@@ -1,7 +1,7 @@
 #include "tools/common/option_words.h"
 
 #include "base/enum_names.h"
-#include "compare/report/inert.h"
+#include "compare/report/sanitized.h"
 
 namespace firstdiff {
 

@@ -12,7 +12,7 @@ std::string path_word(const std::filesystem::path& path);
 /// The options that change how layers run.
 std::string tuning_words(const RunOptions& run);
 
-/// Those, and the options that say where layers run.
+/// The options that say where layers run, followed by tuning_words().
 std::string place_words(const ReplayTask& replay, const Supervision& supervision);
 
 /// --chained, --precision and --settings.

@@ -65,7 +65,7 @@ Report ReplayTask::run(Worker& worker) const {
         "the bundle is from a GPU, and there is none here to judge{}; --device cpu judges the CPU",
         why == nullptr ? "" : ", since " + why->detail);
   }
-  send_outline(worker, report);  // Now with the notes on what replays it, in case that crashes.
+  send_outline(worker, report);  // Sent again, so that a crash does not lose the new notes.
   RowSender progress(worker);
   DetailCollector collector;
   replay(opened, backend, options, report, progress, details ? &collector : nullptr);
@@ -83,7 +83,7 @@ Report supervise_replay(const ReplayTask& task, const Supervision& supervision, 
     const LayerReport& row = so_far.value().layers.at(news.layer) = std::move(news.row);
     return end == ReplayEnd::kLastLayer || !fails_in_replay(row);
   });
-  // A stack that does not load is a result where the replay's side alone is judged.
+  // Under --judge replay, a stack that does not load gives a report instead of an error.
   const bool reportable =
       !tried.failure || tried.was_interrupted() ||
       (tried.failed_with(Failure::Kind::kNoStack) && task.options.judge == Judge::kReplay);

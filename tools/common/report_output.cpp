@@ -60,7 +60,7 @@ void write_in_place(const std::filesystem::path& target, const ReportWriter& wri
   }
 }
 
-/// No file takes its name before all are complete.
+/// The files get their final names only once all of them are complete.
 void write_renderings(const std::string& text, const std::vector<Rendering>& renderings) {
   // A file-size limit is then an error from write(), with a message, instead of a death.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));

@@ -17,11 +17,11 @@ class ReportOutput {
   void add_markdown_option(Options& options);
   void add_options(Options& options, bool with_fail_on);
 
-  /// Before the work: throws if a report's file could not be written, or is another report's or one
-  /// of `others`, or holds data.
+  /// Call this before the work. It throws if a report's file cannot be written, holds data, or is
+  /// also another report's file or one of `others`.
   void check(const std::vector<std::filesystem::path>& others) const;
 
-  /// The same for a command that also writes `output`, which may be none of `inputs`.
+  /// Like check(), for a command that also writes `output`, which must not be among `inputs`.
   void check_with_output(const std::filesystem::path& output,
                          std::vector<std::filesystem::path> inputs) const;
 
@@ -35,7 +35,7 @@ class ReportOutput {
   void write(const std::string& text, const std::function<std::string()>& json,
              const std::function<std::string()>& markdown = {}) const;
 
-  /// The same, with what the bundle holds as the JSON.
+  /// Like write(), with the bundle's contents as the JSON.
   void write_contents(const std::string& text, const Recording& recording) const;
 
   /// Writes the text, then `closing`, and every form that was asked for. Returns the exit code.

@@ -89,7 +89,7 @@ void add_run_options(Options& options, std::optional<Precision>& precision, RunO
       {"--staged-copies", "", "Send copies between GPUs through the host",
        [&](const std::string&) { run.tuning.copies = CopyRoute::kStaged; }, Option::Kind::kFlag},
       {"--timeout", "SECONDS",
-       text("A layer that runs longer has hung (default: {} on a GPU; 0: never)", kGpuPatience),
+       text("A layer that runs longer has hung (default: {} on a GPU; 0: never)", kGpuTimeout),
        [&](const std::string& typed) { supervision.timeout = parse_amount(typed, "--timeout"); }}};
   options.insert(options.end(), added.begin(), added.end());
 }

@@ -18,11 +18,11 @@ void add_run_options(Options& options, std::optional<Precision>& precision, RunO
 /// --weights.
 void add_weights_option(Options& options, BundleFiles& bundle);
 
-/// All of those, and --python, --native, --chained and --settings.
+/// --python, --native, --chained, --settings, and the options of the three functions above.
 void add_replay_options(Options& options, ReplayTask& replay, Supervision& supervision);
 
-/// Throws if they contradict each other, or if any is given though nothing runs. `idle` says when
-/// that is, as in "with --layer", or is null.
+/// Throws if the options contradict each other, or if one is given though no layer runs. `idle`
+/// says why none runs, as in "with --layer", and is null if layers do run.
 void check_replay_options(const ReplayTask& replay, const Supervision& supervision,
                           const char* idle);
 
@@ -38,7 +38,7 @@ const char* first_run_option(const RunOptions& run);
 
 uint64_t parse_whole_number(const std::string& typed, const std::string& option);
 
-/// A number of at least 0.
+/// Parses a number of at least 0.
 double parse_amount(const std::string& typed, const std::string& option);
 
 }  // namespace firstdiff

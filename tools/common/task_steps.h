@@ -18,13 +18,13 @@ struct BundleFiles {
 /// Whether a task needs the values of the weights that a bundle leaves out.
 enum class Weights { kNeeded, kOptional };
 
-/// A crafted file can make HDF5 crash or loop, so this tells the supervisor which file is at work.
+/// A crafted file can make HDF5 crash or loop, so this tells the supervisor which file is open.
 Bundle open_for_task(Worker& worker, const BundleFiles& files, Weights weights);
 
 /// Tells the supervisor the layers that the task is about to go through.
 void announce_layers(Worker& worker, const Graph& graph);
 
-/// Opens the back end for running `graph`, which is a PyTorch if the graph has its calls.
+/// Opens the back end that runs `graph`. That is PyTorch if the graph was recorded from it.
 Backend& load_backend(Worker& worker, const std::string& device, Notes& notes,
                       const pytorch::PythonChoice& python = {}, const Graph& graph = {});
 

@@ -8,7 +8,7 @@
 #include <iostream>
 #include <utility>
 
-#include "compare/report/inert.h"
+#include "compare/report/sanitized.h"
 
 namespace firstdiff {
 namespace {
@@ -28,7 +28,7 @@ size_t terminal_width() {
 
 Terminal::Terminal(Supervision& supervision) : interactive_(isatty(STDERR_FILENO) == 1) {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-    // One that is ignored, as under nohup, stays so.
+    // A signal that is ignored, as under nohup, stays ignored.
     if (std::signal(number, note_signal) == SIG_IGN)
       static_cast<void>(std::signal(number, SIG_IGN));
   }
@@ -57,7 +57,7 @@ void Terminal::show(int64_t step, const Steps& steps) {
   const bool started = step >= 0 && step < std::ssize(names);
   const std::string state = text(
       "{:.0f} s{}  {}", now, left ? ", " + time_left_text(*left) : "",
-      started ? text("{}/{} {}", step + 1, names.size(), inert_name(names[step])) : "starting");
+      started ? text("{}/{} {}", step + 1, names.size(), sanitized_name(names[step])) : "starting");
   if (!interactive_) return say(state);
   std::string bar(started ? kBarWidth * static_cast<size_t>(step) / names.size() : 0, '#');
   bar.resize(kBarWidth, '.');

@@ -15,8 +15,8 @@ struct Interrupted : std::exception {
   int signal;
 };
 
-/// While it lives, the supervision heeds signals, and draws a bar if stderr is a terminal. In a
-/// log, it says once a minute how long is left.
+/// While it exists, signals stop the supervisor cleanly. It draws a progress bar if stderr is a
+/// terminal, and otherwise prints the time left once a minute.
 class Terminal {
  public:
   explicit Terminal(Supervision& supervision);
@@ -34,10 +34,10 @@ class Terminal {
   bool drawn_ = false;
   TimeLeft time_left_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  double shown_ = 0;  ///< When, in seconds since the start.
+  double shown_ = 0;  ///< The time of the last update, in seconds since the start.
 };
 
-/// Returns what `work` does, and has a Terminal for as long as that takes.
+/// Runs `work` with a Terminal, and returns its result.
 template <class Work>
 auto on_terminal(Supervision& supervision, const Work& work) {
   const Terminal terminal(supervision);

@@ -8,7 +8,7 @@
 namespace firstdiff {
 
 std::optional<double> TimeLeft::at(double now, int64_t step, const std::vector<double>& work) {
-  // Before that much is done, the time is mostly that of loading libraries and kernels.
+  // Until this much is done, most of the time has gone into loading libraries and kernels.
   constexpr double kLeastShare = 0.01;
   constexpr double kLeastSeconds = 1;
   if (step < 0 || step >= std::ssize(work)) {

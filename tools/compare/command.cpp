@@ -42,8 +42,8 @@ std::string reduce_words(const std::filesystem::path& bundle) {
               bundle.filename() == "small.h5" ? "smaller.h5" : "small.h5");
 }
 
-/// The command that takes a fault of the replay further, or nothing if it has none. A fault under
-/// the user's tolerance gets none, and neither does a reduced bundle that is in a zip already.
+/// Suggests the next command for a fault in the replay. There is none without a fault, under the
+/// user's own tolerance, or for a reduced bundle that is already in a zip.
 std::string next_step(const Report& report, const ReplayTask& replay,
                       const Supervision& supervision) {
   const auto first = std::ranges::find_if(report.layers, fails_in_replay);

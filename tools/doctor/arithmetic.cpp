@@ -1,4 +1,4 @@
-// Known answers from every multiprocessor.
+// Checks that every multiprocessor computes known answers.
 #include <algorithm>
 
 #include "kernels/cuda/driver/driver_gpu.h"
@@ -9,9 +9,9 @@ namespace firstdiff {
 namespace {
 
 constexpr int64_t kBlocksPerMultiprocessor = 64;
-/// The host takes longer over an answer than the GPU, so each is used for several launches.
+/// The host computes an answer more slowly than the GPU, so each serves several launches.
 constexpr int64_t kLaunchesPerQuestion = 16;
-/// How often to try for a multiprocessor that has had no block.
+/// Launches continue up to this number while some multiprocessor has had no block.
 constexpr int64_t kLeastLaunchesForAll = 8;
 
 struct Score {

@@ -41,10 +41,10 @@ class DoctorCommand final : public Command {
 
   int run() override {
     output_.check(with_files_below(doctor_.probes, ".json"));
-    const DoctorResult outcome = run_tests();
-    output_.write(render_doctor_text(outcome), [&] { return render_doctor_json(outcome); });
-    if (is_failure(outcome.verdict)) return kExitFailure;
-    return outcome.verdict == Verdict::kIncomplete ? kExitIncomplete : 0;
+    const DoctorResult result = run_tests();
+    output_.write(render_doctor_text(result), [&] { return render_doctor_json(result); });
+    if (is_failure(result.verdict)) return kExitFailure;
+    return result.verdict == Verdict::kIncomplete ? kExitIncomplete : 0;
   }
 
  private:

@@ -8,32 +8,32 @@
 namespace firstdiff {
 namespace {
 
-class Concluder {
+class ConclusionWriter {
  public:
-  explicit Concluder(DoctorResult& outcome) : outcome_(outcome) {}
+  explicit ConclusionWriter(DoctorResult& result) : result_(result) {}
 
   void run() {
-    for (TestResult& test : outcome_.tests) {
+    for (TestResult& test : result_.tests) {
       if (test.health != Health::kFailed) continue;
-      // A model's rounds differ in their data, on which a steady fault may depend.
+      // A model gets new data in each round, so even a steady fault may show in only some.
       if (test.failed_rounds < test.rounds && !runs_model(test.group))
         test.fault = std::max(test.fault, Verdict::kUnstable);
       if (test.suspect) {
-        find(text("{} is {}. That layer is a copy between devices: hardware suspected.", test.name,
-                  test.detail));
+        add_finding(text("{} is {}. That layer is a copy between devices: hardware suspected.",
+                         test.name, test.detail));
       } else {
         test.suspect = suspect_of(test);
       }
     }
     set_verdict();
-    if (outcome_.gpus.empty()) {
-      find("Nothing was tested: " + outcome_.tests.at(0).detail + ".");
-      advise("See whether nvidia-smi lists a GPU. A container must be started with its GPUs.");
+    if (result_.gpus.empty()) {
+      add_finding("Nothing was tested: " + result_.tests.at(0).detail + ".");
+      add_advice("See whether nvidia-smi lists a GPU. A container must be started with its GPUs.");
       return;
     }
-    if (outcome_.hardware == Hardware::kHealthy) find("The hardware passed every test.");
-    for (const auto& [gpu, facts] : outcome_.gpus) explain_card(gpu);
-    for (const TestResult& test : outcome_.tests) {
+    if (result_.hardware == Hardware::kHealthy) add_finding("The hardware passed every test.");
+    for (const auto& [gpu, facts] : result_.gpus) explain_card(gpu);
+    for (const TestResult& test : result_.tests) {
       if (test.health == Health::kWarning) explain_warning(test);
       if (test.health != Health::kFailed) continue;
       if (test.group == TestGroup::kLinks) explain_link(test);
@@ -45,16 +45,16 @@ class Concluder {
  private:
   template <class Predicate>
   [[nodiscard]] bool any(const Predicate& predicate) const {
-    return std::ranges::any_of(outcome_.tests, predicate);
+    return std::ranges::any_of(result_.tests, predicate);
   }
 
-  /// Whether the same model ended so on another card of the same kind.
-  [[nodiscard]] bool on_twin(const TestResult& test, Health health) const {
-    const GpuFacts& own = outcome_.gpus.at(test.gpu.value());
+  /// Whether the same model had this health on another card of the same kind.
+  [[nodiscard]] bool on_identical_card(const TestResult& test, Health health) const {
+    const GpuFacts& own = result_.gpus.at(test.gpu.value());
     return any([&](const TestResult& other) {
       if (other.group != test.group || other.name != test.name || other.gpu == test.gpu)
         return false;
-      const GpuFacts& twin = outcome_.gpus.at(other.gpu.value());
+      const GpuFacts& twin = result_.gpus.at(other.gpu.value());
       return other.health == health && (health != Health::kFailed || other.fault == test.fault) &&
              twin.name == own.name && twin.multiprocessors == own.multiprocessors;
     });
@@ -63,7 +63,7 @@ class Concluder {
   /// The gravest result of one group on one card. A group that is missing has not run.
   [[nodiscard]] Health health_of(TestGroup group, int64_t gpu) const {
     std::optional<Health> gravest;
-    for (const TestResult& test : outcome_.tests) {
+    for (const TestResult& test : result_.tests) {
       if (test.group == group && test.gpu == gpu)
         gravest = std::max(gravest.value_or(test.health), test.health);
     }
@@ -78,44 +78,45 @@ class Concluder {
   }
 
   [[nodiscard]] Suspect suspect_of(const TestResult& test) const {
-    if (!runs_model(test.group) || on_twin(test, Health::kPassed)) return Suspect::kHardware;
+    if (!runs_model(test.group) || on_identical_card(test, Health::kPassed))
+      return Suspect::kHardware;
     if (!test.known_fault.empty()) return Suspect::kLibrary;
     const Health card = card_health(test.gpu.value());
     if (card == Health::kFailed) return Suspect::kHardware;
-    if (on_twin(test, Health::kFailed)) return Suspect::kLibrary;
+    if (on_identical_card(test, Health::kFailed)) return Suspect::kLibrary;
     // A race in a library and a card that errs now and then look alike.
     if (test.fault >= Verdict::kUnstable) return Suspect::kUnknown;
     return card == Health::kPassed ? Suspect::kLibrary : Suspect::kUnknown;
   }
 
   void set_verdict() {
-    outcome_.verdict = any([](const TestResult& test) { return test.health != Health::kAbsent; })
-                           ? Verdict::kRounding
-                           : Verdict::kIncomplete;
-    bool cleared = !outcome_.gpus.empty();
-    for (const TestResult& test : outcome_.tests) {
-      if (test.health == Health::kFailed) outcome_.verdict = std::max(outcome_.verdict, test.fault);
+    result_.verdict = any([](const TestResult& test) { return test.health != Health::kAbsent; })
+                          ? Verdict::kRounding
+                          : Verdict::kIncomplete;
+    bool cleared = !result_.gpus.empty();
+    for (const TestResult& test : result_.tests) {
+      if (test.health == Health::kFailed) result_.verdict = std::max(result_.verdict, test.fault);
       if (test.health == Health::kNotRun)
-        outcome_.verdict = std::max(outcome_.verdict, Verdict::kIncomplete);
+        result_.verdict = std::max(result_.verdict, Verdict::kIncomplete);
       cleared &= test.suspect != Suspect::kUnknown;
     }
-    for (const auto& [gpu, facts] : outcome_.gpus) {
+    for (const auto& [gpu, facts] : result_.gpus) {
       cleared &= card_health(gpu) == Health::kPassed;
-      cleared &= outcome_.gpus.size() == 1 || health_of(TestGroup::kLinks, gpu) == Health::kPassed;
+      cleared &= result_.gpus.size() == 1 || health_of(TestGroup::kLinks, gpu) == Health::kPassed;
     }
-    outcome_.hardware = cleared ? Hardware::kHealthy : Hardware::kUnknown;
+    result_.hardware = cleared ? Hardware::kHealthy : Hardware::kUnknown;
     if (any([](const TestResult& test) { return test.suspect == Suspect::kHardware; }))
-      outcome_.hardware = Hardware::kSuspected;
+      result_.hardware = Hardware::kSuspected;
   }
 
   void explain_card(int64_t gpu) {
     std::vector<std::string> failures;
     std::vector<std::string> alone;
-    for (const TestResult& test : outcome_.tests) {
+    for (const TestResult& test : result_.tests) {
       if (test.gpu != gpu || test.suspect != Suspect::kHardware || test.peer) continue;
       if (!runs_model(test.group)) {
         failures.push_back(text("{} ({})", name_of(test.group), test.name));
-      } else if (on_twin(test, Health::kPassed)) {
+      } else if (on_identical_card(test, Health::kPassed)) {
         alone.push_back(text("{} is {}", test.name, name_of(test.fault)));
       }
     }
@@ -124,14 +125,15 @@ class Concluder {
     if (!failures.empty())
       finding += text(" It fails {}, with no library loaded.", join(failures, ", "));
     if (!alone.empty()) finding += text(" On that card alone, {}.", join(alone, ", "));
-    find(finding);
-    const std::string& address = outcome_.gpus.at(gpu).address;
-    advise(text("Keep work off cuda:{}{} with CUDA_VISIBLE_DEVICES.", gpu,
-                address.empty() ? "" : text(" (PCI {})", address)));
-    advise(
+    add_finding(finding);
+    const std::string& address = result_.gpus.at(gpu).address;
+    add_advice(text("Keep work off cuda:{}{} with CUDA_VISIBLE_DEVICES.", gpu,
+                    address.empty() ? "" : text(" (PCI {})", address)));
+    add_advice(
         "Look for Xid lines in dmesg. Check the card's cooling, power and seating, undo any "
         "overclocking, and try another driver.");
-    advise("Move the card to another slot or machine: a fault that goes with it is the card's.");
+    add_advice(
+        "Move the card to another slot or machine: a fault that goes with it is the card's.");
   }
 
   [[nodiscard]] bool link_passes(std::optional<int64_t> from, std::optional<int64_t> to,
@@ -149,79 +151,81 @@ class Concluder {
       finding += " The other direction is right.";
     if (test.name == kDirectCopy && link_passes(test.gpu, test.peer, kStagedCopy)) {
       finding += " Staged through the host, they are right.";
-      advise(
+      add_advice(
           "Copy through the host: x.cpu().to(device) in PyTorch, and NCCL_P2P_DISABLE=1 for NCCL.");
-      advise(
+      add_advice(
           "Direct copies cross the PCIe bridges: turn off the IOMMU and ACS in the firmware's "
           "settings, or boot with iommu=pt.");
     }
-    find(finding);
+    add_finding(finding);
   }
 
   void explain_model(const TestResult& test) {
     std::vector<std::string> places;
-    for (const TestResult& other : outcome_.tests) {
+    for (const TestResult& other : result_.tests) {
       if (other.name == test.name && other.suspect == test.suspect && other.fault == test.fault)
         places.push_back(place_of_test(other));
     }
     const std::string fact =
         text("{} is {} on {}", test.name, name_of(test.fault), join(places, ", "));
     if (test.suspect == Suspect::kUnknown) {
-      find(text("{}. That may be a library or the card: these tests cannot tell.", fact));
-      advise("Run the same on another card, and with other libraries (--stack).");
+      add_finding(text("{}. That may be a library or the card: these tests cannot tell.", fact));
+      add_advice("Run the same on another card, and with other libraries (--stack).");
     } else if (test.known_fault.empty()) {
-      find(text("Library fault suspected: {}.", fact));
-      advise("Try other versions of cuDNN and cuBLAS (--stack).");
+      add_finding(text("Library fault suspected: {}.", fact));
+      add_advice("Try other versions of cuDNN and cuBLAS (--stack).");
     } else {
-      find(text("Library fault: {}. {}", fact, test.known_fault));
+      add_finding(text("Library fault: {}. {}", fact, test.known_fault));
     }
-    for (const std::string& remedy : test.remedies) advise(remedy);
+    for (const std::string& remedy : test.remedies) add_advice(remedy);
   }
 
   void explain_warning(const TestResult& test) {
     if (test.group == TestGroup::kLibraries) {
-      find("The libraries are mixed: " + test.detail + ".");
-      advise(
+      add_finding("The libraries are mixed: " + test.detail + ".");
+      add_advice(
           "See `firstdiff stacks --files`, and take the other copy off LD_LIBRARY_PATH and "
           "LD_PRELOAD.");
     } else {
-      find(text("{}: {}", place_of_test(test), join(test.diagnosis, " ")));
+      add_finding(text("{}: {}", place_of_test(test), join(test.diagnosis, " ")));
     }
   }
 
   void explain_gaps() {
     const auto not_run = [](const TestResult& test) { return test.health == Health::kNotRun; };
-    if (const int64_t count = std::ranges::count_if(outcome_.tests, not_run); count > 0)
-      find(text("{} could not run, so a fault may have gone unseen.", count_text(count, "test")));
-    const bool lacks_library = library_version(outcome_.libraries, "cuDNN").empty() ||
-                               library_version(outcome_.libraries, "cuBLAS").empty();
+    if (const int64_t count = std::ranges::count_if(result_.tests, not_run); count > 0)
+      add_finding(
+          text("{} could not run, so a fault may have gone unseen.", count_text(count, "test")));
+    const bool lacks_library = library_version(result_.libraries, "cuDNN").empty() ||
+                               library_version(result_.libraries, "cuBLAS").empty();
     if (lacks_library &&
         any([&](const TestResult& test) { return not_run(test) && runs_model(test.group); })) {
-      advise(
+      add_advice(
           "Models need cuDNN and cuBLAS: `firstdiff stacks` lists the folders that --stack "
           "can take.");
     }
     std::vector<std::string> others;
-    for (const int64_t gpu : outcome_.left_out) others.push_back(text("cuda:{}", gpu));
+    for (const int64_t gpu : result_.left_out) others.push_back(text("cuda:{}", gpu));
     if (!others.empty()) {
-      find(text("Not tested (--device): {}, and copies to and from {}.", join(others, ", "),
-                others.size() == 1 ? "it" : "them"));
+      add_finding(text("Not tested (--device): {}, and copies to and from {}.", join(others, ", "),
+                       others.size() == 1 ? "it" : "them"));
     }
     if (any([](const TestResult& test) { return test.timed_out; }))
-      advise("A GPU that is busy, or a short --timeout, looks like a hang: rule those out first.");
-    if (!outcome_.only.empty())
-      find(text("Nothing was tested but {} (--only).", join(outcome_.only, ", ")));
-    if (outcome_.verdict == Verdict::kRounding)
-      advise("A fault that comes with heat or time may need a soak: --minutes 30.");
+      add_advice(
+          "A GPU that is busy, or a short --timeout, looks like a hang: rule those out first.");
+    if (!result_.only.empty())
+      add_finding(text("Nothing was tested but {} (--only).", join(result_.only, ", ")));
+    if (result_.verdict == Verdict::kRounding)
+      add_advice("A fault that comes with heat or time may need a soak: --minutes 30.");
   }
 
   static void add_once(std::vector<std::string>& sentences, const std::string& sentence) {
     if (std::ranges::count(sentences, sentence) == 0) sentences.push_back(sentence);
   }
-  void find(const std::string& sentence) { add_once(outcome_.findings, sentence); }
-  void advise(const std::string& sentence) { add_once(outcome_.advice, sentence); }
+  void add_finding(const std::string& sentence) { add_once(result_.findings, sentence); }
+  void add_advice(const std::string& sentence) { add_once(result_.advice, sentence); }
 
-  DoctorResult& outcome_;
+  DoctorResult& result_;
 };
 
 }  // namespace
@@ -240,7 +244,7 @@ void add_round(std::vector<TestResult>& tests, TestResult result) {
     *earlier = std::move(result);
 }
 
-void conclude(DoctorResult& outcome) { Concluder(outcome).run(); }
+void conclude(DoctorResult& result) { ConclusionWriter(result).run(); }
 
 std::string place_of_test(const TestResult& test) {
   if (!test.gpu) return "";

@@ -14,7 +14,7 @@ constexpr int64_t kGuardWords = 64;
 
 using Mover = std::function<void(std::byte* to, const std::byte* from, size_t bytes)>;
 
-/// The largest copy, of which two must fit beside other programs' memory.
+/// The size of the largest copy. Two buffers of it must fit beside other programs' memory.
 int64_t most_words(cuda::DriverGpu& gpu) {
   return std::clamp(gpu.free_bytes() / 4 / 4, kCopyWords[3], kCopyWords.back());
 }
@@ -45,8 +45,8 @@ std::string try_copy(PatternedMemory& to, PatternedMemory& from, int64_t words,
   return count_text(static_cast<int64_t>(outside), "word") + " beside the destination changed";
 }
 
-PatternedMemory room_for_copies(cuda::DriverGpu& gpu, Home home, int64_t words) {
-  return {gpu, home, words + 2 * kGuardWords + 1};
+PatternedMemory room_for_copies(cuda::DriverGpu& gpu, MemoryKind kind, int64_t words) {
+  return {gpu, kind, words + 2 * kGuardWords + 1};
 }
 
 void try_sizes(RunningTest& test, PatternedMemory to, PatternedMemory from, const Mover& move,
@@ -76,7 +76,7 @@ void test_copies(cuda::DriverGpu& gpu, const HardwareTestTask& task, Worker& wor
   const int64_t words = most_words(gpu);
   const std::vector<std::string> names = test_names(task.group);
   auto name = names.begin();
-  const auto test = [&](Home to, Home from, const Mover& move) {
+  const auto test = [&](MemoryKind to, MemoryKind from, const Mover& move) {
     RunningTest running(task, worker, *name++);
     try_sizes(running, room_for_copies(gpu, to, words), room_for_copies(gpu, from, words), move);
   };
@@ -86,11 +86,11 @@ void test_copies(cuda::DriverGpu& gpu, const HardwareTestTask& task, Worker& wor
   const Mover upload = [&](std::byte* to, const std::byte* from, size_t bytes) {
     gpu.upload(to, {from, bytes});
   };
-  test(Home::kPinned, Home::kGpu, download);
-  test(Home::kPageable, Home::kGpu, download);
-  test(Home::kGpu, Home::kPinned, upload);
-  test(Home::kGpu, Home::kPageable, upload);
-  test(Home::kGpu, Home::kGpu, [&](std::byte* to, const std::byte* from, size_t bytes) {
+  test(MemoryKind::kPinned, MemoryKind::kGpu, download);
+  test(MemoryKind::kPageable, MemoryKind::kGpu, download);
+  test(MemoryKind::kGpu, MemoryKind::kPinned, upload);
+  test(MemoryKind::kGpu, MemoryKind::kPageable, upload);
+  test(MemoryKind::kGpu, MemoryKind::kGpu, [&](std::byte* to, const std::byte* from, size_t bytes) {
     gpu.copy(to, from, static_cast<int64_t>(bytes));
   });
 }
@@ -100,14 +100,15 @@ void test_link(cuda::DriverGpu& from, cuda::DriverGpu& to, const HardwareTestTas
                Worker& worker) {
   const int64_t words = std::min(most_words(from), most_words(to));
   RunningTest staged(task, worker, kStagedCopy);
-  try_sizes(staged, room_for_copies(to, Home::kGpu, words),
-            room_for_copies(from, Home::kGpu, words),
+  try_sizes(staged, room_for_copies(to, MemoryKind::kGpu, words),
+            room_for_copies(from, MemoryKind::kGpu, words),
             [&](std::byte* target, const std::byte* source, size_t bytes) {
               copy_through_host(to, target, from, source, static_cast<int64_t>(bytes));
             });
   RunningTest direct(task, worker, kDirectCopy);
   try_sizes(
-      direct, room_for_copies(to, Home::kGpu, words), room_for_copies(from, Home::kGpu, words),
+      direct, room_for_copies(to, MemoryKind::kGpu, words),
+      room_for_copies(from, MemoryKind::kGpu, words),
       [&](std::byte* target, const std::byte* source, size_t bytes) {
         from.copy_to_peer(to, target, source, static_cast<int64_t>(bytes));
       },

@@ -5,7 +5,7 @@
 
 namespace firstdiff {
 
-/// From readings before and after the other tests.
+/// Compares the readings from before and after the other tests.
 TestResult judge_counters(int64_t gpu, const GpuFacts& before, const GpuFacts& after);
 
 }  // namespace firstdiff

@@ -20,11 +20,11 @@ namespace firstdiff {
 namespace {
 
 constexpr double kRoundSeconds = 30;
-/// The parts of a round that go to tests which last as long as they are told.
+/// The shares of a round's time that go to the tests whose length can be chosen.
 constexpr double kMemoryShare = 0.15;
 constexpr double kArithmeticShare = 0.25;
 /// No step of a test without libraries takes more than a few seconds.
-constexpr double kExamPatience = 60;
+constexpr double kHardwareTestTimeout = 60;
 constexpr int64_t kModelRuns = 3;
 
 double seconds_since(std::chrono::steady_clock::time_point start) {
@@ -36,11 +36,11 @@ class Doctor {
   Doctor(const DoctorOptions& options, const Supervision& supervision)
       : options_(options),
         supervision_(supervision),
-        impatient_(supervision),
+        hardware_supervision_(supervision),
         models_(doctor_models(options.probes)) {
-    impatient_.timeout = supervision.timeout.value_or(kExamPatience);
-    impatient_.loading_patience = kExamPatience;
-    impatient_.stacks.clear();
+    hardware_supervision_.timeout = supervision.timeout.value_or(kHardwareTestTimeout);
+    hardware_supervision_.loading_timeout = kHardwareTestTimeout;
+    hardware_supervision_.stacks.clear();
     std::vector<std::string> names = all_names<TestGroup>();
     for (const DoctorModel& model : models_) names.push_back(model.name);
     for (const std::string& name : options.only) {
@@ -52,18 +52,18 @@ class Doctor {
 
   DoctorResult run() {
     const auto start = std::chrono::steady_clock::now();
-    outcome_.only = options_.only;
+    result_.only = options_.only;
     if (find_gpus()) {
       inspect_libraries();
-      for (const auto& [gpu, facts] : outcome_.gpus) soak(gpu);
-      run_controls();
+      for (const auto& [gpu, facts] : result_.gpus) run_rounds(gpu);
+      rerun_failed_rounds();
       read_counters();
     }
     std::ranges::stable_sort(
-        outcome_.tests, {}, [](const TestResult& test) { return std::pair(test.gpu, test.group); });
-    outcome_.seconds = seconds_since(start);
-    conclude(outcome_);
-    return outcome_;
+        result_.tests, {}, [](const TestResult& test) { return std::pair(test.gpu, test.group); });
+    result_.seconds = seconds_since(start);
+    conclude(result_);
+    return result_;
   }
 
  private:
@@ -73,23 +73,23 @@ class Doctor {
   }
 
   bool find_gpus() {
-    const GpuList listed_gpus = list_gpus(impatient_);
-    if (listed_gpus.gpus.empty()) {
-      add_round(outcome_.tests,
-                {.group = TestGroup::kLibraries, .name = "driver", .detail = listed_gpus.problem});
+    const GpuList gpu_list = list_gpus(hardware_supervision_);
+    if (gpu_list.gpus.empty()) {
+      add_round(result_.tests,
+                {.group = TestGroup::kLibraries, .name = "driver", .detail = gpu_list.problem});
       return false;
     }
     for (const int64_t gpu : options_.gpus) {
-      if (gpu >= std::ssize(listed_gpus.gpus)) {
+      if (gpu >= std::ssize(gpu_list.gpus)) {
         fail("there is no cuda:{}; the driver sees {}", gpu,
-             count_text(std::ssize(listed_gpus.gpus), "GPU"));
+             count_text(std::ssize(gpu_list.gpus), "GPU"));
       }
     }
-    for (int64_t gpu = 0; gpu < std::ssize(listed_gpus.gpus); ++gpu) {
+    for (int64_t gpu = 0; gpu < std::ssize(gpu_list.gpus); ++gpu) {
       if (options_.gpus.empty() || std::ranges::count(options_.gpus, gpu) > 0) {
-        outcome_.gpus[gpu] = listed_gpus.gpus[gpu];
+        result_.gpus[gpu] = gpu_list.gpus[gpu];
       } else {
-        outcome_.left_out.push_back(gpu);
+        result_.left_out.push_back(gpu);
       }
     }
     return true;
@@ -97,7 +97,7 @@ class Doctor {
 
   void inspect_libraries() {
     const InspectedStack inspected = inspect_stack("", {supervision_.stacks}, supervision_);
-    outcome_.libraries = inspected.loaded;
+    result_.libraries = inspected.loaded;
     if (!wants(TestGroup::kLibraries)) return;
     TestResult result{.group = TestGroup::kLibraries,
                       .name = "mixture",
@@ -107,10 +107,10 @@ class Doctor {
       result.health = inspected.mixed ? Health::kWarning : Health::kNotRun;
       result.detail = inspected.problem.empty() ? mixture_in(inspected.loaded) : inspected.problem;
     }
-    add_round(outcome_.tests, result);
+    add_round(result_.tests, result);
   }
 
-  void soak(int64_t gpu) {
+  void run_rounds(int64_t gpu) {
     const auto start = std::chrono::steady_clock::now();
     const double seconds = options_.minutes ? *options_.minutes * 60 : kRoundSeconds;
     for (uint64_t round = 1;; ++round) {
@@ -119,10 +119,10 @@ class Doctor {
       const auto on_it = [&](const TestResult& test) {
         return test.gpu == gpu && test.health != Health::kAbsent;
       };
-      if (!options_.minutes || std::ranges::none_of(outcome_.tests, on_it) ||
+      if (!options_.minutes || std::ranges::none_of(result_.tests, on_it) ||
           spent + spent / static_cast<double>(round) / 2 >= seconds)
         return;
-      const auto failed = std::ranges::count(outcome_.tests, Health::kFailed, &TestResult::health);
+      const auto failed = std::ranges::count(result_.tests, Health::kFailed, &TestResult::health);
       if (options_.say) {
         options_.say(text("cuda:{}: round {}, {:.0f} of {:.0f} s, {} failed so far", gpu, round,
                           spent, seconds, count_text(failed, "test")));
@@ -134,30 +134,30 @@ class Doctor {
     run_tests({.group = TestGroup::kCopies, .gpu = gpu});
     run_tests({.group = TestGroup::kMemory, .gpu = gpu, .seconds = seconds * kMemoryShare});
     run_tests({.group = TestGroup::kArithmetic, .gpu = gpu, .seconds = seconds * kArithmeticShare});
-    for (const auto& [peer, facts] : outcome_.gpus) {
+    for (const auto& [peer, facts] : result_.gpus) {
       if (peer != gpu) run_tests({.group = TestGroup::kLinks, .gpu = gpu, .peer = peer});
     }
-    if (outcome_.gpus.size() == 1 && wants(TestGroup::kLinks)) {
-      add_round(outcome_.tests, {.group = TestGroup::kLinks,
-                                 .name = "to other GPUs",
-                                 .gpu = gpu,
-                                 .health = Health::kAbsent,
-                                 .detail = "only one GPU is tested"});
+    if (result_.gpus.size() == 1 && wants(TestGroup::kLinks)) {
+      add_round(result_.tests, {.group = TestGroup::kLinks,
+                                .name = "to other GPUs",
+                                .gpu = gpu,
+                                .health = Health::kAbsent,
+                                .detail = "only one GPU is tested"});
     }
     for (const DoctorModel& model : models_) {
-      if (wants(model.group(), model.name)) add_round(outcome_.tests, try_model(model, gpu, round));
+      if (wants(model.group(), model.name)) add_round(result_.tests, try_model(model, gpu, round));
     }
   }
 
-  /// A card that ran fewer rounds has not met the data on which another failed.
-  void run_controls() {
-    for (const TestResult& failed : std::vector(outcome_.tests)) {
+  /// Gives cards that ran fewer rounds the data on which another card failed.
+  void rerun_failed_rounds() {
+    for (const TestResult& failed : std::vector(result_.tests)) {
       if (failed.health != Health::kFailed || !runs_model(failed.group)) continue;
       const DoctorModel& model = *std::ranges::find(models_, failed.name, &DoctorModel::name);
-      for (const TestResult& other : std::vector(outcome_.tests)) {
+      for (const TestResult& other : std::vector(result_.tests)) {
         if (other.group == failed.group && other.name == failed.name &&
             other.health == Health::kPassed && static_cast<uint64_t>(other.rounds) < failed.round)
-          add_round(outcome_.tests, try_model(model, other.gpu.value(), failed.round));
+          add_round(result_.tests, try_model(model, other.gpu.value(), failed.round));
       }
     }
   }
@@ -165,19 +165,19 @@ class Doctor {
   void run_tests(HardwareTestTask task) {
     if (!wants(task.group)) return;
     task.seed = std::random_device()();
-    for (TestResult& result : supervise_hardware_test(task, impatient_))
-      add_round(outcome_.tests, std::move(result));
+    for (TestResult& result : supervise_hardware_test(task, hardware_supervision_))
+      add_round(result_.tests, std::move(result));
   }
 
   TestResult try_model(const DoctorModel& model, int64_t gpu, uint64_t round) {
     TestResult result{.group = model.group(), .name = model.name, .gpu = gpu, .round = round};
-    result.detail = unmet_need(model, outcome_.gpus.at(gpu), outcome_.libraries);
+    result.detail = unmet_need(model, result_.gpus.at(gpu), result_.libraries);
     if (!result.detail.empty()) {
       result.health = Health::kAbsent;
       return result;
     }
     try {
-      // Neither is published, so neither outlives this.
+      // Neither file is published, so both are removed at the end of this block.
       const std::filesystem::path unused =
           std::filesystem::temp_directory_path() / "firstdiff-doctor";
       const PendingFile source(unused, true);
@@ -205,22 +205,22 @@ class Doctor {
 
   void read_counters() {
     if (!wants(TestGroup::kCounters)) return;
-    const GpuList listed_gpus = list_gpus(impatient_);
-    for (auto& [gpu, facts] : outcome_.gpus) {
+    const GpuList gpu_list = list_gpus(hardware_supervision_);
+    for (auto& [gpu, facts] : result_.gpus) {
       // Ordinals shift when a GPU is lost.
-      const auto now = std::ranges::find(listed_gpus.gpus, facts.address, &GpuFacts::address);
+      const auto now = std::ranges::find(gpu_list.gpus, facts.address, &GpuFacts::address);
       const GpuFacts gone{.no_figures = "the driver no longer lists the GPU"};
-      add_round(outcome_.tests,
-                judge_counters(gpu, facts, now == listed_gpus.gpus.end() ? gone : *now));
-      if (now != listed_gpus.gpus.end()) facts.figures = now->figures;
+      add_round(result_.tests,
+                judge_counters(gpu, facts, now == gpu_list.gpus.end() ? gone : *now));
+      if (now != gpu_list.gpus.end()) facts.figures = now->figures;
     }
   }
 
   const DoctorOptions& options_;
   const Supervision& supervision_;
-  Supervision impatient_;
+  Supervision hardware_supervision_;
   std::vector<DoctorModel> models_;
-  DoctorResult outcome_;
+  DoctorResult result_;
 };
 
 }  // namespace

@@ -11,7 +11,7 @@ struct DoctorOptions {
   std::optional<double> minutes;  ///< For each GPU. Without it there is one round.
   std::vector<std::string> only;  ///< Groups and models; empty for all.
   std::vector<std::filesystem::path> probes;
-  /// Called after each round of a soak, with a line on how it goes.
+  /// With `minutes`, this gets a line of progress after each round.
   std::function<void(const std::string&)> say;
 };
 

@@ -27,9 +27,9 @@ Object test_json(const TestResult& test) {
 
 }  // namespace
 
-std::string render_doctor_json(const DoctorResult& outcome) {
+std::string render_doctor_json(const DoctorResult& result) {
   Object gpus = Object::array();
-  for (const auto& [gpu, facts] : outcome.gpus) {
+  for (const auto& [gpu, facts] : result.gpus) {
     gpus.push_back({{"device", gpu_or_null(gpu)},
                     {"name", facts.name},
                     {"compute_capability", facts.capability},
@@ -39,20 +39,20 @@ std::string render_doctor_json(const DoctorResult& outcome) {
                     {"counters", facts.figures}});
   }
   Object left_out = Object::array();
-  for (const int64_t gpu : outcome.left_out) left_out.push_back(gpu_or_null(gpu));
+  for (const int64_t gpu : result.left_out) left_out.push_back(gpu_or_null(gpu));
   Object tests = Object::array();
-  for (const TestResult& test : outcome.tests) tests.push_back(test_json(test));
+  for (const TestResult& test : result.tests) tests.push_back(test_json(test));
   return dumped({{"schema", kSchema},
                  {"command", "doctor"},
-                 {"verdict", name_of(outcome.verdict)},
-                 {"hardware", name_of(outcome.hardware)},
-                 {"findings", outcome.findings},
-                 {"advice", outcome.advice},
-                 {"only", outcome.only},
-                 {"seconds", outcome.seconds},
+                 {"verdict", name_of(result.verdict)},
+                 {"hardware", name_of(result.hardware)},
+                 {"findings", result.findings},
+                 {"advice", result.advice},
+                 {"only", result.only},
+                 {"seconds", result.seconds},
                  {"gpus", gpus},
                  {"left_out", left_out},
-                 {"libraries", libraries_json(outcome.libraries)},
+                 {"libraries", libraries_json(result.libraries)},
                  {"tests", tests}});
 }
 

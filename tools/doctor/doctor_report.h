@@ -7,7 +7,7 @@
 
 namespace firstdiff {
 
-std::string render_doctor_text(const DoctorResult& outcome);
-std::string render_doctor_json(const DoctorResult& outcome);
+std::string render_doctor_text(const DoctorResult& result);
+std::string render_doctor_json(const DoctorResult& result);
 
 }  // namespace firstdiff

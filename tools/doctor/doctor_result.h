@@ -13,7 +13,7 @@
 
 namespace firstdiff {
 
-/// In the order in which they run.
+/// The groups are listed in the order in which they run.
 enum class TestGroup {
   kLibraries,
   kCopies,
@@ -64,14 +64,14 @@ struct TestResult {
   std::optional<int64_t> gpu;
   std::optional<int64_t> peer;  ///< Where a link leads.
   Health health = Health::kNotRun;
-  Verdict fault = Verdict::kWrong;  ///< If it failed.
+  Verdict fault = Verdict::kWrong;  ///< Meaningful only if the test failed.
   std::string detail;
   std::vector<std::string> diagnosis;
-  std::vector<int64_t> multiprocessors;  ///< Those that erred.
-  std::string known_fault;               ///< What a probe is for, if it failed as it describes.
-  std::vector<std::string> remedies;     ///< Sentences.
-  std::optional<Suspect> suspect;        ///< If it failed.
-  uint64_t round = 1;  ///< That these words are from. A model has the same data in it on any GPU.
+  std::vector<int64_t> multiprocessors;  ///< The multiprocessors that gave wrong answers.
+  std::string known_fault;               ///< The fault that a probe looks for, if it showed.
+  std::vector<std::string> remedies;     ///< Whole sentences of advice.
+  std::optional<Suspect> suspect;        ///< Set if the test failed.
+  uint64_t round = 1;  ///< The round that `detail` is from. It also seeds a model's data.
   int64_t rounds = 1;
   int64_t failed_rounds = 0;
   bool timed_out = false;
@@ -83,7 +83,7 @@ constexpr auto enum_names(Hardware /*tag*/) {
 }
 
 struct DoctorResult {
-  std::map<int64_t, GpuFacts> gpus;  ///< Those that were tested, by ordinal.
+  std::map<int64_t, GpuFacts> gpus;  ///< The GPUs that were tested, by ordinal.
   std::vector<int64_t> left_out;     ///< The machine's other GPUs.
   StackDescription libraries;
   std::vector<TestResult> tests;

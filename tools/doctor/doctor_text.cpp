@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/enum_names.h"
-#include "compare/report/inert.h"
+#include "compare/report/sanitized.h"
 #include "compare/report/words.h"
 #include "tools/doctor/doctor_report.h"
 
@@ -19,9 +19,9 @@ std::vector<std::string> test_row(const TestResult& test) {
           kWords.at(static_cast<size_t>(test.health)), detail};
 }
 
-std::string tests_text(const DoctorResult& outcome, std::optional<int64_t> gpu) {
+std::string tests_text(const DoctorResult& result, std::optional<int64_t> gpu) {
   std::vector<std::vector<std::string>> rows;
-  for (const TestResult& test : outcome.tests) {
+  for (const TestResult& test : result.tests) {
     if (test.gpu != gpu) continue;
     rows.push_back(test_row(test));
     for (const std::string& sentence : test.diagnosis) rows.push_back({"", "", "", sentence});
@@ -31,32 +31,33 @@ std::string tests_text(const DoctorResult& outcome, std::optional<int64_t> gpu) 
 
 std::string listed(const char* heading, const std::vector<std::string>& sentences) {
   std::string lines = sentences.empty() ? "" : text("{}:\n", heading);
-  for (const std::string& sentence : sentences) lines += "  " + inert(sentence) + "\n";
+  for (const std::string& sentence : sentences) lines += "  " + sanitized(sentence) + "\n";
   return lines;
 }
 
 }  // namespace
 
-std::string render_doctor_text(const DoctorResult& outcome) {
+std::string render_doctor_text(const DoctorResult& result) {
   std::string lines;
-  if (!outcome.gpus.empty()) {
-    StackDescription stack = outcome.libraries;
+  if (!result.gpus.empty()) {
+    StackDescription stack = result.libraries;
     stack.backend = "cuda";
-    stack.device = count_text(std::ssize(outcome.gpus), "GPU");
-    stack.driver = outcome.gpus.begin()->second.driver;
-    lines = stack_text(stack) + "\n" + tests_text(outcome, std::nullopt) + "\n";
+    stack.device = count_text(std::ssize(result.gpus), "GPU");
+    stack.driver = result.gpus.begin()->second.driver;
+    lines = stack_text(stack) + "\n" + tests_text(result, std::nullopt) + "\n";
   }
-  for (const auto& [gpu, facts] : outcome.gpus) {
-    lines += inert(text("cuda:{}  {}  compute capability {}", gpu, facts.name, facts.capability)) +
-             "\n" + tests_text(outcome, gpu) + "\n";
+  for (const auto& [gpu, facts] : result.gpus) {
+    lines +=
+        sanitized(text("cuda:{}  {}  compute capability {}", gpu, facts.name, facts.capability)) +
+        "\n" + tests_text(result, gpu) + "\n";
   }
   const auto count = [&](Health health) {
-    return std::ranges::count(outcome.tests, health, &TestResult::health);
+    return std::ranges::count(result.tests, health, &TestResult::health);
   };
-  return lines + listed("Finding", outcome.findings) + listed("What to try", outcome.advice) +
+  return lines + listed("Finding", result.findings) + listed("What to try", result.advice) +
          text("Verdict: {} ({} passed, {} failed, {} not run, in {:.0f} s)\n",
-              name_of(outcome.verdict), count(Health::kPassed) + count(Health::kWarning),
-              count(Health::kFailed), count(Health::kNotRun), outcome.seconds);
+              name_of(result.verdict), count(Health::kPassed) + count(Health::kWarning),
+              count(Health::kFailed), count(Health::kNotRun), result.seconds);
 }
 
 }  // namespace firstdiff

@@ -29,7 +29,7 @@ struct HardwareTestTask {
   Result run(Worker& worker) const;
 };
 
-/// A test that crashes, hangs or cannot run is listed as such, and those after it as not run.
+/// A test that crashes, hangs or cannot run is listed as such, and the later ones as not run.
 std::vector<TestResult> supervise_hardware_test(const HardwareTestTask& task,
                                                 const Supervision& supervision);
 
@@ -62,7 +62,7 @@ void test_link(cuda::DriverGpu& from, cuda::DriverGpu& to, const HardwareTestTas
 void test_memory(cuda::DriverGpu& gpu, const HardwareTestTask& task, Worker& worker);
 void test_arithmetic(cuda::DriverGpu& gpu, const HardwareTestTask& task, Worker& worker);
 
-/// An embedded module, loaded. Throws StackUnavailable if the driver refuses it.
+/// Loads an embedded module and returns its PTX. Throws StackUnavailable if the driver refuses.
 const char* load_test_kernels(cuda::DriverGpu& gpu, const char* module = "health_kernels");
 
 }  // namespace firstdiff

@@ -19,7 +19,8 @@ std::vector<PatternedMemory> take_free_memory(cuda::DriverGpu& gpu) {
   std::vector<PatternedMemory> blocks;
   for (int64_t bytes = kLargestBlock; bytes >= kSmallestBlock; bytes /= 2) {
     try {
-      for (; wanted >= bytes; wanted -= bytes) blocks.emplace_back(gpu, Home::kGpu, bytes / 4);
+      for (; wanted >= bytes; wanted -= bytes)
+        blocks.emplace_back(gpu, MemoryKind::kGpu, bytes / 4);
     } catch (const OutOfMemory&) {
       // What is left may come in smaller pieces.
     }
@@ -28,7 +29,7 @@ std::vector<PatternedMemory> take_free_memory(cuda::DriverGpu& gpu) {
   return blocks;
 }
 
-/// Writes and reads the word again without any kernel, to tell a cell from a multiprocessor.
+/// Writes and reads the word without a kernel, to tell faulty memory from a faulty multiprocessor.
 std::string stuck_bits_text(cuda::DriverGpu& gpu, std::byte* address) {
   std::vector<std::string> stuck;
   for (const uint32_t written : {0U, ~0U}) {
@@ -59,8 +60,8 @@ void test_memory(cuda::DriverGpu& gpu, const HardwareTestTask& task, Worker& wor
     const auto pattern_of = [&](size_t block) {
       return Pattern{mix(pattern.seed + block), pattern.flipped};
     };
-    // All is written before any is read: no cache holds that much, and a write to the wrong
-    // address shows.
+    // Everything is written before anything is read. No cache holds that much, and a write to the
+    // wrong address shows.
     for (size_t i = 0; i < blocks.size(); ++i) blocks[i].write(pattern_of(i), 0, blocks[i].count());
     int64_t wrong = 0;
     uint64_t bits = 0;

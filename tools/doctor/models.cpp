@@ -104,7 +104,7 @@ std::vector<DoctorModel> doctor_models(const std::vector<std::filesystem::path>&
 std::string unmet_need(const DoctorModel& model, const GpuFacts& gpu,
                        const StackDescription& libraries) {
   for (const auto& [what, least] : model.needs) {
-    // A library that is absent is no excuse: the model then fails to run.
+    // An absent library is not reported here, so that the model then fails to run.
     const std::string found =
         what == kCapability ? gpu.capability : library_version(libraries, what);
     if (!found.empty() && version_numbers(found) < version_numbers(least))

@@ -13,10 +13,10 @@ struct DoctorModel {
   std::filesystem::path file;  ///< Empty for one that is built in.
   std::string contents;
   std::map<std::string, Shape> shapes;
-  std::map<std::string, std::string> needs;  ///< The least version of each.
+  std::map<std::string, std::string> needs;  ///< The minimum versions, by component.
   std::string fault;                         ///< Empty for a sample.
   std::string advice;
-  std::vector<std::string> controls;  ///< Layers that the fault leaves alone.
+  std::vector<std::string> controls;  ///< Layers that the fault does not affect.
 
   [[nodiscard]] TestGroup group() const {
     return fault.empty() ? TestGroup::kSamples : TestGroup::kProbes;
@@ -26,14 +26,14 @@ struct DoctorModel {
 /// The files of samples/*.json, by name.
 std::map<std::string, std::string> embedded_samples();
 
-/// Those that are built in, then each file, and the .json files in each folder.
+/// The built-in models, followed by each file of `more` and the .json files in each folder.
 std::vector<DoctorModel> doctor_models(const std::vector<std::filesystem::path>& more);
 
-/// What the GPU or the libraries lack for it, or nothing.
+/// What the GPU or the libraries lack to run the model. Empty if nothing is lacking.
 std::string unmet_need(const DoctorModel& model, const GpuFacts& gpu,
                        const StackDescription& libraries);
 
-/// Sets the health and the words of `result` from a capture of the model.
+/// Sets the health and the description in `result` from a capture of the model.
 void take_capture(TestResult& result, const DoctorModel& model, const Report& capture);
 
 /// Adds what a replay of a failed capture shows.

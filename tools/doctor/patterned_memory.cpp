@@ -8,10 +8,11 @@
 
 namespace firstdiff {
 
-PatternedMemory::PatternedMemory(cuda::DriverGpu& gpu, Home home, int64_t count)
-    : gpu_(&gpu), home_(home), count_(count) {
-  Memory& memory = home == Home::kPageable ? cpu_device().memory() : gpu;
-  buffer_ = home == Home::kPinned ? memory.allocate_staging(count * 4) : memory.allocate(count * 4);
+PatternedMemory::PatternedMemory(cuda::DriverGpu& gpu, MemoryKind kind, int64_t count)
+    : gpu_(&gpu), kind_(kind), count_(count) {
+  Memory& memory = kind == MemoryKind::kPageable ? cpu_device().memory() : gpu;
+  buffer_ =
+      kind == MemoryKind::kPinned ? memory.allocate_staging(count * 4) : memory.allocate(count * 4);
 }
 
 void PatternedMemory::launch(const char* kernel, const PatternArguments& arguments) const {
@@ -21,13 +22,13 @@ void PatternedMemory::launch(const char* kernel, const PatternArguments& argumen
 }
 
 void PatternedMemory::write(const Pattern& pattern, int64_t begin, int64_t end) {
-  if (home_ == Home::kGpu) return launch("write_pattern", {data(), begin, end, pattern});
+  if (kind_ == MemoryKind::kGpu) return launch("write_pattern", {data(), begin, end, pattern});
   for (int64_t i = begin; i < end; ++i) data()[i] = pattern.word(i);
 }
 
 Mismatch PatternedMemory::check(const Pattern& pattern, int64_t begin, int64_t end) const {
   Mismatch mismatch;
-  if (home_ != Home::kGpu) {
+  if (kind_ != MemoryKind::kGpu) {
     for (int64_t i = begin; i < end; ++i) mismatch.add(i, data()[i], pattern.word(i));
     return mismatch;
   }

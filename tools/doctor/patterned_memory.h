@@ -6,12 +6,12 @@
 
 namespace firstdiff {
 
-enum class Home { kGpu, kPinned, kPageable };
+enum class MemoryKind { kGpu, kPinned, kPageable };
 
 class PatternedMemory {
  public:
   /// Throws OutOfMemory.
-  PatternedMemory(cuda::DriverGpu& gpu, Home home, int64_t count);
+  PatternedMemory(cuda::DriverGpu& gpu, MemoryKind kind, int64_t count);
 
   [[nodiscard]] int64_t count() const { return count_; }
   [[nodiscard]] std::byte* at(int64_t index) const { return buffer_.get() + index * 4; }
@@ -26,7 +26,7 @@ class PatternedMemory {
   [[nodiscard]] uint32_t* data() const { return reinterpret_cast<uint32_t*>(buffer_.get()); }
 
   cuda::DriverGpu* gpu_;
-  Home home_;
+  MemoryKind kind_;
   int64_t count_;
   Buffer buffer_;
 };

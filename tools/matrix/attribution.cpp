@@ -1,4 +1,4 @@
-// A cause is named only against a control: a passing cell that differs in that alone.
+// A cause is named only if there is a control: a passing cell that differs in that cause alone.
 #include "tools/matrix/attribution.h"
 
 #include <algorithm>
@@ -23,7 +23,7 @@ struct Peers {
   std::map<std::string, Keys> machines_by_layer;
 };
 
-/// A pass under other options, such as fewer repeats or a wider tolerance, is no control.
+/// A pass under other options, such as fewer repeats or a wider tolerance, is not a control.
 std::string under_options(const std::string& key, const Cell& cell) {
   return text("{}\n{}", key, join(cell.options, "\n"));
 }
@@ -80,7 +80,7 @@ class Controls {
     if (passing_cards_.contains(under_options(card, cell))) return FaultPattern::kStackOnCard;
     if (cell.result.verdict < Verdict::kWrong) return FaultPattern::kMild;
 
-    // A node whose cards all fail is one suspect. Broken parts are rare, so suspects must be too.
+    // A node whose cards all fail counts once. Broken parts are rare, so many suspects clear them.
     size_t suspects = peers.failing.size();
     bool with_its_node = false;
     for (const auto& [node, cards] : peers.failing_by_node) {
@@ -100,7 +100,7 @@ class Controls {
         std::any_of(alike.begin(), alike.end(), [&](const std::string& card) {
           return passing_cards_.contains(under_options(card, cell));
         });
-    // Separate machines hardly break in the same layer, whereas the cards of one node may.
+    // Separate machines are unlikely to break in the same layer, but the cards of one node may.
     const bool on_several_machines = peers.machines_by_layer.at(cell.result.layer).size() > 1;
     const bool by_stack =
         mended_on_a_card ||

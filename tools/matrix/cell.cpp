@@ -10,7 +10,7 @@
 namespace firstdiff {
 namespace {
 
-/// Those that choose a card differ between cards by design.
+/// Variables that select a card are expected to differ between cards.
 bool chooses_cards(const std::string& variable) {
   return variable.ends_with("_VISIBLE_DEVICES") || variable == "CUDA_DEVICE_ORDER";
 }
@@ -28,7 +28,7 @@ Cell cell_of(const Report& report, FailOn fail_on) {
   // The result has a note only if no layer failed before the transfer did.
   if (report.stopped_by == NoteKind::kCorruptTransfer && !cell.result.note.empty()) {
     // No layer is to blame, but the card or its bus is.
-    cell.result.standing = Standing::kBad;
+    cell.result.status = StackStatus::kBad;
     cell.result.verdict = Verdict::kWrong;
     cell.link = "the host to a GPU";
   }
@@ -45,7 +45,7 @@ Cell cell_of(const Report& report, FailOn fail_on) {
 Cell skipped_cell(std::string node, std::string file, std::string why) {
   return {.node = std::move(node),
           .file = std::move(file),
-          .result = {.standing = Standing::kSkipped, .note = std::move(why)}};
+          .result = {.status = StackStatus::kSkipped, .note = std::move(why)}};
 }
 
 Cell missing_gpus(std::string node, int64_t listed, int64_t found) {

@@ -17,7 +17,7 @@
 namespace firstdiff {
 namespace {
 
-/// As the first file of `--merge --json *.json` does. A merge's own cells name their files.
+/// Detects `--merge --json *.json`, where the first result would be taken as the output file.
 bool holds_a_replay(const std::filesystem::path& file, FailOn fail_on) {
   if (std::error_code ignored; !is_regular_file(file, ignored)) return false;
   return std::ranges::any_of(merge_files({file}, fail_on).cells, [&](const Cell& cell) {
@@ -37,7 +37,7 @@ std::vector<std::string> shareable_assignments(const std::vector<std::string>& a
   return shared;
 }
 
-/// Fit for a public issue. The nodes keep their names, which are what a matrix is asked for.
+/// Makes the result fit for a public issue. Nodes keep their names, since they are the answer.
 Matrix shareable_matrix(Matrix matrix) {
   ResultHider hider(anonymous_but_for_hosts);
   for (Cell& cell : matrix.cells) {
@@ -88,7 +88,7 @@ class MatrixCommand final : public Command {
   }
 
  private:
-  /// Whichever of `added` are given are also put in `words`, as they might have been typed.
+  /// Adds the options, and makes each append itself to `words` when it is given.
   static void add_recorded(Options& options, const Options& added,
                            std::vector<std::string>& words) {
     for (const Option& option : added) {
@@ -152,7 +152,7 @@ class MatrixCommand final : public Command {
             target.string());
     }
     Matrix matrix = merge_files(files, options_.fail_on);
-    // Results may be of any release.
+    // Results from earlier releases may hold variables that should not be shared.
     for (Cell& cell : matrix.cells) cell.variables = shareable_assignments(cell.variables);
     return matrix;
   }

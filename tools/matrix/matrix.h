@@ -9,25 +9,25 @@ namespace firstdiff {
 /// One replay: a stack on a device. A node or a file that gave no result is a skipped cell.
 struct Cell {
   std::string node;    ///< Empty if it is not known.
-  std::string file;    ///< That it was merged from.
+  std::string file;    ///< The file that it was merged from.
   std::string device;  ///< "cpu" or "cuda:N"; empty if it is not known.
   std::string card;    ///< The device's entry in CUDA_VISIBLE_DEVICES, unless that is its number.
-  std::string model;   ///< Of the GPU or the processor.
+  std::string model;   ///< The name of the GPU or the processor.
   std::string driver;
   std::vector<std::string> variables;  ///< NAME=VALUE, for those that can affect numerics.
   std::vector<std::string> options;    ///< What was asked of the replay, beyond the defaults.
   std::string link;  ///< "cuda:0 to cuda:1", if what fails is a copy between devices.
-  StackResult result{.standing = Standing::kSkipped};  ///< Named after its STACK, if it has one.
+  StackResult result{.status = StackStatus::kSkipped};  ///< Named after its STACK, if it has one.
 
-  [[nodiscard]] bool passes() const { return result.standing == Standing::kGood; }
-  [[nodiscard]] bool fails() const { return result.standing == Standing::kBad; }
+  [[nodiscard]] bool passes() const { return result.status == StackStatus::kGood; }
+  [[nodiscard]] bool fails() const { return result.status == StackStatus::kBad; }
   [[nodiscard]] bool ran() const { return passes() || fails(); }
 };
 
 struct Matrix {
-  std::string bundle;  ///< Its bundle_mark(); empty if no replay got that far.
+  std::string bundle;  ///< Its bundle_fingerprint(), if any replay got that far.
   FailOn fail_on = FailOn::kPrecision;
-  bool gathered = false;  ///< From nodes or files, and not run by this process.
+  bool gathered = false;  ///< Collected from nodes or files, not run by this process.
   std::vector<Cell> cells;
   Notes notes;
 };
@@ -38,11 +38,11 @@ using CellGroup = std::vector<const Cell*>;
 /// What the other cells say about one that fails.
 enum class FaultPattern {
   kCard,          ///< Other cards of its model pass with the same stack.
-  kNode,          ///< The same, but all the cards of its node fail.
+  kNode,          ///< Like kCard, but all the cards of its node fail.
   kLink,          ///< It is a copy between devices, in which no library takes part.
   kStack,         ///< Its model passes with another stack.
   kModel,         ///< Several cards of its model fail, and another model passes.
-  kStackOnModel,  ///< Both of those.
+  kStackOnModel,  ///< Both kStack and kModel apply.
   kStackOnCard,   ///< Its card passes with another stack, and its stack on another card.
   kComesAndGoes,  ///< The same card and stack also pass.
   kScattered,     ///< Too many cards of its model fail for each to be broken, yet some pass.

@@ -5,10 +5,10 @@
 
 namespace firstdiff {
 
-/// About one screen, however many cells there are.
+/// The text fills about one screen, however many cells there are.
 std::string render_matrix_text(const Matrix& matrix);
 
-/// Every cell. docs/reference/matrix.md lists the keys.
+/// The JSON has every cell. docs/reference/matrix.md lists the keys.
 std::string render_matrix_json(const Matrix& matrix);
 
 }  // namespace firstdiff

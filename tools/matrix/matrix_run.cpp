@@ -9,7 +9,7 @@
 #include "base/anonymous.h"
 #include "capture/run/backend_choice.h"
 #include "capture/stacks/cache.h"
-#include "compare/result/bundle_mark.h"
+#include "compare/result/fingerprint.h"
 #include "tools/bisect/candidate_stack.h"
 #include "tools/inspect/inspect_task.h"
 #include "tools/matrix/cell.h"
@@ -85,17 +85,17 @@ class MatrixRun {
     if (options_.devices.empty()) add_every_gpu();
   }
 
-  /// Without a GPU it stays "auto", for the replay to say whether the CPU will do, and why.
+  /// Without a GPU the device stays "auto", so that the replay decides whether the CPU will do.
   void add_every_gpu() {
     Supervision plain = supervision_;
     plain.stacks.clear();
-    const GpuList listed_gpus = list_gpus(plain);
-    for (size_t gpu = 0; gpu < listed_gpus.gpus.size(); ++gpu)
+    const GpuList gpu_list = list_gpus(plain);
+    for (size_t gpu = 0; gpu < gpu_list.gpus.size(); ++gpu)
       add_once(devices_, text("cuda:{}", gpu));
-    if (listed_gpus.gpus.empty()) add_once(devices_, std::string("auto"));
-    why_no_gpus_ = listed_gpus.problem;
-    if (const int64_t listed = gpus_given_by_slurm(); listed > std::ssize(listed_gpus.gpus))
-      matrix_.cells.push_back(missing_gpus("", listed, std::ssize(listed_gpus.gpus)));
+    if (gpu_list.gpus.empty()) add_once(devices_, std::string("auto"));
+    why_no_gpus_ = gpu_list.problem;
+    if (const int64_t listed = gpus_given_by_slurm(); listed > std::ssize(gpu_list.gpus))
+      matrix_.cells.push_back(missing_gpus("", listed, std::ssize(gpu_list.gpus)));
   }
 
   void choose_stacks() {
@@ -108,7 +108,7 @@ class MatrixRun {
       stacks_.push_back(candidate_named(stack, task_, from_pytorch));
     if (stacks_.empty()) stacks_.emplace_back();
     if (from_pytorch) {
-      settle_python(stacks_, task_, supervision_, matrix_.notes);
+      choose_shared_python(stacks_, task_, supervision_, matrix_.notes);
     } else if (!task_.python.python.empty()) {
       fail("--python is for a bundle that was recorded from PyTorch, and this one was not");
     }
@@ -120,7 +120,7 @@ class MatrixRun {
     for (CandidateStack& stack : stacks_) {
       if (!stack.packages || stack.packages->is_fetched()) continue;
       stack.packages.reset();
-      stack.result.standing = Standing::kSkipped;
+      stack.result.status = StackStatus::kSkipped;
       stack.result.note = unfetched_note(why_no_gpus_);
     }
   }
@@ -132,7 +132,7 @@ class MatrixRun {
       try {
         if (stack.packages) stack.packages->fetch([&] { tick(-1, {}); });
       } catch (const StackUnavailable& error) {
-        stack.result.standing = Standing::kSkipped;
+        stack.result.status = StackStatus::kSkipped;
         stack.result.note = anonymous(error.what());
       }
     }
@@ -154,7 +154,7 @@ class MatrixRun {
           tick(finished_, steps);
         parts.push_back(part.get());
       }
-      // A Ctrl-C reaches the workers too, and what it did to them is no result.
+      // A Ctrl-C also kills the workers. This tick throws before their deaths can count as results.
       tick(finished_, steps);
     } catch (...) {
       abandoned_ = true;
@@ -167,7 +167,7 @@ class MatrixRun {
     Matrix part;
     bool ran_without_libraries = false;
     for (const CandidateStack& stack : stacks_) {
-      // The CPU calls no CUDA library, so one replay stands for all the stacks that are only that.
+      // The CPU calls no CUDA library, so one replay covers all stacks that are not Pythons.
       if (device != "cpu" || !stack.place.python.empty()) {
         add_replay(device, stack, part);
       } else if (!std::exchange(ran_without_libraries, true)) {
@@ -181,11 +181,11 @@ class MatrixRun {
   void add_replay(const std::string& device, const CandidateStack& stack, Matrix& part) const {
     Cell cell{.device = device, .result = stack.result};
     try {
-      if (stack.result.standing != Standing::kSkipped) {
+      if (stack.result.status != StackStatus::kSkipped) {
         const Report report = replay(device, stack.place);
         cell = cell_of(report, options_.fail_on);
         cell.device = device == "auto" ? device_taken(report, part) : device;
-        part.bundle = bundle_mark(report);
+        part.bundle = bundle_fingerprint(report);
         for (const Note& note : report.notes) {
           if (std::ranges::count(kNotesOnTheRun, note.kind) > 0) part.notes.push_back(note);
         }
@@ -193,7 +193,7 @@ class MatrixRun {
     } catch (const Abandoned&) {
       throw;
     } catch (const std::exception& error) {
-      cell.result = {.standing = Standing::kSkipped, .note = anonymous(error.what())};
+      cell.result = {.status = StackStatus::kSkipped, .note = anonymous(error.what())};
     }
     if (cell.device == "auto") cell.device.clear();
     cell.result.name = stack.result.name;
@@ -201,8 +201,8 @@ class MatrixRun {
     part.cells.push_back(std::move(cell));
   }
 
-  /// A replay may find a GPU though none could be listed, as PyTorch does beside a build without
-  /// CUDA. There may then be more.
+  /// A replay may find a GPU though none could be listed, as PyTorch does when firstdiff was built
+  /// without CUDA. Any further GPUs then go untested, which a skipped cell reports.
   std::string device_taken(const Report& report, Matrix& part) const {
     std::string backend = report.replay_stack.value_or(StackDescription{}).backend;
     if (backend != "cuda") return backend;

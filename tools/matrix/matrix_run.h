@@ -8,8 +8,8 @@
 namespace firstdiff {
 
 struct MatrixOptions {
-  std::vector<std::string> stacks;   ///< As typed. With none, the environment as it is.
-  std::vector<std::string> devices;  ///< With none, or for "auto", every GPU.
+  std::vector<std::string> stacks;   ///< As typed. If empty, the environment's own stack.
+  std::vector<std::string> devices;  ///< If empty, or for "auto", every GPU.
   FailOn fail_on = FailOn::kPrecision;
   std::string tuning;  ///< The options that change a run, and that its report does not show.
   std::function<void(const std::string&)> say;  ///< For a line of progress.

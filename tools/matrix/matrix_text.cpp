@@ -2,7 +2,7 @@
 #include <set>
 
 #include "base/enum_names.h"
-#include "compare/report/inert.h"
+#include "compare/report/sanitized.h"
 #include "tools/bisect/bisection_report.h"
 #include "tools/matrix/attribution.h"
 #include "tools/matrix/cell.h"
@@ -13,12 +13,12 @@
 namespace firstdiff {
 namespace {
 
-constexpr size_t kMostOfAKind = 4;  ///< Set-ups, groups of one standing, findings, notes.
+constexpr size_t kMostOfAKind = 4;  ///< The limit for set-ups, groups, findings and notes.
 constexpr size_t kMostMembers = 3;
 
 std::string matrix_line(const std::string& raw) {
   constexpr size_t kLongestLine = 240;
-  return inert(raw, kLongestLine) + "\n";
+  return sanitized(raw, kLongestLine) + "\n";
 }
 
 /// Each entry has one or more whole lines.
@@ -30,7 +30,7 @@ std::string first_entries(const std::vector<std::string>& entries, const char* n
                       count_text(static_cast<int64_t>(entries.size() - kMostOfAKind), noun));
 }
 
-/// "cuda:0, cuda:1 with old, new" if it has every such pair, and else pair by pair.
+/// Gives "cuda:0, cuda:1 with old, new" if the group has every such pair, or else lists the pairs.
 std::string members_text(const Matrix& matrix, const CellGroup& group) {
   std::vector<std::string> cards;
   std::vector<std::string> stacks;
@@ -99,32 +99,32 @@ std::string set_up_lines(const Matrix& matrix) {
   return entries.empty() ? "" : first_entries(entries, "more set-up") + "\n";
 }
 
-/// With only what all its cells have in common.
+/// Describes only what all cells of the group have in common.
 std::string outcome_text(const CellGroup& group) {
   StackResult shared = group[0]->result;
   for (const Cell* cell : group) {
     if (cell->result.index != shared.index) shared.index.reset();
     if (cell->result.note != shared.note) shared.note.clear();
   }
-  return standing_text(shared);
+  return status_text(shared);
 }
 
 std::string group_lines(const Matrix& matrix) {
-  std::map<Standing, std::vector<std::string>> entries;
+  std::map<StackStatus, std::vector<std::string>> entries;
   for (const CellGroup& group : groups_of(matrix)) {
-    entries[group[0]->result.standing].push_back(matrix_line(
+    entries[group[0]->result.status].push_back(matrix_line(
         text("{:>5}   {}  -  {}", group.size(), members_text(matrix, group), outcome_text(group))));
   }
-  return first_entries(entries[Standing::kBad], "more bad group") +
-         first_entries(entries[Standing::kSkipped], "more skipped group") +
-         first_entries(entries[Standing::kGood], "more good group");
+  return first_entries(entries[StackStatus::kBad], "more bad group") +
+         first_entries(entries[StackStatus::kSkipped], "more skipped group") +
+         first_entries(entries[StackStatus::kGood], "more good group");
 }
 
 std::string verdict_line(const Matrix& matrix) {
-  std::map<Standing, int64_t> counts;
-  for (const Cell& cell : matrix.cells) ++counts[cell.result.standing];
+  std::map<StackStatus, int64_t> counts;
+  for (const Cell& cell : matrix.cells) ++counts[cell.result.status];
   return text("Verdict: {} ({} good, {} bad, {} skipped)\n", name_of(overall_verdict(matrix)),
-              counts[Standing::kGood], counts[Standing::kBad], counts[Standing::kSkipped]);
+              counts[StackStatus::kGood], counts[StackStatus::kBad], counts[StackStatus::kSkipped]);
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/enum_names.h"
-#include "compare/report/inert.h"
+#include "compare/report/sanitized.h"
 #include "tools/matrix/cell.h"
 
 namespace firstdiff {
@@ -115,7 +115,7 @@ std::string some_of(const std::vector<std::string>& names, size_t most) {
   std::vector<std::string> shown;
   for (const std::string& name : names) {
     if (seen.insert(name).second && shown.size() < most)
-      shown.push_back(inert(name, kLongestMember));
+      shown.push_back(sanitized(name, kLongestMember));
   }
   return join(shown, ", ") + (seen.size() > most ? text(" and {} more", seen.size() - most) : "");
 }

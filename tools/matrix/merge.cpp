@@ -71,9 +71,9 @@ Matrix result_in_file(const fs::path& file, const std::set<std::string>& all, Fa
   }
 }
 
-/// A mark of the layers alone fits every bundle that has those layers.
-bool fits_mark(const std::string& mark, const std::string& chosen) {
-  return mark == chosen || chosen.starts_with(mark + "-");
+/// A fingerprint of the layers alone matches every bundle that has those layers.
+bool matches_fingerprint(const std::string& fingerprint, const std::string& chosen) {
+  return fingerprint == chosen || chosen.starts_with(fingerprint + "-");
 }
 
 std::string origin_of(const Matrix& part) {
@@ -91,18 +91,18 @@ std::string bundle_of_the_majority(const std::vector<Matrix>& parts) {
   }
   std::string chosen;
   int64_t most = 0;
-  for (const auto& [mark, count] : counts) {
-    const auto layers = counts.find(mark.substr(0, mark.find('-')));
+  for (const auto& [fingerprint, count] : counts) {
+    const auto layers = counts.find(fingerprint.substr(0, fingerprint.find('-')));
     const int64_t fitting =
-        count + (layers != counts.end() && layers->first != mark ? layers->second : 0);
+        count + (layers != counts.end() && layers->first != fingerprint ? layers->second : 0);
     if (fitting <= most) continue;
     most = fitting;
-    chosen = mark;
+    chosen = fingerprint;
   }
   if (all == 0 || 2 * most > all) return chosen;
   const auto example = [&](bool fits) {
     return origin_of(*std::find_if(parts.begin(), parts.end(), [&](const Matrix& part) {
-      return !part.bundle.empty() && fits_mark(part.bundle, chosen) == fits;
+      return !part.bundle.empty() && matches_fingerprint(part.bundle, chosen) == fits;
     }));
   };
   fail(
@@ -143,7 +143,7 @@ Matrix merge_results(std::vector<Matrix> parts, FailOn fail_on) {
   Matrix matrix{.bundle = bundle_of_the_majority(parts), .fail_on = fail_on, .gathered = true};
   int64_t without_inputs = 0;
   for (Matrix& part : parts) {
-    if (!part.bundle.empty() && !fits_mark(part.bundle, matrix.bundle)) {
+    if (!part.bundle.empty() && !matches_fingerprint(part.bundle, matrix.bundle)) {
       matrix.cells.push_back(skipped_cell(part.cells.at(0).node, part.cells.at(0).file,
                                           "the result is of another bundle than most are"));
       continue;

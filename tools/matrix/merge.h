@@ -7,15 +7,15 @@
 
 namespace firstdiff {
 
-/// Each path itself, or the *.json files at any depth below it; each file once. A folder without
-/// any, or that cannot be read, stays in the list.
+/// Expands each folder into the *.json files at any depth below it, and drops duplicates. A folder
+/// that has none, or cannot be read, stays in the list.
 std::vector<std::filesystem::path> result_files(const std::vector<std::filesystem::path>& paths);
 
-/// Whatever cannot be used becomes a skipped cell. So do the results of another bundle than that of
-/// the majority; without a majority this throws.
+/// A file that cannot be used becomes a skipped cell. So does a result for another bundle than most
+/// results are for. Throws if no bundle has a majority.
 Matrix merge_files(const std::vector<std::filesystem::path>& files, FailOn fail_on);
 
-/// The same for results that are at hand. Each has a cell at least.
+/// Like merge_files(), for results in memory. Each must have at least one cell.
 Matrix merge_results(std::vector<Matrix> parts, FailOn fail_on);
 
 }  // namespace firstdiff

@@ -6,12 +6,12 @@
 namespace firstdiff {
 
 std::vector<CellGroup> groups_of(const Matrix& matrix) {
-  std::map<std::tuple<Standing, Verdict, std::string>, size_t> places;
+  std::map<std::tuple<StackStatus, Verdict, std::string>, size_t> places;
   std::vector<CellGroup> groups;
   for (const Cell& cell : matrix.cells) {
     const StackResult& result = cell.result;
     const auto [place, is_new] = places.try_emplace(
-        {result.standing, result.verdict, cell.ran() ? result.layer : result.note}, groups.size());
+        {result.status, result.verdict, cell.ran() ? result.layer : result.note}, groups.size());
     if (is_new) groups.emplace_back();
     groups[place->second].push_back(&cell);
   }

@@ -6,7 +6,7 @@
 
 namespace firstdiff {
 
-/// As much of it as a cell needs, with the verdicts that --judge replay would have given.
+/// Reads as much of the report as a cell needs, with the verdicts that --judge replay would give.
 Report replay_side_of(const JsonNode& json);
 
 /// Empty for null.

@@ -1,7 +1,7 @@
 #include "tools/matrix/result_reader.h"
 
 #include "base/enum_names.h"
-#include "compare/result/bundle_mark.h"
+#include "compare/result/fingerprint.h"
 #include "tools/matrix/cell.h"
 #include "tools/matrix/replay_side.h"
 
@@ -20,7 +20,7 @@ Cell cell_in(const JsonNode& json, FailOn fail_on) {
             .link = word_in(json, "link"),
             .result = {.name = word_in(json, "stack"),
                        .versions = named_words_in(json.at("versions")),
-                       .standing = parse_name<Standing>(word_in(json, "result"), "result"),
+                       .status = parse_name<StackStatus>(word_in(json, "result"), "result"),
                        .layer = word_in(json, "layer"),
                        .tensor = word_in(json, "tensor"),
                        .note = word_in(json, "note"),
@@ -29,7 +29,7 @@ Cell cell_in(const JsonNode& json, FailOn fail_on) {
   StackResult& result = cell.result;
   if (!json.at("index").is_null()) result.index = json.at("index").integers();
   if (!cell.ran()) {
-    result.standing = Standing::kSkipped;
+    result.status = StackStatus::kSkipped;
     return cell;
   }
   result.verdict = parse_name<Verdict>(word_in(json, "verdict"), "verdict");
@@ -53,8 +53,8 @@ Matrix matrix_in(const JsonNode& json, FailOn fail_on) {
 
 Matrix one_replay_in(const JsonNode& json, FailOn fail_on) {
   const Report report = replay_side_of(json);
-  // Version 0.1.0 wrote no mark.
-  return {.bundle = json.find("bundle") ? json.at("bundle").string() : layers_mark(report),
+  // Version 0.1.0 wrote no fingerprint.
+  return {.bundle = json.find("bundle") ? json.at("bundle").string() : layers_fingerprint(report),
           .cells = {cell_of(report, fail_on)}};
 }
 

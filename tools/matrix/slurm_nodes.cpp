@@ -24,7 +24,7 @@ std::vector<std::string> ask_slurm(const std::vector<std::string>& words,
   return parts_between(output, '\n');
 }
 
-/// From "gpu:a100:4(S:0,1),gpu:t4:2,shard:8".
+/// Counts the GPUs in a list such as "gpu:a100:4(S:0,1),gpu:t4:2,shard:8".
 int64_t gpus_among(std::string resources) {
   for (size_t open = 0; (open = resources.find('(')) != std::string::npos;)
     resources.erase(open, std::min(resources.find(')', open), resources.size()) - open + 1);
@@ -53,25 +53,26 @@ std::map<std::string, int64_t> gpus_of_job(const std::function<void()>& tick) {
   return gpus;
 }
 
-/// What gives a task a claim to a node that is closed to others.
-enum class Claim { kNone, kReservation, kJob };
+/// What lets a task use a node that is closed to others.
+enum class NodeAccess { kNone, kReservation, kJob };
 
-/// A task for such a node would wait in the queue until someone mends or frees it.
-bool takes_no_task(const std::string& state, Claim claim) {
+/// Whether a task would wait in the queue until someone repairs or frees the node.
+bool takes_no_task(const std::string& state, NodeAccess node_access) {
   const auto is = [&](const char* start) { return state.starts_with(start); };
   const bool broken = is("down") || is("drained") || is("inval") || is("future") ||
                       state.ends_with('*') || (is("fail") && !is("failing"));
   const bool closing = is("draining") || is("failing") || is("perfctrs");
   const bool reserved = is("maint") || is("reserved") || state.ends_with('$');
-  return broken || (closing && claim != Claim::kJob) || (reserved && claim == Claim::kNone);
+  return broken || (closing && node_access != NodeAccess::kJob) ||
+         (reserved && node_access == NodeAccess::kNone);
 }
 
 struct NodeListing {
   std::map<std::string, SlurmNode> nodes;
-  std::vector<std::string> by_default;  ///< Those of the partition that was named, or the default.
+  std::vector<std::string> by_default;  ///< The nodes of the named or the default partition.
 };
 
-NodeListing list_nodes(const std::string& partition, Claim claim,
+NodeListing list_nodes(const std::string& partition, NodeAccess node_access,
                        const std::function<void()>& tick) {
   NodeListing listing;
   for (const std::string& line :
@@ -86,10 +87,10 @@ NodeListing list_nodes(const std::string& partition, Claim claim,
                    .cpus = std::max<int64_t>(std::strtoll(fields[4].c_str(), nullptr, 10), 1)};
     const bool is_default = node.partition.ends_with('*');
     if (is_default) node.partition.pop_back();
-    if (takes_no_task(fields[2], claim)) {
+    if (takes_no_task(fields[2], node_access)) {
       node.obstacle = text("Slurm lists the node as {}", fields[2]);
       if (fields[6] != "none") node.obstacle += text(" ({})", fields[6]);
-    } else if (fields[5] != "up" && claim != Claim::kJob) {
+    } else if (fields[5] != "up" && node_access != NodeAccess::kJob) {
       node.obstacle = text("Slurm lists the partition {} as {}", node.partition, fields[5]);
     }
     if (is_default || !partition.empty()) listing.by_default.push_back(node.name);
@@ -124,13 +125,13 @@ std::vector<SlurmNode> slurm_nodes(std::string host_list, const std::string& par
   if (allocated && !partition.empty())
     fail("--partition is of no use within a Slurm job, whose nodes are already chosen");
   if (allocated && host_list.empty()) host_list = environment_variable("SLURM_JOB_NODELIST");
-  Claim claim = has_reservation ? Claim::kReservation : Claim::kNone;
+  NodeAccess node_access = has_reservation ? NodeAccess::kReservation : NodeAccess::kNone;
   std::map<std::string, int64_t> held;
   if (allocated) {
-    claim = Claim::kJob;
+    node_access = NodeAccess::kJob;
     held = gpus_of_job(tick);
   }
-  const NodeListing listing = list_nodes(partition, claim, tick);
+  const NodeListing listing = list_nodes(partition, node_access, tick);
   std::vector<SlurmNode> nodes;
   std::set<std::string> seen;
   for (const std::string& name :

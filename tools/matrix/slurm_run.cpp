@@ -9,7 +9,7 @@
 #include "base/process.h"
 #include "capture/run/backend_choice.h"
 #include "capture/stacks/cache.h"
-#include "compare/result/bundle_mark.h"
+#include "compare/result/fingerprint.h"
 #include "tools/inspect/inspect_task.h"
 #include "tools/matrix/cell.h"
 #include "tools/matrix/merge.h"
@@ -22,7 +22,7 @@ namespace {
 /// Each srun is a process with a few sockets on the machine that submits.
 constexpr size_t kMostSruns = 128;
 
-/// srun takes these for options, with which it would give a task only some of a node's GPUs.
+/// srun reads these variables as options, and would then give a task only some of a node's GPUs.
 constexpr std::array kGpuVariables{
     "SLURM_GPUS",          "SLURM_GPUS_PER_NODE",  "SLURM_GPUS_PER_SOCKET",
     "SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND",       "SLURM_GRES",
@@ -71,13 +71,14 @@ class SlurmRun {
       : supervision_(supervision),
         options_(options),
         slurm_(slurm),
-        bundle_(bundle_mark(outline("compare", inspect_bundle({task.bundle.path}, supervision)))),
+        bundle_(bundle_fingerprint(
+            outline("compare", inspect_bundle({task.bundle.path}, supervision)))),
         nodes_(slurm_nodes(slurm.nodes, slurm.partition, has_reservation(slurm),
                            [this] { tick(-1, {}); })),
         parts_(nodes_.size()) {}
   SlurmRun(const SlurmRun&) = delete;
   SlurmRun& operator=(const SlurmRun&) = delete;
-  /// After an interruption, all the jobs are given up at once.
+  /// After an interruption, all the Slurm jobs are stopped at once.
   ~SlurmRun() {
     for (NodeTask& task : running_) task.srun.stop();
   }
@@ -168,7 +169,7 @@ class SlurmRun {
                   slurm_.timeout);
     }
     std::string said = complaint_in(errors);
-    // Without their names, nodes that fail in the same way make one group.
+    // The node's name is removed, so that nodes that fail in the same way form one group.
     const std::string name = " " + nodes_[task.node].name;
     if (said.ends_with(name)) said.replace(said.size() - name.size(), name.size(), " the node");
     if (const size_t at = said.find(name + ":"); at != std::string::npos)
@@ -185,7 +186,7 @@ class SlurmRun {
       cell.node = node.name;
       if (cell.device.starts_with("cuda:")) gpus.insert(cell.device);
     }
-    // A card that has fallen off the bus is not there to fail.
+    // A card that has fallen off the bus is not listed, so only the count reveals it.
     const bool wants_all = options_.devices.empty() || names_device("auto");
     const Cell missing = missing_gpus(node.name, node.gpus, std::ssize(gpus));
     const auto says_so = [&](const Cell& cell) { return cell.result.note == missing.result.note; };

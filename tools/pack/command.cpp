@@ -63,15 +63,15 @@ class PackCommand final : public Command {
     const PackResult result = pack();
     zip.publish();
     const Report& report = result.report;
-    const Packing& packing = result.packing;
-    const bool script = std::count(packing.files.begin(), packing.files.end(), "repro.py") > 0;
+    const PackSummary& summary = result.summary;
+    const bool script = std::count(summary.files.begin(), summary.files.end(), "repro.py") > 0;
     static_cast<void>(
         output_.write(report,
                       text("Wrote {} ({}), with report.md to paste{}\n{}", target_.string(),
-                           size_text(packing.bytes),
-                           script ? " and repro.py for PyTorch alone" : "", packing_text(packing)),
+                           size_text(summary.bytes),
+                           script ? " and repro.py for PyTorch alone" : "", summary_text(summary)),
                       [&](JsonStream& json) {
-                        json.members({{"pack", packing_json(packing)}});
+                        json.members({{"pack", summary_json(summary)}});
                       }));
     const bool saw_nothing = !no_replay_ && !report.finished && first_divergence(report) == nullptr;
     return saw_nothing ? kExitIncomplete : 0;
@@ -85,8 +85,7 @@ class PackCommand final : public Command {
     task_.options.suspect_alone = !layer_.empty();
     if (!layer_.empty())
       task_.options.suspect = find_layer(replay_.bundle.path, layer_, supervision_);
-    return supervise_packing(task_, no_replay_ ? std::nullopt : std::optional(replay_),
-                             supervision_);
+    return supervise_pack(task_, no_replay_ ? std::nullopt : std::optional(replay_), supervision_);
   }
 
   PackTask task_;

@@ -73,7 +73,7 @@ class EquivalentWriter {
     return variable;
   }
 
-  /// The first inputs, as arguments.
+  /// Binds the first inputs to these variables, and returns them as a list of arguments.
   std::string operands(const std::vector<const char*>& variables) {
     std::vector<std::string> words;
     words.reserve(variables.size());
@@ -169,7 +169,7 @@ class EquivalentWriter {
     const std::string window =
         text("F.{}{}d({}, {}, {}, {}", layer_.op, rank(0) - 2, operand(0, "x"),
              per_axis("kernel", 1), per_axis("strides", 1), padding());
-    // The two differ in whether a last window may start in the padding.
+    // PyTorch and firstdiff differ in whether a last window may start in the padding.
     require(integer("ceil_mode", 0) == 0);
     for (int64_t axis = 0; axis < rank(0) - 2; ++axis)
       require(2 * integer("pads", 0, axis) <= integer("kernel", 1, axis));

@@ -13,9 +13,9 @@
 namespace firstdiff {
 namespace {
 
-constexpr int64_t kMostEffort = 20'000'000;  ///< For one output under one arithmetic.
+constexpr int64_t kMostEffort = 20'000'000;  ///< The limit for one output under one arithmetic.
 
-/// The output holds NaN, so an element that is right even so has no single right value.
+/// The output holds NaN, so an element that passes anyway has no single right value.
 std::vector<JudgedElement> probe_output(const Call& call, int output,
                                         std::vector<int64_t> positions) {
   const Plan plan = plan_of(call);
@@ -35,11 +35,11 @@ std::vector<JudgedElement> probe_output(const Call& call, int output,
   return elements;
 }
 
-/// In an order that reaches all over the output early, in case it is cut short.
+/// The order covers the whole output early, in case the list is cut short.
 std::vector<int64_t> spread_positions(int64_t count) {
   std::vector<int64_t> positions;
-  for (int64_t turn = 0; turn < kSampleSize; ++turn) {
-    const int64_t i = turn * 633 % kSampleSize;
+  for (int64_t n = 0; n < kSampleSize; ++n) {
+    const int64_t i = n * 633 % kSampleSize;
     if (i < count) positions.push_back(count <= kSampleSize ? i : sample_position(i, count));
   }
   return positions;
@@ -54,7 +54,7 @@ void add_spread_elements(const Model& model, const std::vector<JudgedElement>& f
   for (int output = 0; output < std::ssize(call.outputs); ++output) {
     const TensorType type = type_of(call.outputs[output]);
     if (call.layer->outputs[output].role != Role::kValue || !is_float(type.dtype)) continue;
-    double nan = kNaN;  // In place of the output, which may lie over an input.
+    double nan = kNaN;  // Stands in for the output, which may overlap an input.
     cpu_device().generate({.a = kNaN}, contiguous_view(&nan, {type.dtype, {}}));
     Call probed = call;
     probed.outputs[output] = make_view(&nan, type, Shape(type.shape.size()));

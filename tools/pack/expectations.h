@@ -8,9 +8,9 @@
 
 namespace firstdiff {
 
-/// The failures that `fault` lists, and some elements from all over each output, for a model of one
-/// layer. `allowed` is the most that any arithmetic that the layer may use explains. At a failure
-/// it is less, if the error needs that to show.
+/// For a model of one layer, returns the failures that `fault` lists and some elements from all
+/// over each output. `allowed` is the largest error that any permitted arithmetic explains. At a
+/// failure it is lowered if the fault would otherwise not show.
 std::vector<JudgedElement> expectations(const Model& model, const Finding& fault);
 
 }  // namespace firstdiff

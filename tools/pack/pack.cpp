@@ -49,16 +49,16 @@ class Packer {
     }
   }
 
-  /// A script is worth more than an output's values, which a run makes again.
-  Packing run() {
+  /// A script is preferred to an output's values, which a replay can compute again.
+  PackSummary run() {
     const std::vector<Candidate> candidates = candidates_for(bundle_.recording(), options_);
     std::vector<Candidate> of_one_layer;
     for (const Candidate& candidate : candidates) {
-      if (std::optional<Packing> packing = attempt(candidate, true)) return *packing;
+      if (std::optional<PackSummary> summary = attempt(candidate, true)) return *summary;
       if (slice_for(candidate).layers.size() == 1) of_one_layer.push_back(candidate);
     }
     for (const Candidate& candidate : of_one_layer) {
-      if (std::optional<Packing> packing = attempt(candidate, false)) return *packing;
+      if (std::optional<PackSummary> summary = attempt(candidate, false)) return *summary;
     }
     fail_as_too_large(slice_for(candidates.back()));
   }
@@ -68,7 +68,7 @@ class Packer {
     return candidate.suspect_alone ? slice_of(bundle_, {*options_.suspect}) : whole_slice(graph_);
   }
 
-  std::optional<Packing> attempt(const Candidate& candidate, bool with_script) {
+  std::optional<PackSummary> attempt(const Candidate& candidate, bool with_script) {
     const Slice slice = slice_for(candidate);
     RewriteOptions rewriting{
         candidate.outputs, shared_, {}, options_.max_bytes + kDeflatedBundleGain};
@@ -76,7 +76,7 @@ class Packer {
     if (!options_.warning.empty()) rewriting.notes.push_back(options_.warning);
     const std::optional<Recording> packed = rewrite(bundle_, slice, rewriting, options_.scratch);
     if (!packed) return std::nullopt;
-    Packing packing{
+    PackSummary summary{
         .contents = partial_outputs(*packed).empty() ? PackContents::kFull : PackContents::kDigest,
         .model = graph_.name,
         .files = {"README.txt", "report.md", "bundle.h5"},
@@ -85,21 +85,21 @@ class Packer {
         .abridged =
             slice.layers.size() < graph_.layers.size() || packed->keep != bundle_.recording().keep,
         .warning = options_.warning,
-        .real = private_values(packed->graph)};
-    if (candidate.suspect_alone) packing.contents = PackContents::kLayer;
+        .private_data = private_values(packed->graph)};
+    if (candidate.suspect_alone) summary.contents = PackContents::kLayer;
     const std::optional<Script> script =
-        slice.layers.size() == 1 ? script_for(slice, *packed, with_script, packing) : std::nullopt;
+        slice.layers.size() == 1 ? script_for(slice, *packed, with_script, summary) : std::nullopt;
     if (script) {
       int64_t bytes = 0;
       for (const auto& [name, values] : script->data) bytes += byte_count(values->type());
       if (bytes / kBestDeflateRatio > options_.max_bytes) return std::nullopt;
     }
-    write_zip(*packed, script, packing);
-    return packing.bytes < options_.max_bytes ? std::optional(packing) : std::nullopt;
+    write_zip(*packed, script, summary);
+    return summary.bytes < options_.max_bytes ? std::optional(summary) : std::nullopt;
   }
 
   std::optional<Script> script_for(const Slice& slice, const Recording& packed, bool wanted,
-                                   Packing& packing) const {
+                                   PackSummary& summary) const {
     const std::vector<Source>& sources = packed.graph.sources;
     try {
       if (options_.altered)
@@ -109,19 +109,19 @@ class Packer {
         fail<Unsupported>("it would need the weights");
       return write_script(model_of(bundle_, slice), options_.fault, options_.on_gpu);
     } catch (const Unsupported& reason) {
-      packing.left_out.push_back(text("a PyTorch script, since {}", reason.what()));
+      summary.left_out.push_back(text("a PyTorch script, since {}", reason.what()));
       return std::nullopt;
     }
   }
 
   void write_zip(const Recording& packed, const std::optional<Script>& script,
-                 Packing& packing) const {
+                 PackSummary& summary) const {
     if (script) {
-      packing.files.emplace_back("repro.py");
-      for (const auto& [name, values] : script->data) packing.files.push_back(name);
+      summary.files.emplace_back("repro.py");
+      for (const auto& [name, values] : script->data) summary.files.push_back(name);
     }
     ZipWriter zip(path_);
-    zip.add_text("README.txt", readme_text(packing, packed, options_.replay_words));
+    zip.add_text("README.txt", readme_text(summary, packed, options_.replay_words));
     zip.add_text("report.md", options_.markdown);
     zip.add_file("bundle.h5", options_.scratch,
                  file_size(options_.scratch) < kLargestDeflatedBundle);
@@ -130,7 +130,7 @@ class Packer {
       for (const auto& [name, values] : script->data) zip.add(name, *npy_file_bytes(values), true);
     }
     zip.finish();
-    packing.bytes = static_cast<int64_t>(file_size(path_));
+    summary.bytes = static_cast<int64_t>(file_size(path_));
   }
 
   [[noreturn]] void fail_as_too_large(const Slice& least) const {
@@ -162,7 +162,7 @@ class Packer {
         weights ? ", --no-weights" : "");
   }
 
-  static constexpr int64_t kBestDeflateRatio = 100;  ///< For values that are worth a try.
+  static constexpr int64_t kBestDeflateRatio = 100;  ///< The most that is hoped for.
 
   const Bundle& bundle_;
   const Graph& graph_;
@@ -173,8 +173,8 @@ class Packer {
 
 }  // namespace
 
-Packing pack(const Bundle& bundle, const PackOptions& options, std::set<TensorId> shared,
-             const std::filesystem::path& path) {
+PackSummary pack(const Bundle& bundle, const PackOptions& options, std::set<TensorId> shared,
+                 const std::filesystem::path& path) {
   return Packer(bundle, options, std::move(shared), path).run();
 }
 

@@ -1,4 +1,4 @@
-// Writing the richest zip that fits.
+// Writing the most complete zip that fits the size limit.
 #pragma once
 
 #include <filesystem>
@@ -6,7 +6,7 @@
 #include <set>
 
 #include "formats/bundle/bundle.h"
-#include "tools/pack/packing.h"
+#include "tools/pack/pack_summary.h"
 
 namespace firstdiff {
 
@@ -14,11 +14,11 @@ namespace firstdiff {
 constexpr int64_t kUsualPackBytes = 25'000'000;
 
 struct PackOptions {
-  int64_t max_bytes = kUsualPackBytes;  ///< The zip is smaller.
+  int64_t max_bytes = kUsualPackBytes;  ///< The zip must be smaller.
   bool no_weights = false;
-  std::optional<int64_t> suspect;  ///< A layer.
+  std::optional<int64_t> suspect;  ///< The position of the suspect layer.
   bool suspect_alone = false;      ///< Pack nothing else, even if it would fit.
-  Finding fault;                   ///< On the suspect's inputs as the bundle has them.
+  Finding fault;                   ///< The finding on the suspect, for the bundle's inputs.
   bool on_gpu = false;
   bool altered = false;      ///< The replay changed how layers run, which a script cannot.
   std::string replay_words;  ///< The options that a replay needs, each after a space.
@@ -27,9 +27,9 @@ struct PackOptions {
   std::filesystem::path scratch;  ///< An empty file that may be overwritten.
 };
 
-/// `shared` are the weights that both sides have. Throws, naming what is too large, if nothing
-/// fits.
-Packing pack(const Bundle& bundle, const PackOptions& options, std::set<TensorId> shared,
-             const std::filesystem::path& path);
+/// `shared` are the weights that the recipient has too, and that are left out. If nothing fits,
+/// this throws an error that names the largest tensors.
+PackSummary pack(const Bundle& bundle, const PackOptions& options, std::set<TensorId> shared,
+                 const std::filesystem::path& path);
 
 }  // namespace firstdiff

@@ -11,60 +11,61 @@ namespace firstdiff {
 namespace {
 
 /// Replays the zip as the bundle was replayed, and looks for the suspect's failure.
-bool shows_fault(const PackTask& task, ReplayTask replay, const Packing& packing,
+bool shows_fault(const PackTask& task, ReplayTask replay, const PackSummary& summary,
                  const LayerReport& suspect, const Supervision& supervision) {
-  const std::vector<PrivateValues>& real = packing.real;
-  if (std::any_of(real.begin(), real.end(), [](const PrivateValues& v) { return v.left_out; }))
+  const std::vector<PrivateValues>& private_data = summary.private_data;
+  if (std::any_of(private_data.begin(), private_data.end(),
+                  [](const PrivateValues& v) { return v.left_out; }))
     replay.bundle.weights.push_back(task.bundle.path);
   replay.bundle.path = task.output;
   replay.details = false;
   const Report report =
       supervise_replay(replay, supervision,
                        task.options.suspect_alone ? ReplayEnd::kLastLayer : ReplayEnd::kFirstFault);
-  const LayerReport& row = packing.contents == PackContents::kLayer
+  const LayerReport& row = summary.contents == PackContents::kLayer
                                ? report.layers.back()
                                : report.layers.at(task.options.suspect.value());
   return is_failure(row.verdict) && row.side == suspect.side;
 }
 
-/// Empty if that does not fit, or does not show the fault.
-std::optional<Packing> pack_suspect_alone(PackTask task, const ReplayTask& replay,
-                                          const LayerReport& suspect,
-                                          const Supervision& supervision) {
+/// Empty if the suspect alone does not fit, or does not show the fault.
+std::optional<PackSummary> pack_suspect_alone(PackTask task, const ReplayTask& replay,
+                                              const LayerReport& suspect,
+                                              const Supervision& supervision) {
   task.options.suspect_alone = true;
-  Packing packing;
+  PackSummary summary;
   try {
-    packing = supervise(task, supervision);
+    summary = supervise(task, supervision);
   } catch (const Error&) {
-    return std::nullopt;  // Any cause but its size comes again with the next zip.
+    return std::nullopt;  // Any error but the size limit will recur with the next zip.
   }
-  packing.shows_fault = shows_fault(task, replay, packing, suspect, supervision);
-  return *packing.shows_fault ? std::optional(packing) : std::nullopt;
+  summary.shows_fault = shows_fault(task, replay, summary, suspect, supervision);
+  return *summary.shows_fault ? std::optional(summary) : std::nullopt;
 }
 
-/// Without the layers before it, or on the inputs that this stack gives it, a layer may be right.
-Packing pack_with_fault(PackTask task, const ReplayTask& replay, const LayerReport& suspect,
-                        const Supervision& supervision) {
-  Packing packing = supervise(task, supervision);
-  packing.shows_fault =
-      !packing.abridged || shows_fault(task, replay, packing, suspect, supervision);
-  if (*packing.shows_fault) return packing;
-  if (packing.contents != PackContents::kLayer) {
-    if (std::optional<Packing> alone = pack_suspect_alone(task, replay, suspect, supervision))
+/// Checks that an abridged zip still shows the fault, which may depend on the layers before it.
+PackSummary pack_with_fault(PackTask task, const ReplayTask& replay, const LayerReport& suspect,
+                            const Supervision& supervision) {
+  PackSummary summary = supervise(task, supervision);
+  summary.shows_fault =
+      !summary.abridged || shows_fault(task, replay, summary, suspect, supervision);
+  if (*summary.shows_fault) return summary;
+  if (summary.contents != PackContents::kLayer) {
+    if (std::optional<PackSummary> alone = pack_suspect_alone(task, replay, suspect, supervision))
       return *alone;
   }
   task.options.warning = text(
       "the fault of '{}' did not show when this zip was replayed where it was packed; firstdiff "
       "reduce keeps what a fault needs",
       suspect.name);
-  packing = supervise(task, supervision);
-  packing.shows_fault = false;
-  return packing;
+  summary = supervise(task, supervision);
+  summary.shows_fault = false;
+  return summary;
 }
 
 }  // namespace
 
-Packing PackTask::run(Worker& worker) const {
+PackSummary PackTask::run(Worker& worker) const {
   Bundle opened = open_for_task(worker, {bundle.path}, Weights::kOptional);
   const std::set<TensorId> shared = supply_weights(opened, bundle.weights, true);
   if (!bundle.weights.empty() && shared.empty())
@@ -73,8 +74,8 @@ Packing PackTask::run(Worker& worker) const {
   return pack(opened, options, shared, output);
 }
 
-PackResult supervise_packing(PackTask task, const std::optional<ReplayTask>& replay,
-                             const Supervision& supervision) {
+PackResult supervise_pack(PackTask task, const std::optional<ReplayTask>& replay,
+                          const Supervision& supervision) {
   Report report = replay ? supervise_replay(*replay, supervision)
                          : report_alone("capture", inspect_bundle(task.bundle, supervision));
   PackOptions& pack = task.options;
@@ -94,10 +95,10 @@ PackResult supervise_packing(PackTask task, const std::optional<ReplayTask>& rep
   pack.altered = how.precision || how.settings != Settings::kRecorded || how.run.tuning != Tuning{};
   pack.markdown = render_markdown(report);
   const LayerReport* suspect = pack.suspect ? &report.layers[*pack.suspect] : nullptr;
-  Packing packing = replay && suspect != nullptr && is_failure(suspect->verdict)
-                        ? pack_with_fault(task, *replay, *suspect, supervision)
-                        : supervise(task, supervision);
-  return {std::move(report), std::move(packing)};
+  PackSummary summary = replay && suspect != nullptr && is_failure(suspect->verdict)
+                            ? pack_with_fault(task, *replay, *suspect, supervision)
+                            : supervise(task, supervision);
+  return {std::move(report), std::move(summary)};
 }
 
 }  // namespace firstdiff

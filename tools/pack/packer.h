@@ -8,23 +8,23 @@ namespace firstdiff {
 
 struct PackTask {
   static constexpr const char* kName = "pack";
-  using Result = Packing;
+  using Result = PackSummary;
 
-  BundleFiles bundle;  ///< The zip leaves out the weights that its files have.
+  BundleFiles bundle;  ///< The zip leaves out weights that these files hold.
   PackOptions options;
   std::filesystem::path output;
 
   [[nodiscard]] Stage first_stage() const { return bundle.opening(); }
-  Packing run(Worker& worker) const;
+  PackSummary run(Worker& worker) const;
 };
 
 struct PackResult {
-  Report report;  ///< The one in the zip: the replay's, or without a replay the capture's.
-  Packing packing;
+  Report report;  ///< The replay's report, or else the capture's. The zip has it too.
+  PackSummary summary;
 };
 
-/// Unless the task names a suspect, that is the first layer that fails.
-PackResult supervise_packing(PackTask task, const std::optional<ReplayTask>& replay,
-                             const Supervision& supervision);
+/// Unless the task names a suspect, the first layer that fails is the suspect.
+PackResult supervise_pack(PackTask task, const std::optional<ReplayTask>& replay,
+                          const Supervision& supervision);
 
 }  // namespace firstdiff

@@ -7,7 +7,7 @@
 
 namespace firstdiff {
 
-/// In ASCII, and on one line.
+/// The literal is in ASCII, and on one line.
 std::string python_string(std::string_view raw);
 
 std::string python_real(double value);

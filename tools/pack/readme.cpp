@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "capture/cut/weights.h"
-#include "compare/report/inert.h"
+#include "compare/report/sanitized.h"
 
 namespace firstdiff {
 
@@ -39,13 +39,13 @@ std::vector<std::string> left_out_of(const Recording& whole, const Slice& slice,
   return sentences;
 }
 
-std::string readme_text(const Packing& packing, const Recording& packed,
+std::string readme_text(const PackSummary& summary, const Recording& packed,
                         const std::string& replay_words) {
   std::string hashes;
   for (const Source& source : packed.graph.sources) {
-    if (source.left_out) hashes += "  " + inert(hashed_name(packed, source.tensor)) + "\n";
+    if (source.left_out) hashes += "  " + sanitized(hashed_name(packed, source.tensor)) + "\n";
   }
-  const bool script = std::count(packing.files.begin(), packing.files.end(), "repro.py") > 0;
+  const bool script = std::count(summary.files.begin(), summary.files.end(), "repro.py") > 0;
   return text("This zip was made by firstdiff " FIRSTDIFF_VERSION
               ". report.md says what was found, and on which stacks.\n\n"
               "To run it here, without unpacking it:\n\n"
@@ -53,7 +53,7 @@ std::string readme_text(const Packing& packing, const Recording& packed,
               "With --judge replay it exits with 1 only if the fault shows here too.\n{}\n{}{}",
               replay_words, hashes.empty() ? "" : " --weights FILE",
               script ? "\nOr unpacked, with only PyTorch and NumPy:\n\n    python repro.py\n" : "",
-              packing_text(packing), hashes.empty() ? "" : "\nThe weights to supply:\n" + hashes);
+              summary_text(summary), hashes.empty() ? "" : "\nThe weights to supply:\n" + hashes);
 }
 
 }  // namespace firstdiff

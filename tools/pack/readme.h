@@ -2,18 +2,18 @@
 #pragma once
 
 #include "capture/cut/slice.h"
-#include "tools/pack/packing.h"
+#include "tools/pack/pack_summary.h"
 
 namespace firstdiff {
 
-/// The outputs of which a bundle has less than all values.
+/// The outputs for which the bundle does not store all values.
 std::vector<TensorId> partial_outputs(const Recording& recording);
 
-/// What `whole` has and `packed`, made of this slice of it, does not.
+/// Sentences on what `packed`, which was made from this slice of `whole`, lacks.
 std::vector<std::string> left_out_of(const Recording& whole, const Slice& slice,
                                      const Recording& packed);
 
-std::string readme_text(const Packing& packing, const Recording& packed,
+std::string readme_text(const PackSummary& summary, const Recording& packed,
                         const std::string& replay_words);
 
 }  // namespace firstdiff

@@ -1,5 +1,5 @@
-// The arguments are a stranger's JSON (call.py in python/). None of its text is copied to
-// the script unless it is a plain name or has been made a literal.
+// The arguments are JSON from an untrusted bundle (see call.py in python/). Its text reaches the
+// script only as a plain name or an escaped literal.
 #include <set>
 
 #include "capture/pytorch/operator_table.h"
@@ -51,13 +51,13 @@ class CallWriter {
     call_.results = framework_.results;
     for (const int64_t output : framework_.padded) call_.results.at(output) = -1;
     for (const Json& lazy : recorded.value("lazy_results", Json::array()))
-      turn_signs(lazy.at(0).get<size_t>(), lazy.at(1).get<std::set<std::string>>());
+      apply_lazy_signs(lazy.at(0).get<size_t>(), lazy.at(1).get<std::set<std::string>>());
     return std::move(call_);
   }
 
  private:
-  /// The expected values are those in the memory of a lazy view.
-  void turn_signs(size_t result, const std::set<std::string>& flags) {
+  /// The expected values are those in a lazy view's memory, so the script undoes its neg or conj.
+  void apply_lazy_signs(size_t result, const std::set<std::string>& flags) {
     for (const char* flag : {"neg", "conj"}) {
       if (flags.contains(flag))
         call_.afterwards.push_back(text("results[{}] = results[{}].{}()", result, result, flag));

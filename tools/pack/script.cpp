@@ -6,7 +6,7 @@
 #include "base/enum_names.h"
 #include "capture/pytorch/dataflow.h"
 #include "capture/run/host_values.h"
-#include "compare/report/inert.h"
+#include "compare/report/sanitized.h"
 #include "kernels/core/backend.h"
 #include "kernels/core/device_copy.h"
 #include "kernels/shapes/catalog.h"
@@ -85,7 +85,7 @@ for _ in range(@RUNS@):
 print(f"{LAYER} ran, and every checked element is right ({len(expected)} of them).")
 )py";
 
-/// For a fault that comes and goes.
+/// How often the script runs a layer whose fault comes and goes.
 constexpr int kUnstableRuns = 20;
 
 /// Replaces each @NAME@ of the template. What is put in is not searched again.
@@ -99,7 +99,7 @@ std::string filled(std::string_view pattern, const std::map<std::string, std::st
   return result;
 }
 
-std::string shown_name(const std::string& name) { return python_string(inert_name(name)); }
+std::string shown_name(const std::string& name) { return python_string(sanitized_name(name)); }
 
 std::vector<std::string> permission_settings(const Graph& graph, const Layer& layer) {
   std::vector<std::string> statements{

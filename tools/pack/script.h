@@ -14,8 +14,8 @@ struct Script {
   std::map<std::string, ArrayPtr> data;  ///< By the paths of their .npy files.
 };
 
-/// For a model of one layer. `fault` is a finding on it, right or wrong. Throws Unsupported, with
-/// the reason, if a script could not show that.
+/// The model must have one layer, and `fault` is a finding on it, right or wrong. Throws
+/// Unsupported, with the reason, if a script could not show that finding.
 Script write_script(const Model& model, const Finding& fault, bool on_gpu);
 
 }  // namespace firstdiff

@@ -15,7 +15,7 @@ using Json = nlohmann::json;
 struct Switch {
   std::string_view name;
   std::string_view statement;  ///< With @ for the value. Empty if the script needs none.
-  std::optional<bool> usual;   ///< Format version 1 also holds the values that are usual.
+  std::optional<bool> usual;   ///< The default, which format version 1 also records.
 };
 
 constexpr auto kSwitches = std::to_array<Switch>({

@@ -9,8 +9,8 @@
 
 namespace firstdiff {
 
-/// For those that were not as PyTorch starts, and that the layer's permissions still allow. They
-/// follow the lines that set TF32 and 16-bit partial sums. Throws Unsupported for an unknown one.
+/// Statements for the switches that differ from PyTorch's defaults, as far as the layer permits.
+/// They follow the lines for TF32 and 16-bit sums. Throws Unsupported for an unknown switch.
 std::vector<std::string> switch_statements(const nlohmann::json& settings, const Layer& layer);
 
 }  // namespace firstdiff

@@ -11,17 +11,17 @@ namespace firstdiff {
 struct TorchOperand {
   std::string variable;
   TensorId tensor = kNoTensor;  ///< None for memory that the call does not read.
-  Tensor blank;                 ///< How that lies, with its offset from an aligned address.
+  Tensor blank;                 ///< The layout of such memory, with its alignment.
   bool on_host = false;
-  std::vector<std::string> views;  ///< Functions that make the operand of its memory, in order.
+  std::vector<std::string> views;  ///< Functions to apply to the memory, in order.
 };
 
 struct TorchCall {
-  std::vector<std::string> settings;  ///< Statements.
+  std::vector<std::string> settings;  ///< Statements that set switches.
   std::vector<TorchOperand> operands;
   std::string expression;
   std::vector<std::string> written;     ///< Expressions for what it writes without returning it.
-  std::vector<int64_t> results;         ///< For each output, its place among all those, or -1.
+  std::vector<int64_t> results;         ///< Each output's index in `results`, or -1.
   std::vector<std::string> afterwards;  ///< Statements that give `results` their stored form.
 };
 

@@ -19,7 +19,7 @@ DeathNotice::~DeathNotice() {
 }
 
 DeathNotice::Cause DeathNotice::cause() const {
-  // Taking the words would make room for more, and let the script die.
+  // Only peek: reading would free the socket's buffer, and let the script finish dying.
   char first = 0;
   if (recv(socket_.get(), &first, 1, MSG_PEEK | MSG_DONTWAIT) != 1) return Cause::kNone;
   return first == 'F' ? Cause::kCrash : Cause::kSigterm;  // "Fatal Python error", or "Stack".

@@ -1,4 +1,4 @@
-// Word from a recorded script that a signal is ending it (death_notice.py in python/).
+// Notice from a recorded script that a signal is ending it (death_notice.py in python/).
 #pragma once
 
 #include <thread>
@@ -7,7 +7,7 @@
 
 namespace firstdiff {
 
-/// The script's death waits for as long as this exists.
+/// The dying script is held up for as long as this object exists.
 class DeathNotice {
  public:
   enum class Cause { kNone, kCrash, kSigterm };

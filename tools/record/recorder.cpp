@@ -24,12 +24,12 @@
 namespace firstdiff {
 namespace {
 
-std::string trouble_text(const std::exception& error) {
+std::string exception_text(const std::exception& error) {
   return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of host memory"
                                                                 : error.what();
 }
 
-/// Python's writes then fail, and it reads the last reply.
+/// Makes Python's writes fail, after which it reads the last reply.
 void stop_listening() { shutdown(STDIN_FILENO, SHUT_RD); }
 
 void end_with_the_script(DeathNotice::Cause cause) {
@@ -57,14 +57,14 @@ Recording record_while_possible(Channel& channel, const pytorch::Event& first,
   stop_listening();
   std::string cause = signal == 0 ? "" : text("signal {} ({})", signal, strsignal(signal));
   if (closed.wait_for(std::chrono::seconds(1)) != std::future_status::ready) {
-    bundle->seize();
-    bundle->miss_the_rest("the recording was ended by " + cause);
+    bundle->take_from_recorder();
+    bundle->end_as_incomplete("the recording was ended by " + cause);
   } else {
     try {
       if (closed.get()) cause.clear();
     } catch (const std::exception& error) {
-      cause = trouble_text(error);
-      bundle->miss_the_rest("the recording could not go on");
+      cause = exception_text(error);
+      bundle->end_as_incomplete("the recording could not go on");
     }
   }
   if (!cause.empty())
@@ -100,7 +100,7 @@ pytorch::Reply record_and_report(Channel& channel) {
   }
   try {
     Report report = report_alone("capture", recording);
-    // Whoever goes on to use that path finds nothing there, or another file.
+    // The bundle is not at the requested path, so the recording must not look like a success.
     report.finished = misplaced.empty();
     if (!report.finished) report.notes.push_back(misplaced);
     return {.verdict = name_of(overall_verdict(report)), .report = render_text(report) + written};
@@ -121,7 +121,7 @@ void serve_recording() {
   try {
     reply = record_and_report(channel);
   } catch (const std::exception& error) {
-    reply.error = trouble_text(error);
+    reply.error = exception_text(error);
   }
   pytorch::send_message(channel, reply);
   _exit(0);  // The referee may still be at work.

@@ -8,7 +8,7 @@
 namespace firstdiff {
 namespace {
 
-// A handler may use nothing else.
+// A signal handler may safely use only such objects.
 sem_t stop_news;
 std::atomic<int> stop_signal = 0;
 

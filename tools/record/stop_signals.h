@@ -1,12 +1,12 @@
-// The signals with which a job is ended or warned, taken as a request to finish.
+// The signals with which a scheduler ends or warns a process. They are taken as a request to stop.
 #pragma once
 
 namespace firstdiff {
 
-/// From now on they no longer end the process. One that is ignored, as under nohup, stays so.
+/// From now on these signals do not end the process. An ignored one, as under nohup, stays ignored.
 void catch_stop_signals();
 
-/// Waits for one of them, and returns its number; or for stop_waiting(), and returns 0.
+/// Returns the number of the first such signal, or 0 if stop_waiting() is called first.
 int wait_for_stop_signal();
 void stop_waiting();
 

@@ -32,7 +32,7 @@ class AxisLabeller {
                op.starts_with("group_norm")) {
       channel_norm(backward ? 1 : 0);
     } else {
-      lined_up();
+      broadcast_axes();
     }
     return std::move(dimensions_);
   }
@@ -58,7 +58,7 @@ class AxisLabeller {
   [[nodiscard]] int64_t rank(size_t position) const {
     return input(position) == nullptr ? 0 : std::ssize(input(position)->type.shape);
   }
-  /// 1 for an axis that is not there.
+  /// Returns 1 for an axis that does not exist.
   [[nodiscard]] int64_t size(size_t position, int64_t axis) const {
     if (axis < 0) axis += rank(position);
     return axis >= 0 && axis < rank(position) ? input(position)->type.shape[axis] : 1;
@@ -94,12 +94,12 @@ class AxisLabeller {
     }
     for (int64_t axis = 2; axis < rank(x); ++axis) {
       const int64_t stride = integer_attribute(layer_, "strides", 1, axis - 2);
-      slide(x, axis, transposed ? 1 : stride, {{dy, axis, transposed ? stride : 1}});
+      add_window_axis(x, axis, transposed ? 1 : stride, {{dy, axis, transposed ? stride : 1}});
     }
   }
 
-  /// With one window left, the image cannot shrink without the windows' axis.
-  void slide(size_t image, int64_t axis, int64_t step, std::vector<Pick> windows) {
+  /// Adds a spatial axis. If only one window is left along it, the image cannot shrink there.
+  void add_window_axis(size_t image, int64_t axis, int64_t step, std::vector<Pick> windows) {
     if (input(windows.front().position) != nullptr && size(windows.front().position, axis) == 1)
       return;
     windows.insert(windows.begin(), {image, axis, step});
@@ -113,8 +113,8 @@ class AxisLabeller {
       if (layer_.op.starts_with("adaptive")) {
         add(spatial_name(x, axis), {{x, axis}});
       } else {
-        slide(x, axis, integer_attribute(layer_, "strides", 1, axis - 2),
-              {{dy, axis}, {indices, axis}});
+        add_window_axis(x, axis, integer_attribute(layer_, "strides", 1, axis - 2),
+                        {{dy, axis}, {indices, axis}});
       }
     }
   }
@@ -171,8 +171,8 @@ class AxisLabeller {
       add(spatial_name(x, axis), {{x, axis}, {0, axis}});
   }
 
-  /// What indices point into must keep its size, so beside indices only they shrink.
-  void lined_up() {
+  /// A tensor that is indexed must keep its size, so only the indices may shrink.
+  void broadcast_axes() {
     const auto is_index = [&](size_t position) {
       return input(position) != nullptr && !is_float(input(position)->type.dtype) &&
              input(position)->type.dtype != DType::kBool;

@@ -5,7 +5,7 @@
 
 namespace firstdiff {
 
-/// Brings them into line with the layer's operands and attributes, after those have shrunk.
+/// Updates those arguments after the layer's operands and attributes have shrunk.
 void fit_call_arguments(const Graph& graph, Layer& layer);
 
 }  // namespace firstdiff

@@ -25,7 +25,7 @@ struct Replacement {
 };
 
 struct Case {
-  std::vector<int64_t> layers;  ///< Of the bundle, in order. The last is the one that fails.
+  std::vector<int64_t> layers;  ///< Positions in the bundle, in order. The last one fails.
   bool separate = false;        ///< The one layer's operands each get memory of their own.
   std::vector<Span> spans;      ///< With `separate`: one per dimension, or none for the whole.
   std::vector<Replacement> replacements;
@@ -34,21 +34,21 @@ struct Case {
 };
 
 /// One way in which a layer can shrink.
-struct Extent {
+struct ShrinkRange {
   std::string name;   ///< "batch".
   int64_t size = 0;   ///< As the user counts it.
   int64_t step = 1;   ///< What `size` loses for each one that `count` loses.
-  int64_t count = 0;  ///< At 1, some operand's axis is as short as it can be.
+  int64_t count = 0;  ///< The number of steps. At 1, some axis is as short as it can be.
   int64_t focus = 0;  ///< The step that holds the first failing element.
 
   [[nodiscard]] int64_t size_at(int64_t kept) const { return size - (count - kept) * step; }
 };
 
 struct CaseResult {
-  std::vector<int64_t> layers;  ///< The case's, and those that it cannot do without.
-  LayerRecord record;           ///< Of the last.
-  // What could be changed. Only for a case without spans or replacements.
-  std::vector<Extent> extents;
+  std::vector<int64_t> layers;  ///< The case's layers, and those that they need.
+  LayerRecord record;           ///< The record of the last layer.
+  // What could be changed. Set only for a case without spans or replacements.
+  std::vector<ShrinkRange> shrink_ranges;
   std::vector<Replacement> replacements;
 };
 

@@ -16,14 +16,14 @@ namespace {
 
 constexpr int64_t kLargestKeptOutputs = 8 << 20;
 
-std::vector<Extent> extents_of(const Graph& graph, std::optional<Place> failure) {
-  std::vector<Extent> extents;
+std::vector<ShrinkRange> shrink_ranges_of(const Graph& graph, std::optional<Place> failure) {
+  std::vector<ShrinkRange> shrink_ranges;
   for (const Dimension& dimension : dimensions_of(graph))
-    extents.push_back(extent_of(graph, dimension, failure));
-  return extents;
+    shrink_ranges.push_back(shrink_range_of(graph, dimension, failure));
+  return shrink_ranges;
 }
 
-/// Only a layer by itself has its saved results computed anew.
+/// Saved results are recomputed only for a separate layer, so elsewhere their inputs must stay.
 bool may_replace_values(const Model& model, const Case& wanted) {
   const std::vector<Layer>& layers = model.graph.layers;
   return wanted.separate || std::all_of(layers.begin(), layers.end(), [](const Layer& layer) {
@@ -46,13 +46,13 @@ CaseRun::CaseRun(const Bundle& bundle, const Case& wanted, const ReplayOptions& 
     : options_(options.run) {
   const Slice slice = slice_of(bundle, wanted.layers);
   whole_size_ = slice.graph;
-  outcome_.layers = slice.layers;
+  result_.layers = slice.layers;
   model_ = model_of(bundle, slice);
   if (wanted.separate) model_ = shrunk_layer(model_, wanted.spans);
   require_valid(model_.graph);
   if (wanted.spans.empty() && wanted.replacements.empty()) {
-    if (wanted.separate) outcome_.extents = extents_of(whole_size_, {});
-    if (may_replace_values(model_, wanted)) outcome_.replacements = propose_replacements(model_);
+    if (wanted.separate) result_.shrink_ranges = shrink_ranges_of(whole_size_, {});
+    if (may_replace_values(model_, wanted)) result_.replacements = propose_replacements(model_);
   } else {
     apply_replacements(model_, wanted.replacements);
     if (wanted.separate) recompute_saved_results(model_);
@@ -78,7 +78,7 @@ CaseResult CaseRun::run(Backend& backend, Progress& progress) {
     if (index == last) layer.examine(backend, options_);
     records.push_back(layer.record());
   }
-  Finding& finding = (outcome_.record = records.back()).finding;
+  Finding& finding = (result_.record = records.back()).finding;
   if (options_.no_sync) {
     Notes notes;
     const auto races = find_races(graph, backend, model_sources(model_, transfer), records,
@@ -86,9 +86,9 @@ CaseResult CaseRun::run(Backend& backend, Progress& progress) {
     if (races.contains(last)) finding = races.at(last);
   }
   finding.evidence.clear();
-  if (!outcome_.extents.empty() && !finding.first_failures.empty())
-    outcome_.extents = extents_of(whole_size_, finding.first_failures.front().place);
-  return outcome_;
+  if (!result_.shrink_ranges.empty() && !finding.first_failures.empty())
+    result_.shrink_ranges = shrink_ranges_of(whole_size_, finding.first_failures.front().place);
+  return result_;
 }
 
 }  // namespace firstdiff

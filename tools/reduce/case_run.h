@@ -14,20 +14,20 @@ class CaseRun {
   /// Throws Unsupported if the case is no valid model.
   CaseRun(const Bundle& bundle, const Case& wanted, const ReplayOptions& options);
 
-  /// Its outputs are the last layer's, unless they are too large to attach anyway.
+  /// The model's outputs are the last layer's, unless those are too large to attach to an issue.
   [[nodiscard]] const Model& model() const { return model_; }
 
-  /// All but the record, for the supervisor to have before a crash.
-  [[nodiscard]] const CaseResult& outline() const { return outcome_; }
+  /// The result without its record, which the supervisor gets before a layer can crash.
+  [[nodiscard]] const CaseResult& outline() const { return result_; }
 
   /// Runs every layer, and judges the last.
   CaseResult run(Backend& backend, Progress& progress);
 
  private:
-  Graph whole_size_;  ///< The slice's, before any shrinking.
+  Graph whole_size_;  ///< The slice's graph, before any shrinking.
   RunOptions options_;
   Model model_;
-  CaseResult outcome_;
+  CaseResult result_;
 };
 
 }  // namespace firstdiff

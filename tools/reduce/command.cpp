@@ -47,7 +47,7 @@ class ReduceCommand final : public Command {
     const std::string closing =
         text("Wrote {} ({}, {}){}\n{}Next: firstdiff {}{}\n", target_.string(),
              count_text(std::ssize(report.layers), "layer"), size_text(reduction.bytes), runs,
-             privacy_text(reduction.real), pack_words(target_),
+             privacy_text(reduction.private_data), pack_words(target_),
              place_words(request_.replay, supervision_));
     static_cast<void>(output_.write(report, closing, [&](JsonStream& json) {
       json.members({{"reduction", reduction_json(reduction)}});

@@ -23,7 +23,7 @@ void add_axis(Dimension& dimension, const Axis& axis) {
   if (!has_axis(dimension, axis)) dimension.axes.push_back(axis);
 }
 
-/// The axes of the outputs that follow, by the shape rule. False if that rejects one step fewer.
+/// Adds the output axes that shrink along. Returns false if the shape rule rejects a step fewer.
 bool add_inferred_axes(const Graph& graph, Dimension& dimension) {
   Graph smaller = graph;
   drop_steps(smaller, dimension, 1);
@@ -44,8 +44,8 @@ bool add_inferred_axes(const Graph& graph, Dimension& dimension) {
   return true;
 }
 
-/// Without a shape rule: an output's axis of the same size, at the same place from either end.
-/// PyTorch's results are held against the guess, so a wrong one only keeps the layer from running.
+/// Without a shape rule, guesses an output axis of the same size and place, from either end.
+/// PyTorch's results are checked against the guess, so a wrong one only stops the layer.
 void add_guessed_axes(const Graph& graph, Dimension& dimension) {
   const Axis first = dimension.axes.front();
   const int64_t from_the_end = std::ssize(graph.tensor(first.tensor).type.shape) - first.axis;
@@ -80,7 +80,7 @@ std::vector<Dimension> dimensions_of(const Graph& graph) {
   for (const Dimension& labelled : label_axes(graph)) {
     Dimension dimension{labelled.name, {}, labelled.drops_groups};
     for (const Axis& axis : labelled.axes) add_axis(dimension, axis);
-    if (dimension.axes.empty() || extent_of(graph, dimension, {}).count == 1) continue;
+    if (dimension.axes.empty() || shrink_range_of(graph, dimension, {}).count == 1) continue;
     if (!is_known_op(graph.layers[0].op)) {
       add_guessed_axes(graph, dimension);
     } else if (!add_inferred_axes(graph, dimension)) {
@@ -98,17 +98,19 @@ std::vector<Dimension> dimensions_of(const Graph& graph) {
   return dimensions;
 }
 
-Extent extent_of(const Graph& graph, const Dimension& dimension, std::optional<Place> failure) {
+ShrinkRange shrink_range_of(const Graph& graph, const Dimension& dimension,
+                            std::optional<Place> failure) {
   const Axis& first = dimension.axes.front();
-  Extent extent{dimension.name, size_of_axis(graph, first), first.step, size_of_axis(graph, first)};
+  ShrinkRange range{dimension.name, size_of_axis(graph, first), first.step,
+                    size_of_axis(graph, first)};
   for (const Axis& axis : dimension.axes) {
-    extent.count = std::min(extent.count, 1 + (size_of_axis(graph, axis) - 1) / axis.step);
+    range.count = std::min(range.count, 1 + (size_of_axis(graph, axis) - 1) / axis.step);
     if (failure && axis.tensor == graph.layers[0].outputs.at(failure->output).tensor) {
       const Shape index = coordinate(failure->position, graph.tensor(axis.tensor).type.shape);
-      extent.focus = index[axis.axis] / axis.step;
+      range.focus = index[axis.axis] / axis.step;
     }
   }
-  return extent;
+  return range;
 }
 
 void drop_steps(Graph& graph, const Dimension& dimension, int64_t dropped) {

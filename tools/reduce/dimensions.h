@@ -6,13 +6,14 @@
 
 namespace firstdiff {
 
-/// Each has its axes in the inputs, the outputs and the tensors of a PyTorch call.
+/// Each dimension lists its axes in the inputs, the outputs and the tensors of a PyTorch call.
 std::vector<Dimension> dimensions_of(const Graph& graph);
 
-/// With the focus on `failure`, if there is one.
-Extent extent_of(const Graph& graph, const Dimension& dimension, std::optional<Place> failure);
+/// The focus is on `failure`, if there is one.
+ShrinkRange shrink_range_of(const Graph& graph, const Dimension& dimension,
+                            std::optional<Place> failure);
 
-/// Changes the shapes, and nothing else, to those with `dropped` steps fewer.
+/// Shortens the dimension by `dropped` steps. Strides and storages are left as they are.
 void drop_steps(Graph& graph, const Dimension& dimension, int64_t dropped);
 
 }  // namespace firstdiff

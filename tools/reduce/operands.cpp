@@ -43,7 +43,7 @@ int64_t twin_axis(const Tensor& view, size_t axis, const Tensor& twin) {
   const auto alike = [&](const Tensor& other, size_t at) {
     return other.strides[at] == view.strides[axis] && other.type.shape[at] == view.type.shape[axis];
   };
-  // Repeated axes may be alike, and then go by their order.
+  // Broadcast axes can have the same stride and size. They are then matched in their order.
   int64_t earlier = 0;
   for (size_t at = 0; at < axis; ++at) earlier += alike(view, at) ? 1 : 0;
   for (size_t at = 0; at < twin.strides.size(); ++at) {

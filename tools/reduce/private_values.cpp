@@ -2,21 +2,21 @@
 
 #include "base/enum_names.h"
 #include "capture/cut/slice.h"
-#include "compare/report/inert.h"
 #include "compare/report/json_parts.h"
+#include "compare/report/sanitized.h"
 
 namespace firstdiff {
 namespace {
 
 /// "2 weights ('a', 'b')", or empty.
-std::string some_private_names(const std::vector<PrivateValues>& real, SourceKind kind,
+std::string some_private_names(const std::vector<PrivateValues>& private_data, SourceKind kind,
                                bool left_out = false) {
   constexpr int64_t kNamed = 3;
   std::vector<std::string> names;
   int64_t count = 0;
-  for (const PrivateValues& values : real) {
+  for (const PrivateValues& values : private_data) {
     if (values.kind == kind && values.left_out == left_out && ++count <= kNamed)
-      names.push_back(text("'{}'", inert_name(values.tensor)));
+      names.push_back(text("'{}'", sanitized_name(values.tensor)));
   }
   if (count > kNamed) names.emplace_back("...");
   return count == 0 ? "" : text("{} ({})", count_text(count, name_of(kind)), join(names, ", "));
@@ -34,11 +34,11 @@ std::vector<PrivateValues> private_values(const Graph& graph) {
   return values;
 }
 
-std::string privacy_text(const std::vector<PrivateValues>& real) {
-  std::vector<std::string> parts{some_private_names(real, SourceKind::kWeight),
-                                 some_private_names(real, SourceKind::kInput)};
+std::string privacy_text(const std::vector<PrivateValues>& private_data) {
+  std::vector<std::string> parts{some_private_names(private_data, SourceKind::kWeight),
+                                 some_private_names(private_data, SourceKind::kInput)};
   std::erase(parts, "");
-  const std::string left_out = some_private_names(real, SourceKind::kWeight, true);
+  const std::string left_out = some_private_names(private_data, SourceKind::kWeight, true);
   if (parts.empty() && left_out.empty())
     return "Private data: none; no real input or weight is inside.\n";
   std::string lines = "Private data:";
@@ -50,9 +50,9 @@ std::string privacy_text(const std::vector<PrivateValues>& real) {
   return lines + "\n";
 }
 
-Object private_json(const std::vector<PrivateValues>& real) {
+Object private_json(const std::vector<PrivateValues>& private_data) {
   Object list = Object::array();
-  for (const auto& [tensor, kind, left_out] : real)
+  for (const auto& [tensor, kind, left_out] : private_data)
     list.push_back({{"tensor", tensor}, {"kind", name_of(kind)}, {"left_out", left_out}});
   return list;
 }

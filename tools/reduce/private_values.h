@@ -13,14 +13,14 @@ namespace firstdiff {
 struct PrivateValues {
   std::string tensor;
   SourceKind kind = SourceKind::kInput;
-  bool left_out = false;  ///< Only what was computed from it is there, which may be a plain copy.
+  bool left_out = false;  ///< Only results computed from it are there, but one may be a plain copy.
 };
 
 std::vector<PrivateValues> private_values(const Graph& graph);
 
 /// A line that says whether the user's own data is inside.
-std::string privacy_text(const std::vector<PrivateValues>& real);
+std::string privacy_text(const std::vector<PrivateValues>& private_data);
 
-nlohmann::ordered_json private_json(const std::vector<PrivateValues>& real);
+nlohmann::ordered_json private_json(const std::vector<PrivateValues>& private_data);
 
 }  // namespace firstdiff

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "capture/cut/slice.h"
-#include "capture/record/tensor_keeper.h"
+#include "capture/record/tensor_writer.h"
 #include "compare/replay/replay_walk.h"
 
 namespace firstdiff {
@@ -28,12 +28,12 @@ void recompute_operands(const Bundle& bundle, const std::vector<int64_t>& layers
 
   BundleWriter writer(path);
   Transfer transfer(backend.device());
-  TensorKeeper keeper(writer, transfer);
+  TensorWriter tensor_writer(writer, transfer);
   const auto keep = [&](int64_t /*index*/, const LayerRun& layer) {
     for (const LayerRun::Result& result : layer.results()) {
       if (!wanted.contains(result.tensor)) continue;
-      recording.tensors[result.tensor] = keeper.keep(graph.tensor(result.tensor).name,
-                                                     *result.values, result.digests, Stored::kAll);
+      recording.tensors[result.tensor] = tensor_writer.keep(
+          graph.tensor(result.tensor).name, *result.values, result.digests, Stored::kAll);
     }
   };
   walk_replay({bundle, graph, backend, transfer, tuning, progress}, layers.back(), keep);

@@ -5,8 +5,7 @@
 
 namespace firstdiff {
 
-/// Writes what `layers` read to `path`: a bundle of the same graph, good only for
-/// supply_recomputed().
+/// Writes the operands of `layers` to `path`, as a bundle that only supply_recomputed() can use.
 void recompute_operands(const Bundle& bundle, const std::vector<int64_t>& layers, Backend& backend,
                         const Tuning& tuning, const std::filesystem::path& path,
                         Progress& progress);

@@ -11,7 +11,7 @@
 namespace firstdiff {
 namespace {
 
-/// So that a fault that comes and goes is not lost by chance.
+/// A fault that comes and goes gets this many runs, so that it is not lost by chance.
 constexpr int64_t kUnstableRepeats = 10;
 
 ReduceResult with_reduction(Report report, const std::filesystem::path& output,
@@ -19,11 +19,11 @@ ReduceResult with_reduction(Report report, const std::filesystem::path& output,
   const Graph written = inspect_bundle({output}, supervision).graph;
   reduction.layer = written.layers.back().name;
   reduction.bytes = static_cast<int64_t>(file_size(output));
-  reduction.real = private_values(written);
+  reduction.private_data = private_values(written);
   return {std::move(report), std::move(reduction)};
 }
 
-/// A digest bundle does, and so does the bundle of a capture that crashed on the way.
+/// True for a digest bundle, and for a capture that crashed before this layer.
 bool lacks_outputs_before(const Recording& recording, int64_t layer) {
   for (int64_t index = 0; index < layer; ++index) {
     for (const auto& [id, role] : recording.graph.layers.at(index).outputs) {
@@ -45,7 +45,7 @@ class Reducer {
         layer_(layer),
         fault_(replayed_.layers[layer].replay->finding),
         search_(fault_, [this](const Case& wanted) { return try_case(wanted); }) {
-    // Either way, the replay gave the layer inputs of its own.
+    // In both cases, the replay gave the layer other inputs than the bundle has.
     must_recompute_ =
         layer > 0 &&
         (request_.replay.options.chained ||

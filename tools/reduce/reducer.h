@@ -13,7 +13,7 @@ struct ReduceRequest {
 };
 
 struct ReduceResult {
-  /// On the bundle that was written. If none was, it is the replay's, with a note that says why.
+  /// The report on the new bundle. If none was written, it is the replay's, with a note on why.
   Report report;
   std::optional<Reduction> reduction;  ///< Empty if nothing was written.
 };

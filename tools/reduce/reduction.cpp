@@ -27,7 +27,7 @@ Object reduction_json(const Reduction& reduction) {
   }
   return {{"layer", reduction.layer}, {"checked", reduction.checked},
           {"runs", reduction.runs},   {"bytes", reduction.bytes},
-          {"dimensions", dimensions}, {"private", private_json(reduction.real)}};
+          {"dimensions", dimensions}, {"private", private_json(reduction.private_data)}};
 }
 
 }  // namespace firstdiff

@@ -21,7 +21,7 @@ struct Reduction {
   int64_t runs = 0;
   int64_t bytes = 0;
   std::vector<Threshold> thresholds;
-  std::vector<PrivateValues> real;
+  std::vector<PrivateValues> private_data;
 };
 
 /// A sentence for each threshold, and one for what shrank without any.

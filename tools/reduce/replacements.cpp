@@ -27,7 +27,7 @@ std::vector<double> some_values(const Array& array) {
 
 double two_digits(double value) { return std::strtod(text("{:.1e}", value).c_str(), nullptr); }
 
-/// A single label or token would be given away whole by its recipe.
+/// A single label or token gets no recipe, because the recipe would reveal its value.
 std::optional<Recipe> imitation_of_integers(double least, double most, size_t count,
                                             uint64_t seed) {
   // Indices below 0 may be markers, with nothing valid in between.
@@ -47,9 +47,9 @@ std::optional<Recipe> imitation_of(const Array& array, uint64_t seed) {
   if (!is_float(array.type().dtype))
     return imitation_of_integers(*least, *most, values.size(), seed);
   if (!std::all_of(values.begin(), values.end(), [](double x) { return is_finite(x); }))
-    return std::nullopt;  // As in a mask.
+    return std::nullopt;  // Masks have infinities.
   if (*least == *most) return Recipe{Distribution::kConstant, two_digits(*least)};
-  // A variance, or what a root is taken of, must keep its sign.
+  // A variance, or the operand of a square root, must stay non-negative.
   if (*least >= 0)
     return Recipe{Distribution::kUniform, two_digits(*least), two_digits(*most), seed};
   double mean = 0;
@@ -64,8 +64,8 @@ std::optional<Recipe> imitation_of(const Array& array, uint64_t seed) {
   return Recipe{Distribution::kNormal, two_digits(mean), two_digits(std::sqrt(variance)), seed};
 }
 
-/// Indices that come twice make a healthy scatter race, which would pass for the fault. What an
-/// opaque operator needs of its integers is not known.
+/// Repeated indices make a correct scatter race, which would be mistaken for the fault. What an
+/// opaque operator requires of its integers is not known.
 bool takes_any_integers(const Layer& layer) {
   return layer.op != kOpaque && !layer.op.starts_with("scatter");
 }

@@ -6,8 +6,8 @@
 
 namespace firstdiff {
 
-/// For each source that a recipe can imitate, one with about its mean and spread, to two digits. A
-/// generated source gets another seed: a fault that survives that needs no particular values.
+/// Proposes a recipe for each source that one can imitate, with its mean and spread to two digits.
+/// A generated source gets another seed: a fault that survives this needs no particular values.
 std::vector<Replacement> propose_replacements(const Model& model);
 
 void apply_replacements(Model& model, const std::vector<Replacement>& replacements);

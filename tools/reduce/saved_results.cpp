@@ -13,9 +13,9 @@ namespace {
 
 struct ForwardOp {
   std::string op;
-  std::vector<size_t> inputs;  ///< Positions in the backward op's.
-  std::vector<size_t> saved;   ///< Likewise; they are the forward op's last outputs.
-  std::string flag;            ///< The attribute that makes it give them.
+  std::vector<size_t> inputs;  ///< Positions in the backward op's inputs.
+  std::vector<size_t> saved;   ///< Positions of the forward op's last outputs there.
+  std::string flag;            ///< The attribute that turns those outputs on.
 };
 
 const ForwardOp* forward_op(const Layer& layer) {

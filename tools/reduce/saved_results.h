@@ -1,7 +1,7 @@
 // The operands of a backward op that its forward op made: statistics, totals and indices.
 //
-// A kernel may rely on them to match the other operands, and overflow if they do not. That would
-// pass for the fault, so they are computed anew whenever the others change.
+// A kernel may rely on them to match the other operands, and overflow if they do not. That would be
+// mistaken for the fault, so they are recomputed whenever the others change.
 #pragma once
 
 #include <vector>
@@ -10,10 +10,10 @@
 
 namespace firstdiff {
 
-/// Empty for any other layer.
+/// Empty unless the layer is such a backward op.
 std::vector<TensorId> saved_results(const Layer& layer);
 
-/// For a model from shrunk_layer(). They are the float64 results, rounded once.
+/// The model must come from shrunk_layer(). The new values are float64 results, rounded once.
 void recompute_saved_results(Model& model);
 
 }  // namespace firstdiff

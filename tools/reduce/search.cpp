@@ -51,8 +51,8 @@ bool is_same_fault(const Finding& first, const Finding& other) {
          has(first, is_finite(other.first_failures[0].value));
 }
 
-CaseSearch::Result CaseSearch::result_of(const CaseResult& outcome) const {
-  const Finding& finding = outcome.record.finding;
+CaseSearch::Result CaseSearch::result_of(const CaseResult& case_result) const {
+  const Finding& finding = case_result.record.finding;
   if (is_same_fault(fault_, finding)) return Result::kFault;
   return finding.verdict == Verdict::kRounding ? Result::kRight : Result::kOther;
 }
@@ -65,14 +65,14 @@ bool CaseSearch::holds_for_other_seeds(const Case& tried, Result result) const {
 }
 
 CaseSearch::Result CaseSearch::take_if_faulty(Case candidate) {
-  CaseResult outcome = run_(candidate);
-  if (const Result result = result_of(outcome); result != Result::kFault) return result;
+  CaseResult case_result = run_(candidate);
+  if (const Result result = result_of(case_result); result != Result::kFault) return result;
   if (candidate.spans.empty() && candidate.replacements.empty()) {
-    extents_ = std::move(outcome.extents);
-    proposals_ = std::move(outcome.replacements);
+    shrink_ranges_ = std::move(case_result.shrink_ranges);
+    proposals_ = std::move(case_result.replacements);
   }
   case_ = std::move(candidate);
-  case_.layers = std::move(outcome.layers);
+  case_.layers = std::move(case_result.layers);
   return Result::kFault;
 }
 
@@ -127,18 +127,18 @@ bool CaseSearch::replace_values() {
 }
 
 int64_t CaseSearch::count_of(size_t dimension) const {
-  return case_.spans.empty() ? extents_[dimension].count : case_.spans[dimension].count;
+  return case_.spans.empty() ? shrink_ranges_[dimension].count : case_.spans[dimension].count;
 }
 
 Case CaseSearch::with_count(size_t dimension, int64_t count) const {
-  const Extent& extent = extents_[dimension];
+  const ShrinkRange& range = shrink_ranges_[dimension];
   Case candidate = case_;
   if (candidate.spans.empty()) {
-    for (const Extent& whole : extents_) candidate.spans.push_back({0, whole.count});
+    for (const ShrinkRange& whole : shrink_ranges_) candidate.spans.push_back({0, whole.count});
   }
-  // Around the failing element, in case it is the values there that matter.
+  // The span is centred on the failing element, in case the values there matter.
   candidate.spans[dimension] = {
-      std::clamp<int64_t>(extent.focus - count / 2, 0, extent.count - count), count};
+      std::clamp<int64_t>(range.focus - count / 2, 0, range.count - count), count};
   return candidate;
 }
 
@@ -168,16 +168,17 @@ void CaseSearch::seek_least_count(size_t dimension) {
 }
 
 void CaseSearch::shrink() {
-  tried_.assign(extents_.size(), {});
+  tried_.assign(shrink_ranges_.size(), {});
   // Most dimensions do not matter. Once those are gone, the search of the others is cheap.
-  for (size_t dimension = 0; dimension < extents_.size(); ++dimension) {
+  for (size_t dimension = 0; dimension < shrink_ranges_.size(); ++dimension) {
     if (count_of(dimension) > 1) try_count(dimension, 1);
   }
-  for (size_t dimension = 0; dimension < extents_.size(); ++dimension) seek_least_count(dimension);
-  if (!case_.spans.empty() && replace_values()) tried_.assign(extents_.size(), {});
+  for (size_t dimension = 0; dimension < shrink_ranges_.size(); ++dimension)
+    seek_least_count(dimension);
+  if (!case_.spans.empty() && replace_values()) tried_.assign(shrink_ranges_.size(), {});
   // A threshold must hold for the final case, and not just for the one in which it was found.
   for (bool changed = true; std::exchange(changed, false);) {
-    for (size_t dimension = 0; dimension < extents_.size(); ++dimension) {
+    for (size_t dimension = 0; dimension < shrink_ranges_.size(); ++dimension) {
       const int64_t count = count_of(dimension);
       if (count == 1 || try_count(dimension, count - 1) != Result::kFault) continue;
       seek_least_count(dimension);
@@ -207,7 +208,7 @@ bool CaseSearch::thresholds_hold_for_other_seeds() const {
 
 void CaseSearch::simplify() {
   const Case isolated = case_;
-  replace_values();  // First, since a case of recipes has nothing to read.
+  replace_values();  // This comes first, since a case made of recipes reads nothing from disk.
   shrink();
   if (case_.replacements.empty() || thresholds_hold_for_other_seeds()) return;
   // A recipe gives other values at each size, and a larger tensor is likelier to have one that
@@ -222,11 +223,11 @@ bool CaseSearch::needs_its_values() const { return case_.replacements.size() < p
 std::vector<Threshold> CaseSearch::thresholds() const {
   std::vector<Threshold> thresholds;
   for (size_t dimension = 0; dimension < tried_.size(); ++dimension) {
-    const Extent& extent = extents_[dimension];
+    const ShrinkRange& range = shrink_ranges_[dimension];
     Threshold& threshold = thresholds.emplace_back(
-        Threshold{extent.name, extent.size, extent.size_at(count_of(dimension))});
+        Threshold{range.name, range.size, range.size_at(count_of(dimension))});
     if (const std::optional<int64_t> right = right_count(dimension))
-      threshold.right_at = extent.size_at(*right);
+      threshold.right_at = range.size_at(*right);
   }
   return thresholds;
 }

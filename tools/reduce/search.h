@@ -12,22 +12,22 @@ namespace firstdiff {
 /// Runs a case in a new process.
 using CaseRunner = std::function<CaseResult(const Case&)>;
 
-/// Whether a finding is the same kind of failure as the first: the same verdict in the same output,
-/// and finite or not as that was. What was `wrong` in a few runs may turn out `unstable`.
+/// Whether two findings are the same kind of failure: the same verdict in the same output, with
+/// values that are equally finite or not. A `wrong` first finding may later turn out `unstable`.
 bool is_same_fault(const Finding& first, const Finding& other);
 
 class CaseSearch {
  public:
   CaseSearch(Finding fault, CaseRunner run) : fault_(std::move(fault)), run_(std::move(run)) {}
 
-  /// Whether the layer fails by itself. If it does, that is the case.
+  /// Whether the layer fails by itself. If so, it becomes the smallest case.
   bool try_alone(int64_t layer);
 
-  /// Whether it fails after all earlier ones. If it does, the case has a set of them from which
-  /// none can be left out.
+  /// Whether the layer fails after all earlier ones. If so, the smallest case keeps a set of those
+  /// layers from which none can be left out.
   bool try_with_earlier(int64_t layer);
 
-  /// After one of those has succeeded: generates what values it can, and shrinks a single layer.
+  /// Once a try has succeeded, this replaces values by recipes and shrinks a lone layer.
   void simplify();
 
   [[nodiscard]] const Case& smallest() const { return case_; }
@@ -41,7 +41,7 @@ class CaseSearch {
  private:
   enum class Result { kFault, kRight, kOther };
 
-  [[nodiscard]] Result result_of(const CaseResult& outcome) const;
+  [[nodiscard]] Result result_of(const CaseResult& case_result) const;
   [[nodiscard]] bool holds_for_other_seeds(const Case& tried, Result result) const;
   Result take_if_faulty(Case candidate);
   std::vector<int64_t> needed_among(const std::vector<int64_t>& given, bool is_untried,
@@ -59,7 +59,7 @@ class CaseSearch {
   Finding fault_;
   CaseRunner run_;
   Case case_;
-  std::vector<Extent> extents_;
+  std::vector<ShrinkRange> shrink_ranges_;
   std::vector<Replacement> proposals_;
   bool values_matter_ = false;  ///< Some seeds show the fault, and others do not.
   /// For each dimension, the smaller counts that were tried since another dimension or a value

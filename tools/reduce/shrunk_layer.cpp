@@ -44,7 +44,7 @@ class LayerShrinker {
     for (size_t i = 0; i < spans.size(); ++i) {
       const Dimension& dimension = dimensions.at(i);
       drop_steps(new_.graph, dimension,
-                 extent_of(model.graph, dimension, {}).count - spans[i].count);
+                 shrink_range_of(model.graph, dimension, {}).count - spans[i].count);
       for (const auto& [tensor, axis, step] : dimension.axes)
         starts_[tensor][axis] = spans[i].start * step;
     }
@@ -96,7 +96,7 @@ class LayerShrinker {
     return tensor;
   }
 
-  /// What the operand's storage was made of.
+  /// A source that sums up the sources of the operand's old storage.
   [[nodiscard]] Source origin_of(TensorId id) const {
     Source origin{.kind = SourceKind::kWeight, .synthetic = true};
     int64_t writes = 0;
@@ -142,7 +142,7 @@ class LayerShrinker {
 
   std::shared_ptr<const Model> old_;
   Model new_;
-  std::vector<Shape> starts_;  ///< By the old tensors, as are the next two.
+  std::vector<Shape> starts_;  ///< This and the next two are indexed by old tensor id.
   std::vector<Shape> shapes_;
   std::map<TensorId, TensorId> made_;
   std::map<StorageId, int64_t> overwrites_;

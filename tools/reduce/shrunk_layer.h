@@ -6,9 +6,9 @@
 
 namespace firstdiff {
 
-/// `spans` has one per dimension (dimensions.h), or none. An operand keeps its alignment, the order
-/// of its strides, its gaps and its repeats. Its values are read only if they are asked for. The
-/// tensors' numbers do not depend on the spans. Throws Unsupported if operands cannot be parted.
+/// `spans` has one entry for each dimension (dimensions.h), or none. An operand keeps its
+/// alignment, stride order, gaps and repeats, and its values are read lazily. Tensor ids do not
+/// depend on the spans. Throws Unsupported if the operands cannot be separated.
 Model shrunk_layer(const Model& model, const std::vector<Span>& spans);
 
 }  // namespace firstdiff

@@ -50,7 +50,7 @@ CaseResult supervise_case(const TryCaseTask& task, const Supervision& supervisio
     return true;
   });
   if (!tried.was_interrupted()) return tried.take_result();
-  // Among layers that run back to back, a crash is laid to the first.
+  // Among layers that run back to back, the crash is reported at the first.
   if (tried.crashed() && (tried.layer == std::ssize(tried.steps.names) - 1 ||
                           tried.phase == Phase::kRunningWithOthers))
     outline.record.finding.verdict = Verdict::kCrashed;

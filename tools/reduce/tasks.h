@@ -9,7 +9,7 @@ namespace firstdiff {
 
 /// Where the cases of one reduction come from.
 struct CaseSource {
-  ReplayTask replay;                 ///< The one that showed the fault.
+  ReplayTask replay;                 ///< The replay that showed the fault.
   std::filesystem::path recomputed;  ///< The output of a RecomputeTask, or empty.
 };
 
@@ -30,7 +30,7 @@ struct RecomputeTask {
 struct TryCaseTask {
   static constexpr const char* kName = "try_case";
   using Result = CaseResult;
-  using News = CaseResult;  ///< All but its record, before any layer runs.
+  using News = CaseResult;  ///< The result without its record, before any layer runs.
 
   CaseSource source;
   Case wanted;
@@ -39,8 +39,7 @@ struct TryCaseTask {
   CaseResult run(Worker& worker) const;
 };
 
-/// A crash of the case's last layer is a result. Any other crash or a lack of memory is
-/// `incomplete`.
+/// A crash of the last layer is `crashed`. Other crashes and lack of memory are `incomplete`.
 CaseResult supervise_case(const TryCaseTask& task, const Supervision& supervision);
 
 /// Runs a case, and writes its bundle.

@@ -16,11 +16,11 @@ struct GpuFacts {
   int64_t multiprocessors = 0;
   std::string address;  ///< On the PCI bus.
   std::string driver;
-  Figures figures;         ///< NVML's.
-  std::string no_figures;  ///< Why there are none.
+  Figures figures;         ///< NVML's counters.
+  std::string no_figures;  ///< Why `figures` is empty.
 };
 
-/// It makes no context on any GPU, and fails if there is none.
+/// Creates no context on any GPU. Fails if there is no GPU.
 struct ListGpusTask {
   static constexpr const char* kName = "list_gpus";
   using Result = std::vector<GpuFacts>;
@@ -31,7 +31,7 @@ struct ListGpusTask {
 
 struct GpuList {
   std::vector<GpuFacts> gpus;
-  std::string problem;  ///< Why there are none.
+  std::string problem;  ///< Why `gpus` is empty.
 };
 GpuList list_gpus(const Supervision& supervision);
 

@@ -24,7 +24,7 @@ struct InspectedStack {
   StackDescription loaded;  ///< Without a device.
 };
 
-/// Whatever goes wrong is the result's `problem`.
+/// Any error is returned as the result's `problem`.
 InspectedStack inspect_stack(const std::string& name, const StackPlace& place,
                              Supervision supervision);
 

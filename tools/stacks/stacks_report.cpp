@@ -3,8 +3,8 @@
 #include <sstream>
 
 #include "base/text.h"
-#include "compare/report/inert.h"
 #include "compare/report/json_parts.h"
+#include "compare/report/sanitized.h"
 #include "compare/report/words.h"
 
 namespace firstdiff {
@@ -26,11 +26,11 @@ std::string render_stacks_text(const std::vector<InspectedStack>& all, bool file
     std::string row;
     std::getline(table, row);
     lines += row + "\n";
-    if (!stack.problem.empty()) lines += "    " + inert(stack.problem) + "\n";
+    if (!stack.problem.empty()) lines += "    " + sanitized(stack.problem) + "\n";
     for (const std::string& warning : sentences_of(stack.loaded.warnings))
-      lines += "    " + inert(warning) + "\n";
+      lines += "    " + sanitized(warning) + "\n";
     for (const LibraryFile& library : stack.loaded.libraries) {
-      if (files) lines += "    " + inert(library.path) + "\n";
+      if (files) lines += "    " + sanitized(library.path) + "\n";
     }
   }
   return lines;

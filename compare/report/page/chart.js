@@ -4,7 +4,7 @@
 // that one gross fault does not flatten the noise of the other layers.
 const CHART = { left: 72, right: 10, top: 12, high: 34, allowed: 100, low: 180, exact: 200, strip: 214, end: 256 };
 
-/** Whole decades that hold the ratios, within reason. */
+/** The lowest and highest decade that the ratios need, limited to -4 and 8. */
 function chartDecades() {
   let [least, most] = [0.01, 10];
   for (const layer of layers) {
@@ -75,7 +75,7 @@ class Chart {
     return parts;
   }
 
-  /** What is not a pass is drawn last, and never thinner than three pixels. */
+  /** Failed and incomplete layers are drawn last, and never thinner than three pixels. */
   strip() {
     const paths = { same: "", passed: "", skipped: "", failed: "" };
     for (let first = 0, end = 1; first < layers.length; ++end) {
@@ -101,7 +101,7 @@ class Chart {
     return Object.entries(paths).map(([kind, d]) => svg("path", { class: `${kind} ${side}`, d }));
   }
 
-  /** Where layers are narrower than the pointer, one that is not a pass draws it. */
+  /** The layer under the pointer. A failed or incomplete layer within 6 pixels is preferred. */
   layerAt(x) {
     const nearest = clamp(Math.floor((x - CHART.left) / this.step), 0, layers.length - 1);
     for (const wanted of [fails, (layer) => layer.verdict === "incomplete"]) {
@@ -113,7 +113,7 @@ class Chart {
     return nearest;
   }
 
-  tell(index) {
+  describe(index) {
     const layer = layers[index];
     const ratios = sides.map((side) => `${side} ${sideRatioText(layer[side])}`).join(", ");
     byId("chart-readout").replaceChildren(
@@ -128,14 +128,14 @@ class Chart {
     const picture = svg("svg", { width, height: CHART.end, role: "img", "aria-label": "Error over allowed error by layer" },
       this.axes(right), this.strip(), this.cursor, sides.flatMap((side) => this.marks(side)));
     picture.onclick = (event) => this.choose(this.layerAt(pointer(event, picture)[0]));
-    picture.onmousemove = (event) => this.tell(this.layerAt(pointer(event, picture)[0]));
-    picture.onmouseleave = () => this.tell(this.chosen);
+    picture.onmousemove = (event) => this.describe(this.layerAt(pointer(event, picture)[0]));
+    picture.onmouseleave = () => this.describe(this.chosen);
     byId("chart").replaceChildren(picture);
   }
 
   show(index) {
     this.chosen = index;
     this.cursor.setAttribute("transform", `translate(${this.x(index)})`);
-    this.tell(index);
+    this.describe(index);
   }
 }

@@ -1,4 +1,4 @@
-// An output as a matrix of cells. A `painter` gives each cell its class and its words.
+// An output as a matrix of cells. A `painter` gives each cell its CSS class and its description.
 
 const shareClass = (share) => (share < 0.01 ? "fail0" : share < 0.5 ? "fail1" : "fail2");
 
@@ -112,7 +112,7 @@ function heatMap(detail, painter, available) {
   parts.push(label(left, bottom + 30, "start", shape.length > 0 ? `${across.name} →` : "a scalar"));
 
   const readout = html("p", { id: "map-readout", class: "faint readout" });
-  const tell = (row, column) => {
+  const describe = (row, column) => {
     const where = [[down, row], [across, column]].filter(([side]) => side.shape.length > 0);
     const place = where.map(([side, cell]) => `${side.name} at ${side.span(cell)}`).join("; ");
     readout.textContent = `Cell${place && " of "}${place}: ${painter.words(row * across.cells + column, sizeAt(row, column))}.`;
@@ -121,14 +121,14 @@ function heatMap(detail, painter, available) {
     const row = Math.floor(Math.floor(focus / grid.width) / down.step);
     const column = Math.floor((focus % grid.width) / across.step);
     parts.push(svg("rect", { class: "ring", x: left + column * w - 2, y: top + row * h - 2, width: w + 4, height: h + 4, rx: 3 }));
-    tell(row, column);
+    describe(row, column);
   }
 
   const picture = svg("svg", { id: "map", class: w < 7 ? "dense" : "", width: available, height: bottom + 36, role: "img", "aria-label": painter.coverage }, parts);
   picture.onmousemove = (event) => {
     const [x, y] = pointer(event, picture);
     const [row, column] = [Math.floor((y - top) / h), Math.floor((x - left) / w)];
-    if (row >= 0 && row < down.cells && column >= 0 && column < across.cells) tell(row, column);
+    if (row >= 0 && row < down.cells && column >= 0 && column < across.cells) describe(row, column);
   };
   const cellSize = down.step * across.step;
   const cells = cellSize === 1 ? "A cell is one element." : `A cell is up to ${countText(cellSize)} elements.`;

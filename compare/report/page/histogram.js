@@ -5,7 +5,7 @@ function barChart(bars, axis, available) {
   const slots = sum(bars.map((bar) => (bar.apart ? 4 : 1)));
   const slot = Math.min((available - left - 4) / slots, 30);
   const decades = Math.max(Math.ceil(Math.log10(Math.max(...bars.map((bar) => bar.count), 1))), 1);
-  // A count of one still has a height.
+  // The offset gives a count of one a visible height.
   const y = (count) => bottom - 8 - (Math.log10(count) / decades) * (bottom - top - 8);
 
   const parts = [line("cursor", left, bottom, left + slots * slot, bottom)];
@@ -35,7 +35,7 @@ function barChart(bars, axis, available) {
 
 const loneBar = (count, kind, tick, words) => ({ count, kind, tick, words, apart: true });
 
-/** The referee's bins (kernels/reference/ruling.h), an octave to a bar. */
+/** Draws the referee's bins, with one bar for each octave. */
 function errorHistogram(picture, available) {
   const { per_octave: perOctave, octaves_below: below } = report.bins;
   const bins = picture.histogram;

@@ -46,7 +46,7 @@ function valuesTable(layer) {
   const rows = detail.neighbours.map((neighbour, i) => {
     const listed = (side) => detail.listed[side].find((element) => element.position === neighbour.position);
     const values = sides.map((side) => {
-      // A finding's own value comes first: in an unstable layer it may be a repeat's.
+      // The finding's value has priority: in an unstable layer it may come from a repeat.
       const value = listed(side)?.value ?? neighbour[side];
       return cell(value, detail.digits, listed(side) !== undefined || numeric(known(detail[side], i)?.ratio) > 1);
     });

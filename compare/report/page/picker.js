@@ -1,4 +1,4 @@
-// The list of layers. Only the rows in sight exist.
+// The list of layers. Only the visible rows are in the document.
 
 const ROW_HEIGHT = 26; // As in page.css.
 const ROWS_AT_ONCE = 40;

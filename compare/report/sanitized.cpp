@@ -1,4 +1,4 @@
-#include "compare/report/inert.h"
+#include "compare/report/sanitized.h"
 
 #include <algorithm>
 #include <array>
@@ -58,7 +58,7 @@ std::string clipped(std::string_view valid, size_t longest) {
   return text("{}{}", valid.substr(0, end), kEllipsis.substr(0, longest));
 }
 
-std::string inert(std::string_view raw, size_t longest, std::string_view also) {
+std::string sanitized(std::string_view raw, size_t longest, std::string_view also) {
   std::string whole = with_escapes(raw, also);
   if (whole.size() <= longest) return whole;
   // Long names mostly differ at their ends.

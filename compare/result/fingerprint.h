@@ -8,9 +8,9 @@ namespace firstdiff {
 uint64_t hash_of_calls(const Graph& graph);
 
 /// A hash of the layers' names, ops and outputs.
-std::string layers_mark(const Report& report);
+std::string layers_fingerprint(const Report& report);
 
-/// That, a dash, and a hash of the calls and the captured inputs of every layer.
-std::string bundle_mark(const Report& report);
+/// The layers' fingerprint, a dash, and a hash of every layer's call and captured inputs.
+std::string bundle_fingerprint(const Report& report);
 
 }  // namespace firstdiff

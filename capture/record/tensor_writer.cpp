@@ -1,4 +1,4 @@
-#include "capture/record/tensor_keeper.h"
+#include "capture/record/tensor_writer.h"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 
 namespace firstdiff {
 
-TensorRecord TensorKeeper::keep(const std::string& name, const Packed& values,
+TensorRecord TensorWriter::keep(const std::string& name, const Packed& values,
                                 std::vector<uint64_t> digests, Stored wanted) {
   const Timed timed("storing tensors");
   const TensorType& type = values.type();
@@ -22,7 +22,7 @@ TensorRecord TensorKeeper::keep(const std::string& name, const Packed& values,
   return {std::move(digests), Stored::kAll, datasets_[key]};
 }
 
-void TensorKeeper::keep_changes(const std::string& name, const Packed& values, uint64_t digest,
+void TensorWriter::keep_changes(const std::string& name, const Packed& values, uint64_t digest,
                                 const Packed& before, uint64_t digest_before) {
   const Timed timed("storing tensors");
   const auto base = datasets_.find({digest_before, before.type().shape});
@@ -43,8 +43,8 @@ void TensorKeeper::keep_changes(const std::string& name, const Packed& values, u
   datasets_[key] = dataset;
 }
 
-std::string TensorKeeper::write_sample(const std::string& name, const Packed& values) {
-  // A download costs about as much as moving this many bytes, so near elements share one.
+std::string TensorWriter::write_sample(const std::string& name, const Packed& values) {
+  // A download costs about as much as moving this many bytes, so nearby elements share one.
   constexpr int64_t kWindow = 256 << 10;
   const DType dtype = values.type().dtype;
   const int64_t size = size_of(dtype);

@@ -1,4 +1,4 @@
-// Judging a layer whose operands are on the host: on a GPU where that pays and can be done.
+// Judges a layer whose operands are on the host. Large layers are judged on a GPU if possible.
 #pragma once
 
 #include <map>
@@ -12,23 +12,23 @@
 
 namespace firstdiff::pytorch {
 
-class RoamingReferee {
+class RecordingReferee {
  public:
-  explicit RoamingReferee(std::span<std::byte> shared_memory) : shared_memory_(shared_memory) {}
+  explicit RecordingReferee(std::span<std::byte> shared_memory) : shared_memory_(shared_memory) {}
 
   /// A GPU that cannot be used gets a line in `notes`.
   Finding judge(const Call& whole, const Snapshots& memory, Notes& notes);
 
   /// Whether judging takes so much of a GPU's memory that the script must not go on meanwhile.
-  static bool crowds_the_script(const Call& whole, const Snapshots& memory);
+  static bool needs_script_paused(const Call& whole, const Snapshots& memory);
 
  private:
-  struct Bench {
+  struct GpuState {
     std::shared_ptr<Device> device;
     OperandUploader uploader;
   };
   std::span<std::byte> shared_memory_;
-  std::map<int64_t, std::optional<Bench>> gpus_;  ///< Empty for one that has failed.
+  std::map<int64_t, std::optional<GpuState>> gpus_;  ///< Empty for a GPU that has failed.
 };
 
 }  // namespace firstdiff::pytorch

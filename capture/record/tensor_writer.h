@@ -7,21 +7,20 @@
 
 namespace firstdiff {
 
-/// Later failures keep no operands, so that a model that is wrong throughout stays small.
+/// Only this many failing layers store evidence, so that a thoroughly wrong model stays small.
 constexpr int kLayersWithEvidence = 3;
 
-class TensorKeeper {
+class TensorWriter {
  public:
-  TensorKeeper(BundleWriter& writer, Transfer& transfer) : writer_(writer), transfer_(transfer) {}
+  TensorWriter(BundleWriter& writer, Transfer& transfer) : writer_(writer), transfer_(transfer) {}
 
   /// A tensor no larger than a sample is kept whole instead. This starts no kernel, so it may run
   /// on another thread while the referee works.
   TensorRecord keep(const std::string& name, const Packed& values, std::vector<uint64_t> digests,
                     Stored wanted);
 
-  /// For values in host memory that took the place of `before`, which has that combined digest. If
-  /// those were kept and little has changed, this stores the changes, and keep() then needs no
-  /// more.
+  /// For host values that overwrote `before`, whose combined digest is `digest_before`. If `before`
+  /// was stored and little has changed, this stores only the changes, which keep() then refers to.
   void keep_changes(const std::string& name, const Packed& values, uint64_t digest,
                     const Packed& before, uint64_t digest_before);
 
@@ -35,8 +34,8 @@ class TensorKeeper {
 
   BundleWriter& writer_;
   Transfer& transfer_;
-  std::map<std::pair<uint64_t, Shape>, std::string> datasets_;  ///< Of whole tensors.
-  std::map<std::string, Patches> patches_;  ///< Those that lead to a dataset, with itself.
+  std::map<std::pair<uint64_t, Shape>, std::string> datasets_;  ///< The datasets of whole tensors.
+  std::map<std::string, Patches> patches_;  ///< The patches it takes to rebuild each dataset.
 };
 
 }  // namespace firstdiff

@@ -1,4 +1,4 @@
-#include "compare/result/bundle_mark.h"
+#include "compare/result/fingerprint.h"
 
 #include "base/text.h"
 #include "capture/stacks/cache.h"
@@ -42,7 +42,7 @@ uint64_t hash_of_calls(const Graph& graph) {
   return hash.value;
 }
 
-std::string layers_mark(const Report& report) {
+std::string layers_fingerprint(const Report& report) {
   std::string layers;
   for (const LayerReport& row : report.layers) {
     layers += text("\n{} {}", row.name, row.op);
@@ -51,12 +51,12 @@ std::string layers_mark(const Report& report) {
   return cache_key(layers);
 }
 
-std::string bundle_mark(const Report& report) {
+std::string bundle_fingerprint(const Report& report) {
   std::string inputs = text("inputs {:x}", report.calls_hash);
   for (const LayerReport& row : report.layers) {
     for (const uint64_t digest : row.capture.input_digests) inputs += text(" {:x}", digest);
   }
-  return text("{}-{}", layers_mark(report), cache_key(inputs));
+  return text("{}-{}", layers_fingerprint(report), cache_key(inputs));
 }
 
 }  // namespace firstdiff

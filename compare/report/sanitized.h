@@ -12,15 +12,15 @@ constexpr size_t kLongestSentence = 1000;
 /// One line of valid UTF-8 in at most `longest` bytes, with "..." for the middle of a longer one.
 /// Controls, invisible characters, marks that reorder text, malformed bytes and the ASCII
 /// characters of `also` become escapes such as \x1b and \u202e.
-std::string inert(std::string_view raw, size_t longest = kLongestSentence,
-                  std::string_view also = "");
+std::string sanitized(std::string_view raw, size_t longest = kLongestSentence,
+                      std::string_view also = "");
 
-inline std::string inert_name(std::string_view raw) { return inert(raw, kLongestName); }
+inline std::string sanitized_name(std::string_view raw) { return sanitized(raw, kLongestName); }
 
 /// Valid UTF-8 in at most `longest` bytes, with "..." for its end. No character is split.
 std::string clipped(std::string_view valid, size_t longest);
 
-/// One word of a command line, quoted if it must be, and inert.
+/// One word of a command line, quoted if it must be, and sanitized.
 std::string shell_word(std::string_view raw);
 
 }  // namespace firstdiff

@@ -1,4 +1,4 @@
-#include "capture/pytorch/roaming_referee.h"
+#include "capture/pytorch/recording_referee.h"
 
 #include "base/anonymous.h"
 #include "kernels/cpu/cpu_device.h"
@@ -22,11 +22,11 @@ int64_t operand_bytes(const Call& call) {
 
 }  // namespace
 
-bool RoamingReferee::crowds_the_script(const Call& whole, const Snapshots& memory) {
+bool RecordingReferee::needs_script_paused(const Call& whole, const Snapshots& memory) {
   return memory.gpu() >= 0 && operand_bytes(own_operands(whole)) > kLargestBesideTheScript;
 }
 
-Finding RoamingReferee::judge(const Call& whole, const Snapshots& memory, Notes& notes) {
+Finding RecordingReferee::judge(const Call& whole, const Snapshots& memory, Notes& notes) {
   const int64_t gpu = memory.gpu();
   const Call call = own_operands(whole);
   try {
@@ -34,7 +34,7 @@ Finding RoamingReferee::judge(const Call& whole, const Snapshots& memory, Notes&
       const auto [found, is_new] = gpus_.try_emplace(gpu);
       if (is_new) {
         if (auto device = make_gpu_device(static_cast<int>(gpu)))
-          found->second.emplace(Bench{device, {*device, shared_memory_}});
+          found->second.emplace(GpuState{device, {*device, shared_memory_}});
       }
       if (found->second) {
         const OperandUploader::Copies copies = found->second->uploader.copy(call, memory);
@@ -42,7 +42,7 @@ Finding RoamingReferee::judge(const Call& whole, const Snapshots& memory, Notes&
       }
     }
   } catch (const OutOfMemory&) {
-    // The script comes first, and may leave more room at the next layer.
+    // The script's memory has priority. There may be more room at the next layer.
   } catch (const Error& error) {
     gpus_[gpu].reset();
     notes.push_back(text("from {} on the referee worked on the CPU: {}", call.layer->name,
