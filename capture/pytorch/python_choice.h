@@ -3,7 +3,6 @@
 
 #include <functional>
 #include <string>
-#include <vector>
 #include "formats/core/note.h"
 
 namespace firstdiff::pytorch {

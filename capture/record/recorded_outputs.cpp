@@ -2,8 +2,6 @@
 
 #include <set>
 
-#include "base/enum_names.h"
-
 namespace firstdiff {
 namespace {
 

@@ -3,7 +3,6 @@
 
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "formats/core/note.h"
 #include "kernels/cuda/backend/cuda_backend.h"

@@ -1,5 +1,4 @@
 // These keys are a contract: add to them, but never rename or remove one.
-#include "base/enum_names.h"
 #include "compare/report/json_parts.h"
 #include "tools/bisect/bisection_report.h"
 #include "tools/bisect/stack_result_json.h"

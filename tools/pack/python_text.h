@@ -1,7 +1,6 @@
 // Values as Python source. Whatever a bundle holds, the result is a literal or a plain name.
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 

@@ -1,8 +1,6 @@
 // The worker's part in a reduction: making a case's model, and running it.
 #pragma once
 
-#include <functional>
-
 #include "capture/cut/slice.h"
 #include "compare/replay/replay.h"
 #include "tools/reduce/case.h"
