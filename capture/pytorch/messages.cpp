@@ -19,7 +19,8 @@ BOOST_DESCRIBE_STRUCT(Opening, (), (path, keep, force, death_notice))
 BOOST_DESCRIBE_STRUCT(Closing, (), (notes, cut_short))
 BOOST_DESCRIBE_STRUCT(Event, (),
                       (opening, begin, look, end, failure, closing, parts, ended, gpu_numbering,
-                       stack, files, gpus, results, kernels, refusal, fault, out_of_memory))
+                       stack, files, gpus, results, kernels, refusal, fault, corrupt_transfer,
+                       out_of_memory))
 BOOST_DESCRIBE_STRUCT(Request, (),
                       (task, call, arguments, permissions, blocks, inputs, outputs, random,
                        has_tolerance, all_on_gpu, gpu))

@@ -122,6 +122,7 @@ struct Event {
   std::vector<std::string> kernels;
   std::string refusal;
   std::string fault;
+  std::string corrupt_transfer;
   std::string out_of_memory;
 };
 

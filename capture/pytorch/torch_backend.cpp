@@ -96,6 +96,7 @@ class TorchBackend final : public Backend {
     ask(PreparedRequest("run", call));
     const Event answer = receive_event(python_->channel());
     if (!answer.fault.empty()) throw DeviceFault(answer.fault);
+    if (!answer.corrupt_transfer.empty()) throw CorruptTransfer(answer.corrupt_transfer);
     if (!answer.out_of_memory.empty()) throw OutOfMemory(answer.out_of_memory);
     if (!answer.refusal.empty())
       fail<Unsupported>("{} cannot be replayed: {}", layer.call, answer.refusal);

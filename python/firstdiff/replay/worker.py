@@ -58,9 +58,9 @@ class Worker:
             results, kernels = self._run(request)
             types = [type_of(result) for result in results]
         except Exception as error:
-            kind = (
-                "fault" if is_device_fault(error) or isinstance(error, UploadError) else "refusal"
-            )
+            kind = "fault" if is_device_fault(error) else "refusal"
+            if isinstance(error, UploadError):
+                kind = "corrupt_transfer"
             if "out of memory" in str(error) or isinstance(error, MemoryError):
                 kind = "out_of_memory"
             is_ours = isinstance(error, (UnsupportedError, UploadError))
