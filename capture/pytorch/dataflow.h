@@ -24,7 +24,6 @@ class Dataflow {
   /// Whether the graph accounts for the current value of every element of the view.
   [[nodiscard]] bool covers(const Tensor& view) const;
 
-  /// Adds a tensor that a source or a layer writes.
   TensorId write(const Tensor& view, Role role = Role::kValue);
   /// The tensor for a covered view, as its storage is now.
   TensorId read(const Tensor& view);

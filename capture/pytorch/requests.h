@@ -24,7 +24,6 @@ class PreparedRequest {
   std::vector<const std::byte*> starts_;
 };
 
-/// How PyTorch ran a call.
 Launch torch_launch(const std::string& call, const std::vector<std::string>& kernel_symbols);
 
 /// Writes contiguous bytes of a device to the channel, a piece at a time.

@@ -15,7 +15,6 @@ DType dtype_for(Precision precision) {
   return precision == Precision::kBf16 ? DType::kBFloat16 : DType::kFloat32;
 }
 
-/// The tensors that view each storage.
 std::vector<std::vector<Tensor*>> views_by_storage(Graph& graph) {
   std::vector<std::vector<Tensor*>> views(graph.storages.size());
   for (Tensor& tensor : graph.tensors) views[tensor.storage].push_back(&tensor);

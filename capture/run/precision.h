@@ -8,7 +8,6 @@
 
 namespace firstdiff {
 
-/// The dtype that an attribute names, if it names one.
 std::optional<DType> named_dtype(const Attribute& attribute);
 
 /// Gives floating-point sources and casts the precision's dtype. Outputs follow their shape rules,

@@ -27,7 +27,6 @@ class Rerun {
 
   [[nodiscard]] const Call& call() const { return call_; }
 
-  /// The finding on the latest run.
   Finding judge();
 
   /// Puts the first run's outputs back.

@@ -31,7 +31,6 @@ void rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance, De
 void current_findings(const Bundle& bundle, const std::optional<Tolerance>& tolerance,
                       const RecordTaker& take, Notes& notes);
 
-/// Puts each record on the capture's side of its row.
 RecordTaker into_capture_side(Report& report);
 
 /// The report on a recording's findings as they stand.

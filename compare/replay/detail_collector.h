@@ -28,7 +28,6 @@ class DetailCollector {
   /// Takes a layer that has been judged and has no other side.
   void take_alone(int64_t index, const LayerRun& layer);
 
-  /// Moves the views into the report.
   void attach(Report& report);
 
  private:

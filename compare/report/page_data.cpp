@@ -195,7 +195,6 @@ PageJson page_layer(const LayerReport& layer) {
   return object;
 }
 
-/// The layer that the page opens with.
 int64_t opening_layer(const Report& report) {
   const LayerReport* first = first_divergence(report);
   if (first == nullptr) {

@@ -37,7 +37,6 @@ struct ElementReport {
   std::optional<double> allowed;
 };
 
-/// How one tensor differs between the sides.
 struct TensorDifference {
   int64_t differing = 0;
   int64_t nonfinite_in_capture = 0;  ///< Counts only those finite in the replay.

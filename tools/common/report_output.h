@@ -24,7 +24,6 @@ class ReportOutput {
   void check_with_output(const std::filesystem::path& output,
                          std::vector<std::filesystem::path> inputs) const;
 
-  /// The files that the reports go to.
   [[nodiscard]] std::vector<std::filesystem::path> files() const;
 
   /// Whether a report needs what only the HTML page shows.

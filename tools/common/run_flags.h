@@ -15,7 +15,6 @@ void add_place_options(Options& options, std::string& device, Supervision& super
 void add_run_options(Options& options, std::optional<Precision>& precision, RunOptions& run,
                      Supervision& supervision);
 
-/// --weights.
 void add_weights_option(Options& options, BundleFiles& bundle);
 
 /// --python, --native, --chained, --settings, and the options of the three functions above.

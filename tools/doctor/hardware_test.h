@@ -33,7 +33,6 @@ struct HardwareTestTask {
 std::vector<TestResult> supervise_hardware_test(const HardwareTestTask& task,
                                                 const Supervision& supervision);
 
-/// One test, while it runs.
 class RunningTest {
  public:
   RunningTest(const HardwareTestTask& task, Worker& worker, std::string name, double seconds = 0);

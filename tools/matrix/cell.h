@@ -17,7 +17,6 @@ std::string card_key(const Cell& cell);
 /// A key that cells share if their stack, driver, variables and options are all the same.
 std::string software_key(const Cell& cell);
 
-/// How many different keys the cells have.
 int64_t count_distinct(const CellGroup& cells, std::string (*key)(const Cell&));
 
 }  // namespace firstdiff

@@ -7,7 +7,6 @@
 
 namespace firstdiff {
 
-/// Where the cases of one reduction come from.
 struct CaseSource {
   ReplayTask replay;                 ///< The replay that showed the fault.
   std::filesystem::path recomputed;  ///< The output of a RecomputeTask, or empty.
