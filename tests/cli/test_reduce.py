@@ -1,10 +1,7 @@
 """firstdiff reduce, with faults beneath the program."""
 
 import json
-from pathlib import Path
 
-import h5py
-import hdf5plugin  # noqa: F401 (it registers the zstd filter)
 import numpy as np
 import pytest
 
@@ -193,17 +190,3 @@ def test_bad_usage_harms_nothing(firstdiff, net):
         assert message in firstdiff.run("reduce", bundle, *words, status=2)
     assert firstdiff.files() == ["b.h5", "m.json"]
     assert (firstdiff.folder / bundle).read_bytes() == before
-
-
-def test_a_reduced_bundle_of_version_1_is_known_by_its_note(firstdiff):
-    released = Path(__file__).with_name("bundles") / "v1_full.h5"
-    (firstdiff.folder / "small.h5").write_bytes(released.read_bytes())
-    with h5py.File(firstdiff.folder / "small.h5", "r+") as file:
-        manifest = json.loads(file["manifest"][...].tobytes())
-        manifest["recording"].update(notes=["reduced from layer 1 of 4"], stack={})
-        padded = json.dumps(manifest, separators=(",", ":")).ljust(file["manifest"].size)
-        file["manifest"][...] = np.frombuffer(padded.encode(), np.uint8)
-    for bundle, step in ((released, "reduce"), ("small.h5", "pack")):
-        lines = firstdiff.run("compare", bundle, fault="element conv 7", status=1).splitlines()
-        assert lines[-1].startswith(f"Next: firstdiff {step} ")
-    assert "Note: reduced from layer 1 of 4" in lines

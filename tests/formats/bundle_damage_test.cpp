@@ -93,6 +93,22 @@ TEST_F(BundleDamage, ANewerVersionIsRefused) {
   EXPECT_TRUE(is_refused("use a newer firstdiff"));
 }
 
+TEST_F(BundleDamage, OnlyVersion1HasItsNotesKnownByTheirWords) {
+  Recording recording = example_recording();
+  recording.notes = {"reduced from layer 1 of 4"};
+  recording.stack.warnings = {"cuDNN is a mixture of files from a and b"};
+  write_example(path, recording);
+  EXPECT_EQ(Bundle(path).recording().notes, recording.notes);
+
+  edit([](H5::H5File& file) {
+    file.removeAttr(kVersionAttribute);
+    write_attribute(file, kVersionAttribute, 1);
+  });
+  const Recording migrated = Bundle(path).recording();
+  EXPECT_EQ(migrated.notes, (Notes{{NoteKind::kReduced, "1 of 4"}}));
+  EXPECT_EQ(migrated.stack.warnings.at(0).kind, NoteKind::kMixedLibraries);
+}
+
 TEST_F(BundleDamage, LinksAreRefused) {
   edit([](H5::H5File& file) {
     file.moveLink(kWeightDataset, "moved");

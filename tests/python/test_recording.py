@@ -144,6 +144,14 @@ def test_a_replay_judges_a_draw_of_its_own(program, monkeypatch, options):
     assert rows(report)["neg"]["verdict"] == "identical"
 
 
+def test_a_corrupt_upload_in_pytorch_is_laid_to_the_link(program, monkeypatch):
+    with firstdiff.record("b.h5", quiet=True):
+        torch.ones(3).sinh()
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("faulty_torch")))
+    matrix = program.report("matrix", "b.h5", "--python", sys.executable, status=1)
+    assert matrix["cells"][0]["link"] == "the host to a GPU"
+
+
 def test_healthy_operators_without_a_referee_of_ours_pass(program):
     interpolate = nn.functional.interpolate
     torch.manual_seed(0)

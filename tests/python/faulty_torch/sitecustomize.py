@@ -1,4 +1,4 @@
-"""With this folder on PYTHONPATH, PyTorch has three faults on the CPU."""
+"""With this folder on PYTHONPATH, PyTorch has four faults on the CPU."""
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -10,6 +10,10 @@ class Faults(TorchDispatchMode):
         name = operator.overloadpacket.__name__
         if name == "erfinv" and result.dtype == torch.float32:
             result[1:] = 5
+        if name == "sinh":
+            from firstdiff.tensors.pieces import require_same_bits
+
+            require_same_bits(result, result + 1)  # As an upload over a broken link ends.
         if name == "multinomial":
             result.zero_()
         if name == "_scaled_dot_product_flash_attention_for_cpu_backward":
