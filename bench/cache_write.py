@@ -24,7 +24,7 @@ WRITES: dict[str, Write] = {
 
 
 def record(bundle: Path, device: str, write: Write, length: int) -> Run:
-    """The time for each token but the first, which stores the cache as an input."""
+    """The time for each token but the first, whose call also stores the cache as an input."""
     torch.manual_seed(0)
     cache = torch.randn(1, HEADS, length, WIDTH, device=device).bfloat16()
     tokens = torch.randn(TOKENS + 1, 1, HEADS, 1, WIDTH, device=device).bfloat16()

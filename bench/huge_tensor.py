@@ -55,7 +55,7 @@ CASES = {
 
 
 def resident_bytes(root: int) -> int:
-    """Of a process and all beneath it."""
+    """Sums over a process and all of its descendants."""
     parents, sizes = {}, {}
     for path in Path("/proc").glob("[0-9]*/stat"):
         try:

@@ -1,4 +1,4 @@
-"""Ten times the operators in a recording, against a tenth: writing it, and each way to open it."""
+"""Times writing and opening a recording, against one with a tenth of the operators."""
 
 import sys
 from collections.abc import Callable
@@ -9,8 +9,8 @@ from timing import PROGRAM, ROOT, Row, Run, Settings, medians, run_process
 
 MEMORY_LIMIT = 10**9
 
-# Every result is new, so each takes a dataset. The recorder is the only child, and starts before
-# PyTorch is imported, since a child's peak starts at its parent's.
+# Every result is new, so each needs a dataset. The recorder is the only child. It starts before
+# PyTorch is imported, since a child's peak memory starts at its parent's.
 SCRIPT = """
 import resource, sys
 sys.path.insert(0, sys.argv[1])

@@ -1,4 +1,4 @@
-"""Ten times the layers, and ten times the elements, against a tenth of each."""
+"""Times a model against one with a tenth of the layers, and one with a tenth of the elements."""
 
 import json
 from collections.abc import Callable

@@ -19,8 +19,8 @@ class Settings:
     folder: Path
     device: str  # "cpu" or "cuda:N".
     runs: int
-    side: int  # Of the conv stack's images.
-    operators: int  # Of the long recording.
+    side: int  # The side of the conv stack's images.
+    operators: int  # The number in the long recording.
     polygraphy: bool = False
 
 
@@ -45,7 +45,7 @@ def run_process(*words: str | Path, expect: str = "", status: int = 0) -> Run:
     """Fails unless the output has `expect`: a run that skipped its work must not be timed."""
     with tempfile.TemporaryFile("w+") as output, tempfile.NamedTemporaryFile("w+") as peak:
         start = time.perf_counter()
-        # A child's peak starts at its parent's, so a small parent must measure it.
+        # A child's peak memory starts at its parent's, so a small parent must measure it.
         done = subprocess.run(["time", "-qf", "%M", "-o", peak.name, *words], stdout=output)
         seconds = time.perf_counter() - start
         output.seek(0)
@@ -63,8 +63,8 @@ def run_function(function: Callable[[], object]) -> Run:
 
 
 def medians(works: dict[str, Callable[[], Run]], runs: int) -> dict[str, Run]:
-    """They take turns, so that a change in the machine's speed meets all. The first turn warms
-    the caches, and does not count unless `runs` is 0."""
+    """The two sides alternate, so that a change in the machine's speed affects both. The first
+    round warms the caches, and counts only if `runs` is 0."""
     turns = [{name: work() for name, work in works.items()} for _ in range(runs + 1)]
     turns = turns[1:] or turns
     results = {}

@@ -30,7 +30,7 @@ class Step:
 
 
 def save_with_hooks(step: Step, path: Path) -> None:
-    """Each module's output and its gradient, the weights and theirs."""
+    """Saves each module's output and its gradient, and the weights and their gradients."""
     tensors = [step.x.cpu(), *(weight.detach().cpu() for weight in step.model.parameters())]
 
     def keep(_module: nn.Module, _inputs: object, output: torch.Tensor) -> None:
@@ -54,7 +54,7 @@ def record(step: Step, path: Path) -> None:
 
 
 def tensor_bytes(bundle: Path) -> int:
-    """Of the layers' outputs. Inputs and weights are not counted."""
+    """Counts only the layers' outputs, not inputs or weights."""
     listed = subprocess.run([PROGRAM, "inspect", bundle, "--json", "-"], capture_output=True)
     outputs = [it for layer in json.loads(listed.stdout)["layers"] for it in layer["outputs"]]
     return sum(

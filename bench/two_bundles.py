@@ -42,7 +42,7 @@ def measure(settings: Settings) -> list[Row]:
     write_bundles(settings)
     os.environ["HDF5_PLUGIN_PATH"] = hdf5plugin.PLUGIN_PATH
     files = settings.folder / "a.h5", settings.folder / "b.h5"
-    # h5diff must be able to see a difference, or its time would be that of giving up.
+    # h5diff must find a difference, or the time would only be that of giving up.
     run_process(
         "h5diff", "-n", "1", "-d", "1e-9", *files, "/tensors", expect="differences", status=1
     )

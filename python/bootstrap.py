@@ -18,7 +18,7 @@ SET_PARENT_DEATH_SIGNAL = 1
 
 
 class Sources(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
-    """It comes before an installed firstdiff, which may be of another release."""
+    """Imports the embedded package in place of an installed one, which may be another release."""
 
     def __init__(self, files: dict[str, str]) -> None:
         self._files = files

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Records PyTorch's own operator samples, healthy and spoiled, for the rates of docs/reference/rates.md.
+"""Records PyTorch's own operator samples, healthy and spoiled, for docs/reference/rates.md.
 
 Exits with 1 if too few are judged, if too few spoils are found, or on an objection that is no known
 fault of PyTorch's.
@@ -67,7 +67,7 @@ def _exceeds_four_steps(result: torch.Tensor, changed: torch.Tensor) -> bool:
 
 
 def _spoils(call: OperatorCall) -> dict[str, Spoil]:
-    """Of its first float result. A draw has no right value to depart from."""
+    """Spoils its first float result. Random draws are skipped, since they have no right value."""
 
     def own() -> Callable[[], object]:
         operator, args, kwargs = with_own_targets(call)
@@ -92,8 +92,6 @@ def _spoils(call: OperatorCall) -> dict[str, Spoil]:
 
 @dataclasses.dataclass
 class Outcome:
-    """Of one entry."""
-
     entry: Entry
     layers: int = 0
     doubtful: list[Layer] = dataclasses.field(default_factory=list)
@@ -145,7 +143,7 @@ def _describe(layer: Layer) -> str:
 
 
 def report(outcomes: list[Outcome]) -> bool:
-    """Prints the rates, and gives whether they meet the targets."""
+    """Prints the rates, and returns whether they meet the targets."""
     computing = [outcome for outcome in outcomes if outcome.layers > 0]
     for outcome in computing:
         for layer in {(_operator_of(it), it["verdict"]): it for it in outcome.doubtful}.values():

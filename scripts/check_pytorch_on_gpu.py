@@ -25,7 +25,7 @@ Report = dict[str, Any]
 
 
 class Check:
-    """One story, in a folder of its own."""
+    """One scenario, which runs in a folder of its own."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -139,7 +139,7 @@ def control(words: str, check: Check) -> None:
 
 
 def unchanged(name: str, missing: list[str], check: Check) -> None:
-    """The program prints what it does alone, and the bundle lists just what was not seen."""
+    """The program prints the same as without a recording. The bundle lists just the unseen work."""
     alone = check.python(PROGRAMS / name)
     recorded = check.python("-m", "firstdiff", "record", "-o", "b.h5", PROGRAMS / name)
     check.expect(recorded == alone != "", f"{alone!r}, not {recorded!r}")
@@ -153,7 +153,7 @@ def unchanged(name: str, missing: list[str], check: Check) -> None:
 
 
 def switches(check: Check) -> None:
-    """A replay that lacked one of them would give other bits."""
+    """A replay that failed to set one of the switches would give other bits."""
     check.python("-m", "firstdiff", "record", "-o", "b.h5", PROGRAMS / "switches.py")
     check.healthy(check.report("check", "b.h5"))
     check.expect(check.compare("b.h5")["verdict"] == "identical", "the same bits")
@@ -167,7 +167,7 @@ def training_step(name: str, precision: str, check: Check) -> None:
 
 
 def all_judged(words: str, check: Check) -> None:
-    """The program prints what it does alone, and each layer is right, as recorded and replayed."""
+    """The program prints the same as without a recording, and every layer passes on both sides."""
     program, argument = words.split()
     alone = check.python(PROGRAMS / program, argument)
     recorded = check.python("-m", "firstdiff", "record", "-o", "b.h5", PROGRAMS / program, argument)

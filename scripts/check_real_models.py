@@ -66,7 +66,7 @@ def judge(folder: Path, program: Path, device: str) -> Any:
 
 
 def table_row(name: str, report: Any) -> tuple[str, bool]:
-    """The row, and whether the model passes."""
+    """Returns the table's row, and whether the model passes."""
     layers = report["layers"]
     identical, rounding = (
         sum(layer["verdict"] == verdict for layer in layers)

@@ -46,7 +46,7 @@ def run(*command: str | Path, status: int = 0, env: dict[str, str] | None = None
 
 
 def expect(verdicts: str, *command: str | Path) -> None:
-    """The command must give one of the verdicts, which are parted by |."""
+    """The command must give one of the verdicts, which are separated by |."""
     report = json.loads(run(*command, "--json", "-", status=1 if verdicts == "wrong" else 0))
     require(
         report["verdict"] in verdicts.split("|"),

@@ -15,7 +15,7 @@ import firstdiff
 from firstdiff.base.program import find_program
 from firstdiff.calls.call import Call
 from firstdiff.calls.schemas import bind
-from firstdiff.recording.intercept.dispatch import resolving_lazy_views
+from firstdiff.recording.intercept import dispatch
 
 Name = TypeVar("Name")
 Layer = dict[str, Any]
@@ -24,8 +24,8 @@ _ORDER = ["identical", "rounding", "incomplete", "precision", "wrong", "unstable
 
 
 class Spoil(NamedTuple):
-    """Stands for `call` with a fault: change(result) takes the place of one result of the first
-    operator of that name. With `shared`, the referee's own calls of it have the fault too."""
+    """A call with a planted fault: change(result) replaces one result of the first operator of that
+    name. With `shared`, the referee's own calls of the operator have the fault too."""
 
     call: Callable[[], Any]
     operator: str
@@ -37,10 +37,7 @@ class Spoil(NamedTuple):
 def _is_the_scripts_call() -> bool:
     """The recorder calls operators too, as when it copies from a GPU."""
     modules = (str(frame.f_globals["__name__"]) for frame, _ in traceback.walk_stack(None))
-    return (
-        next(it for it in modules if it.startswith("firstdiff."))
-        == "firstdiff.recording.intercept.dispatch"
-    )
+    return next(it for it in modules if it.startswith("firstdiff.")) == dispatch.__name__
 
 
 class _Faults(TorchDispatchMode):
@@ -49,7 +46,7 @@ class _Faults(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        with resolving_lazy_views():
+        with dispatch.resolving_lazy_views():
             returned, spoil = func(*args, **(kwargs or {})), self.spoil
         if spoil is None or Call(func._schema.name, {}).operator != spoil.operator:
             return returned
@@ -60,14 +57,16 @@ class _Faults(TorchDispatchMode):
         return returned
 
 
-class _Case(torch.nn.Module):
+class Named(torch.nn.Module):
+    """Gives its name to the layers of a call."""
+
     def forward(self, call: Callable[[], Any]) -> None:
         call()
 
 
 def layers_of(calls: Mapping[Name, Callable[[], Any] | Spoil]) -> dict[Name, list[Layer]]:
     """For each name, the layers of its call as the JSON report has them."""
-    model = torch.nn.ModuleList(_Case() for _ in calls)
+    model = torch.nn.ModuleList(Named() for _ in calls)
     with tempfile.TemporaryDirectory() as folder:
         bundle, faults = Path(folder) / "b.h5", _Faults()  # type: ignore[no-untyped-call]
         with faults, firstdiff.record(bundle, model, keep="digest", quiet=True):

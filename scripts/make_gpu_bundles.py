@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from judging import Named
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -66,13 +67,6 @@ class Spoil(TorchDispatchMode):
             first = next(tensor for tensor in results if tensor is not None)
             first.copy_(self.change(first.float()))
         return result
-
-
-class Named(torch.nn.Module):
-    """Gives its name to the layers of a call."""
-
-    def forward(self, call: Callable[[], Any]) -> None:
-        call()
 
 
 # A name, a word of the operator to spoil, and the call.

@@ -50,7 +50,7 @@ def entries(device: str, dtypes: list[str]) -> list[Entry]:
 
 
 def _weights_like(result: torch.Tensor) -> torch.Tensor:
-    """The gradient that a result gets: varied, and with no operator for a recording to see."""
+    """A gradient for a result. It is varied, and made without an operator that a recording sees."""
     generator = random.Random(result.numel())
     pattern = [generator.gauss(0, 1) for _ in range(min(result.numel(), 997))]
     values = (pattern * (result.numel() // 997 + 1))[: result.numel()]
@@ -85,7 +85,7 @@ class _Collector(TorchDispatchMode):
 
 
 def with_own_targets(call: OperatorCall) -> OperatorCall:
-    """With copies of the tensors that it writes, and outside autograd."""
+    """The same call with detached tensors, and with copies of those that it writes."""
     bound = schemas.bind(*call)
     written = {id(tensor) for _, tensor in bound.tensors(bound.written)}
 
@@ -99,8 +99,8 @@ def with_own_targets(call: OperatorCall) -> OperatorCall:
 def samples(
     entry: Entry, device: str, most: int, seed: int
 ) -> Iterator[tuple[Callable[[], None], list[OperatorCall]]]:
-    """Up to so many, each as a function that runs it forward and backward, and the operators that
-    this calls. Those for which PyTorch itself raises are left out."""
+    """Returns a limited number of samples, each as a function that runs it forward and backward,
+    with the operators that it calls. Samples for which PyTorch itself raises are left out."""
     function, dtype = functions()[entry.name], getattr(torch, entry.dtype)
     backward = function.supports_autograd and function.supports_dtype(dtype, device)
     backward = backward and dtype in function.supported_backward_dtypes(torch.device(device).type)

@@ -117,7 +117,7 @@ def exports(library: Path) -> set[str]:
 
 
 def standin_faults(build: Path, stack: Stack) -> Iterator[str]:
-    """Of the functions that any stand-in has, each must export just those of its real release."""
+    """Each stand-in must export a function of any stand-in exactly if its real release does."""
     strict = build / "standins/strict"
     for folder, stem in [
         (f"cublas-{stack.cublas}", "libcublas"),

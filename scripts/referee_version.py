@@ -24,20 +24,21 @@ SOURCES = (
     "kernels/referee/**/*",
     "kernels/reference/**/*",
     "python/firstdiff/calls/operators.tsv",
+    "python/firstdiff/tensors/dtypes.py",
     "python/firstdiff/tensors/pieces.py",
     "python/firstdiff/referee/**/*.py",
 )
 
 
 def words_of(file: Path) -> list[str]:
-    """Without comments, includes and layout."""
+    """The file's tokens, without comments, includes and layout."""
     remark = r"#.*" if file.suffix in (".py", ".tsv") else r"//.*|#include.*"
     words = re.findall(rf'"(?:\\.|[^"\\\n])*"|{remark}|\w+|\S', file.read_text())
     return [word for word in words if not re.fullmatch(remark, word)]
 
 
 def fingerprint(root: Path) -> str:
-    """It covers the version too."""
+    """The hash covers kRefereeVersion too."""
     files = sorted({file for pattern in SOURCES for file in root.glob(pattern) if file.is_file()})
     words = [word for file in files for word in words_of(file)]
     return hashlib.sha256(" ".join(words).encode()).hexdigest()

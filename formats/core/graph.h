@@ -62,7 +62,7 @@ struct Output {
 /// inputs and `own_outputs` outputs. The remaining inputs are the tensors of the PyTorch call. If
 /// the layer was translated to an op, its remaining outputs are undefined.
 struct FrameworkCall {
-  SharedText arguments;  ///< JSON (python/firstdiff/calls.py). Empty if it is not to be called.
+  SharedText arguments;  ///< JSON (call.py in python/). Empty if it is not to be called.
   int64_t own_inputs = 0;
   int64_t own_outputs = 0;
   std::vector<int64_t> results;  ///< For each output, its position among the call's results.

@@ -44,7 +44,7 @@ def includes(root):
 
 
 def imported_names(file):
-    """Full names, from imports at any depth. A name may end in something that its module defines."""
+    """Full names, from imports at any depth. A name may end in a member of its module."""
     for node in ast.walk(ast.parse(file.read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

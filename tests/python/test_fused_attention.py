@@ -11,7 +11,7 @@ from stand_in_kernels import KERNEL, SPOILS, call_of, findings, verdicts
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.call import Call
 from firstdiff.calls.schemas import bind, is_random, undefined_results
-from firstdiff.calls.unchecked_indices import require_sound_positions
+from firstdiff.calls.unchecked_indices import require_indices_in_bounds
 from firstdiff.referee.rules.attention import dropout_mask as attention_draw
 from firstdiff.referee.rules.attention import formula as attention_formula
 
@@ -189,7 +189,7 @@ def test_a_seed_is_kept_and_its_gradient_is_replayed():
 )
 def test_a_replay_refuses_sequences_outside_the_operands(wild):
     def check(given):
-        require_sound_positions(Call(f"aten::{FLASH}_backward", given, keywords=set(given)))
+        require_indices_in_bounds(Call(f"aten::{FLASH}_backward", given, keywords=set(given)))
 
     sound = {**packed_operands(), "logsumexp": torch.ones(4, 40)}
     check(sound)

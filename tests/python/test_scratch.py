@@ -35,7 +35,7 @@ def test_memory_that_was_dropped_is_not_made_up(monkeypatch):
     for number, ticket in enumerate(tickets):
         held.hold(torch.full([100], number, dtype=torch.uint8), ticket)
     dropped, kept = (Call("aten::_cudnn_rnn_backward", {"reserve": it}) for it in tickets)
-    held.redeem(kept)
+    held.restore(kept)
     assert kept.arguments["reserve"].tolist() == [1] * 100
     with pytest.raises(UnsupportedError, match="another size"):
-        held.redeem(dropped)
+        held.restore(dropped)

@@ -10,7 +10,7 @@ from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.call import Call
 from firstdiff.calls.invoke import invoke
 from firstdiff.calls.schemas import bind
-from firstdiff.calls.unchecked_indices import _CHECKS, require_sound_positions
+from firstdiff.calls.unchecked_indices import _CHECKS, require_indices_in_bounds
 
 
 def values(*shape):
@@ -82,12 +82,12 @@ def test_true_positions_pass_and_wild_ones_are_refused(program):
             result.sum().backward()
     refused = 0
     for call in calls.made:
-        require_sound_positions(call)
+        require_indices_in_bounds(call)
         for name, sound in call.tensors(POSITIONS & call.arguments.keys()):
             for wild in (1 << 20, -(1 << 20)) if sound.numel() > 0 else ():
                 call.arguments[name] = torch.full_like(sound, wild)
                 with pytest.raises(UnsupportedError, match="point outside"):
-                    require_sound_positions(call)
+                    require_indices_in_bounds(call)
                 refused += 1
             call.arguments[name] = sound
     assert refused > 0
@@ -98,7 +98,7 @@ def test_a_bundle_cannot_hide_an_operand_under_another_name():
     call = bind(torch.ops.aten.adaptive_max_pool2d_backward.default, operands, {})
     call.arguments["harmless"] = call.arguments.pop("indices")
     with pytest.raises(UnsupportedError, match="point outside"):
-        require_sound_positions(call)
+        require_indices_in_bounds(call)
 
 
 def test_a_replay_checks_them():

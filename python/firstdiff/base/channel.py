@@ -1,6 +1,6 @@
-"""Messages to and from the firstdiff program: JSON, and after it the raw bytes that it announces.
+"""Messages to and from the firstdiff program: JSON, followed by any raw bytes that it announces.
 
-capture/pytorch/messages.h has their keys.
+capture/pytorch/messages.h lists their keys.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""What can go wrong."""
+"""The package's errors, and what an error in the recorded script means for the recording."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def error_text(error: BaseException) -> str:
 
 
 def _is_from_library(error: BaseException) -> bool:
-    """Those for testing only check what the script asks them to."""
+    """Testing libraries do not count, since they assert only what the script asks them to."""
     for frame, _ in list(traceback.walk_tb(error.__traceback__))[-1:]:
         packages = str(frame.f_globals.get("__name__")).split(".")
         is_installed = packages[0] == "torch" or "-packages/" in frame.f_code.co_filename
@@ -31,10 +31,10 @@ def _is_from_library(error: BaseException) -> bool:
 
 
 def cuts_short(error: BaseException | None) -> bool:
-    """Whether a script that ends so has left work undone.
+    """Whether a script that ends with this error has left work undone.
 
-    A failed assertion is how a script ends that looks for a difference; but not a library's own,
-    as for a wrong shape or for want of CUDA.
+    A script that looks for a difference often ends by failing its own assertion, and is complete.
+    An assertion within a library, as for a wrong shape or a missing GPU, does cut it short.
     """
     if isinstance(error, AssertionError):
         return _is_from_library(error)

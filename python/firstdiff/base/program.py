@@ -22,9 +22,9 @@ def _is_launcher(file: str) -> bool:
 
 
 def find_program() -> str:
-    """The one that FIRSTDIFF names, the package's own, a checkout's, or the one on the path.
+    """Tries $FIRSTDIFF, then the package's bin/, a checkout's build/ and the PATH.
 
-    Never the `firstdiff` script that pip installs: that calls this, and would start itself forever.
+    It skips the launcher script that pip installs, which calls this and would start itself forever.
     """
     named = os.environ.get("FIRSTDIFF")
     if named and not _is_launcher(shutil.which(named) or named):

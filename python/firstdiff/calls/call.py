@@ -11,23 +11,15 @@ import torch
 from firstdiff.base.channel import Message
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.operator_table import row_of
-from firstdiff.tensors.memory import (
-    ALIGNMENT,
-    COMPLEX_DTYPES,
-    DTYPES,
-    dtype_name,
-    is_whole_storage,
-    require_plain,
-    tensors_in,
-    type_of,
-)
+from firstdiff.tensors.dtypes import COMPLEX_DTYPES, DTYPES, dtype_name
+from firstdiff.tensors.memory import ALIGNMENT, is_whole_storage, require_plain, tensors_in, type_of
 from firstdiff.tensors.stored_form import (
     FLAGS,
     flags_of,
     in_memory,
     lazy_flags,
     with_flags,
-    with_signs_turned,
+    with_signs_flipped,
 )
 
 _CONSTANTS: dict[str, Any] = {
@@ -44,24 +36,24 @@ _CONSTANTS: dict[str, Any] = {
 
 @dataclass
 class Call:
-    """`arguments` has all of the schema's, in its order."""
+    """`arguments` holds every argument of the schema, in the schema's order."""
 
     name: str  # "aten::add_.Tensor"
     arguments: dict[str, Any]
-    given: set[str] | None = None  # The others are defaults, which another release may lack.
+    given: set[str] | None = None  # Passed explicitly. Another release may lack the others.
     keywords: set[str] = field(default_factory=set)  # Those that cannot be passed by position.
     written: list[str] = field(default_factory=list)
-    unread: set[str] = field(default_factory=set)  # Their values do not matter.
+    unread: set[str] = field(default_factory=set)  # Arguments whose values the call ignores.
     result_names: list[str] = field(default_factory=list)
-    lazy_results: dict[int, list[str]] = field(default_factory=dict)  # The flags that they had.
+    lazy_results: dict[int, list[str]] = field(default_factory=dict)  # "neg" and "conj", by result.
 
     @property
     def operator(self) -> str:
-        """As in "add_"."""
+        """The name without namespace and overload, such as "add_"."""
         return self.name.partition("::")[2].partition(".")[0]
 
     def tensors(self, names: Any = None) -> list[tuple[str, torch.Tensor]]:
-        """Those of all arguments, or of the named ones."""
+        """The tensors in the named arguments, or in all, each with its argument's name."""
         return [
             (name, tensor)
             for name in (self.arguments if names is None else names)
@@ -70,7 +62,7 @@ class Call:
         ]
 
     def devices(self) -> list[torch.device]:
-        """Those of its tensors, and the one that it names."""
+        """The devices of its tensors, and its `device` argument."""
         found = [*(tensor.device for _, tensor in self.tensors()), self.arguments.get("device")]
         return [device for device in found if isinstance(device, torch.device)]
 
@@ -78,7 +70,7 @@ class Call:
         return any(device.type == kind for device in self.devices())
 
     def gpus_of_copy(self) -> tuple[int, int] | None:
-        """From which and to which, if it is a copy between two GPUs."""
+        """The source and target GPU, if this is a copy between two GPUs."""
         if self.operator == "_to_copy":
             source, target = self.arguments["self"], self.arguments.get("device")
         elif self.operator in ("copy_", "copy") and "src" in self.arguments:
@@ -91,7 +83,7 @@ class Call:
         return ends if ends[0] != ends[1] else None
 
     def results(self, returned: Any) -> list[torch.Tensor | None]:
-        """In the form of the recorded ones, whichever of them this run has left lazy."""
+        """The results as the recording stored them, whichever this run has left as lazy views."""
         return [
             None if result is None else self._as_recorded(position, result)
             for position, result in enumerate(self.raw_results(returned))
@@ -99,10 +91,10 @@ class Call:
 
     def _as_recorded(self, position: int, result: torch.Tensor) -> torch.Tensor:
         differing = set(lazy_flags(result)) ^ set(self.lazy_results.get(position, ()))
-        return with_signs_turned(in_memory(result), differing)
+        return with_signs_flipped(in_memory(result), differing)
 
     def raw_results(self, returned: Any) -> list[torch.Tensor | None]:
-        """What was returned, and then the written arguments that were not."""
+        """The returned tensors, followed by any written arguments that were not returned."""
         results = [] if returned is None else list(tensors_in(returned))
         seen = {id(result) for result in results}
         written = [tensor for name in self.written for tensor in tensors_in(self.arguments[name])]
@@ -113,8 +105,8 @@ def gpu_number(device: Any) -> int:
     return int(torch.cuda.current_device() if device.index is None else device.index)
 
 
-def real(value: float) -> float | str:
-    """JSON has no NaN or infinity."""
+def json_float(value: float) -> float | str:
+    """Spells out NaN and the infinities, which JSON lacks."""
     return value if math.isfinite(value) else str(value)
 
 
@@ -123,7 +115,7 @@ def _fills_storage(tensor: torch.Tensor) -> bool:
 
 
 def encode(call: Call) -> tuple[Message, list[tuple[str, torch.Tensor]]]:
-    """The call without its tensors, and those that it reads, each with its argument's name."""
+    """Returns the call as plain data, and the tensors that it reads with their arguments' names."""
     inputs: list[tuple[str, torch.Tensor]] = []
 
     if "addresses" in row_of(call.name).traits and not _fills_storage(call.arguments["self"]):
@@ -131,7 +123,7 @@ def encode(call: Call) -> tuple[Message, list[tuple[str, torch.Tensor]]]:
     between_gpus = call.gpus_of_copy() is not None
 
     def where(device: torch.device) -> str:
-        """Any other call is replayed on whichever GPU is asked for."""
+        """Only a copy between GPUs keeps their numbers. Other calls replay on any GPU."""
         return f"cuda:{gpu_number(device)}" if between_gpus else device.type
 
     def plain(name: str, value: Any) -> Any:
@@ -162,7 +154,7 @@ def encode(call: Call) -> tuple[Message, list[tuple[str, torch.Tensor]]]:
 
 
 def encode_lazy_results(results: list[torch.Tensor | None]) -> list[Any]:
-    """For the key "lazy_results" of an encoded call."""
+    """The value of the key "lazy_results" in an encoded call."""
     flags = [[] if result is None else lazy_flags(result) for result in results]
     return [[position, each] for position, each in enumerate(flags) if each]
 
@@ -173,11 +165,11 @@ def _encode_value(name: str, value: Any) -> Any:
     if value is None or isinstance(value, (bool, int, float, str)):
         return value
     if isinstance(value, complex):
-        return {"real": real(value.real), "imag": real(value.imag)}
+        return {"real": json_float(value.real), "imag": json_float(value.imag)}
     if isinstance(value, torch.dtype):
         return {"dtype": dtype_name(value)}
     if isinstance(value, torch.Generator):
-        return None  # What it draws is kept, and never drawn again.
+        return None  # A replay takes the recorded draws, and needs no generator.
     for constant, known in _CONSTANTS.items():
         if value is known or (type(value) is type(known) and value == known):
             return {"constant": constant}
@@ -190,9 +182,9 @@ def decode(
     tensor: Callable[[Message], torch.Tensor],
     device: Callable[[str], torch.device],
 ) -> Call:
-    """`encoded` comes from a bundle. It can only pick among values that are listed here.
+    """Rebuilds a call from a bundle, which can choose only among the values that are listed here.
 
-    `tensor` gives an operand as it is stored, and so real.
+    `tensor` must return an operand in its stored form, which is never complex.
     """
 
     def value_of(plain: Any) -> Any:
@@ -218,7 +210,7 @@ def decode(
 
 
 def operands_of(encoded: Message) -> Iterator[Message]:
-    """The entries that stand for tensors."""
+    """The entries of an encoded call that stand for tensors."""
 
     def within(plain: Any) -> Iterator[Message]:
         if isinstance(plain, list):

@@ -12,8 +12,9 @@ from firstdiff.base.channel import Channel, Message
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.call import Call, decode, operands_of
 from firstdiff.calls.operator_table import row_of
-from firstdiff.calls.unchecked_indices import require_sound_positions
-from firstdiff.tensors.memory import DTYPES, aligned_run, strided
+from firstdiff.calls.unchecked_indices import require_indices_in_bounds
+from firstdiff.tensors.dtypes import DTYPES
+from firstdiff.tensors.memory import aligned_buffer, strided
 from firstdiff.tensors.pieces import CPU, pieces_of, upload
 
 _SKIPPED_AT_ONCE = 1 << 20
@@ -24,7 +25,7 @@ _REGISTERING_MODULES = {
 
 
 class Request:
-    """A layer's call. The blocks of memory that its inputs lie in are yet to be read."""
+    """A request to run a layer. The memory of its inputs has yet to be read from the channel."""
 
     def __init__(self, channel: Channel, message: Message) -> None:
         self.message = message
@@ -37,8 +38,8 @@ class Request:
         return encoded
 
     def receive_call(self, device: Callable[[str], torch.device]) -> Call:
-        """Its operands have the recorded strides, alignment and aliases. Even if this raises, all
-        blocks have been read."""
+        """The operands get their recorded strides, alignment and aliasing. All of their memory is
+        read from the channel, even if this raises."""
         try:
             return self._call(device)
         finally:
@@ -56,7 +57,7 @@ class Request:
                     DTYPES[view["type"]["dtype"]],
                 )
                 count = -(-block["bytes"] // torch.empty(0, dtype=dtype).element_size())
-                run = aligned_run(count, dtype, device(plain["on"]), block["misalignment"])
+                run = aligned_buffer(count, dtype, device(plain["on"]), block["misalignment"])
                 runs[view["storage"]] = run
 
         def tensor(plain: Message) -> torch.Tensor:
@@ -83,7 +84,7 @@ class Request:
         blank = plain["blank"]
         shape, strides, dtype = blank["shape"], blank["strides"], DTYPES[blank["dtype"]]
         count = 1 + sum(max(size - 1, 0) * stride for size, stride in zip(shape, strides))
-        run = aligned_run(count, dtype, device, blank["at"])
+        run = aligned_buffer(count, dtype, device, blank["at"])
         return strided(run.fill_(float("nan") if dtype.is_floating_point else 0), 0, shape, strides)
 
     def _fill(self, run: torch.Tensor, size: int) -> None:
@@ -111,7 +112,7 @@ def _is_registered(namespace: str, operator: str) -> bool:
 
 
 def _register(call: Call, module: str) -> None:
-    """A build for another PyTorch fails in many ways."""
+    """Catches every error, since a build for another PyTorch can fail in many ways."""
     try:
         importlib.import_module(module)
     except Exception as error:
@@ -120,7 +121,7 @@ def _register(call: Call, module: str) -> None:
 
 
 def find_operator(call: Call) -> Any:
-    """Only one that the table lets a replay call."""
+    """Refuses an operator that operators.tsv does not allow in a replay."""
     overload = call.name.partition(".")[2] or "default"
     if not row_of(call.name).replayable:
         raise UnsupportedError(f"{call.name} is not among the operators that a bundle may call")
@@ -138,18 +139,18 @@ def find_operator(call: Call) -> Any:
 
 
 def invoke(call: Call) -> list[torch.Tensor | None]:
-    """Calls such an operator, below autograd, and gives its results."""
+    """Calls the operator below autograd, if a replay may call it, and returns its results."""
     operator = find_operator(call)
-    require_sound_positions(call)
+    require_indices_in_bounds(call)
     positional = [value for name, value in call.arguments.items() if name not in call.keywords]
     keywords = {name: call.arguments[name] for name in call.keywords}
-    if "addresses" in row_of(call.name).traits:  # As recorded, it is all of a storage.
+    if "addresses" in row_of(call.name).traits:  # The operand filled its storage when recorded.
         positional[0] = positional[0].clone(memory_format=torch.contiguous_format)
     with below_autograd():
         return call.results(operator(*positional, **keywords))
 
 
 def below_autograd() -> Any:
-    """Some operators look at the grad mode, so it is left as it was wherever that can be."""
+    """Avoids no_grad() where it can, since some operators look at the grad mode."""
     guard = getattr(torch._C, "_AutoDispatchBelowAutograd", None)
     return guard() if guard is not None and hasattr(guard, "__enter__") else torch.no_grad()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Row(NamedTuple):
-    kind: str  # How a call is judged that is not translated.
+    kind: str  # How a call is judged if it is not translated.
     translated: bool
     replayable: bool
     traits: dict[str, list[str]]
@@ -34,5 +34,5 @@ _UNKNOWN = _row("none", "no")
 
 
 def row_of(name: str) -> Row:
-    """For a name such as "aten::add_", with or without its overload."""
+    """Takes a name such as "aten::add_", with or without its overload."""
     return OPERATORS.get(name) or OPERATORS.get(name.partition(".")[0], _UNKNOWN)

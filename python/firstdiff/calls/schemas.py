@@ -1,4 +1,4 @@
-"""What the schemas of PyTorch's operators leave unsaid."""
+"""Facts about operators, from their schemas and from operators.tsv where a schema is silent."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def bind(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         call.written += ["running_mean", "running_var"]
     call.written += [name for name in traits.get("writes", ()) if given.get(name) is not None]
     unread = {name for name in call.written if name in call.keywords}
-    if "blind" in traits:
+    if "ignores_self" in traits:
         unread.add("self")
     call.unread = {name for name in unread if not _shares_memory(call, name)}
     return call
@@ -71,8 +71,8 @@ def _shares_memory(call: Call, name: str) -> bool:
 
 
 def is_random(operator: Any, call: Call) -> bool:
-    """Every fused attention is tagged as random, whatever its dropout. Its gradient is given the
-    seed, and draws nothing new."""
+    """PyTorch tags every fused attention as random, even without dropout. Its backward pass is
+    given the seed, and draws nothing new."""
     if any(name in call.arguments for name in _SEEDS) or call.arguments.get("num_layers") == 1:
         return False
     if call.arguments.get("train") is False or call.arguments.get("training") is False:
@@ -84,7 +84,7 @@ def is_random(operator: Any, call: Call) -> bool:
 
 
 def undefined_results(call: Call) -> set[int]:
-    """A seed counts only if something was drawn from it."""
+    """The positions of results that hold nothing of use. A seed is of use only with dropout."""
     scratch = set(map(int, row_of(call.name).traits.get("scratch", ())))
     seeds = {i for i, name in enumerate(call.result_names) if name in _SEEDS}
     return scratch - seeds if call.arguments.get("dropout_p") else scratch

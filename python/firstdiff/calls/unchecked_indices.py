@@ -1,7 +1,7 @@
-"""Operands that PyTorch takes for positions in memory without checking them.
+"""Bounds checks for the indices and offsets that PyTorch uses without checking them.
 
-A bundle may hold any values there, so a replay checks them first. Operators that check their own,
-such as `gather` and `index_put`, are not here.
+A bundle may hold any values there, so a replay checks them first. Operators that check their own
+indices, such as `gather` and `index_put`, are not listed here.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ def _within(values: Any, low: int, end: int) -> bool:
 
 
 def _are_offsets(offsets: Any, length: int) -> bool:
-    """Along the last axis."""
+    """Whether they lie between 0 and `length`, and never fall along the last axis."""
     if offsets is None:
         return True
     return _within(offsets, 0, length + 1) and bool((offsets[..., 1:] >= offsets[..., :-1]).all())
@@ -91,7 +91,7 @@ def _bag_gradient(given: Arguments) -> bool:
 
 
 def _labels(given: Arguments) -> bool:
-    """Those beyond a target's length are padding."""
+    """Labels beyond a target's length are padding, and are not checked."""
     targets, lengths = given["targets"], torch.as_tensor(given["target_lengths"]).tolist()
     used = [row[:n] for row, n in zip(targets, lengths)] if targets.dim() == 2 else [targets]
     return all(_within(labels, 0, given["log_probs"].shape[-1]) for labels in used)
@@ -102,7 +102,7 @@ def _pivots(matrix: str, name: str) -> Callable[[Arguments], bool]:
 
 
 def _block_pivots(given: Arguments) -> bool:
-    """Negative ones come in pairs."""
+    """Negative pivots must come in pairs."""
     pivots = given["pivots"]
     for row in pivots.reshape(-1, pivots.shape[-1]).tolist() if pivots.numel() else []:
         is_open = False
@@ -116,14 +116,14 @@ def _block_pivots(given: Arguments) -> bool:
 
 
 def _groups(given: Arguments) -> bool:
-    """They divide the one axis that is not shared with a stack of matrices."""
+    """The offsets divide the one axis that is not shared with a stack of matrices."""
     left, right = given["self"], given["mat2"]
     length = right.shape[-1] if left.dim() == 3 else left.shape[0 if right.dim() == 3 else 1]
     return _are_offsets(given.get("offs"), length)
 
 
 def _unpacked(given: Arguments) -> bool:
-    """Attention over whole sequences has no such table, or one of equal steps."""
+    """For whole sequences, the tables of their starts are absent or evenly spaced."""
     for name, operand in (("cum_seq_q", "query"), ("cum_seq_k", "key")):
         table, (batch, _, length) = given[name], given[operand].shape[:3]
         if table is not None and table.numel() > 0 and not _are_offsets(table, batch * length):
@@ -136,7 +136,7 @@ def _first(given: Arguments, *names: str) -> Any:
 
 
 def _lengths(starts: Any, operand: torch.Tensor, longest: int | None) -> Any:
-    """Those of packed sequences, or None if they leave the operand or are longer than stated."""
+    """The lengths of packed sequences, or None if one overruns the operand or exceeds `longest`."""
     is_packed = operand.dim() == 3 or (operand.dim() == 4 and len(operand) == 1)
     if not is_packed or starts is None or starts.dim() != 1 or len(starts) < 2:
         return None
@@ -146,7 +146,7 @@ def _lengths(starts: Any, operand: torch.Tensor, longest: int | None) -> Any:
 
 
 def _sequences(given: Arguments) -> bool:
-    """The kernels take the tables, and the longest lengths, on trust."""
+    """The kernels check neither the tables of starts nor the stated maximum lengths."""
     starts = [_first(given, f"cum_seq_{x}", f"cu_seqlens_{x}") for x in "qk"]
     used, key = _first(given, "seqused_k", "seqlen_k"), given["key"]
     if given.get("block_table") is not None:
@@ -172,14 +172,14 @@ def _sequences(given: Arguments) -> bool:
 
 
 def _steps(given: Arguments) -> bool:
-    """Packed steps fill the input, and none has more sequences than the one before."""
+    """The packed steps must fill the input, and their batch sizes must never rise."""
     sizes, states = list(given["batch_sizes"]), given["hx"].shape[-2]
     is_ordered = sizes == sorted(sizes, reverse=True) and all(0 < n <= states for n in sizes)
     return not sizes or (is_ordered and sum(sizes) == len(given["input"]))
 
 
 def _boxes(given: Arguments) -> bool:
-    """Each names its image. Its size sets the number of samples, and so the memory for them."""
+    """Each box must name an image. Its size is limited, since it sets the number of samples."""
     boxes = given["rois"]
     images = given["batch_size"] if "grad" in given else len(given["input"])
     plane = (given["height"], given["width"]) if "grad" in given else given["input"].shape[-2:]
@@ -251,7 +251,7 @@ _CHECKS: dict[str, Callable[[Arguments], bool]] = {
 }
 
 
-def require_sound_positions(call: Call) -> None:
+def require_indices_in_bounds(call: Call) -> None:
     check = _CHECKS.get(call.operator.rstrip("_"))
     if check is None:
         return

@@ -1,7 +1,7 @@
-"""Scratch results whose size here is not the recorded one, as that of cuDNN's reserve may be.
+"""Keeps scratch results, such as cuDNN's reserve, whose size here is not the recorded one.
 
-The program has room only for the recorded size. It gets a ticket, for which the backward pass gets
-the memory back.
+The program has room only for the recorded size. So it gets a placeholder with a ticket number, and
+the real memory is put back when the backward pass is given that placeholder.
 """
 
 from __future__ import annotations
@@ -31,18 +31,18 @@ class HeldScratch:
         self._held: dict[bytes, torch.Tensor] = {}
         self._numbers = itertools.count()
 
-    def hold(self, scratch: torch.Tensor, stand_in: torch.Tensor) -> None:
-        """Makes the stand-in its ticket."""
-        if not _can_be_ticket(stand_in):
+    def hold(self, scratch: torch.Tensor, placeholder: torch.Tensor) -> None:
+        """Keeps the scratch memory, and writes its ticket into the placeholder."""
+        if not _can_be_ticket(placeholder):
             return
         ticket = _MARK + next(self._numbers).to_bytes(_NUMBER_BYTES, "little")
-        stand_in[:_TICKET_BYTES] = torch.tensor(list(ticket), dtype=torch.uint8, device=CPU)
+        placeholder[:_TICKET_BYTES] = torch.tensor(list(ticket), dtype=torch.uint8, device=CPU)
         self._held[ticket] = scratch.to(CPU)
         while sum(it.numel() * it.element_size() for it in self._held.values()) > HELD_BYTES:
             del self._held[next(iter(self._held))]
 
-    def redeem(self, call: Call) -> None:
-        """Puts the memory in the place of each ticket among the arguments."""
+    def restore(self, call: Call) -> None:
+        """Replaces each argument that holds a ticket with the memory that was kept for it."""
         for name, value in call.arguments.items():
             if name not in _READERS or value is None or not _can_be_ticket(value):
                 continue

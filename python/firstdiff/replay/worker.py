@@ -1,4 +1,4 @@
-"""Runs a bundle's calls for `firstdiff compare`, which brings this package along."""
+"""Runs a bundle's calls for `firstdiff compare`, which carries its own copy of this package."""
 
 from __future__ import annotations
 
@@ -16,8 +16,9 @@ from firstdiff.referee.judging.exchange import answer_with_reference, send_resul
 from firstdiff.replay.scratch import HeldScratch
 from firstdiff.runtime.kernel_names import KernelNames
 from firstdiff.runtime.settings import apply_settings, with_permissions
-from firstdiff.runtime.stack import describe_stack, survey_stack
-from firstdiff.tensors.memory import DTYPES, require_plain, send_values, type_of
+from firstdiff.runtime.stack import describe_installed_stack, describe_stack
+from firstdiff.tensors.dtypes import DTYPES
+from firstdiff.tensors.memory import require_plain, send_values, type_of
 from firstdiff.tensors.pieces import CPU
 
 _MARKER = 0xFF
@@ -36,14 +37,14 @@ class Worker:
             if message["task"] == "describe":
                 self._channel.send(describe_stack(self._gpu))
             elif message["task"] == "libraries":
-                self._channel.send(survey_stack())
+                self._channel.send(describe_installed_stack())
             elif message["task"] == "reference":
                 self._answer_with_reference(message)
             else:
                 self._answer(Request(self._channel, message))
 
     def _answer_with_reference(self, message: Message) -> None:
-        """Under the call's own settings, as when it was recorded, whatever an earlier call left."""
+        """Applies the call's recorded settings, since an earlier call may have changed them."""
         try:
             apply_settings(json.loads(message["arguments"])["settings"])
         except Exception as error:
@@ -77,7 +78,7 @@ class Worker:
             return replay_device("cuda" if message["all_on_gpu"] else recorded, self._gpu)
 
         call = request.receive_call(device)
-        self._scratch.redeem(call)
+        self._scratch.restore(call)
         recorded = request.encoded["settings"]
         apply_settings(with_permissions(call.operator, recorded, message["permissions"]))
         gpus = call.gpus_of_copy() or (() if self._gpu is None else (self._gpu,))
@@ -91,7 +92,7 @@ class Worker:
 
 
 def replay_device(recorded: str, gpu: int | None) -> torch.device:
-    """The ends of a copy between GPUs keep their numbers."""
+    """Only the two ends of a copy between GPUs have numbers, which they keep."""
     kind, _, number = recorded.partition(":")
     if kind != "cuda" or gpu is None:
         return CPU
@@ -101,7 +102,7 @@ def replay_device(recorded: str, gpu: int | None) -> torch.device:
 
 
 def _mark_free_memory(outputs: list[Message], device: torch.device) -> None:
-    """The allocator hands out next what was freed last, so an unwritten result is likely NaN."""
+    """Fills and frees memory that the allocator will reuse, so that an unwritten result is NaN."""
     types = [output["view"]["type"] for output in outputs]
     held = [torch.empty(t["shape"], dtype=DTYPES[t["dtype"]], device=device) for t in types]
     sizes = [tensor.numel() * tensor.element_size() for tensor in held]
@@ -113,14 +114,14 @@ def _mark_free_memory(outputs: list[Message], device: torch.device) -> None:
 def _fitted(
     results: list[torch.Tensor | None], output: Message, scratch: HeldScratch
 ) -> torch.Tensor:
-    """A result as the layer has it, which may lack axes of size 1, or padding."""
+    """Gives a result the layer's shape, which may lack the result's padding or axes of size 1."""
     shape, position = torch.Size(output["view"]["type"]["shape"]), output["result"]
     result = results[position] if 0 <= position < len(results) else None
     if output["role"] == "undefined" and (result is None or result.numel() != shape.numel()):
-        stand_in = torch.zeros(shape, dtype=DTYPES[output["view"]["type"]["dtype"]], device=CPU)
+        placeholder = torch.zeros(shape, dtype=DTYPES[output["view"]["type"]["dtype"]], device=CPU)
         if result is not None:
-            scratch.hold(result, stand_in)
-        return stand_in
+            scratch.hold(result, placeholder)
+        return placeholder
     if result is None:
         raise UnsupportedError(f"it gives no result {position} here")
     require_plain(result)

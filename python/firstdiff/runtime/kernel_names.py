@@ -1,7 +1,4 @@
-"""The names of the GPU kernels that an operator launches, from CUPTI's callbacks.
-
-Without CUPTI, or while a profiler has it, there are no names and no error.
-"""
+"""If CUPTI is missing, or a profiler is using it, there are no names and no error."""
 
 from __future__ import annotations
 
@@ -17,7 +14,7 @@ from pathlib import Path
 _DRIVER_DOMAIN = 1
 _LAUNCH_CALLS = (307, 442, 477, 478, 652, 653)
 
-# From the folder of a CUDA library: the same, a wheel's, and a toolkit's in its two layouts.
+# Relative to a CUDA library: its own folder, a wheel's layout, and a toolkit's two layouts.
 _CUPTI_FOLDERS = (
     ".",
     "../../cuda_cupti/lib",
@@ -42,7 +39,7 @@ _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint3
 
 
 def _cupti_files() -> Iterator[Path]:
-    """The copy that is mapped, then those beside the CUDA libraries that are."""
+    """A CUPTI that is loaded already comes first, then any beside the loaded CUDA libraries."""
     rows = [line.split(None, 5) for line in Path("/proc/self/maps").read_bytes().splitlines()]
     paths = dict.fromkeys(row[5] for row in rows if len(row) == 6)
     files = [Path(os.fsdecode(path)) for path in paths]
@@ -104,7 +101,7 @@ class KernelNames:
                     self._enable(False)
 
     def close(self) -> None:
-        """Leaves CUPTI to other tools, for good."""
+        """Releases CUPTI to other tools, and never subscribes again."""
         if self._process != os.getpid():  # A forked child must not call CUDA.
             return
         with self._lock:

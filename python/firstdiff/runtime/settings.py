@@ -37,7 +37,7 @@ _ANY, _NONE = ".*", ""
 
 class Switch(NamedTuple):
     usual: Any
-    concerns: str  # A PyTorch that cannot set the switch does not replay these operators.
+    concerns: str  # Matches the operators that are not replayed if the switch cannot be set.
     setters: tuple[str, ...]  # In torch._C.
     read: Callable[[], Any] | None  # None if this PyTorch lacks the switch.
     write: Callable[..., Any]
@@ -50,7 +50,7 @@ def _plain(usual: Any, concerns: str, getter: str, setter: str = "") -> Switch:
 
 
 def _converted(switch: Switch, stored: Callable[[Any], Any], taken: Callable[[Any], Any]) -> Switch:
-    """For one whose values are not plain data."""
+    """For a switch whose values are not plain data."""
     read, write = switch.read, switch.write
     return switch._replace(
         read=None if read is None else lambda: stored(read()),
@@ -59,7 +59,7 @@ def _converted(switch: Switch, stored: Callable[[Any], Any], taken: Callable[[An
 
 
 def _only_read(switch: Switch) -> Switch:
-    """For one that stands for kernels of another package, which a bundle may not load."""
+    """For a switch that selects another package's kernels, which a bundle may not load."""
     return switch._replace(write=lambda _: None)
 
 
@@ -74,7 +74,7 @@ def _default_dtype() -> Switch:
 def _flush_denormal() -> Switch:
     def write(value: bool) -> None:
         torch.set_flush_denormal(value)
-        # That sets one thread. OpenMP's end here, and their successors inherit from this one.
+        # That affects only this thread. Ending OpenMP's threads makes new ones inherit the flag.
         with contextlib.suppress(AttributeError):
             ctypes.CDLL(None).omp_pause_resource_all(1)
 
@@ -87,7 +87,7 @@ def _deterministic() -> Switch:
     switch = _plain(False, _ANY, "_get_deterministic_algorithms")
     if not hasattr(_C, "_get_deterministic_algorithms_warn_only"):
         return switch
-    # The recorded call ran, so it did not raise for want of such an algorithm.
+    # The recorded call succeeded, so a replay must not fail for lack of a deterministic algorithm.
     return switch._replace(write=lambda value: switch.write(value, warn_only=True))
 
 
@@ -120,7 +120,7 @@ def _cuda_fp32(usual: str, concerns: str, kind: str, library: str) -> Switch:
     new = _fp32_precision(concerns, "cuda", kind)
 
     def write(value: str) -> None:
-        if kind != "rnn":  # Its older switch is that of the convolutions.
+        if kind != "rnn":  # The older switch for RNNs is the one for convolutions.
             old.write(value)
         new.write(value)
 
@@ -157,7 +157,7 @@ def _split_k(dtype: str) -> Switch:
 
 
 def _library(concerns: str, kind: str) -> Switch:
-    """PyTorch's own choice is "default", so that another release makes its own."""
+    """PyTorch's own choice is stored as "default", so that another release makes its own choice."""
 
     def choice(name: str) -> Any:
         return getattr(_C, f"_{kind.capitalize()}Backend").__members__[name.capitalize()]
@@ -289,13 +289,13 @@ def read_settings() -> Message:
 
 
 def apply_settings(settings: Message) -> None:
-    """As far as this PyTorch can. with_permissions() refuses a call for which that falls short."""
-    for name, value in _in_full(settings).items():
+    """Skips what this PyTorch cannot set. with_permissions() refuses a call that needs it."""
+    for name, value in _with_all_switches(settings).items():
         _set(name, value)
 
 
-def _in_full(settings: Message) -> Message:
-    """With every switch of this PyTorch, in the table's order and by today's names."""
+def _with_all_switches(settings: Message) -> Message:
+    """Adds the usual values of missing switches, in the table's order, and updates old names."""
     given = dict(settings)
     for old, names in (("matmul_tf32", ["matmul"]), ("cudnn_tf32", ["conv", "rnn"])):
         if old in given:
@@ -306,7 +306,7 @@ def _in_full(settings: Message) -> Message:
 
 
 def _set(name: str, value: Any) -> bool:
-    """Whether the switch has that value afterwards. Both come from a bundle."""
+    """Returns whether the switch has the value afterwards. Name and value come from a bundle."""
     switch = SWITCHES.get(name)
     if switch is None or type(value) is not type(switch.usual):
         return False
@@ -319,7 +319,7 @@ def _set(name: str, value: Any) -> bool:
 
 
 def autocast_dtype() -> str | None:
-    """Its casts are operators like any other, so this is only for the record."""
+    """Only for information: autocast's casts are recorded as ordinary operators."""
     for device, suffix in (("cuda", "gpu"), ("cpu", "cpu")):
         with contextlib.suppress(AttributeError, AssertionError):
             if hasattr(torch, "get_autocast_dtype"):
@@ -332,17 +332,17 @@ def autocast_dtype() -> str | None:
     return None
 
 
-def _is(kind: str, operator: str) -> bool:
+def _matches(kind: str, operator: str) -> bool:
     return re.fullmatch(kind, operator) is not None
 
 
 @functools.lru_cache(maxsize=None)
 def _fp32_switches(operator: str, on_gpu: bool) -> tuple[str, ...]:
-    """Those that may narrow the operator's float32 operands. Any may fall back on a product."""
+    """The switches that may narrow its float32 operands. Any operator may fall back on a matmul."""
     kinds = ["matmul"] + [kind for kind in ("conv", "rnn") if kind in operator]
     if on_gpu:
         return tuple(f"{kind}_fp32" for kind in kinds)
-    return tuple(f"mkldnn_{kind}_fp32" for kind in kinds if _is(_PRODUCT, operator))
+    return tuple(f"mkldnn_{kind}_fp32" for kind in kinds if _matches(_PRODUCT, operator))
 
 
 def permissions_of(operator: str, settings: Message, on_gpu: bool) -> Message:
@@ -356,22 +356,22 @@ def permissions_of(operator: str, settings: Message, on_gpu: bool) -> Message:
         "tf32": "tf32" in precisions,
         "bf16": "bf16" in precisions,
         "reduced_reduction": bool(value("fp16_reduction") or value("bf16_reduction")),
-        "fp16_accumulation": bool(accumulates and _is(by_blas, operator)),
+        "fp16_accumulation": bool(accumulates and _matches(by_blas, operator)),
         "flush_denormal": bool(value("flush_denormal") and not on_gpu),
     }
 
 
 def with_permissions(operator: str, settings: Message, permissions: Message) -> Message:
-    """The settings for one replay. They permit what the layer does, which --precision or another
-    kind of device may have changed. Raises UnsupportedError if this PyTorch cannot set one that
-    concerns the operator."""
-    wanted = _in_full(settings)
+    """The settings for one replay, adjusted to the layer's permissions, which --precision or
+    another kind of device may have changed. Raises UnsupportedError if this PyTorch cannot set a
+    switch that concerns the operator."""
+    wanted = _with_all_switches(settings)
     # Format version 1 has this switch, but no permission for it.
     kept = {"fp16_accumulation": wanted["fp16_accumulation"]} if "cudnn_tf32" in settings else {}
     _follow_permissions(operator, wanted, permissions)
     wanted.update(kept)
     if not _HAS_FP32_PRECISION:  # Then one switch does the work of several.
-        precision = wanted["rnn_fp32" if _is(_RNN, operator) else "conv_fp32"]
+        precision = wanted["rnn_fp32" if _matches(_RNN, operator) else "conv_fp32"]
         wanted.update(conv_fp32=precision, rnn_fp32=precision)
         if wanted["mkldnn_matmul_fp32"] == settings.get("matmul_fp32") == "tf32":
             wanted["mkldnn_matmul_fp32"] = "ieee"
@@ -404,9 +404,9 @@ def _follow_permissions(operator: str, wanted: Message, permissions: Message) ->
 
 
 def _can_set(name: str, value: Any, operator: str) -> bool:
-    """Or need not, for this operator."""
+    """Also true if the switch does not concern this operator."""
     switch = SWITCHES.get(name)
-    if switch is None or not _is(switch.concerns, operator):
+    if switch is None or not _matches(switch.concerns, operator):
         return switch is not None
     before = switch.usual if switch.read is None else switch.read()
     possible = _set(name, value)

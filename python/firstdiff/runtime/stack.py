@@ -1,4 +1,4 @@
-"""What this process runs on. The program picks what to keep of it, and makes that anonymous."""
+"""Describes the libraries and the device in use. The program filters and anonymises the result."""
 
 from __future__ import annotations
 
@@ -18,9 +18,7 @@ _VARIABLES = ("CUDA_", "CUBLAS", "CUDNN_", "NVIDIA_", "NVRTC", "TORCH_", "PYTORC
 _CPU_VARIABLES = ("OMP_NUM_", "MKL_", "DNNL_", "ONEDNN_")
 
 
-class _Found(ctypes.Structure):
-    """Dl_info."""
-
+class _DlInfo(ctypes.Structure):
     _fields_ = (("file", ctypes.c_char_p), ("rest", ctypes.c_void_p * 3))
 
 
@@ -30,7 +28,7 @@ def mapped_libraries() -> list[str]:
 
 
 def _library_in_use(name: str, symbol: str, files: list[str]) -> Message | None:
-    """The file that supplies PyTorch's calls: a preloaded one, or else the one it is linked to."""
+    """Finds the file that PyTorch's calls go to: a preloaded one, or else the one it links to."""
     linked = [file for file in files if Path(file).name.startswith("libtorch_cuda")]
     for library in (None, *linked):
         function = getattr(ctypes.CDLL(library), symbol, None)
@@ -39,7 +37,7 @@ def _library_in_use(name: str, symbol: str, files: list[str]) -> Message | None:
         numbers = [ctypes.c_int() for _ in range(3)]
         for which, number in enumerate(numbers):
             function(which, ctypes.byref(number))
-        found = _Found()
+        found = _DlInfo()
         ctypes.CDLL(None).dladdr(ctypes.cast(function, ctypes.c_void_p), ctypes.byref(found))
         version = ".".join(str(number.value) for number in numbers)
         return {"name": name, "version": version, "path": os.path.realpath(os.fsdecode(found.file))}
@@ -52,8 +50,8 @@ def _cuda_libraries() -> list[Message]:
     return [library for library in found if library]
 
 
-def survey_stack() -> Message:
-    """What it would run on a GPU, without using one."""
+def describe_installed_stack() -> Message:
+    """Describes the libraries that it would use on a GPU, without touching a GPU."""
     stack = describe_stack(None)["stack"]
     if torch.version.cuda:
         stack["backend"] = "cuda"

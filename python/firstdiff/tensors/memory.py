@@ -8,32 +8,15 @@ import torch
 
 from firstdiff.base.channel import Channel, Message
 from firstdiff.base.errors import UnsupportedError
+from firstdiff.tensors.dtypes import dtype_name
 
 ALIGNMENT = 256
 MAX_RANK = 8
 _PIECE_BYTES = 64 << 20
 
-_NAMES = "float64 float32 float16 bfloat16 int64 int32 int16 int8 uint64 uint32 uint16 uint8 bool"
-DTYPES: dict[str, torch.dtype] = {
-    name: getattr(torch, name) for name in _NAMES.split() if hasattr(torch, name)
-}
-# A call's arguments may name these too. Their tensors are stored as real ones.
-COMPLEX_DTYPES: dict[str, torch.dtype] = {
-    name: getattr(torch, name)
-    for name in ("complex32", "complex64", "complex128")
-    if hasattr(torch, name)
-}
-_DTYPE_NAMES = {dtype: name for name, dtype in {**DTYPES, **COMPLEX_DTYPES}.items()}
-
-
-def dtype_name(dtype: torch.dtype) -> str:
-    if dtype not in _DTYPE_NAMES:
-        raise UnsupportedError(f"firstdiff has no dtype {dtype}")
-    return _DTYPE_NAMES[dtype]
-
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor | None]:
-    """Flattens lists. Whatever is no tensor keeps its place as None."""
+    """Flattens nested lists, and yields None for each item that is not a tensor."""
     if isinstance(value, (list, tuple)):
         for item in value:
             yield from tensors_in(item)
@@ -83,7 +66,7 @@ def is_whole_storage(tensor: torch.Tensor) -> bool:
 
 
 def extent(tensor: torch.Tensor) -> int:
-    """Elements from the first that it touches to just past the last."""
+    """The number of elements of storage from its first element to its last, inclusive."""
     if tensor.numel() == 0:
         return 0
     return 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
@@ -93,13 +76,13 @@ def type_of(tensor: torch.Tensor) -> Message:
     return {"dtype": dtype_name(tensor.dtype), "shape": list(tensor.shape)}
 
 
-def run_of(tensor: torch.Tensor, first: int, count: int) -> torch.Tensor:
+def storage_range(tensor: torch.Tensor, first: int, count: int) -> torch.Tensor:
     """`count` elements of the tensor's storage, from number `first` on."""
     return tensor.detach().as_strided((count,), (1,), first)
 
 
 def on_host(tensor: torch.Tensor, first: int, count: int) -> Iterator[tuple[int, int]]:
-    """The same elements as addresses and sizes. Each lasts until the next."""
+    """Yields such elements as host addresses and sizes. Each is valid until the next is yielded."""
     size = tensor.element_size()
     if not tensor.is_cuda:
         yield storage_of(tensor).data_ptr() + first * size, count * size
@@ -108,7 +91,7 @@ def on_host(tensor: torch.Tensor, first: int, count: int) -> Iterator[tuple[int,
     for start in range(first, first + count, step):
         length = min(step, first + count - start)
         piece = torch.empty(length, dtype=tensor.dtype, device="cpu", pin_memory=True)
-        piece.copy_(run_of(tensor, start, length))
+        piece.copy_(storage_range(tensor, start, length))
         yield piece.data_ptr(), length * size
 
 
@@ -119,15 +102,15 @@ def send_values(channel: Channel, tensor: torch.Tensor) -> None:
         channel.send_memory(address, size)
 
 
-def aligned_run(
+def aligned_buffer(
     count: int, dtype: torch.dtype, device: torch.device, misalignment: int
 ) -> torch.Tensor:
-    """Uninitialised elements that start at this address modulo ALIGNMENT."""
+    """Allocates uninitialised elements whose address is `misalignment` modulo ALIGNMENT."""
     room = torch.empty(count + 2 * ALIGNMENT, dtype=dtype, device=device)
     first = (misalignment - room.data_ptr()) % ALIGNMENT // room.element_size()
     return room[first : first + count]
 
 
 def strided(run: torch.Tensor, offset: int, shape: list[int], strides: list[int]) -> torch.Tensor:
-    """A view of a run that does not count as one, as some operators take another path for views."""
+    """A view that PyTorch does not know for one, since some operators treat views differently."""
     return run.as_strided(shape, strides, int(run.storage_offset()) + offset).data

@@ -13,7 +13,7 @@ import torch
 from firstdiff.base.errors import UploadError
 
 CPU = torch.device("cpu")
-PIECE_ELEMENTS = 1 << 19  # In float64 they stay in the caches, and are enough for 16 threads.
+PIECE_ELEMENTS = 1 << 19  # In float64 this fits in the caches, and is enough work for 16 threads.
 
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t]
@@ -32,7 +32,7 @@ class Box(NamedTuple):
         return tensor
 
     def within(self, outer: Box) -> Box:
-        """Where it lies, if its starts count from those of `outer`."""
+        """Moves a box that is relative to `outer` into the coordinates of the whole tensor."""
         return Box([a + b for a, b in zip(self.starts, outer.starts)], self.sizes)
 
 
@@ -45,8 +45,8 @@ def whole(shape: Sequence[int]) -> Box:
 
 
 def pieces_of(shape: Sequence[int], kept: int = 0) -> Iterator[Box]:
-    """Runs of elements in row-major order. Each has at most PIECE_ELEMENTS, but for the last `kept`
-    axes, which are never cut."""
+    """Cuts a shape into boxes of at most PIECE_ELEMENTS, in row-major order. The last `kept` axes
+    are never cut, which may make a box larger."""
     axes = range(len(shape) - kept)
     if count_of(shape) <= PIECE_ELEMENTS or not axes:
         yield whole(shape)
@@ -61,14 +61,19 @@ def pieces_of(shape: Sequence[int], kept: int = 0) -> Iterator[Box]:
 
 
 def upload(to: torch.Tensor, sent: torch.Tensor) -> None:
-    """Checks the arrival, so that a faulty bus is not taken for a faulty layer."""
+    """Reads the copy back, so that a faulty bus is not mistaken for a faulty layer."""
     require_same_bits(to.copy_(sent).cpu(), sent)
 
 
+def have_same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
+    """Both tensors must be contiguous, of one type, and on the host."""
+    size = first.numel() * first.element_size()
+    return size == 0 or _memcmp(first.data_ptr(), second.data_ptr(), size) == 0
+
+
 def require_same_bits(arrived: torch.Tensor, sent: torch.Tensor) -> None:
-    """Both are contiguous, and on the host."""
-    size = sent.numel() * sent.element_size()
-    if size > 0 and _memcmp(arrived.data_ptr(), sent.data_ptr(), size) != 0:
+    if not have_same_bits(arrived, sent):
+        size = sent.numel() * sent.element_size()
         raise UploadError(
             f"a tensor of {size} bytes changed on its way between the host and a GPU: "
             "hardware suspected; run firstdiff doctor"

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import torch
 
-from firstdiff.tensors.memory import ALIGNMENT, on_host, run_of
+from firstdiff.tensors.memory import ALIGNMENT, on_host, storage_range
 
 
 class SharedMemory:
-    """Two halves take turns: the program judges one operator while the next fills the other.
+    """It has two halves: the program judges one operator in one while the next fills the other.
 
-    If it cannot be mapped, nothing finds room in it.
+    If the memory cannot be mapped, reserve() never finds room.
     """
 
     def __init__(self, path: str = "", label: str = "") -> None:
@@ -32,7 +32,7 @@ class SharedMemory:
             self._half_bytes = len(self._mapping) // 2
 
     def reserve(self, size: int, misalignment: int) -> int:
-        """An offset, or -1 if there is no room."""
+        """Returns an offset, or -1 if there is no room."""
         start = self._used + (misalignment - self._used) % ALIGNMENT
         if size == 0 or start + size > self._half_bytes:
             return -1
@@ -40,16 +40,16 @@ class SharedMemory:
         return self._half * self._half_bytes + start
 
     def write(self, offset: int, tensor: torch.Tensor, first: int, count: int) -> None:
-        """`count` elements of the tensor's storage, from number `first` on."""
+        """Writes `count` elements of the tensor's storage, from number `first` on."""
         if tensor.is_cuda and hasattr(torch, "frombuffer"):
             # Twice as fast as by way of pinned memory.
             room = torch.frombuffer(self._mapping, dtype=tensor.dtype, count=count, offset=offset)
-            room.copy_(run_of(tensor, first, count))
+            room.copy_(storage_range(tensor, first, count))
             return
         for address, size in on_host(tensor, first, count):
             ctypes.memmove(self._address + offset, address, size)
             offset += size
 
-    def turn(self) -> None:
-        """For when the program has answered an operator, and so is done with all before it."""
+    def swap_halves(self) -> None:
+        """Call this once the program has answered an operator, and so is done with earlier ones."""
         self._half, self._used = 1 - self._half, 0

@@ -27,7 +27,7 @@ _WIDEST_ELEMENT = 8
 
 
 class Part(NamedTuple):
-    """Whole chunks of a storage, which the program tells apart by their digests."""
+    """A range of bytes of a storage, in whole chunks. The program keeps a digest of each chunk."""
 
     tensor: torch.Tensor
     first: int
@@ -40,7 +40,7 @@ class Part(NamedTuple):
 
 
 def in_batches(parts: Iterable[Part]) -> Iterator[list[Part]]:
-    """The same bytes, in lists that are small enough for the shared memory."""
+    """Regroups the parts into lists that are small enough for the shared memory."""
     batch: list[Part] = []
     size = 0
     for tensor, first, end in parts:
@@ -54,18 +54,18 @@ def in_batches(parts: Iterable[Part]) -> Iterator[list[Part]]:
         yield batch
 
 
-class _Known(NamedTuple):
+class _StorageInfo(NamedTuple):
     number: int
     address: int
     size: int
     misalignment: int
-    watched: bool  # Only operators that are recorded may change it.
+    watched: bool  # If so, a change that no recorded operator made counts as unseen work.
     reference: StorageWeakRef  # It also keeps the key from being used again.
 
 
 def _may_be_loaded_into(tensor: torch.Tensor) -> bool:
-    """Memory that cannot be resized belongs to NumPy, a file or another process, which may put the
-    next batch there. A parameter is no batch, wherever it came from."""
+    """Memory that cannot be resized belongs to NumPy, a file or another process, which may write
+    the next batch into it. Parameters are assumed never to be overwritten in that way."""
     if tensor.is_cuda or any(isinstance(it, torch.nn.Parameter) for it in (tensor, tensor._base)):
         return False
     return not getattr(storage_of(tensor), "resizable", lambda: True)()
@@ -74,41 +74,42 @@ def _may_be_loaded_into(tensor: torch.Tensor) -> bool:
 class Storages:
     def __init__(self, watching: bool) -> None:
         self._watching = watching
-        self._known: dict[tuple[int, bool], _Known] = {}
+        self._known: dict[tuple[int, bool], _StorageInfo] = {}
         self._count = 0
         self._ended: list[int] = []
         self._has_realigned = False
 
-    def _find(self, tensor: torch.Tensor) -> _Known:
-        """A storage that was resized counts as a new one. The tensor has no flags."""
+    def _find(self, tensor: torch.Tensor) -> _StorageInfo:
+        """A storage that was resized counts as a new one. The tensor must be in its stored form."""
         storage = storage_of(tensor)
         address, size = storage.data_ptr(), storage_bytes(tensor)
-        # Elements in a mapped file may lie at any address. They count as another storage.
-        is_askew = address % tensor.element_size() != 0
-        known = self._known.get((storage._cdata, is_askew))
+        # A mapped file may hold misaligned elements. They count as a separate storage.
+        misaligned = address % tensor.element_size() != 0
+        known = self._known.get((storage._cdata, misaligned))
         if known is None or (known.address, known.size) != (address, size):
             if known is not None:
                 self._ended.append(known.number)
-            misalignment = address % ALIGNMENT - is_askew * (address % _WIDEST_ELEMENT)
-            watched = self._watching and not is_askew and not _may_be_loaded_into(tensor)
+            misalignment = address % ALIGNMENT - misaligned * (address % _WIDEST_ELEMENT)
+            watched = self._watching and not misaligned and not _may_be_loaded_into(tensor)
             reference = StorageWeakRef(storage)
-            known = _Known(self._count, address, size, misalignment, watched, reference)
-            self._known[storage._cdata, is_askew] = known
-            self._has_realigned |= is_askew
+            known = _StorageInfo(self._count, address, size, misalignment, watched, reference)
+            self._known[storage._cdata, misaligned] = known
+            self._has_realigned |= misaligned
             self._count += 1
         if known.watched and size % tensor.element_size() != 0:
-            # Its last chunk would have another length, and digest, for each dtype.
-            known = self._known[storage._cdata, is_askew] = known._replace(watched=False)
+            # Its last chunk would have a different length, and so a different digest, for each
+            # dtype.
+            known = self._known[storage._cdata, misaligned] = known._replace(watched=False)
         return known
 
     def forget(self, tensor: torch.Tensor) -> None:
-        """Whatever its storage holds when it is next met is an ordinary input."""
+        """The next time that its storage is used, the contents count as an ordinary input."""
         key = self._watched_key(tensor)
         if key is not None:
             self._ended.append(self._known.pop(key).number)
 
     def stop_watching(self, tensor: torch.Tensor) -> None:
-        """From now on, its storage is an ordinary input whenever it has changed."""
+        """From now on, a change to its storage counts as a new input, and not as unseen work."""
         key = self._watched_key(tensor)
         if key is not None:
             self._known[key] = self._known[key]._replace(watched=False)
@@ -118,14 +119,14 @@ class Storages:
         return key if key in self._known and self._known[key].watched else None
 
     def known_parts(self, tensor: torch.Tensor) -> list[Part]:
-        """None of a storage that the recording has not met."""
+        """Empty if the tensor's storage is not being watched."""
         return [] if self._watched_key(tensor) is None else self.watched_parts([tensor])
 
     def fresh_parts(self, tensor: torch.Tensor) -> list[Part]:
-        """Those of memory that was just allocated, and that holds anything.
+        """The parts of memory that was just allocated, whose contents are arbitrary.
 
-        An allocator hands the same block to the same kernel again, whose result would then change
-        nothing. So the lowest bit of the first float is turned over.
+        The allocator may hand a kernel the block that holds its previous result, and its write
+        would then not show. So the lowest bit of the first float is flipped.
         """
         parts = self.watched_parts([tensor])
         if parts and (tensor.is_floating_point() or tensor.is_complex()):
@@ -137,7 +138,7 @@ class Storages:
         return self.parts(tensor for tensor in plain if self._find(tensor).watched)
 
     def all_watched_parts(self) -> Iterator[Part]:
-        """Those of every storage that is still alive."""
+        """The whole of every watched storage that is still alive."""
         for known in [known for known in self._known.values() if known.watched]:
             storage = torch.UntypedStorage._new_with_weak_ptr(known.reference.cdata)
             if storage is not None and storage.size() == known.size:
@@ -164,7 +165,7 @@ class Storages:
         }
 
     def parts(self, tensors: Iterable[torch.Tensor]) -> list[Part]:
-        """One for each storage."""
+        """Returns one part for each storage, which covers all of its tensors."""
         parts: dict[int, Part] = {}
         for tensor in map(in_memory, tensors):
             number = self._find(tensor).number
@@ -184,7 +185,7 @@ class Storages:
     def send(
         self, channel: Channel, shared: SharedMemory, message: Message, parts: list[Part]
     ) -> None:
-        """Those that find no room in the shared memory follow the message."""
+        """Parts that do not fit in the shared memory are sent after the message."""
         described = [self._share(shared, part) for part in parts]
         channel.send({**message, "parts": described})
         for part, description in zip(parts, described):

@@ -1,7 +1,7 @@
 """Complex tensors, and lazily negated or conjugated views, as the real numbers in their memory.
 
-A bundle holds that memory. Flags say what PyTorch reads into it: "complex" (the last axis has the
-real and the imaginary part), "neg" and "conj".
+A bundle stores that memory, with flags that say how PyTorch interprets it: "neg", "conj", and
+"complex" (the last axis holds the real and the imaginary part).
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ def flags_of(tensor: torch.Tensor) -> list[str]:
 
 
 def in_memory(tensor: torch.Tensor) -> torch.Tensor:
-    """A view of the same memory that needs no flags."""
+    """A real view of the same memory, with no lazy negation or conjugation."""
     flags = flags_of(tensor)
     if not flags:
         return tensor
@@ -40,8 +40,8 @@ def with_flags(memory: torch.Tensor, flags: Collection[str]) -> torch.Tensor:
     return _toggled(plain, flags).data.requires_grad_(memory.requires_grad)
 
 
-def with_signs_turned(real: torch.Tensor, flags: Collection[str]) -> torch.Tensor:
-    """The values of a lazy view from its memory, or its memory from its values."""
+def with_signs_flipped(real: torch.Tensor, flags: Collection[str]) -> torch.Tensor:
+    """Converts a lazy view's memory to its values, or its values to its memory."""
     if "neg" in flags:
         real = real.neg()
     if "conj" in flags:

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from firstdiff.base.channel import Message
-from firstdiff.calls.call import Call, real
-from firstdiff.tensors.memory import dtype_name
+from firstdiff.calls.call import Call, json_float
+from firstdiff.tensors.dtypes import dtype_name
 from firstdiff.tensors.storages import Storages
 from firstdiff.tensors.stored_form import lazy_flags
 from firstdiff.translate import (  # noqa: F401
@@ -44,8 +44,6 @@ def describe_translation(
         translation = translator(call, results)
     except (UntranslatableError, LookupError, TypeError, ValueError, AttributeError, RuntimeError):
         return None  # An overload or a release with other arguments must not end the user's run.
-    if translation is None:
-        return None
     names = [*translation.names, *[""] * len(translation.outputs)]
     return {
         "op": translation.op,
@@ -58,7 +56,7 @@ def describe_translation(
 
 
 def _is_understood(value: Any, takes_complex: bool) -> bool:
-    """firstdiff's ops take the numbers in memory as they are."""
+    """firstdiff's ops read memory as it is, so lazy views and most complex calls are left out."""
     if isinstance(value, (list, tuple)):
         return all(_is_understood(item, takes_complex) for item in value)
     if isinstance(value, torch.Tensor):
@@ -71,7 +69,7 @@ def _is_understood(value: Any, takes_complex: bool) -> bool:
 def _operand(operand: Operand, storages: Storages) -> Message:
     if isinstance(operand, Constant):
         view = {"type": {"dtype": dtype_name(operand.dtype), "shape": []}}
-        return {"view": view, "constant": real(float(operand.value))}
+        return {"view": view, "constant": json_float(float(operand.value))}
     if isinstance(operand, Drawn):
         return {"view": storages.view(operand.result), "drawn": True}
     return {"view": None if operand is None else storages.view(operand)}
@@ -84,6 +82,6 @@ def _attribute(value: Any) -> Message:
         return {"string": value}
     if isinstance(value, (list, tuple)):
         if any(isinstance(item, float) for item in value):
-            return {"floats": [real(float(item)) for item in value]}
+            return {"floats": [json_float(float(item)) for item in value]}
         return {"ints": [int(item) for item in value]}
-    return {"float": real(value)} if isinstance(value, float) else {"int": int(value)}
+    return {"float": json_float(value)} if isinstance(value, float) else {"int": int(value)}

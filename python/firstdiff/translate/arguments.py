@@ -24,12 +24,12 @@ def require(condition: Any) -> None:
 
 
 def leading(call: Call, count: int) -> list[Any]:
-    """The first arguments, whose names vary between operators."""
+    """The first arguments by position, since their names vary between operators."""
     return list(call.arguments.values())[:count]
 
 
 def base_name(call: Call) -> str:
-    """As in "add" for "add_"."""
+    """The name without the underscore of the in-place form."""
     return call.operator.rstrip("_")
 
 
@@ -52,7 +52,7 @@ def constant(value: Any, dtype: torch.dtype) -> Constant:
 
 
 def as_dtype(value: Any, dtype: torch.dtype) -> Operand:
-    """A tensor that has the dtype, or a number that gets it."""
+    """Requires a tensor to have the dtype, and converts a number to it."""
     if not isinstance(value, torch.Tensor):
         return constant(value, dtype)
     require(value.dtype == dtype)

@@ -45,7 +45,7 @@ def _unconverted(value: Any) -> Operand:
 
 
 def formula(op: str, operands: list[Any], result: torch.Tensor, alpha: Any = 1) -> Translation:
-    """One of the ops that take operands of any dtypes."""
+    """Translates to an op that takes operands of any dtypes."""
     attributes: dict[str, Any] = {"out_dtype": result.dtype}
     if alpha != 1:
         require(float(alpha) == alpha)
@@ -108,7 +108,8 @@ def _power(call: Call, results: Results) -> Translation:
     base, exponent = leading(call, 2)
     dtype = results[0].dtype
     require(dtype.is_floating_point or not isinstance(exponent, torch.Tensor))
-    if isinstance(exponent, float) and abs(exponent) == 0.5:  # They differ at -0 and -infinity.
+    # sqrt and pow differ at -0 and -infinity.
+    if isinstance(exponent, float) and abs(exponent) == 0.5:
         return Translation("sqrt" if exponent > 0 else "rsqrt", [as_dtype(base, dtype)], results)
     for number in (base, exponent):
         # Only some kernels round a number to 16 bits, so it must be one that fits.

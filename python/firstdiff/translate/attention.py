@@ -25,7 +25,7 @@ def _attributes(call: Call) -> dict[str, Any]:
     attributes: dict[str, Any] = {"causal": given["is_causal"]}
     if given.get("scale") is not None:
         attributes["scale"] = float(given["scale"])
-    # FlashAttention lets the last query see the last key. The others start at the first of each.
+    # FlashAttention aligns the last query with the last key. The others align the first ones.
     if given["is_causal"] and call.operator in (_FLASH, f"{_FLASH}_backward"):
         require(given["query"].is_cuda)
         attributes["causal_offset"] = given["key"].shape[2] - given["query"].shape[2]
@@ -40,7 +40,7 @@ def _mask(call: Call) -> torch.Tensor | None:
 
 
 def _per_query(logsumexp: torch.Tensor, query: torch.Tensor) -> torch.Tensor:
-    """cuDNN adds an axis, and the memory-efficient kernel pads the queries."""
+    """Removes cuDNN's extra axis, and the memory-efficient kernel's padding of the queries."""
     if logsumexp.dim() == 4:
         logsumexp = logsumexp.squeeze(3)
     return logsumexp.narrow(2, 0, query.shape[2])

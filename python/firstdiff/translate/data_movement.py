@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from firstdiff.calls.call import Call
+from firstdiff.tensors.dtypes import NARROW_FLOATS
 from firstdiff.translate.arguments import base_name, constant, leading, require
 from firstdiff.translate.registry import Constant, Results, Translation, translates, with_in_place
 
@@ -15,7 +16,7 @@ _SMALL_SHARE = 64
 
 
 def _copy_of(source: Any, result: torch.Tensor) -> Translation:
-    """A number or a tensor, converted and broadcast."""
+    """Copies a number or a tensor, with conversion and broadcasting."""
     shape = list(result.shape)
     if not isinstance(source, torch.Tensor):
         return Translation("expand", [constant(source, result.dtype)], [result], {"shape": shape})
@@ -62,7 +63,7 @@ def _zeros_or_ones(call: Call, results: Results) -> Translation:
 def _range(call: Call, results: Results) -> Translation:
     dtype = results[0].dtype
     # The CPU rounds the first 16-bit element of each vector, and counts on from there.
-    require(not dtype.is_floating_point or results[0].element_size() > 2)
+    require(dtype not in NARROW_FLOATS)
     wide = torch.float64 if dtype.is_floating_point else torch.int64
     numbers = [call.arguments.get("step", 1), call.arguments.get("start", 0)]
     attributes = {"count": results[0].numel(), "out_dtype": dtype}
@@ -151,7 +152,7 @@ def _index(call: Call, results: Results) -> Translation:
 def _scatter(call: Call, results: Results) -> Translation:
     x, axis, indices, updates = leading(call, 4)
     require("reduce" not in call.arguments and isinstance(updates, torch.Tensor))
-    # A few writes into a large tensor are judged far sooner as a slice (referee/judging/slices.py).
+    # referee/judging/slices.py judges a few writes into a large tensor much faster.
     require(
         x.numel() < _LARGE_TENSOR
         or indices.numel() * _SMALL_SHARE > x.numel()

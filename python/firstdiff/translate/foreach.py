@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from firstdiff.calls.call import Call
-from firstdiff.translate.arguments import UntranslatableError, base_name, require
+from firstdiff.translate.arguments import base_name, require
 from firstdiff.translate.registry import (
     TRANSLATORS,
     Results,
@@ -21,7 +21,7 @@ _SAME_NAME = (
     "add sub mul div addcmul addcdiv lerp pow maximum minimum copy neg abs sign sqrt rsqrt"
     " reciprocal exp log sigmoid tanh"
 )
-# The operators on one tensor. Their translators read arguments by position, but for `alpha`.
+# The matching operators on one tensor. Their translators read all but `alpha` by position.
 _SINGLE = {
     **{name: name for name in _SAME_NAME.split()},
     "clamp_min": "maximum",
@@ -46,7 +46,7 @@ def for_each(parts: list[Translation]) -> Translation:
 
 
 def _are_independent(call: Call) -> bool:
-    """Whether no tensor that is written turns up again at another place in the lists."""
+    """Whether each written tensor appears at only one index of the lists."""
     places: dict[int, set[int]] = {}
     for value in call.arguments.values():
         for i, item in enumerate(value) if isinstance(value, (list, tuple)) else [(-1, value)]:
@@ -66,8 +66,5 @@ def _foreach(call: Call, results: Results) -> Translation:
             name: value[i] if isinstance(value, (list, tuple)) else value
             for name, value in call.arguments.items()
         }
-        part = TRANSLATORS[operator](Call(f"aten::{operator}", arguments), [result])
-        if part is None:
-            raise UntranslatableError
-        parts.append(part)
+        parts.append(TRANSLATORS[operator](Call(f"aten::{operator}", arguments), [result]))
     return for_each(parts)

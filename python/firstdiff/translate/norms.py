@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from firstdiff.calls.call import Call
+from firstdiff.tensors.dtypes import working_dtype
 from firstdiff.translate.arguments import leading, optional, require
 from firstdiff.translate.registry import Operand, Results, Translation, gradients, translates
 
@@ -97,7 +98,7 @@ def _rms_norm(call: Call, results: Results) -> Translation:
     x, shape, scale, epsilon = leading(call, 4)
     y, rstd = results
     if epsilon is None:
-        epsilon = torch.finfo(torch.promote_types(x.dtype, torch.float32)).eps
+        epsilon = torch.finfo(working_dtype(x.dtype)).eps
     rstd = rstd.view(*x.shape[: -len(shape)], *[1] * len(shape))
     statistics = {"statistics": 1, "statistics_dtype": rstd.dtype}
     attributes = {**_axis(call), "epsilon": float(epsilon), **statistics}

@@ -1,7 +1,7 @@
 """Random operators. A replay takes what was drawn as an operand.
 
-The op checks only a range. So these translators look at the values, and leave draws with unlikely
-moments to the rules of referee/rules/sampling/.
+The op checks only the range of the draws. So these translators test their mean and variance, and
+leave a call that fails the test to the rules in referee/rules/sampling/.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ DRAWN_PART_BY_PART = (
 
 
 def _require_moments(
-    draws: torch.Tensor, mean: float, deviation: float, is_coin: bool = False
+    draws: torch.Tensor, mean: float, deviation: float, are_bits: bool = False
 ) -> None:
     if draws.numel() == 0 or deviation == 0:
         return
@@ -43,11 +43,11 @@ def _require_moments(
     rounding = torch.finfo(sample.dtype).eps if sample.is_floating_point() else 0
     usual = _USUAL_DEVIATIONS / math.sqrt(len(scores)) + 4 * rounding
     require(abs(float(scores.mean())) <= usual)
-    require(is_coin or abs(float((scores * scores).mean()) - 1) <= usual * math.sqrt(2))
+    require(are_bits or abs(float((scores * scores).mean()) - 1) <= usual * math.sqrt(2))
 
 
-def _require_coins(draws: torch.Tensor, p: float) -> None:
-    _require_moments(draws, p, math.sqrt(p * (1 - p)), is_coin=True)
+def _require_bit_rate(draws: torch.Tensor, p: float) -> None:
+    _require_moments(draws, p, math.sqrt(p * (1 - p)), are_bits=True)
 
 
 def _drawn(results: Results, low: Any, high: Any, whole: bool = False) -> Translation:
@@ -56,7 +56,7 @@ def _drawn(results: Results, low: Any, high: Any, whole: bool = False) -> Transl
 
 
 def _scaled(results: Results, low: float, high: float) -> Translation:
-    """Values that were stretched and moved into a range, with a few roundings on the way."""
+    """For values that were scaled and shifted into a range, with a few roundings on the way."""
     limits = torch.finfo(results[0].dtype)
     margin = 2 * limits.eps * (abs(low) + abs(high)) + limits.tiny
     require(max(-low, high) + margin <= limits.max)
@@ -67,7 +67,7 @@ def _scaled(results: Results, low: float, high: float) -> Translation:
 def _bernoulli(call: Call, results: Results) -> Translation:
     p: Any = call.arguments.get("p")
     require(isinstance(p, float))
-    _require_coins(results[0], p)
+    _require_bit_rate(results[0], p)
     return _drawn(results, 0, int(p > 0), whole=True)
 
 
@@ -109,7 +109,7 @@ def _dropout(call: Call, results: Results) -> Translation:
     x, p, train = leading(call, 3)
     y, mask = results
     require(p < 1 and train is not False)
-    _require_coins(mask, 1 - p)
+    _require_bit_rate(mask, 1 - p)
     kept = formula("multiply_add", [x], y, 1 / (1 - p))
     kept.inputs = [x, Drawn(mask)]
     translation = for_each([kept, Translation("copy", [Drawn(mask)], [mask])])

@@ -1,9 +1,9 @@
-"""What a translator takes and gives."""
+"""What a translator is given and what it returns."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Callable, List, NamedTuple, Optional, Sequence, Union
+from typing import Any, Callable, List, NamedTuple, Sequence, Union
 
 import torch
 
@@ -43,13 +43,13 @@ class Translation:
 
 
 Results = List[Any]  # As Call.results() gives them.
-Translator = Callable[[Call, Results], Optional[Translation]]
+Translator = Callable[[Call, Results], Translation]
 
 TRANSLATORS: dict[str, Translator] = {}
 
 
 def translates(*operators: str) -> Callable[[Translator], Translator]:
-    """The translator gets all overloads. It returns None, or fails a require(), if in doubt."""
+    """Registers a translator for all overloads. It declines a call by failing require()."""
 
     def register(translator: Translator) -> Translator:
         TRANSLATORS.update(dict.fromkeys(operators, translator))
@@ -69,7 +69,7 @@ def gradients(
     wanted: dict[str, Any],
     attributes: dict[str, Any],
 ) -> Translation:
-    """A backward op with the results that `wanted` names and flags. Kernels may give others."""
+    """A backward op with only the results that `wanted` flags. Kernels may return others too."""
     flags = [bool(flag) and result is not None for flag, result in zip(wanted.values(), results)]
     outputs = [result for result, flag in zip(results, flags) if flag]
     names = [name for name, flag in zip(wanted, flags) if flag]

@@ -1,4 +1,4 @@
-"""Noticing child processes that may compute. A data loader's workers only make inputs."""
+"""Notices child processes that may compute. A data loader's workers only make inputs."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _SERVICES = ("torch.utils.data.", "multiprocessing.")
 
 
 def _is_python(word: str) -> bool:
-    """Whether it names Python, a script that mentions Python, or what often starts one."""
+    """Whether it names Python, a script that mentions it, or a tool that often starts it."""
     name = word.rpartition("/")[2]
     if _PYTHON.fullmatch(name) or _RUNNERS.fullmatch(name):
         return True
@@ -47,7 +47,7 @@ def starts_python(command: Any) -> bool:
 
 
 def _may_compute(process: Any) -> bool:
-    """A forked child has the dispatch mode, and so tells for itself whether it computes."""
+    """A forked child inherits the dispatch mode, and reports by itself whether it computes."""
     if (process._start_method or multiprocessing.get_start_method()) == "fork":
         return False
     target = getattr(process, "_target", None)
@@ -81,7 +81,7 @@ def noticing_children(notice: Callable[[], None]) -> Iterator[None]:
         return run(path, argv, *args, **kwargs)
 
     def give_task(*args: Any, **kwargs: Any) -> Any:
-        """A worker that is older than the recording cannot tell whether it computes."""
+        """A worker that was started before the recording cannot report whether it computes."""
         give, pool, *rest = args  # The task's own keywords may have any name.
         workers = pool._pool if hasattr(pool, "_pool") else list((pool._processes or {}).values())
         if any(isinstance(it, BaseProcess) and it not in started for it in workers):

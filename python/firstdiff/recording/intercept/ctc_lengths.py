@@ -1,7 +1,8 @@
 """Keeps torch.ctc_loss on the path that it takes without a recording.
 
-Under a dispatch mode it takes every tensor for a subclass, and does not turn lengths into lists.
-The overload that it calls then raises if the lengths are on the CPU and the rest on a GPU.
+Under a dispatch mode it treats every tensor as a subclass, and does not turn the lengths into
+lists. The overload that it then calls raises if the lengths are on the CPU and the rest is on a
+GPU.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from firstdiff.recording.stream.module_names import is_being_compiled
 
 _OPERANDS = ("log_probs", "targets", "input_lengths", "target_lengths")
 
-_stand_ins: list[Any] = []  # TorchScript knows a function by its address, which must stay its own.
+_stand_ins: list[Any] = []  # TorchScript identifies functions by address, so these must stay alive.
 
 
 def _with_lists(ctc_loss: Any, *args: Any, **kwargs: Any) -> Any:

@@ -20,7 +20,7 @@ from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.recorder import Recorder
 from firstdiff.recording.stream.script_line import is_called_through
 
-# These fill lists of lengths, offsets and indices on the CPU by themselves, not by operators.
+# These modules write lengths, offsets and indices into CPU tensors directly, without operators.
 _FILLING_MODULES = ("torch.nn.", "torch.autograd.graph", "torch.functional", "torch.serialization")
 
 _KEYS = torch._C.DispatchKey
@@ -30,7 +30,7 @@ _LAZY_KEYS: list[Any] = [getattr(_KEYS, name, name) for name in ("Conjugate", "N
 
 @functools.lru_cache(maxsize=None)
 def _is_composite(operator: Any) -> bool:
-    """Whether it only calls other operators. These arrive whole where autograd is off."""
+    """Whether it only calls other operators. The mode sees such a one only when autograd is off."""
     name = operator.name() if callable(operator.name) else operator.name
 
     def has(key: str) -> bool:
@@ -48,7 +48,7 @@ def _is_composite(operator: Any) -> bool:
 
 @contextlib.contextmanager
 def _tracking_views() -> Iterator[None]:
-    """Composite operators choose by `requires_grad`, which a view inherits only under this key."""
+    """Composite operators branch on `requires_grad`, which a view inherits only under this key."""
     guard = getattr(torch._C, "_SetExcludeDispatchKeyGuard", None)
     with guard(_KEYS.ADInplaceOrView, False) if guard else contextlib.nullcontext():
         yield
@@ -56,8 +56,8 @@ def _tracking_views() -> Iterator[None]:
 
 @contextlib.contextmanager
 def resolving_lazy_views() -> Iterator[None]:
-    """PyTorch turns these keys off below a mode. A kernel that conjugates or negates lazily on its
-    way, as that of `linalg_pinv` does, would then compute something else."""
+    """Turns on two keys that PyTorch turns off below a mode. Without them, a kernel that conjugates
+    or negates lazily, as that of `linalg_pinv` does, computes something else."""
     excluded = [key for key in _LAZY_KEYS if torch._C._dispatch_tls_is_dispatch_key_excluded(key)]
     for key in excluded:
         torch._C._dispatch_tls_set_dispatch_key_excluded(key, False)
@@ -68,8 +68,8 @@ def resolving_lazy_views() -> Iterator[None]:
             torch._C._dispatch_tls_set_dispatch_key_excluded(key, True)
 
 
-def _is_stand_in(kind: type) -> bool:
-    """Such tensors have no values: those of tracing, and the parameters of lazy modules."""
+def _has_no_values(kind: type) -> bool:
+    """True for the fake tensors of tracing, and for the parameters of lazy modules."""
     return kind.__module__.startswith("torch._subclasses") or "Uninitialized" in kind.__name__
 
 
@@ -79,7 +79,7 @@ def _is_tracing() -> bool:
 
 
 def _is_capturing_graph() -> bool:
-    """Nothing runs then, and waiting for the GPU or copying from it would spoil the capture."""
+    """Nothing runs during a capture, and waiting for the GPU or copying from it would break it."""
     return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
@@ -102,7 +102,7 @@ class RecordingMode(_python_dispatch.TorchDispatchMode):
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
-        """torch.compile works as it would without the mode, in the releases that ask this."""
+        """Lets torch.compile work as it would without the mode, in releases that ask for this."""
         return True
 
     def __torch_dispatch__(
@@ -112,7 +112,7 @@ class RecordingMode(_python_dispatch.TorchDispatchMode):
             return self._dispatch(func, types, args, kwargs or {})
 
     def _dispatch(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
-        if any(map(_is_stand_in, types)) or _is_tracing():
+        if any(map(_has_no_values, types)) or _is_tracing():
             return func(*args, **kwargs)
         if not self._recorder.is_live():
             if _computes(func) and torch.utils.data.get_worker_info() is None:
@@ -154,19 +154,20 @@ class RecordingMode(_python_dispatch.TorchDispatchMode):
         return result
 
     def follow(self, task: Task) -> Task:
-        """The task, for another thread. That counts as loading data until it computes."""
+        """Wraps another thread's task. The thread counts as a data loader until it computes."""
 
         def followed(*args: Any, **kwargs: Any) -> Any:
             self._thread.is_loading = True
             with self._pushed():
                 return task(*args, **kwargs)
 
-        # A thread that works for an operator is part of its layer, and would wait for its end.
+        # A thread that an operator starts belongs to its layer, and would wait forever for the
+        # lock.
         is_followed = self._recorder.is_live() and not self._recorder.is_within_operator()
         return followed if is_followed else task
 
     def notice_module(self, inputs: tuple[Any, ...]) -> None:
-        """For each call of a module, on any thread, even an older one."""
+        """Runs at each call of a module, even on a thread that began before the recording."""
         self._recorder.enter_module(inputs)
         is_first = threading.get_ident() == self._first_thread
         if not is_first and self not in _python_dispatch._get_current_dispatch_mode_stack():
@@ -178,7 +179,7 @@ class RecordingMode(_python_dispatch.TorchDispatchMode):
 
     @contextlib.contextmanager
     def _pushed(self) -> Iterator[None]:
-        """As `with self`, which keeps state that threads would share."""
+        """Like `with self`, but without the state that `with` keeps, which threads would share."""
         _python_dispatch._push_mode(self)
         try:
             yield

@@ -34,14 +34,14 @@ def _tensors(value: Any) -> Iterator[torch.Tensor]:
             yield from _tensors(item)
 
 
-class _Explained:
-    """The values whose origin is known. A view shares its base's storage and count of writes."""
+class _KnownValues:
+    """The values whose origin is known. A view shares its base's storage and version counter."""
 
     def __init__(self) -> None:
         self._writes: dict[int, tuple[int, StorageWeakRef]] = {}
 
     def add(self, value: Any) -> bool:
-        """Whether all of its tensors were explained before."""
+        """Returns whether all of its tensors were known already."""
         explained = True
         for tensor in _tensors(value):
             try:
@@ -61,8 +61,8 @@ class _Hooks:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._thread = threading.get_ident()
-        self._explained = _Explained()
-        self._entered: list[tuple[torch.nn.Module, str]] = []  # With why it is not recorded.
+        self._known = _KnownValues()
+        self._entered: list[tuple[torch.nn.Module, str]] = []  # With any reason for not recording.
         self._running: tuple[Call, list[Any]] | None = None
         self._layer = contextlib.ExitStack()
         self._saw_module = False
@@ -77,10 +77,10 @@ class _Hooks:
             self._abandon()
         self._saw_module = True
         if not self._entered:
-            self._explained.drop_freed()
+            self._known.drop_freed()
             # These are the caller's data, unless autograd shows that they were computed.
-            self._explained.add([x for x in _tensors(inputs) if x.grad_fn is None])
-        if not self._explained.add(inputs):
+            self._known.add([x for x in _tensors(inputs) if x.grad_fn is None])
+        if not self._known.add(inputs):
             self._recorder.list_unseen("input", f"{_UNSEEN} the functions that computed it")
         try:
             call = call_of(module, inputs)
@@ -105,7 +105,7 @@ class _Hooks:
         else:
             self._end(output)
         tensors = list(_tensors(output))
-        explained = self._explained.add(tensors) and bool(tensors)
+        explained = self._known.add(tensors) and bool(tensors)
         if reason and not explained:
             kind = type(module).__name__
             is_leaf = next(module.children(), None) is None
@@ -139,7 +139,7 @@ class _Hooks:
         self._layer.close()
 
     def _abandon(self, error: BaseException | None = None) -> None:
-        """Ends the layer that has begun, if there is one, as having raised."""
+        """Ends the current layer, if there is one, as if it had raised."""
         error = error or UnsupportedError("the module did not return")
         self._running = None
         self._layer.__exit__(type(error), error, error.__traceback__)

@@ -1,4 +1,4 @@
-"""Acting on a module when the script imports it, and no sooner: it may set variables first."""
+"""Patches a module only when the script imports it, since the script may set variables first."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any, Callable, ContextManager, Iterator
 
 
-class _Interception(importlib.abc.MetaPathFinder):
+class _ImportWatcher(importlib.abc.MetaPathFinder):
     def __init__(self, name: str, then: Callable[[ModuleType], object]) -> None:
         self._name, self._then = name, then
         self._is_searching = False
@@ -46,12 +46,12 @@ class _Loader:
 
 @contextlib.contextmanager
 def once_imported(name: str, context: Callable[[Any], ContextManager[Any]]) -> Iterator[None]:
-    """Holds context(module) from when the module is there to the end of the block."""
+    """Enters context(module) as soon as the module is imported, and leaves it with the block."""
     with contextlib.ExitStack() as stack:
         if name in sys.modules:
             stack.enter_context(context(sys.modules[name]))
         else:
-            finder = _Interception(name, lambda module: stack.enter_context(context(module)))
+            finder = _ImportWatcher(name, lambda module: stack.enter_context(context(module)))
             sys.meta_path.insert(0, finder)
             stack.callback(sys.meta_path.remove, finder)
         yield

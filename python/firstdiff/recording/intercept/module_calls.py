@@ -148,7 +148,7 @@ def call_of(module: nn.Module, inputs: tuple[Any, ...]) -> Call:
     """Raises UnsupportedError unless it is certain what the module is about to do."""
     if type(module) not in _MAKERS or "forward" in vars(module):
         raise UnsupportedError("it is not among the known types")
-    if module._forward_pre_hooks:  # They run later than ours.
+    if module._forward_pre_hooks:  # They run after firstdiff's hook.
         raise UnsupportedError("a hook of its own may change its input or its weights")
     if len(inputs) != 1 or not isinstance(inputs[0], torch.Tensor):
         raise UnsupportedError("it was not called with one tensor, by position")

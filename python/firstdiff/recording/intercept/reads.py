@@ -1,6 +1,6 @@
-"""Noticing values that go to Python without an operator, as when a tensor is printed.
+"""Notices values that reach Python without an operator, as when a tensor is printed.
 
-The tensor may be freed next, so this is the last chance to find a write that was not seen.
+The tensor may be freed next, so this is the last chance to find a write that was not recorded.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Following the script onto its other threads: a dispatch mode belongs to one thread."""
+"""Follows the script onto its other threads, since a dispatch mode belongs to one thread."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Task = Callable[..., Any]
 
 @contextlib.contextmanager
 def following_threads(follow: Callable[[Task], Task], recorder: Recorder) -> Iterator[None]:
-    """A thread that is started in the block runs follow(task), and so does any pool's task."""
+    """Passes each thread that starts in the block, and each task of a pool, through follow()."""
     running: set[threading.Thread] = set()
 
     def run_thread(thread: Any, task: Task) -> None:

@@ -1,6 +1,6 @@
-"""Noticing work that reaches a GPU or a CPU past PyTorch's dispatcher, to list it in the bundle.
+"""Notices kernels that bypass PyTorch's dispatcher, so that the bundle can list them.
 
-What is not noticed here shows by the memory that it changes (capture/pytorch/dataflow.h).
+Kernels that are missed here are found by the memory that they change (capture/pytorch/dataflow.h).
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _COMPILED = "torch.compile runs kernels of its own"
 
 def _noticing_compiled_code(recorder: Recorder, frames: Any) -> ContextManager[None]:
     def choose_callback(choose: Any, wanted: Any) -> Any:
-        """Every call of a compiled function asks this. None means that it runs eagerly."""
+        """Every call of a compiled function comes here. None means that it runs eagerly."""
         callback = choose(wanted)
         if callback is not None and not torch._dynamo.config.disable:
             recorder.list_unseen("compiled code", _COMPILED, always=True)

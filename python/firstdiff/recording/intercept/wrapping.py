@@ -1,4 +1,4 @@
-"""Standing in front of another library's function while a recording lasts."""
+"""Wraps another library's function for as long as a recording lasts."""
 
 from __future__ import annotations
 
@@ -26,6 +26,6 @@ def wrapped(owner: Any, name: str, wrapper: Callable[..., Any]) -> Iterator[None
         yield
     finally:
         is_over = True
-        # If another library has wrapped it since, that one stays, and this passes its calls on.
+        # If another library has wrapped it since, its wrapper stays, and ours only forwards calls.
         if vars(owner).get(name) is stand_in:
             delattr(owner, name) if own is None else setattr(owner, name, own)

@@ -1,4 +1,4 @@
-"""Everything that is put in place within PyTorch while a recording lasts."""
+"""Installs the hooks and wrappers in PyTorch for as long as a recording lasts."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""firstdiff.record. It leaves importing PyTorch to the script."""
+"""firstdiff.record. It does not import PyTorch, but waits until the script does."""
 
 from __future__ import annotations
 

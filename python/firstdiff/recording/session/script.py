@@ -38,7 +38,7 @@ def run_script(script: str, arguments: list[str], context: ContextManager[Any]) 
     context.__enter__()
     atexit.register(lambda: context.__exit__(*ending))
     sys.argv = [script, *arguments]
-    sys.modules["__main__"] = module  # For good: pickle looks for the script's classes there.
+    sys.modules["__main__"] = module  # Never restored: pickle finds the script's classes there.
     try:
         exec(code, vars(module))
     except BaseException:

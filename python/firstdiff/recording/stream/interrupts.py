@@ -1,4 +1,4 @@
-"""Putting off Ctrl-C and the script's signal handlers until an operator has been recorded whole."""
+"""Defers Ctrl-C and the script's signal handlers until an operator is completely recorded."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _SIGNALS = (
 
 @contextlib.contextmanager
 def interrupts_deferred() -> Iterator[None]:
-    """A second signal of the same kind is not put off."""
+    """A second signal of the same kind is handled at once."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -16,21 +16,21 @@ is_being_compiled: Callable[[], bool] = getattr(
 
 
 class ModuleNames:
-    """Follows the modules through global hooks: a module's own would turn off its fast paths."""
+    """Tracks modules with global hooks, since hooks on a module turn off its fast paths."""
 
     def __init__(self, model: torch.nn.Module | None) -> None:
         self._named = model is not None
         self._names: dict[int, str] = {}
         self._tensors: dict[int, tuple[str, str]] = {}
-        self._roots: list[torch.nn.Module] = []  # Alive, so that no id is used again.
+        self._roots: list[torch.nn.Module] = []  # Kept alive, so that no id is reused.
         self._local = threading.local()
-        # From autograd's number _starts[i] on, nodes were made in the module _owners[i].
+        # Autograd nodes with numbers from _starts[i] on were made in the module _owners[i].
         self._starts: list[int] = []
         self._owners: list[str] = []
         self._handles: list[Any] = []
         self.on_entry: Callable[[tuple[Any, ...]], None] = lambda _inputs: None
         if model is not None:
-            self._adopt(model, "")
+            self._add_names(model, "")
 
     def start(self) -> None:
         self._handles.append(modules.register_module_forward_pre_hook(self._enter))
@@ -61,7 +61,7 @@ class ModuleNames:
                 return self._tensors[id(candidate)][1]
         return None
 
-    def _adopt(self, root: torch.nn.Module, prefix: str) -> None:
+    def _add_names(self, root: torch.nn.Module, prefix: str) -> None:
         self._roots.append(root)
         for name, module in root.named_modules(prefix=prefix):
             self._names.setdefault(id(module), name)
@@ -80,11 +80,11 @@ class ModuleNames:
         if is_being_compiled():
             return
         if id(module) not in self._names:
-            # Without a model, the first outermost module that has parts is taken for it.
+            # If no model was given, the first outermost module with children counts as the model.
             is_model = not self._named and any(True for _ in module.children())
             self._named |= is_model
             parts = [self._innermost(), "" if is_model else type(module).__name__]
-            self._adopt(module, ".".join(filter(None, parts)))
+            self._add_names(module, ".".join(filter(None, parts)))
         self._stack().append(module)
         self._note_owner()
         self.on_entry(inputs)
@@ -100,12 +100,12 @@ class ModuleNames:
 
     def _note_owner(self) -> None:
         number = _private(torch.autograd, "_get_sequence_nr")()
-        # Each thread counts for itself, and those of the backward pass start low.
+        # Each thread has its own counter, and the backward pass's threads start from low numbers.
         if number is not None and (not self._starts or number >= self._starts[-1]):
             self._starts.append(number)
             self._owners.append(self._innermost())
 
 
 def _private(owner: Any, name: str) -> Callable[[], Any]:
-    """A function that a release may lack."""
+    """Looks up a function that some releases lack. The substitute returns None."""
     return getattr(owner, name, lambda: None)

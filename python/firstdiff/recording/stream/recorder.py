@@ -1,7 +1,7 @@
 """Streams operators to a firstdiff process, which judges and stores them.
 
-That process gets each operator's inputs first, so it has them if the operator ends this one.
-Nothing that goes wrong here reaches the script: the operator is listed, or the recording ends.
+An operator's inputs are sent before it runs, so that they survive if it crashes this process. No
+error here reaches the script: the operator is listed as not recorded, or the recording ends.
 """
 
 from __future__ import annotations
@@ -60,9 +60,9 @@ class Recorder:
         self._is_finished = False
         self._listed: set[tuple[str, str]] = set()
         self.notes = connection.notes
-        welcome = connection.welcome
-        self._shared = SharedMemory(welcome["shared_memory"], welcome["shared_label"])
-        with connection.talking():
+        opening_reply = connection.opening_reply
+        self._shared = SharedMemory(opening_reply["shared_memory"], opening_reply["shared_label"])
+        with connection.ending_on_error():
             self._channel.send(describe_stack(None))
 
     def is_live(self) -> bool:
@@ -82,14 +82,14 @@ class Recorder:
     def around(self, call: Call, random: bool = False) -> Iterator[list[Any]]:
         """Records the call that the block makes. The block appends what that returned."""
         returned: list[Any] = []
-        with self._turn() as is_live:
+        with self._locked() as is_live:
             name = self._layer_name(call.operator) if is_live and not call.is_on("meta") else None
             if name is None:
                 self.expect_change(tensor for _, tensor in call.tensors(call.written))
                 yield returned
                 return
             encoded = None
-            with self._connection.talking():
+            with self._connection.ending_on_error():
                 encoded = self._begin(call, name, random)
             self._running_on = threading.get_ident()
             try:
@@ -106,36 +106,36 @@ class Recorder:
             if encoded is None:
                 self.expect_change(results)
             if self.is_live():
-                with self._connection.talking():
+                with self._connection.ending_on_error():
                     self._end(call, encoded or {}, results if encoded else [], kernels)
 
     def expect_change(self, values: Iterable[Any]) -> None:
-        """These tensors may be written by work that is left out, or that is listed already."""
-        with self._turn() as is_live:
+        """Marks tensors that may be written by work that is left out, or is already listed."""
+        with self._locked() as is_live:
             if is_live and not self.is_within_operator():
                 for tensor in tensors_in(list(values)):
                     if tensor is not None:
                         self._storages.forget(tensor)
 
     def watch_fresh(self, tensor: torch.Tensor) -> None:
-        """Notes what uninitialised memory holds, so that a write to it shows."""
-        self._look_within_module("empty", lambda: self._storages.fresh_parts(tensor))
+        """Records what uninitialised memory holds, so that a later write to it can be found."""
+        self._check_memory_in_module("empty", lambda: self._storages.fresh_parts(tensor))
 
     def check_read(self, tensor: torch.Tensor, reader: str) -> None:
-        """For a tensor whose values go to Python without any layer."""
+        """Checks for unseen writes to a tensor whose values go to Python without a layer."""
         if not self.is_within_operator():
-            self._look_within_module(reader, lambda: self._storages.known_parts(tensor))
+            self._check_memory_in_module(reader, lambda: self._storages.known_parts(tensor))
 
     def run_unrecorded(self, call: Call, function: Callable[[], Any]) -> Any:
-        """No other thread's operator may see the memory half written."""
-        with self._turn():
+        """Holds the lock, so that no operator on another thread sees the memory half written."""
+        with self._locked():
             self.expect_change(tensor for _, tensor in call.tensors(call.written))
             return function()
 
     def enter_module(self, inputs: Iterable[Any]) -> None:
-        """One that is left out may write to its inputs in any way."""
+        """A module that is left out may write to its inputs, so they are no longer watched."""
         if not self._selection.matches(self.names.current()[0]):
-            with self._turn() as is_live:
+            with self._locked() as is_live:
                 for tensor in tensors_in(list(inputs)):
                     if is_live and tensor is not None:
                         self._storages.stop_watching(tensor)
@@ -149,7 +149,7 @@ class Recorder:
 
         With `always` it is listed once, whatever include= and exclude= say.
         """
-        with self._turn() as is_live:
+        with self._locked() as is_live:
             if not is_live or self.is_within_operator() or (what, "") in self._listed:
                 return
             name, line = self._layer_name(what, always), script_line()
@@ -158,50 +158,50 @@ class Recorder:
                 self._connection.list_missing(name, what, f"{reason} ({line})" if line else reason)
 
     def finish(self, is_cut_short: bool) -> None:
-        """Looks for writes that no operator has followed, and sends the last news."""
+        """Looks for unseen writes after the last operator, and sends the final state."""
         if not is_cut_short:
-            self._look("the end", "", self._storages.all_watched_parts)
-        with self._turn() as is_live:
+            self._check_memory("the end", "", self._storages.all_watched_parts)
+        with self._locked() as is_live:
             self._is_finished = True  # Other threads may go on.
             self._kernels.close()
             self._shared = SharedMemory()
             self.notes += self._storages.notes()
             if is_live:
-                with self._connection.talking():
+                with self._connection.ending_on_error():
                     ended = self._storages.take_ended()
                     self._channel.send({"ended": ended, **describe_stack(self._gpu)})
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[bool]:
-        """This thread's turn to talk. Gives whether the recording still goes on."""
-        if not self.is_live():  # In a fork, the lock may be held for good.
+    def _locked(self) -> Iterator[bool]:
+        """Takes the lock on the channel, and yields whether the recording is still going on."""
+        if not self.is_live():  # In a forked child, the lock may never be released.
             yield False
             return
         with interrupts_deferred(), self._lock:
             yield self.is_live()
 
     def _layer_name(self, operator: str, always: bool = False) -> str | None:
-        """None if it is left out."""
+        """None if include= or exclude= leaves the operator out."""
         module, backward = self.names.current()
         if not (always or self._selection.takes(module)):
             return None
         return "/".join(filter(None, [module, "backward" * backward, operator]))
 
-    def _look_within_module(self, operator: str, parts: Callable[[], Iterable[Part]]) -> None:
+    def _check_memory_in_module(self, operator: str, parts: Callable[[], Iterable[Part]]) -> None:
         module, _ = self.names.current()
         if self._selection.matches(module):
-            self._look(f"{module}/{operator}".lstrip("/"), script_line(), parts)
+            self._check_memory(f"{module}/{operator}".lstrip("/"), script_line(), parts)
 
-    def _look(self, name: str, line: str, parts: Callable[[], Iterable[Part]]) -> None:
-        """Has the other side take the digests of this memory, and compare them with its last."""
-        with self._turn() as is_live, self._connection.talking():
+    def _check_memory(self, name: str, line: str, parts: Callable[[], Iterable[Part]]) -> None:
+        """Has the program compare the digests of this memory with the last ones that it took."""
+        with self._locked() as is_live, self._connection.ending_on_error():
             for batch in in_batches(parts() if is_live else []):
                 _wait_for(part.tensor for part in batch)
                 self._send({"look": {"name": name, "source": line}}, batch)
                 self._await_reply()
 
     def _begin(self, call: Call, name: str, random: bool) -> Message | None:
-        """The encoded call. None if the operator cannot be written down, and is only listed."""
+        """Returns the encoded call, or None if the call cannot be encoded and is only listed."""
         gpus = [device for device in call.devices() if device.type == "cuda"]
         settings = read_settings()
         begin: Message = {"name": name, "source": script_line(), "call": call.name}
@@ -224,7 +224,8 @@ class Recorder:
         if first_on_gpu:
             self._gpu = gpu_number(gpus[0])
             message["gpu_numbering"] = {name: os.environ.get(name) for name in _GPU_NUMBERING}
-        # Libraries load late, and a crash would lose the last word on them.
+        # Libraries load late, and the script may crash, so the stack is resent at each power of
+        # two.
         if first_on_gpu or self._count & (self._count - 1) == 0:
             message.update(describe_stack(self._gpu))
         if self._count % _STORAGES_PER_SWEEP == 0:
@@ -271,7 +272,7 @@ class Recorder:
 
     def _fail(self, reason: str, crashed: bool) -> None:
         if self.is_live():
-            with self._connection.talking():
+            with self._connection.ending_on_error():
                 self._channel.send({"failure": {"reason": reason, "crashed": crashed}})
 
     def _send(self, message: Message, parts: list[Part]) -> None:
@@ -279,7 +280,7 @@ class Recorder:
 
     def _await_reply(self) -> Message:
         reply = self._connection.reply()
-        self._shared.turn()
+        self._shared.swap_halves()
         return reply
 
 

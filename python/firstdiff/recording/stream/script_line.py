@@ -22,13 +22,13 @@ def _frames() -> Iterator[FrameType]:
 
 
 def script_line() -> str:
-    """The innermost one outside PyTorch, as "train.py:40". Empty on a thread of PyTorch's own."""
+    """The innermost line outside PyTorch, such as "train.py:40". Empty on PyTorch's own threads."""
     frame = next((frame for frame in _frames() if not _is_library(frame)), None)
     return "" if frame is None else f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
 
 
 def is_called_through(modules: tuple[str, ...]) -> bool:
-    """Whether the script's line has reached this code through a module whose name starts so."""
+    """Whether a module with one of these prefixes lies between the script's line and this code."""
     for frame in _frames():
         if not _is_library(frame):
             break

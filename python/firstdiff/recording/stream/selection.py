@@ -20,7 +20,7 @@ class Selection:
         return included and not _matching(module, self._exclude)
 
     def takes(self, module: str) -> bool:
-        """As matches(), for an operator, which is counted."""
+        """Like matches(), but also counts the operator as recorded or as left out."""
         if not self.matches(module):
             self._left_out += 1
             return False

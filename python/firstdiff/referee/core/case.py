@@ -1,4 +1,4 @@
-"""What a rule sees and gives."""
+"""What a rule is given and what it returns."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import torch
 
 from firstdiff.base.channel import Message
 from firstdiff.calls.call import Call
-from firstdiff.referee.core.evidence import Evidence, Runs, typical_size
 from firstdiff.referee.core.expected import Expected
 from firstdiff.referee.core.explanations import explain
+from firstdiff.referee.core.runs import ResultPart, Runs, typical_size
 from firstdiff.referee.core.variations import Variation
 from firstdiff.referee.core.widened import WidenedCall
 
@@ -21,7 +21,7 @@ Formula = Callable[[Dict[str, Any]], Sequence[Any]]
 
 
 class UndecidedError(Exception):
-    """Nothing can judge the call, for this reason."""
+    """Nothing can judge the call. The message says why."""
 
 
 def _with_defaults(call: Call) -> dict[str, Any]:
@@ -45,7 +45,7 @@ class Case:
         self._call, self._judged = call, judged
         self._wide: dict[str, Any] | None = None
         self.name, self.operator = call.as_given.name, call.as_given.operator
-        self.given = _with_defaults(call.as_given)  # As before the call. Not to be written to.
+        self.given = _with_defaults(call.as_given)  # Values before the call. Do not write to them.
         self.results = results  # None where there is none.
         self.on_gpu = call.on_gpu
         self.permissions: Message = call.permissions
@@ -59,7 +59,7 @@ class Case:
         return self._wide
 
     def by_framework(self) -> Ruling:
-        """For the float results, from PyTorch's float64."""
+        """Judges the float results by running the operator itself in float64."""
         return self._explained(lambda variation: self._call.run(True, variation))
 
     def by_formula(self, formula: Formula) -> Ruling:
@@ -83,7 +83,7 @@ class Case:
 
 def _explained_part(runs: Runs, number: int, actual: torch.Tensor) -> Expected:
     typical = typical_size(runs.exact[number])
-    return explain(Evidence(runs, number, actual, list(actual.shape), typical))
+    return explain(ResultPart(runs, number, actual, list(actual.shape), typical))
 
 
 Rule = Callable[[Case], Ruling]
@@ -91,11 +91,15 @@ Rule = Callable[[Case], Ruling]
 RULES: dict[str, Rule] = {}
 
 
-def judges(*operators: str) -> Callable[[Rule], Rule]:
-    """The rule gets all overloads. PyTorch's float64 judges the results that it leaves out."""
+def judges(*operators: str, unless_empty: str = "") -> Callable[[Rule], Rule]:
+    """Registers a rule for all overloads. PyTorch's float64 judges the results that the rule omits,
+    and the whole call if the argument that `unless_empty` names has no elements."""
 
     def register(rule: Rule) -> Rule:
-        RULES.update({name if "::" in name else f"aten::{name}": rule for name in operators})
+        def judge(case: Case) -> Ruling:
+            return {} if unless_empty and case.given[unless_empty].numel() == 0 else rule(case)
+
+        RULES.update({name if "::" in name else f"aten::{name}": judge for name in operators})
         return rule
 
     return register

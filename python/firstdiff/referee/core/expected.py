@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-# The program rounds float64 to 16 bits at once, and PyTorch through float32.
+# The program rounds float64 to 16 bits directly, but PyTorch goes through float32.
 _MARGIN = 1 - 2**-6
 
 
@@ -21,17 +21,17 @@ class Expected(NamedTuple):
 
 
 def right_elements(actual: torch.Tensor, expected: Expected) -> torch.Tensor:
-    """Those that the program would pass too."""
+    """A mask of the elements that the program is sure to pass too."""
     value = expected.value
     if not actual.is_floating_point():
         return actual == value
     slack = expected.slack * _MARGIN
-    # 16-bit floats are compared in float32, for the sake of old releases.
+    # 16-bit floats are compared in float32, since old releases cannot compare them.
     wide = torch.promote_types(actual.dtype, torch.float32)
     low, high = (end.to(actual.dtype).to(wide) for end in (value - slack, value + slack))
     found = actual.to(wide)
     within = (found >= low) & (found <= high)
-    is_finite = value.isfinite()  # Nor do they have `where` for bools.
+    is_finite = value.isfinite()  # Old releases have no `where` for bools.
     return (is_finite & (within | (slack == float("inf")))) | ~(is_finite | found.isfinite())
 
 

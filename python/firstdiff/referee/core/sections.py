@@ -1,6 +1,6 @@
 """Operators whose results can be computed a piece at a time, each by a small call of the same kind.
 
-Such a call has no index past 2^31, so it shares no overflow with the call that it is to judge.
+Such a call has no index beyond 2^31, so it cannot share an index overflow with the judged call.
 """
 
 from __future__ import annotations
@@ -16,17 +16,17 @@ from firstdiff.tensors.pieces import Box, whole
 
 
 class Section(NamedTuple):
-    """A call for one box of every output."""
+    """A smaller call that computes one box of every output."""
 
-    box: Box | None  # None for all of each.
-    part: Callable[[Sequence[int]], Box]  # What it takes of an operand of that shape.
-    arguments: dict[str, Any]  # Those that it changes.
+    box: Box | None  # None for the whole outputs.
+    part: Callable[[Sequence[int]], Box]  # The box that it reads of an operand of that shape.
+    arguments: dict[str, Any]  # Arguments that replace those of the whole call.
 
 
 WHOLE_CALL = Section(None, whole, {})
 
 
-class Cut(NamedTuple):
+class Splitter(NamedTuple):
     section: Callable[[Box], Section]
     kept: int = 0  # This many of the last axes must stay whole.
 
@@ -43,7 +43,7 @@ def _pointwise(box: Box) -> Section:
     return Section(box, part, {})
 
 
-def _flip(axes: Sequence[int]) -> Cut:
+def _flip(axes: Sequence[int]) -> Splitter:
     def cut(box: Box) -> Section:
         def part(shape: Sequence[int]) -> Box:
             starts = list(box.starts)
@@ -53,10 +53,10 @@ def _flip(axes: Sequence[int]) -> Cut:
 
         return Section(box, part, {})
 
-    return Cut(cut)
+    return Splitter(cut)
 
 
-def _spaced(start: float, end: float, steps: int) -> Cut:
+def _spaced(start: float, end: float, steps: int) -> Splitter:
     def at(position: int) -> float:
         return start + (end - start) * position / (steps - 1)
 
@@ -65,10 +65,10 @@ def _spaced(start: float, end: float, steps: int) -> Cut:
         arguments = {"start": at(first), "end": at(first + count - 1), "steps": count}
         return Section(box, lambda _: box, arguments)
 
-    return Cut(cut)
+    return Splitter(cut)
 
 
-def _keeping(kept: int, call: Call) -> Cut:
+def _keeping(kept: int, call: Call) -> Splitter:
     def cut(box: Box) -> Section:
         def part(shape: Sequence[int]) -> Box:
             return Box(box.starts, [*box.sizes[:-kept], *shape[-kept:]])
@@ -76,11 +76,11 @@ def _keeping(kept: int, call: Call) -> Cut:
         sizes = {"input_size": list(box.sizes)} if "input_size" in call.arguments else {}
         return Section(box, part, sizes)
 
-    return Cut(cut, kept)
+    return Splitter(cut, kept)
 
 
-def cut_for(call: Call, shapes: list[list[int]], floats: bool) -> Cut | None:
-    """For a call with outputs of these shapes, which are all floats or not."""
+def splitter_for(call: Call, shapes: list[list[int]], floats: bool) -> Splitter | None:
+    """None if the call cannot be split. `floats` says whether all of its outputs are floats."""
     given = call.arguments
     if any(shape != shapes[0] for shape in shapes):
         return None
@@ -99,4 +99,4 @@ def cut_for(call: Call, shapes: list[list[int]], floats: bool) -> Cut | None:
         return _keeping(rank - min(axis % rank for axis in axes), call) if axes else None
     pointwise = getattr(getattr(torch, "Tag", None), "pointwise", None)
     is_pointwise = "pointwise" in traits or pointwise in getattr(find_operator(call), "tags", ())
-    return Cut(_pointwise) if is_pointwise else None
+    return Splitter(_pointwise) if is_pointwise else None

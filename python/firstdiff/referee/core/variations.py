@@ -17,7 +17,7 @@ _SIZING = ("scales", "scales_d", "scales_h", "scales_w")
 
 
 def _floats(call: Call, names: Collection[str] | None = None) -> Iterator[tuple[str, torch.Tensor]]:
-    """In pieces, which can be written to."""
+    """Yields writable pieces of the float operands."""
     for name, tensor in call.tensors():
         if names is None or name in names:
             real = torch.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()
@@ -42,8 +42,8 @@ class _Noise:
         return noise.uniform_(-1, 1, generator=self._generator)
 
 
-def moved(step: float, seed: int) -> Variation:
-    """Each float is off by a share of up to `step`."""
+def perturbed(step: float, seed: int) -> Variation:
+    """Changes each float by a random relative amount of up to `step`."""
 
     def move(call: Call) -> None:
         noise, traits = _Noise(seed), row_of(call.name).traits
@@ -55,7 +55,7 @@ def moved(step: float, seed: int) -> Variation:
             # A whole number may be a count, which must not fall to the one below.
             away = shares.abs() * piece.sign() * ("stepped" not in traits)
             values = piece * (1 + torch.where(piece == piece.round(), away, shares))
-            # Nor may a probability or a cosine leave its range.
+            # A probability or a cosine must stay within its range.
             piece.copy_(torch.where(piece.abs() <= 1, values.clamp(-1, 1), values))
         for name in numbers(call):
             value = call.arguments[name]
@@ -66,7 +66,7 @@ def moved(step: float, seed: int) -> Variation:
 
 
 def numbers(call: Call) -> list[str]:
-    """The arguments that are one float."""
+    """The names of the arguments that are a single float."""
 
     def is_number(value: object) -> bool:
         if isinstance(value, torch.Tensor):

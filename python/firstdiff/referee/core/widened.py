@@ -12,12 +12,12 @@ from firstdiff.base.channel import Channel, Message
 from firstdiff.calls.call import Call, decode, operands_of
 from firstdiff.calls.invoke import invoke
 from firstdiff.calls.operator_table import row_of
-from firstdiff.referee.core.evidence import Precision, Run, Runs
+from firstdiff.referee.core.runs import Precision, Run, Runs
 from firstdiff.referee.core.sections import Section
 from firstdiff.referee.core.variations import Variation
-from firstdiff.tensors.memory import DTYPES
+from firstdiff.tensors.dtypes import DTYPES, working_dtype
 from firstdiff.tensors.pieces import CPU, Box, pieces_of, upload
-from firstdiff.tensors.stored_form import with_signs_turned
+from firstdiff.tensors.stored_form import with_signs_flipped
 
 _FETCHING = threading.Lock()
 
@@ -27,7 +27,7 @@ def wider(name: str, dtype: torch.dtype, on_gpu: bool) -> torch.dtype:
     round a bound or a coordinate."""
     traits = row_of(name).traits
     if "float32" in traits or (on_gpu and "gpu_float32" in traits):
-        return torch.promote_types(dtype, torch.float32)
+        return working_dtype(dtype)
     return dtype if "own_dtype" in traits else torch.float64
 
 
@@ -94,7 +94,7 @@ class WidenedCall:
             flags = [flag for flag in ("neg", "conj") if plain.pop(flag, False)]
             if "input" in plain:
                 number = plain["input"]
-                self._inputs[number] = with_signs_turned(self._inputs[number], flags)
+                self._inputs[number] = with_signs_flipped(self._inputs[number], flags)
 
     def _copy(
         self, dtype_for: Callable[[torch.dtype], torch.dtype], variation: Variation | None

@@ -20,10 +20,10 @@ from firstdiff.base.errors import UnsupportedError, error_text
 from firstdiff.calls.call import decode, operands_of
 from firstdiff.calls.operator_table import row_of
 from firstdiff.referee.core.case import UndecidedError
-from firstdiff.referee.core.sections import WHOLE_CALL, Cut, Section, cut_for
+from firstdiff.referee.core.sections import WHOLE_CALL, Section, Splitter, splitter_for
 from firstdiff.referee.core.widened import wider
 from firstdiff.referee.judging.lists import requests_by_place
-from firstdiff.referee.judging.outputs import EnoughError, Outputs, outputs_of
+from firstdiff.referee.judging.outputs import OutputSender, StopRequestedError, outputs_of
 from firstdiff.referee.judging.own_process import in_own_process
 from firstdiff.referee.judging.slices import written_slice
 from firstdiff.tensors.pieces import CPU, count_of, pieces_of
@@ -41,11 +41,11 @@ def _send_results(
     channel: Channel,
     request: Message,
     device: torch.device,
-    cut: Cut | Section | None = None,
+    cut: Splitter | Section | None = None,
     threads: int = 1,
 ) -> Message:
-    """Returns the last message, which is yet to be sent."""
-    outputs = Outputs(channel, request, device)
+    """Returns the last message, which the caller must send."""
+    outputs = OutputSender(channel, request, device)
     last: Message = {"right": outputs.right, "on_gpu": device != CPU}
     try:
         with warnings.catch_warnings():
@@ -56,7 +56,7 @@ def _send_results(
                 outputs.send_slice(cut)
             else:
                 outputs.send_in_sections(cut, threads)
-    except EnoughError:
+    except StopRequestedError:
         pass
     except Exception as error:
         last.update(_refusal(error))
@@ -64,14 +64,14 @@ def _send_results(
 
 
 def send_results_from_gpu(channel: Channel, request: Message) -> Message:
-    """From the current GPU. Returns the last message, which is yet to be sent."""
+    """Computes on the current GPU. Returns the last message, which the caller must send."""
     last = _send_results(channel, request, torch.device("cuda", torch.cuda.current_device()))
     torch.cuda.empty_cache()
     return last
 
 
 def _host_bytes(request: Message, section: Section = WHOLE_CALL) -> int:
-    """An input is held both as it came and widened."""
+    """An input is held twice: as it came, and in float64."""
     inputs = [section.part(view["type"]["shape"]).sizes for view in request["inputs"]]
     outputs = [section.part(it["view"]["type"]["shape"]).sizes for it in request["outputs"]]
     return 12 * sum(map(count_of, inputs)) + 8 * sum(map(count_of, outputs))
@@ -103,14 +103,14 @@ def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference 
     call = decode(request["call"], encoded, lambda _: nothing, lambda _: CPU)
     floats = all(output.dtype.is_floating_point for output in outputs)
     is_complex = any(plain.get("complex") for plain in operands_of(encoded))
-    cut = None if is_complex else cut_for(call, [output.shape for output in outputs], floats)
+    cut = None if is_complex else splitter_for(call, [output.shape for output in outputs], floats)
     if cut is not None:
         shape = outputs[0].shape
         largest = count_of(next(pieces_of(shape, cut.kept)).sizes)
         fitting = HOST_BYTES * count_of(shape) // (needed * largest)
         if fitting > 0:
             threads = min(fitting, torch.get_num_threads(), _MOST_THREADS)
-            # Threads screen by PyTorch's float64, whose bounds are wider than a formula's.
+            # Threads screen against PyTorch's float64, which allows more error than a formula does.
             return _send_results(
                 channel, request, CPU, cut, 1 if row.kind == "formula" else threads
             )
@@ -126,7 +126,7 @@ def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference 
 
 @contextlib.contextmanager
 def _keeping_subnormals(request: Message) -> Iterator[None]:
-    """Widening would flush them, though the kernel may not have."""
+    """With flush_denormal on, widening would lose subnormals that the kernel may have kept."""
     flushes = request["permissions"].get("flush_denormal")
     if flushes:
         torch.set_flush_denormal(False)
@@ -140,7 +140,7 @@ def _keeping_subnormals(request: Message) -> Iterator[None]:
 def answer_with_reference(
     channel: Channel, request: Message, gpu: GpuReference | None = in_own_process
 ) -> None:
-    """`gpu` serves for a call that is too large for the host, and cannot be cut."""
+    """`gpu` computes the reference of a call that is too large for the host and cannot be split."""
     for operands in (request["inputs"], request["outputs"]):
         for number, operand in enumerate(operands):
             operand["number"] = number

@@ -1,4 +1,4 @@
-"""An operator on lists of tensors, such as an optimiser, as a call for each place in them."""
+"""Splits an operator on lists of tensors, such as an optimiser, into one call per list index."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def _at(argument: Any, place: int) -> Any:
 
 
 def requests_by_place(request: Message) -> Iterator[Message]:
-    """Its results are lists too, one after another."""
+    """The results are lists too, which are flattened one after another."""
     whole = json.loads(request["arguments"])
     count = len(whole["arguments"][0][1])
     for place in range(count):

@@ -13,21 +13,23 @@ from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.call import operands_of
 from firstdiff.calls.operator_table import row_of
 from firstdiff.referee.core.case import RULES, Case, UndecidedError, as_real
-from firstdiff.referee.core.evidence import Evidence, typical_size
 from firstdiff.referee.core.expected import Expected
 from firstdiff.referee.core.explanations import explain, least_allowance
-from firstdiff.referee.core.sections import WHOLE_CALL, Cut, Section
+from firstdiff.referee.core.runs import ResultPart, typical_size
+from firstdiff.referee.core.sections import WHOLE_CALL, Section, Splitter
 from firstdiff.referee.core.variations import Variation
 from firstdiff.referee.core.widened import WidenedCall, fetch, precision_of
 from firstdiff.referee.judging import screening
-from firstdiff.referee.judging.own_threads import passing
-from firstdiff.referee.judging.slices import have_same_bits, pieces_around
-from firstdiff.tensors.memory import DTYPES, send_values, type_of
-from firstdiff.tensors.pieces import CPU, Box, count_of, pieces_of, whole
-from firstdiff.tensors.stored_form import FLAGS, with_signs_turned
+from firstdiff.referee.judging.own_threads import passed_on_threads
+from firstdiff.referee.judging.slices import pieces_around
+from firstdiff.tensors.dtypes import DTYPES
+from firstdiff.tensors.memory import send_values, type_of
+from firstdiff.tensors.pieces import CPU, Box, count_of, have_same_bits, pieces_of, whole
+from firstdiff.tensors.stored_form import FLAGS, with_signs_flipped
 
-SMALL_ELEMENTS = 1 << 23  # An output up to this size is not cut, and results are not screened.
-BATCH_ELEMENTS = 1 << 24  # Of results that wait for the runs with varied operands.
+SMALL_ELEMENTS = 1 << 23  # Outputs up to this size are neither cut nor screened.
+# The most result elements that are held for the runs with varied operands.
+BATCH_ELEMENTS = 1 << 24
 _SECTIONS_FOR_A_THREAD = 8
 
 
@@ -44,7 +46,7 @@ class _Piece(NamedTuple):
     box: Box  # Within its section.
 
 
-class EnoughError(Exception):
+class StopRequestedError(Exception):
     """The program has seen enough failures."""
 
 
@@ -71,12 +73,12 @@ def _place(section: Section, piece: _Piece) -> Box:
 
 
 def _kind_of(piece: _Piece, exact: torch.Tensor) -> int | None:
-    """The program sees the first piece of each kind: a finite one for the report's noise, and one
-    of each output for the place of its first NaN."""
+    """The first piece of each kind is always sent. The report needs a finite piece to measure the
+    noise, and a non-finite one of each output to locate its first NaN."""
     return None if screening.is_finite(exact) else piece.output.number
 
 
-class Outputs:
+class OutputSender:
     def __init__(self, channel: Channel, request: Message, device: torch.device) -> None:
         self._channel, self._request, self._device = channel, request, device
         self._outputs = [output for output in outputs_of(request) if not output.is_scratch]
@@ -90,11 +92,11 @@ class Outputs:
         self.right = [0] * (max(it["number"] for it in request["outputs"]) + 1)
         self.is_ruled = False  # Whether a rule has judged any of them.
 
-    def send_in_sections(self, cut: Cut, threads: int) -> None:
+    def send_in_sections(self, cut: Splitter, threads: int) -> None:
         boxes = list(pieces_of(self._outputs[0].shape, cut.kept))
         done = 0
         while done < len(boxes):
-            # The first goes alone, since the program wants to see a piece in any case.
+            # The first section goes alone, since the program needs to see one piece in any case.
             count = threads * _SECTIONS_FOR_A_THREAD if done > 0 and threads > 1 else 1
             self._send_doubtful([cut.section(box) for box in boxes[done : done + count]], threads)
             done += count
@@ -119,7 +121,7 @@ class Outputs:
         for box in pieces_around(section.part(output.shape), output.shape):
             piece = _Piece(output, box)
             memory = fetch(self._channel, {"number": 0}, output.dtype, box, CPU)
-            before = with_signs_turned(memory, flags)
+            before = with_signs_flipped(memory, flags)
             if have_same_bits(before, self._actual(WHOLE_CALL, piece, CPU)):
                 self.right[output.number] += before.numel()
             else:
@@ -127,8 +129,10 @@ class Outputs:
                 self._send_piece(WHOLE_CALL, piece, Expected(value))
 
     def _send_doubtful(self, sections: list[Section], threads: int) -> None:
-        """Screens all at once, and sends the rest in order."""
-        passed = passing(self._is_right, sections, threads) if len(sections) > 1 else [False]
+        """Screens the sections in parallel, and sends those that did not pass, in order."""
+        passed = (
+            passed_on_threads(self._is_right, sections, threads) if len(sections) > 1 else [False]
+        )
         for section, is_right in zip(sections, passed):
             if is_right:
                 for output in self._outputs:
@@ -171,7 +175,7 @@ class Outputs:
         shape, slack = _shape_in(section, output), expected.slack
         value = as_real(expected.value)
         if isinstance(slack, torch.Tensor):
-            # That of a complex value holds for both its parts.
+            # A complex value has one slack for both of its parts.
             slack = slack.unsqueeze(-1) if expected.value.is_complex() else slack
             slack = slack.expand(value.shape).reshape(shape)
         value = value.reshape(shape)
@@ -184,7 +188,7 @@ class Outputs:
     def _send_batch(
         self, call: WidenedCall, section: Section, widen: bool, waiting: list[_Piece]
     ) -> list[_Piece]:
-        """Holds one run's results at a time, and returns the pieces that it did not come to."""
+        """Sends up to BATCH_ELEMENTS from one run, and returns the remaining pieces."""
         results = call.run(widen)
         typical = {
             output.number: typical_size(self._result(results, output))
@@ -202,7 +206,7 @@ class Outputs:
                 held += count_of(piece.box.sizes)
 
         def parts(values: list[torch.Tensor | None]) -> list[torch.Tensor]:
-            """On the host, and without the rest of their results."""
+            """Copies the batch's pieces to the host, so that the whole results can be freed."""
             return [self._values(values, section, it).to(CPU, copy=self._screens) for it in batch]
 
         def run(variation: Variation | None) -> list[torch.Tensor]:
@@ -215,12 +219,12 @@ class Outputs:
             if widen:
                 actual, output = self._actual(section, piece, CPU), piece.output
                 expected = explain(
-                    Evidence(runs, number, actual, output.shape, typical[output.number])
+                    ResultPart(runs, number, actual, output.shape, typical[output.number])
                 )
-            self._send_piece(section, piece, self._doubting(expected))
+            self._send_piece(section, piece, self._with_gpu_doubt(expected))
         return waiting[done:]
 
-    def _doubting(self, expected: Expected) -> Expected:
+    def _with_gpu_doubt(self, expected: Expected) -> Expected:
         if self._rule is None or self._device == CPU or self._row.kind in ("formula", "adjoint"):
             return expected
         return expected._replace(doubt="it differs from float64, as an open choice may make it")
@@ -232,7 +236,7 @@ class Outputs:
         piece: _Piece,
         typical: dict[int, float],
     ) -> bool:
-        """Counts the piece if it is plainly right."""
+        """Returns whether the piece is plainly right, and counts it if so."""
         exact, number = self._values(results, section, piece), piece.output.number
         if self._passes(exact, section, piece, typical.get(number, 0)):
             self.right[number] += exact.numel()
@@ -258,11 +262,11 @@ class Outputs:
     def _actual(self, section: Section, piece: _Piece, device: torch.device) -> torch.Tensor:
         operand = {"is_output": True, "number": piece.output.number}
         memory = fetch(self._channel, operand, piece.output.dtype, _place(section, piece), device)
-        return self._turned(memory, piece.output)
+        return self._with_lazy_signs(memory, piece.output)
 
-    def _turned(self, values: torch.Tensor, output: Output) -> torch.Tensor:
-        """The program has the memory of a lazy view, and the referee its values."""
-        return with_signs_turned(values, self._lazy_results.get(output.result, ()))
+    def _with_lazy_signs(self, values: torch.Tensor, output: Output) -> torch.Tensor:
+        """The program holds a lazy view's memory, while the referee works with its values."""
+        return with_signs_flipped(values, self._lazy_results.get(output.result, ()))
 
     def _passes(self, exact: torch.Tensor, section: Section, piece: _Piece, typical: float) -> bool:
         kind = _kind_of(piece, exact)
@@ -274,7 +278,9 @@ class Outputs:
     def _send_piece(self, section: Section, piece: _Piece, expected: Expected) -> None:
         place = {"number": piece.output.number, **_place(section, piece)._asdict()}
         slack = torch.as_tensor(expected.slack, dtype=torch.float64, device=CPU)
-        values = [it.contiguous() for it in (self._turned(expected.value, piece.output), slack)]
+        values = [
+            it.contiguous() for it in (self._with_lazy_signs(expected.value, piece.output), slack)
+        ]
         words = {"note": expected.note, "doubt": expected.doubt, "precision": expected.precision}
         # Nothing may fail once the message is out.
         types = list(map(type_of, values))
@@ -282,4 +288,4 @@ class Outputs:
         for tensor in values:
             send_values(self._channel, tensor)
         if self._screens and self._channel.receive()["stop"]:
-            raise EnoughError
+            raise StopRequestedError

@@ -1,4 +1,4 @@
-"""A float64 reference on the GPU, in a process of its own.
+"""Computes a float64 reference on the GPU, in a separate process.
 
 In the recorded script's process it would change the allocator's blocks and statistics, and a fault
 in it would end the script's CUDA context.
@@ -26,13 +26,13 @@ main()
 
 
 class _OwnProcess(subprocess.Popen):  # type: ignore[type-arg]
-    """A recording does not take it for a child of the script."""
+    """Bypasses the recording's wrapper, so that it does not count as a child of the script."""
 
     __init__ = inspect.unwrap(subprocess.Popen.__init__)
 
 
 def in_own_process(channel: Channel, request: Message) -> Message:
-    """That process has the channel until it ends. Returns the last message, yet to be sent."""
+    """Lends the channel to that process. Returns the last message, which the caller must send."""
     with _OwnProcess(
         [sys.executable, "-c", _START, *map(str, sys.path)],
         stdin=subprocess.PIPE,

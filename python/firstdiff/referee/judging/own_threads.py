@@ -13,12 +13,14 @@ import torch
 Item = TypeVar("Item")
 
 
-def passing(test: Callable[[Item], bool], items: Sequence[Item], threads: int) -> list[bool]:
+def passed_on_threads(
+    test: Callable[[Item], bool], items: Sequence[Item], threads: int
+) -> list[bool]:
     """An item whose test raises has not passed."""
     passed = [False] * len(items)
 
     def work(first: int) -> None:
-        _work_alone()
+        _disable_openmp_here()
         for number in range(first, len(items), threads):
             with contextlib.suppress(Exception):
                 passed[number] = test(items[number])
@@ -31,9 +33,9 @@ def passing(test: Callable[[Item], bool], items: Sequence[Item], threads: int) -
     return passed
 
 
-def _work_alone() -> None:
+def _disable_openmp_here() -> None:
     """OpenMP's threads wait for each other after every call, which on a busy host takes ten times
-    as long as the work. This concerns the calling thread alone, unlike torch.set_num_threads."""
+    as long as the work. Unlike torch.set_num_threads, this affects only the calling thread."""
     torch.get_num_threads()  # PyTorch sets a thread up at its first call.
     with contextlib.suppress(AttributeError):  # A build without OpenMP.
         ctypes.CDLL(None).omp_set_num_threads(1)

@@ -7,6 +7,7 @@ import math
 import torch
 
 from firstdiff.referee.core.expected import Expected, fits
+from firstdiff.tensors.dtypes import NARROW_FLOATS
 
 
 def is_finite(values: torch.Tensor) -> bool:
@@ -21,6 +22,6 @@ def passes(actual: torch.Tensor, exact: torch.Tensor, allowance: float, typical:
         same = actual.double() == exact
         return bool(same.all()) or bool((same | (exact.isnan() & actual.float().isnan())).all())
     # Most 16-bit results are the reference rounded, which is far quicker to see.
-    if actual.element_size() == 2 and torch.equal(exact.to(actual.dtype).float(), actual.float()):
+    if actual.dtype in NARROW_FLOATS and exact.to(actual.dtype).float().equal(actual.float()):
         return True
     return fits(actual, Expected(exact, exact.abs().add_(typical).mul_(allowance)))

@@ -1,11 +1,10 @@
-"""Writes through indices to a small part of a large tensor, such as a token's to a KV cache.
+"""Judges indexed writes to a small part of a large tensor, such as a token's to a KV cache.
 
-The box that the indices span is judged as a call of its own. The rest must have the bits it had.
+The box that the indices span is judged as a call of its own. The rest must keep its bits.
 """
 
 from __future__ import annotations
 
-import ctypes
 import json
 from typing import Any, Callable, Iterator, Sequence
 
@@ -15,7 +14,7 @@ from firstdiff.base.channel import Channel, Message
 from firstdiff.calls.call import Call
 from firstdiff.referee.core.sections import Section
 from firstdiff.referee.core.widened import fetch
-from firstdiff.tensors.memory import DTYPES
+from firstdiff.tensors.dtypes import DTYPES
 from firstdiff.tensors.pieces import CPU, Box, count_of, pieces_of, whole
 
 LEAST_ELEMENTS = 1 << 18  # A smaller tensor is judged whole, so that its report has a pattern.
@@ -35,7 +34,7 @@ class _Span:
         self.starts, self.sizes, self._wraps = [0] * len(shape), list(shape), wraps
 
     def narrow(self, axis: int, index: torch.Tensor) -> torch.Tensor:
-        """Gives the indices as they count within the box."""
+        """Returns the indices relative to the box."""
         if index.dtype not in (torch.int64, torch.int32) or index.numel() == 0:
             return index
         length = self.sizes[axis]
@@ -91,7 +90,7 @@ def written_slice(channel: Channel, request: Message) -> Section | None:
 
 
 def pieces_around(box: Box, shape: Sequence[int]) -> Iterator[Box]:
-    """The rest of the tensor."""
+    """Covers the rest of the tensor, outside the box."""
     for axis, length in enumerate(shape):
         start, end = box.starts[axis], box.starts[axis] + box.sizes[axis]
         for first, size in ((0, start), (end, length - end)):
@@ -99,9 +98,3 @@ def pieces_around(box: Box, shape: Sequence[int]) -> Iterator[Box]:
             slab = Box(starts, [*box.sizes[:axis], size, *shape[axis + 1 :]])
             for piece in pieces_of(slab.sizes) if size > 0 else ():
                 yield piece.within(slab)
-
-
-def have_same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
-    """Both are contiguous, of one type, and on the host."""
-    size = first.numel() * first.element_size()
-    return ctypes.string_at(first.data_ptr(), size) == ctypes.string_at(second.data_ptr(), size)

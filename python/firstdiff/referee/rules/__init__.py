@@ -1,9 +1,7 @@
-"""How operators are judged that PyTorch's float64 alone does not suit. Each module registers its
-rules with @judges."""
+"""Rules for the operators that PyTorch's float64 cannot judge alone. Importing registers them."""
 
 # ruff: noqa: F401
 
-from firstdiff.referee.rules import linalg
 from firstdiff.referee.rules.attention import fused
 from firstdiff.referee.rules.choices import box_suppression, max_pools, overwrites, sorting, unique
 from firstdiff.referee.rules.formulas import (
@@ -22,6 +20,17 @@ from firstdiff.referee.rules.gradients import (
     log_sigmoid,
     nearest_upsampling,
     resizing,
+)
+from firstdiff.referee.rules.linalg import (
+    cholesky,
+    eig,
+    hermitian,
+    ldl,
+    least_squares,
+    lu,
+    qr,
+    solving,
+    svd,
 )
 from firstdiff.referee.rules.rnn import cells, networks
 from firstdiff.referee.rules.sampling import multinomial, samplers

@@ -49,12 +49,12 @@ class AttentionCall:
         self.sequences = self._sequences()
 
     def first_of(self, *names: str) -> Any:
-        """The kernels have different names for an operand. An empty one stands for none."""
+        """The kernels have different names for one operand. An empty tensor counts as absent."""
         found = (self.given.get(name) for name in names)
         return next((it for it in found if it is not None and it.numel() > 0), None)
 
     def by_head(self, tensor: torch.Tensor) -> torch.Tensor:
-        """Of a tensor that is laid out as the query is."""
+        """Views a tensor that has the query's layout as [B, H, L, D]."""
         if tensor.dim() == 3 and self.is_packed:
             return tensor.unsqueeze(0).transpose(1, 2)
         if tensor.dim() != 4:
@@ -62,7 +62,7 @@ class AttentionCall:
         return tensor if self._is_public or self.kernel == "cudnn" else tensor.transpose(1, 2)
 
     def per_query(self, logsumexp: torch.Tensor, sequence: Sequence) -> torch.Tensor:
-        """A sequence's part, as [H, Lq]."""
+        """Returns a sequence's part of the logsumexp, as [H, Lq]."""
         if not self.is_packed:
             part = logsumexp[sequence.batch]
             return (part.squeeze(2) if part.dim() == 3 else part)[:, sequence.queries]

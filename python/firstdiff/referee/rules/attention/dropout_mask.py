@@ -1,7 +1,7 @@
-"""Which weights the dropout of a fused attention kept.
+"""Recovers which weights the dropout of a fused attention kept.
 
 The backward kernel draws them again from the forward's seed, and touches no generator. With zero
-queries and keys every weight is 1, so a one-hot gradient of the output copies the draw into dv.
+queries and keys every weight is 1, so a one-hot gradient of the output copies the mask into dv.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ def kept_weights(call: AttentionCall, draw: dict[str, Any]) -> list[torch.Tensor
 def backward_kernel(
     call: AttentionCall, draw: dict[str, Any]
 ) -> Callable[[torch.Tensor], torch.Tensor]:
-    """From the gradient of the output to dv, both on the CPU."""
+    """Returns a function from the gradient of the output to dv, both on the CPU."""
     gpu = current_gpu()
     given = call.given
 
@@ -91,12 +91,12 @@ def backward_kernel(
 
 
 def _by_position(call: AttentionCall, tensor: torch.Tensor) -> torch.Tensor:
-    """Between the call's layout and [B, L, H, D], in either direction."""
+    """Converts between the call's layout and [B, L, H, D], in either direction."""
     return tensor if tensor.dim() == 3 else call.by_head(tensor).transpose(1, 2)
 
 
 def _longest(call: AttentionCall) -> list[int]:
-    """The kernels size their grids by these, and number their draws by them."""
+    """The longest query and key lengths. The kernels size their grids and number draws by them."""
     if not call.is_packed:
         return [call.q.shape[2], call.k.shape[2]]
     queries = max(length(it.queries) for it in call.sequences)
@@ -106,7 +106,7 @@ def _longest(call: AttentionCall) -> list[int]:
 
 
 def _zero_logsumexp(call: AttentionCall, like: torch.Tensor, gpu: torch.device) -> torch.Tensor:
-    """The kernels trust its shape."""
+    """It must have exactly the shape that the kernel expects, which the kernel does not check."""
     heads, total, longest = call.q.shape[1], call.q.shape[2], _longest(call)[0]
     if call.is_packed and like.dim() == 2:
         shape = [heads, total]

@@ -7,16 +7,16 @@ from typing import Iterator, NamedTuple
 
 import torch
 
-from firstdiff.referee.core.evidence import roundoff_of
 from firstdiff.referee.core.expected import Expected, right_elements
 from firstdiff.referee.rules.attention.calls import AttentionCall, Sequence, length
+from firstdiff.tensors.dtypes import NARROW_FLOATS, roundoff_of
 
 _PIECE_WEIGHTS = 1 << 18
 _LEAST_ROWS = 256
 _SINGLE = 2.0**-24
 _SUM = 16 * _SINGLE  # For each term of a short sum on tensor cores, which split float32 in parts.
-_SWALLOWING = 2.0**23  # A float32 score is lost when a mask of this size is added.
-_SPREAD = 4  # A rounding counts so many times its bound in a root of squares.
+_ABSORBING_MASK = 2.0**23  # A float32 score is lost when a mask of this size is added.
+_SPREAD = 4  # In a root sum of squares, each rounding counts as this multiple of its bound.
 
 
 class Bounded(NamedTuple):
@@ -52,7 +52,7 @@ def pieces_of_call(call: AttentionCall) -> Iterator[Piece]:
 
 
 class Scores:
-    """Of one piece. Operands that are not finite count as zero, and make it `irregular`."""
+    """The scores of one piece. Non-finite operands count as zero, and set `irregular`."""
 
     def __init__(self, call: AttentionCall, piece: Piece, kept: torch.Tensor | None) -> None:
         self.call, self.irregular = call, False
@@ -71,11 +71,10 @@ class Scores:
         sizes = self.q.abs() @ self.k.abs().transpose(1, 2) * abs(call.scale)
         self.error = _SUM * (sizes + 1) + 4 * _SINGLE * bias.abs()
         self.scores.masked_fill_(~self.seen, -math.inf)
-        self.is_blind = ~(self.seen & (bias > -_SWALLOWING)).any(2, keepdim=True)
-        self.is_swallowed = self.is_blind & self.seen.any(2, keepdim=True)
+        self.sees_no_key = ~(self.seen & (bias > -_ABSORBING_MASK)).any(2, keepdim=True)
+        self.is_absorbed = self.sees_no_key & self.seen.any(2, keepdim=True)
         self.factor = 1.0 if kept is None else kept[piece.heads, piece.rows].double() * call.gain
-        is_narrow = call.q.element_size() < 4
-        self.roundoff = roundoff_of(call.q.dtype) if is_narrow else 0.0
+        self.roundoff = roundoff_of(call.q.dtype) if call.q.dtype in NARROW_FLOATS else 0.0
         self.underflow = 2.0**-25 if call.q.dtype == torch.float16 else 2.0**-126
         # The gain may be rounded too, and its product with a rounded weight.
         self.roundings = 1 if kept is None else 2
@@ -96,7 +95,7 @@ class Scores:
         return Bounded(value, torch.max(slack, value * error.clamp(max=1)))
 
     def multiplicity(self, probabilities: torch.Tensor) -> torch.Tensor:
-        """How many weights along the last axis are so near each that they may round alike."""
+        """For each weight, how many along the last axis are close enough to round the same way."""
         count = probabilities.shape[2]
         if self.roundoff == 0 or count == 0:
             return torch.ones_like(probabilities)
@@ -107,7 +106,7 @@ class Scores:
     def product(
         self, weights: Bounded, operand: torch.Tensor, alike: torch.Tensor, roundings: int
     ) -> Bounded:
-        """The weights may be rounded to the operands' dtype so many times."""
+        """`roundings` is how often a kernel may round the weights to the operands' dtype."""
         count, size, magnitudes = operand.shape[1], weights.value.abs(), operand.abs()
         value, worst = weights.value @ operand, size @ magnitudes
         lost = size.clamp(max=self.underflow * max(1, self.call.gain) * roundings)
@@ -121,8 +120,8 @@ class Scores:
 
 def forward(scores: Scores) -> tuple[Bounded, Bounded]:
     """The output, and the logsumexp with an axis of 1. A query that sees no key gives zeros."""
-    logsumexp = torch.logsumexp(scores.scores, 2, keepdim=True).masked_fill(scores.is_blind, 0)
-    p, error = (it.masked_fill(scores.is_blind, 0) for it in scores.probabilities(logsumexp))
+    logsumexp = torch.logsumexp(scores.scores, 2, keepdim=True).masked_fill(scores.sees_no_key, 0)
+    p, error = (it.masked_fill(scores.sees_no_key, 0) for it in scores.probabilities(logsumexp))
     weights = Bounded(p * scores.factor, error * scores.factor)
     y = scores.product(weights, scores.v, scores.multiplicity(p), scores.roundings)
     total = error.sum(2, keepdim=True) + _SUM * (1 + math.sqrt(p.shape[2]))
@@ -142,8 +141,8 @@ def backward(
 ) -> list[Bounded]:
     """dq, each head's share of dk and dv, and the gradient of the scores."""
     call, dy, y = scores.call, scores.finite(dy), scores.finite(y)
-    scores.irregular |= bool(scores.is_swallowed.any())
-    is_empty = scores.is_blind & ~scores.is_swallowed
+    scores.irregular |= bool(scores.is_absorbed.any())
+    is_empty = scores.sees_no_key & ~scores.is_absorbed
     p = scores.probabilities(scores.finite(logsumexp.masked_fill(is_empty, 0)))
     dp = dy @ scores.v.transpose(1, 2) * scores.factor
     difference = dp - (dy * y).sum(2, keepdim=True) + dlogsumexp
@@ -167,12 +166,12 @@ def backward(
     dq = scores.product(ds, k, scores.multiplicity(p.value), 2)
     dk = scores.product(turned(ds), q, by_key, 2)
     ds_slack = ds.slack + scores.roundoff * ds.value.abs()
-    if call.dropout and call.kernel == "efficient":  # It rounds the gain, which dp alone has.
-        lean = p.value * dp * abs(float(call.q.new_tensor(call.gain)) / (call.gain or 1) - 1)
-        dq.slack.add_((lean @ k).abs())
-        dk.slack.add_((lean.transpose(1, 2) @ q).abs())
+    if call.dropout and call.kernel == "efficient":  # It rounds the gain, which only dp contains.
+        gain_error = p.value * dp * abs(float(call.q.new_tensor(call.gain)) / (call.gain or 1) - 1)
+        dq.slack.add_((gain_error @ k).abs())
+        dk.slack.add_((gain_error.transpose(1, 2) @ q).abs())
         dv.slack.add_(scores.roundoff * dv.value.abs())
-        ds_slack += lean.abs()
+        ds_slack += gain_error.abs()
     if call.group > 1:
         for share in (dk, dv):
             share.slack.add_(scores.roundoff * share.value.abs() + scores.underflow)

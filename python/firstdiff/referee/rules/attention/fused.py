@@ -34,7 +34,7 @@ _SEED_POSITIONS = {
 }
 
 
-class _Answer:
+class _Expectation:
     """What is expected of one result, filled in piece by piece."""
 
     def __init__(self, result: torch.Tensor, slack: float) -> None:
@@ -44,7 +44,7 @@ class _Answer:
         self.irregular = torch.zeros_like(result, dtype=torch.bool)
 
     def expected(self, note: str) -> Expected:
-        """Kernels differ on how far a NaN or an infinity spreads, so there any of them passes."""
+        """Kernels differ on how far a NaN or an infinity spreads, so any spread of them passes."""
         spread = self.irregular & ~torch.isfinite(self.result.double())
         slack = self.slack.masked_fill_(spread, math.inf)
         wrong = ~holds(self.result, Bounded(self.value, slack))
@@ -55,7 +55,7 @@ class _Answer:
 
 
 def _kept(call: AttentionCall, draw: dict[str, Any]) -> tuple[list[Any], str]:
-    """The masks of the sequences. Those that are implausible are replaced, with a note."""
+    """Returns each sequence's dropout mask. Implausible masks are replaced, with a note."""
     if not call.dropout:
         return [None] * len(call.sequences), ""
     masks = dropout_mask.kept_weights(call, draw)
@@ -64,17 +64,13 @@ def _kept(call: AttentionCall, draw: dict[str, Any]) -> tuple[list[Any], str]:
         mask = masks[sequence.number][heads, rows]
         seen = (call.scores_bias(sequence, heads, rows) != -math.inf).expand_as(mask)
         kept, count = kept + int((mask & seen).sum()), count + int(seen.sum())
-    if dropout_masks.is_plausible(kept, count, call.dropout):
-        return masks, ""
-    return dropout_masks.honest_draws(masks, call.dropout), dropout_masks.implausible_note(
-        kept, count, call.dropout
-    )
+    return dropout_masks.plausible_masks(masks, kept, count, call.dropout)
 
 
 def _output(scores: Scores, actual: torch.Tensor) -> tuple[Bounded, Bounded]:
     """A query that sees no key may give zeros, NaN or a mean of the values."""
     y, logsumexp = forward(scores)
-    if not bool(scores.is_blind.any()):
+    if not bool(scores.sees_no_key.any()):
         return y, logsumexp
     value, slack = y
     for keys in (torch.ones_like(scores.seen), scores.seen):
@@ -82,12 +78,12 @@ def _output(scores: Scores, actual: torch.Tensor) -> tuple[Bounded, Bounded]:
         weights = share * scores.factor
         mean = weights @ scores.v
         error = (2 * scores.roundoff + 2.0**-16) * (weights @ scores.v.abs())
-        fits = scores.is_blind & holds(actual, Bounded(mean, error)).all(2, keepdim=True)
+        fits = scores.sees_no_key & holds(actual, Bounded(mean, error)).all(2, keepdim=True)
         value, slack = torch.where(fits, mean, value), torch.where(fits, error, slack)
-    slack = slack.masked_fill(scores.is_blind & torch.isnan(actual.double()), math.inf)
-    if bool((scores.is_swallowed & ~holds(actual, Bounded(value, slack))).any()):
+    slack = slack.masked_fill(scores.sees_no_key & torch.isnan(actual.double()), math.inf)
+    if bool((scores.is_absorbed & ~holds(actual, Bounded(value, slack))).any()):
         scores.irregular = True
-    open_total = logsumexp.slack.masked_fill(scores.is_blind, math.inf)
+    open_total = logsumexp.slack.masked_fill(scores.sees_no_key, math.inf)
     return Bounded(value, slack), Bounded(logsumexp.value, open_total)
 
 
@@ -103,7 +99,7 @@ def _attention(case: Case) -> Ruling:
     masks, note = _kept(
         call, {"seed": results[seed], "offset": results[seed + 1], "logsumexp": like}
     )
-    y, totals = _Answer(results[0], math.inf), _Answer(like, math.inf)
+    y, totals = _Expectation(results[0], math.inf), _Expectation(like, math.inf)
     for piece in pieces_of_call(call):
         scores = Scores(call, piece, masks[piece.sequence.number])
         output, logsumexp = _output(scores, piece.of_queries(call.by_head(y.result)))
@@ -115,10 +111,10 @@ def _attention(case: Case) -> Ruling:
             for whole, part in zip((totals.value, totals.slack, totals.irregular), parts):
                 call.per_query(whole, piece.sequence)[piece.heads, piece.rows] = part
     ruling = {0: y.expected(note)}
-    for position in (seed, seed + 1) if call.dropout else ():  # The output has borne them out.
+    for position in (seed, seed + 1) if call.dropout else ():  # The output's check covers them.
         ruling[position] = Expected(results[position])
     if results[1] is not None:
-        ruling[1] = (totals if has_totals else _Answer(results[1], math.inf)).expected("")
+        ruling[1] = (totals if has_totals else _Expectation(results[1], math.inf)).expected("")
     return ruling
 
 
@@ -143,7 +139,7 @@ def _attention_backward(case: Case) -> Ruling:
     totals = given["logsumexp"].double()
     dtotals = given.get("grad_logsumexp")
     per_query = (totals, torch.zeros_like(totals) if dtotals is None else dtotals.double())
-    answers = {i: _Answer(it, 0) for i, it in enumerate(case.results) if it is not None}
+    answers = {i: _Expectation(it, 0) for i, it in enumerate(case.results) if it is not None}
     for piece in pieces_of_call(call):
         scores = Scores(call, piece, masks[piece.sequence.number])
         y = piece.of_queries(call.by_head(given["out"]))
@@ -161,12 +157,12 @@ def _attention_backward(case: Case) -> Ruling:
 
 
 def _require_same_forward(scores: Scores, y: torch.Tensor, logsumexp: torch.Tensor) -> None:
-    """Gradients that are right for these operands are of no use if another attention made them.
+    """Refuses to judge gradients whose forward pass computed a different attention.
 
-    The margins are for a replay, whose queries and keys are not quite those of the forward pass.
-    A larger logsumexp is in order: it is that of more keys than this call has.
+    The margins allow for a replay, whose queries and keys are not quite those of the forward pass.
+    A larger logsumexp is accepted, since it may cover more keys than this call has.
     """
-    excess = (torch.logsumexp(scores.scores, 2, keepdim=True) - logsumexp)[~scores.is_blind]
+    excess = (torch.logsumexp(scores.scores, 2, keepdim=True) - logsumexp)[~scores.sees_no_key]
     if scores.irregular or excess.numel() == 0:
         return
     if float(excess.mean()) > _MOST_EXCESS:
@@ -179,7 +175,7 @@ def _require_same_forward(scores: Scores, y: torch.Tensor, logsumexp: torch.Tens
 
 
 def _add_gradient(
-    scores: Scores, piece: Piece, position: int, gradient: Bounded, answer: _Answer
+    scores: Scores, piece: Piece, position: int, gradient: Bounded, answer: _Expectation
 ) -> None:
     call, sequence = scores.call, piece.sequence
     irregular = torch.full_like(gradient.value, scores.irregular, dtype=torch.bool)
@@ -194,7 +190,7 @@ def _add_gradient(
                 keys[head] += share
 
 
-def _open_unused_rows(call: AttentionCall, position: int, answer: _Answer) -> None:
-    """Nothing is written after the last sequence."""
+def _open_unused_rows(call: AttentionCall, position: int, answer: _Expectation) -> None:
+    """The kernels write nothing after the last sequence, so any value passes there."""
     last = call.sequences[-1]
     call.by_head(answer.slack)[:, :, (last.keys if position else last.queries).stop :] = math.inf

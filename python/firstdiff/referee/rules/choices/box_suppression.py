@@ -1,6 +1,7 @@
 """torchvision's non-maximum suppression.
 
-The order of tied scores is open, and so is an overlap within rounding of the threshold.
+Tied scores may come in any order, and an overlap within rounding of the threshold may go either
+way.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import math
 import torch
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, UndecidedError, judges
-from firstdiff.referee.core.evidence import roundoff_of
+from firstdiff.tensors.dtypes import roundoff_of
 
 _PAIRS = 1 << 18  # Of boxes that are compared at once.
 
@@ -34,7 +35,7 @@ def _overlaps(
 
 
 def _order(scores: list[float], kept: list[int]) -> list[int]:
-    """By falling score, with NaN first. Among ties, those that were kept lead."""
+    """Sorts by falling score, with NaN first. Among ties, the boxes that were kept come first."""
     ranks = {box: rank for rank, box in reversed(list(enumerate(kept)))}
 
     def key(box: int) -> tuple[bool, float, int]:
@@ -45,7 +46,7 @@ def _order(scores: list[float], kept: list[int]) -> list[int]:
 
 
 def _survivors(case: Case, kept: list[int]) -> list[int]:
-    """The greedy choice, which follows `kept` wherever it is open."""
+    """Runs the greedy algorithm, and follows `kept` wherever either choice is right."""
     order, chosen = _order(case.given["scores"].tolist(), kept), set(kept)
     boxes, unit = case.wide["dets"][order], roundoff_of(case.given["dets"].dtype)
     was_kept = boxes.new_tensor([box in chosen for box in order], dtype=torch.bool)

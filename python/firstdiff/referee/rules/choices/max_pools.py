@@ -9,12 +9,13 @@ import torch
 
 from firstdiff.referee.core.case import Case, Ruling, UndecidedError, judges
 from firstdiff.referee.rules.common.ties import comparable, counting, exactly, points_to
+from firstdiff.tensors.dtypes import working_dtype
 
 
 class _Windows(NamedTuple):
-    """Along one axis. Both ends lie in the operand, and have a row for each plane or one for all.
+    """The windows along one axis. `first` and `last` have a row for each plane, or one for all.
 
-    A window that lies wholly in the padding has its first position after its last.
+    Both lie in the operand. A window that is wholly in the padding has `first` after `last`.
     """
 
     first: torch.Tensor
@@ -58,14 +59,14 @@ def _adaptive(case: Case) -> Ruling:
 
 @judges("fractional_max_pool2d", "fractional_max_pool3d")
 def _fractional(case: Case) -> Ruling:
-    """The windows follow from roundings, which a GPU does in at least float32."""
+    """The windows depend on rounding, which a GPU does in float32 or wider."""
     sizes, samples = _sizes(case), case.given["random_samples"]
     if case.on_gpu:
-        samples = samples.to(torch.promote_types(samples.dtype, torch.float32))
+        samples = samples.to(working_dtype(samples.dtype))
     planes = case.given["self"].shape[: -len(sizes)].numel()
     samples = samples.reshape(-1, len(sizes))[:planes]
     if len(sizes) == 2:
-        samples = samples.flip(1)  # The width's comes first.
+        samples = samples.flip(1)  # The sample for the width comes first.
     windows = []
     for axis, (length, count) in enumerate(sizes):
         size, sample = _for_axis(case.given["kernel_size"], axis), samples[:, axis, None]
@@ -80,7 +81,7 @@ def _fractional(case: Case) -> Ruling:
 
 
 def _along(rows: torch.Tensor, axis: int, rank: int) -> torch.Tensor:
-    """One of the ends of windows, shaped to broadcast over the planes."""
+    """Reshapes the windows' `first` or `last` to broadcast over the planes."""
     return rows.reshape([len(rows), *(-1 if it == axis else 1 for it in range(1, rank))])
 
 

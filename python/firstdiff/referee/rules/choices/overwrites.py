@@ -1,6 +1,6 @@
 """Writes by index. Where several go to one element, any of them may win.
 
-Apart from one copy of the operand in its own dtype, the work is that of the elements written.
+The cost is one copy of the operand in its own dtype, plus work for each element that is written.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ def _overwritten(case: Case, before: torch.Tensor, positions: torch.Tensor, sour
     won = same(result.reshape(-1)[positions], writes)
     stored, writes = _storable(expected), _storable(writes)
     for places, values in ((positions, writes), (positions[won], writes[won])):
-        if case.operator.startswith("scatter"):  # No kernel may be its own judge.
+        if case.operator.startswith("scatter"):  # The reference must avoid the judged kernel.
             stored[places] = values
         else:
             stored.scatter_(0, places, values)
@@ -70,12 +70,10 @@ def _as_subscript(index: torch.Tensor | None) -> Any:
     return index.bool() if index.dtype in (torch.bool, torch.uint8) else index.long()
 
 
-@judges("index_copy", "index_copy_", "index_fill", "index_fill_")
+@judges("index_copy", "index_copy_", "index_fill", "index_fill_", unless_empty="self")
 def _along_axis(case: Case) -> Ruling:
     given = case.given
     before = given["self"]
-    if before.numel() == 0:
-        return {}
     subscripts: list[Any] = [slice(None)] * max(before.dim(), 1)
     subscripts[given["dim"]] = given["index"].reshape(-1).long()
     positions = _positions(before.shape, lambda offsets: offsets[tuple(subscripts)])
@@ -107,11 +105,9 @@ def _scatter(case: Case) -> Ruling:
     return _overwritten(case, before, positions, source)
 
 
-@judges("max_unpool2d", "max_unpool3d")
+@judges("max_unpool2d", "max_unpool3d", unless_empty="self")
 def _unpool(case: Case) -> Ruling:
     pooled, size = case.given["self"], torch.Size(case.given["output_size"])
-    if pooled.numel() == 0:
-        return {}
     shape = torch.Size([pooled.shape[: -len(size)].numel(), size.numel()])
     index = case.given["indices"].reshape(shape[0], -1)
     positions = _positions(shape, lambda offsets: offsets.gather(1, index))

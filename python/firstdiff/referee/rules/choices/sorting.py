@@ -32,7 +32,7 @@ class _Lines:
         self.length = self.operand.shape[1]
 
     def _shape_of(self, tensor: torch.Tensor) -> list[int]:
-        """With the axis that a reduction may have dropped."""
+        """The tensor's shape, with the axis that a reduction may have dropped."""
         shape = list(self._shape)
         if self._axis is not None:
             shape[self._axis] = -1
@@ -56,13 +56,13 @@ class _Lines:
         return ruling
 
     def nearest(self, right: torch.Tensor, allowed: torch.Tensor | None = None) -> torch.Tensor:
-        """The indices that were found where they tie with the right ones, and else those."""
+        """Keeps each returned index that ties with the right one, and corrects the others."""
         found = self.found(-1)
         ties = points_to(self.operand, found, self.operand.gather(1, right))
         return torch.where(ties if allowed is None else ties & allowed, found, right)
 
     def picking(self, right: torch.Tensor, allowed: torch.Tensor | None = None) -> Ruling:
-        """For results that are values and their indices."""
+        """The ruling for a call that returns values and their indices."""
         return self.ruling(self.operand.gather(1, right), self.nearest(right, allowed))
 
 
@@ -81,10 +81,8 @@ def _extreme(case: Case) -> Ruling:
     return lines.ruling(lines.nearest(right)) if only_index else lines.picking(right)
 
 
-@judges("cummax", "cummin")
+@judges("cummax", "cummin", unless_empty="self")
 def _running_extreme(case: Case) -> Ruling:
-    if _is_empty(case):
-        return {}
     lines = _Lines(case)
     beats = torch.gt if case.operator == "cummax" else torch.lt
     right, reach = counting(lines.length).repeat(len(lines.operand), 1), 1
@@ -97,10 +95,8 @@ def _running_extreme(case: Case) -> Ruling:
     return lines.picking(right, lines.found(1) <= counting(lines.length))
 
 
-@judges("kthvalue")
+@judges("kthvalue", unless_empty="self")
 def _kth_value(case: Case) -> Ruling:
-    if _is_empty(case):
-        return {}
     lines, k = _Lines(case), case.given["k"]
     return lines.picking(lines.operand.argsort(1)[:, k - 1 : k])
 
@@ -117,16 +113,14 @@ def _median(case: Case) -> Ruling:
     return lines.picking(lines.operand.argsort(1).gather(1, rank))
 
 
-@judges("mode")
+@judges("mode", unless_empty="self")
 def _mode(case: Case) -> Ruling:
-    if _is_empty(case):
-        return {}
     lines = _Lines(case)
     ordered, order = lines.operand.sort(1)
     runs = torch.zeros_like(order)
     runs[:, 1:] = (ordered[:, 1:] != ordered[:, :-1]).cumsum(1)
     counts = torch.zeros_like(runs).scatter_add_(1, runs, torch.ones_like(runs)).gather(1, runs)
-    # The kernels sort without a place for NaN, so a line that has one has no defined mode.
+    # The kernels' sort does not order NaN, so a line with a NaN has no defined mode.
     allowed = (counts == counts.max(1, keepdim=True)[0]) | (ordered != ordered)[:, -1:]
     chosen = same(ordered, lines.found(0)).long() * 2 + (order == lines.found(1)).long()
     right = order.gather(1, (allowed.long() * (1 + chosen)).argmax(1, keepdim=True))
@@ -161,7 +155,7 @@ def _with_ties_in_order(values: torch.Tensor, indices: torch.Tensor) -> torch.Te
 
 
 def _order_found(lines: _Lines, right: torch.Tensor, descending: bool) -> torch.Tensor:
-    """The order of unsorted results, by their values if those are right and else by the indices."""
+    """The order of unsorted results: by their values if those are right, else by their indices."""
     values, by_value = lines.found(0).sort(1, descending)
     picked = lines.operand.gather(1, lines.found(1).clamp(0, lines.length - 1))
     are_right = same(values, right).all(1, keepdim=True)

@@ -1,4 +1,4 @@
-"""Distinct values or slices. Each NaN is distinct, and what was not asked for is scratch."""
+"""The `unique` operators. Each NaN is distinct, and results that were not asked for are ignored."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from firstdiff.referee.rules.common.ties import comparable, counting, exactly, s
 
 
 def _rows(tensor: torch.Tensor, axis: int | None) -> torch.Tensor:
-    """One for each element, or for each slice along the axis."""
+    """A row for each element, or for each slice along the axis."""
     moved = tensor.reshape(-1) if axis is None else tensor.transpose(0, axis)
     return comparable(moved.reshape(len(moved), moved.shape[1:].numel()))
 
 
 def _order(rows: torch.Tensor) -> torch.Tensor:
-    """As in a dictionary."""
+    """The lexicographic order of the rows."""
     if rows.shape[1] == 1:
         return rows[:, 0].argsort()
     return torch.argsort(torch.unique(rows, dim=0, return_inverse=True)[1])
@@ -28,7 +28,7 @@ def _as_result(rows: torch.Tensor, result: torch.Tensor, axis: int | None) -> to
 
 
 def _miscounted(case: Case, distinct: torch.Tensor, found: torch.Tensor) -> Ruling:
-    """If all that the result has in common with the right one agrees, its end takes the blame."""
+    """For a result of the wrong length. If the common part agrees, its last entry is blamed."""
     note = f"it has {len(found)} distinct values, and should have {len(distinct)}"
     if len(found) == 0:
         raise UndecidedError(note)

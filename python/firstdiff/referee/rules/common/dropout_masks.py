@@ -1,4 +1,4 @@
-"""What the rules share that recover the mask of a fused kernel's dropout."""
+"""Helpers for the rules that recover the dropout mask of a fused kernel."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from firstdiff.referee.core.case import UndecidedError
 from firstdiff.tensors.pieces import CPU
 
 _RATE_STEP = 1 / 256  # FlashAttention compares random bytes.
-_SURPRISE = 25  # An honest draw is refused less than once in exp(25) times.
+_LOG_ODDS = 25  # A correct mask is refused less than once in exp(25) times.
 
 
 def current_gpu() -> torch.device:
@@ -20,17 +20,18 @@ def current_gpu() -> torch.device:
 
 
 def is_plausible(kept: int, count: int, dropout: float) -> bool:
-    """By Bernstein's inequality."""
+    """Whether the number that was kept fits the rate, by Bernstein's inequality."""
     variance = count * (dropout * (1 - dropout) + _RATE_STEP)
-    spread = _SURPRISE / 3 + math.sqrt(_SURPRISE**2 / 9 + 2 * _SURPRISE * variance)
+    spread = _LOG_ODDS / 3 + math.sqrt(_LOG_ODDS**2 / 9 + 2 * _LOG_ODDS * variance)
     return abs(kept - count * (1 - dropout)) <= count * _RATE_STEP + spread
 
 
-def honest_draws(masks: list[torch.Tensor], dropout: float) -> list[torch.Tensor]:
-    """Masks of the same shapes, to show a right result in place of one that is implausible."""
+def plausible_masks(
+    masks: list[torch.Tensor], kept: int, count: int, dropout: float
+) -> tuple[list[torch.Tensor], str]:
+    """The masks, or else correctly drawn ones to report in their place, with a note on why."""
+    if is_plausible(kept, count, dropout):
+        return masks, ""
     generator = torch.Generator(device=CPU).manual_seed(0)
-    return [torch.empty_like(it).bernoulli_(1 - dropout, generator=generator) for it in masks]
-
-
-def implausible_note(kept: int, count: int, dropout: float) -> str:
-    return f"its dropout kept {kept} of {count} elements, at a rate of {dropout:g}"
+    drawn = [torch.empty_like(it).bernoulli_(1 - dropout, generator=generator) for it in masks]
+    return drawn, f"its dropout kept {kept} of {count} elements, at a rate of {dropout:g}"

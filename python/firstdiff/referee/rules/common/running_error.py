@@ -6,17 +6,7 @@ import math
 
 import torch
 
-from firstdiff.referee.core.evidence import roundoff_of
-
-
-def smallest_of(dtype: torch.dtype) -> float:
-    """The least subnormal number."""
-    return torch.finfo(dtype).tiny * torch.finfo(dtype).eps
-
-
-def working_dtype(dtype: torch.dtype) -> torch.dtype:
-    """Kernels compute 16-bit results in float32."""
-    return torch.float64 if dtype == torch.float64 else torch.float32
+from firstdiff.tensors.dtypes import least_subnormal, roundoff_of, working_dtype
 
 
 def wide(value: float | list[float] | torch.Tensor) -> torch.Tensor:
@@ -35,7 +25,7 @@ class Bounded:
 
     @staticmethod
     def constant(value: float, dtype: torch.dtype) -> Bounded:
-        """One that the kernel may round to `dtype`."""
+        """A number that the kernel may round to `dtype`."""
         exact = wide(value)
         working = working_dtype(dtype)
         error = (wide(exact.to(dtype)) - exact).abs() + roundoff_of(working) * exact.abs()
@@ -54,7 +44,7 @@ class Bounded:
         limits = torch.finfo(self.dtype)
         size = value.abs().add_(error)
         size.masked_fill_(size > limits.max, math.inf)
-        error = size.mul_(limits.eps).add_(error).add_(smallest_of(self.dtype))
+        error = size.mul_(limits.eps).add_(error).add_(least_subnormal(self.dtype))
         return Bounded(value, error, self.dtype)
 
     def widened(self, error: torch.Tensor) -> Bounded:
@@ -79,7 +69,7 @@ class Bounded:
         return self._rounded(value, (self.error + value.abs() * other.error) / least)
 
     def __pow__(self, exponent: float) -> Bounded:
-        """Of a base that is not negative. CUDA's `pow` is within four steps."""
+        """The base must not be negative. CUDA's `pow` is within four units in the last place."""
         value = self.value**exponent
         error = ((self.value + self.error) ** exponent - value).abs()
         return self._rounded(value, error + 3 * torch.finfo(self.dtype).eps * value)

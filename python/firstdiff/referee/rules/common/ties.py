@@ -1,4 +1,4 @@
-"""What the rules share that accept any one of several results."""
+"""Helpers for the rules that accept any one of several results."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from firstdiff.referee.core.expected import right_elements
 
 
 def same(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-    """Where they are equal, or both NaN."""
+    """Marks the elements that are equal, or both NaN."""
     return (left == right) | ((left != left) & (right != right))
 
 
 def comparable(values: torch.Tensor) -> torch.Tensor:
-    """In a dtype that every release can sort and gather, and that holds each value exactly."""
+    """Converts to a dtype that every release can sort and gather, and that is exact."""
     return values.to(torch.float64 if values.is_floating_point() else torch.int64)
 
 
@@ -32,20 +32,20 @@ def counting(length: int) -> torch.Tensor:
 
 
 def points_to(lines: torch.Tensor, indices: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-    """Where an index along the last axis lies within the line, and has that value there."""
+    """Marks the indices along the last axis that lie within the line and point to that value."""
     inside = indices.clamp(0, lines.shape[-1] - 1)
     return (indices == inside) & same(lines.gather(-1, inside), values)
 
 
 def used_once(indices: torch.Tensor, length: int) -> torch.Tensor:
-    """Where no other index along the last axis is the same."""
+    """Marks the indices that occur only once along the last axis."""
     inside = indices.clamp(0, length - 1)
     uses = indices.new_zeros([*indices.shape[:-1], length])
     return uses.scatter_add_(-1, inside, (indices == inside).long()).gather(-1, inside) == 1
 
 
 def nearest_ruling(case: Case, rulings: Iterable[Ruling]) -> Ruling:
-    """The first that the results satisfy, or else the one with the fewest wrong elements."""
+    """The first ruling that the results satisfy, or else the one with the fewest wrong elements."""
     failures = []
     for ruling in rulings:
         wrong = sum(int((~right_elements(case.results[at], it)).sum()) for at, it in ruling.items())

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import torch
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, UndecidedError, judges
-from firstdiff.referee.core.evidence import finite_size, roundoff_of
 from firstdiff.referee.core.expected import fits
+from firstdiff.referee.core.runs import finite_size
 from firstdiff.referee.rules.common.running_error import wide
+from firstdiff.tensors.dtypes import roundoff_of
 
 _DEVIATIONS = 4
 _UNLIKELY = "it is off by more than is likely, but roundings that all lean one way could explain it"
@@ -18,7 +19,7 @@ _UNLIKELY = "it is off by more than is likely, but roundings that all lean one w
 
 class _Sequence(NamedTuple):
     loss: float
-    error: float  # Of a logarithm that the recursion has carried through all of its steps.
+    error: float  # That of a logarithm after all steps of the recursion.
     occupancy: torch.Tensor | None  # The share of the paths that has each class at each step.
     likely_error: float = 0.0  # `error` is the worst case, which says little after many steps.
 
@@ -43,7 +44,7 @@ def _states(case: Case) -> list[torch.Tensor]:
     return found
 
 
-def _arrivals(emitted: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+def _forward_logs(emitted: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
     """The logarithm of the weight of the paths that reach each state, before it emits."""
     steps, count = emitted.shape
     barred = emitted.new_zeros(count)
@@ -58,8 +59,8 @@ def _arrivals(emitted: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
     return arrivals
 
 
-def _departures(emitted: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
-    return _arrivals(emitted.flip(0, 1), states.flip(0)).flip(0, 1)
+def _backward_logs(emitted: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+    return _forward_logs(emitted.flip(0, 1), states.flip(0)).flip(0, 1)
 
 
 def _drift(rounded: torch.Tensor, exact: torch.Tensor, shares: torch.Tensor) -> float:
@@ -73,7 +74,7 @@ def _align(
     if len(scores) == 0:
         return _Sequence(0.0 if len(states) == 1 else math.inf, 0.0, scores)
     emitted, unit = scores[:, states], roundoff_of(dtype)
-    forward = _arrivals(emitted, states) + emitted
+    forward = _forward_logs(emitted, states) + emitted
     loss = -float(forward[-1, -2:].logsumexp(0))
     # Each step rounds twice, at the size of the running logarithm. Scores that are not normalised
     # can take that beyond the loss.
@@ -82,14 +83,15 @@ def _align(
     error = 2 * unit * (len(scores) + 2) * size if math.isfinite(loss) else 0.0
     if not occupies:
         return _Sequence(loss, error, None)
-    backward = _departures(emitted, states)
+    backward = _backward_logs(emitted, states)
     shares = (forward + backward + loss).exp()
     likely = error
     if dtype != torch.float64:
-        # Roundings wander, and those of equal scores drift, as a run in the same dtype shows.
+        # Rounding errors are mostly random, but equal scores drift. A run in the dtype measures
+        # that.
         narrow = emitted.to(dtype)
-        drift = _drift(_arrivals(narrow, states) + narrow, forward, shares)
-        drift += _drift(_departures(narrow, states), backward, shares)
+        drift = _drift(_forward_logs(narrow, states) + narrow, forward, shares)
+        drift += _drift(_backward_logs(narrow, states), backward, shares)
         likely = min(error, _DEVIATIONS * (unit * math.sqrt(len(scores) + 2) * size + drift))
     return _Sequence(loss, error, torch.zeros_like(scores).index_add_(1, states, shares), likely)
 
@@ -173,8 +175,8 @@ def _loss_gradient(case: Case) -> Ruling:
 
 @judges("_cudnn_ctc_loss")
 def _cudnn_loss(case: Case) -> Ruling:
-    """cuDNN takes a softmax of its own, may give a loss of zero where no path fits, and is not
-    told of `zero_infinity`."""
+    """cuDNN applies its own softmax, may return a loss of zero where no path fits, and is not given
+    `zero_infinity`."""
     scores = _with_batch(case).log_softmax(-1)
     sequences = _sequences(case, scores, occupies=True)
     losses, result = _losses(sequences), case.results[0]

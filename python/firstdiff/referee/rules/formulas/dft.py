@@ -16,7 +16,7 @@ _ELEMENTS_AT_ONCE = 1 << 19
 
 
 def own_error(length: int) -> float:
-    """As a share of the largest result, if all roundings of its matrix products lean one way."""
+    """This transform's own worst-case error, relative to its largest result."""
     return 2.0**-53 * min(length, _LONGEST_MATRIX) * (1 + math.log(length, _LONGEST_MATRIX))
 
 
@@ -30,7 +30,7 @@ def dft(values: torch.Tensor, axis: int, sign: int) -> torch.Tensor:
 
 
 def _roots(powers: torch.Tensor, order: int, sign: int) -> torch.Tensor:
-    """Whole turns are taken off as integers, so that a large power loses no digits."""
+    """Whole turns are removed in integer arithmetic, so that a large power loses no digits."""
     nearest = (powers + order // 2) % order - order // 2
     angles = nearest.double() * (sign * 2 * math.pi / order)
     return torch.complex(angles.cos(), angles.sin())
@@ -49,7 +49,7 @@ def _of_rows(rows: torch.Tensor, sign: int) -> torch.Tensor:
 
 
 def _by_splitting(rows: torch.Tensor, factor: int, sign: int) -> torch.Tensor:
-    """Cooley and Tukey's way: each row is a grid, whose columns and then lines are transformed."""
+    """Cooley-Tukey: views each row as a grid, and transforms its columns and then its lines."""
     count, length = rows.shape
     rest = length // factor
     columns = rows.reshape(count, factor, rest).transpose(1, 2).reshape(-1, factor)
@@ -60,7 +60,7 @@ def _by_splitting(rows: torch.Tensor, factor: int, sign: int) -> torch.Tensor:
 
 
 def _by_convolution(rows: torch.Tensor, sign: int) -> torch.Tensor:
-    """Bluestein's way, for a length without a small factor: 2jk = j^2 + k^2 - (k - j)^2."""
+    """Bluestein's algorithm, for a length without a small factor: 2jk = j^2 + k^2 - (k - j)^2."""
     count, length = rows.shape
     size = 1 << (2 * length - 2).bit_length()
     squares = counting(length) ** 2

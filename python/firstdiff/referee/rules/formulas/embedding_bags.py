@@ -1,4 +1,4 @@
-"""Bags of embeddings and their gradients. The tables that pass between them are partly scratch."""
+"""Embedding bags and their gradients. Parts of the tables that pass between them are undefined."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class _Bags:
         self.sizes = torch.bincount(self.bags, minlength=self.count)
 
     def total(self, terms: torch.Tensor) -> torch.Tensor:
-        """Of a row of terms for each entry, by bag."""
+        """Sums the entries' rows of terms within each bag."""
         return terms.new_zeros([self.count, terms.shape[1]]).index_add_(0, self.bags, terms)
 
     def reduced(self, given: dict[str, Any]) -> torch.Tensor:
@@ -41,7 +41,7 @@ class _Bags:
         return self.total(terms) / (self.sizes.clamp(min=1)[:, None] if given["mode"] else 1)
 
     def _largest(self, terms: torch.Tensor) -> torch.Tensor:
-        """NaN aside. Each pass doubles how far back in its bag an entry has seen."""
+        """Ignores NaN. Each pass doubles how far back in its bag an entry has seen."""
         terms, reach = terms.masked_fill(terms != terms, -math.inf), 1
         while reach < self.sizes.max():
             apart = (self.bags[reach:] != self.bags[:-reach])[:, None]
@@ -52,7 +52,7 @@ class _Bags:
         return largest
 
 
-def _readings(given: dict[str, Any], count: int) -> list[_Bags]:
+def _possible_bags(given: dict[str, Any], count: int) -> list[_Bags]:
     """Some kernels end the last bag at the last offset, and others at the last index."""
     offsets, length = given.get("offsets"), given["indices"].numel()
     if offsets is None:
@@ -65,13 +65,13 @@ def _readings(given: dict[str, Any], count: int) -> list[_Bags]:
     return [_Bags(given, count, end) for end in sorted(ends)]
 
 
-def _by_best_reading(case: Case, count: int, rule: Callable[[Case, _Bags], Ruling]) -> Ruling:
-    rulings = [rule(case, bags) for bags in _readings(case.given, count)]
+def _by_best_bags(case: Case, count: int, rule: Callable[[Case, _Bags], Ruling]) -> Ruling:
+    rulings = [rule(case, bags) for bags in _possible_bags(case.given, count)]
     return nearest_ruling(case, rulings)
 
 
 def _beginning_with(known: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
-    """The rest of the result is scratch."""
+    """Overlays the known values on the start of the result, whose rest is undefined."""
     return torch.cat([known[: len(result)], result[len(known) :].long()])
 
 
@@ -88,7 +88,7 @@ def _maxima(
     found, rows = indices.long(), bags.rows[:, None].expand(terms.shape)
     wins = same(terms, largest[bags.bags])
     entries, columns = wins.nonzero(as_tuple=True)
-    right = found.clone()  # That of an empty bag is scratch.
+    right = found.clone()  # An empty bag's index is undefined.
     right[bags.bags[entries], columns] = bags.rows[entries]
     ties = bags.total((wins & (rows == found[bags.bags])).long()) > 0
     return largest, torch.where(ties, found, right)
@@ -107,7 +107,7 @@ def _forward(case: Case, bags: _Bags) -> Ruling:
         ruling[3] = exactly(right, indices, "any row of the bag with an equal value is right")
     else:
         ruling[0] = case.by_formula(lambda given: [bags.reduced(given)])[0]
-    if case.operator == "_embedding_bag":  # No gradient reads the tables of the other.
+    if case.operator == "_embedding_bag":  # No gradient reads the forward-only tables.
         ruling[1] = exactly(_beginning_with(bags.of_entries, of_entries), of_entries)
         if mode != SUM:
             ruling[2] = exactly(_beginning_with(bags.sizes, sizes), sizes)
@@ -117,7 +117,7 @@ def _forward(case: Case, bags: _Bags) -> Ruling:
 @judges("_embedding_bag", "_embedding_bag_forward_only")
 def _embedding_bag(case: Case) -> Ruling:
     output = case.results[0]
-    return _by_best_reading(case, len(output), _forward) if output.numel() else _any_results(case)
+    return _by_best_bags(case, len(output), _forward) if output.numel() else _any_results(case)
 
 
 def _gradient_of_maxima(bags: _Bags, given: dict[str, Any]) -> list[torch.Tensor]:
@@ -157,4 +157,4 @@ def _backward(case: Case, bags: _Bags) -> Ruling:
 )
 def _gradient(case: Case) -> Ruling:
     weights = case.given["grad"]
-    return _by_best_reading(case, len(weights), _backward) if weights.numel() else {}
+    return _by_best_bags(case, len(weights), _backward) if weights.numel() else {}

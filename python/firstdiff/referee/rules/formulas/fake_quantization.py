@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import torch
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, judges
-from firstdiff.referee.core.evidence import finite, roundoff_of
-from firstdiff.referee.rules.common.running_error import smallest_of, wide
+from firstdiff.referee.core.runs import finite
+from firstdiff.referee.rules.common.running_error import wide
+from firstdiff.tensors.dtypes import least_subnormal, roundoff_of
 
 _UNIT = roundoff_of(torch.float32)  # The kernels keep the scale in float32, whatever the dtype.
-_SCALE_OF_NOTHING = 0.1
+_SCALE_OF_EMPTY_RANGE = 0.1
 _LEAST_SCALE_ON_CPU = 6.1e-5
 
 
@@ -23,7 +24,7 @@ class _Grid(NamedTuple):
     highest: int
 
     def levels(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The least and the greatest that each value may have, before they are clamped."""
+        """The least and the greatest level that each value may get, before clamping."""
         steps = (x / self.scale).clamp(-(2.0**64), 2.0**64)
         error = 4 * _UNIT * (steps.abs() + self.zero.abs())
         return (steps + self.zero - error - 0.5).ceil(), (steps + self.zero + error + 0.5).floor()
@@ -46,9 +47,7 @@ def _grid(case: Case, scale: Any, zero: Any, axis: int | None) -> _Grid:
 
 
 def _result(case: Case, position: int) -> torch.Tensor:
-    result = case.results[position]
-    assert result is not None
-    return wide(result)
+    return wide(case.results[position])
 
 
 def _nearest(found: torch.Tensor, one: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
@@ -137,13 +136,13 @@ def _running(case: Case, name: str, seen: torch.Tensor, start: float) -> Expecte
     if not case.given["observer_on"]:
         return Expected(old)
     change = case.given["averaging_const"] * (seen - old)
-    slack = roundoff_of(dtype) * 4 * change.abs() + 2 * _UNIT * old.abs() + smallest_of(dtype)
+    slack = roundoff_of(dtype) * 4 * change.abs() + 2 * _UNIT * old.abs() + least_subnormal(dtype)
     value = torch.where(torch.isinf(old), seen, old + change)
     return Expected(value, finite(slack))
 
 
 def _chosen_grid(case: Case) -> Ruling:
-    """From the running range as it was written. That range is stretched to hold zero."""
+    """The scale and zero point for the written running range, extended to include zero."""
     lowest, highest = case.given["quant_min"], case.given["quant_max"]
     low, high, zero = (_result(case, it).reshape(-1) for it in (2, 3, 5))
     low, high, levels = low.clamp(max=0), high.clamp(min=0), highest - lowest
@@ -151,7 +150,7 @@ def _chosen_grid(case: Case) -> Ruling:
     half = levels // 2
     symmetric = torch.max(-low / (half + 1), high / half) * (2 * half + 1) / levels
     step = torch.where(is_symmetric, symmetric, (high - low) / levels)
-    step = step.masked_fill(step * torch.finfo(torch.float32).max < 1, _SCALE_OF_NOTHING)
+    step = step.masked_fill(step * torch.finfo(torch.float32).max < 1, _SCALE_OF_EMPTY_RANGE)
     place = (lowest - low / step).masked_fill(is_symmetric, (lowest + highest) / 2)
     reach = 0.5 + 8 * _UNIT * (levels + abs(lowest))
     least, most = ((place - reach).ceil(), (place + reach).floor())
@@ -184,8 +183,7 @@ def _observed(case: Case) -> Ruling:
         return {**ruling, **_chosen_grid(case), **_quantized(case, grid)}
     for position, name in ((4, "scale"), (5, "zero_point")):
         kept, old = _result(case, position).reshape(-1).clone(), wide(given[name]).reshape(-1)
-        kept[: len(old)] = old[
-            : len(kept)
-        ]  # The first call resizes it, and leaves the rest unwritten.
+        # The first call resizes it, and leaves the rest unwritten.
+        kept[: len(old)] = old[: len(kept)]
         ruling[position] = _like(kept, given[name])
     return {**ruling, **_unchanged(case)}

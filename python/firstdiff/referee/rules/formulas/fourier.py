@@ -1,7 +1,7 @@
 """Fourier transforms, by their definition.
 
 Each stage of a fast transform holds averages of results, and rounds them once. So the error of any
-element follows the largest result of its transform, and grows with the number of stages.
+element is proportional to the largest result of its transform, and grows with the number of stages.
 """
 
 from __future__ import annotations
@@ -13,15 +13,16 @@ import torch
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, judges
 from firstdiff.referee.rules.formulas.dft import dft, own_error
+from firstdiff.tensors.dtypes import NARROW_FLOATS, roundoff_of
 from firstdiff.tensors.pieces import count_of
 
 # The roundings of a stage, which include that of its roots of unity.
 _ROUNDINGS_IN_A_STAGE = 2
 # A large prime factor takes a long sum, or three transforms of up to four times the length.
 _FOR_LARGE_PRIMES = 8
-# The largest of many independent errors, against their root mean square.
+# The ratio of the largest of many independent errors to their root mean square.
 _TAIL = 3
-# On its way a real transform holds sums of a few results.
+# A real transform's intermediate values are sums of a few results, and may overflow first.
 _HEADROOM = 4
 
 
@@ -56,8 +57,8 @@ def _complex_to_real(case: Case) -> Ruling:
     spectrum[..., : half.shape[-1]] = half
     parts = torch.view_as_real(spectrum)
     parts[..., 1 : (length + 1) // 2, :] *= 2
-    # With several axes those bins are real only once the others are transformed, so what is
-    # dropped has had its share in the rounding.
+    # With several axes, those bins become real only after the other axes are transformed. The
+    # imaginary parts that are dropped then still add to the rounding error.
     if len(axes) == 1:
         parts[..., [0, length // 2 * (1 - length % 2)], 1] = 0
     sums = _along(spectrum.transpose(axes[-1], -1), axes, 1)
@@ -79,13 +80,13 @@ def _has_large_prime(length: int) -> bool:
 
 def _error_share(dtype: torch.dtype, length: int) -> float:
     """In 16 bits the stages count as independent, since the worst case would hide faults."""
-    stages, limits = 1 + math.log2(length), torch.finfo(dtype)
-    roundings = _ROUNDINGS_IN_A_STAGE * (math.sqrt(stages) if limits.bits == 16 else stages)
-    return roundings * (_FOR_LARGE_PRIMES if _has_large_prime(length) else 1) * limits.eps / 2
+    stages = 1 + math.log2(length)
+    roundings = _ROUNDINGS_IN_A_STAGE * (math.sqrt(stages) if dtype in NARROW_FLOATS else stages)
+    return roundings * (_FOR_LARGE_PRIMES if _has_large_prime(length) else 1) * roundoff_of(dtype)
 
 
 def _ruling(case: Case, values: torch.Tensor, sums: torch.Tensor, kept: torch.Tensor) -> Ruling:
-    """`sums` are the transforms of `values`, not yet scaled. The result has `kept` of them."""
+    """`sums` are the unscaled transforms of `values`. `kept` is the part that the call returns."""
     actual, axes = case.results[0], [axis % sums.dim() for axis in case.given["dim"]]
     limits, length = torch.finfo(actual.dtype), count_of([sums.shape[axis] for axis in axes])
     scale = length ** (-case.given["normalization"] / 2)
@@ -99,7 +100,7 @@ def _ruling(case: Case, values: torch.Tensor, sums: torch.Tensor, kept: torch.Te
     may_overflow = ~(peak <= limits.max / _HEADROOM)
     # cuFFT may take two real transforms for the parts of a complex one, as it does at long odd
     # lengths. They then share their errors, and the strides decide which two they are.
-    if case.on_gpu and case.operator != "_fft_c2c" and limits.bits > 16:
+    if case.on_gpu and case.operator != "_fft_c2c" and actual.dtype not in NARROW_FLOATS:
         peak, typical = _raised_to_largest(peak), _raised_to_largest(typical)
         may_overflow = may_overflow.any().expand(peak.shape)
     underflow = limits.tiny * math.sqrt(length)
@@ -119,7 +120,7 @@ def _ruling(case: Case, values: torch.Tensor, sums: torch.Tensor, kept: torch.Te
 
 
 def _raised_to_largest(sizes: torch.Tensor) -> torch.Tensor:
-    """Those that are not finite neither count nor change."""
+    """Raises each finite size to the largest finite one, and leaves the others as they are."""
     is_finite = sizes.isfinite()
     return torch.where(is_finite, sizes.masked_fill(~is_finite, 0).max(), sizes)
 

@@ -7,14 +7,15 @@ import math
 import torch
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, UndecidedError, judges
-from firstdiff.referee.core.evidence import finite, roundoff_of
+from firstdiff.referee.core.runs import finite
 from firstdiff.referee.rules.common.running_error import wide
+from firstdiff.tensors.dtypes import roundoff_of
 
 _DEVIATIONS = 8
 
 
 def _product(case: Case, left: torch.Tensor, right: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    """With its slack. A float32 sum of terms of one sign may round the same way at every step."""
+    """Returns the product and its slack. A float32 sum of terms of one sign may drift one way."""
     a, b, length = wide(left), wide(right), left.shape[-1]
     value, spread = a @ b, ((a * a) @ (b * b)).sqrt()
     size = spread + value.abs()
@@ -32,11 +33,10 @@ def _product(case: Case, left: torch.Tensor, right: torch.Tensor) -> tuple[torch
 @judges("_grouped_mm")
 def _grouped(case: Case) -> Ruling:
     """What lies past the last offset is never written."""
-    left, right, offsets, result = (*map(case.given.get, ("self", "mat2", "offs")), case.results[0])
-    assert left is not None and right is not None and result is not None
+    left, right, offsets = case.given["self"], case.given["mat2"], case.given.get("offs")
     if case.given.get("bias") is not None:
         raise UndecidedError("it has a bias")
-    value = torch.zeros_like(result, dtype=torch.float64)
+    value = torch.zeros_like(case.results[0], dtype=torch.float64)
     slack = torch.full_like(value, math.inf)
     ends = [0] * len(left) if offsets is None else offsets.tolist()
     for group, (start, end) in enumerate(zip([0, *ends], ends)):

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple, Sequence
 import torch
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, UndecidedError, judges
-from firstdiff.referee.core.evidence import finite, roundoff_of
-from firstdiff.referee.rules.common.running_error import smallest_of, wide
+from firstdiff.referee.core.runs import finite
+from firstdiff.referee.rules.common.running_error import wide
+from firstdiff.tensors.dtypes import least_subnormal, roundoff_of
 from firstdiff.tensors.pieces import count_of
 
-_MOST_CHOICES = 4096  # Of a bin, for one value.
+_MOST_CHOICES = 4096  # The most bins that one value may fall in.
 
 
 class _Axis(NamedTuple):
-    """The bins of each value. Those below and above the range are -1 and `length`."""
+    """The bins that each value may fall in. -1 is below the range, and `length` is above it."""
 
     length: int
     lowest: torch.Tensor
@@ -31,7 +32,7 @@ class _Range(NamedTuple):
 
     def edges(self, count: int, dtype: torch.dtype) -> Expected:
         share = torch.arange(count + 1, dtype=torch.float64, device="cpu") / count
-        slack = 6 * roundoff_of(dtype) * max(abs(self.low), abs(self.high)) + smallest_of(dtype)
+        slack = 6 * roundoff_of(dtype) * max(abs(self.low), abs(self.high)) + least_subnormal(dtype)
         return Expected(self.low * (1 - share) + self.high * share, slack)
 
 
@@ -84,9 +85,8 @@ def _sums(axes: list[_Axis], bins: list[torch.Tensor], weights: torch.Tensor) ->
     for axis, along in zip(axes, bins):
         cell = cell * axis.length + along
         is_outside |= (along < 0) | (along >= axis.length)
-    return weights.new_zeros(size + 1).index_add_(0, cell.masked_fill(is_outside, size), weights)[
-        :-1
-    ]
+    cell = cell.masked_fill(is_outside, size)
+    return weights.new_zeros(size + 1).index_add_(0, cell, weights)[:-1]
 
 
 def _open_sums(axes: list[_Axis], is_open: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
@@ -111,7 +111,7 @@ class _Bins(NamedTuple):
     exact: torch.Tensor
     low: torch.Tensor
     high: torch.Tensor
-    size: torch.Tensor  # Of its terms together.
+    size: torch.Tensor  # The sum of its terms' magnitudes.
     slack: torch.Tensor  # For the rounding of its sum.
     unplaced: float  # The size of the terms that may or may not be in the range at all.
 
@@ -155,7 +155,7 @@ def _density(bins: _Bins, found: torch.Tensor, edges: list[Expected], unit: floa
     for along in edges:
         widths = along.value[1:] - along.value[:-1]
         scale = scale.unsqueeze(-1) * widths
-        error = error + 2 * along.slack / widths.min().clamp(min=smallest_of(torch.float64))
+        error = error + 2 * along.slack / widths.min().clamp(min=least_subnormal(torch.float64))
     scale = scale.reshape(-1)
     counts = _nearest(bins._replace(slack=bins.slack + error * bins.size), found * scale)
     slack = counts.slack / scale.abs()
@@ -164,7 +164,6 @@ def _density(bins: _Bins, found: torch.Tensor, edges: list[Expected], unit: floa
 
 def _histogram(case: Case, axes: list[_Axis], edges: list[Expected]) -> Expected:
     result, weights = case.results[0], case.given.get("weight", case.given.get("weights"))
-    assert result is not None
     unit = roundoff_of(result.dtype if result.is_floating_point() else torch.float64)
     bins, found = _filled(axes, weights, unit), wide(result).reshape(-1)
     expected = (
@@ -177,11 +176,9 @@ def _histogram(case: Case, axes: list[_Axis], edges: list[Expected]) -> Expected
 
 def _columns(case: Case) -> list[torch.Tensor]:
     x = case.given["self"]
-    return (
-        [x.reshape(-1)]
-        if case.operator == "histogram"
-        else list(x.reshape(-1, x.shape[-1]).unbind(1))
-    )
+    if case.operator == "histogram":
+        return [x.reshape(-1)]
+    return list(x.reshape(-1, x.shape[-1]).unbind(1))
 
 
 def _bins(case: Case) -> list[Any]:
@@ -236,7 +233,6 @@ def _histc(case: Case) -> Ruling:
 def _bincount(case: Case) -> Ruling:
     bins, result = case.given["self"].long(), case.results[0]
     count = max(int(bins.max()) + 1 if bins.numel() else 0, case.given["minlength"])
-    assert result is not None
     if result.numel() != count:
         return {0: Expected(result + 1, 0.0, f"there should be {count} bins")}
     return {0: _histogram(case, [_Axis(count, bins, bins, bins)], [])}

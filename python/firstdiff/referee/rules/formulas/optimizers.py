@@ -1,4 +1,4 @@
-"""Fused optimisers. The slack follows the step, so a weight that was left as it was is found."""
+"""Fused optimisers. The slack is relative to the step, so a skipped update is found."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from typing import Callable, Dict
 import torch
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, UndecidedError, judges
-from firstdiff.referee.core.evidence import roundoff_of
 from firstdiff.referee.rules.common.running_error import Bounded, wide
+from firstdiff.tensors.dtypes import roundoff_of, working_dtype
 
 _PIECE = 1 << 16  # Elements that are worked on at once, so that they stay in the cache.
 
 State = Dict[str, Bounded]  # One parameter's tensors, by the names of the arguments.
-Step = Callable[[State], State]  # Gives those that change.
+Step = Callable[[State], State]  # Returns the tensors that change.
 
 
 def _unscaled(case: Case, state: State) -> State:
@@ -34,7 +34,7 @@ def _descent(case: Case, state: State, decay: Bounded | None) -> Bounded:
 def _constant_dtype(case: Case, number: int) -> torch.dtype:
     """On the CPU, SGD and Adagrad round their settings to the dtype of the weights."""
     dtype: torch.dtype = case.given["self"][number].dtype
-    return Bounded.exact(0, dtype).dtype if case.on_gpu else dtype
+    return working_dtype(dtype) if case.on_gpu else dtype
 
 
 def _adam(case: Case, number: int) -> Step:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import torch
 
 from firstdiff.referee.core.case import Case, Ruling, judges
+from firstdiff.referee.rules.common.running_error import wide
+from firstdiff.tensors.dtypes import NARROW_FLOATS
 
 
 @judges("div", "div_")
@@ -15,13 +17,10 @@ def _truncated(case: Case) -> Ruling:
     if case.given.get("rounding_mode") != "trunc" or not result.is_floating_point():
         return {}
     expected = case.by_framework()[0]
-    dividend, divisor = (
-        torch.as_tensor(case.wide[name], dtype=torch.float64, device="cpu")
-        for name in ("self", "other")
-    )
+    dividend, divisor = wide(case.wide["self"]), wide(case.wide["other"])
     # A GPU multiplies by the reciprocal of a number, in float32.
     ends = [(dividend / divisor * share).to(result.dtype) for share in (1 - 2**-22, 1 + 2**-22)]
     low, high = (end.double().trunc() for end in ends)
     chosen = result.double()
-    is_allowed = ((chosen == low) | (chosen == high)) & (result.element_size() == 2)
+    is_allowed = ((chosen == low) | (chosen == high)) & (result.dtype in NARROW_FLOATS)
     return {0: expected._replace(value=torch.where(is_allowed, chosen, expected.value))}

@@ -11,19 +11,19 @@ from typing import Iterator, NamedTuple
 import torch
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, UndecidedError, judges
-from firstdiff.referee.core.evidence import roundoff_of
-from firstdiff.referee.rules.common.running_error import smallest_of, wide
+from firstdiff.referee.rules.common.running_error import wide
+from firstdiff.tensors.dtypes import least_subnormal, roundoff_of
 
 _MOST_WEIGHTS = 1 << 24  # Of samples times pixels, along one axis of one region.
 _COORDINATE_ROUNDINGS = 10
 
 
 class _Axis(NamedTuple):
-    """How the bins of a region weigh a window of pixels."""
+    """The weights of a region's bins over a window of pixels, along one axis."""
 
     window: slice
     weights: torch.Tensor
-    most: torch.Tensor  # Larger by the error that the rounding of coordinates may cause.
+    most: torch.Tensor  # The weights plus the error that the rounding of coordinates may cause.
     terms: torch.Tensor  # How many samples may touch each pixel.
     samples: int  # In one bin.
 
@@ -37,8 +37,8 @@ def _sampled(
     length: int,
     error: float,
 ) -> tuple[torch.Tensor, ...]:
-    """The weights, their errors, and the numbers of terms. A sample more than a pixel outside the
-    image is zero, and a nearer one takes the edge."""
+    """Returns the weights, their errors, and the numbers of terms. A sample more than a pixel
+    outside the image is zero, and a nearer one takes the value at the edge."""
     steps = torch.arange(bins * samples, dtype=torch.float64, device="cpu").unsqueeze(1)
     places = start + (steps + 0.5) * (size / bins / max(samples, 1))
     outside = torch.max(-1 - places, places - length)
@@ -73,9 +73,7 @@ def _axis(case: Case, ends: list[float], bins: int, length: int) -> _Axis:
         raise UndecidedError("a box has too many samples")
     pixels = torch.arange(first, last, dtype=torch.float64, device="cpu")
     weights, errors, terms = _sampled(start, size, bins, counts[0], pixels, length, error)
-    for count in set(counts) - {
-        counts[0]
-    }:  # The size is within rounding of a whole number of bins.
+    for count in set(counts) - {counts[0]}:  # The size is nearly a whole number of bins.
         other, other_errors, other_terms = _sampled(start, size, bins, count, pixels, length, error)
         errors = torch.max(errors, (other - weights).abs() + other_errors)
         terms = torch.max(terms, other_terms)
@@ -97,9 +95,9 @@ def _mapped(rows: torch.Tensor, x: torch.Tensor, columns: torch.Tensor) -> torch
 def _with_bounds(
     x: torch.Tensor, rows: list[torch.Tensor], columns: list[torch.Tensor]
 ) -> tuple[torch.Tensor, ...]:
-    """The result, the sum of its terms' sizes, and the error that comes from the coordinates.
+    """Returns the result, the sum of its terms' sizes, and the error from the coordinates.
 
-    Each axis has its weights and their upper bounds. What a NaN or an infinity may reach is open.
+    Each axis has weights and their upper bounds. Any value passes where a NaN or infinity reaches.
     """
     is_odd = None if math.isfinite(float(x.sum())) else ~torch.isfinite(x)
     x = x.contiguous() if is_odd is None else x.masked_fill(is_odd, 0)
@@ -113,7 +111,6 @@ def _with_bounds(
 @judges("torchvision::roi_align")
 def _align(case: Case) -> Ruling:
     images, result = case.given["input"], case.results[0]
-    assert result is not None
     value = torch.zeros_like(result, dtype=torch.float64)
     slack, unit = torch.zeros_like(value), roundoff_of(result.dtype)
     for number, (image, rows, columns) in enumerate(_regions(case, list(images.shape))):
@@ -122,20 +119,15 @@ def _align(case: Case) -> Ruling:
             x, [rows.weights, rows.most], [columns.weights, columns.most]
         )
         slack[number] = error + (10 + rows.samples * columns.samples) * unit * size
-    return {0: Expected(value, slack + 4 * smallest_of(result.dtype))}
+    return {0: Expected(value, slack + 4 * least_subnormal(result.dtype))}
 
 
 @judges("torchvision::_roi_align_backward")
 def _align_gradient(case: Case) -> Ruling:
     """The terms are added one by one in the dtype of the result, in any order."""
     result = case.results[0]
-    assert result is not None
     value = torch.zeros_like(result, dtype=torch.float64)
-    sizes, slack, terms = (
-        torch.zeros_like(value),
-        torch.zeros_like(value),
-        torch.zeros_like(value[:, :1]),
-    )
+    sizes, slack, terms = map(torch.zeros_like, (value, value, value[:, :1]))
     for gradient, (image, rows, columns) in zip(
         case.given["grad"], _regions(case, list(result.shape))
     ):
@@ -144,5 +136,7 @@ def _align_gradient(case: Case) -> Ruling:
         for total, part in zip((value, sizes, slack), _with_bounds(wide(gradient), *transposed)):
             total[place].add_(part)
         terms[place].add_(rows.terms.unsqueeze(1) * columns.terms)
-    slack += (10 + terms) * roundoff_of(result.dtype) * sizes + terms * smallest_of(result.dtype)
+    slack += (10 + terms) * roundoff_of(result.dtype) * sizes + terms * least_subnormal(
+        result.dtype
+    )
     return {0: Expected(value, slack)}

@@ -1,7 +1,7 @@
-"""A gradient is judged against its forward pass, which finds faults that float64 shares.
+"""Judges a gradient against its forward pass, which finds faults that float64 shares.
 
-PyTorch's float64 gives the value and bounds of each element. They stand if <g, J v> = <J'g, v> for
-a random v. If not, the forward pass's own derivative takes the place of the first wrong element.
+PyTorch's float64 gives the value and bounds of each element. They are used if <g, J v> = <J'g, v>
+for a random v. If not, the forward pass's own derivative replaces the first wrong element.
 """
 
 from __future__ import annotations
@@ -14,8 +14,8 @@ import torch
 
 from firstdiff.calls.operator_table import row_of
 from firstdiff.referee.core.case import Case, Expected, Ruling, judges
-from firstdiff.referee.core.evidence import finite, finite_size
 from firstdiff.referee.core.expected import right_elements
+from firstdiff.referee.core.runs import finite, finite_size
 from firstdiff.referee.rules.gradients import resizing
 from firstdiff.referee.rules.gradients.derivatives import Derivatives, Function, Slope
 from firstdiff.referee.rules.gradients.forwards import Forward, call_by_name, forward_of, gradients
@@ -38,7 +38,7 @@ class _Gradient:
         self.claimed = claimed.reshape(-1)  # The same as the value, unless saved results differ.
 
     def corrected(self, slope: Slope, at: Any = slice(None)) -> Expected:
-        """What rounding the saved results did to the value, it does to the derivative too."""
+        """Shifts the derivative by as much as the rounding of saved results shifted the value."""
         shift = self.value[at] - self.claimed[at]
         value = slope.value + finite(shift)
         return Expected(value, self.slack[at] + slope.spread)
@@ -99,7 +99,7 @@ def _by_halving(gradient: _Gradient, derivatives: Derivatives) -> Expected:
             gradient.expected if agrees.all() else gradient.expected._replace(doubt=_NOT_CONFIRMED)
         )
     at, corrected = min(found, key=lambda it: it[0])
-    # Float64 is in doubt, so it blames no other element.
+    # The float64 result is unreliable here, so no other element is blamed by it.
     value, slack = gradient.value.clone(), gradient.slack.masked_fill(~agrees, math.inf)
     value[at], slack[at] = corrected.value, corrected.slack
     note = _NOT_THE_DERIVATIVE if agrees[at] else "the value is the forward pass's own derivative"
@@ -110,13 +110,13 @@ def _by_halving(gradient: _Gradient, derivatives: Derivatives) -> Expected:
 
 def _judged(gradient: _Gradient, function: Function, weights: torch.Tensor) -> Expected:
     derivatives = Derivatives(function, weights, gradient.expected.value.shape)
-    if not derivatives.fits_weights():  # Second derivatives use such operators for other ends.
+    if not derivatives.fits_weights():  # Second derivatives use these operators differently.
         return gradient.expected
     return (_by_each if function.is_elementwise else _by_halving)(gradient, derivatives)
 
 
 def _with_rounded_gate(case: Case, expected: Expected) -> Expected:
-    """The CPU stores the sigmoid before it takes it from 1, so that is accurate relative to 1."""
+    """The CPU rounds the sigmoid first, so 1 - sigmoid is accurate only relative to 1."""
     axis = case.given["dim"]
     values, gates = case.wide["self"].chunk(2, axis)
     error = 2 * case.roundoff * finite_size(case.wide["grad_output"] * values * gates.sigmoid())

@@ -1,4 +1,4 @@
-"""What a forward pass says about a gradient, from its values alone."""
+"""Checks a gradient by finite differences of its forward pass."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Callable, Iterator, NamedTuple
 
 import torch
 
-_ROUNDING = 64 * 2.0**-53  # Of one output, after the few operations that make it.
+_ROUNDING = 64 * 2.0**-53  # The error of one output, after the few operations that make it.
 # Steps, as shares of the operand's elements. The shortest is for many elements at once.
 _JOINT_STEP = 2.0**-25
 _STEP = 2.0**-22
@@ -38,7 +38,7 @@ class Slope(NamedTuple):
 
 
 class Derivatives:
-    """Of the sum of a function's outputs, each times its weight. Operands are handled flat."""
+    """Derivatives of the weighted sum of a function's outputs. Operands are flattened."""
 
     def __init__(self, function: Function, weights: torch.Tensor, shape: torch.Size) -> None:
         self._function, self._weights, self._shape = function, weights, shape
@@ -65,7 +65,7 @@ class Derivatives:
         return fits or self._weights.numel() == 1
 
     def _scales(self, is_close: bool = False) -> torch.Tensor:
-        """What a step is a share of. It is 0 for an element that cannot be moved."""
+        """The magnitude that each element's step is relative to, or 0 if it cannot be moved."""
         scales = self._sizes.clamp(min=self._typical)
         if is_close:
             scales = torch.where(self._sizes > 0, self._sizes, scales)
@@ -74,8 +74,8 @@ class Derivatives:
         return scales.masked_fill(~self._point.isfinite(), 0)
 
     def _move(self, step: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, Slope]:
-        """The step as it was rounded, the change that it makes to each weighted output, and the
-        most that rounding adds to that. The spread is the gap between the two sides."""
+        """Returns the step as it was rounded, the most that rounding adds to the change, and the
+        change of each weighted output. The change's spread is the gap between the two sides."""
         above, below = self._point + step, self._point - step
         below = torch.where(step != 0, self._point - (above - self._point), below)
         rise, fall = self._at(above) - self._outputs, self._outputs - self._at(below)
@@ -88,7 +88,7 @@ class Derivatives:
         return taken, size * noise, Slope(change, gap)
 
     def _along(self, direction: torch.Tensor) -> tuple[torch.Tensor, Slope]:
-        """The direction as it was taken, and the change of the whole sum."""
+        """Returns the direction as it was rounded, and the change of the whole sum along it."""
         if self._function.point is None:
             outputs = self._at(direction)
             terms = (self._weights * outputs).masked_fill_(outputs == 0, 0)
@@ -115,7 +115,7 @@ class Derivatives:
         return _either(*slopes)
 
     def of_each(self, claimed: torch.Tensor) -> Slope:
-        """All derivatives of an elementwise function. A second step only confirms an objection."""
+        """All derivatives of an elementwise function. A second step size confirms any mismatch."""
         slopes = []
         for step in self._steps():
             taken, noise, (change, gap) = self._move(step)
@@ -125,7 +125,7 @@ class Derivatives:
         return _either(*slopes)
 
     def direction_for(self, claimed: torch.Tensor) -> torch.Tensor:
-        """Random, but with the gradient's signs, so that errors of one kind add up."""
+        """A random direction with the gradient's signs, so that errors of one kind add up."""
         signs = torch.where(claimed == 0, self._draws, claimed).sign()
         direction = (signs * (1 + self._draws.abs()) / 2).masked_fill_(~claimed.isfinite(), 0)
         return (
@@ -139,7 +139,7 @@ class Derivatives:
         return bool(slope.rules_out(terms.sum(), _LINEAR_ERROR * terms.abs().sum()))
 
     def suspects(self, claimed: torch.Tensor, direction: torch.Tensor) -> Iterator[int]:
-        """The elements that halving the direction's support leads to, from the first on."""
+        """Bisects the direction's support, and yields the elements that mismatch, in order."""
         ranges = [(0, len(direction))]
         for _ in range(_MOST_PROBES):
             if not ranges:

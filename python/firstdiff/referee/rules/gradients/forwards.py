@@ -16,10 +16,10 @@ Arguments = Dict[str, Any]
 
 
 class Forward(NamedTuple):
-    """`functions` has one for each gradient."""
+    """`functions` has one entry for each gradient."""
 
     functions: Sequence[Function]
-    # Results of the forward pass that the backward one takes, as they are without rounding.
+    # Computes, without rounding, the forward results that the backward operator takes.
     saved: Callable[[], Arguments] | None = None
     compared: Sequence[str] = ()  # The gradient only compares these, so they add no error.
 
@@ -108,7 +108,7 @@ def _adaptive_average(operator: str, given: Arguments) -> Forward:
     *(f"{kind}_max_pool{axes}d" for kind in ("adaptive", "fractional") for axes in (2, 3)),
 )
 def _maximum(operator: str, given: Arguments) -> Forward:
-    """With its ties settled as they were, it takes the elements at its indices."""
+    """With the recorded indices deciding any ties, the forward pass is a linear gather."""
     indices, first = given["indices"].long(), -3 if "3d" in operator else -2
     taken = indices.flatten(first)
 
@@ -158,7 +158,7 @@ def _prelu(operator: str, given: Arguments) -> Forward:
 
 @_adapts("mse_loss", "smooth_l1_loss", "huber_loss", "soft_margin_loss", "binary_cross_entropy")
 def _loss(operator: str, given: Arguments) -> Forward:
-    """The terms are taken before they are added, since a long sum would hide each one's change."""
+    """Takes the terms before they are summed, since a long sum would hide each one's change."""
     terms, is_mean = _varying(operator, {**given, "reduction": 0}, "self"), given["reduction"] == 1
     function = Function(lambda x: terms(x) / (x.numel() if is_mean else 1), given["self"], True)
     if operator == "binary_cross_entropy":  # Its gradient divides by at least 1e-12.

@@ -1,7 +1,7 @@
 """The gradients of distances in the maximum norm.
 
-They go to the coordinates whose difference equals the distance, after rounding. In float64 none
-would.
+They go to the coordinates whose rounded difference equals the distance. In float64 no difference
+would equal it, so the comparison is made in the call's own dtype.
 """
 
 from __future__ import annotations

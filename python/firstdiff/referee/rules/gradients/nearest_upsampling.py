@@ -1,6 +1,6 @@
 """The gradient of nearest upsampling, which must go back to the elements that were copied.
 
-Which those are depends on roundings, and so on the dtype, the device and the layout.
+Which elements those are depends on rounding, and so on the dtype, the device and the layout.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from firstdiff.referee.rules.common.ties import counting, nearest_ruling
 from firstdiff.referee.rules.gradients.forwards import call_by_name, gradients
 
 _DIGIT_BITS = 8  # Every float dtype holds such a number exactly.
-_MANY_CHANNELS = 4  # From here on, the CPU has another kernel for channels that come last.
+_MANY_CHANNELS = 4  # From this number on, the CPU has a separate kernel for channels-last.
 _CHANNELS_LAST = {2: torch.channels_last, 3: torch.channels_last_3d}
 
 
@@ -35,7 +35,7 @@ def _copied_on_cpu(case: Case, channels: int, layout: torch.memory_format) -> to
 
 
 def copied_on_gpu(given: dict[str, Any], centred: bool) -> torch.Tensor:
-    """CUDA rounds down a float32 product. In two axes, it skips one that keeps its length."""
+    """CUDA rounds down a float32 product. In 2-D it skips an axis that keeps its length."""
     number = functools.partial(torch.tensor, dtype=torch.float32, device="cpu")
     scales = [value for name, value in given.items() if name.startswith("scales")]
     sources = counting(1)

@@ -1,17 +1,5 @@
 """Linear algebra, judged by residuals: a result is right if it is exact for an input within
-rounding of the given one. That passes every sign, phase, basis and pivot that PyTorch leaves open.
+rounding of the given one. That accepts any sign, phase, basis and pivot that PyTorch may choose.
+
+In these rules, `is_open` marks the matrices or elements for which any result passes.
 """
-
-from firstdiff.referee.rules.linalg import (
-    cholesky,
-    eig,
-    hermitian,
-    ldl,
-    least_squares,
-    lu,
-    qr,
-    solving,
-    svd,
-)
-
-__all__ = ["cholesky", "eig", "hermitian", "ldl", "least_squares", "lu", "qr", "solving", "svd"]

@@ -1,4 +1,4 @@
-"""The error that a call's precision explains, and residuals put as expected elements."""
+"""The errors that a call's precision explains, and how residuals become expected elements."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.core.case import Case, Expected, Ruling
-from firstdiff.referee.core.evidence import finite
+from firstdiff.referee.core.runs import finite
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
     MATRIX,
@@ -34,11 +34,11 @@ class Precision:
         self._on_gpu = on_gpu
 
     def _of_additions(self, terms: int) -> float:
-        """Roundings add up as a random walk does, and those of equal terms with their number."""
+        """Roundings add up like a random walk, or linearly if the terms are equal."""
         return (8 + 8 * math.sqrt(terms) + terms / 8) * self.roundoff
 
     def of_sums(self, terms: int) -> float:
-        """Relative to the spread of the terms. Unlike LAPACK, cuBLAS may narrow its operands."""
+        """Relative to the terms' root sum of squares. Unlike LAPACK, cuBLAS may narrow operands."""
         return self._of_additions(terms) + (self.of_narrowing if self._on_gpu else 0)
 
     def of_reflections(self, matrix: Tensor) -> float:
@@ -56,8 +56,8 @@ class Precision:
         return 2 * self.of_reflections(matrix) + (dropped + turns) * self.roundoff
 
     def of_squares(self, matrix: Tensor, lengths: Tensor) -> Tensor | float:
-        """cuBLAS reflects a batch by unscaled squares. This is the relative error of their sums,
-        for what is left of the columns, unless that is only noise."""
+        """cuBLAS's batched reflections sum unscaled squares, which may underflow or overflow. This
+        is the relative error of those sums, for the remaining `lengths` of the columns."""
         if not self._on_gpu or matrix.dim() < 3:
             return 0.0
         columns = norm(matrix, COLUMN)
@@ -66,8 +66,8 @@ class Precision:
         return lost.masked_fill(largest(columns) > math.sqrt(self.most / 4), math.inf)
 
     def in_range(self, matrix: Tensor) -> tuple[Tensor, Tensor]:
-        """With zeros for each matrix that is not finite, or so large that a reflection of it may
-        overflow; and which those are."""
+        """Zeroes each matrix that is not finite, or so large that a reflection of it may overflow.
+        Returns the matrices, and a mask of those that were zeroed."""
         is_beyond = has_nonfinite(matrix) | (norm(finite(matrix)) > self.most / 4)
         return matrix.masked_fill(is_beyond, 0), is_beyond
 
@@ -94,7 +94,7 @@ def within(value: Tensor, slack: Tensor, is_open: Tensor, note: str = "") -> Exp
 
 
 def empty_results(case: Case) -> Ruling:
-    """Those that were not asked for. A call in float64 may give them after all."""
+    """Accepts the empty results, which were not asked for, but which a float64 call may fill."""
     present = (i for i, result in enumerate(case.results) if result is not None)
     results = {i: result_of(case, i) for i in present}
     return {i: Expected(result) for i, result in results.items() if result.numel() == 0}
@@ -106,19 +106,19 @@ def slack_of(expected: Expected) -> Tensor:
 
 
 def flipped(expected: Expected) -> Expected:
-    """For the transposed matrix."""
+    """The same expectation for the transposed matrix."""
     return Expected(transposed(expected.value), transposed(slack_of(expected)), expected.note)
 
 
-def unless_fitting(
+def expected_by_fit(
     fits: Tensor,
     pairs: Sequence[tuple[Tensor, Tensor]],
     precision: Precision,
     note: str,
     axes: tuple[int, ...] = MATRIX,
 ) -> list[Expected]:
-    """Results that pass where `fits`, and fail elsewhere, at the elements that are farthest from
-    the right ones. Each pair is a result and a right result near it."""
+    """Expectations that pass where `fits`, and elsewhere fail at the elements that are farthest
+    from the right ones. Each pair is a result and a right result near it."""
     scales = [scale_of(finite(right), axes) for _, right in pairs]
     worst = torch.zeros((), dtype=torch.float64, device="cpu")
     is_broken = torch.zeros_like(fits)
@@ -130,7 +130,7 @@ def unless_fitting(
     share = (worst / 8).clamp(max=_NAMED_ROUNDINGS * precision.roundoff).masked_fill(fits, 0)
     expected = []
     for (result, right), scale in zip(pairs, scales):
-        passes = fits | (is_broken & result.isfinite())  # Beside a NaN, only that is named.
+        passes = fits | (is_broken & result.isfinite())  # If there is a NaN, only it is blamed.
         value = torch.where(passes, result, finite(right).masked_fill(is_unknown, math.nan))
         expected.append(within(value, share * scale, fits & ~result.isfinite(), note))
     return expected

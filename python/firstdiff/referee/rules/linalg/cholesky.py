@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, judges
-from firstdiff.referee.core.evidence import finite
+from firstdiff.referee.core.runs import finite
 from firstdiff.referee.rules.common.ties import counting
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
@@ -26,7 +26,7 @@ from firstdiff.referee.rules.linalg.matrices import (
     hermitian_from,
     identity,
     largest,
-    spread,
+    term_norms,
     transposed,
 )
 from firstdiff.referee.rules.linalg.systems import solution_of
@@ -39,7 +39,7 @@ def _lower(factor: Tensor, upper: bool) -> Tensor:
 def _expected_factor(
     matrix: Tensor, result: Tensor, is_open: Tensor, precision: Precision
 ) -> Expected:
-    """Each element is held against the one equation that gives it from those before it."""
+    """Checks each element against the one equation that gives it from the earlier elements."""
     size, factor = matrix.shape[-1], finite(result).tril()
     residual = matrix - factor @ adjoint(factor)
     lengths = diagonal(matrix).abs().sqrt()  # Of the rows of L.
@@ -54,7 +54,7 @@ def _expected_factor(
 
 
 def _least_eigenvalue(matrix: Tensor, size: Tensor) -> Tensor:
-    """Of the leading `size` rows and columns, scaled to a unit diagonal, and at most 1."""
+    """That of the leading `size` rows and columns, scaled to a unit diagonal. It is at most 1."""
     count = matrix.shape[-1]
     is_inside = (counting(count) < size) & (counting(count).unsqueeze(-1) < size)
     lengths = diagonal(matrix).abs().sqrt().clamp(min=LEAST_DOUBLE**0.25)
@@ -65,7 +65,7 @@ def _least_eigenvalue(matrix: Tensor, size: Tensor) -> Tensor:
 
 
 def _may_stop(matrix: Tensor, step: Tensor, precision: Precision) -> Tensor:
-    """Whether rounding lets the minors before this step be definite, and this one not."""
+    """Whether, within rounding, this may be the first leading minor that is not definite."""
     size = matrix.shape[-1]
     underflow = (precision.least / diagonal(matrix).abs()).masked_fill(counting(size) >= step, 0)
     allowed = precision.of_sums(size) * math.sqrt(size) + size * largest(underflow)
@@ -73,12 +73,10 @@ def _may_stop(matrix: Tensor, step: Tensor, precision: Precision) -> Tensor:
     return (step >= 1) & (step <= size) & ends & (_least_eigenvalue(matrix, step - 1) >= -allowed)
 
 
-@judges("linalg_cholesky_ex", "cholesky")
+@judges("linalg_cholesky_ex", "cholesky", unless_empty="self")
 def _cholesky(case: Case) -> Ruling:
     upper, precision = case.given["upper"], precision_of(case, "self")
     matrix = hermitian_from(case.wide["self"], upper)
-    if matrix.numel() == 0:
-        return {}
     result, is_open, ruling = result_of(case, 0, matrix.is_complex()), has_nonfinite(matrix), {}
     if case.operator == "linalg_cholesky_ex":
         info = right = result_of(case, 1)
@@ -113,8 +111,8 @@ def _cholesky_inverse(case: Case) -> Ruling:
     relative = precision.of_sums(size)
     inverse = torch.linalg.solve_triangular(factor, identity(size, size, factor), upper=False)
     value = adjoint(inverse) @ inverse
-    errors = relative * (spread(spread(inverse, factor), inverse) + inverse.abs())
-    half = spread(transposed(inverse.abs() + errors), errors + precision.least)
+    errors = relative * (term_norms(term_norms(inverse, factor), inverse) + inverse.abs())
+    half = term_norms(transposed(inverse.abs() + errors), errors + precision.least)
     slack = half + transposed(half) + relative * value.abs() + size * precision.least
     is_open = has_nonfinite(factor) | ~everywhere(value.abs() + slack < precision.most)
     return {0: within(value, slack, is_open)}

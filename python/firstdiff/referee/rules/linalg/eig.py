@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.core.case import Case, Ruling, UndecidedError, judges
-from firstdiff.referee.core.evidence import finite
+from firstdiff.referee.core.runs import finite
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
+    expected_by_fit,
     precision_of,
     result_of,
-    unless_fitting,
 )
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
@@ -27,7 +27,7 @@ from firstdiff.referee.rules.linalg.matrices import (
     scale_of,
     transposed,
 )
-from firstdiff.referee.rules.linalg.reference_spectra import UNPROVED
+from firstdiff.referee.rules.linalg.reference_spectra import UNVERIFIED
 
 _BALANCING_STEPS = 32
 
@@ -50,7 +50,7 @@ def _error_of(matrix: Tensor, precision: Precision) -> Tensor:
 
 
 def _are_pairs(matrix: Tensor, values: Tensor, vectors: Tensor, precision: Precision) -> Tensor:
-    """For each column. Kernels balance the matrix first, and may be accurate only in that basis."""
+    """Checks each column. Kernels balance the matrix, and may be accurate only in that basis."""
     residual = matrix @ vectors - vectors * values
     error = _error_of(matrix, precision)
     fits = norm(residual, COLUMN) <= error
@@ -74,7 +74,7 @@ def _radii(matrix: Tensor, vectors: Tensor, precision: Precision) -> Tensor:
 
 
 def _are_all_values(values: Tensor, exact: Tensor, radii: Tensor) -> Tensor:
-    """Each is near an exact one, and none is missing or there too often."""
+    """Whether each value is near an exact one, and none is missing or repeated too often."""
     distances = (transposed(values) - exact).abs()
     are_near = everywhere(anywhere(distances <= radii, ROW))
     found = (distances <= 2 * radii).sum(-2, keepdim=True)
@@ -83,7 +83,7 @@ def _are_all_values(values: Tensor, exact: Tensor, radii: Tensor) -> Tensor:
 
 
 def _matching(values: Tensor, exact: Tensor) -> Tensor:
-    """For each value the place of an exact one. Those with the nearest partners choose first."""
+    """Matches each value with an exact one. The values with the nearest partners choose first."""
     distances = (finite(values) - transposed(exact)).abs()
     turns = distances.amin(-2, keepdim=True).argsort(-1)
     places, is_taken = torch.zeros_like(turns), torch.zeros_like(distances[..., :1]).bool()
@@ -95,11 +95,9 @@ def _matching(values: Tensor, exact: Tensor) -> Tensor:
     return places
 
 
-@judges("linalg_eig", "linalg_eigvals", "_linalg_eigvals")
+@judges("linalg_eig", "linalg_eigvals", "_linalg_eigvals", unless_empty="self")
 def _eig(case: Case) -> Ruling:
     given, precision = case.wide["self"], precision_of(case, "self")
-    if given.numel() == 0:
-        return {}
     matrix, is_open = precision.in_range(given)
     exact, exact_vectors = torch.linalg.eig(matrix)
     matrix, exact = matrix.to(torch.complex128), exact.unsqueeze(-2)
@@ -112,9 +110,9 @@ def _eig(case: Case) -> Ruling:
         results.append(result_of(case, 1, is_complex=True))
         are_pairs = _are_pairs(matrix, values, results[1], precision)
     fits = fits & everywhere(are_pairs)
-    is_proved = everywhere(_are_pairs(matrix, exact, exact_vectors, Precision(matrix.dtype)))
-    if (fits | is_open).all() and not (is_proved | is_open).all():
-        raise UndecidedError(UNPROVED)
+    is_verified = everywhere(_are_pairs(matrix, exact, exact_vectors, Precision(matrix.dtype)))
+    if (fits | is_open).all() and not (is_verified | is_open).all():
+        raise UndecidedError(UNVERIFIED)
     radii = _radii(matrix, exact_vectors, precision)
     fits = (fits & _are_all_values(values, exact, radii)) | is_open
     rights = results
@@ -126,4 +124,4 @@ def _eig(case: Case) -> Ruling:
         is_kept = are_pairs & ~everywhere(are_pairs)  # So that the pairs that fail are named.
         rights = [torch.where(is_kept, *pair) for pair in zip(results, nearest)]
     note = "these are not the matrix's eigenvalues and unit eigenvectors, within rounding"
-    return dict(enumerate(unless_fitting(fits, list(zip(results, rights)), precision, note)))
+    return dict(enumerate(expected_by_fit(fits, list(zip(results, rights)), precision, note)))

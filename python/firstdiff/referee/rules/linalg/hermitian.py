@@ -8,9 +8,9 @@ from firstdiff.referee.core.case import Case, Ruling, judges
 from firstdiff.referee.rules.linalg import reference_spectra
 from firstdiff.referee.rules.linalg.bounds import (
     empty_results,
+    expected_by_fit,
     precision_of,
     result_of,
-    unless_fitting,
     within,
 )
 from firstdiff.referee.rules.linalg.matrices import (
@@ -54,14 +54,12 @@ def _eigh(case: Case) -> Ruling:
         gap = relative * largest(right_values)
         right_vectors = reference_spectra.nearest_basis(right_vectors, right_values, vectors, gap)
     pairs = [(values, right_values), (vectors, right_vectors)]
-    return dict(enumerate(unless_fitting(fits, pairs, precision, _NOTE)))
+    return dict(enumerate(expected_by_fit(fits, pairs, precision, _NOTE)))
 
 
-@judges("linalg_matrix_sqrth")
+@judges("linalg_matrix_sqrth", unless_empty="self")
 def _square_root(case: Case) -> Ruling:
     given, precision = hermitian_from(case.wide["self"], upper=False), precision_of(case, "self")
-    if given.numel() == 0:
-        return {}
     size, result = given.shape[-1], result_of(case, 0, given.is_complex())
     matrix, is_open = precision.in_range(given)
     vectors, values, _ = reference_spectra.eigenvectors(matrix)
@@ -76,4 +74,4 @@ def _square_root(case: Case) -> Ruling:
     fits = everywhere((adjoint(vectors) @ (result - right) @ vectors).abs() <= allowed)
     is_open = is_open | (least < -moved) | ((least <= moved) & has_nonfinite(result))
     note = "this is not the positive-definite root, within rounding"
-    return {0: unless_fitting(fits | is_open, [(result, right)], precision, note)[0]}
+    return {0: expected_by_fit(fits | is_open, [(result, right)], precision, note)[0]}

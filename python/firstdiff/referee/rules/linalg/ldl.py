@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, judges
-from firstdiff.referee.core.evidence import finite
+from firstdiff.referee.core.runs import finite
 from firstdiff.referee.rules.common.ties import counting
 from firstdiff.referee.rules.linalg.bounds import precision_of, result_of, within
 from firstdiff.referee.rules.linalg.lu import first_zero, order_of
@@ -21,7 +21,7 @@ from firstdiff.referee.rules.linalg.matrices import (
     largest,
     rows_in_order,
     scale_of,
-    spread,
+    term_norms,
     transposed,
 )
 from firstdiff.referee.rules.linalg.systems import may_be_singular, solution_of
@@ -75,12 +75,10 @@ def _are_valid(pivots: Tensor) -> Tensor:
     return in_range & (is_paired | ~starts)
 
 
-@judges("linalg_ldl_factor_ex")
+@judges("linalg_ldl_factor_ex", unless_empty="self")
 def _ldl_factor(case: Case) -> Ruling:
     hermitian, precision = case.given["hermitian"], precision_of(case, "self")
     matrix = _symmetric(case.wide["self"], hermitian)
-    if matrix.numel() == 0:
-        return {}
     size, packed = matrix.shape[-1], result_of(case, 0, matrix.is_complex())
     pivots, info = result_of(case, 1), result_of(case, 2)
     lower, middle, upper, order, stored_rows = _factors(finite(packed), pivots, hermitian)
@@ -88,7 +86,7 @@ def _ldl_factor(case: Case) -> Ruling:
     residual = permuted - lower @ middle @ upper
     # The two multipliers of a pair are solved for together, and share their errors.
     blocks = torch.where(middle != 0, largest(middle, COLUMN), middle.abs())
-    terms = spread(spread(lower, blocks + transposed(blocks)), upper) + permuted.abs()
+    terms = term_norms(term_norms(lower, blocks + transposed(blocks)), upper) + permuted.abs()
     allowed = precision.of_sums(size) * terms + precision.least * (size + largest(middle))
     sizes = middle.gather(-2, middle.abs().argmax(-2, keepdim=True))
     divisors = torch.where(sizes == 0, scale_of(matrix).to(sizes.dtype), sizes)

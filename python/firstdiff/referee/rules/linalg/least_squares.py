@@ -13,16 +13,16 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, judges
-from firstdiff.referee.core.evidence import finite
+from firstdiff.referee.core.runs import finite
 from firstdiff.referee.rules.common.ties import counting
 from firstdiff.referee.rules.linalg import reference_spectra
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     empty_results,
+    expected_by_fit,
     precision_of,
     result_of,
     slack_of,
-    unless_fitting,
     within,
 )
 from firstdiff.referee.rules.linalg.matrices import (
@@ -41,7 +41,7 @@ from firstdiff.referee.rules.linalg.systems import holds_vectors
 _NOTE = "this is not the shortest least-squares solution, within rounding"
 _VAGUE = "it is far from float64's solution, but the matrix is too ill-conditioned to rule it out"
 _FAR = 1 / 64  # Of the length of a column.
-# LAPACK divides an SVD of more values, and merges the parts to within so many roundoffs.
+# LAPACK divides and conquers an SVD of more values, and merges to within this many roundoffs.
 _MOST_UNDIVIDED, _DEFLATED = 25, 128
 _ESTIMATE_FACTOR = 10  # By which gelsy's estimates of singular values may be off, times sqrt(n).
 
@@ -85,19 +85,19 @@ def _expected_solution(
     is_tiny = (values <= moved) | (lengths / divisors > precision.most)
     overflows = has_nonfinite(solution, COLUMN) | (length > precision.most / 2)
     fits = fits | is_open | (overflows & anywhere(maybe & is_tiny, COLUMN))
-    return unless_fitting(fits, [(solution, right @ exact)], precision, _NOTE, COLUMN)[0]
+    return expected_by_fit(fits, [(solution, right @ exact)], precision, _NOTE, COLUMN)[0]
 
 
 def _likely_change(precision: Precision, values: Tensor, by_svd: bool = True) -> Tensor:
-    """What a kernel's errors usually amount to, far below what they can."""
+    """The usual size of a kernel's backward error, which is far below the worst case."""
     count = values.shape[-2]
     roundings = 8 + math.sqrt(count) + (_DEFLATED if by_svd and count > _MOST_UNDIVIDED else 0)
     return roundings * precision.roundoff * largest(values)
 
 
 def _unless_vague(solution: Tensor, possible: Expected, likely: Expected) -> Expected:
-    """For an ill-conditioned matrix, the worst case leaves most of the solution open. A solution
-    that only the worst case explains, and that is far from the right one, is not passed."""
+    """For an ill-conditioned matrix, the worst-case bound accepts almost any solution. So one that
+    only that bound explains, and that is far from the right one, is reported as undecided."""
     is_far = norm(finite(solution - likely.value), COLUMN) > _FAR * norm(likely.value, COLUMN)
     is_possible = (possible.value == solution) | slack_of(possible).isinf()
     if is_possible.all() and (is_far & ~has_nonfinite(solution, COLUMN)).any():
@@ -118,11 +118,9 @@ def _cutoff(case: Case, matrix: Tensor, top: Tensor) -> Tensor:
     return torch.where(absolute > 0, absolute, usual * top)
 
 
-@judges("linalg_pinv")
+@judges("linalg_pinv", unless_empty="self")
 def _pseudo_inverse(case: Case) -> Ruling:
     given, precision = case.wide["self"], precision_of(case, "self")
-    if given.numel() == 0:
-        return {}
     if case.given["hermitian"]:
         given = hermitian_from(given, upper=False)
     (matrix, is_open), size = precision.in_range(given), max(given.shape[-2:])
@@ -150,7 +148,7 @@ def _pseudo_inverse(case: Case) -> Ruling:
 def _expected_rank(
     case: Case, driver: str, values: Tensor, moved: Tensor, is_open: Tensor
 ) -> Tensor:
-    """The one that was returned, or the nearest that rounding allows."""
+    """The rank that was returned, or the nearest one that rounding allows."""
     rank, matrix = result_of(case, 2), case.wide["self"]
     cutoff = _cutoff(case, matrix, largest(values))
     machine = torch.finfo(case.given["self"].dtype).eps * largest(values)
@@ -162,14 +160,14 @@ def _expected_rank(
         own = result_of(case, 3).reshape(values.shape)
         counted = ((own > cutoff / 2) | is_open).sum(-2, keepdim=True)
         most = torch.maximum(torch.minimum(most, counted), least)
-    if driver == "gelsd":  # It takes a cut-off that is not between 0 and 1 for the roundoff.
+    if driver == "gelsd":  # It replaces a cut-off outside (0, 1) with the roundoff.
         is_ignored = cutoff >= largest(values)
         most = most.masked_fill(is_ignored, values.shape[-2])
     return torch.minimum(torch.maximum(rank.reshape(least.shape), least), most)
 
 
 def _relative_error(case: Case, by_svd: bool, matrix: Tensor, least: Tensor) -> Tensor:
-    """With that of the witness, which counts where the call is in float64 too."""
+    """Includes the error of the float64 reference, which matters if the call is in float64 too."""
     precision = precision_of(case, "self")
     own = precision.of_rotations(matrix) if by_svd else precision.of_reflections(matrix)
     own += precision.of_narrowing if case.on_gpu else 0
@@ -200,7 +198,7 @@ def _least_squares(case: Case) -> Ruling:
     if by_svd:
         ruling[3] = within(row, moved, is_open)
     likely = _likely_change(precision, values, by_svd) + size * precision.least
-    if driver == "gelsy":  # It drops a corner of a triangle, which is not quite the least values.
+    if driver == "gelsy":  # It drops a corner of a triangle, not exactly the least values.
         dropped = largest(values * ~kept, COLUMN)
         if case.given["rcond"] is not None and (dropped > moved).any():
             return ruling  # More than noise was dropped, so only the same algorithm can judge.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, judges
-from firstdiff.referee.core.evidence import finite
+from firstdiff.referee.core.runs import finite
 from firstdiff.referee.rules.common.ties import counting
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
@@ -27,7 +27,7 @@ from firstdiff.referee.rules.linalg.matrices import (
     largest,
     rows_in_order,
     scale_of,
-    spread,
+    term_norms,
     transposed,
     triangle,
 )
@@ -39,7 +39,7 @@ _PIVOT_NOTE = "a pivot is the largest element left in its column"
 class Factored(NamedTuple):
     packed: Expected
     fits: Tensor
-    has_pivoted: Tensor  # On the largest elements.
+    has_pivoted: Tensor  # Whether the pivots were the largest elements.
     is_open: Tensor
 
 
@@ -49,7 +49,7 @@ def unpacked(packed: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def order_of(pivots: Tensor, rows: int) -> Tensor:
-    """The rows of A in their order in L U. Pivots count from 1, and are exchanges in turn."""
+    """The order of A's rows in L U. Pivots count from 1, and name one exchange after another."""
     order = counting(rows).expand(*pivots.shape[:-1], rows).clone()
     others = (pivots.long() - 1).clamp(0, rows - 1)
     for step in range(min(rows, pivots.shape[-1])):
@@ -66,7 +66,7 @@ def factors_of(packed: Tensor, pivots: Tensor) -> list[Tensor]:
 
 
 def first_zero(values: Tensor) -> Tensor:
-    """Its place in a row, counted from 1, or 0 if there is none."""
+    """The place of the first zero in each row, counted from 1, or 0 if there is none."""
     count = (values != 0).long().cumprod(-1).sum(-1, keepdim=True)
     return (count + 1).masked_fill(count == values.shape[-1], 0)
 
@@ -85,7 +85,7 @@ def _breaks_down(case: Case, packed: Tensor, terms: Tensor, precision: Precision
     return breaks
 
 
-def _abandoned(packed: Tensor) -> Tensor:
+def _after_zero_pivot(packed: Tensor) -> Tensor:
     """The elements beyond the first pivot of zero, at which cuBLAS stops."""
     step = first_zero(diagonal(packed))
     rows, columns = counting(packed.shape[-2]).unsqueeze(-1), counting(packed.shape[-1])
@@ -95,12 +95,12 @@ def _abandoned(packed: Tensor) -> Tensor:
 def _factored(
     case: Case, matrix: Tensor, packed: Tensor, order: Tensor, precision: Precision
 ) -> Factored:
-    """Each element is held against the one equation that gives it from those before it."""
+    """Checks each element against the one equation that gives it from the earlier elements."""
     rows, columns = matrix.shape[-2:]
     steps = min(rows, columns)
     lower, upper = unpacked(finite(packed))
     permuted = rows_in_order(matrix, order)
-    residual, terms = permuted - lower @ upper, spread(lower, upper) + permuted.abs()
+    residual, terms = permuted - lower @ upper, term_norms(lower, upper) + permuted.abs()
     # A multiplier that underflows is short by as much as the least number.
     allowed = precision.of_sums(steps) * terms + precision.least * (1 + upper.abs().sum(-2, True))
     pivots = torch.nn.functional.pad(diagonal(upper), (0, columns - steps))
@@ -109,7 +109,7 @@ def _factored(
     divisors = torch.where(is_below, pivots, torch.ones_like(pivots))
 
     is_open = has_nonfinite(matrix) | _breaks_down(case, packed, terms, precision)
-    is_free = is_open | (_abandoned(packed) & case.on_gpu)
+    is_free = is_open | (_after_zero_pivot(packed) & case.on_gpu)
     # Complex pivots are chosen by the sum of the magnitudes of their parts, or by their squares.
     limit = (math.sqrt(2) if matrix.is_complex() else 1) + precision.of_sums(1)
     has_pivoted = everywhere((packed.abs() <= limit) | ~is_below | is_free)
@@ -124,7 +124,7 @@ def _factored(
 
 
 def _float64_pivots(matrix: Tensor) -> Tensor:
-    """To show in place of wrong ones."""
+    """The pivots to report in place of wrong ones."""
     pivots: Tensor = torch.linalg.lu_factor_ex(finite(matrix))[1]
     return pivots
 
@@ -143,7 +143,7 @@ def expected_info(packed: Tensor, info: Tensor, is_open: Tensor) -> Expected:
     return Expected(value, 0.0, "the place of the first zero on the diagonal of U")
 
 
-class ByProduct(NamedTuple):
+class SavedFactors(NamedTuple):
     """The factors that a call returns for its gradient."""
 
     factored: Factored
@@ -151,7 +151,7 @@ class ByProduct(NamedTuple):
     is_transposed: bool
 
 
-def by_product(case: Case, packed: Tensor, pivots: Tensor, precision: Precision) -> ByProduct:
+def saved_factors(case: Case, packed: Tensor, pivots: Tensor, precision: Precision) -> SavedFactors:
     """Some versions of PyTorch factor the transpose of a real matrix, to save a copy."""
     matrix = case.wide["A"]
     order = order_of(pivots, matrix.shape[-2])
@@ -160,18 +160,16 @@ def by_product(case: Case, packed: Tensor, pivots: Tensor, precision: Precision)
         other = _factored(case, transposed(matrix), packed, order, precision)
         if _misfits(other, packed) < _misfits(factored, packed) or other.fits.all():
             matrix, factored, is_transposed = transposed(matrix), other, True
-    return ByProduct(factored, _expected_pivots(matrix, pivots, factored), is_transposed)
+    return SavedFactors(factored, _expected_pivots(matrix, pivots, factored), is_transposed)
 
 
 def _misfits(factored: Factored, packed: Tensor) -> int:
     return int(((factored.packed.value - packed).abs() > factored.packed.slack).sum())
 
 
-@judges("linalg_lu_factor_ex")
+@judges("linalg_lu_factor_ex", unless_empty="A")
 def _lu_factor(case: Case) -> Ruling:
     matrix = case.wide["A"]
-    if matrix.numel() == 0:
-        return {}
     packed, pivots = result_of(case, 0, matrix.is_complex()), result_of(case, 1)
     order = order_of(pivots, matrix.shape[-2])
     factored = _factored(case, matrix, packed, order, precision_of(case, "A"))
@@ -185,11 +183,9 @@ def _lu_factor(case: Case) -> Ruling:
     }
 
 
-@judges("linalg_lu")
+@judges("linalg_lu", unless_empty="A")
 def _lu(case: Case) -> Ruling:
     matrix = case.wide["A"]
-    if matrix.numel() == 0:
-        return {}
     rows, columns = matrix.shape[-2:]
     steps, pivoting = min(rows, columns), case.given["pivot"]
     permutation, lower, upper = (result_of(case, i, matrix.is_complex()) for i in range(3))
@@ -214,11 +210,9 @@ def _lu(case: Case) -> Ruling:
     return ruling
 
 
-@judges("lu_unpack")
+@judges("lu_unpack", unless_empty="LU_data")
 def _lu_unpack(case: Case) -> Ruling:
     packed, ruling = case.wide["LU_data"], {}
-    if packed.numel() == 0:
-        return {}
     if case.given["unpack_pivots"]:
         rows = packed.shape[-2]
         order = order_of(case.given["LU_pivots"], rows)
@@ -233,14 +227,12 @@ def _sign_of(packed: Tensor, pivots: Tensor) -> Tensor:
     return diagonal(packed).sgn().prod(-1, keepdim=True) * (1 - 2 * (exchanges % 2))
 
 
-@judges("_linalg_det")
+@judges("_linalg_det", unless_empty="A")
 def _det(case: Case) -> Ruling:
     matrix, precision = case.wide["A"], precision_of(case, "A")
-    if matrix.numel() == 0:
-        return {}
     result, packed = (result_of(case, i, matrix.is_complex()) for i in range(2))
     pivots = result_of(case, 2)
-    factors = by_product(case, packed, pivots, precision)
+    factors = saved_factors(case, packed, pivots, precision)
     logarithms = diagonal(packed).abs().log()
     # The factors are multiplied in any order, so all large or all small ones may come first.
     highest = logarithms.clamp(min=0).sum(-1, keepdim=True)
@@ -256,13 +248,11 @@ def _det(case: Case) -> Ruling:
     return {0: expected, 1: factors.factored.packed, 2: factors.pivots}
 
 
-@judges("_linalg_slogdet")
+@judges("_linalg_slogdet", unless_empty="A")
 def _slogdet(case: Case) -> Ruling:
     matrix, precision = case.wide["A"], precision_of(case, "A")
-    if matrix.numel() == 0:
-        return {}
     packed, pivots = result_of(case, 2, matrix.is_complex()), result_of(case, 3)
-    factors = by_product(case, packed, pivots, precision)
+    factors = saved_factors(case, packed, pivots, precision)
     is_open, relative = factors.factored.is_open, precision.of_sums(matrix.shape[-1])
     logarithms = diagonal(packed).abs().log()
     sign = _sign_of(packed, pivots)

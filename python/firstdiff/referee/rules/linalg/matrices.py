@@ -1,4 +1,4 @@
-"""Arithmetic on batches of matrices. What holds for a whole matrix has the shape (..., 1, 1)."""
+"""Arithmetic on batches of matrices. A value for each whole matrix has the shape (..., 1, 1)."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def adjoint(matrix: Tensor) -> Tensor:
 
 
 def diagonal(matrix: Tensor) -> Tensor:
-    """As a row."""
+    """The diagonal, as a row."""
     return matrix.diagonal(0, -2, -1).unsqueeze(-2)
 
 
@@ -41,24 +41,24 @@ def has_nonfinite(values: Tensor, axes: tuple[int, ...] = MATRIX) -> Tensor:
 
 
 def largest(values: Tensor, axes: tuple[int, ...] = MATRIX) -> Tensor:
-    """The largest magnitude, and 0 among none."""
+    """The largest magnitude, or 0 if there are no elements."""
     sizes = values.abs()
     return sizes.amax(axes, keepdim=True) if sizes.numel() else sizes.sum(axes, keepdim=True)
 
 
 def scale_of(values: Tensor, axes: tuple[int, ...] = MATRIX) -> Tensor:
-    """The largest magnitude, as a divisor."""
+    """The largest magnitude, kept above zero so that it can be divided by."""
     return largest(values, axes).clamp(min=LEAST_DOUBLE)
 
 
 def norm(values: Tensor, axes: tuple[int, ...] = MATRIX) -> Tensor:
-    """The root of the sum of squares, also where the squares are beyond float64."""
+    """The root of the sum of squares, scaled so that the squares cannot overflow or underflow."""
     sizes = values.abs()
     scale = scale_of(sizes, axes)
     return (sizes / scale).square().sum(axes, keepdim=True).sqrt() * scale
 
 
-def spread(left: Tensor, right: Tensor) -> Tensor:
+def term_norms(left: Tensor, right: Tensor) -> Tensor:
     """For each element of a product, the root of the sum of the squares of its terms."""
     left, right = left.abs(), right.abs()
     rows, columns = scale_of(left, ROW), scale_of(right, COLUMN)
@@ -70,7 +70,7 @@ def spread(left: Tensor, right: Tensor) -> Tensor:
 
 
 def phase(values: Tensor) -> Tensor:
-    """1 for a zero."""
+    """Each value divided by its magnitude, or 1 for a zero."""
     return values.sgn().masked_fill(values == 0, 1)
 
 
@@ -88,7 +88,7 @@ def hermitian_from(matrix: Tensor, upper: bool) -> Tensor:
     return half + adjoint(half) + torch.diag_embed(middle.real if middle.is_complex() else middle)
 
 
-def skewness(columns: Tensor) -> Tensor:
+def basis_error(columns: Tensor) -> Tensor:
     """How far the columns are from orthonormal: the longest column of Q'Q - I."""
     count = columns.shape[-1]
     return largest(norm(adjoint(columns) @ columns - identity(count, count, columns), COLUMN))

@@ -8,23 +8,23 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.core.case import Case, Ruling, judges
-from firstdiff.referee.core.evidence import finite
+from firstdiff.referee.core.runs import finite
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     empty_results,
+    expected_by_fit,
     precision_of,
     result_of,
-    unless_fitting,
 )
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
     adjoint,
+    basis_error,
     diagonal,
     everywhere,
     identity,
     norm,
     phase,
-    skewness,
     transposed,
     triangle,
 )
@@ -52,7 +52,7 @@ def _reflected(packed: Tensor, scales: Tensor, matrix: Tensor, inverse: bool = F
 
 
 def _fits(matrix: Tensor, q: Tensor | None, r: Tensor, precision: Precision) -> Tensor:
-    """Without Q, R'R is held against A'A, with the columns of both scaled to length 1."""
+    """Without Q, it compares R'R with A'A, with the columns of both scaled to length 1."""
     of_squares = precision.of_squares(matrix, diagonal(finite(r)).abs())
     relative = precision.of_reflections(matrix) + 2 * of_squares
     lengths = norm(matrix, COLUMN) + matrix.shape[-2] * precision.least / relative
@@ -62,15 +62,13 @@ def _fits(matrix: Tensor, q: Tensor | None, r: Tensor, precision: Precision) -> 
         fits = everywhere(residual.abs() <= 2 * relative)
     else:
         multiplies_back = everywhere(norm(matrix - q @ r, COLUMN) <= relative * lengths)
-        fits = multiplies_back & (skewness(q) <= relative)
+        fits = multiplies_back & (basis_error(q) <= relative)
     return (fits & everywhere(r.tril(-1) == 0)) | (of_squares >= 1)
 
 
-@judges("linalg_qr")
+@judges("linalg_qr", unless_empty="A")
 def _qr(case: Case) -> Ruling:
     given, mode, precision = case.wide["A"], case.given["mode"], precision_of(case, "A")
-    if given.numel() == 0:
-        return {}
     matrix, is_open = precision.in_range(given)
     q, r = (result_of(case, i, matrix.is_complex()) for i in range(2))
     fits = _fits(matrix, None if mode == "r" else q, r, precision) | is_open
@@ -80,22 +78,23 @@ def _qr(case: Case) -> Ruling:
         turns = transposed(phase((right_r.conj() * finite(r)).sum(-1).unsqueeze(-2)))
         right_q, right_r = right_q * adjoint(turns), right_r * turns
     if mode == "r":
-        return {**empty_results(case), 1: unless_fitting(fits, [(r, right_r)], precision, _NOTE)[0]}
-    return dict(enumerate(unless_fitting(fits, [(q, right_q), (r, right_r)], precision, _NOTE)))
+        return {
+            **empty_results(case),
+            1: expected_by_fit(fits, [(r, right_r)], precision, _NOTE)[0],
+        }
+    return dict(enumerate(expected_by_fit(fits, [(q, right_q), (r, right_r)], precision, _NOTE)))
 
 
-@judges("geqrf")
+@judges("geqrf", unless_empty="self")
 def _geqrf(case: Case) -> Ruling:
     given, precision = case.wide["self"], precision_of(case, "self")
-    if given.numel() == 0:
-        return {}
     (matrix, is_open), steps = precision.in_range(given), min(given.shape[-2:])
     packed, scales = (result_of(case, i, matrix.is_complex()) for i in range(2))
     q = _reflected(packed, scales, identity(matrix.shape[-2], steps, matrix))
     fits = _fits(matrix, q, packed[..., :steps, :].triu(), precision) | is_open
     right_packed, right_scales = (packed, scales) if fits.all() else torch.geqrf(matrix)
     pairs = [(packed, right_packed), (scales.unsqueeze(-2), right_scales.unsqueeze(-2))]
-    return dict(enumerate(unless_fitting(fits, pairs, precision, _NOTE)))
+    return dict(enumerate(expected_by_fit(fits, pairs, precision, _NOTE)))
 
 
 @judges("linalg_householder_product")

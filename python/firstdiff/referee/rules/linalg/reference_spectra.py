@@ -1,6 +1,6 @@
-"""Spectra in float64, for results that come without the vectors that would prove them.
+"""Reference spectra in float64, for results that lack the vectors that would verify them.
 
-PyTorch proposes them, and they count only once they multiply back to the matrix.
+PyTorch computes them, and they are trusted only if they multiply back to the matrix.
 """
 
 from __future__ import annotations
@@ -11,19 +11,19 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.core.case import UndecidedError
-from firstdiff.referee.core.evidence import finite
+from firstdiff.referee.core.runs import finite
 from firstdiff.referee.rules.linalg.bounds import Precision
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
     adjoint,
+    basis_error,
     everywhere,
     largest,
     norm,
-    skewness,
     transposed,
 )
 
-UNPROVED = "PyTorch's decomposition in float64 does not multiply back to the matrix"
+UNVERIFIED = "PyTorch's decomposition in float64 does not multiply back to the matrix"
 
 
 class Spectrum(NamedTuple):
@@ -37,21 +37,21 @@ class Spectrum(NamedTuple):
 def decomposes(
     matrix: Tensor, spectrum: Spectrum, relative: float | Tensor, least: float
 ) -> Tensor:
-    """Further columns of U or V need only be orthonormal."""
+    """Whether the spectrum multiplies back. Extra columns of U or V need only be orthonormal."""
     left, values, right = spectrum
     if matrix.shape[-2] < matrix.shape[-1]:
         return decomposes(adjoint(matrix), Spectrum(right, values, left), relative, least)
     residual = matrix @ right - left[..., : values.shape[-1]] * values
     allowed = relative * largest(values) + max(matrix.shape[-2:]) * least
-    fits = everywhere(norm(residual, COLUMN) <= allowed) & (skewness(left) <= relative)
-    return fits if right is left else fits & (skewness(right) <= relative)
+    fits = everywhere(norm(residual, COLUMN) <= allowed) & (basis_error(left) <= relative)
+    return fits if right is left else fits & (basis_error(right) <= relative)
 
 
-def _proved(matrix: Tensor, spectrum: Spectrum) -> Spectrum:
+def _verified(matrix: Tensor, spectrum: Spectrum) -> Spectrum:
     precision = Precision(matrix.dtype)
     relative = precision.of_rotations(matrix)
     if not decomposes(matrix, spectrum, relative, precision.least).all():
-        raise UndecidedError(UNPROVED)
+        raise UndecidedError(UNVERIFIED)
     return spectrum
 
 
@@ -66,11 +66,11 @@ def proposed_singular_vectors(matrix: Tensor) -> Spectrum:
 
 
 def eigenvectors(matrix: Tensor) -> Spectrum:
-    return _proved(matrix, proposed_eigenvectors(matrix))
+    return _verified(matrix, proposed_eigenvectors(matrix))
 
 
 def singular_vectors(matrix: Tensor) -> Spectrum:
-    return _proved(matrix, proposed_singular_vectors(matrix))
+    return _verified(matrix, proposed_singular_vectors(matrix))
 
 
 def orthonormalized(columns: Tensor) -> Tensor:
@@ -80,6 +80,6 @@ def orthonormalized(columns: Tensor) -> Tensor:
 
 
 def nearest_basis(vectors: Tensor, values: Tensor, chosen: Tensor, gap: Tensor) -> Tensor:
-    """The vectors, with the signs of the chosen ones, and their basis where values repeat."""
+    """Turns the vectors to match the signs of `chosen`, and its basis where values repeat."""
     are_equal = (values - transposed(values)).abs() <= gap
     return vectors @ orthonormalized((adjoint(vectors) @ finite(chosen)) * are_equal)

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, judges
-from firstdiff.referee.core.evidence import finite
+from firstdiff.referee.core.runs import finite
 from firstdiff.referee.rules.linalg import lu
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
+    expected_by_fit,
     precision_of,
     result_of,
-    unless_fitting,
 )
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
@@ -23,7 +23,7 @@ from firstdiff.referee.rules.linalg.matrices import (
     identity,
     largest,
     norm,
-    spread,
+    term_norms,
     transposed,
     triangle,
 )
@@ -59,15 +59,13 @@ def _lu_solve(case: Case) -> Ruling:
     return {0: solution_of(factors, given["B"], solution, precision_of(case, "B"), given["left"])}
 
 
-@judges("_linalg_solve_ex")
+@judges("_linalg_solve_ex", unless_empty="A")
 def _solve(case: Case) -> Ruling:
-    """The factors are held against the matrix, and the solution against the factors."""
+    """Checks the factors against the matrix, and the solution against the factors."""
     matrix, right_side, precision = case.wide["A"], case.wide["B"], precision_of(case, "A")
-    if matrix.numel() == 0:
-        return {}
     solution, packed = (result_of(case, i, matrix.is_complex()) for i in range(2))
     pivots = result_of(case, 2)
-    factored, expected_pivots, is_transposed = lu.by_product(case, packed, pivots, precision)
+    factored, expected_pivots, is_transposed = lu.saved_factors(case, packed, pivots, precision)
     factors = lu.factors_of(packed, pivots)
     if is_transposed:
         factors = [transposed(factor) for factor in reversed(factors)]
@@ -83,9 +81,9 @@ def _solve(case: Case) -> Ruling:
 
 
 def _growth(matrix: Tensor) -> Tensor:
-    """The largest terms that an elimination meets in each column. The factors of an inverse are
-    not returned, and ties may give others than float64's, so no finer bound holds."""
-    terms = spread(*lu.unpacked(finite(torch.linalg.lu_factor_ex(matrix)[0])))
+    """The largest terms that an elimination meets in each column. No finer bound holds, since an
+    inverse comes without its factors, and tied pivots may make them differ from float64's."""
+    terms = term_norms(*lu.unpacked(finite(torch.linalg.lu_factor_ex(matrix)[0])))
     return largest(terms, COLUMN) + largest(matrix, COLUMN)
 
 
@@ -94,18 +92,16 @@ def _inverts(matrix: Tensor, inverse: Tensor, precision: Precision) -> Tensor:
     size, growth = matrix.shape[-1], _growth(matrix)
     errors = precision.of_sums(size) * inverse.abs() + precision.least
     floor, ones = precision.of_sums(size), identity(size, size, matrix)
-    from_right = (matrix @ inverse - ones).abs() <= spread(growth, errors) + floor
+    from_right = (matrix @ inverse - ones).abs() <= term_norms(growth, errors) + floor
     if from_right.all():
         return everywhere(from_right)
     from_left = (inverse @ matrix - ones).abs() <= norm(errors, ROW) * growth + floor
     return everywhere(from_right) | everywhere(from_left)
 
 
-@judges("linalg_inv_ex")
+@judges("linalg_inv_ex", unless_empty="A")
 def _inverse(case: Case) -> Ruling:
     given, precision = case.wide["A"], precision_of(case, "A")
-    if given.numel() == 0:
-        return {}
     matrix, inverse = finite(given), result_of(case, 0, given.is_complex())
     info, right = result_of(case, 1), inverse
     fits = _inverts(matrix, finite(inverse), precision)
@@ -121,6 +117,6 @@ def _inverse(case: Case) -> Ruling:
         is_open = is_open | (has_failed & (may_be_singular(matrix, precision) | overflows))
     right_info = info.clamp(0, matrix.shape[-1]) * is_open.reshape(info.shape)
     return {
-        0: unless_fitting(fits | is_open, [(inverse, right)], precision, NOTE)[0],
+        0: expected_by_fit(fits | is_open, [(inverse, right)], precision, NOTE)[0],
         1: Expected(right_info, 0.0, "the matrix is not singular, within rounding"),
     }

@@ -6,24 +6,24 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.core.case import Case, Ruling, judges
-from firstdiff.referee.core.evidence import finite
+from firstdiff.referee.core.runs import finite
 from firstdiff.referee.rules.linalg import reference_spectra
 from firstdiff.referee.rules.linalg.bounds import (
     Precision,
     empty_results,
+    expected_by_fit,
     precision_of,
     result_of,
-    unless_fitting,
     within,
 )
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
     LEAST_DOUBLE,
     adjoint,
+    basis_error,
     everywhere,
     largest,
     norm,
-    skewness,
 )
 from firstdiff.referee.rules.linalg.reference_spectra import Spectrum
 
@@ -31,7 +31,7 @@ _NOTE = "the factors are not orthonormal, or do not multiply back to the matrix,
 
 
 def _completed(known: Tensor, chosen: Tensor) -> Tensor:
-    """Where `known` has zero columns or none, the chosen ones, made orthonormal to the rest."""
+    """Fills the zero or missing columns of `known` from `chosen`, made orthonormal to the rest."""
     known = torch.nn.functional.pad(known, (0, chosen.shape[-1] - known.shape[-1]))
     rest = finite(chosen) - known @ (adjoint(known) @ finite(chosen))
     return reference_spectra.orthonormalized(torch.where(largest(known, COLUMN) > 0, known, rest))
@@ -48,11 +48,9 @@ def _nearest(matrix: Tensor, chosen: Spectrum, relative: float | Tensor) -> Spec
     return Spectrum(_completed(left, chosen.left), exact.values, _completed(right, chosen.right))
 
 
-@judges("_linalg_svd")
+@judges("_linalg_svd", unless_empty="A")
 def _svd(case: Case) -> Ruling:
     given, precision = case.wide["A"], precision_of(case, "A")
-    if given.numel() == 0:
-        return {}
     size, values = max(given.shape[-2:]), result_of(case, 1).unsqueeze(-2)
     matrix, is_open = precision.in_range(given)
     relative: float | Tensor = precision.of_rotations(matrix)
@@ -74,15 +72,13 @@ def _svd(case: Case) -> Ruling:
     ) | is_open
     nearest = chosen if fits.all() else _nearest(matrix, chosen, relative)
     pairs = [(left, nearest.left), (values, nearest.values), (right, adjoint(nearest.right))]
-    return dict(enumerate(unless_fitting(fits, pairs, precision, _NOTE)))
+    return dict(enumerate(expected_by_fit(fits, pairs, precision, _NOTE)))
 
 
-@judges("linalg_polar")
+@judges("linalg_polar", unless_empty="A")
 def _polar(case: Case) -> Ruling:
     """H is unique and well-conditioned. U is neither, so it only has to multiply back."""
     given, precision = case.wide["A"], precision_of(case, "A")
-    if given.numel() == 0:
-        return {}
     size, unitary = given.shape[-2], result_of(case, 0, given.is_complex())
     matrix, is_open = precision.in_range(given)
     relative = 2 * precision.of_rotations(matrix) + precision.of_narrowing
@@ -90,10 +86,10 @@ def _polar(case: Case) -> Ruling:
     positive = (right * values) @ adjoint(right)
     allowed = relative * largest(values) + size * precision.least
     multiplies_back = everywhere(norm(matrix - unitary @ positive, COLUMN) <= allowed)
-    fits, nearest = (multiplies_back & (skewness(unitary) <= relative)) | is_open, unitary
+    fits, nearest = (multiplies_back & (basis_error(unitary) <= relative)) | is_open, unitary
     if not fits.all():
         nearest = _completed(left * (values > allowed), unitary @ right) @ adjoint(right)
     return {
-        0: unless_fitting(fits, [(unitary, nearest)], precision, _NOTE)[0],
+        0: expected_by_fit(fits, [(unitary, nearest)], precision, _NOTE)[0],
         1: within(positive, allowed, is_open),
     }

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from firstdiff.referee.core.case import Expected
-from firstdiff.referee.core.evidence import finite
-from firstdiff.referee.rules.linalg.bounds import Precision, flipped, unless_fitting
+from firstdiff.referee.core.runs import finite
+from firstdiff.referee.rules.linalg.bounds import Precision, expected_by_fit, flipped
 from firstdiff.referee.rules.linalg.matrices import (
     COLUMN,
     ROW,
@@ -18,7 +18,7 @@ from firstdiff.referee.rules.linalg.matrices import (
     identity,
     largest,
     scale_of,
-    spread,
+    term_norms,
     transposed,
 )
 
@@ -42,7 +42,7 @@ def may_be_singular(matrix: Tensor, precision: Precision) -> Tensor:
 
 
 def _divided(factor: Tensor, right_side: Tensor) -> Tensor:
-    """NaNs or infinities for a singular factor."""
+    """Solves with one factor. A singular factor gives NaNs or infinities."""
     is_upper, is_lower = (not (part != 0).any() for part in (factor.tril(-1), factor.triu(1)))
     if is_upper or is_lower:
         solution: Tensor = torch.linalg.solve_triangular(factor, right_side, upper=is_upper)
@@ -77,7 +77,7 @@ def _fits(
     allowed = relative * product.abs() + precision.least
     for factor in reversed(factors):
         product = factor @ product
-        allowed = spread(factor, allowed) + relative * product.abs() + precision.least
+        allowed = term_norms(factor, allowed) + relative * product.abs() + precision.least
     return everywhere(((right_side - product).abs() <= allowed) & solution.isfinite(), COLUMN)
 
 
@@ -88,7 +88,7 @@ def solution_of(
     precision: Precision,
     left: bool = True,
 ) -> Expected:
-    """Of A X = B if `left`, and else of X A = B, where A is the product of the factors."""
+    """Judges X in A X = B if `left`, and else in X A = B. A is the product of the factors."""
     if not left:
         turned = [transposed(factor) for factor in reversed(factors)]
         return flipped(solution_of(turned, transposed(right_side), transposed(solution), precision))
@@ -102,4 +102,4 @@ def solution_of(
                 overflows = _inverse_overflows(finite(factor), precision)
                 is_open = is_open | (overflows & has_nonfinite(solution, COLUMN))
         fits = fits | is_open
-    return unless_fitting(fits, [(solution, right)], precision, NOTE, COLUMN)[0]
+    return expected_by_fit(fits, [(solution, right)], precision, NOTE, COLUMN)[0]

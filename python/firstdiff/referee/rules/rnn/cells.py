@@ -8,21 +8,15 @@ from typing import Any
 import torch
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, judges
-from firstdiff.referee.core.evidence import finite, roundoff_of
-from firstdiff.referee.rules.rnn.formula import (
-    GRU,
-    LSTM,
-    Step,
-    cell,
-    gru_gradients,
-    lstm_gradients,
-)
+from firstdiff.referee.core.runs import finite
+from firstdiff.referee.rules.rnn.formula import GRU, LSTM, Step, cell, gru_gradients, lstm_gradients
 from firstdiff.referee.rules.rnn.rounded_runs import Arithmetic, Formula, Rounding, by_rounded_runs
+from firstdiff.tensors.dtypes import roundoff_of, working_dtype
 
 
 def _ruling(case: Case, formula: Formula, operand: str) -> Ruling:
     """The kernels compute in float32 or float64, and round once."""
-    dtype = torch.promote_types(case.given[operand].dtype, torch.float32)
+    dtype = working_dtype(case.given[operand].dtype)
     return by_rounded_runs(case, formula, Arithmetic(dtype))
 
 
@@ -35,12 +29,12 @@ def _step(mode: int, given: dict[str, Any], state: str, r: Rounding) -> Step:
 
 
 def _bias_gradients(case: Case, sources: dict[int, int]) -> Ruling:
-    """Each is the sum of the gates' gradients as they were stored."""
+    """Each bias's gradient is the sum of the gates' gradients, as the kernel stored them."""
     ruling = {}
     for position, source in sources.items():
         gates = case.results[source]
         if case.given["has_bias"] and gates is not None:
-            roundoff = roundoff_of(torch.promote_types(gates.dtype, torch.float32))
+            roundoff = roundoff_of(working_dtype(gates.dtype))
             size = gates.double().abs().sum(0)
             slack = 4 * roundoff * math.sqrt(len(gates)) * finite(size)
             ruling[position] = Expected(gates.double().sum(0), slack)

@@ -1,7 +1,7 @@
-"""What cuDNN's dropout between the layers of a recurrent network kept.
+"""Recovers what cuDNN's dropout between the layers of a recurrent network kept.
 
-The forward kernel draws it again from a copy of its state, with weights that make one layer give a
-constant, and the next pass on what it gets.
+The forward kernel is run again from a copy of its random state. Its weights are chosen so that one
+layer outputs a constant, and the next layer passes on whatever the dropout lets through.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from firstdiff.tensors.pieces import CPU
 
 _REMEMBERED_ELEMENTS = 1 << 28
 
-# The state has moved on by the backward pass, which finds its masks by the forward's output.
+# The random state has advanced by the backward pass, so masks are kept by the forward's output.
 _remembered: dict[str, list[torch.Tensor] | None] = {}
 
 
@@ -26,18 +26,13 @@ def drops(given: dict[str, Any]) -> bool:
 
 
 def masks_of_forward(given: dict[str, Any], output: Any) -> tuple[list[torch.Tensor], str]:
-    """For each direction after the first layer, laid out as the output; and a note if replaced."""
+    """Returns a mask for each direction after the first layer, and a note if they were replaced."""
     if not drops(given):
         return [], ""
     masks = [mask for layer in range(given["num_layers"] - 1) for mask in _kept_after(given, layer)]
     _remember(_key(output), masks)
     kept, count = sum(int(it.sum()) for it in masks), sum(it.numel() for it in masks)
-    rate = given["dropout"]
-    if dropout_masks.is_plausible(kept, count, rate):
-        return masks, ""
-    return dropout_masks.honest_draws(masks, rate), dropout_masks.implausible_note(
-        kept, count, rate
-    )
+    return dropout_masks.plausible_masks(masks, kept, count, given["dropout"])
 
 
 def masks_of_backward(given: dict[str, Any]) -> list[torch.Tensor]:
@@ -65,8 +60,8 @@ def _remember(key: str, masks: list[torch.Tensor]) -> None:
     _remembered[key] = masks if is_clear else None
 
 
-def _showing_weights(given: dict[str, Any], layer: int, part: int) -> list[torch.Tensor]:
-    """For the layers up to the one after `layer`, which shows this part of its input."""
+def _probe_weights(given: dict[str, Any], layer: int, part: int) -> list[torch.Tensor]:
+    """Weights with which the layer after `layer` outputs one direction's part of its input."""
     mode, hidden = given["mode"], given["hidden_size"]
     width, count = given["proj_size"] or hidden, 2 if given["bidirectional"] else 1
     candidate = 2 * hidden if mode in (LSTM, GRU) else 0
@@ -93,7 +88,7 @@ def _kept_after(given: dict[str, Any], layer: int) -> list[torch.Tensor]:
     """Each direction of the next layer has a draw of its own."""
     count = 2 if given["bidirectional"] else 1
     outputs = (
-        forward_kernel(given, _showing_weights(given, layer, part), layer + 2)
+        forward_kernel(given, _probe_weights(given, layer, part), layer + 2)
         for part in range(count)
     )
     shown = [(output.double() > 0.05).chunk(count, -1) for output in outputs]

@@ -1,6 +1,6 @@
 """Recurrent networks and their gradients in float64.
 
-Steps are packed: a sequence of rows, with as many for each step as sequences are that long.
+The steps are packed one after another. Each has a row for every sequence that is still running.
 """
 
 from __future__ import annotations
@@ -15,11 +15,11 @@ from firstdiff.referee.rules.rnn.rounded_runs import Rounding
 RELU, TANH, LSTM, GRU = range(4)  # As cuDNN numbers them.
 
 _KINK_STEPS = 8  # Within so many roundoffs of zero, a ReLU's slope may be either.
-_KINK_SHARE = 0.3  # Of a changed slope. The allowed error is several times what a run shows.
+_KINK_SHARE = 0.3  # The share of an uncertain slope to add. The slack is a multiple of its effect.
 
 
 class Weights(NamedTuple):
-    """Of one direction of one layer."""
+    """The weights of one direction of one layer."""
 
     input: Any
     hidden: Any
@@ -56,7 +56,7 @@ def cell(
 
 
 def lstm_gradients(step: Step, dh: Any, dc: Any, r: Rounding) -> tuple[torch.Tensor, torch.Tensor]:
-    """Those of the gates' sums, and of the c before the step."""
+    """Returns the gradients of the gates' sums, and of the c before the step."""
     i, f, g, o = step.gates
     squashed = r.activated(step.c.tanh())
     dc = dc + dh * o * (1 - squashed * squashed)
@@ -65,7 +65,7 @@ def lstm_gradients(step: Step, dh: Any, dc: Any, r: Rounding) -> tuple[torch.Ten
 
 
 def gru_gradients(step: Step, dh: torch.Tensor, r: Rounding) -> list[torch.Tensor]:
-    """Those of the input's sums, of the hidden sums, and of the h that passes by the gates."""
+    """Returns the gradients of the input's sums, the hidden sums, and the h that bypasses gates."""
     reset, update, new, hn = step.gates
     dn = dh * (1 - update) * (1 - new * new)
     shared = [dn * hn * reset * (1 - reset), dh * (step.state - new) * update * (1 - update)]
@@ -158,7 +158,7 @@ def _biased(x: torch.Tensor, bias: torch.Tensor | None, r: Rounding) -> torch.Te
 
 
 class Network:
-    """Layers of one or two directions. `factors` has those of the dropout, by direction."""
+    """Layers of one or two directions. `factors` has the dropout's factors for each direction."""
 
     def __init__(
         self, layers: list[list[Direction]], factors: dict[int, torch.Tensor], r: Rounding

@@ -27,7 +27,7 @@ def _or_zeros(gradient: torch.Tensor | None, like: torch.Tensor) -> torch.Tensor
 
 
 class _Steps:
-    """Between a call's layout and packed rows."""
+    """Converts between a call's layout and packed rows."""
 
     def __init__(self, x: torch.Tensor, batch_sizes: list[int], batch_first: bool) -> None:
         self._is_turned = batch_first and not batch_sizes
@@ -82,7 +82,7 @@ def _onednn_backward(case: Case) -> Ruling:
 
 
 def _weight_fields(given: dict[str, Any]) -> list[str]:
-    """Those that the call lists for each direction."""
+    """The fields of Weights that the call lists for each direction."""
     biases = ["input_bias", "hidden_bias"] * (given["weight_stride0"] >= 4)
     return ["input", "hidden", *biases, *["projection"] * (given["proj_size"] > 0)]
 

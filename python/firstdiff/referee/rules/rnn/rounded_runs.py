@@ -1,6 +1,6 @@
 """Allowed errors for a long chain of steps, from runs that round wherever a kernel may.
 
-A bound that is carried through a recurrence grows with every step, though the errors do not.
+A worst-case bound would grow with every step of a recurrence, though the real errors do not.
 """
 
 from __future__ import annotations
@@ -11,25 +11,26 @@ from typing import Any, Callable, List, NamedTuple, Optional
 import torch
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, UndecidedError
-from firstdiff.referee.core.evidence import finite, finite_size, roundoff_of
 from firstdiff.referee.core.expected import fits
+from firstdiff.referee.core.runs import finite, finite_size
+from firstdiff.tensors.dtypes import roundoff_of, working_dtype
 from firstdiff.tensors.pieces import CPU
 
 _SCALES = (0.571, 0.683, 0.797, 0.929)  # Each run rounds on a grid of its own.
 _DEVIATIONS = 7
-_SUM_STEPS = 16  # What a float32 or float64 sum, or a library's function, is off by.
-_TRUNCATION = 0.3  # TF32 may be cut off, which takes 0.72 roundoffs on average. See _DEVIATIONS.
-_HALF_UNDERFLOW = 1.5 * 2.0 ** (52 - 24)  # A sum with it keeps multiples of 2^-24.
+_SUM_STEPS = 16  # The error of a float32 or float64 sum, or of a library function, in roundoffs.
+_TRUNCATION = 0.3  # Truncating to TF32 loses 0.72 roundoffs on average. _DEVIATIONS scales this up.
+_HALF_UNDERFLOW = 1.5 * 2.0 ** (52 - 24)  # Adding and subtracting it rounds to multiples of 2^-24.
 
 
 class Arithmetic(NamedTuple):
-    dtype: torch.dtype  # In which the kernel keeps what it has computed so far.
+    dtype: torch.dtype  # The dtype of the kernel's intermediate results.
     factors: float = 0  # The roundoff of what enters a matrix product.
     functions: float = 0  # The absolute error of a sigmoid or tanh.
 
 
 class Rounding:
-    """Without arguments, it leaves everything as it is."""
+    """Imitates a kernel's rounding. Without arguments, it changes nothing."""
 
     def __init__(self, arithmetic: Arithmetic | None = None, scale: float = 1) -> None:
         dtype, factors, functions = arithmetic or (None, 0.0, 0.0)
@@ -42,21 +43,21 @@ class Rounding:
         self._generator = torch.Generator(device=CPU).manual_seed(int(1000 * scale))
 
     def stored(self, x: torch.Tensor) -> torch.Tensor:
-        """As it is written to memory between two kernels."""
+        """Rounds a number as writing it to memory between two kernels does."""
         return self._rounded(x, self._stored)
 
     def factor(self, x: torch.Tensor) -> torch.Tensor:
-        """A stored number, as a matrix product reads it."""
+        """Rounds a stored number as a matrix product does when it reads it."""
         if self.factors <= self._stored:
             return self._rounded(x, self._summed)
         return self._rounded(x, self.factors) * (1 - _TRUNCATION * self.factors)
 
     def constant(self, x: torch.Tensor) -> torch.Tensor:
-        """One that is computed in float32, even for a float64 kernel."""
+        """Rounds a constant, which even a float64 kernel computes in float32."""
         return self._rounded(x, max(self._stored, _SUM_STEPS * 2.0**-24))
 
     def summed(self, x: torch.Tensor, count: int) -> torch.Tensor:
-        """A long running sum, which wanders, and drifts if its terms are alike."""
+        """Adds a long running sum's error: a random walk, plus drift for similar terms."""
         if self._dtype is None or x.numel() == 0:
             return x
         size = finite_size(x)
@@ -102,7 +103,6 @@ def by_rounded_runs(case: Case, formula: Formula, arithmetic: Arithmetic, note: 
     ruling, all_agree, is_vague = {}, True, False
     for position, value in exact.items():
         result = case.results[position]
-        assert result is not None
         slack = _slack(squares[position], value, dtype).reshape(result.shape)
         value = value.reshape(result.shape)
         ruling[position] = Expected(value, slack, note)
@@ -114,16 +114,16 @@ def by_rounded_runs(case: Case, formula: Formula, arithmetic: Arithmetic, note: 
 
 
 def _slack(squares: torch.Tensor, value: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    """A few runs say little about one element, so its row and its column speak for it too."""
+    """A few runs say little about one element, so the errors of its row and column count too."""
     if squares.numel() == 0:
         return squares
     table = finite(squares).reshape(-1, squares.shape[-1])
     rows, columns = table.mean(1, keepdim=True), table.mean(0, keepdim=True)
     typical = rows * (columns / table.mean().clamp(min=1e-300)).clamp(min=1)
-    if len(table) < 8:  # Nor does a short column.
+    if len(table) < 8:  # A short column says little too.
         typical = typical.clamp(min=float(table.mean()))
     deviation = torch.max(table, typical).sqrt().reshape(squares.shape)
-    least = float(torch.finfo(torch.promote_types(dtype, torch.float32)).tiny)
+    least = float(torch.finfo(working_dtype(dtype)).tiny)
     size = finite_size(value)
     return _DEVIATIONS * deviation + roundoff_of(dtype) * size + 64 * least
 

@@ -1,4 +1,4 @@
-"""The chances of draws from each distribution, allowing for their rounding."""
+"""The tail probabilities of draws from each distribution, allowing for their rounding."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from typing import Callable, NamedTuple
 
 import torch
 
-from firstdiff.referee.core.evidence import roundoff_of
-from firstdiff.referee.rules.common.running_error import smallest_of, wide, working_dtype
-from firstdiff.referee.rules.sampling.goodness_of_fit import GRAIN, Chances, places_in_steps
+from firstdiff.referee.rules.common.running_error import wide
+from firstdiff.referee.rules.sampling.goodness_of_fit import UNIFORM_STEP, Tails, places_in_steps
+from firstdiff.tensors.dtypes import least_subnormal, roundoff_of, working_dtype
 
-_LARGEST_SUMMED_MEAN = 100  # Of a binomial whose terms are added up.
+_LARGEST_SUMMED_MEAN = 100  # Up to this mean, a binomial's terms are added up exactly.
 _MOST_TERMS = 300
 
 Cumulative = Callable[[torch.Tensor], torch.Tensor]
@@ -34,7 +34,7 @@ def span_of(draws: torch.Tensor) -> Span:
     largest = torch.finfo(draws.dtype).max
     bounded = x.clamp(-largest, largest)
     unit = roundoff_of(draws.dtype) + 4 * roundoff_of(working_dtype(draws.dtype))
-    error = unit * bounded.abs() + smallest_of(draws.dtype)
+    error = unit * bounded.abs() + least_subnormal(draws.dtype)
     return Span(torch.min(x, bounded - error), torch.max(x, bounded + error))
 
 
@@ -50,56 +50,56 @@ def _normal_below(z: torch.Tensor) -> torch.Tensor:
     return torch.erfc(-z / math.sqrt(2)) / 2
 
 
-def normal(span: Span, mean: torch.Tensor, spread: torch.Tensor, unit: float) -> Chances:
+def normal(span: Span, mean: torch.Tensor, spread: torch.Tensor, unit: float) -> Tails:
     """Box and Muller's method rounds an angle, a radius and their product, each to `unit`."""
     low, high = ((it - mean) / spread for it in span.widened(2 * unit * mean.abs()))
     low, high = low - 8 * unit * (1 + low.abs()), high + 8 * unit * (1 + high.abs())
-    return Chances(_normal_below(high), _normal_below(-low))
+    return Tails(_normal_below(high), _normal_below(-low))
 
 
-def uniform(span: Span, low: float, high: float, unit: float) -> Chances:
+def uniform(span: Span, low: float, high: float, unit: float) -> Tails:
     """A draw that rounds to the upper end is moved to the lower one."""
     span = span.widened(4 * unit * max(abs(low), abs(high)))
     half = high / 2 - low / 2
-    chances = Chances((span.high / 2 - low / 2) / half, (high / 2 - span.low / 2) / half)
-    return chances.widened(GRAIN)
+    chances = Tails((span.high / 2 - low / 2) / half, (high / 2 - span.low / 2) / half)
+    return chances.widened(UNIFORM_STEP)
 
 
-def exponential(span: Span, rate: float) -> Chances:
+def exponential(span: Span, rate: float) -> Tails:
     """CUDA's quick logarithm has an absolute error."""
-    low, high = span.low * rate - 4 * GRAIN, span.high * rate + 4 * GRAIN
-    return Chances(-torch.expm1(-high), torch.exp(-low))
+    low, high = span.low * rate - 4 * UNIFORM_STEP, span.high * rate + 4 * UNIFORM_STEP
+    return Tails(-torch.expm1(-high), torch.exp(-low))
 
 
-def cauchy(span: Span, median: float, scale: float) -> Chances:
-    low, high = ((it - median) / scale for it in span.widened(GRAIN * abs(median)))
+def cauchy(span: Span, median: float, scale: float) -> Tails:
+    low, high = ((it - median) / scale for it in span.widened(UNIFORM_STEP * abs(median)))
     one = torch.ones_like(low)
-    chances = Chances(torch.atan2(one, -high) / math.pi, torch.atan2(one, low) / math.pi)
-    return chances.widened(4 * GRAIN)
+    chances = Tails(torch.atan2(one, -high) / math.pi, torch.atan2(one, low) / math.pi)
+    return chances.widened(4 * UNIFORM_STEP)
 
 
-def gamma(span: Span, shape: torch.Tensor, unit: float) -> Chances:
-    """The test by which a draw is rejected loses digits as the shape grows."""
+def gamma(span: Span, shape: torch.Tensor, unit: float) -> Tails:
+    """The sampler's rejection test loses digits as the shape grows."""
     below = torch.igamma(shape, span.high.clamp(min=0))
     above = torch.igammac(shape, span.low.clamp(min=0))
-    return Chances(below, above).widened(GRAIN + (unit * shape).clamp(max=0.1))
+    return Tails(below, above).widened(UNIFORM_STEP + (unit * shape).clamp(max=0.1))
 
 
-def _discrete(span: Span, most: Cumulative, least: Cumulative) -> Chances:
-    """`most` and `least` bound the chance of a draw up to a whole number."""
+def _discrete(span: Span, most: Cumulative, least: Cumulative) -> Tails:
+    """`most` and `least` bound the cumulative distribution function from above and below."""
     place = places_in_steps(span.low)
     below = torch.lerp(most(span.high - 1), most(span.high), place)
     above = 1 - torch.lerp(least(span.low - 1), least(span.low), place)
-    return Chances(below, above).widened(GRAIN)
+    return Tails(below, above).widened(UNIFORM_STEP)
 
 
-def bernoulli(draws: torch.Tensor, p: torch.Tensor) -> Chances:
+def bernoulli(draws: torch.Tensor, p: torch.Tensor) -> Tails:
     place = places_in_steps(draws)
     below = torch.where(draws != 0, 1 - p * place, (1 - p) * (1 - place))
-    return Chances(below, 1 - below).widened(GRAIN)
+    return Tails(below, 1 - below).widened(UNIFORM_STEP)
 
 
-def integers(span: Span, low: int, end: int) -> Chances:
+def integers(span: Span, low: int, end: int) -> Tails:
     """The remainder of 32 random bits favours the lower numbers."""
 
     def up_to(k: torch.Tensor) -> torch.Tensor:
@@ -108,14 +108,14 @@ def integers(span: Span, low: int, end: int) -> Chances:
     return _discrete(span, up_to, up_to).widened(min((end - low) / 2**32, 0.25))
 
 
-def geometric(span: Span, p: float) -> Chances:
+def geometric(span: Span, p: float) -> Tails:
     def up_to(k: torch.Tensor) -> torch.Tensor:
         return -torch.expm1(k.clamp(min=0) * math.log1p(-p))
 
-    return _discrete(span, up_to, up_to).widened(4 * GRAIN)
+    return _discrete(span, up_to, up_to).widened(4 * UNIFORM_STEP)
 
 
-def poisson(span: Span, rate: torch.Tensor) -> Chances:
+def poisson(span: Span, rate: torch.Tensor) -> Tails:
     def up_to(k: torch.Tensor) -> torch.Tensor:
         return torch.igammac((k + 1).clamp(min=1), rate).masked_fill(k < 0, 0)
 
@@ -123,7 +123,7 @@ def poisson(span: Span, rate: torch.Tensor) -> Chances:
 
 
 def _binomial_sum(k: torch.Tensor, count: torch.Tensor, p: torch.Tensor) -> torch.Tensor:
-    """For a small mean and `p` up to a half."""
+    """P(X <= k), term by term. The mean must be small, and `p` at most a half."""
     term, odds = torch.exp(count * torch.log1p(-p)), p / (1 - p)
     total = torch.zeros_like(k)
     last = k.masked_fill(torch.isnan(k), 0).clamp(0, _MOST_TERMS)
@@ -134,7 +134,7 @@ def _binomial_sum(k: torch.Tensor, count: torch.Tensor, p: torch.Tensor) -> torc
 
 
 def _binomial_bound(k: torch.Tensor, count: torch.Tensor, p: torch.Tensor) -> torch.Tensor:
-    """By Zubkov and Serov (2013), this lies between the chances of under `k` and of up to `k`."""
+    """By Zubkov and Serov (2013), this lies between P(X < k) and P(X <= k)."""
     inside = torch.min(k.clamp(min=0), count)
     excess, rest = inside - count * p, count - inside
     deviance = (inside * torch.log1p(excess / (count * p))).masked_fill(inside == 0, 0)
@@ -142,7 +142,7 @@ def _binomial_bound(k: torch.Tensor, count: torch.Tensor, p: torch.Tensor) -> to
     return _normal_below(excess.sign() * (2 * deviance).clamp(min=0).sqrt())
 
 
-def binomial(span: Span, count: torch.Tensor, p: torch.Tensor, unit: float) -> Chances:
+def binomial(span: Span, count: torch.Tensor, p: torch.Tensor, unit: float) -> Tails:
     """The kernel rounds the mean to `unit`, and its rejections lose digits with the count."""
     is_mirrored = p > 0.5
     p = torch.min(p, 1 - p)
@@ -158,7 +158,5 @@ def binomial(span: Span, count: torch.Tensor, p: torch.Tensor, unit: float) -> C
         return chance
 
     below, above = _discrete(span, lambda k: up_to(k, 1), lambda k: up_to(k, 0))
-    chances = Chances(
-        torch.where(is_mirrored, above, below), torch.where(is_mirrored, below, above)
-    )
+    chances = Tails(torch.where(is_mirrored, above, below), torch.where(is_mirrored, below, above))
     return chances.widened((2 * unit * count).clamp(max=0.5))

@@ -1,8 +1,8 @@
-"""Whether independent draws could have come from their distributions.
+"""Tests whether independent draws could have come from their distributions.
 
-A draw is described by the chance of one at least as low, and of one at least as high. For a right
-sampler both are uniform. Rounding only ever makes the chances that are used here larger, and each
-test is a Chernoff bound, so the rate of false alarms is at most `FALSE_ALARMS`.
+Each draw is described by its two tail probabilities, which are uniform for a correct sampler.
+Rounding only ever makes the probabilities that are used here larger, and each test is a Chernoff
+bound, so the rate of false alarms is at most `FALSE_ALARMS`.
 """
 
 from __future__ import annotations
@@ -13,28 +13,26 @@ from typing import NamedTuple
 import torch
 
 FALSE_ALARMS = 1e-12  # For one call of `unlikely`. A layer makes one for each of its pieces.
-GRAIN = 2.0**-22  # A uniform number of 24 bits gives its ends this much chance, at most.
+UNIFORM_STEP = 2.0**-22  # The most probability that a 24-bit uniform number adds at either end.
 
 _STEPS = 64
 _TAIL = [2.0**-power for power in range(40, 6, -1)]
 _LEVELS = [*_TAIL, *(step / _STEPS for step in range(1, _STEPS)), *(1 - it for it in _TAIL[::-1])]
 _SHORTEST_RUN = 4
-_SEED = (
-    0x5F3759DF1D  # A program is unlikely to use it, so draws from it are independent of its own.
-)
+_SEED = 0x5F3759DF1D  # A script is unlikely to use it, so these draws are independent of its own.
 
 
-class Chances(NamedTuple):
-    """Upper bounds, for each draw."""
+class Tails(NamedTuple):
+    """For each draw, upper bounds on the probability of one as low, and of one as high."""
 
     below: torch.Tensor
     above: torch.Tensor
 
-    def widened(self, doubt: float | torch.Tensor) -> Chances:
-        return Chances(self.below + doubt, self.above + doubt)
+    def widened(self, doubt: float | torch.Tensor) -> Tails:
+        return Tails(self.below + doubt, self.above + doubt)
 
 
-class Finding(NamedTuple):
+class UnlikelyDraws(NamedTuple):
     where: torch.Tensor  # A mask of the draws that are unlikely together.
     note: str
 
@@ -44,12 +42,12 @@ def own_generator() -> torch.Generator:
 
 
 def places_in_steps(like: torch.Tensor) -> torch.Tensor:
-    """A discrete draw is put at a random place within its step, which makes its chance uniform."""
+    """A random place within each discrete draw's step, which makes its tail probability uniform."""
     return torch.rand(like.shape, generator=own_generator(), dtype=torch.float64, device="cpu")
 
 
 def _too_many(chances: torch.Tensor, limit: float) -> torch.Tensor | None:
-    """The draws under the level that is most overfull, if one is."""
+    """Finds the level that too many probabilities lie under, if any, and returns those draws."""
     levels = chances.new_tensor(_LEVELS)
     counts = torch.bincount(torch.bucketize(chances, levels), minlength=len(levels) + 1)
     shares = counts.cumsum(0)[:-1].double() / len(chances)
@@ -62,7 +60,7 @@ def _too_many(chances: torch.Tensor, limit: float) -> torch.Tensor | None:
 
 
 def _unlikely_run(chances: torch.Tensor, limit: float) -> torch.Tensor | None:
-    """Fisher's test, of each draw alone, of runs that grow fourfold, and of all."""
+    """Applies Fisher's test to each draw, to runs of lengths that grow fourfold, and to all."""
     count = len(chances)
     surprise = -chances.clamp(1e-300, 1).log()
     lengths = [_SHORTEST_RUN**power for power in range(32) if _SHORTEST_RUN**power < count]
@@ -78,8 +76,8 @@ def _unlikely_run(chances: torch.Tensor, limit: float) -> torch.Tensor | None:
     return None
 
 
-def unlikely(chances: Chances) -> Finding | None:
-    """A chance that is NaN says nothing."""
+def unlikely(chances: Tails) -> UnlikelyDraws | None:
+    """Probabilities that are NaN are ignored."""
     count = chances.below.numel()
     if count == 0:
         return None
@@ -91,5 +89,5 @@ def unlikely(chances: Chances) -> Finding | None:
             where = test(side.masked_fill(torch.isnan(side), 1).reshape(-1), limit)
             if where is not None:
                 note = f"{int(where.sum())} of {count} draws lie too {name} to be chance"
-                return Finding(where.reshape(side.shape), note)
+                return UnlikelyDraws(where.reshape(side.shape), note)
     return None

@@ -5,25 +5,24 @@ from __future__ import annotations
 import torch
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, judges
-from firstdiff.referee.core.evidence import roundoff_of
-from firstdiff.referee.rules.common.running_error import smallest_of, working_dtype
 from firstdiff.referee.rules.sampling.goodness_of_fit import (
-    GRAIN,
-    Chances,
+    UNIFORM_STEP,
+    Tails,
     places_in_steps,
     unlikely,
 )
+from firstdiff.tensors.dtypes import least_subnormal, roundoff_of, working_dtype
 
-_MOST_DEPENDENT_DRAWS = 256  # Of a row without replacement, whose chances are tested.
-_LARGEST_EXPONENTIAL = 64  # The kernel takes the largest weight over an exponential draw.
+_MOST_DEPENDENT_DRAWS = 256  # Without replacement, only this many draws of a row are tested.
+_LARGEST_EXPONENTIAL = 64  # The kernel picks the largest ratio of weight to exponential draw.
 
 
 def _possible(
     weights: torch.Tensor, draws: torch.Tensor, replaces: bool, faint: float
 ) -> torch.Tensor:
-    """The draws, with a class that is still free in place of the first impossible one of a row.
+    """Replaces the first impossible draw of each row with a class that could have been drawn.
 
-    Without replacement, classes of no weight follow once the others are used up. A weight up to
+    Without replacement, classes of zero weight follow once the others are used up. A weight up to
     `faint` may underflow and tie with them.
     """
     inside = draws.clamp(0, weights.shape[1] - 1)
@@ -46,8 +45,8 @@ def _possible(
     return value
 
 
-def _chances(weights: torch.Tensor, draws: torch.Tensor, replaces: bool) -> Chances:
-    """With the classes in the order given. No chance is a difference, so small ones are exact."""
+def _chances(weights: torch.Tensor, draws: torch.Tensor, replaces: bool) -> Tails:
+    """Takes the classes in the given order. It never subtracts, so small tails stay accurate."""
     drawn, place = weights.gather(1, draws), places_in_steps(draws)
     rest = weights if replaces else weights.scatter(1, draws, 0)
     padded = torch.nn.functional.pad(rest, [1, 1])
@@ -57,7 +56,7 @@ def _chances(weights: torch.Tensor, draws: torch.Tensor, replaces: bool) -> Chan
         is_lower = draws[:, later, None] < draws[:, :later]
         below[:, :later] += drawn[:, later, None] * is_lower
         above[:, :later] += drawn[:, later, None] * ~is_lower
-    return Chances(below / (below + above), above / (below + above))
+    return Tails(below / (below + above), above / (below + above))
 
 
 @judges("multinomial")
@@ -68,7 +67,7 @@ def _multinomial(case: Case) -> Ruling:
     draws = result.reshape(-1, result.shape[-1])
     weights = case.wide["self"].reshape(len(draws), -1)
     replaces, classes = case.given["replacement"], weights.shape[1]
-    faint = _LARGEST_EXPONENTIAL * smallest_of(dtype)
+    faint = _LARGEST_EXPONENTIAL * least_subnormal(dtype)
     value = _possible(weights, draws, replaces, faint)
     if not torch.equal(value, draws):
         return {0: Expected(value.reshape(result.shape), 0.0, "this class cannot be drawn here")}
@@ -78,9 +77,12 @@ def _multinomial(case: Case) -> Ruling:
     if replaces and draws.shape[1] > 1:
         # A search in the rounded running sums, where each class may gain or lose a rounding.
         summed = unit if case.on_gpu else working
-        doubts = [GRAIN + 8 * summed + classes * working, GRAIN + 2 * classes * summed]
+        doubts = [
+            UNIFORM_STEP + 8 * summed + classes * working,
+            UNIFORM_STEP + 2 * classes * summed,
+        ]
     else:
-        doubts = [classes * smallest_of(dtype)] * 2  # An exponential draw that underflows wins.
+        doubts = [classes * least_subnormal(dtype)] * 2  # An exponential draw that underflows wins.
     says_nothing = weights.gather(1, tested) <= faint
     by_weight, order = (weights / weights.max(1, keepdim=True)[0]).sort(1)
     ranks = order.argsort(1)
@@ -88,7 +90,7 @@ def _multinomial(case: Case) -> Ruling:
     for (ordered, places), doubt in zip(orders, doubts):
         sides = _chances(ordered, places, replaces).widened(doubt)
         finding = unlikely(
-            Chances(*(it.masked_fill(says_nothing, 1) * (1 + 8 * unit) for it in sides))
+            Tails(*(it.masked_fill(says_nothing, 1) * (1 + 8 * unit) for it in sides))
         )
         if finding is not None:
             likeliest, second = order[:, -1:], order[:, -min(2, classes)].unsqueeze(1)

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 
 from firstdiff.referee.core.case import Case, Expected, Rule, Ruling, UndecidedError, judges
-from firstdiff.referee.core.evidence import roundoff_of
-from firstdiff.referee.rules.common.running_error import wide, working_dtype
+from firstdiff.referee.rules.common.running_error import wide
 from firstdiff.referee.rules.sampling import distributions
 from firstdiff.referee.rules.sampling.distributions import Span, span_of, whole_span_of
-from firstdiff.referee.rules.sampling.goodness_of_fit import Chances, own_generator, unlikely
+from firstdiff.referee.rules.sampling.goodness_of_fit import Tails, own_generator, unlikely
+from firstdiff.tensors.dtypes import roundoff_of, working_dtype
 from firstdiff.tensors.pieces import pieces_of
 
 _MOST_DEVIATIONS = 9  # Box and Muller's method reaches 8.7 from 54 random bits.
@@ -30,12 +30,12 @@ def _draws(case: Case, position: int = 0) -> torch.Tensor:
 
 
 def _within(x: torch.Tensor, low: Any, high: Any) -> torch.Tensor:
-    """The nearest numbers in a range. A NaN becomes the one nearest to zero."""
+    """Clamps to a range. A NaN is taken for zero."""
     return torch.min(torch.max(x.masked_fill(torch.isnan(x), 0), wide(low)), wide(high))
 
 
 def _expected(
-    draws: torch.Tensor, possible: torch.Tensor, chances: Chances, typical: Any
+    draws: torch.Tensor, possible: torch.Tensor, chances: Tails, typical: Any
 ) -> Expected:
     """`possible` has the nearest value that each draw can take. Unlikely ones become `typical`."""
     x = wide(draws)
@@ -61,7 +61,7 @@ def _is_complex(case: Case) -> bool:
 
 
 def _in_pieces(rule: Rule) -> Rule:
-    """For draws whose parameters broadcast. A large call would need many times its own memory."""
+    """Applies a rule piece by piece, to save memory. The draws' parameters must broadcast."""
 
     def judge(case: Case) -> Ruling:
         draws = _draws(case)
@@ -83,7 +83,7 @@ def _in_pieces(rule: Rule) -> Rule:
 
 
 def _normal_unit(case: Case) -> float:
-    """CUDA's quick sine has an absolute error, which eight of these cover."""
+    """CUDA's fast sine has an absolute error, which is at most eight of these units."""
     return max(roundoff_of(_draws(case).dtype), 2.0**-22)
 
 
@@ -143,7 +143,7 @@ def _integers(case: Case) -> Ruling:
 
 @judges("randperm")
 def _permutation(case: Case) -> Ruling:
-    """A number that is out of range or repeated gives way to one that is missing."""
+    """Expects a missing number in place of each one that is out of range or repeated."""
     draws = _draws(case)
     value, unused = draws.tolist(), set(range(draws.numel()))
     spare = []
@@ -188,7 +188,7 @@ def _geometric(case: Case) -> Ruling:
     return {0: _expected(draws, possible, chances, math.ceil(-math.log(2) / math.log1p(-p)))}
 
 
-def _coins(draws: torch.Tensor, p: torch.Tensor) -> Expected:
+def _expected_bits(draws: torch.Tensor, p: torch.Tensor) -> Expected:
     possible = _within(wide(draws).round(), (p >= 1).double(), (p > 0).double())
     return _expected(draws, possible, distributions.bernoulli(draws, p), 1 - possible)
 
@@ -196,7 +196,7 @@ def _coins(draws: torch.Tensor, p: torch.Tensor) -> Expected:
 @judges("bernoulli", "bernoulli_")
 @_in_pieces
 def _bernoulli(case: Case) -> Ruling:
-    return {0: _coins(_draws(case), wide(case.given["p" if "p" in case.given else "self"]))}
+    return {0: _expected_bits(_draws(case), wide(case.given["p" if "p" in case.given else "self"]))}
 
 
 @judges("poisson")
@@ -249,7 +249,7 @@ def _gamma(case: Case) -> Ruling:
 
 @judges("_sample_dirichlet")
 def _dirichlet(case: Case) -> Ruling:
-    """Times an independent gamma draw of the whole row, the shares are independent gamma draws."""
+    """The shares times an independent gamma draw for the whole row are independent gamma draws."""
     draws, shape = _draws(case), wide(case.given["self"])
     x, total, unit = wide(draws), shape.sum(-1, keepdim=True), roundoff_of(draws.dtype)
     is_valid = torch.isfinite(total) & ((shape <= 0).sum(-1, keepdim=True) == 0)
@@ -280,7 +280,7 @@ def _dropped(case: Case, x: torch.Tensor, kept: float) -> Ruling:
     slack = 4 * roundoff_of(working_dtype(result.dtype)) * value.abs()
     return {
         0: Expected(value, slack.masked_fill(~torch.isfinite(value), 0)),
-        1: _coins(mask, wide(kept)),
+        1: _expected_bits(mask, wide(kept)),
     }
 
 

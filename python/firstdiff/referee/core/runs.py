@@ -1,4 +1,4 @@
-"""What is known of a call's float results. What takes further runs is found on demand."""
+"""A call's float64 results, and how they change when it is run again with varied operands."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from firstdiff.calls.call import Call
 from firstdiff.calls.operator_table import Row, row_of
 from firstdiff.referee.core import variations
 from firstdiff.referee.core.variations import Variation
+from firstdiff.tensors.dtypes import roundoff_of
 
-# Gives the float64 values of all parts, from operands that were changed in that way.
+# Returns the float64 values of all parts, after the variation has changed the operands.
 Run = Callable[[Variation], List[torch.Tensor]]
 
 _SAMPLE = 4096
@@ -23,15 +24,11 @@ _LEAST_MASK = 2.0**13  # Masks add -10,000 or less.
 _TF32_ROUNDOFF = 2.0**-11
 
 
-def roundoff_of(dtype: torch.dtype) -> float:
-    return float(torch.finfo(dtype).eps) / 2
-
-
 class Precision(NamedTuple):
     """Unit roundoffs."""
 
-    owed: float  # Of float32 arithmetic, unless all is in float64.
-    narrowest: float  # Of the call's dtypes, and of what its products may narrow operands to.
+    required: float  # That of float32, unless the whole call is in float64.
+    narrowest: float  # The largest among the call's dtypes and the formats that products may use.
     narrows_products: bool
 
     @staticmethod
@@ -46,11 +43,11 @@ class Precision(NamedTuple):
 
     @property
     def smallest_normal(self) -> float:
-        return 2.0**-126 if self.owed == roundoff_of(torch.float32) else 2.0**-1022
+        return 2.0**-126 if self.required == roundoff_of(torch.float32) else 2.0**-1022
 
 
 def typical_size(values: torch.Tensor) -> float:
-    """The root mean square of a sample, without the extremes of a mask."""
+    """The root mean square of a sample, leaving out the huge values of an attention mask."""
     flat = values.detach().reshape(-1)
     sizes = flat[:: flat.numel() // _SAMPLE | 1].double().abs().cpu()
     ordered = sizes[(sizes > 0) & (sizes < math.inf)].sort().values
@@ -62,7 +59,7 @@ def typical_size(values: torch.Tensor) -> float:
 
 
 class Runs:
-    """The runs of one call, which its parts share."""
+    """The float64 runs of one call. They are made on demand, and shared by all of its parts."""
 
     def __init__(
         self,
@@ -79,17 +76,17 @@ class Runs:
         self._terms: list[tuple[torch.Tensor, torch.Tensor]] = []
 
     def run(self, variation: Variation) -> list[torch.Tensor]:
-        """One that breaks a rule of the operator, or changes a result's shape, shows no change."""
+        """A variation that the operator rejects, or that changes a shape, counts as no change."""
         try:
             return self._run(variation)
         except (RuntimeError, UnsupportedError):
             return self.exact
 
     def changes(self, step: float, draws: int) -> list[torch.Tensor]:
-        """The largest finite change of each element in so many runs with moved operands."""
+        """The largest finite change of each element over `draws` runs with perturbed operands."""
         done, largest = self._changes.get(step) or (0, list(map(torch.zeros_like, self.exact)))
         for seed in range(done, draws):
-            values = self.run(variations.moved(step, seed))
+            values = self.run(variations.perturbed(step, seed))
             largest = [
                 torch.max(most, finite_size(value - exact))
                 for most, value, exact in zip(largest, values, self.exact)
@@ -98,7 +95,7 @@ class Runs:
         return largest
 
     def terms(self, names: list[str]) -> list[tuple[torch.Tensor, torch.Tensor]]:
-        """For each element, the sum of its terms' sizes, and the root of that of their squares."""
+        """For each element, the sum of its terms' magnitudes, and their root sum of squares."""
         if not self._terms:
             squares = list(map(torch.zeros_like, self.exact))
             for seed in range(_WEIGHTINGS):
@@ -113,7 +110,7 @@ class Runs:
 
 
 def finite(values: torch.Tensor) -> torch.Tensor:
-    """With 0 for NaN and the infinities."""
+    """Replaces NaN and the infinities with 0."""
     return values.masked_fill(~values.isfinite(), 0)
 
 
@@ -122,14 +119,14 @@ def finite_size(values: torch.Tensor) -> torch.Tensor:
     return values.abs().masked_fill_(~values.isfinite(), 0)
 
 
-class Evidence(NamedTuple):
-    """On one part: an output, or a piece of one."""
+class ResultPart(NamedTuple):
+    """An output, or a piece of one, with the runs that it is judged against."""
 
     runs: Runs
     number: int  # Among the parts that its runs give.
     actual: torch.Tensor
     shape: list[int]  # Of the whole output.
-    typical: float  # The size of the whole output's elements.
+    typical: float  # The typical magnitude of the whole output's elements.
 
     @property
     def exact(self) -> torch.Tensor:
