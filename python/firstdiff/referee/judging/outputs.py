@@ -12,6 +12,7 @@ from firstdiff.base.channel import Channel, Message
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.call import operands_of
 from firstdiff.calls.operator_table import row_of
+from firstdiff.referee import rules  # noqa: F401  (Importing registers them.)
 from firstdiff.referee.core.case import RULES, Case, UndecidedError, as_real
 from firstdiff.referee.core.expected import Expected
 from firstdiff.referee.core.explanations import explain, least_allowance
