@@ -48,14 +48,11 @@ class Request:
     def _call(self, device: Callable[[str], torch.device]) -> Call:
         name, encoded = self.message["call"], self.encoded
         runs: dict[int, torch.Tensor] = {}
-
-        def reserve(plain: Message) -> None:
+        for plain in operands_of(encoded):
             view = None if "blank" in plain else self.message["inputs"][plain["input"]]
             if view is not None and view["storage"] not in runs:
-                block, dtype = (
-                    self.message["blocks"][view["storage"]],
-                    DTYPES[view["type"]["dtype"]],
-                )
+                block = self.message["blocks"][view["storage"]]
+                dtype = DTYPES[view["type"]["dtype"]]
                 count = -(-block["bytes"] // torch.empty(0, dtype=dtype).element_size())
                 run = aligned_buffer(count, dtype, device(plain["on"]), block["misalignment"])
                 runs[view["storage"]] = run
@@ -70,8 +67,6 @@ class Request:
                 made = strided(run, view["offset"], view["type"]["shape"], view["strides"])
             return made.requires_grad_() if plain.get("requires_grad") else made
 
-        for plain in operands_of(encoded):
-            reserve(plain)
         for number, block in enumerate(self.message["blocks"]):
             if number in runs:
                 self._fill(runs[number], block["bytes"])

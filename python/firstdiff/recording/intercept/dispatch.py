@@ -46,12 +46,10 @@ def _is_composite(operator: Any) -> bool:
         return False
 
 
-@contextlib.contextmanager
-def _tracking_views() -> Iterator[None]:
+def _tracking_views() -> Any:
     """Composite operators branch on `requires_grad`, which a view inherits only under this key."""
     guard = getattr(torch._C, "_SetExcludeDispatchKeyGuard", None)
-    with guard(_KEYS.ADInplaceOrView, False) if guard else contextlib.nullcontext():
-        yield
+    return guard(_KEYS.ADInplaceOrView, False) if guard else contextlib.nullcontext()
 
 
 @contextlib.contextmanager
