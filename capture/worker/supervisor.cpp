@@ -98,7 +98,7 @@ WorkerState run_worker(const char* name, const std::string& task, Stage first,
   WorkerState state{.stage = std::move(first)};
   for (auto heard = Clock::now(); !state.failure;) {
     const bool news = worker.channel().wait(100);
-    if (supervision.tick) supervision.tick(state.layer.value_or(-1), state.steps);
+    supervision.tick(state.layer.value_or(-1), state.steps);
     if (!news) {
       state.failure =
           hang(state, supervision, std::chrono::duration<double>(Clock::now() - heard).count());

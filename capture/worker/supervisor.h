@@ -21,7 +21,9 @@ struct Supervision {
   /// Seconds that loading a stack may take, unless `timeout` allows more.
   double loading_timeout = 600;
   /// Called for each layer, and several times a second. It may throw to stop the work.
-  std::function<void(int64_t step, const Steps& steps)> tick;
+  std::function<void(int64_t step, const Steps& steps)> tick = [](int64_t, const Steps&) {};
+  /// Shows a line of progress.
+  std::function<void(const std::string& line)> say = [](const std::string&) {};
 };
 
 /// An old stack on a new GPU may spend many minutes compiling in its first call.

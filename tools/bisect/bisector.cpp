@@ -55,7 +55,7 @@ class Bisector {
  private:
   void announce_downloads() const {
     if (const std::string commands = download_commands(candidates_); !commands.empty())
-      options_.say(
+      supervision_.say(
           "Each of these is downloaded if its turn comes, and may take from 0.3 to several GB:" +
           commands);
   }
@@ -72,11 +72,9 @@ class Bisector {
       if (candidate.packages) {
         if (!candidate.packages->is_fetched()) {
           if (needs_gpu_) require_gpu();
-          options_.say("Fetching " + sanitized(result.name));
+          supervision_.say("Fetching " + sanitized(result.name));
         }
-        candidate.packages->fetch([&] {
-          if (supervision_.tick) supervision_.tick(-1, {});
-        });
+        candidate.packages->fetch([&] { supervision_.tick(-1, {}); });
       }
       const InspectedStack inspected = replayer_.inspect(result.name, candidate.place);
       if (!inspected.problem.empty()) throw StackUnavailable(inspected.problem);
@@ -91,7 +89,7 @@ class Bisector {
       candidate.sort_key.source = SortKey::Source::kFailedToLoad;
       result.status = StackStatus::kSkipped;
       result.note = anonymous(error.what());
-      options_.say(result_line(result));
+      supervision_.say(result_line(result));
     }
   }
 
@@ -146,7 +144,7 @@ class Bisector {
     if (result.status == StackStatus::kSkipped) result.versions = candidate.result.versions;
     if (result.mixture.empty()) result.mixture = candidate.result.mixture;
     candidate.result = std::move(result);
-    options_.say(result_line(candidate.result));
+    supervision_.say(result_line(candidate.result));
   }
 
   /// Replays the good stack with one component of the bad one, and checks which versions ran.
@@ -193,7 +191,7 @@ class Bisector {
           *before == *after)
         continue;
       const StackResult result = try_swap(good, bad, component);
-      options_.say(result_line(result));
+      supervision_.say(result_line(result));
       bisection_.swaps.push_back({component, result});
       // Mismatched libraries may crash in the faulty layer, so the verdict must match too.
       if (result.status == StackStatus::kBad && result.fails_like(bad.result))

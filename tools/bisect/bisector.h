@@ -12,7 +12,6 @@ struct BisectOptions {
   FailOn fail_on = FailOn::kPrecision;
   bool all = false;
   bool dry_run = false;  ///< Only order the stacks, as far as that needs no download.
-  std::function<void(const std::string& line)> say;  ///< For downloads and each result.
 };
 
 /// `task` and `supervision` have the bundle, and the options of each replay.

@@ -41,7 +41,8 @@ class BisectCommand final : public Command {
            options_.stacks.size());
     check_replay_options(task_, supervision_, nullptr);
     output_.check(files_of(task_, options_.stacks));
-    const Bisection bisection = bisect();
+    const Bisection bisection = on_terminal(
+        supervision_, [&] { return supervise_bisection(task_, supervision_, options_); });
     output_.write(
         render_bisection_text(bisection), [&] { return render_bisection_json(bisection); },
         [&] { return markdown_block(render_bisection_text(shareable_result(bisection))); });
@@ -49,12 +50,6 @@ class BisectCommand final : public Command {
   }
 
  private:
-  Bisection bisect() {
-    Terminal terminal(supervision_);
-    options_.say = [&](const std::string& line) { terminal.say(line); };
-    return supervise_bisection(task_, supervision_, options_);
-  }
-
   ReplayTask task_;
   Supervision supervision_;
   BisectOptions options_;

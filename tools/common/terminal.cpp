@@ -36,6 +36,7 @@ Terminal::Terminal(Supervision& supervision) : interactive_(isatty(STDERR_FILENO
     if (pending_signal != 0) throw Interrupted(pending_signal);
     show(step, steps);
   };
+  supervision.say = [this](const std::string& line) { say(line); };
 }
 
 Terminal::~Terminal() {

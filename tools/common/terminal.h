@@ -24,10 +24,9 @@ class Terminal {
   Terminal& operator=(const Terminal&) = delete;
   ~Terminal();
 
+ private:
   /// Prints a line to stderr, in place of the bar.
   void say(const std::string& line);
-
- private:
   void show(int64_t step, const Steps& steps);
 
   bool interactive_;

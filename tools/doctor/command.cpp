@@ -41,7 +41,8 @@ class DoctorCommand final : public Command {
 
   int run() override {
     output_.check(with_files_below(doctor_.probes, ".json"));
-    const DoctorResult result = run_tests();
+    const DoctorResult result =
+        on_terminal(supervision_, [&] { return run_doctor(doctor_, supervision_); });
     output_.write(render_doctor_text(result), [&] { return render_doctor_json(result); });
     if (is_failure(result.verdict)) return kExitFailure;
     return result.verdict == Verdict::kIncomplete ? kExitIncomplete : 0;
@@ -59,13 +60,6 @@ class DoctorCommand final : public Command {
       doctor_.only.push_back(typed.substr(start, end - start));
       start = end + 1;
     }
-  }
-
-  DoctorResult run_tests() {
-    Terminal terminal(supervision_);
-    DoctorOptions options = doctor_;
-    options.say = [&](const std::string& line) { terminal.say(line); };
-    return run_doctor(options, supervision_);
   }
 
   DoctorOptions doctor_;

@@ -123,10 +123,8 @@ class Doctor {
           spent + spent / static_cast<double>(round) / 2 >= seconds)
         return;
       const auto failed = std::ranges::count(result_.tests, Health::kFailed, &TestResult::health);
-      if (options_.say) {
-        options_.say(text("cuda:{}: round {}, {:.0f} of {:.0f} s, {} failed so far", gpu, round,
-                          spent, seconds, count_text(failed, "test")));
-      }
+      supervision_.say(text("cuda:{}: round {}, {:.0f} of {:.0f} s, {} failed so far", gpu, round,
+                            spent, seconds, count_text(failed, "test")));
     }
   }
 

@@ -11,8 +11,6 @@ struct DoctorOptions {
   std::optional<double> minutes;  ///< For each GPU. Without it there is one round.
   std::vector<std::string> only;  ///< Groups and models; empty for all.
   std::vector<std::filesystem::path> probes;
-  /// With `minutes`, this gets a line of progress after each round.
-  std::function<void(const std::string&)> say;
 };
 
 DoctorResult run_doctor(const DoctorOptions& options, const Supervision& supervision);

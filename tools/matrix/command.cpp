@@ -161,8 +161,7 @@ class MatrixCommand final : public Command {
     check_replay_options(task_, supervision_, nullptr);
     output_.check(files_of(task_, options_.stacks));
     options_.tuning = verdict_changing_words(task_, supervision_);
-    Terminal terminal(supervision_);
-    options_.say = [&](const std::string& line) { terminal.say(line); };
+    const Terminal terminal(supervision_);
     if (!on_slurm_) return supervise_matrix(task_, supervision_, options_);
     slurm_.task = replay_words_;
     slurm_.task.insert(slurm_.task.end(),

@@ -127,19 +127,16 @@ class MatrixRun {
 
   void fetch_stacks() {
     if (const std::string commands = download_commands(stacks_); !commands.empty())
-      options_.say("Each of these is downloaded, and may take from 0.3 to several GB:" + commands);
+      supervision_.say("Each of these is downloaded, and may take from 0.3 to several GB:" +
+                       commands);
     for (CandidateStack& stack : stacks_) {
       try {
-        if (stack.packages) stack.packages->fetch([&] { tick(-1, {}); });
+        if (stack.packages) stack.packages->fetch([&] { supervision_.tick(-1, {}); });
       } catch (const StackUnavailable& error) {
         stack.result.status = StackStatus::kSkipped;
         stack.result.note = anonymous(error.what());
       }
     }
-  }
-
-  void tick(int64_t done, const Steps& steps) const {
-    if (supervision_.tick) supervision_.tick(done, steps);
   }
 
   std::vector<Matrix> replay_on_all_devices() {
@@ -151,11 +148,11 @@ class MatrixRun {
         running.push_back(std::async(std::launch::async, [&] { return replay_on(device); }));
       for (std::future<Matrix>& part : running) {
         while (part.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready)
-          tick(finished_, steps);
+          supervision_.tick(finished_, steps);
         parts.push_back(part.get());
       }
       // A Ctrl-C also kills the workers. This tick throws before their deaths can count as results.
-      tick(finished_, steps);
+      supervision_.tick(finished_, steps);
     } catch (...) {
       abandoned_ = true;
       throw;

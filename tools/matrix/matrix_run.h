@@ -12,7 +12,6 @@ struct MatrixOptions {
   std::vector<std::string> devices;  ///< If empty, or for "auto", every GPU.
   FailOn fail_on = FailOn::kPrecision;
   std::string tuning;  ///< The options that change a run, and that its report does not show.
-  std::function<void(const std::string&)> say;  ///< For a line of progress.
 };
 
 /// A replay that cannot run is a skipped cell. Only the calling thread calls `supervision.tick`.

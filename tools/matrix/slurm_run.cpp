@@ -74,7 +74,7 @@ class SlurmRun {
         bundle_(bundle_fingerprint(
             outline("compare", inspect_bundle({task.bundle.path}, supervision)))),
         nodes_(slurm_nodes(slurm.nodes, slurm.partition, has_reservation(slurm),
-                           [this] { tick(-1, {}); })),
+                           [this] { supervision_.tick(-1, {}); })),
         parts_(nodes_.size()) {}
   SlurmRun(const SlurmRun&) = delete;
   SlurmRun& operator=(const SlurmRun&) = delete;
@@ -84,21 +84,17 @@ class SlurmRun {
   }
 
   Matrix run() {
-    options_.say(text("Running on {} through Slurm", count_text(std::ssize(nodes_), "node")));
+    supervision_.say(text("Running on {} through Slurm", count_text(std::ssize(nodes_), "node")));
     const Steps steps{std::vector<std::string>(nodes_.size(), "nodes")};
     for (size_t next = 0; next < nodes_.size() || !running_.empty(); usleep(20'000)) {
       for (; next < nodes_.size() && running_.size() < kMostSruns; ++next) start(next);
       running_.remove_if([this](NodeTask& task) { return has_ended(task); });
-      tick(static_cast<int64_t>(next - running_.size()), steps);
+      supervision_.tick(static_cast<int64_t>(next - running_.size()), steps);
     }
     return merge_results(std::move(parts_), options_.fail_on);
   }
 
  private:
-  void tick(int64_t done, const Steps& steps) const {
-    if (supervision_.tick) supervision_.tick(done, steps);
-  }
-
   [[nodiscard]] bool names_device(const std::string& device) const {
     return std::count(options_.devices.begin(), options_.devices.end(), device) > 0;
   }
