@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <charconv>
@@ -24,6 +25,10 @@ std::vector<std::string> parts_between(std::string_view whole, char separator) {
 
 std::string join(std::span<const std::string> parts, std::string_view separator) {
   return fmt::format("{}", fmt::join(parts, separator));
+}
+
+void add_once(std::vector<std::string>& words, const std::string& word) {
+  if (std::ranges::count(words, word) == 0) words.push_back(word);
 }
 
 std::string in_lower_case(std::string word) {

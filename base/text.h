@@ -34,6 +34,8 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
 /// Splits `whole` at each separator. A separator at the end adds no empty part.
 std::vector<std::string> parts_between(std::string_view whole, char separator);
 
+void add_once(std::vector<std::string>& words, const std::string& word);
+
 /// Changes only ASCII letters.
 std::string in_lower_case(std::string word);
 

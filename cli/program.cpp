@@ -84,13 +84,10 @@ std::vector<TaskEntry> all_tasks() {
 }
 
 /// An error may quote names from a file. Its own line breaks stay.
-void print_error(std::string_view message) {
+void print_error(const std::string& message) {
   std::cerr << "firstdiff: ";
-  for (size_t start = 0; start <= message.size();) {
-    const size_t end = std::min(message.find('\n', start), message.size());
-    std::cerr << printable(message.substr(start, end - start)) << '\n';
-    start = end + 1;
-  }
+  for (const std::string& line : parts_between(message + '\n', '\n'))
+    std::cerr << printable(line) << '\n';
 }
 
 }  // namespace

@@ -22,11 +22,6 @@ struct Write {
   bool from_private = false;
 };
 
-std::pair<int64_t, int64_t> bytes_spanned(const Tensor& view) {
-  const int64_t size = size_of(view.type.dtype);
-  return {view.offset * size, (view.offset + extent(view.type.shape, view.strides)) * size};
-}
-
 class Slicer {
  public:
   explicit Slicer(const Graph& graph) : graph_(graph), writes_(graph.storages.size()) {
@@ -71,11 +66,11 @@ class Slicer {
 
   /// The versions that a view's values come from, back to the latest that wrote the whole view.
   [[nodiscard]] std::vector<int64_t> versions_seen_by(const Tensor& view) const {
-    const auto [first, end] = bytes_spanned(view);
+    const auto [first, end] = byte_range(view);
     std::vector<int64_t> versions;
     for (int64_t version = view.version; version >= 0; --version) {
       const Tensor& written = graph_.tensor(writes_[view.storage].at(version).tensor);
-      const auto [from, to] = bytes_spanned(written);
+      const auto [from, to] = byte_range(written);
       if (from >= end || to <= first) continue;
       versions.push_back(version);
       const bool same =

@@ -7,11 +7,6 @@
 namespace firstdiff::pytorch {
 namespace {
 
-std::pair<int64_t, int64_t> byte_range(const Tensor& view) {
-  const int64_t size = size_of(view.type.dtype);
-  return {view.offset * size, (view.offset + extent(view.type.shape, view.strides)) * size};
-}
-
 bool has_no_gaps(const Tensor& view) {
   int64_t reach = 1;
   for (const auto& [stride, size] : axes_by_stride(view)) {

@@ -7,6 +7,7 @@
 #include "base/anonymous.h"
 #include "base/text.h"
 #include "base/variables.h"
+#include "capture/stacks/cache.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/driver/driver_api.h"
 #include "kernels/cuda/libraries/libraries.h"
@@ -81,11 +82,9 @@ std::map<std::string, std::string> swapping_variables(const StackFiles& stack) {
 }
 
 StackFiles swapped_files() {
-  const char* listed = std::getenv(kStackFilesVariable);
-  StackFiles stack;
-  for (const std::string& line : parts_between(listed == nullptr ? "" : listed, '\n'))
-    stack.libraries.emplace_back(line);
-  return stack;
+  const std::vector<std::string> lines =
+      parts_between(environment_variable(kStackFilesVariable), '\n');
+  return {{lines.begin(), lines.end()}};
 }
 
 StackDescription described_stack(const Event& event, const StackFiles& named) {

@@ -43,9 +43,7 @@ void overlay(FoundLibraries& below, FoundLibraries above) {
 void require_fronts(const FoundLibraries& libraries) {
   for (const auto& [stem, library] : libraries) {
     const cuda::Family family = library.name.family;
-    if (std::none_of(libraries.begin(), libraries.end(), [&](const auto& other) {
-          return other.second.name.family == family && other.second.name.is_front();
-        })) {
+    if (front_of(libraries, family) == nullptr) {
       fail("the stack has {} but not the main library of {}; name its folder with --stack too",
            library.file.string(), cuda::family_name(family));
     }

@@ -67,13 +67,6 @@ std::vector<FoundLibrary> candidates_in(const fs::path& folder) {
   return candidates;
 }
 
-const FoundLibrary* front_of(const FoundLibraries& libraries, cuda::Family family) {
-  for (const auto& [stem, library] : libraries) {
-    if (library.name.family == family && library.name.is_front()) return &library;
-  }
-  return nullptr;
-}
-
 }  // namespace
 
 std::vector<fs::path> entries_of(const fs::path& folder) {
@@ -85,6 +78,13 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
   }
   std::sort(entries.begin(), entries.end());
   return entries;
+}
+
+const FoundLibrary* front_of(const FoundLibraries& libraries, cuda::Family family) {
+  for (const auto& [stem, library] : libraries) {
+    if (library.name.family == family && library.name.is_front()) return &library;
+  }
+  return nullptr;
 }
 
 bool is_stubs_folder(const fs::path& folder) {

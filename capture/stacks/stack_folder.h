@@ -29,6 +29,9 @@ FoundLibraries libraries_in(const std::filesystem::path& folder);
 /// is missing or holds neither cuDNN nor cuBLAS nor NVRTC.
 FoundLibraries libraries_of_stack(const std::filesystem::path& root);
 
+/// The family's main library, or null.
+const FoundLibrary* front_of(const FoundLibraries& libraries, cuda::Family family);
+
 /// Whether the folder holds link-time stand-ins, which do nothing.
 bool is_stubs_folder(const std::filesystem::path& folder);
 

@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cmath>
 #include "base/enum_names.h"
 #include "formats/core/stack.h"
 
@@ -14,6 +15,13 @@ constexpr int kSchema = 1;
 
 inline Object word_or_null(const std::string& word) {
   return word.empty() ? Object() : Object(word);
+}
+
+inline Object json_number(const std::optional<double>& value) {
+  if (!value) return nullptr;
+  if (std::isfinite(*value)) return *value;
+  if (std::isnan(*value)) return "nan";
+  return *value > 0 ? "inf" : "-inf";
 }
 
 inline std::string dumped(const Object& object) {

@@ -1,9 +1,9 @@
 // Only page/*.js reads these keys, so they may change with it.
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/enum_names.h"
+#include "compare/report/json_parts.h"
 #include "compare/report/page.h"
 #include "compare/report/sanitized.h"
 #include "compare/report/text_sections.h"
@@ -15,18 +15,11 @@ namespace {
 
 using PageJson = nlohmann::json;
 
-PageJson page_number(const std::optional<double>& value) {
-  if (!value) return nullptr;
-  if (is_finite(*value)) return *value;
-  if (is_nan(*value)) return "nan";
-  return *value > 0 ? "inf" : "-inf";
-}
-
 /// Rounds to four digits, which keeps the file small.
 PageJson brief_number(const std::optional<double>& value) {
-  if (!value || !is_finite(*value)) return page_number(value);
+  if (!value || !is_finite(*value)) return json_number(value);
   if (*value == 0 || *value == -1) return static_cast<int>(*value);
-  return page_number(std::strtod(text("{:.3e}", *value).c_str(), nullptr));
+  return json_number(std::strtod(text("{:.3e}", *value).c_str(), nullptr));
 }
 
 PageJson brief_numbers(const std::vector<double>& values) {
@@ -62,9 +55,9 @@ PageJson page_side(const LayerRecord& record, std::optional<double> ratio) {
 
 PageJson page_element(const JudgedElement& element) {
   return {{"position", element.place.position},
-          {"value", page_number(element.value)},
-          {"reference", page_number(element.reference)},
-          {"allowed", page_number(element.allowed)}};
+          {"value", json_number(element.value)},
+          {"reference", json_number(element.reference)},
+          {"allowed", json_number(element.allowed)}};
 }
 
 PageJson page_picture(const std::optional<ErrorPicture>& picture) {
@@ -120,8 +113,8 @@ PageJson page_detail(const LayerReport& layer, const LayerDetail& detail) {
   PageJson neighbours = PageJson::array();
   for (const auto& [position, capture, replay] : detail.neighbours) {
     neighbours.push_back({{"position", position},
-                          {"capture", page_number(capture)},
-                          {"replay", page_number(replay)}});
+                          {"capture", json_number(capture)},
+                          {"replay", json_number(replay)}});
   }
   const Grid& grid = detail.grid;
   return {

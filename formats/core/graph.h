@@ -128,6 +128,12 @@ struct Graph {
 
 bool has_framework_calls(const Graph& graph);
 
+/// The bytes [first, end) of its storage that a view spans.
+inline std::pair<int64_t, int64_t> byte_range(const Tensor& view) {
+  const int64_t size = size_of(view.type.dtype);
+  return {view.offset * size, (view.offset + extent(view.type.shape, view.strides)) * size};
+}
+
 /// Throws unless every id is in range, every view is aligned and lies inside its storage, and the
 /// writes of each storage come in version order with every read seeing the latest. It knows
 /// nothing of ops: check_layers() of kernels/shapes/catalog.h applies their shape rules.

@@ -19,20 +19,20 @@ std::string fault_text(const StackResult& result) {
               result.note.empty() ? "" : ": " + result.note);
 }
 
-std::string labelled_stack(const char* label, const StackResult& result) {
-  return sanitized(text("{:<11} {}  ({})", label, result.name, versions_text(result.versions))) +
-         "\n";
+std::string labelled_line(const char* label, const std::string& words) {
+  return sanitized(text("{:<11} {}", label, words)) + "\n";
 }
 
 std::string transition_lines(const Bisection& bisection, const Transition& transition) {
   const bool is_regression = bisection.is_regression(transition);
-  std::string lines = labelled_stack(is_regression ? "Last good:" : "Last bad:",
-                                     bisection.stacks[transition.older]) +
-                      labelled_stack(is_regression ? "First bad:" : "First good:",
-                                     bisection.stacks[transition.newer]);
-  lines += sanitized(text("{:<11} {}",
-                          "Fault:", fault_text(bisection.stacks[bisection.bad_of(transition)]))) +
-           "\n";
+  const auto described = [&](int64_t index) {
+    const StackResult& stack = bisection.stacks[index];
+    return text("{}  ({})", stack.name, versions_text(stack.versions));
+  };
+  std::string lines =
+      labelled_line(is_regression ? "Last good:" : "Last bad:", described(transition.older)) +
+      labelled_line(is_regression ? "First bad:" : "First good:", described(transition.newer)) +
+      labelled_line("Fault:", fault_text(bisection.stacks[bisection.bad_of(transition)]));
   for (int64_t between = transition.older + 1; between < transition.newer; ++between)
     lines += text("  The change may have come with {}, which was skipped.\n",
                   sanitized(bisection.stacks[between].name));
@@ -52,7 +52,7 @@ std::string culprit_line(const Bisection& bisection) {
   } else if (count(StackStatus::kGood) == std::ssize(bisection.swaps)) {
     finding = "no library by itself; it takes several, or something else that differs";
   }
-  return text("{:<11} {}\n", "Culprit:", finding);
+  return labelled_line("Culprit:", finding);
 }
 
 std::string no_answer_line(const Bisection& bisection) {

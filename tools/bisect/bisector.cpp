@@ -87,8 +87,7 @@ class Bisector {
           result.name + stack_identity(replayer_.completed(candidate.place), inspected.loaded);
     } catch (const StackUnavailable& error) {
       candidate.sort_key.source = SortKey::Source::kFailedToLoad;
-      result.status = StackStatus::kSkipped;
-      result.note = anonymous(error.what());
+      candidate.skip(anonymous(error.what()));
       supervision_.say(result_line(result));
     }
   }

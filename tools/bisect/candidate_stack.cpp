@@ -87,8 +87,7 @@ StackDescription choose_shared_python(std::vector<CandidateStack>& candidates, R
     for (CandidateStack& candidate : candidates) {
       candidate.packages.reset();
       candidate.sort_key.source = SortKey::Source::kFailedToLoad;
-      candidate.result.status = StackStatus::kSkipped;
-      candidate.result.note = lack.what();
+      candidate.skip(lack.what());
     }
   }
   return inspected.loaded;

@@ -14,6 +14,11 @@ struct CandidateStack {
   SortKey sort_key;
   /// Identifies the stack and the state of its files. It is set when the stack is loaded.
   std::string key;
+
+  void skip(std::string why) {
+    result.status = StackStatus::kSkipped;
+    result.note = std::move(why);
+  }
 };
 
 CandidateStack candidate_named(const std::string& typed, const ReplayTask& task, bool from_pytorch);

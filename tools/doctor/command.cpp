@@ -55,11 +55,7 @@ class DoctorCommand final : public Command {
   }
 
   void take_names(const std::string& typed) {
-    for (size_t start = 0; start <= typed.size();) {
-      const size_t end = std::min(typed.find(',', start), typed.size());
-      doctor_.only.push_back(typed.substr(start, end - start));
-      start = end + 1;
-    }
+    for (const std::string& name : parts_between(typed + ',', ',')) doctor_.only.push_back(name);
   }
 
   DoctorOptions doctor_;

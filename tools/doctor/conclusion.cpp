@@ -219,9 +219,6 @@ class ConclusionWriter {
       add_advice("A fault that comes with heat or time may need a soak: --minutes 30.");
   }
 
-  static void add_once(std::vector<std::string>& sentences, const std::string& sentence) {
-    if (std::ranges::count(sentences, sentence) == 0) sentences.push_back(sentence);
-  }
   void add_finding(const std::string& sentence) { add_once(result_.findings, sentence); }
   void add_advice(const std::string& sentence) { add_once(result_.advice, sentence); }
 

@@ -40,11 +40,6 @@ std::string visible_card(const std::string& device) {
              : visible[ordinal];
 }
 
-template <class Item>
-void add_once(std::vector<Item>& items, const Item& item) {
-  if (std::find(items.begin(), items.end(), item) == items.end()) items.push_back(item);
-}
-
 /// Ends a device's thread, and with it its worker.
 struct Abandoned : std::exception {};
 
@@ -92,7 +87,7 @@ class MatrixRun {
     const GpuList gpu_list = list_gpus(plain);
     for (size_t gpu = 0; gpu < gpu_list.gpus.size(); ++gpu)
       add_once(devices_, text("cuda:{}", gpu));
-    if (gpu_list.gpus.empty()) add_once(devices_, std::string("auto"));
+    if (gpu_list.gpus.empty()) add_once(devices_, "auto");
     why_no_gpus_ = gpu_list.problem;
     if (const int64_t listed = gpus_given_by_slurm(); listed > std::ssize(gpu_list.gpus))
       matrix_.cells.push_back(missing_gpus("", listed, std::ssize(gpu_list.gpus)));
@@ -120,8 +115,7 @@ class MatrixRun {
     for (CandidateStack& stack : stacks_) {
       if (!stack.packages || stack.packages->is_fetched()) continue;
       stack.packages.reset();
-      stack.result.status = StackStatus::kSkipped;
-      stack.result.note = unfetched_note(why_no_gpus_);
+      stack.skip(unfetched_note(why_no_gpus_));
     }
   }
 
@@ -133,8 +127,7 @@ class MatrixRun {
       try {
         if (stack.packages) stack.packages->fetch([&] { supervision_.tick(-1, {}); });
       } catch (const StackUnavailable& error) {
-        stack.result.status = StackStatus::kSkipped;
-        stack.result.note = anonymous(error.what());
+        stack.skip(anonymous(error.what()));
       }
     }
   }
