@@ -28,13 +28,12 @@ std::set<fs::path> stack_files_in(const fs::path& folder) {
   return files;
 }
 
-class StackCollector {
- public:
+struct StackCollector {
   void search(const fs::path& folder, int depth) {
     std::error_code ignored;
     if (!fs::is_directory(folder, ignored)) return;
     const std::set<fs::path> files = stack_files_in(folder);
-    if (!files.empty() && seen_.insert(files).second) found_.push_back(folder);
+    if (!files.empty() && seen.insert(files).second) found.push_back(folder);
     // Below a stack or an environment, only envs/ can hold further stacks.
     if (!files.empty() || fs::exists(folder / "conda-meta", ignored) ||
         fs::exists(folder / "pyvenv.cfg", ignored)) {
@@ -46,11 +45,8 @@ class StackCollector {
     }
   }
 
-  [[nodiscard]] const std::vector<fs::path>& found() const { return found_; }
-
- private:
-  std::set<std::set<fs::path>> seen_;
-  std::vector<fs::path> found_;
+  std::set<std::set<fs::path>> seen;
+  std::vector<fs::path> found;
 };
 
 }  // namespace
@@ -58,7 +54,7 @@ class StackCollector {
 std::vector<fs::path> stacks_under(const fs::path& folder) {
   StackCollector collector;
   collector.search(folder, 3);
-  return collector.found();
+  return collector.found;
 }
 
 std::vector<fs::path> installed_stacks() {
@@ -73,14 +69,14 @@ std::vector<fs::path> installed_stacks() {
   collector.search(environment_variable("MAMBA_ROOT_PREFIX"), 2);
   collector.search(cache_folder() / "stacks", 1);
   const fs::path home = environment_variable("HOME");
-  if (home.empty()) return collector.found();
+  if (home.empty()) return collector.found;
   collector.search(home / ".local", 0);
   std::ifstream listed(home / ".conda/environments.txt");
   for (std::string line; std::getline(listed, line);) collector.search(line, 0);
   for (const char* folder : {"miniconda3", "anaconda3", "miniforge3", "mambaforge", "micromamba",
                              ".conda", ".virtualenvs", ".pyenv/versions", "envs", ".venv"})
     collector.search(home / folder, 2);
-  return collector.found();
+  return collector.found;
 }
 
 bool is_program(const std::string& name) {

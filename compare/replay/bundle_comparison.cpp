@@ -106,35 +106,25 @@ void require_same_sources(const Bundle& first, const Bundle& second) {
   }
 }
 
-class BundlePair {
- public:
-  BundlePair(const Bundle& capture, const Bundle& replay) : capture_(capture), replay_(replay) {}
-
-  /// The result lasts until the next call.
-  std::vector<OutputPair> outputs_of(size_t index) {
-    open_.clear();
-    std::vector<OutputPair> pairs;
-    const auto& first = capture_.recording().graph.layers[index].outputs;
-    const auto& second = replay_.recording().graph.layers[index].outputs;
-    for (int64_t i = 0; i < std::ssize(first); ++i) {
-      if (!capture_.recording().tensors[first[i].tensor] ||
-          !replay_.recording().tensors[second[i].tensor])
-        continue;
-      OutputPair pair{i, open_.emplace_back(capture_, first[i].tensor).known(),
-                      open_.emplace_back(replay_, second[i].tensor).known()};
-      if (!pair.same_bits() && pair.capture.all != nullptr && pair.replay.all != nullptr) {
-        pair.difference = streamed_difference(*pair.capture.all, *pair.replay.all);
-      }
-      pairs.push_back(std::move(pair));
+/// The outputs of a layer that both bundles have. They borrow the values that are added to `open`.
+std::vector<OutputPair> output_pairs(const Bundle& capture, const Bundle& replay, size_t index,
+                                     std::deque<BundleValues>& open) {
+  std::vector<OutputPair> pairs;
+  const auto& first = capture.recording().graph.layers[index].outputs;
+  const auto& second = replay.recording().graph.layers[index].outputs;
+  for (int64_t i = 0; i < std::ssize(first); ++i) {
+    if (!capture.recording().tensors[first[i].tensor] ||
+        !replay.recording().tensors[second[i].tensor])
+      continue;
+    OutputPair pair{i, open.emplace_back(capture, first[i].tensor).known(),
+                    open.emplace_back(replay, second[i].tensor).known()};
+    if (!pair.same_bits() && pair.capture.all != nullptr && pair.replay.all != nullptr) {
+      pair.difference = streamed_difference(*pair.capture.all, *pair.replay.all);
     }
-    return pairs;
+    pairs.push_back(std::move(pair));
   }
-
- private:
-  const Bundle& capture_;
-  const Bundle& replay_;
-  std::deque<BundleValues> open_;
-};
+  return pairs;
+}
 
 /// Loads a bundle's layers on the CPU, one after another, for the HTML report's pictures.
 class StoredLayers {
@@ -197,7 +187,6 @@ Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
       [&](int64_t index, LayerRecord record) { report.layers[index].replay = std::move(record); },
       report.notes);
 
-  BundlePair bundles(capture, replay);
   FinalOutputs finals(graph);
   std::deque<StoredLayers> stored;
   if (details != nullptr) {
@@ -206,7 +195,8 @@ Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
   for (int64_t index = 0; index < std::ssize(graph.layers); ++index) {
     progress.enter(index, Phase::kJudging);
     LayerReport& row = report.layers[index];
-    const std::vector<OutputPair> pairs = bundles.outputs_of(index);
+    std::deque<BundleValues> open;
+    const std::vector<OutputPair> pairs = output_pairs(capture, replay, index, open);
     compare_sides(row, pairs, judge);
     if (details != nullptr) {
       const std::optional<LoadedSide> captured = stored[0].load(index, report.notes);

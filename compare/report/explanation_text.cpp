@@ -1,10 +1,10 @@
-#include "compare/report/explanation_text.h"
-
+// The text of `check --explain`.
 #include <algorithm>
 
 #include "base/enum_names.h"
 #include "base/text.h"
 #include "capture/pytorch/operator_table.h"
+#include "compare/report/render.h"
 
 namespace firstdiff {
 namespace {

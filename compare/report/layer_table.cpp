@@ -1,11 +1,11 @@
-#include "compare/report/layer_table.h"
-
+// The table of layers in a text report.
 #include <algorithm>
 #include <cctype>
 #include <span>
 
 #include "base/enum_names.h"
 #include "compare/report/sanitized.h"
+#include "compare/report/text_sections.h"
 #include "compare/report/words.h"
 
 namespace firstdiff {

@@ -29,6 +29,9 @@ std::string markdown_block(const std::string& lines);
 /// One file that needs no network. It has maps only for layers with a `view`.
 std::string render_html(const Report& report);
 
+/// What `check --explain` prints. Empty if the report explains no layer.
+std::string render_explanation_text(const Report& report);
+
 /// What `inspect` prints.
 std::string render_contents_text(const Recording& recording);
 void write_contents_json(std::ostream& stream, const Recording& recording);

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "base/enum_names.h"
-#include "compare/report/layer_table.h"
 #include "compare/report/render.h"
 #include "compare/report/sanitized.h"
 #include "compare/report/text_sections.h"

@@ -7,6 +7,9 @@
 
 namespace firstdiff {
 
+/// Unless `every_layer`, it folds runs of similar layers until the table fits on a screen.
+std::string layer_table(const Report& report, bool every_layer);
+
 /// The first divergence and any graver one, or else the first bit difference. It may be empty.
 std::string findings_section(const Report& report);
 

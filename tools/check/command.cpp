@@ -2,7 +2,7 @@
 
 #include "compare/replay/check.h"
 #include "compare/replay/detail_collector.h"
-#include "compare/report/explanation_text.h"
+#include "compare/report/render.h"
 #include "tools/common/report_output.h"
 #include "tools/common/run_flags.h"
 #include "tools/common/terminal.h"
