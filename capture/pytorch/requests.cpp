@@ -47,8 +47,7 @@ void PreparedRequest::gather_blocks(std::span<const View> inputs) {
   const auto start_of = [&](size_t i) { return static_cast<const std::byte*>(inputs[i].data); };
   std::vector<size_t> order(inputs.size());
   std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(),
-            [&](size_t a, size_t b) { return start_of(a) < start_of(b); });
+  std::ranges::sort(order, {}, start_of);
   request_.inputs.resize(inputs.size());
   for (const size_t i : order) {
     const View& view = inputs[i];

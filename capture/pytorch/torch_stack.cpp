@@ -20,8 +20,7 @@ namespace fs = std::filesystem;
 /// Any named file of the family will do, since a preloaded part may come before the main library.
 void require_supplier(const StackDescription& stack, const StackFiles& named,
                       const std::string& family) {
-  const auto found = std::find_if(stack.libraries.begin(), stack.libraries.end(),
-                                  [&](const LibraryFile& file) { return file.name == family; });
+  const auto found = std::ranges::find(stack.libraries, family, &LibraryFile::name);
   if (found == stack.libraries.end())
     fail<StackUnavailable>("--stack has a {}, but this PyTorch calls none", family);
   const auto supplies = [&](const fs::path& file) {

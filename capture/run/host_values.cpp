@@ -45,9 +45,8 @@ ArrayPtr first_layer_input(const Model& model, TensorId input) {
     if (written.storage == wanted.storage && written.version <= wanted.version)
       writes.push_back(&source);
   }
-  std::sort(writes.begin(), writes.end(), [&](const Source* a, const Source* b) {
-    return model.graph.tensor(a->tensor).version < model.graph.tensor(b->tensor).version;
-  });
+  std::ranges::sort(writes, {},
+                    [&](const Source* it) { return model.graph.tensor(it->tensor).version; });
   const Buffer storage = cpu_device().memory().allocate(model.graph.storage(wanted.storage).bytes);
   const auto view = [&](const Tensor& tensor) {
     return make_view(storage.get() + tensor.offset * size_of(tensor.type.dtype), tensor.type,

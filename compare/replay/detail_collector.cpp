@@ -103,9 +103,7 @@ std::optional<LayerDetail> detail_of(const LayerReport& row, const ElementReport
                                      const std::vector<OutputPair>& pairs,
                                      const std::optional<LoadedSide>& capture,
                                      const std::optional<LoadedSide>& replay) {
-  const auto paired = std::find_if(pairs.begin(), pairs.end(), [&](const OutputPair& pair) {
-    return pair.output == focus.output;
-  });
+  const auto paired = std::ranges::find(pairs, focus.output, &OutputPair::output);
   const std::optional<LoadedSide>& live = replay ? replay : capture;
   if (paired == pairs.end() && !live) return std::nullopt;
   std::optional<Packed> values;

@@ -9,9 +9,7 @@ namespace firstdiff {
 namespace {
 
 void note_bit_difference(LayerReport& row, const std::vector<OutputPair>& pairs) {
-  const auto pair = std::find_if(pairs.begin(), pairs.end(), [](const OutputPair& candidate) {
-    return !candidate.same_bits();
-  });
+  const auto pair = std::ranges::find_if_not(pairs, &OutputPair::same_bits);
   if (pair == pairs.end()) return;
   const bool located = pair->difference && pair->difference->first != 0;
   row.bit_difference = located ? pair->element(ranked_position(pair->difference->first))

@@ -1,6 +1,7 @@
 // The page's top is plain HTML, so the verdict shows even where scripts do not run.
 #include <algorithm>
 
+#include <boost/algorithm/string/replace.hpp>
 #include "base/enum_names.h"
 #include "compare/report/page.h"
 #include "compare/report/render.h"
@@ -14,17 +15,11 @@ namespace firstdiff {
 namespace {
 
 /// Escapes sanitized text for an element's content. It is not safe for an attribute.
-std::string html_text(std::string_view lines) {
-  std::string escaped;
-  for (const char letter : lines) {
-    switch (letter) {
-      case '&': escaped += "&amp;"; break;
-      case '<': escaped += "&lt;"; break;
-      case '>': escaped += "&gt;"; break;
-      default: escaped += letter;
-    }
-  }
-  return escaped;
+std::string html_text(std::string lines) {
+  boost::replace_all(lines, "&", "&amp;");
+  boost::replace_all(lines, "<", "&lt;");
+  boost::replace_all(lines, ">", "&gt;");
+  return lines;
 }
 
 std::string preformatted(const std::string& lines) {

@@ -1,8 +1,8 @@
 // The table of layers in a text report.
 #include <algorithm>
-#include <cctype>
 #include <span>
 
+#include <boost/algorithm/string/case_conv.hpp>
 #include "base/enum_names.h"
 #include "compare/report/sanitized.h"
 #include "compare/report/text_sections.h"
@@ -38,12 +38,6 @@ std::vector<Run> runs_of(Run layers, Folding folding) {
   return runs;
 }
 
-std::string capitals(std::string word) {
-  for (char& letter : word)
-    letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
-  return word;
-}
-
 void add_noise(Run run, std::vector<std::string>& parts) {
   double noise = 0;
   std::string precision;
@@ -58,23 +52,18 @@ void add_noise(Run run, std::vector<std::string>& parts) {
   }
   const char* lead = run.size() > 1 ? "up to " : "";
   parts.push_back(noise == 0 ? "exact" : text("{}{:.2g}x expected noise", lead, noise));
-  if (!precision.empty()) parts.push_back(capitals(precision) + " ran");
+  if (!precision.empty()) parts.push_back(boost::to_upper_copy(precision) + " ran");
 }
 
 std::string passing_remark(Run run) {
-  const auto count = [&](const auto& predicate) {
-    return std::count_if(run.begin(), run.end(), predicate);
-  };
-  const int64_t identical =
-      count([](const LayerReport& layer) { return layer.verdict == Verdict::kIdentical; });
-  const int64_t unjudged = count([](const LayerReport& layer) { return !layer.judged; });
+  const int64_t identical = std::ranges::count(run, Verdict::kIdentical, &LayerReport::verdict);
+  const int64_t unjudged = std::ranges::count(run, false, &LayerReport::judged);
   std::vector<std::string> parts;
   if (identical < std::ssize(run)) {
     add_noise(run, parts);
     if (identical > 0) parts.push_back(text("{} identical", identical));
-    if (count([](const LayerReport& layer) { return !layer.same_inputs; }) > 0) {
+    if (!std::ranges::all_of(run, &LayerReport::same_inputs))
       parts.emplace_back("each side on its own inputs");
-    }
   }
   if (run.size() == 1 && !run.front().note.empty()) {
     parts.push_back(run.front().note);
@@ -97,8 +86,7 @@ std::string failing_remark(const LayerReport& layer) {
 std::vector<std::string> row_of(Run run, const LayerReport* all) {
   const LayerReport& first = run.front();
   const int64_t number = &first - all + 1;
-  Verdict verdict = first.verdict;
-  for (const LayerReport& layer : run) verdict = std::max(verdict, layer.verdict);
+  const Verdict verdict = std::ranges::max_element(run, {}, &LayerReport::verdict)->verdict;
   std::string remark = first.note;
   if (verdict <= Verdict::kRounding) remark = passing_remark(run);
   if (is_failure(verdict)) remark = failing_remark(first);
@@ -107,7 +95,7 @@ std::vector<std::string> row_of(Run run, const LayerReport* all) {
       run.size() == 1
           ? sanitized_name(first.name)
           : text("{} .. {}", sanitized_name(first.name), sanitized_name(run.back().name)),
-      is_failure(verdict) ? capitals(name_of(verdict)) : name_of(verdict), remark};
+      is_failure(verdict) ? boost::to_upper_copy(name_of(verdict)) : name_of(verdict), remark};
 }
 
 }  // namespace
@@ -124,9 +112,7 @@ std::string layer_table(const Report& report, bool every_layer) {
   std::string table = table_text(rows, "  ");
   if (shown < runs.size()) {
     const Run rest(runs[shown].data(), report.layers.data() + report.layers.size());
-    const auto failing = std::count_if(rest.begin(), rest.end(), [](const LayerReport& layer) {
-      return is_failure(layer.verdict);
-    });
+    const auto failing = std::ranges::count_if(rest, is_failure, &LayerReport::verdict);
     table += text("  ... and {} more, of which {} fail (--all-layers lists them)\n", rest.size(),
                   failing);
   }

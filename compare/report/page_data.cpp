@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <boost/algorithm/string/replace.hpp>
 #include "base/enum_names.h"
 #include "compare/report/json_parts.h"
 #include "compare/report/page.h"
@@ -86,9 +87,7 @@ PageJson listed_failures(const Finding& finding, const LayerDetail& detail) {
   PageJson list = PageJson::array();
   for (const Neighbour& neighbour : detail.neighbours) {
     const Place place{detail.output, neighbour.position};
-    const auto found =
-        std::find_if(finding.first_failures.begin(), finding.first_failures.end(),
-                     [&](const JudgedElement& element) { return element.place == place; });
+    const auto found = std::ranges::find(finding.first_failures, place, &JudgedElement::place);
     if (found != finding.first_failures.end()) list.push_back(page_element(*found));
   }
   return list;
@@ -191,9 +190,8 @@ PageJson page_layer(const LayerReport& layer) {
 int64_t opening_layer(const Report& report) {
   const LayerReport* first = first_divergence(report);
   if (first == nullptr) {
-    const auto skipped = std::find_if(
-        report.layers.begin(), report.layers.end(),
-        [](const LayerReport& layer) { return layer.verdict == Verdict::kIncomplete; });
+    const auto skipped =
+        std::ranges::find(report.layers, Verdict::kIncomplete, &LayerReport::verdict);
     first = skipped == report.layers.end() ? first_bit_difference(report) : &*skipped;
   }
   return first == nullptr ? 0 : first - report.layers.data();
@@ -210,15 +208,7 @@ std::string page_data(const Report& report) {
       {"caps", {{"failing", kMostFailingDetails}, {"others", kMostOtherDetails}}},
       {"bins", {{"per_octave", kBinsPerOctave}, {"octaves_below", kOctavesBelowSlack}}},
       {"layers", std::move(layers)}};
-  std::string safe;
-  for (const char letter : data.dump(-1, ' ', true)) {
-    if (letter == '<') {
-      safe += "\\u003c";
-    } else {
-      safe += letter;
-    }
-  }
-  return safe;
+  return boost::replace_all_copy(data.dump(-1, ' ', true), "<", "\\u003c");
 }
 
 }  // namespace firstdiff

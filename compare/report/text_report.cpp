@@ -176,9 +176,7 @@ std::string findings_section(const Report& report) {
            values_line(*layer, *layer->bit_difference);
   }
   std::string section = failure_section("First divergence", report, *first);
-  const auto gravest = std::max_element(
-      report.layers.begin(), report.layers.end(),
-      [](const LayerReport& a, const LayerReport& b) { return a.verdict < b.verdict; });
+  const auto gravest = std::ranges::max_element(report.layers, {}, &LayerReport::verdict);
   if (&*gravest != first) section += failure_section("Graver, later", report, *gravest);
   return section;
 }
@@ -202,17 +200,14 @@ std::string outputs_section(const Report& report) {
 
 std::string verdict_detail(const Report& report) {
   const Verdict verdict = overall_verdict(report);
-  const auto count = [&](const auto& predicate) {
-    return std::count_if(report.layers.begin(), report.layers.end(), predicate);
-  };
   const std::string all = count_text(std::ssize(report.layers), "layer");
   const int64_t skipped =
-      count([](const LayerReport& layer) { return layer.verdict == Verdict::kIncomplete; });
-  const int64_t unjudged = count([](const LayerReport& layer) { return !layer.judged; });
+      std::ranges::count(report.layers, Verdict::kIncomplete, &LayerReport::verdict);
+  const int64_t unjudged = std::ranges::count(report.layers, false, &LayerReport::judged);
   std::string detail = text("no fault in {}", all);
   if (is_failure(verdict)) {
     detail = text("faults in {} of {}",
-                  count([](const LayerReport& layer) { return is_failure(layer.verdict); }), all);
+                  std::ranges::count_if(report.layers, is_failure, &LayerReport::verdict), all);
     if (skipped > 0) detail += text(", and {} not run or not judged", skipped);
   } else if (verdict == Verdict::kIncomplete) {
     detail = skipped > 0 ? text("{} of {} could not be run or judged", skipped, all)

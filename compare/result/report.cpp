@@ -5,15 +5,6 @@
 #include "compare/result/fingerprint.h"
 
 namespace firstdiff {
-namespace {
-
-template <class Predicate>
-const LayerReport* first_layer(const Report& report, const Predicate& predicate) {
-  const auto found = std::find_if(report.layers.begin(), report.layers.end(), predicate);
-  return found == report.layers.end() ? nullptr : &*found;
-}
-
-}  // namespace
 
 Report outline(const std::string& command, const Recording& recording) {
   const Graph& graph = recording.graph;
@@ -41,12 +32,15 @@ bool fails_in_replay(const LayerReport& layer) {
 }
 
 const LayerReport* first_divergence(const Report& report) {
-  return first_layer(report, [](const LayerReport& layer) { return is_failure(layer.verdict); });
+  const auto found = std::ranges::find_if(report.layers, is_failure, &LayerReport::verdict);
+  return found == report.layers.end() ? nullptr : &*found;
 }
 
 const LayerReport* first_bit_difference(const Report& report) {
-  return first_layer(report,
-                     [](const LayerReport& layer) { return layer.bit_difference.has_value(); });
+  for (const LayerReport& layer : report.layers) {
+    if (layer.bit_difference) return &layer;
+  }
+  return nullptr;
 }
 
 }  // namespace firstdiff

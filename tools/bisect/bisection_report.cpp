@@ -40,16 +40,13 @@ std::string transition_lines(const Bisection& bisection, const Transition& trans
 }
 
 std::string culprit_line(const Bisection& bisection) {
-  const auto count = [&](StackStatus status) {
-    return std::count_if(bisection.swaps.begin(), bisection.swaps.end(),
-                         [&](const Swap& swap) { return swap.result.status == status; });
-  };
+  const auto is_good = [](const Swap& swap) { return swap.result.status == StackStatus::kGood; };
   std::string finding = "not known: a swap could not run, or failed in another way";
   if (!bisection.culprits.empty()) {
     finding = join(bisection.culprits, ", and by itself also ");
   } else if (bisection.swaps.empty()) {
     finding = "not known: no library has another version";
-  } else if (count(StackStatus::kGood) == std::ssize(bisection.swaps)) {
+  } else if (std::ranges::all_of(bisection.swaps, is_good)) {
     finding = "no library by itself; it takes several, or something else that differs";
   }
   return labelled_line("Culprit:", finding);
@@ -57,8 +54,7 @@ std::string culprit_line(const Bisection& bisection) {
 
 std::string no_answer_line(const Bisection& bisection) {
   const auto count = [&](StackStatus status) {
-    return std::count_if(bisection.stacks.begin(), bisection.stacks.end(),
-                         [&](const StackResult& stack) { return stack.status == status; });
+    return std::ranges::count(bisection.stacks, status, &StackResult::status);
   };
   const int64_t ran = count(StackStatus::kGood) + count(StackStatus::kBad);
   if (ran == 0)

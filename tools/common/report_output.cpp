@@ -64,9 +64,7 @@ void write_in_place(const std::filesystem::path& target, const ReportWriter& wri
 void write_renderings(const std::string& text, const std::vector<Rendering>& renderings) {
   // A file-size limit is then an error from write(), with a message, instead of a death.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
-  bool stdout_taken = false;
-  for (const Rendering& rendering : renderings) stdout_taken |= rendering.target == "-";
-  if (stdout_taken) {
+  if (std::ranges::count(renderings, "-", &Rendering::target) > 0) {
     std::cerr << text;
   } else {
     write_all(

@@ -88,8 +88,7 @@ std::vector<DoctorModel> doctor_models(const std::vector<std::filesystem::path>&
       }
       // A mistake in it should show now, and not as a test that could not run.
       load_json_model(file, {.shapes = model.shapes}, op_catalog());
-      const auto same_name = [&](const DoctorModel& other) { return other.name == model.name; };
-      const auto known = std::ranges::find_if(models, same_name);
+      const auto known = std::ranges::find(models, model.name, &DoctorModel::name);
       if (known != models.end() && !known->file.empty())
         fail("--probes has two models called {}: {} and {}", model.name, known->file.string(),
              file.string());

@@ -104,8 +104,7 @@ class MatrixCommand final : public Command {
     Options options;
     add_replay_options(options, task_, supervision_);
     add_tolerance_options(options, task_.options.tolerance);
-    *std::find_if(options.begin(), options.end(),
-                  [](const Option& option) { return option.names == "--device"; }) = {
+    *std::ranges::find(options, "--device", &Option::names) = {
         "--device", "auto|cpu|cuda:N", "Where to run; may be repeated (auto: every GPU)",
         [this](const std::string& typed) { options_.devices.push_back(typed); },
         Option::Kind::kRepeated};

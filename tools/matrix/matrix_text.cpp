@@ -79,11 +79,9 @@ std::string set_up_lines(const Matrix& matrix) {
     (is_new ? set_ups.emplace_back() : set_ups[place->second]).push_back(&cell);
   }
   const auto failing = [](const CellGroup& cells) {
-    return std::count_if(cells.begin(), cells.end(),
-                         [](const Cell* cell) { return cell->fails(); });
+    return std::ranges::count_if(cells, &Cell::fails);
   };
-  std::stable_sort(set_ups.begin(), set_ups.end(),
-                   [&](const CellGroup& a, const CellGroup& b) { return failing(a) > failing(b); });
+  std::ranges::stable_sort(set_ups, std::greater(), failing);
   std::vector<std::string> entries;
   for (const CellGroup& cells : set_ups) {
     const Cell& cell = *cells[0];

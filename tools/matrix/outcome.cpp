@@ -18,8 +18,7 @@ std::vector<CellGroup> groups_of(const Matrix& matrix) {
   const auto rank = [](const CellGroup& group) {
     return std::tuple(!group[0]->fails(), group[0]->passes(), -std::ssize(group));
   };
-  std::stable_sort(groups.begin(), groups.end(),
-                   [&](const CellGroup& a, const CellGroup& b) { return rank(a) < rank(b); });
+  std::ranges::stable_sort(groups, {}, rank);
   return groups;
 }
 
@@ -31,12 +30,9 @@ Verdict overall_verdict(const Matrix& matrix) {
 }
 
 int exit_code(const Matrix& matrix) {
-  const std::vector<Cell>& cells = matrix.cells;
-  if (std::any_of(cells.begin(), cells.end(), [](const Cell& cell) { return cell.fails(); }))
-    return kExitFailure;
-  const bool complete =
-      std::all_of(cells.begin(), cells.end(), [](const Cell& cell) { return cell.passes(); });
-  return complete && !cells.empty() ? 0 : kExitIncomplete;
+  if (std::ranges::any_of(matrix.cells, &Cell::fails)) return kExitFailure;
+  const bool complete = !matrix.cells.empty() && std::ranges::all_of(matrix.cells, &Cell::passes);
+  return complete ? 0 : kExitIncomplete;
 }
 
 }  // namespace firstdiff

@@ -21,10 +21,8 @@ int64_t parse_size(const std::string& typed) {
       {"g", 1e9}, {"gb", 1e9}, {"kib", 1 << 10}, {"mib", 1 << 20}, {"gib", 1 << 30}};
   double number = 0;
   const char* end = typed.data() + typed.size();
-  std::string unit;
-  for (const char* at = std::from_chars(typed.data(), end, number).ptr; at < end; ++at) {
-    if (*at != ' ') unit += static_cast<char>(std::tolower(static_cast<unsigned char>(*at)));
-  }
+  std::string unit = in_lower_case({std::from_chars(typed.data(), end, number).ptr, end});
+  std::erase(unit, ' ');
   const double bytes = kUnits.contains(unit) ? number * kUnits.at(unit) : 0;
   if (!(bytes >= 1 && bytes < 1e18))
     fail("--max-size is '{}'; expected a size such as 25000000, 25MB or 1.5GiB", typed);

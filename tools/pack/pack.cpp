@@ -100,12 +100,11 @@ class Packer {
 
   std::optional<Script> script_for(const Slice& slice, const Recording& packed, bool wanted,
                                    PackSummary& summary) const {
-    const std::vector<Source>& sources = packed.graph.sources;
     try {
       if (options_.altered)
         fail<Unsupported>("it could not run the layer with{}", options_.replay_words);
       if (!wanted) fail<Unsupported>("its copy of the operands does not fit");
-      if (std::any_of(sources.begin(), sources.end(), [](const Source& s) { return s.left_out; }))
+      if (std::ranges::any_of(packed.graph.sources, &Source::left_out))
         fail<Unsupported>("it would need the weights");
       return write_script(model_of(bundle_, slice), options_.fault, options_.on_gpu);
     } catch (const Unsupported& reason) {

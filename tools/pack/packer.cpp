@@ -13,9 +13,7 @@ namespace {
 /// Replays the zip as the bundle was replayed, and looks for the suspect's failure.
 bool shows_fault(const PackTask& task, ReplayTask replay, const PackSummary& summary,
                  const LayerReport& suspect, const Supervision& supervision) {
-  const std::vector<PrivateValues>& private_data = summary.private_data;
-  if (std::any_of(private_data.begin(), private_data.end(),
-                  [](const PrivateValues& v) { return v.left_out; }))
+  if (std::ranges::any_of(summary.private_data, &PrivateValues::left_out))
     replay.bundle.weights.push_back(task.bundle.path);
   replay.bundle.path = task.output;
   replay.details = false;

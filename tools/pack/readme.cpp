@@ -30,9 +30,7 @@ std::vector<std::string> left_out_of(const Recording& whole, const Slice& slice,
     sentences.push_back(text("the values of {} ({}), apart from digests, samples and findings",
                              count_text(std::ssize(sampled), "output"), size_text(bytes)));
   }
-  const std::vector<Source>& sources = packed.graph.sources;
-  if (const int64_t weights = std::count_if(sources.begin(), sources.end(),
-                                            [](const Source& source) { return source.left_out; })) {
+  if (const int64_t weights = std::ranges::count_if(packed.graph.sources, &Source::left_out)) {
     sentences.push_back(text("{}, named by hash in README.txt; a replay needs --weights FILE",
                              count_text(weights, "weight")));
   }

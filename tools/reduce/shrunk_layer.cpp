@@ -18,10 +18,8 @@ Shape shrunk_strides(const Tensor& old, const Shape& shape) {
   if (shape == old.type.shape) return old.strides;
   std::vector<size_t> order(shape.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) {
-    return std::pair(old.strides[a], old.type.shape[a]) <
-           std::pair(old.strides[b], old.type.shape[b]);
-  });
+  std::ranges::stable_sort(
+      order, {}, [&](size_t axis) { return std::pair(old.strides[axis], old.type.shape[axis]); });
   Shape strides(shape.size());
   int64_t old_reach = 1;
   int64_t reach = 1;
