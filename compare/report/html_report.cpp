@@ -1,7 +1,7 @@
 // The page's top is plain HTML, so the verdict shows even where scripts do not run.
 #include <algorithm>
-
 #include <boost/algorithm/string/replace.hpp>
+
 #include "base/enum_names.h"
 #include "compare/report/page.h"
 #include "compare/report/render.h"

@@ -1,9 +1,9 @@
 // What the JSON reports share. Slow to compile: include it from few files.
 #pragma once
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
-#include <cmath>
 #include "base/enum_names.h"
 #include "formats/core/stack.h"
 
@@ -17,7 +17,7 @@ inline Object word_or_null(const std::string& word) {
   return word.empty() ? Object() : Object(word);
 }
 
-inline Object json_number(const std::optional<double>& value) {
+inline Object number_json(const std::optional<double>& value) {
   if (!value) return nullptr;
   if (std::isfinite(*value)) return *value;
   if (std::isnan(*value)) return "nan";

@@ -31,9 +31,9 @@ Object place_json(const std::vector<NamedType>& outputs, int64_t output,
 
 Object judged_json(const std::vector<NamedType>& outputs, const JudgedElement& element) {
   Object object = place_json(outputs, element.place.output, element.place.position);
-  object.update({{"value", json_number(element.value)},
-                 {"reference", json_number(element.reference)},
-                 {"allowed", json_number(element.allowed)}});
+  object.update({{"value", number_json(element.value)},
+                 {"reference", number_json(element.reference)},
+                 {"allowed", number_json(element.allowed)}});
   return object;
 }
 
@@ -50,7 +50,7 @@ Object side_json(const std::vector<NamedType>& outputs, const LayerRecord& recor
           {"settings", record.launch.settings},
           {"kernels", record.launch.kernels},
           {"precision", word_or_null(finding.precision)},
-          {"noise_ratio", json_number(finding.noise_ratio)},
+          {"noise_ratio", number_json(finding.noise_ratio)},
           {"elements", finding.elements},
           {"failing", finding.failing},
           {"first_failures", failures},
@@ -65,8 +65,8 @@ Object side_json(const std::vector<NamedType>& outputs, const LayerRecord& recor
 Object difference_json(const std::optional<TensorDifference>& difference) {
   if (!difference) return nullptr;
   return {{"differing", difference->differing},
-          {"max_error", json_number(difference->largest)},
-          {"relative_error", json_number(difference->relative)},
+          {"max_error", number_json(difference->largest)},
+          {"relative_error", number_json(difference->relative)},
           {"nonfinite_in_capture_only", difference->nonfinite_in_capture},
           {"nonfinite_in_replay_only", difference->nonfinite_in_replay}};
 }
@@ -96,7 +96,7 @@ Object element_json(const LayerReport& layer, const ElementReport& element) {
   Object object{{"layer", layer.name}, {"op", layer.op}};
   object.update(place_json(layer.outputs, element.output, element.position));
   object.update(
-      {{"capture", json_number(element.capture)}, {"replay", json_number(element.replay)}});
+      {{"capture", number_json(element.capture)}, {"replay", number_json(element.replay)}});
   return object;
 }
 
@@ -104,8 +104,8 @@ Object divergence_json(const LayerReport* layer) {
   if (layer == nullptr) return nullptr;
   const ElementReport element = layer->divergence.value_or(ElementReport{});
   Object object = element_json(*layer, element);
-  object.update({{"reference", json_number(element.reference)},
-                 {"allowed", json_number(element.allowed)},
+  object.update({{"reference", number_json(element.reference)},
+                 {"allowed", number_json(element.allowed)},
                  {"verdict", name_of(layer->verdict)},
                  {"side", side_name(*layer)}});
   return object;

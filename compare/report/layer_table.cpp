@@ -1,8 +1,8 @@
 // The table of layers in a text report.
 #include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <span>
 
-#include <boost/algorithm/string/case_conv.hpp>
 #include "base/enum_names.h"
 #include "compare/report/sanitized.h"
 #include "compare/report/text_sections.h"

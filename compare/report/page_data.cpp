@@ -1,8 +1,8 @@
 // Only page/*.js reads these keys, so they may change with it.
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <cmath>
 
-#include <boost/algorithm/string/replace.hpp>
 #include "base/enum_names.h"
 #include "compare/report/json_parts.h"
 #include "compare/report/page.h"
@@ -18,9 +18,9 @@ using PageJson = nlohmann::json;
 
 /// Rounds to four digits, which keeps the file small.
 PageJson brief_number(const std::optional<double>& value) {
-  if (!value || !is_finite(*value)) return json_number(value);
+  if (!value || !is_finite(*value)) return number_json(value);
   if (*value == 0 || *value == -1) return static_cast<int>(*value);
-  return json_number(std::strtod(text("{:.3e}", *value).c_str(), nullptr));
+  return number_json(std::strtod(text("{:.3e}", *value).c_str(), nullptr));
 }
 
 PageJson brief_numbers(const std::vector<double>& values) {
@@ -56,9 +56,9 @@ PageJson page_side(const LayerRecord& record, std::optional<double> ratio) {
 
 PageJson page_element(const JudgedElement& element) {
   return {{"position", element.place.position},
-          {"value", json_number(element.value)},
-          {"reference", json_number(element.reference)},
-          {"allowed", json_number(element.allowed)}};
+          {"value", number_json(element.value)},
+          {"reference", number_json(element.reference)},
+          {"allowed", number_json(element.allowed)}};
 }
 
 PageJson page_picture(const std::optional<ErrorPicture>& picture) {
@@ -112,8 +112,8 @@ PageJson page_detail(const LayerReport& layer, const LayerDetail& detail) {
   PageJson neighbours = PageJson::array();
   for (const auto& [position, capture, replay] : detail.neighbours) {
     neighbours.push_back({{"position", position},
-                          {"capture", json_number(capture)},
-                          {"replay", json_number(replay)}});
+                          {"capture", number_json(capture)},
+                          {"replay", number_json(replay)}});
   }
   const Grid& grid = detail.grid;
   return {
