@@ -7,7 +7,6 @@ that it reads, its flags or the checks change. scripts/lint calls this.
 """
 
 import hashlib
-import json
 import os
 import re
 import shlex
@@ -18,13 +17,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-BUILD = ROOT / "build"
+from compile_flags import BUILD, ROOT, Flags, flags_by_source
+
 FILES_PER_UNIT = 40
 TIDY = "clang-tidy-14"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "firstdiff-dev/tidy"
-
-Flags = tuple[str, ...]
 
 
 @dataclass
@@ -39,45 +36,20 @@ class Unit:
         return all(source.is_relative_to(ROOT / "tests") for source in self.sources)
 
 
-def flags_of(command: str) -> Flags:
-    """A compile command without the compiler, its input and output, and GCC's warnings."""
-    words = shlex.split(command)
-    return tuple(word for word in words[1 : words.index("-o")] if not word.startswith("-W"))
+def must_be_alone(source: Path) -> bool:
+    """One unit cannot have two main(). And a macro that comes before any include configures a
+    header, which another file of the unit may have included already."""
+    first = re.search(r"^#(\w+)", source.read_text(), re.M)
+    return source.name.endswith("main.cpp") or (first is not None and first[1] == "define")
 
 
-def sources_of(file: Path) -> list[Path]:
-    """The files that one of CMake's unity sources includes, or else the file itself."""
-    if file.parent.name != "Unity":
-        return [file.resolve()]
-    return [Path(name).resolve() for name in re.findall(r'#include "(.+)"', file.read_text())]
-
-
-def compiled_sources() -> dict[Path, tuple[Flags, bool]]:
-    """Each source's flags, and whether it must be a unit of its own."""
-    entries = json.loads((BUILD / "compile_commands.json").read_text())
-    found: dict[Path, tuple[Flags, bool]] = {}
-    for entry in entries:
-        for source in sources_of(Path(entry["file"])):
-            # A macro that comes before any include configures a header, which another file of the
-            # unit may have included already.
-            first = re.search(r"^#(\w+)", source.read_text(), re.M) if source.exists() else None
-            alone = first is not None and first[1] == "define"
-            alone |= source.name.endswith("main.cpp")  # One unit cannot have two main().
-            found.setdefault(source, (flags_of(entry["command"]), alone))
-    return found
-
-
-def plan_units(sources: list[Path]) -> list[Unit]:
-    compiled = compiled_sources()
+def plan_units(sources: dict[Path, Flags]) -> list[Unit]:
     groups: dict[tuple[Flags, Path], list[Path]] = {}
-    for source in sorted(sources):
+    for source, flags in sources.items():
         name = source.relative_to(ROOT)
-        if source not in compiled:
-            print(f"clang-tidy skips {name}: the build in build/ does not compile it")
-            continue
-        flags, alone = compiled[source]
         # Private names are unique only within a top-level folder.
-        groups.setdefault((flags, name if alone else Path(name.parts[0])), []).append(source)
+        group = name if must_be_alone(source) else Path(name.parts[0])
+        groups.setdefault((flags, group), []).append(source)
 
     units = []
     for (flags, _), members in groups.items():
@@ -125,7 +97,7 @@ def check(unit: Unit) -> bool:
 
 
 def main() -> int:
-    units = plan_units([Path(name).resolve() for name in sys.argv[1:] if name.endswith(".cpp")])
+    units = plan_units(flags_by_source(sys.argv[1:]))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(check, units))
     return 0 if all(passed) else 1

@@ -18,7 +18,7 @@ target_link_libraries(firstdiff_tests PRIVATE firstdiff_backend_tests dep::hdf5 
 add_test(NAME unit COMMAND firstdiff_tests)
 
 # One program, to be copied to a machine with a GPU. Without a GPU it exits with 77.
-if(FIRSTDIFF_CUDA)
+if(FIRSTDIFF_CUDA AND NOT FIRSTDIFF_SANITIZE)
   file(GLOB sources CONFIGURE_DEPENDS gpu/*.cpp)
   add_executable(firstdiff_gpu_tests ${sources})
   target_link_libraries(firstdiff_gpu_tests PRIVATE firstdiff_backend_tests)
@@ -36,3 +36,11 @@ add_dependencies(firstdiff_faulty named_version)
 
 add_subdirectory(standins)
 add_subdirectory(sweep)
+
+# scripts/fuzz builds these with clang. They are compiled here too, so that the linters see them.
+if(NOT FIRSTDIFF_SANITIZE)
+  file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cpp)
+  add_library(firstdiff_fuzz_targets OBJECT ${sources})
+  target_include_directories(firstdiff_fuzz_targets SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/formats/generated)
+  target_link_libraries(firstdiff_fuzz_targets PRIVATE firstdiff_kernels)
+endif()
