@@ -56,6 +56,15 @@ def firstdiff(tmp_path):
 
 
 @pytest.fixture
+def small_input(firstdiff, tmp_path_factory):
+    """Gives the model a sixteenth of its input, for tests that replay it many times. The outputs of
+    its first layers are still larger than the sample that a digest keeps."""
+    model = tmp_path_factory.mktemp("model") / firstdiff.model.name
+    model.write_text(firstdiff.model.read_text().replace("4x3x32x32", "1x3x8x32"))
+    firstdiff.model = model
+
+
+@pytest.fixture
 def cards(tmp_path_factory, monkeypatch):
     """Sets up stand-in GPUs, by the settings of tests/standins/strict/cards.h and strict.h, and
     gives the options for their stack."""

@@ -21,7 +21,7 @@ def from_minor(first, fault=FAULT):
 
 
 @pytest.fixture(autouse=True)
-def bundle(firstdiff, monkeypatch):
+def bundle(firstdiff, small_input, monkeypatch):
     monkeypatch.setenv("FIRSTDIFF_CACHE", str(firstdiff.folder / "cache"))
     return firstdiff.capture("b.h5")
 

@@ -231,6 +231,7 @@ def test_bad_input_is_refused_before_any_test(firstdiff, cards, words, message):
     assert message in firstdiff.run("doctor", *words, status=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["attention_dq", "split_k_tail"])
 def test_the_probes_are_right_on_a_cpu(firstdiff, name):
     firstdiff.capture("b.h5", model=firstdiff.samples / f"{name}.json")

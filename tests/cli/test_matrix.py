@@ -20,7 +20,7 @@ def two_gpus(firstdiff, monkeypatch):
 
 
 @pytest.fixture
-def no_gpu(firstdiff, monkeypatch):
+def no_gpu(firstdiff, small_input, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     firstdiff.capture("b.h5")
 

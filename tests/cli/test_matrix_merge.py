@@ -6,6 +6,8 @@ import os
 import pytest
 from matrix_tools import notes_by, results_by
 
+pytestmark = pytest.mark.usefixtures("small_input")
+
 OUTCOMES = {
     "ok": {"result": "good", "verdict": "rounding"},
     "skip": {"result": "skipped", "verdict": None, "note": "it did not load"},

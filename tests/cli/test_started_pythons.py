@@ -17,6 +17,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 class Sender(TorchDispatchMode):
+    _should_skip_dynamo = classmethod(lambda _: False)  # Saves importing the compiler.
+
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         if "tanh" in str(operator):
             os.kill({whom}, {number})

@@ -27,8 +27,11 @@ def run(*words):
     return subprocess.run([sys.executable, *words], cwd=SCRIPTS, capture_output=True, text=True)
 
 
-def test_the_table_has_every_operator_of_the_samples():
-    done = run("-c", UNLISTED)
+def test_the_table_has_every_operator_of_the_samples(tmp_path, monkeypatch):
+    # PyTorch inspects the stack for each entry, which is slow if a frame has no file, as with -c.
+    (tmp_path / "unlisted.py").write_text(UNLISTED)
+    monkeypatch.setenv("PYTHONPATH", str(SCRIPTS), prepend=":")
+    done = run(tmp_path / "unlisted.py")
     assert done.stdout == "True []\n", done.stderr
 
 

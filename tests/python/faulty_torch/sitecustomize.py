@@ -5,6 +5,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 
 class Faults(TorchDispatchMode):
+    _should_skip_dynamo = classmethod(lambda _: False)  # Saves importing the compiler.
+
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         result = operator(*args, **(kwargs or {}))
         name = operator.overloadpacket.__name__
