@@ -59,6 +59,10 @@ add_subdirectory(capture)
 add_subdirectory(compare)
 add_subdirectory(tools)
 add_subdirectory(cli)
+if(FIRSTDIFF_SANITIZE)
+  # The tests spend most of their time in the arithmetic, which is slow unless it is inlined.
+  target_compile_options(firstdiff_kernels PRIVATE -O1)
+endif()
 
 if(SKBUILD)
   # In a wheel, the program lies within the Python package.
