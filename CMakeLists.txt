@@ -32,6 +32,8 @@ if(FIRSTDIFF_SANITIZE)
   add_compile_options(${sanitizers} -fno-omit-frame-pointer)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(${sanitizers})
+  # UBSan's tables hold over a million addresses, which each process would otherwise relocate.
+  string(APPEND CMAKE_EXE_LINKER_FLAGS " -no-pie")
 elseif(FIRSTDIFF_STATIC)
   add_link_options(-static-libstdc++ -static-libgcc)
 endif()
