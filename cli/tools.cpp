@@ -1,23 +1,25 @@
 #include "cli/tools.h"
 
-#include "tools/bisect/command.h"
-#include "tools/capture/command.h"
-#include "tools/check/command.h"
-#include "tools/compare/command.h"
-#include "tools/doctor/command.h"
-#include "tools/inspect/command.h"
-#include "tools/matrix/command.h"
-#include "tools/pack/command.h"
-#include "tools/reduce/command.h"
-#include "tools/stacks/command.h"
+// One row for each tool, in the order of --help. tools/NAME/command.cpp defines NAME_tool().
+#define FIRSTDIFF_TOOLS(ROW) \
+  ROW(capture_tool)          \
+  ROW(compare_tool)          \
+  ROW(check_tool)            \
+  ROW(inspect_tool)          \
+  ROW(reduce_tool)           \
+  ROW(pack_tool)             \
+  ROW(stacks_tool)           \
+  ROW(bisect_tool)           \
+  ROW(doctor_tool)           \
+  ROW(matrix_tool)
 
-namespace firstdiff::cli {
+#define FIRSTDIFF_DECLARE_TOOL(function) Tool function();
+#define FIRSTDIFF_CALL_TOOL(function) function(),
 
-std::vector<Tool> all_tools() {
-  return {
-      capture_tool(), compare_tool(), check_tool(),  inspect_tool(), reduce_tool(),
-      pack_tool(),    stacks_tool(),  bisect_tool(), doctor_tool(),  matrix_tool(),
-  };
-}
+namespace firstdiff {
 
-}  // namespace firstdiff::cli
+FIRSTDIFF_TOOLS(FIRSTDIFF_DECLARE_TOOL)
+
+std::vector<Tool> cli::all_tools() { return {FIRSTDIFF_TOOLS(FIRSTDIFF_CALL_TOOL)}; }
+
+}  // namespace firstdiff

@@ -1,5 +1,5 @@
-#include "tools/bisect/command.h"
-
+// firstdiff bisect
+#include "tools/common/command.h"
 #include "compare/report/render.h"
 #include "tools/bisect/bisection_report.h"
 #include "tools/bisect/bisector.h"

@@ -1,5 +1,5 @@
-#include "tools/capture/command.h"
-
+// firstdiff capture
+#include "tools/common/command.h"
 #include "base/pending_file.h"
 #include "formats/arrays/overwriting.h"
 #include "formats/import/model/model.h"

@@ -1,5 +1,5 @@
-#include "tools/check/command.h"
-
+// firstdiff check
+#include "tools/common/command.h"
 #include "compare/replay/check.h"
 #include "compare/replay/detail_collector.h"
 #include "compare/report/render.h"

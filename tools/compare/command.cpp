@@ -1,10 +1,10 @@
-#include "tools/compare/command.h"
-
+// firstdiff compare
 #include <algorithm>
 
 #include "compare/replay/bundle_comparison.h"
 #include "compare/replay/detail_collector.h"
 #include "formats/arrays/overwriting.h"
+#include "tools/common/command.h"
 #include "tools/common/option_words.h"
 #include "tools/common/report_output.h"
 #include "tools/common/run_flags.h"

@@ -1,11 +1,11 @@
-#include "tools/doctor/command.h"
-
+// firstdiff doctor
 #include "tools/doctor/doctor.h"
 
 #include <algorithm>
 
 #include "capture/run/backend_choice.h"
 #include "formats/arrays/overwriting.h"
+#include "tools/common/command.h"
 #include "tools/common/report_output.h"
 #include "tools/common/run_flags.h"
 #include "tools/common/terminal.h"

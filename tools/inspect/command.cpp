@@ -1,5 +1,5 @@
-#include "tools/inspect/command.h"
-
+// firstdiff inspect
+#include "tools/common/command.h"
 #include "base/pending_file.h"
 #include "compare/report/render.h"
 #include "tools/common/report_output.h"

@@ -1,10 +1,10 @@
-#include "tools/matrix/command.h"
-
+// firstdiff matrix
 #include <algorithm>
 
 #include "base/variables.h"
 #include "compare/report/render.h"
 #include "tools/bisect/shareable_result.h"
+#include "tools/common/command.h"
 #include "tools/common/option_words.h"
 #include "tools/common/report_output.h"
 #include "tools/common/run_flags.h"

@@ -1,9 +1,9 @@
-#include "tools/pack/command.h"
-
+// firstdiff pack
 #include <charconv>
 
 #include "base/pending_file.h"
 #include "compare/report/json_stream.h"
+#include "tools/common/command.h"
 #include "tools/common/option_words.h"
 #include "tools/common/report_output.h"
 #include "tools/common/run_flags.h"

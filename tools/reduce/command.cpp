@@ -1,5 +1,5 @@
-#include "tools/reduce/command.h"
-
+// firstdiff reduce
+#include "tools/common/command.h"
 #include "base/pending_file.h"
 #include "compare/report/json_stream.h"
 #include "tools/common/option_words.h"

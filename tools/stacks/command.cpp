@@ -1,5 +1,5 @@
-#include "tools/stacks/command.h"
-
+// firstdiff stacks
+#include "tools/common/command.h"
 #include "capture/stacks/discovery.h"
 #include "tools/common/report_output.h"
 #include "tools/common/terminal.h"
