@@ -238,6 +238,7 @@ def test_the_probes_are_right_on_a_cpu(firstdiff, name):
     assert firstdiff.report("compare", "b.h5")["verdict"] == "identical"
 
 
+@pytest.mark.slow  # Under the sanitizers, too few rounds fit into its time.
 def test_a_fault_that_depends_on_the_data_is_steady_and_no_card_is_blamed(firstdiff, cards):
     # The dropped term is 0 for most seeds.
     model = {
