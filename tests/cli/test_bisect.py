@@ -53,6 +53,7 @@ def test_it_names_the_stacks_the_layer_and_the_library(firstdiff):
         assert line in (firstdiff.folder / "b.md").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "unusable"), [(2, (8, 9)), (7, (1, 16)), (12, (9, 13)), (16, (5, 9)), (9, (8, 10))]
 )

@@ -232,6 +232,7 @@ def test_an_overflow_on_one_side_fails_though_every_layer_is_right(firstdiff):
     assert any("first NaN or infinity is in exp0, at [1]" in note for note in report["notes"])
 
 
+@pytest.mark.slow
 def test_the_conv_stack_symptom(firstdiff):
     model = firstdiff.samples / "conv_stack.json"
     bundle = firstdiff.capture("b.h5", "--shape", "input=16x3x4x4", "--keep", "digest", model=model)
@@ -249,6 +250,7 @@ def test_the_tiny_linear_symptom(firstdiff):
     assert "UNSTABLE" in firstdiff.run("compare", bundle, fault=f"unstable {layer}", status=1)
 
 
+@pytest.mark.slow
 def test_the_half_nan_symptom(firstdiff):
     model = firstdiff.samples / "half_nan.json"
     bundle = firstdiff.capture("b.h5", "--precision", "fp16", model=model)
