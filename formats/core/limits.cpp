@@ -17,7 +17,8 @@ size_t end_of_json_text(std::string_view source, size_t at) {
     return at;
   }
   const std::string_view start = source.substr(at, 2);
-  if (start == "//") return std::min(source.find_first_of("\r\n", at), source.size());
+  constexpr std::string_view kLineEnds("\r\n\0", 3);  // The parser ends a comment at a NUL too.
+  if (start == "//") return std::min(source.find_first_of(kLineEnds, at), source.size());
   if (start == "/*") return std::min(source.find("*/", at + 2), source.size()) + 1;
   return at;
 }

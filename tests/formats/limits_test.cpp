@@ -14,6 +14,11 @@ TEST(JsonLimits, CountValuesButNotStringsOrComments) {
   EXPECT_TRUE(fails_with([&] { check_json_limits(source, "it", 5); }, {"more than 5 values"}));
 }
 
+TEST(JsonLimits, ANulEndsACommentAsItDoesForTheParser) {
+  const std::string source = std::string("//") + '\0' + std::string(65, '[');
+  EXPECT_TRUE(fails_with([&] { check_json_limits(source, "it", 100); }, {"nested more than 64"}));
+}
+
 TEST(JsonLimits, AQuoteInACommentHidesNoNesting) {
   for (const std::string comment : {"", "// \"\n", "// \"\r", "/* \" */", "/*/ \" */"}) {
     EXPECT_NO_THROW(check_json_limits(comment + std::string(64, '['), "it", 100));
