@@ -41,13 +41,13 @@ include_directories(${PROJECT_SOURCE_DIR})
 
 include(cmake/Dependencies.cmake)
 
-# Gives TARGET the function of cmake/EmbedFiles.cmake, over the files that follow.
-function(firstdiff_embed_files target header function folder)
-  set(script ${PROJECT_SOURCE_DIR}/cmake/EmbedFiles.cmake)
+# Gives TARGET the source file that cmake/SCRIPT.cmake writes from the list FILES. The script's other
+# variables follow, as -DNAME=VALUE.
+function(firstdiff_embed target script files)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/${script}.cmake)
   add_custom_command(OUTPUT embedded_files.cpp
-    COMMAND ${CMAKE_COMMAND} "-DFILES=${ARGN}" -DFOLDER=${folder} -DHEADER=${header}
-            -DFUNCTION=${function} -DOUTPUT=embedded_files.cpp -P ${script}
-    DEPENDS ${ARGN} ${script}
+    COMMAND ${CMAKE_COMMAND} "-DFILES=${files}" -DOUTPUT=embedded_files.cpp ${ARGN} -P ${script}
+    DEPENDS ${files} ${script}
     VERBATIM)
   target_sources(${target} PRIVATE embedded_files.cpp)
   set_source_files_properties(embedded_files.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

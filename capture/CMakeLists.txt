@@ -6,5 +6,5 @@ target_compile_definitions(firstdiff_capture PUBLIC FIRSTDIFF_VERSION="${PROJECT
 # The program brings the Python package along, so that a replay installs nothing.
 file(GLOB_RECURSE python_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/*.py
      ${PROJECT_SOURCE_DIR}/python/*.tsv)
-firstdiff_embed_files(firstdiff_capture capture/pytorch/python_process.h
-                      firstdiff::pytorch::embedded_python ${PROJECT_SOURCE_DIR}/python ${python_files})
+firstdiff_embed(firstdiff_capture EmbedFiles "${python_files}" -DFOLDER=${PROJECT_SOURCE_DIR}/python
+                -DHEADER=capture/pytorch/python_process.h -DFUNCTION=firstdiff::pytorch::embedded_python)

@@ -1,4 +1,4 @@
-# Writes OUTPUT, a source file that defines page_parts() from the files in FOLDER. SCRIPTS are joined
+# Writes OUTPUT, a source file that defines page_parts() from FILES: the body, the style, and the scripts
 # in their order. The page's Content-Security-Policy admits the style and the script by their hashes.
 
 function(sha256_in_base64 result text)
@@ -17,11 +17,12 @@ function(sha256_in_base64 result text)
   set(${result} "${encoded}=" PARENT_SCOPE)
 endfunction()
 
-file(READ ${FOLDER}/body.html body)
-file(READ ${FOLDER}/page.css style)
+list(POP_FRONT FILES body_file style_file)
+file(READ ${body_file} body)
+file(READ ${style_file} style)
 set(script "")
-foreach(name IN LISTS SCRIPTS)
-  file(READ ${FOLDER}/${name} source)
+foreach(file IN LISTS FILES)
+  file(READ ${file} source)
   string(APPEND script "${source}\n")
 endforeach()
 sha256_in_base64(style_hash "${style}")

@@ -37,16 +37,3 @@ function(firstdiff_add_ptx name source)
     VERBATIM)
   set_property(DIRECTORY APPEND PROPERTY FIRSTDIFF_PTX_FILES ${ptx})
 endfunction()
-
-# Adds embedded_ptx(), over all modules so far, to TARGET.
-function(firstdiff_embed_ptx target)
-  get_property(files DIRECTORY PROPERTY FIRSTDIFF_PTX_FILES)
-  set(source ${CMAKE_CURRENT_BINARY_DIR}/embedded_ptx.cpp)
-  set(script ${PROJECT_SOURCE_DIR}/cmake/EmbedPtx.cmake)
-  add_custom_command(OUTPUT ${source}
-    COMMAND ${CMAKE_COMMAND} "-DFILES=${files}" -DOUTPUT=${source} -P ${script}
-    DEPENDS ${files} ${script}
-    VERBATIM)
-  target_sources(${target} PRIVATE ${source})
-  set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-endfunction()

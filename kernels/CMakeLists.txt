@@ -26,4 +26,5 @@ if(FIRSTDIFF_HAS_CUDA)
   firstdiff_add_ptx(tensor_core_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/own/tensor_core_kernels.cu
                     --no-cuda-gpu-arch=sm_35 --cuda-gpu-arch=sm_70)
 endif()
-firstdiff_embed_ptx(firstdiff_kernels)
+get_property(ptx_files DIRECTORY PROPERTY FIRSTDIFF_PTX_FILES)
+firstdiff_embed(firstdiff_kernels EmbedPtx "${ptx_files}")

@@ -4,5 +4,5 @@ target_link_libraries(firstdiff_tools PUBLIC firstdiff_compare PRIVATE dep::json
 
 # What `doctor` runs.
 file(GLOB samples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/samples/*.json)
-firstdiff_embed_files(firstdiff_tools tools/doctor/models.h firstdiff::embedded_samples
-                      ${PROJECT_SOURCE_DIR}/samples ${samples})
+firstdiff_embed(firstdiff_tools EmbedFiles "${samples}" -DFOLDER=${PROJECT_SOURCE_DIR}/samples
+                -DHEADER=tools/doctor/models.h -DFUNCTION=firstdiff::embedded_samples)
