@@ -23,7 +23,7 @@ struct ProfileRow {
 struct Profile {
   std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
   std::mutex mutex;
-  std::map<std::string, ProfileRow, std::less<>> rows;
+  std::map<std::string, ProfileRow> rows;
 
   [[nodiscard]] double now() const {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -48,12 +48,10 @@ Timed::~Timed() {
   if (profile() == nullptr) return;
   const double end = profile()->now();
   const std::lock_guard lock(profile()->mutex);
-  auto found = profile()->rows.find(name_);
-  if (found == profile()->rows.end())
-    found = profile()->rows.emplace(name_, ProfileRow{.first = start_}).first;
-  ++found->second.calls;
-  found->second.seconds += end - start_;
-  found->second.last = end;
+  ProfileRow& row = profile()->rows[std::string(name_)];
+  if (row.calls++ == 0) row.first = start_;
+  row.seconds += end - start_;
+  row.last = end;
 }
 
 void print_profile() {

@@ -96,12 +96,10 @@ void OpenedBundleFile::open_hdf5() {
     fail("{} is not a bundle: it is not an HDF5 file{}", name_, foreign_file_hint(start));
   }
   try {
-    report_as_damage("its header", [&] {
-      with_hdf5([&] {
-        const H5::FileAccPropList access;
-        use_driver_file(access, input_);
-        file_.reset(new H5::H5File("bundle", H5F_ACC_RDONLY, H5::FileCreatPropList(), access));
-      });
+    read_with_hdf5("its header", [&] {
+      const H5::FileAccPropList access;
+      use_driver_file(access, input_);
+      file_.reset(new H5::H5File("bundle", H5F_ACC_RDONLY, H5::FileCreatPropList(), access));
     });
   } catch (const Error& error) {
     const bool cut = std::string_view(error.what()).find("truncated file:") != std::string::npos;
@@ -114,11 +112,9 @@ void OpenedBundleFile::open_hdf5() {
 int64_t OpenedBundleFile::checked_version() const {
   std::optional<std::string> format;
   std::optional<int64_t> version;
-  report_as_damage("its header", [&] {
-    with_hdf5([&] {
-      format = read_text_attribute(*file_, kFormatAttribute);
-      version = read_integer_attribute(*file_, kVersionAttribute);
-    });
+  read_with_hdf5("its header", [&] {
+    format = read_text_attribute(*file_, kFormatAttribute);
+    version = read_integer_attribute(*file_, kVersionAttribute);
   });
   if (format != kFormatName) fail("{} is an HDF5 file, but not a firstdiff bundle", name_);
   if (!version || *version < 1) fail("{} is damaged: it has no valid format version", name_);
@@ -134,11 +130,9 @@ int64_t OpenedBundleFile::checked_version() const {
 // H5Lvisit reports links without following them.
 void OpenedBundleFile::check_links() const {
   ForeignLink link;
-  report_as_damage("its list of datasets", [&] {
-    with_hdf5([&] {
-      check_hdf5(
-          H5Lvisit(file_->getId(), H5_INDEX_NAME, H5_ITER_NATIVE, stop_at_foreign_link, &link));
-    });
+  read_with_hdf5("its list of datasets", [&] {
+    check_hdf5(
+        H5Lvisit(file_->getId(), H5_INDEX_NAME, H5_ITER_NATIVE, stop_at_foreign_link, &link));
   });
   if (link.type != H5L_TYPE_HARD) {
     fail("{} is refused: '{}' is {} link, and a bundle must be self-contained", name_,
@@ -199,23 +193,19 @@ Manifest OpenedBundleFile::read_manifest() const {
 
 void OpenedBundleFile::check_dataset(const std::string& name, const DatasetEntry& entry) const {
   const auto dataset = open_dataset(name, entry);
-  report_as_damage(text("dataset '{}'", name), [&] {
-    with_hdf5([&] {
-      for (int64_t chunk = 0; chunk < std::ssize(entry.checksums); ++chunk) {
-        static_cast<void>(dataset->frame_size(chunk));
-      }
-    });
+  read_with_hdf5(text("dataset '{}'", name), [&] {
+    for (int64_t chunk = 0; chunk < std::ssize(entry.checksums); ++chunk) {
+      static_cast<void>(dataset->frame_size(chunk));
+    }
   });
 }
 
 std::unique_ptr<ChunkedDataset> OpenedBundleFile::open_dataset(const std::string& name,
                                                                const DatasetEntry& entry) const {
   auto dataset = std::make_unique<ChunkedDataset>();
-  report_as_damage(text("dataset '{}'", name), [&] {
-    with_hdf5([&] {
-      dataset->open(*file_, name);
-      dataset->expect(DatasetLayout::for_values(entry.dtype, entry.elements));
-    });
+  read_with_hdf5(text("dataset '{}'", name), [&] {
+    dataset->open(*file_, name);
+    dataset->expect(DatasetLayout::for_values(entry.dtype, entry.elements));
   });
   return dataset;
 }
@@ -272,6 +262,11 @@ void OpenedBundleFile::report_as_damage(const std::string& part,
     }
     fail("{} is damaged: {}: {}", name_, part, printable(error.what()));
   }
+}
+
+void OpenedBundleFile::read_with_hdf5(const std::string& part,
+                                      const std::function<void()>& calls) const {
+  report_as_damage(part, [&] { with_hdf5(calls); });
 }
 
 }  // namespace firstdiff

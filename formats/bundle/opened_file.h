@@ -61,6 +61,8 @@ class OpenedBundleFile {
 
   /// Runs `reading`, and reports its errors as damage to `part`.
   void report_as_damage(const std::string& part, const std::function<void()>& reading) const;
+  /// Does the same within with_hdf5().
+  void read_with_hdf5(const std::string& part, const std::function<void()>& calls) const;
 
   std::string name_;  ///< The file's name for errors, in quotes.
   DriverFile input_;

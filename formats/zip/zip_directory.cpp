@@ -154,8 +154,7 @@ void refuse_overlapping_entries(const std::vector<ZipEntry>& entries, const std:
   std::vector<const ZipEntry*> sorted;
   sorted.reserve(entries.size());
   for (const ZipEntry& entry : entries) sorted.push_back(&entry);
-  std::stable_sort(sorted.begin(), sorted.end(),
-                   [](const ZipEntry* a, const ZipEntry* b) { return a->offset < b->offset; });
+  std::ranges::stable_sort(sorted, {}, &ZipEntry::offset);
   for (size_t i = 1; i < sorted.size(); ++i) {
     const ZipEntry& before = *sorted[i - 1];
     if (before.offset + byte_count(before.packed->type()) >= sorted[i]->offset) {

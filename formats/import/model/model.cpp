@@ -1,6 +1,7 @@
 #include "formats/import/model/model.h"
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <charconv>
 
 #include "base/error.h"
@@ -23,12 +24,7 @@ std::string without_shape_punctuation(std::string_view typed) {
     if (typed.ends_with(',')) typed.remove_suffix(1);
   }
   constexpr std::string_view kTimes = "\xC3\x97";
-  std::string sizes;
-  for (size_t at = 0; (at = typed.find(kTimes)) != std::string_view::npos;) {
-    sizes.append(typed.substr(0, at)) += 'x';
-    typed.remove_prefix(at + kTimes.size());
-  }
-  return sizes.append(typed);
+  return boost::replace_all_copy(std::string(typed), kTimes, "x");
 }
 
 }  // namespace

@@ -199,27 +199,18 @@ constexpr auto kOnnxModes = std::to_array<OnnxMode>({
     {"Resize", "keep_aspect_ratio_policy", "stretch not_larger not_smaller"},
 });
 
-std::vector<std::string_view> table_words(std::string_view words) {
-  std::vector<std::string_view> result;
-  while (!words.empty()) {
-    result.push_back(words.substr(0, words.find(' ')));
-    words.remove_prefix(std::min(words.size(), result.back().size() + 1));
-  }
-  return result;
-}
-
 const OnnxOperator* find_onnx_operator(std::string_view type) {
   const auto* found = std::ranges::find(kOnnxOperators, type, &OnnxOperator::type);
   return found == kOnnxOperators.end() ? nullptr : found;
 }
 
 // Our op's name for the attribute: empty if it is not passed on, and nothing if it is unknown.
-std::optional<std::string_view> our_attribute(const OnnxOperator& row, std::string_view name) {
-  for (const std::string_view word : table_words(row.attributes)) {
+std::optional<std::string> our_attribute(const OnnxOperator& row, std::string_view name) {
+  for (const std::string& word : parts_between(row.attributes, ' ')) {
     if (word.starts_with('-')) {
       if (word.substr(1) == name) return "";
     } else if (const size_t arrow = word.find('>'); word.substr(0, arrow) == name) {
-      return arrow == std::string_view::npos ? word : word.substr(arrow + 1);
+      return arrow == std::string::npos ? word : word.substr(arrow + 1);
     }
   }
   return std::nullopt;
@@ -235,7 +226,7 @@ std::string mode_text(const Attribute& value) {
 bool is_supported_mode(const OnnxNode& node, const std::string& name, const std::string& value) {
   return std::ranges::all_of(kOnnxModes, [&](const OnnxMode& mode) {
     if (mode.attribute != name || !(mode.type.empty() || mode.type == node.type)) return true;
-    return value.empty() || std::ranges::count(table_words(mode.values), value) > 0;
+    return value.empty() || std::ranges::count(parts_between(mode.values, ' '), value) > 0;
   });
 }
 
@@ -289,7 +280,7 @@ void translate_node(const OnnxNode& node, int64_t opset, OnnxTensors& tensors) {
       node, opset, tensors,
       {.name = node.name, .op = std::string(row.op), .call = "onnx::" + node.type});
   for (const auto& [name, value] : node.attributes) {
-    const std::string ours(our_attribute(row, name).value_or(""));
+    const std::string ours = our_attribute(row, name).value_or("");
     if (!ours.empty()) translation.set(ours, value);
   }
   if (row.translate != nullptr) row.translate(translation);

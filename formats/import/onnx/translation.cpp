@@ -6,21 +6,6 @@
 
 namespace firstdiff {
 
-template <class Kind>
-std::optional<Kind> find_attribute(const OnnxNode& node, const std::string& name) {
-  const auto found = node.attributes.find(name);
-  if (found == node.attributes.end()) return std::nullopt;
-  if (const Kind* value = std::get_if<Kind>(&found->second)) return *value;
-  fail("node '{}' ({}) has an attribute {} of the wrong type", printable(node.name), node.type,
-       name);
-}
-
-template std::optional<int64_t> find_attribute(const OnnxNode&, const std::string&);
-template std::optional<double> find_attribute(const OnnxNode&, const std::string&);
-template std::optional<std::string> find_attribute(const OnnxNode&, const std::string&);
-template std::optional<Shape> find_attribute(const OnnxNode&, const std::string&);
-template std::optional<std::vector<double>> find_attribute(const OnnxNode&, const std::string&);
-
 Translation::Translation(const OnnxNode& node, int64_t opset, OnnxTensors& tensors, Layer layer)
     : node_(node),
       opset_(opset),

@@ -5,13 +5,20 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "formats/import/onnx/tensors.h"
 
 namespace firstdiff {
 
 /// The node's attribute, if it has it. Throws if it is of another kind.
 template <class Kind>
-std::optional<Kind> find_attribute(const OnnxNode& node, const std::string& name);
+std::optional<Kind> find_attribute(const OnnxNode& node, const std::string& name) {
+  const auto found = node.attributes.find(name);
+  if (found == node.attributes.end()) return std::nullopt;
+  if (const Kind* value = std::get_if<Kind>(&found->second)) return *value;
+  fail("node '{}' ({}) has an attribute {} of the wrong type", printable(node.name), node.type,
+       name);
+}
 
 /// Starts as a layer with all of the node's operands and outputs and no attributes.
 class Translation {
