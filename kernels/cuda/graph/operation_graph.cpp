@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cuda/libraries/cudnn_api.h"
+#include "kernels/cuda/libraries/layout.h"
 
 namespace firstdiff::cuda::graph {
 namespace {
