@@ -1,5 +1,5 @@
 # Writes OUTPUT, a source file that defines embedded_ptx() over FILES.
-file(WRITE ${OUTPUT} "#include \"kernels/cuda/own/ptx.h\"\n"
+file(WRITE ${OUTPUT} "#include \"kernels/cuda/gpu_kernels/ptx.h\"\n"
                      "const char* firstdiff::embedded_ptx([[maybe_unused]] std::string_view name) {\n")
 foreach(file IN LISTS FILES)
   cmake_path(GET file STEM name)

@@ -13,7 +13,7 @@ foreach(file IN LISTS op_files)
   string(APPEND declarations "namespace ops::${op} { std::vector<OpDefinition> definitions(); }\n")
   string(APPEND functions "ops::${op}::definitions, ")
   if(FIRSTDIFF_HAS_CUDA)
-    firstdiff_add_ptx(${op} ${CMAKE_CURRENT_SOURCE_DIR}/cuda/own/op_kernels.cu
+    firstdiff_add_ptx(${op} ${CMAKE_CURRENT_SOURCE_DIR}/cuda/gpu_kernels/op_kernels.cu
                       -DFIRSTDIFF_OP=${op} "-DFIRSTDIFF_OP_FILE=\"kernels/ops/${op}.cpp\"")
   endif()
 endforeach()
@@ -21,9 +21,9 @@ file(CONFIGURE OUTPUT op_files.h CONTENT
   "#pragma once\nnamespace firstdiff {\n@declarations@constexpr std::array kOpFiles{@functions@};\n}\n")
 
 if(FIRSTDIFF_HAS_CUDA)
-  firstdiff_add_ptx(tensor_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/own/tensor_kernels.cu)
-  firstdiff_add_ptx(health_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/own/health_kernels.cu)
-  firstdiff_add_ptx(tensor_core_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/own/tensor_core_kernels.cu
+  firstdiff_add_ptx(tensor_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/gpu_kernels/tensor_kernels.cu)
+  firstdiff_add_ptx(health_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/gpu_kernels/health_kernels.cu)
+  firstdiff_add_ptx(tensor_core_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/gpu_kernels/tensor_core_kernels.cu
                     --no-cuda-gpu-arch=sm_35 --cuda-gpu-arch=sm_70)
 endif()
 get_property(ptx_files DIRECTORY PROPERTY FIRSTDIFF_PTX_FILES)

@@ -4,7 +4,7 @@
 
 #include "base/profile.h"
 #include "kernels/core/views.h"
-#include "kernels/reference/ruling.h"
+#include "kernels/reference/element_verdict.h"
 #include "kernels/run/packed.h"
 
 namespace firstdiff {

@@ -76,7 +76,7 @@ Graph with_precision(Graph graph, Precision precision) {
     layer.permissions.bf16 = false;
   }
   if (has_framework_calls(graph)) {
-    if (size_of(dtype_for(precision)) == 4) return graph;
+    if (dtype_for(precision) == DType::kFloat32) return graph;
     fail(
         "--precision {} cannot convert PyTorch's calls; only fp32 and tf32 apply, to turn TF32 off "
         "or on",

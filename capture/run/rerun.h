@@ -7,7 +7,7 @@
 #include "capture/worker/progress.h"
 #include "kernels/core/backend.h"
 #include "kernels/core/device.h"
-#include "kernels/reference/ruling.h"
+#include "kernels/reference/element_verdict.h"
 
 namespace firstdiff {
 

@@ -118,7 +118,7 @@ void rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance, De
       record.finding = under_tolerance(record.finding, *tolerance);
     } else if (stored) {
       ++taken;
-      confirm_from_evidence(dry_call(recording.graph, described), record.finding);
+      confirm_from_evidence(call_without_data(recording.graph, described), record.finding);
     }
     take(index, std::move(record));
   }

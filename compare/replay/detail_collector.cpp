@@ -5,8 +5,8 @@
 #include "base/anonymous.h"
 #include "compare/replay/difference_picture.h"
 #include "compare/result/verdict.h"
-#include "kernels/referee/judging/portrait.h"
-#include "kernels/referee/judging/trial.h"
+#include "kernels/referee/judging/explanation_search.h"
+#include "kernels/referee/judging/picture_builder.h"
 
 namespace firstdiff {
 namespace {
@@ -18,7 +18,7 @@ template <class Work>
 void try_drawing(std::string& trouble, const Work& work) {
   try {
     work();
-  } catch (const Unconfirmed&) {
+  } catch (const UnconfirmedScan&) {
     trouble = "the CPU did not confirm the fast referee's scan";
   } catch (const std::bad_alloc&) {
     trouble = "out of host memory";
@@ -30,12 +30,13 @@ void try_drawing(std::string& trouble, const Work& work) {
 }
 
 /// The referee's view of each output of one side.
-class SidePortraits {
+class SidePictures {
  public:
   void scan(const LoadedSide& side, const Finding& finding) {
     const Layer& layer = *side.call.layer;
     // If the finding judged no element, the layer may have overwritten its inputs.
-    if (!can_portray(layer) || finding.elements == 0 || finding.verdict == Verdict::kIncomplete)
+    if (!can_picture_errors(layer) || finding.elements == 0 ||
+        finding.verdict == Verdict::kIncomplete)
       return;
     const int64_t own = layer.framework ? layer.framework->own_outputs : std::ssize(layer.outputs);
     std::optional<RatedElement> worst;
@@ -43,7 +44,7 @@ class SidePortraits {
       if (layer.outputs[output].role == Role::kUndefined || side.call.outputs[output].count() == 0)
         continue;
       RatedElement rated =
-          portraits_.try_emplace(output, *side.device, side.call, side.method, output)
+          builders_.try_emplace(output, *side.device, side.call, side.method, output)
               .first->second.worst();
       rated.element.place.output = output;
       if (!worst || rated.ratio > worst->ratio) worst = rated;
@@ -57,15 +58,15 @@ class SidePortraits {
   }
 
   std::optional<ErrorPicture> picture(const LayerDetail& detail) {
-    const auto found = portraits_.find(detail.output);
-    if (found == portraits_.end()) return std::nullopt;
+    const auto found = builders_.find(detail.output);
+    if (found == builders_.end()) return std::nullopt;
     std::vector<int64_t> positions;
     for (const Neighbour& neighbour : detail.neighbours) positions.push_back(neighbour.position);
     return found->second.picture(detail.grid, positions);
   }
 
  private:
-  std::map<int64_t, Portrait> portraits_;
+  std::map<int64_t, ErrorPictureBuilder> builders_;
   std::optional<RatedElement> worst_;
 };
 
@@ -154,8 +155,8 @@ const LayerView& DetailCollector::take(int64_t index, const LayerReport& row,
                      capture->method == replay->method &&
                      capture->call.layer->permissions == replay->call.layer->permissions &&
                      row.capture.finding.verdict == row.replay->finding.verdict;
-  SidePortraits captured;
-  SidePortraits replayed;
+  SidePictures captured;
+  SidePictures replayed;
   if (capture) try_drawing(view.trouble, [&] { captured.scan(*capture, row.capture.finding); });
   if (replay && !alike)
     try_drawing(view.trouble, [&] { replayed.scan(*replay, row.replay->finding); });

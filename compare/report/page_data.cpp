@@ -9,7 +9,7 @@
 #include "compare/report/sanitized.h"
 #include "compare/report/text_sections.h"
 #include "compare/report/words.h"
-#include "kernels/reference/ruling.h"
+#include "kernels/reference/element_verdict.h"
 
 namespace firstdiff {
 namespace {
@@ -103,8 +103,8 @@ const char* focus_kind(const LayerReport& layer, const LayerDetail& detail) {
 
 /// Enough digits to tell any two values of the dtype apart.
 int round_trip_digits(DType dtype) {
-  if (!is_float(dtype) || dtype == DType::kFloat64) return 17;
-  return size_of(dtype) == 4 ? 9 : 6;
+  if (is_narrow_float(dtype)) return 6;
+  return dtype == DType::kFloat32 ? 9 : 17;
 }
 
 PageJson page_detail(const LayerReport& layer, const LayerDetail& detail) {

@@ -15,8 +15,9 @@ namespace {
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 // In the order of DType. ml_dtypes' bfloat16 is saved as two bytes of no stated kind.
-constexpr std::array<std::string_view, 13> kNpyCodes{"f8", "f4", "f2", "V2", "i8", "i4", "i2",
-                                                     "i1", "u8", "u4", "u2", "u1", "b1"};
+constexpr auto kNpyCodes = std::to_array<std::string_view>(
+    {"f8", "f4", "f2", "V2", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "b1"});
+static_assert(kNpyCodes.size() == kDTypeCount);
 
 // The Python dictionary literal at the start of the file.
 class NpyDictionary {

@@ -13,8 +13,9 @@ namespace {
 constexpr uint64_t kLongestSafetensorsHeader = 100'000'000;  // The format's own limit.
 
 // In the order of DType.
-constexpr std::array<std::string_view, 13> kSafetensorsCodes{
-    "F64", "F32", "F16", "BF16", "I64", "I32", "I16", "I8", "U64", "U32", "U16", "U8", "BOOL"};
+constexpr auto kSafetensorsCodes = std::to_array<std::string_view>(
+    {"F64", "F32", "F16", "BF16", "I64", "I32", "I16", "I8", "U64", "U32", "U16", "U8", "BOOL"});
+static_assert(kSafetensorsCodes.size() == kDTypeCount);
 
 ArrayPtr safetensors_array(const JsonNode& entry, const ArrayPtr& data, const std::string& what) {
   const std::string code = entry.at("dtype").string();

@@ -96,8 +96,8 @@ H5::DataType hdf5_type(DType dtype) {
   switch (dtype) {
     case DType::kFloat64: return {PredType::IEEE_F64LE};
     case DType::kFloat32: return {PredType::IEEE_F32LE};
-    case DType::kFloat16: return hdf5_16_bit_float(10);
-    case DType::kBFloat16: return hdf5_16_bit_float(7);
+    case DType::kFloat16:
+    case DType::kBFloat16: return hdf5_16_bit_float(traits_of(dtype).digits - 1);
     case DType::kInt64: return {PredType::STD_I64LE};
     case DType::kInt32: return {PredType::STD_I32LE};
     case DType::kInt16: return {PredType::STD_I16LE};

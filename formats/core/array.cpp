@@ -104,7 +104,7 @@ bool fits_exactly(const Array& array, DType dtype) {
     const uint64_t changed = convert_bits(from, dtype, bits);
     const double after = decode(dtype, changed);
     // A double cannot tell large integers apart.
-    if (!is_float(from) && is_float(dtype) && size_of(from) == 8 &&
+    if (is_float(dtype) && !holds_every_value(DType::kFloat64, from) &&
         convert_bits(dtype, from, changed) != bits)
       return true;
     return before != after && !(is_nan(before) && is_nan(after));

@@ -1,4 +1,5 @@
-// Element types. Also compiled as GPU code, so it includes nothing heavy.
+// Element types, and the one table of their traits. Also compiled as GPU code, so it includes
+// nothing heavy.
 #pragma once
 
 #include <array>
@@ -6,6 +7,7 @@
 
 namespace firstdiff {
 
+/// Digests include these numbers, so a new dtype goes at the end.
 enum class DType : int32_t {
   kFloat64,
   kFloat32,
@@ -21,29 +23,93 @@ enum class DType : int32_t {
   kUInt8,
   kBool,
 };
-constexpr auto enum_names(DType /*tag*/) {
-  return std::array{"float64", "float32", "float16", "bfloat16", "int64", "int32", "int16",
-                    "int8",    "uint64",  "uint32",  "uint16",   "uint8", "bool"};
+
+struct DTypeTraits {
+  enum Kind { kFloat, kSigned, kUnsigned, kBool };
+
+  const char* name = nullptr;
+  Kind kind = kUnsigned;
+  int64_t bytes = 1;
+  /// A float's significant bits, with the implicit one, and the exponents of its normal numbers.
+  /// Other dtypes are judged in float64, and keep these defaults.
+  int digits = 53;
+  int min_exponent = -1022;
+  int max_exponent = 1023;
+};
+
+/// The table is a switch, because indexing an array would cost a GPU thread a load from memory.
+[[gnu::always_inline]] constexpr DTypeTraits traits_of(DType type) {
+  switch (type) {
+    case DType::kFloat64: return {"float64", DTypeTraits::kFloat, 8, 53, -1022, 1023};
+    case DType::kFloat32: return {"float32", DTypeTraits::kFloat, 4, 24, -126, 127};
+    case DType::kFloat16: return {"float16", DTypeTraits::kFloat, 2, 11, -14, 15};
+    case DType::kBFloat16: return {"bfloat16", DTypeTraits::kFloat, 2, 8, -126, 127};
+    case DType::kInt64: return {"int64", DTypeTraits::kSigned, 8};
+    case DType::kInt32: return {"int32", DTypeTraits::kSigned, 4};
+    case DType::kInt16: return {"int16", DTypeTraits::kSigned, 2};
+    case DType::kInt8: return {"int8", DTypeTraits::kSigned, 1};
+    case DType::kUInt64: return {"uint64", DTypeTraits::kUnsigned, 8};
+    case DType::kUInt32: return {"uint32", DTypeTraits::kUnsigned, 4};
+    case DType::kUInt16: return {"uint16", DTypeTraits::kUnsigned, 2};
+    case DType::kUInt8: return {"uint8", DTypeTraits::kUnsigned, 1};
+    case DType::kBool: return {"bool", DTypeTraits::kBool, 1};
+  }
+  return {};
 }
 
-constexpr bool is_float(DType type) { return type <= DType::kBFloat16; }
-constexpr bool is_signed_integer(DType type) { return !is_float(type) && type <= DType::kInt8; }
+constexpr std::size_t kDTypeCount = [] {
+  std::size_t count = 0;
+  while (traits_of(static_cast<DType>(count)).name != nullptr) ++count;
+  return count;
+}();
+
+constexpr auto enum_names(DType /*tag*/) {
+  std::array<const char*, kDTypeCount> names{};
+  for (int i = 0; const char*& name : names) name = traits_of(static_cast<DType>(i++)).name;
+  return names;
+}
+
+/// Whether the dtype's row has that value. Hot loops ask this, so it tests one bit of a constant,
+/// where traits_of() would branch on every dtype.
+template <auto kTrait, auto kValue>
+constexpr bool has_trait(DType type) {
+  constexpr uint32_t kRows = [] {
+    uint32_t rows = 0;
+    for (unsigned i = 0; i < kDTypeCount; ++i)
+      rows |= traits_of(static_cast<DType>(i)).*kTrait == kValue ? 1U << i : 0;
+    return rows;
+  }();
+  return (kRows >> static_cast<unsigned>(type) & 1U) != 0;
+}
 
 /// Bytes per element.
 constexpr int64_t size_of(DType type) {
-  switch (type) {
-    case DType::kFloat64:
-    case DType::kInt64:
-    case DType::kUInt64: return 8;
-    case DType::kFloat32:
-    case DType::kInt32:
-    case DType::kUInt32: return 4;
-    case DType::kFloat16:
-    case DType::kBFloat16:
-    case DType::kInt16:
-    case DType::kUInt16: return 2;
-    default: return 1;
-  }
+  if (has_trait<&DTypeTraits::bytes, 8>(type)) return 8;
+  if (has_trait<&DTypeTraits::bytes, 4>(type)) return 4;
+  return has_trait<&DTypeTraits::bytes, 2>(type) ? 2 : 1;
+}
+/// How many high bits of a 64-bit word an element leaves unused.
+constexpr unsigned unused_bits(DType type) { return static_cast<unsigned>(64 - 8 * size_of(type)); }
+
+constexpr bool is_float(DType type) {
+  return has_trait<&DTypeTraits::kind, DTypeTraits::kFloat>(type);
+}
+constexpr bool is_signed_integer(DType type) {
+  return has_trait<&DTypeTraits::kind, DTypeTraits::kSigned>(type);
+}
+/// Whether it is a float with fewer bits than float32.
+constexpr bool is_narrow_float(DType type) { return is_float(type) && size_of(type) < 4; }
+/// Whether it is float16 or bfloat16, for which libraries have rules and kernels of their own.
+constexpr bool is_half(DType type) { return is_float(type) && size_of(type) == 2; }
+
+/// Whether the float dtype `wide` is precise enough for every value of `type`.
+constexpr bool holds_every_value(DType wide, DType type) {
+  return (is_float(type) ? traits_of(type).digits : 8 * size_of(type)) <= traits_of(wide).digits;
+}
+
+/// The dtype in which kernels are expected to compute with operands of this one.
+constexpr DType compute_dtype(DType type) {
+  return type == DType::kFloat64 ? type : DType::kFloat32;
 }
 
 }  // namespace firstdiff

@@ -32,6 +32,10 @@ struct FloatFormat {
 
   bool operator==(const FloatFormat&) const = default;
 
+  [[nodiscard]] constexpr bool is_float64() const { return digits == 53; }
+  /// Whether it is less precise than float32.
+  [[nodiscard]] constexpr bool is_narrow() const { return digits < 24; }
+
   /// The largest relative error of rounding to nearest.
   [[nodiscard]] constexpr double roundoff() const { return power_of_two(-digits); }
   [[nodiscard]] constexpr double smallest_normal() const { return power_of_two(min_exponent); }
@@ -45,13 +49,10 @@ struct FloatFormat {
   }
 };
 
+/// Float64's for an integer or a bool.
 constexpr FloatFormat format_of(DType type) {
-  switch (type) {
-    case DType::kFloat32: return {24, -126, 127};
-    case DType::kFloat16: return {11, -14, 15};
-    case DType::kBFloat16: return {8, -126, 127};
-    default: return {};
-  }
+  const DTypeTraits traits = traits_of(type);
+  return {traits.digits, traits.min_exponent, traits.max_exponent};
 }
 
 constexpr FloatFormat tf32_format() { return {11, -126, 127}; }
@@ -64,7 +65,7 @@ constexpr double round_to_multiple(double x, double step) {
 
 /// x rounded once to `format`: to nearest, ties to even, overflowing to infinity.
 constexpr double round_to(FloatFormat format, double x) {
-  if (format.digits == 53 || !is_finite(x)) return x;
+  if (format.is_float64() || !is_finite(x)) return x;
   const double rounded = round_to_multiple(magnitude(x), format.spacing(x));
   return __builtin_copysign(rounded > format.largest() ? kInfinity : rounded, x);
 }
@@ -116,7 +117,7 @@ inline void store_bits(void* data, DType type, int64_t offset, uint64_t bits) {
 /// The value of an integer or bool element. A uint64 keeps its bits.
 constexpr int64_t decode_integer(DType type, uint64_t bits) {
   if (type == DType::kBool) return bits != 0 ? 1 : 0;
-  const auto unused = static_cast<unsigned>(64 - 8 * size_of(type));
+  const unsigned unused = unused_bits(type);
   return is_signed_integer(type) ? static_cast<int64_t>(bits << unused) >> unused
                                  : static_cast<int64_t>(bits << unused >> unused);
 }

@@ -32,11 +32,11 @@ constexpr auto enum_names(Arrangement /*tag*/) {
   return std::array{"recorded", "contiguous", "channels_last"};
 }
 
-/// kAuto is the graph API wherever it has an engine.
+/// kAuto uses the graph API wherever that has an engine.
 enum class CudnnChoice { kAuto, kGraph, kLegacy };
 constexpr auto enum_names(CudnnChoice /*tag*/) { return std::array{"auto", "graph", "legacy"}; }
 
-/// How a `device_copy` goes. Only the search for remedies reverses one.
+/// The way that a `device_copy` takes. Only the search for remedies uses kReversed.
 enum class CopyRoute { kDirect, kStaged, kReversed };
 constexpr auto enum_names(CopyRoute /*tag*/) { return std::array{"direct", "staged", "reversed"}; }
 
@@ -47,7 +47,7 @@ struct Tuning {
   std::optional<int64_t> workspace_bytes;  ///< A cap on scratch memory.
   /// Back ends ignore this: capture/run/arrangement.h copies the operands before they see them.
   Arrangement arrangement = Arrangement::kRecorded;
-  CudnnChoice cudnn_api = CudnnChoice::kAuto;  ///< For convolutions and attention.
+  CudnnChoice cudnn_api = CudnnChoice::kAuto;  ///< It applies to convolutions and attention.
   CopyRoute copies = CopyRoute::kDirect;
 
   bool operator==(const Tuning&) const = default;

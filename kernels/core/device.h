@@ -13,7 +13,7 @@ namespace firstdiff {
 
 struct Difference;
 struct Invocation;
-struct Tally;
+struct ErrorStatistics;
 
 /// Kernels are started from one thread at a time, and have finished when the call returns.
 class Device {
@@ -40,7 +40,7 @@ class Device {
   virtual void compute(const Invocation& invocation) = 0;
 
   /// Judges every element of the invocation's output against the float64 reference.
-  virtual Tally judge(const Invocation& invocation) = 0;
+  virtual ErrorStatistics judge(const Invocation& invocation) = 0;
 };
 
 }  // namespace firstdiff

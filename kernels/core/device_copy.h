@@ -9,7 +9,7 @@
 namespace firstdiff {
 
 constexpr const char* kDeviceCopy = "device_copy";
-/// With CopyEnds::words(), its algorithm on a GPU.
+/// On a GPU, a copy's algorithm is reported as this text followed by CopyEnds::words().
 constexpr std::string_view kCopyFrom = "copy from ";
 constexpr int kTheHost = -1;
 
@@ -24,7 +24,7 @@ struct CopyEnds {
   [[nodiscard]] std::string words() const;
 };
 
-/// Of a layer whose shape rule has passed.
+/// The layer's shape rule must have passed.
 CopyEnds ends_of(const Layer& layer, CopyRoute route);
 
 }  // namespace firstdiff

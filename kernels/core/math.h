@@ -53,7 +53,7 @@ constexpr T clamp(T x, T low, T high) {
 
 constexpr double square(double x) { return x * x; }
 
-/// For a >= 0 and b > 0.
+/// It needs a >= 0 and b > 0.
 constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 }  // namespace firstdiff::math

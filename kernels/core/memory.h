@@ -45,7 +45,7 @@ class Memory {
   virtual void fill(void* to, uint8_t byte, int64_t bytes) = 0;
 };
 
-/// Downloads and uploads, a part at a time.
+/// Copies between two devices by downloading and uploading one part at a time.
 void copy_through_host(Memory& to_memory, void* to, Memory& from_memory, const void* from,
                        int64_t bytes);
 

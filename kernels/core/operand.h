@@ -5,7 +5,7 @@
 
 namespace firstdiff {
 
-/// A view with shortcuts for kernels.
+/// A view with its size and density worked out in advance.
 struct Operand : View {
   int64_t size = 0;
   bool dense = false;  ///< Offsets equal row-major positions.

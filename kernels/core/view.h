@@ -11,8 +11,8 @@ namespace firstdiff {
 constexpr int kViewRank = 8;
 using Dims = std::array<int64_t, kViewRank>;
 
-/// Supplies elements that are not at hand, so that the CPU can recompute one element of a layer
-/// whose operands are on a GPU or survive only as an excerpt.
+/// Supplies elements that are not in host memory, so that the CPU can recompute one element of a
+/// layer whose operands are on a GPU or survive only as an excerpt.
 class ElementSource {
  public:
   ElementSource() = default;
@@ -57,7 +57,7 @@ struct View {
 #ifdef __CUDA_ARCH__
   [[nodiscard]] double real(int64_t offset) const { return decode(dtype, bits(offset)); }
 #else
-  /// A call and two switches for each term would take most of a sum's time on a CPU.
+  /// The common dtypes are read inline: a call for each term would take most of a CPU's time.
   [[nodiscard, gnu::always_inline]] double real(int64_t offset) const {
     if (source == nullptr) {
       if (dtype == DType::kFloat32) return real_in_place<DType::kFloat32>(offset);

@@ -59,6 +59,23 @@ bool overlap(const View& a, const View& b) {
   return std::max(start_a, start_b) < std::min(start_a + reach_of(a), start_b + reach_of(b));
 }
 
+View with_unit_axis(View view, int axis, int64_t stride) {
+  for (int moved = view.rank++; moved > axis; --moved) {
+    view.shape.at(moved) = view.shape[moved - 1];
+    view.strides.at(moved) = view.strides[moved - 1];
+  }
+  view.shape.at(axis) = 1;
+  view.strides.at(axis) = stride;
+  return view;
+}
+
+View transposed_matrices(View view) {
+  if (!view.present()) return view;
+  std::swap(view.shape[view.rank - 2], view.shape[view.rank - 1]);
+  std::swap(view.strides[view.rank - 2], view.strides[view.rank - 1]);
+  return view;
+}
+
 Operand operand_of(const View& view) {
   return {view, view.count(), is_contiguous(view), 0, view.count()};
 }

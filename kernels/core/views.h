@@ -19,6 +19,10 @@ int64_t reach_of(const View& view);
 /// Whether the stretches of memory that two views reach over share a byte.
 bool overlap(const View& a, const View& b);
 
+View with_unit_axis(View view, int axis, int64_t stride = 1);
+/// Swaps the last two axes.
+View transposed_matrices(View view);
+
 Operand operand_of(const View& view);
 Dims dims_of(const Shape& values);
 

@@ -4,7 +4,7 @@
 
 namespace firstdiff {
 
-/// Makes the environment what it was, for the programs that we start.
+/// Restores that variable, for the programs that we start.
 void unset_blas_threads();
 
 }  // namespace firstdiff

@@ -14,7 +14,7 @@ class Catalog final : public OpCatalog {
 
   [[nodiscard]] std::vector<OutputType> infer(const Graph& graph,
                                               const Layer& layer) const override {
-    return plan_of(own_operands(dry_call(graph, layer))).outputs;
+    return plan_of(own_operands(call_without_data(graph, layer))).outputs;
   }
 
   [[nodiscard]] std::vector<ArrayPtr> evaluate(const Graph& graph, const Layer& layer,

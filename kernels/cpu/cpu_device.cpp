@@ -1,14 +1,15 @@
 #include "kernels/cpu/cpu_device.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 
+#include "base/parallel.h"
 #include "kernels/core/digest.h"
 #include "kernels/core/generate.h"
 #include "kernels/core/views.h"
 #include "kernels/cpu/host_difference.h"
 #include "kernels/cpu/host_memory.h"
-#include "kernels/cpu/pieces.h"
 #include "kernels/cpu/tiles.h"
 
 namespace firstdiff {
@@ -19,6 +20,10 @@ template <class T>
 struct alignas(128) Padded {
   T value;
 };
+
+/// Work is cut into pieces whose size does not depend on the number of cores, so sums come out the
+/// same everywhere. With few elements the pieces are small, since each may be a long reduction.
+int64_t piece_size(int64_t count) { return std::clamp<int64_t>(count / 16, 64, 1 << 15); }
 
 class CpuDevice final : public Device {
  public:
@@ -53,7 +58,7 @@ class CpuDevice final : public Device {
     const Operand first = operand_of(a);
     const Operand second = operand_of(b);
     const int64_t size = piece_size(first.size);
-    std::vector<Difference> pieces(static_cast<size_t>(piece_count(first.size)));
+    std::vector<Difference> pieces(static_cast<size_t>(math::divide_up(first.size, size)));
     parallel_for(std::ssize(pieces), [&](int64_t piece, int /*slot*/) {
       pieces[piece] =
           host_difference(first, second, piece * size, std::min(first.size, (piece + 1) * size));
@@ -80,15 +85,15 @@ class CpuDevice final : public Device {
     });
   }
 
-  Tally judge(const Invocation& invocation) override {
+  ErrorStatistics judge(const Invocation& invocation) override {
     const Kernel& kernel = *invocation.kernel;
     const void* op = invocation.reference.data();
     const Context context = invocation.context();
-    std::vector<Padded<Tally>> tallies(static_cast<size_t>(thread_count()));
-    const auto count = [&](const Ruling& ruling, int64_t position, int slot) {
-      tallies[slot].value.extremes.add(ruling, position);
-      ++tallies[slot].value.histogram[ruling.bin];
-      if (!ruling.right && invocation.failures != nullptr) {
+    std::vector<Padded<ErrorStatistics>> tallies(static_cast<size_t>(thread_count()));
+    const auto count = [&](const ElementVerdict& verdict, int64_t position, int slot) {
+      tallies[slot].value.extremes.add(verdict, position);
+      ++tallies[slot].value.histogram[verdict.bin];
+      if (!verdict.right && invocation.failures != nullptr) {
         std::atomic_ref(invocation.failures[position / 32]) |= 1U << (position % 32);
       }
     };
@@ -96,24 +101,29 @@ class CpuDevice final : public Device {
     if (invocation.tiled() && context.result().dtype != DType::kFloat64) {
       multiply_in_tiles(invocation, TileMode::kFloat64WithSquares,
                         [&](int64_t position, double total, double squares, int slot) {
-                          count(kernel.product->rule(op, context, position, total, squares),
+                          count(kernel.product->judge(op, context, position, total, squares),
                                 position, slot);
                         });
     } else {
       for_each_in_part(context.result(), [&](int64_t position, int slot) {
-        count(rule(context, kernel.element(op, context, position), position), position, slot);
+        count(judge_element(context, kernel.element(op, context, position), position), position,
+              slot);
       });
     }
-    Tally total;
-    for (const auto& tally : tallies) total.merge(tally.value);
+    ErrorStatistics total;
+    for (const auto& statistics : tallies) total.merge(statistics.value);
     return total;
   }
 
  private:
   template <class Body>
   static void for_each_in_part(const Operand& operand, const Body& body) {
-    for_each_position(operand.end - operand.begin,
-                      [&](int64_t i, int slot) { body(operand.begin + i, slot); });
+    const int64_t size = piece_size(operand.end - operand.begin);
+    parallel_for(math::divide_up(operand.end - operand.begin, size), [&](int64_t piece, int slot) {
+      const int64_t first = operand.begin + piece * size;
+      const int64_t end = std::min(operand.end, first + size);
+      for (int64_t position = first; position < end; ++position) body(position, slot);
+    });
   }
 
   template <class Bits>

@@ -12,7 +12,7 @@ constexpr int kSumLanes = 8;
 using WideRun = std::array<uint32_t, kRunLength>;
 
 bool widens(const Operand& operand) {
-  return operand.dense && is_float(operand.dtype) && operand.dtype != DType::kFloat64;
+  return operand.dense && (operand.dtype == DType::kFloat32 || is_half(operand.dtype));
 }
 
 uint32_t widened_float16(uint32_t bits) {
@@ -37,8 +37,8 @@ void widen(const Operand& from, int64_t start, WideRun& to) {
   }
 }
 
-/// Adds a run, unless it needs a closer look: it holds the first difference, perhaps the largest,
-/// or a value that is not finite.
+/// Adds a run and returns true, unless the run must be compared element by element: it holds the
+/// first difference, perhaps the largest, or a value that is not finite.
 bool add_run(Difference& total, const WideRun& a, const WideRun& b, bool same_dtype) {
   // Across dtypes, the two zeros are equal.
   const uint32_t telling = same_dtype ? ~0U : ~0U >> 1U;

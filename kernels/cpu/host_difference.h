@@ -6,7 +6,7 @@
 
 namespace firstdiff {
 
-/// Over the positions [begin, end), on the calling thread.
+/// Compares the positions [begin, end), on the calling thread.
 Difference host_difference(const Operand& a, const Operand& b, int64_t begin, int64_t end,
                            VectorUnits units = best_vector_units());
 

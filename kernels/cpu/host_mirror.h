@@ -19,7 +19,7 @@ class HostMirror {
     return copy;
   }
 
-  /// The same view of a copy. A view without data stays as it is.
+  /// Downloads the view's memory and returns the same view of it. A view without data is unchanged.
   View fetch(View view) {
     if (view.data != nullptr) view.data = fetch(view.data, reach_of(view));
     return view;

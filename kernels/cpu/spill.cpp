@@ -30,8 +30,8 @@ bool is_on_disk(const std::filesystem::path& folder) {
   return statfs(folder.c_str(), &system) == 0 && system.f_type != TMPFS_MAGIC;
 }
 
-/// Its blocks are reserved, since a write to a mapping that finds the disk full ends the process.
-/// Not open if the folder has no room.
+/// The file's blocks are reserved, since a write to a mapping on a full disk ends the process. The
+/// result is not open if the folder has no room.
 OwnedDescriptor reserved_file(const std::filesystem::path& folder, int64_t bytes) {
   std::error_code error;
   const auto available = static_cast<int64_t>(std::filesystem::space(folder, error).available);
@@ -121,7 +121,7 @@ void Spill::drop_pages_as_they_come() {
     if (resident - least > kMostResident) {
       for (const auto& [start, bytes] : mappings_)
         madvise(start, static_cast<size_t>(bytes), MADV_DONTNEED);
-      // Pages that came in meanwhile must not raise the mark for good.
+      // Pages that came in meanwhile must not raise the baseline permanently.
       least = std::min(resident_bytes(), resident - kMostResident);
     }
     changed_.wait_for(lock, kLookEvery);

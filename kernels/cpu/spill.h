@@ -18,13 +18,13 @@ class Spill {
  public:
   static constexpr int64_t kSmallestBlock = int64_t{1} << 20;
 
-  /// A file goes to the first folder that has room, but last to one that is itself in memory.
+  /// A file goes to the first folder that has room. Folders that are in memory are tried last.
   Spill(int64_t budget, std::vector<std::filesystem::path> folders);
   Spill(const Spill&) = delete;
   Spill& operator=(const Spill&) = delete;
   ~Spill();
 
-  /// Null if there is none.
+  /// The Spill that exists now, or null.
   static Spill* present();
 
   /// `in_memory` supplies a block that is within the budget. Throws OutOfMemory.

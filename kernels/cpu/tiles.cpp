@@ -20,13 +20,8 @@ struct Panels {
   std::vector<Real> product = left;
 
   void multiply(int rows, int columns, int depth, bool first) {
-    const auto gemm = [] {
-      if constexpr (std::is_same_v<Real, float>) {
-        return cblas_sgemm;
-      } else {
-        return cblas_dgemm;
-      }
-    }();
+    const auto gemm =
+        std::get < std::is_same_v<Real, float> ? 0 : 1 > (std::pair(&cblas_sgemm, &cblas_dgemm));
     gemm(CblasRowMajor, CblasNoTrans, CblasTrans, rows, columns, depth, 1, left.data(), depth,
          right.data(), depth, first ? 0 : 1, product.data(), columns);
   }

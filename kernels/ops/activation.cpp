@@ -47,8 +47,8 @@ struct Reference {
     const bool selects = kind <= Kind::kSelu || kind == Kind::kHardSigmoid;
     if (is_nan(x.value)) return unspecified({kNaN}, selects);
     const auto [y, scale] = apply(x.value);
-    // At -infinity the formula gives -infinity * 0 and the limit is 0.
-    // In 16-bit steps they are no polynomials, and the error follows the result.
+    // In 16-bit steps sigmoid and tanh are not polynomials, so their error scales with the result.
+    // At -infinity any result passes, since the formula gives -infinity * 0 and the limit 0.
     const bool saturates = kind == Kind::kSigmoid || kind == Kind::kTanh;
     const double sensitivity =
         saturates ? math::min(scale, magnitude(y) * (2 + magnitude(x.value))) : scale;

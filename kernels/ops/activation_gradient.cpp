@@ -33,7 +33,7 @@ struct Reference {
   double high = kInfinity;
   double alpha = 1;
   double gamma = 1;
-  bool from_result = false;  ///< For kElu.
+  bool from_result = false;  ///< kElu is given the result, not the input.
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
     const Arithmetic& arithmetic = context.arithmetic;
@@ -60,12 +60,12 @@ struct Reference {
     // At infinity the formulas give infinity * 0, and the limit is a number.
     if (kind >= Kind::kMish && magnitude(x) == kInfinity) return unspecified({kNaN});
     Estimate estimate{dy * slope, arithmetic.slack(magnitude(dy) * scale)};
-    // A 16-bit step may be subnormal before or after it meets dy.
+    // A 16-bit intermediate may be subnormal before or after it is multiplied by dy.
     if (arithmetic.operand_roundoff > 0) {
       estimate.allow_rounding((1 + magnitude(dy)) * arithmetic.result.spacing(0));
     }
     if (!is_finite(dy) || x * x > arithmetic.compute.largest()) {
-      estimate.leeway = Leeway::kNonfinite;
+      estimate.exemption = Exemption::kNonfinite;
     }
     return estimate;
   }

@@ -38,7 +38,7 @@ struct Reference {
       const Score score = attention.score(context, query_of(context, line), row % attention.keys);
       return {score.value, score.slack, score.coarse, score.may_be_nonfinite ? 1.0 : 0.0};
     }
-    const Total total = Total::from(context, kTotals, line);
+    const SoftmaxTotal total = SoftmaxTotal::from(context, kTotals, line);
     const Weight weight = total.maximum == -kInfinity
                               ? Weight{1 / static_cast<double>(attention.keys)}
                               : attention.probability(context, score_at(context, row), total);
@@ -47,18 +47,20 @@ struct Reference {
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
     const int64_t line = position / line_length(context);
-    const Total total = Total::from(context, kTotals, line);
+    const SoftmaxTotal total = SoftmaxTotal::from(context, kTotals, line);
     // A query that sees no key gives NaN, zeros or the mean of v, depending on the library.
-    const bool blind = total.maximum == -kInfinity || attention.swallows(context, total.maximum);
+    const bool sees_no_key =
+        total.maximum == -kInfinity || attention.mask_absorbs(context, total.maximum);
     Estimate estimate{total.maximum + total.log_sum, total.slack};
     if (context.output == 0) {
       estimate = mix(context, line, position % attention.value_width, total);
       estimate.slack += magnitude(estimate.value) * math::min(total.slack, 1.0);
     }
-    if (total.may_be_nonfinite) estimate.leeway = math::max(estimate.leeway, Leeway::kNonfinite);
-    if (!blind) return estimate;
+    if (total.may_be_nonfinite)
+      estimate.exemption = math::max(estimate.exemption, Exemption::kNonfinite);
+    if (!sees_no_key) return estimate;
     const double value = context.judging ? context.under_test(position).value : 0;
-    estimate.leeway = Leeway::kDisputed;
+    estimate.exemption = Exemption::kDisputed;
     return unspecified(estimate, context.output == 1 || value == 0 || !is_finite(value));
   }
 
@@ -73,9 +75,9 @@ struct Reference {
             context.table(kScores, row, 2), context.table(kScores, row, 3) != 0};
   }
 
-  /// A score's error moves the output y only as far as its key's value differs from y.
+  /// A score's error changes the output y in proportion to how far its key's value is from y.
   template <class ValueOf>
-  [[nodiscard]] double coarse_error(const Context& context, int64_t line, const Total& total,
+  [[nodiscard]] double coarse_error(const Context& context, int64_t line, const SoftmaxTotal& total,
                                     double y, const ValueOf& value_of) const {
     ErrorGroups groups;
     double scaled = 0;
@@ -94,7 +96,7 @@ struct Reference {
   }
 
   [[nodiscard]] Estimate mix(const Context& context, int64_t line, int64_t feature,
-                             const Total& total) const {
+                             const SoftmaxTotal& total) const {
     const Operand& v = context.input(2);
     const Token first = attention.key_of(query_of(context, line), 0);
     const Features values = attention.features(v, first, attention.value_width);
@@ -122,11 +124,11 @@ Plan plan(Signature& signature) {
   Plan result(Reference{attention}, dtype, attention_output_shape(attention));
   if (signature.flag("logsumexp")) {
     result.outputs.push_back(
-        {{score_dtype(dtype), {attention.batches, attention.heads, attention.queries}}});
+        {{compute_dtype(dtype), {attention.batches, attention.heads, attention.queries}}});
   }
   result.inner_products = true;
   result.stepwise_outputs = {0, 1};
-  result.doubt = kBlindQuery;
+  result.doubt = kQueryWithoutKeys;
   return result;
 }
 

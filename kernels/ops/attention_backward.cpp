@@ -40,7 +40,7 @@ struct Reference {
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
     if (gradient(context) == kOfMask) {
       const Weight stored = Weight::from(context, 0, position);
-      return {stored.value, stored.slack + stored.rounding, 0, stored.leeway, stored.rounding};
+      return {stored.value, stored.slack + stored.rounding, 0, stored.exemption, stored.rounding};
     }
     const int64_t line = position / line_length(context);
     const int64_t feature = position % line_length(context);
@@ -56,9 +56,9 @@ struct Reference {
       total.value += share.value;
       total.slack += share.slack + context.arithmetic.slack(magnitude(total.value), 0);
       total.allow_rounding(context.arithmetic.result.spacing(size) / 2);
-      total.leeway = math::max(total.leeway, share.leeway);
+      total.exemption = math::max(total.exemption, share.exemption);
       if (size > context.arithmetic.result.largest())
-        total.leeway = math::max(total.leeway, Leeway::kNonfinite);
+        total.exemption = math::max(total.exemption, Exemption::kNonfinite);
     }
     return total;
   }
@@ -89,17 +89,16 @@ struct Reference {
   [[nodiscard]] Weight weight(const Context& context, const Token& query, int64_t key) const {
     const Operand& totals = context.input(kLogsumexp);
     const double shift = totals.real(totals.at(Dims{query.batch, query.head, query.index}));
-    // Only fused kernels take these operands, and they keep scores in float32 whatever else they
-    // keep in 16 bits.
+    // Only fused kernels take 16-bit operands here, and they always keep the scores in float32.
     const bool fused = attention.narrows(context);
     Score score = attention.score(context, query, key);
     if (!fused) score = Attention::coarsened(score);
-    // A forward pass in which the lowest finite mask overflowed saw no key for this query.
-    if (shift == -kInfinity && score.value < 0 && attention.swallows(context, score.value))
+    // If the lowest finite mask overflowed in the forward pass, that saw no key for this query.
+    if (shift == -kInfinity && score.value < 0 && attention.mask_absorbs(context, score.value))
       score.value = -kInfinity;
     Weight p = attention.probability(context, score, {shift});
     p.allow_nonfinite(is_nan(shift));
-    if (shift == -kInfinity) p.leeway = Leeway::kDoubtful;  // The formula gives NaN.
+    if (shift == -kInfinity) p.exemption = Exemption::kDoubtful;  // The formula gives NaN.
     p = attention.narrowed(context, p);
     if (gradient(context) == kOfV) return p;
 
@@ -114,13 +113,13 @@ struct Reference {
     const Estimate own = with_dy(kV, attention.key_of(query, key));
     const Estimate mean = with_dy(kY, query);
     const double excess = own.value - mean.value;
-    p.allow_nonfinite(!is_finite(excess) || own.leeway != Leeway::kNone ||
-                      mean.leeway != Leeway::kNone);
-    if (score.value == -kInfinity) return {.leeway = p.leeway};
-    // Kernels may take P as they narrowed it for dv.
+    p.allow_nonfinite(!is_finite(excess) || own.exemption != Exemption::kNone ||
+                      mean.exemption != Exemption::kNone);
+    if (score.value == -kInfinity) return {.exemption = p.exemption};
+    // Kernels may reuse the P that they narrowed for dv.
     Weight ds{p.value * excess,
               p.slack * magnitude(excess) + (p.value + p.slack) * (own.slack + mean.slack),
-              p.rounding * magnitude(excess), p.leeway};
+              p.rounding * magnitude(excess), p.exemption};
     if (gradient(context) == kOfMask) return ds;
     if (attention.softcap > 0) {
       ds.slack += magnitude(ds.value) * 2 * score.slack / attention.softcap;
@@ -129,7 +128,7 @@ struct Reference {
     return attention.narrowed(context, ds, attention.scale);
   }
 
-  /// Over `count` terms from `first` on, which lie within one head.
+  /// The sum of `count` terms from `first` on, which lie within one head.
   [[nodiscard]] Estimate sum(const Context& context, int64_t line, int64_t feature, int64_t first,
                              int64_t count) const {
     if (count == 0) return {};
@@ -186,7 +185,7 @@ Plan plan(Signature& signature) {
   result.cancels = true;
   if (std::max(attention.keys, attention.group() * attention.queries) > kShortestSplitSum)
     result.stepwise_outputs = {0, 1, 2, 3};
-  result.doubt = kBlindQuery;
+  result.doubt = kQueryWithoutKeys;
   return result;
 }
 

@@ -32,7 +32,8 @@ struct Reference {
     const bool finite_mask =
         context.judging && own.value == -kInfinity && is_finite(context.under_test(position).value);
     const Score shown = finite_mask ? hidden_by_lowest(context, position) : own;
-    return {shown.value, shown.slack, 0, own.may_be_nonfinite ? Leeway::kNonfinite : Leeway::kNone};
+    return {shown.value, shown.slack, 0,
+            own.may_be_nonfinite ? Exemption::kNonfinite : Exemption::kNone};
   }
 
  private:
@@ -48,8 +49,8 @@ struct Reference {
     return result;
   }
 
-  /// A key may be hidden with the lowest finite value. ONNX Runtime adds that to the score, which
-  /// still shows in float16.
+  /// A key may be masked with the lowest finite value. ONNX Runtime adds that to the score, and in
+  /// float16 the score still changes the sum.
   [[nodiscard]] Score hidden_by_lowest(const Context& context, int64_t position) const {
     const double lowest = -context.arithmetic.result.largest();
     if (context.under_test(position).value == lowest) return {lowest};
@@ -62,20 +63,19 @@ struct Reference {
   }
 
   [[nodiscard]] Estimate probability(const Context& context, int64_t line, const Score& own) const {
-    const Total total = Total::from(context, 0, line);
+    const SoftmaxTotal total = SoftmaxTotal::from(context, 0, line);
     // As in attention, libraries differ on a query that sees no key, or whose scores are lost.
     if (total.maximum == -kInfinity) return unspecified({});
-    if (is_nan(total.maximum)) return {kNaN, 0, 0, Leeway::kNonfinite};
+    if (is_nan(total.maximum)) return {kNaN, 0, 0, Exemption::kNonfinite};
     Weight weight = attention.probability(context, own, total);
     weight.allow_nonfinite(total.may_be_nonfinite);
-    Estimate estimate{weight.value, weight.slack + weight.value * total.slack, 0, weight.leeway};
+    Estimate estimate{weight.value, weight.slack + weight.value * total.slack, 0, weight.exemption};
     if (attention.narrows(context) && weight.value > 0) {
-      // The exponential may be kept in that dtype too until the total is known, and so may the
-      // total.
+      // The exponential and the total may both be rounded to that dtype before the division.
       const FloatFormat format = attention.format(context);
       estimate.allow_rounding(2 * format.roundoff() * weight.value + format.spacing(0) / 2);
     }
-    return unspecified(estimate, attention.swallows(context, total.maximum));
+    return unspecified(estimate, attention.mask_absorbs(context, total.maximum));
   }
 };
 

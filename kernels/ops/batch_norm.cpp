@@ -15,17 +15,15 @@ struct Reference {
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
     const Operand& input = context.input(0);
     const int64_t channel = position / input.span(2, input.rank) % input.shape[1];
-    const auto parameter = [&](int i) {
-      return context.input(i).real(context.input(i).at(channel));
-    };
     const double x = input.real(input.at(position));
-    const double bias = context.has(2) ? parameter(2) : 0;
-    const double mean = parameter(3);
-    const double gain = (context.has(1) ? parameter(1) : 1) / math::sqrt(parameter(4) + epsilon);
+    const double bias = context.has(2) ? context.value(2, channel) : 0;
+    const double mean = context.value(3, channel);
+    const double gain = (context.has(1) ? context.value(1, channel) : 1) /
+                        math::sqrt(context.value(4, channel) + epsilon);
     // Libraries often compute x * gain + (bias - mean * gain), which cancels if x is near the mean.
     const double scale = (magnitude(x) + magnitude(mean)) * magnitude(gain) + magnitude(bias);
     return {(x - mean) * gain + bias, context.arithmetic.slack(1.5 * scale, 2 * scale), 0,
-            scale <= context.arithmetic.compute.largest() ? Leeway::kNone : Leeway::kNonfinite};
+            overflow_exemption(context.arithmetic, scale)};
   }
 };
 
@@ -49,7 +47,7 @@ Plan plan(Signature& signature) {
   }
   Plan result(Reference{read_epsilon(signature)}, signature.float_dtype(0, 1), shape);
   // A CPU computes a strided batch in the dtype of its statistics.
-  if (size_of(signature.input(4).dtype) == 2 && has_strided_input(signature))
+  if (is_narrow_float(signature.input(4).dtype) && has_strided_input(signature))
     result.stepwise_outputs = {0};
   return result;
 }

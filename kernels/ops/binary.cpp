@@ -18,7 +18,7 @@ struct Reference {
     int count = 1;
     for (; context.has(count); ++count) {
       const Estimate b = context.broadcast(count, position);
-      const Leeway so_far = y.leeway;
+      const Exemption so_far = y.exemption;
       if (kind == Kind::kMin || kind == Kind::kMax) {
         const bool take_b = kind == Kind::kMin ? is_less(dtype, b, y) : is_less(dtype, y, b);
         y = unspecified(take_b || is_nan(b.value) ? b : y, is_nan(y.value) || is_nan(b.value));
@@ -26,7 +26,7 @@ struct Reference {
         y = is_float(dtype) ? of_floats(context.arithmetic, y, b.value)
                             : of_integers(dtype, y, b, is_float(context.input(count).dtype));
       }
-      y.leeway = math::max(y.leeway, so_far);
+      y.exemption = math::max(y.exemption, so_far);
     }
     if (kind == Kind::kMean) return {y.value / count, y.slack / count};
     return y;
@@ -46,7 +46,7 @@ struct Reference {
     const auto relative = [&](double y, double steps) {
       return Estimate{y, arithmetic.slack(magnitude(y) * steps, 2 * magnitude(y) * steps)};
     };
-    // With more than two operands the order is open, and so is rounding after each.
+    // With more than two operands, any order is allowed, and so is rounding after each step.
     const auto sum = [&](double y) {
       const double operands = magnitude(x) + magnitude(b);
       const double earlier = a.slack > 0 ? a.slack + arithmetic.result.roundoff() * operands : 0;
@@ -66,7 +66,7 @@ struct Reference {
       case Kind::kPow: {  // Computed as exp(b log x), which magnifies the logarithm's error.
         const double exponent = x == 0 ? 0 : magnitude(b * math::log(magnitude(x)));
         Estimate y = relative(math::pow(x, b), 1 + (exponent + magnitude(b)) / 2);
-        if (arithmetic.shortcut == Shortcut::kFewSteps) {  // One of them may round the exponent.
+        if (arithmetic.shortcut == Shortcut::kFewSteps) {  // One step may round the exponent.
           const double moved = magnitude(math::pow(x, round_to(arithmetic.result, b)) - y.value);
           if (is_finite(moved)) y.allow_rounding(moved);
           if (b < 0) y.allow_rounding(lost_in_reciprocal(arithmetic.result, magnitude(y.value)));

@@ -22,13 +22,13 @@ struct Reference {
     if (to == DType::kBool) return truth(x.value != 0);
     if (is_float(to)) {
       // Wide values may pass through float32 on the way, and so be rounded twice.
-      const bool wide = from == DType::kFloat64 || (!is_float(from) && size_of(from) > 2);
+      const bool wide = !holds_every_value(DType::kFloat32, from);
       return {x.value, wide ? magnitude(x.value) * context.arithmetic.compute.roundoff() : 0};
     }
     if (!is_float(from)) return x;
     const uint64_t bits = encode(to, x.value);
-    const auto unused = static_cast<unsigned>(64 - 8 * size_of(to));
-    const bool fits = decode(to, bits << unused >> unused) == math::trunc(x.value);
+    const bool fits =
+        decode(to, bits << unused_bits(to) >> unused_bits(to)) == math::trunc(x.value);
     return unspecified({math::trunc(x.value), 0, static_cast<int64_t>(bits)}, !fits);
   }
 };

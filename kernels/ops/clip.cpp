@@ -27,7 +27,7 @@ struct Reference {
   }
 
  private:
-  /// A value that could have been drawn is its own reference, and any other differs from it.
+  /// A value that could have been drawn is its own reference; any other gets the nearest such one.
   [[nodiscard]] Estimate nearest_possible(DType dtype, const Estimate& x) const {
     const double number = is_nan(x.value) ? 0 : x.value;
     const double y = math::clamp(whole ? math::nearest(number) : number, low, high);

@@ -19,7 +19,7 @@ struct Reference {
   ProductSize size;
   Window window;
   WindowDims x_strides{};
-  int64_t channels = 0;  ///< Input channels of one group.
+  int64_t channels = 0;  ///< The input channels of one group.
   bool transposed = false;
   bool spaced = transposed && window.strides != WindowDims{1, 1, 1};  ///< Some taps meet no input.
 
@@ -141,7 +141,7 @@ struct Reference {
                               kLongestRun, bias_of(context, filter), estimate);
     }
     // A library may skip the padding, or multiply its zeros.
-    if (padding_meets_nonfinite) estimate.leeway = Leeway::kNonfinite;
+    if (padding_meets_nonfinite) estimate.exemption = Exemption::kNonfinite;
     return estimate;
   }
 
@@ -177,7 +177,7 @@ struct Reference {
 
  private:
   static double bias_of(const Context& context, int64_t filter) {
-    return context.has(2) ? context.input(2).real(context.input(2).at(filter)) : 0;
+    return context.has(2) ? context.value(2, filter) : 0;
   }
 
   [[nodiscard]] Cells cells(const Context& context) const { return {window, context.arithmetic}; }
@@ -200,15 +200,15 @@ struct Reference {
     for (int axis = 0; axis < kWindowAxes; ++axis) {
       index = index * counts[axis] + place[axis] / all.size(axis);
     }
-    // Transforms of 13 points round about 60 times, which outweighs a short sum, and its few
-    // products give errors twice a normal tail.
+    // Transforms of 13 points round about 60 times, which outweighs a short sum. They also have few
+    // products, so the tail of their errors is twice as long as a normal one.
     constexpr int64_t kFewestTerms = 144;
     const bool tiles = context.arithmetic.transform.is_evident;
     const bool wide = tiles && window.kernel[1] > 3 && window.kernel[2] > 3;
     const int64_t terms = wide ? math::max(size.depth, kFewestTerms) : size.depth;
     const double energy = context.table(kEnergy, index, 0);
     all.allow(estimate, math::sqrt(energy), terms);
-    // A NaN nearby may lie in another tile, which leaves this element its usual errors.
+    // A NaN nearby may lie in another tile, and this element then has its usual errors.
     if (tiles && !is_finite(energy))
       all.allow(estimate, math::sqrt(context.table(kEnergy, index, 1)), terms);
   }
@@ -236,7 +236,7 @@ Plan plan(Signature& signature) {
                          channels * volume(window.kernel)};
   Plan result(Reference{size, window, spatial_strides(signature.input(0)), channels, transposed},
               signature.float_dtype(), y);
-  note_transforms(result, window);
+  set_possible_transforms(result, window);
   if (transposed || size.depth >= kShortestSplitSum) result.stepwise_outputs = {0};
   result.terms_per_channel = volume(window.kernel);
   return result;

@@ -21,7 +21,7 @@ struct Reference {
   ProductSize size;
   Window window;
   WindowDims x_strides{};
-  int64_t channels = 0;  ///< Of x, in one group.
+  int64_t channels = 0;  ///< The channels of x in one group.
 
   [[nodiscard]] int64_t row(const Context& context, int64_t group, int64_t m) const {
     return (group * size.rows + m) * context.input(kLeft).strides[1];
@@ -100,7 +100,7 @@ struct Reference {
         context, position, images(context), sum_of_image, [](int64_t image) { return image; }, 1, 0,
         estimate);
     // A library may skip the padding, or multiply its zeros.
-    if (padding_meets_nonfinite) estimate.leeway = Leeway::kNonfinite;
+    if (padding_meets_nonfinite) estimate.exemption = Exemption::kNonfinite;
     return estimate;
   }
 
@@ -141,7 +141,7 @@ struct Reference {
     return {sum.squares, sum.total};
   }
 
-  /// As for any sum, a random walk plus the trend. A tap that meets only padding has none itself.
+  /// The size of a sum: a random walk plus the trend. A tap that meets only padding inherits it.
   [[nodiscard]] double scale(const Context& context, int64_t filter, int64_t channel,
                              int64_t cells) const {
     double energy = 0;
@@ -177,7 +177,7 @@ Plan plan_weight_gradient(Signature& signature) {
                          element_count(windowed_shape(signature.shape(0)[0], 1, window))};
   Plan result(Reference{size, window, spatial_strides(signature.input(1)), w[1]},
               signature.float_dtype(), w);
-  note_transforms(result, window);
+  set_possible_transforms(result, window);
   result.narrow_sums = true;
   result.stepwise_outputs = {0};
   return result;

@@ -23,15 +23,15 @@ struct Partial {
 
 struct Reference {
   static constexpr const char* kModule = "cumsum";
-  static constexpr int kStages = 1;  ///< Sums of whole blocks, which keep long lines affordable.
-  /// A parallel scan's blocks have at least so many terms, and its threads at most.
+  static constexpr int kStages = 1;  ///< The sums of whole blocks, so that long lines are fast.
+  /// In a parallel scan, a block has at least this many terms, and a thread at most this many.
   static constexpr int64_t kScanBlock = 32;
 
   int32_t axis = 0;
   bool exclusive = false;
   bool reverse = false;
   int64_t block = 1;
-  int64_t blocks = 0;  ///< In each line.
+  int64_t blocks = 0;  ///< The whole blocks in each line.
 
   [[nodiscard]] int64_t table_rows(const Context& context, int /*stage*/) const {
     return line_count(context.input(0), axis) * blocks;
@@ -48,13 +48,8 @@ struct Reference {
     const Line line(context.input(0), axis, number);
     const int64_t count = (reverse ? line.length - 1 - place : place) + (exclusive ? 0 : 1);
     Partial all;
-    for (int64_t i = 0; i < count / block; ++i) {
-      Row row{};
-      for (int column = 0; column < kRowWidth; ++column) {
-        row[column] = context.table(0, number * blocks + i, column);
-      }
-      all.add(__builtin_bit_cast(Partial, row));
-    }
+    for (int64_t i = 0; i < count / block; ++i)
+      all.add(__builtin_bit_cast(Partial, context.row(0, number * blocks + i)));
     all.add(stretch(line, count - count % block, count));
     if (!is_float(context.result().dtype)) return exact_integer(static_cast<int64_t>(all.integer));
     if (!context.arithmetic.thorough) {
@@ -82,7 +77,7 @@ struct Reference {
     return value == expected ? 0 : magnitude(value - expected);
   }
 
-  /// From one output to the next of its line.
+  /// The distance from one output to the next in its line.
   [[nodiscard]] int64_t step(const Context& context) const {
     const int64_t inner = context.result().span(axis + 1, context.result().rank);
     return reverse ? -inner : inner;
@@ -98,8 +93,8 @@ struct Reference {
     const double error = magnitude(context.under_test(position).value - estimate.value);
     const double bound = bound_in_blocks(format, sum, size);
     if (2 * sum.peak + bound > format.largest() || (jump == 0 && !is_finite(error)))
-      estimate.leeway = Leeway::kNonfinite;
-    // A sum in order can stall, so no bound would leave anything to judge.
+      estimate.exemption = Exemption::kNonfinite;
+    // A sequential sum can stall, so no bound fits it. It passes if its last step is right.
     if (jump == 0 && is_finite(error)) {
       estimate.allow_rounding(error);
     } else if (agrees_with_a_neighbour(context, line, position, sum.terms,

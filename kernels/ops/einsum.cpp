@@ -1,4 +1,4 @@
-// Einstein summation of two operands, which is always a batched matrix product in disguise.
+// Einstein summation of two operands, which can always be written as a batched matrix product.
 #include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
 #include <algorithm>
@@ -15,7 +15,7 @@ struct Triple {
   int64_t result = 0;
 };
 
-/// Labels that are counted through together.
+/// Several labels, indexed together by one row-major position.
 struct Labels {
   int32_t count = 0;
   int64_t size = 1;
@@ -41,7 +41,7 @@ struct Reference {
   static constexpr int kRight = 1;
 
   ProductSize size;
-  Labels kept;  ///< The result's, which the next three share out.
+  Labels kept;  ///< The result's labels, which are divided among the next three.
   Labels batches;
   Labels rows;
   Labels columns;

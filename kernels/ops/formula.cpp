@@ -1,5 +1,4 @@
-// Short formulas of operands with any dtypes, as PyTorch's element-wise kernels and optimisers
-// have.
+// Short formulas over operands of any dtypes, as in PyTorch's element-wise kernels and optimisers.
 #include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
 #include "kernels/ops/out_dtype.h"
@@ -50,7 +49,7 @@ struct Reference {
     Estimate y = kind == Kind::kLerp
                      ? interpolated(context.arithmetic, first, second, third)
                      : term_plus(context.arithmetic, {format, alpha}, first, second, third);
-    if (first.overflows || second.overflows || third.overflows) y.leeway = Leeway::kNonfinite;
+    if (first.overflows || second.overflows || third.overflows) y.exemption = Exemption::kNonfinite;
     // PyTorch's CPU kernel of x + alpha * y rounds the product, except in whole vectors.
     if (kind == Kind::kMultiplyAdd && !context.has(1) && context.has(2) && magnitude(alpha) != 1) {
       const double product = round_to(format, alpha * a.value);
@@ -70,7 +69,7 @@ struct Reference {
     const double size = magnitude(term);
     Estimate y{term + c.value, arithmetic.slack(size + c.size / 2, 2 * size + c.size)};
     bool overflows = scale.overflows || size > arithmetic.compute.largest();
-    // Any two factors may meet first, and the third magnifies what underflow then loses.
+    // Any two factors may be multiplied first, and the third magnifies what underflow then loses.
     const auto meet_first = [&](double pair) {
       overflows = overflows || pair > arithmetic.compute.largest();
       if (pair > 0 && pair < arithmetic.underflow()) y.slack += size;
@@ -83,11 +82,11 @@ struct Reference {
         joined(a.size + a.error, b.size + (kind == Kind::kDivideAdd ? -b.error : b.error));
     if (is_finite(largest)) y.allow_rounding(magnitude(largest - size));
     y.allow_rounding(c.error);
-    if (overflows || (is_finite(size) && !is_finite(largest))) y.leeway = Leeway::kNonfinite;
+    if (overflows || (is_finite(size) && !is_finite(largest))) y.exemption = Exemption::kNonfinite;
     return y;
   }
 
-  /// From a weight of 1/2 on, kernels go back from the end by 1 - weight.
+  /// For a weight of 1/2 or more, kernels compute end - (end - start) * (1 - weight).
   static Estimate interpolated(const Arithmetic& arithmetic, const Converted& start,
                                const Converted& end, const Converted& weight) {
     const double way = end.value - start.value;
@@ -95,7 +94,7 @@ struct Reference {
     Estimate y{start.value + step, arithmetic.slack(start.size + 2 * magnitude(step))};
     y.allow_rounding(start.error * magnitude(1 - weight.value) + end.error * weight.size +
                      weight.error * magnitude(way));
-    if (magnitude(way) > arithmetic.compute.largest()) y.leeway = Leeway::kNonfinite;
+    if (magnitude(way) > arithmetic.compute.largest()) y.exemption = Exemption::kNonfinite;
     return y;
   }
 };

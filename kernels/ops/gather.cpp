@@ -9,14 +9,14 @@ struct Reference {
   static constexpr const char* kModule = "gather";
 
   Kind kind = Kind::kSlices;
-  int32_t axis = 0;     ///< The first that is indexed.
-  int32_t indexed = 0;  ///< For kPerAxis, how many are.
+  int32_t axis = 0;     ///< The first axis that is indexed.
+  int32_t indexed = 0;  ///< For kPerAxis, how many axes are indexed.
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
     const Operand& x = context.input(0);
     const int64_t offset = kind == Kind::kPerAxis ? source_per_axis(context, position)
                                                   : source(x, context.input(1), position);
-    return offset < 0 ? Estimate{.leeway = Leeway::kInvalid} : copy_of(x, offset);
+    return offset < 0 ? Estimate{.exemption = Exemption::kInvalid} : copy_of(x, offset);
   }
 
  private:

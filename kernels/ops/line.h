@@ -8,7 +8,7 @@ namespace firstdiff::ops {
 /// Lines are numbered in the row-major order of the other coordinates.
 struct Line {
   const Operand* tensor;
-  int64_t first = 0;  ///< An offset.
+  int64_t first = 0;  ///< The offset of its first element.
   int64_t stride;
   int64_t length;
 

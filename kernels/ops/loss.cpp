@@ -19,16 +19,12 @@ struct Reference {
     if (reduction != Reduction::kNone) return reduced(context);
     const int64_t target = target_of(context, position);
     if (target == ignored) return {};
-    if (!is_class(target)) return {.leeway = Leeway::kInvalid};
+    if (!is_class(target)) return {.exemption = Exemption::kInvalid};
     const double y = loss_of(context, position, target);
     return {y, context.has(2) ? context.arithmetic.slack(magnitude(y) / 2, magnitude(y)) : 0};
   }
 
  private:
-  static double value(const Operand& operand, int64_t position) {
-    return operand.real(operand.at(position));
-  }
-
   [[nodiscard]] bool is_class(int64_t target) const { return target >= 0 && target < classes; }
 
   [[nodiscard]] int64_t target_of(const Context& context, int64_t item) const {
@@ -38,12 +34,12 @@ struct Reference {
 
   [[nodiscard]] double weight_of(const Context& context, int64_t target) const {
     const int i = backward ? 3 : 2;
-    return context.has(i) ? value(context.input(i), target) : 1;
+    return context.has(i) ? context.value(i, target) : 1;
   }
 
   [[nodiscard]] double loss_of(const Context& context, int64_t item, int64_t target) const {
     const int64_t position = (item / inner * classes + target) * inner + item % inner;
-    return -weight_of(context, target) * value(context.input(0), position);
+    return -weight_of(context, target) * context.value(0, position);
   }
 
   [[nodiscard]] Estimate reduced(const Context& context) const {
@@ -62,7 +58,7 @@ struct Reference {
       Estimate estimate = sum.estimate(arithmetic);
       // A kernel that takes steps in 16 bits stores the sum before it divides.
       if (arithmetic.operand_roundoff > 0 && sum.scale() > arithmetic.result.largest()) {
-        estimate.leeway = Leeway::kNonfinite;
+        estimate.exemption = Exemption::kNonfinite;
       }
       return estimate;
     };
@@ -72,10 +68,10 @@ struct Reference {
       y.value /= weight.value;
       y.slack = (y.slack + magnitude(y.value) * weight.slack) / magnitude(weight.value);
     }
-    return valid ? y : Estimate{.leeway = Leeway::kInvalid};
+    return valid ? y : Estimate{.exemption = Exemption::kInvalid};
   }
 
-  /// Without weights their total is a count, which is exact while the dtype can hold it.
+  /// Without weights, the total weight is a count, which is exact while the dtype can hold it.
   static Estimate as_divisor(const Context& context, Estimate total) {
     if (!context.has(2) && total.value * context.arithmetic.result.roundoff() <= 1) total.slack = 0;
     return total;
@@ -85,10 +81,10 @@ struct Reference {
     const int64_t item = position / inner / classes * inner + position % inner;
     const int64_t target = target_of(context, item);
     if (target == ignored) return {};
-    if (!is_class(target)) return {.leeway = Leeway::kInvalid};
+    if (!is_class(target)) return {.exemption = Exemption::kInvalid};
     if (target != position / inner % classes) return {};
-    const double dy = value(context.input(0), reduction == Reduction::kNone ? item : 0);
-    const double share = reduction == Reduction::kMean ? dy / value(context.input(4), 0) : dy;
+    const double dy = context.value(0, reduction == Reduction::kNone ? item : 0);
+    const double share = reduction == Reduction::kMean ? dy / context.value(4, 0) : dy;
     const double weight = weight_of(context, target);
     Estimate dx{-share * weight, context.arithmetic.slack(magnitude(share * weight))};
     // Kernels divide once, and keep the quotient in the operands' dtype.

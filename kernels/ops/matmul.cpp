@@ -1,8 +1,7 @@
 // Matrix products: alpha * a @ b + beta * c, with broadcast batch axes.
 #include "kernels/shapes/op.h"
 #ifndef __CUDA_ARCH__
-#include <utility>
-
+#include "kernels/ops/out_dtype.h"
 #include "kernels/shapes/geometry.h"
 #endif
 
@@ -16,7 +15,7 @@ struct Reference {
   ProductSize size;
   View a_batches;  ///< The batch axes alone, as shape and strides.
   View b_batches;
-  int64_t a_row = 0;  ///< Strides.
+  int64_t a_row = 0;  ///< This and the next three are strides.
   int64_t a_depth = 0;
   int64_t b_depth = 0;
   int64_t b_column = 0;
@@ -76,13 +75,7 @@ namespace {
 
 View with_axis_at(View view, int axis) {
   if (view.rank == kViewRank) fail("a product's operands may have {} dimensions", kViewRank);
-  for (int i = view.rank++; i > axis; --i) {
-    view.shape[i] = view.shape[i - 1];
-    view.strides[i] = view.strides[i - 1];
-  }
-  view.shape[axis] = 1;
-  view.strides[axis] = 0;
-  return view;
+  return with_unit_axis(view, axis, 0);
 }
 
 /// Repeats the view over `shape`, whose last `kept` axes are left as they are.
@@ -98,10 +91,7 @@ View broadcast_to(View view, const Shape& shape, int kept) {
 View as_matrices(Signature& signature, int i, const char* transpose) {
   View view = signature.input(i);
   if (view.rank == 0) signature.reject("a product needs vectors or matrices");
-  if (signature.flag(transpose) && view.rank > 1) {
-    std::swap(view.shape[view.rank - 1], view.shape[view.rank - 2]);
-    std::swap(view.strides[view.rank - 1], view.strides[view.rank - 2]);
-  }
+  if (signature.flag(transpose) && view.rank > 1) view = transposed_matrices(view);
   return view.rank == 1 ? with_axis_at(view, i) : view;
 }
 
@@ -114,10 +104,8 @@ View with_vector_axes(const Signature& signature, View view) {
 DType result_dtype(Signature& signature) {
   const DType operands = signature.dtype(0, 2);
   if (operands == DType::kBool) signature.reject("it needs numbers");
-  if (!signature.has("out_dtype")) return operands;
-  const auto result = parse_name<DType>(signature.word("out_dtype"), "out_dtype");
-  if (result != operands &&
-      (result != DType::kFloat32 || !is_float(operands) || size_of(operands) != 2)) {
+  const DType result = out_dtype(signature, operands);
+  if (result != operands && (result != DType::kFloat32 || !is_half(operands))) {
     signature.reject("out_dtype may be float32 for 16-bit operands, and nothing else");
   }
   return result;

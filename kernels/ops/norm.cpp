@@ -11,7 +11,7 @@ enum class Result { kY, kMean, kRstd, kRunningMean, kRunningVariance };
 
 struct Reference {
   static constexpr const char* kModule = "norm";
-  /// After the moments: each set's rstd, and the range of the one that y was computed with.
+  /// This stage has each set's rstd, and the range of the rstd that y was computed with.
   static constexpr int kGain = Moments::kStages;
   static constexpr int kStages = kGain + 1;
   enum Column { kRstd, kLowest, kHighest };
@@ -20,7 +20,7 @@ struct Reference {
   Sets channels;
   bool broadcasts = false;  ///< The parameters broadcast to x, and are not one for each channel.
   double momentum = 0;
-  bool unbiased = false;  ///< The running variance is.
+  bool unbiased = false;  ///< Whether the running variance is unbiased.
   std::array<Result, 5> results{};
 
   [[nodiscard]] int64_t table_rows(const Context& context, int stage) const {
@@ -32,13 +32,13 @@ struct Reference {
     if (stage < kGain) return moments.table_row(context, stage, set);
     const double rstd = moments.rstd(context, set);
     Interval range = moments.rstd_range(context, set);
-    // A formula that leaves no bit of y right is at fault, however honest each step.
+    // A formula that leaves no bit of y right is at fault, even if each step is rounded well.
     if (context.arithmetic.shortcut == Shortcut::kOnePassVariance &&
-        Moments::leeway(context, set) == Leeway::kNone)
+        Moments::exemption(context, set) == Exemption::kNone)
       range = {math::max(range.low, rstd / 2), math::min(range.high, 2 * rstd)};
     range.low = math::min(range.low, moments.as_kept(range.low));
     range.high = math::max(range.high, moments.as_kept(range.high));
-    if (reads_rstd_off(context, set)) {
+    if (infers_rstd(context, set)) {
       keep_reported(context, set, range);
       narrow(context, set, range);
     }
@@ -51,10 +51,10 @@ struct Reference {
     Estimate estimate = result == Result::kY      ? normalised(context, set, position)
                         : result == Result::kRstd ? rstd(context, set)
                                                   : moment(context, result, set);
-    estimate.leeway = math::max(estimate.leeway, Moments::leeway(context, set));
-    // The rounding of 16-bit statistics dwarfs the rest of the slack, and is no multiple of a
-    // noise.
-    if (size_of(moments.dtype) == 2 && result != Result::kMean) estimate.rounding = estimate.slack;
+    estimate.exemption = math::max(estimate.exemption, Moments::exemption(context, set));
+    // The rounding of 16-bit statistics dominates the slack, and is a worst case, not noise.
+    if (is_narrow_float(moments.dtype) && result != Result::kMean)
+      estimate.rounding = estimate.slack;
     return unspecified(estimate, moments.sets.length() == 0);
   }
 
@@ -70,11 +70,11 @@ struct Reference {
   [[nodiscard]] double parameter(const Context& context, Input input, int64_t position) const {
     if (!context.has(input)) return input == kScale ? 1 : 0;
     return broadcasts ? context.broadcast(input, position).value
-                      : value_at(context, input, channels.set_of(position));
+                      : context.value(input, channels.set_of(position));
   }
 
   [[nodiscard]] Line line_at(const Context& context, int64_t set, int64_t position) const {
-    const double x = value_at(context, kX, position);
+    const double x = context.value(kX, position);
     const double mean = context.table(Moments::kMean, set, Moments::kValue);
     const double scale = parameter(context, kScale, position);
     const double bias = parameter(context, kBias, position);
@@ -85,28 +85,28 @@ struct Reference {
             context.arithmetic.slack(1.5 * magnitude(bias))};
   }
 
-  /// Where rstd may be far off, it is still one number for the whole set. Reading it off the output
+  /// Even an rstd that is far off is one number for the whole set. Inferring it from the output
   /// keeps the bound of each element tight.
-  [[nodiscard]] static bool reads_rstd_off(const Context& context, int64_t set) {
+  [[nodiscard]] static bool infers_rstd(const Context& context, int64_t set) {
     return context.judging && (context.arithmetic.shortcut == Shortcut::kOnePassVariance ||
-                               Moments::leeway(context, set) != Leeway::kNone);
+                               Moments::exemption(context, set) != Exemption::kNone);
   }
 
   /// A layer that also gives its rstd has computed y with that one.
   void keep_reported(const Context& context, int64_t set, Interval& range) const {
     for (int output = 1; output < context.outputs; ++output) {
       if (results[output] != Result::kRstd) continue;
-      const double rstd = value_at(context, context.inputs + output, set);
+      const double rstd = context.value(context.inputs + output, set);
       const double slack = context.arithmetic.slack(rstd) + format_of(moments.dtype).spacing(rstd);
       const Interval both{math::max(range.low, rstd - slack), math::min(range.high, rstd + slack)};
       if (is_finite(rstd) && both.low <= both.high) range = both;
     }
   }
 
-  /// Keeps the part of `range` that gives the set's first outputs, skipping those that none gives.
+  /// Narrows `range` to the values that give the set's first outputs, except those that none gives.
   void narrow(const Context& context, int64_t set, Interval& range) const {
-    constexpr int64_t kWitnesses = 64;
-    moments.sets.walk(set, 0, kWitnesses, [&](int64_t position) {
+    constexpr int64_t kOutputsRead = 64;
+    moments.sets.walk(set, 0, kOutputsRead, [&](int64_t position) {
       const Line line = line_at(context, set, position);
       const double y = context.under_test(position).value;
       const double factor = magnitude(line.factor);
@@ -129,10 +129,10 @@ struct Reference {
     Estimate y{line.factor * rstd + line.bias, steps + factor * math::max(high - rstd, rstd - low)};
     // The parts of x * gain - mean * gain are this large, and either may overflow.
     const double parts = steps / context.arithmetic.slack(1.5);
-    y.leeway = leeway_for(context.arithmetic, parts);
+    y.exemption = overflow_exemption(context.arithmetic, parts);
     // Libraries differ on 1 / sqrt(0).
     if (high == kInfinity) return unspecified(y, !is_nan(rstd));
-    if (reads_rstd_off(context, set)) {
+    if (infers_rstd(context, set)) {
       const double found = context.under_test(position).value;
       const double slack = steps + factor * (high - low) / 2;
       const double error = magnitude(line.factor * (low + high) / 2 + line.bias - found);
@@ -144,7 +144,7 @@ struct Reference {
   [[nodiscard]] Estimate rstd(const Context& context, int64_t set) const {
     const double value = moments.rstd(context, set);
     const auto [low, high] = moments.rstd_range(context, set);
-    // The range is lopsided where it is wide.
+    // A wide range is not symmetric, so the slack is that of the side on which the output lies.
     const bool above = context.judging && context.under_test(set).value > value;
     return unspecified({value, above ? high - value : value - low}, high == kInfinity);
   }
@@ -158,12 +158,12 @@ struct Reference {
     const bool corrected = variance && unbiased;
     const auto length = static_cast<double>(moments.sets.length());
     const double weight = corrected ? momentum * length / (length - 1) : momentum;
-    const double old = value_at(context, variance ? kOldVariance : kOldMean, set);
+    const double old = context.value(variance ? kOldVariance : kOldMean, set);
     const double size = magnitude(old) + magnitude(weight * value);
     return unspecified({(1 - momentum) * old + weight * value,
                         magnitude(weight) * context.table(stage, set, Moments::kSlackAsUsed) +
                             context.arithmetic.slack(size),
-                        0, leeway_for(context.arithmetic, size)},
+                        0, overflow_exemption(context.arithmetic, size)},
                        corrected && length == 1);
   }
 };
@@ -189,8 +189,7 @@ Plan plan(Signature& signature, NormKind kind) {
   signature.expect_inputs(1, 1 + (batch ? kOldVariance : last_parameter));
   const DType dtype = signature.float_dtype(kX, kX + 1);
   const NormShapes shapes = read_norm_shapes(signature, kind, kX);
-  const DType kept = read_float_dtype(signature, "statistics_dtype",
-                                      dtype == DType::kFloat64 ? dtype : DType::kFloat32);
+  const DType kept = read_float_dtype(signature, "statistics_dtype", compute_dtype(dtype));
   Reference reference{{shapes.sets.statistics, centred, read_norm_epsilon(signature), kept},
                       shapes.sets.parameters,
                       kind == NormKind::kLayer || kind == NormKind::kRms,
@@ -217,8 +216,8 @@ Plan plan(Signature& signature, NormKind kind) {
   add_running(kOldVariance, "running variance", Result::kRunningVariance);
   Plan norm(reference, outputs);
   norm.moments = true;
-  // On a CPU, running statistics are updated in their own dtype, and so is a strided batch's y.
-  for (int i = 0; batch && size_of(kept) == 2 && i < std::ssize(outputs); ++i) {
+  // A CPU computes running statistics, and a strided batch's y, in the statistics' dtype.
+  for (int i = 0; batch && is_narrow_float(kept) && i < std::ssize(outputs); ++i) {
     if (reference.results.at(i) >= Result::kRunningMean || (i == 0 && has_strided_input(signature)))
       norm.stepwise_outputs.push_back(i);
   }

@@ -25,7 +25,7 @@ enum Term {
 
 struct Reference {
   static constexpr const char* kModule = "norm_backward";
-  /// The segments of each Term, then for each set: dx = rstd * (g - shift - slope * (x - mean)).
+  /// A stage for each Term, then one with the fit of dx = rstd * (g - shift - slope * (x - mean)).
   static constexpr int kFit = kTermsWithStages;
   static constexpr int kStages = kFit + 1;
   enum Column { kShift, kShiftSlack, kSlope, kSlopeSlack };
@@ -59,7 +59,7 @@ struct Reference {
     if (result == Result::kDscale) return scale_gradient(context, position);
     Estimate total = sum(context, kDyAlone, position).estimate(context.arithmetic);
     // cuDNN keeps a running mean, which an infinite term turns into NaN.
-    if (!is_finite(total.value)) total.leeway = Leeway::kNonfinite;
+    if (!is_finite(total.value)) total.exemption = Exemption::kNonfinite;
     return total;
   }
 
@@ -70,14 +70,14 @@ struct Reference {
     Term term;
 
     double operator()(int64_t set, int64_t position) const {
-      const double dy = value_at(context, kDy, position);
+      const double dy = context.value(kDy, position);
       if (term == kDyAlone) return dy;
       const bool of_g = term <= kGCentred || term == kGRaw;
       if (!of_g) set = op.sets.statistics.set_of(position);
       const double weight = dy * (of_g ? op.scale(context, position) : op.rstd(context, set));
       if (term == kG) return weight;
       if (term == kDyMean) return weight * op.mean(context, set);
-      const double x = value_at(context, kX, position);
+      const double x = context.value(kX, position);
       return weight * (term >= kGRaw ? x : x - op.mean(context, set));
     }
   };
@@ -91,21 +91,21 @@ struct Reference {
   }
 
   [[nodiscard]] double mean(const Context& context, int64_t set) const {
-    return centred ? value_at(context, kMean, set) : 0;
+    return centred ? context.value(kMean, set) : 0;
   }
 
   [[nodiscard]] double rstd(const Context& context, int64_t set) const {
-    const double given = value_at(context, rstd_input(), set);
+    const double given = context.value(rstd_input(), set);
     return training ? given : 1 / math::sqrt(given + epsilon);
   }
 
   [[nodiscard]] double scale(const Context& context, int64_t position) const {
     if (!context.has(scale_input())) return 1;
-    return value_at(context, scale_input(), sets.parameters.set_of(position));
+    return context.value(scale_input(), sets.parameters.set_of(position));
   }
 
-  /// The slack of a sum over x - mean that may be a sum over x less one over the mean. The first of
-  /// those is no larger than the centred one and the second together.
+  /// A kernel may split a sum over x - mean into a sum over x and one over the mean. This is the
+  /// slack for that. The sum over x is no larger than the other two together.
   [[nodiscard]] double split_slack(const Context& context, const Sum& centred_sum,
                                    double mean_slack, Term raw, int64_t set) const {
     const Arithmetic& arithmetic = context.arithmetic;
@@ -142,16 +142,16 @@ struct Reference {
     const Arithmetic& arithmetic = context.arithmetic;
     const int64_t set = sets.statistics.set_of(position);
     const double r = rstd(context, set);
-    const double g = value_at(context, kDy, position) * scale(context, position);
+    const double g = context.value(kDy, position) * scale(context, position);
     if (!training) return {g * r, arithmetic.slack(2 * magnitude(g * r))};
-    const double x = value_at(context, kX, position);
+    const double x = context.value(kX, position);
     const double deviation = x - mean(context, set);
     const double reach = magnitude(x) + magnitude(mean(context, set));
     const double shift = context.table(kFit, set, kShift);
     const double slope = context.table(kFit, set, kSlope);
     const double slope_slack = context.table(kFit, set, kSlopeSlack);
-    // As a * dy + b * x + c, where c holds -b * mean. What cancels there is the computed b, which
-    // is all error if x is constant. A tiny b may be flushed to zero.
+    // Kernels compute a * dy + b * x + c, where c includes -b * mean. The terms that cancel have
+    // the computed b, which is pure error if x is constant. A tiny b may be flushed to zero.
     const double steepest = magnitude(slope) + slope_slack;
     const double parts = magnitude(g) + magnitude(shift) + steepest * reach;
     const double slack = context.table(kFit, set, kShiftSlack) +
@@ -163,7 +163,7 @@ struct Reference {
                            static_cast<double>(sets.statistics.length());
     return {r * (g - shift - slope * deviation),
             magnitude(r) * slack + arithmetic.underflow() * (1 + reach), 0,
-            leeway_for(arithmetic, largest + gain * gain * gain)};
+            overflow_exemption(arithmetic, largest + gain * gain * gain)};
   }
 
   [[nodiscard]] Estimate scale_gradient(const Context& context, int64_t set) const {
@@ -172,13 +172,13 @@ struct Reference {
     const Sum means = centred ? sum(context, kDyMean, set) : Sum{};
     Estimate estimate = products.estimate(arithmetic);
     estimate.slack = split_slack(context, products, means.slack(arithmetic), kDyRaw, set);
-    if (!training) estimate.slack += arithmetic.slack(magnitude(estimate.value));  // Of the root.
+    if (!training) estimate.slack += arithmetic.slack(magnitude(estimate.value));  // For rstd.
     // Where a channel has one rstd, the sum is of dy * (x - mean), and is scaled afterwards.
     if (sets.statistics == sets.parameters) {
       estimate.slack += lost_products(context, products.terms) * magnitude(rstd(context, set));
     }
     if (!is_finite(estimate.value) || means.may_overflow(arithmetic)) {
-      estimate.leeway = Leeway::kNonfinite;
+      estimate.exemption = Exemption::kNonfinite;
     }
     return estimate;
   }

@@ -1,5 +1,5 @@
-// Each set's mean and variance, and how far honest ones may be off (docs/internals/norms.md). Also
-// compiled as GPU code.
+// Each set's mean and variance, and their allowed errors (docs/internals/norms.md). Also compiled
+// as GPU code.
 #pragma once
 
 #include "kernels/ops/norm_sets.h"
@@ -20,7 +20,7 @@ struct Moments {
   Sets sets;
   bool centred = true;  ///< If not, the mean counts as 0.
   double epsilon = 0;
-  DType dtype = DType::kFloat32;  ///< In which the statistics are kept.
+  DType dtype = DType::kFloat32;  ///< The dtype in which the statistics are kept.
 
   [[nodiscard]] int64_t table_rows(const Context& context, int stage) const {
     if (stage == kMean || stage == kVariance) return sets.count;
@@ -34,9 +34,9 @@ struct Moments {
     return sets.segment(row, Term{context, stage == kDeviations, centre});
   }
 
-  /// A statistic after storing it. The slacks have room for float32's rounding already.
+  /// A statistic as it is stored. The slacks already allow for rounding to float32.
   [[nodiscard]] double as_kept(double value) const {
-    return size_of(dtype) == 2 ? round_to(format_of(dtype), value) : value;
+    return is_narrow_float(dtype) ? round_to(format_of(dtype), value) : value;
   }
 
   [[nodiscard]] double rstd(const Context& context, int64_t set) const {
@@ -44,22 +44,22 @@ struct Moments {
   }
 
   /// Squares that overflow make the variance infinite, and so rstd 0, or NaN.
-  [[nodiscard]] static Leeway leeway(const Context& context, int64_t set) {
-    return leeway_for(context.arithmetic, context.table(kVariance, set, kSquares));
+  [[nodiscard]] static Exemption exemption(const Context& context, int64_t set) {
+    return overflow_exemption(context.arithmetic, context.table(kVariance, set, kSquares));
   }
 
-  /// Where an honest rstd lies. It has no upper end if the root's argument may be 0.
+  /// The range of a correct rstd. It has no upper end if the root's argument may be 0.
   [[nodiscard]] Interval rstd_range(const Context& context, int64_t set) const {
     const Arithmetic& arithmetic = context.arithmetic;
     const double variance = context.table(kVariance, set, kValue);
     const double slack = context.table(kVariance, set, kSlack);
     const double epsilon_error = magnitude(as_kept(epsilon) - epsilon);
-    // Only E[x^2] - mean^2 can be negative. Once that has used up epsilon, it has broken down.
+    // Only E[x^2] - mean^2 can be negative. It is at fault if that cancels nearly all of epsilon.
     const double floor = arithmetic.shortcut == Shortcut::kOnePassVariance ? -epsilon * 15 / 16 : 0;
     const double least = math::max(variance - slack, floor) + epsilon - epsilon_error;
     const double most = variance + slack + epsilon + epsilon_error;
     const double root = arithmetic.slack(1);
-    return {leeway(context, set) == Leeway::kNone ? (1 - root) / math::sqrt(most) : 0,
+    return {exemption(context, set) == Exemption::kNone ? (1 - root) / math::sqrt(most) : 0,
             (1 + root) / math::sqrt(math::max(least, 0.0))};
   }
 
@@ -70,7 +70,7 @@ struct Moments {
     double centre;
 
     double operator()(int64_t /*set*/, int64_t position) const {
-      const double deviation = value_at(context, 0, position) - centre;
+      const double deviation = context.value(0, position) - centre;
       return squared ? deviation * deviation : deviation;
     }
   };
@@ -84,9 +84,9 @@ struct Moments {
     return {value, slack, math::max(slack, kept)};
   }
 
-  /// What E[x^2] - mean^2 adds. It matters where the terms are alike, so that the partial sums are
-  /// 0.58 of the total on average. Each is rounded by 0.58 roundoffs at most in the mean square,
-  /// which leaves a third of a sum's usual noise. The two sums' noises are unrelated.
+  /// The extra slack of E[x^2] - mean^2. It matters where the terms are alike, so that the partial
+  /// sums average 0.58 of the total. Each has an RMS error of at most 0.58 roundoffs, which gives a
+  /// third of a sum's usual noise. The noises of the two sums are independent.
   [[nodiscard]] double one_pass_slack(const Context& context, int64_t set, double mean) const {
     const Arithmetic& arithmetic = context.arithmetic;
     const Sum squares = sets.sum(context, kDeviations, set, Term{context, true, 0});
@@ -112,7 +112,7 @@ struct Moments {
     if (arithmetic.shortcut == Shortcut::kOnePassVariance && centred)
       slack += one_pass_slack(context, set, mean);
     const auto length = static_cast<double>(sets.length());
-    if (size_of(dtype) == 2) {  // The variance may be kept in that dtype too, or its sum.
+    if (is_narrow_float(dtype)) {  // The variance, or its sum, may be rounded to it too.
       const FloatFormat format = format_of(dtype);
       slack += format.roundoff() * variance.value + format.spacing(0) / 2 / length;
     }

@@ -66,7 +66,7 @@ struct Sets {
  private:
   [[nodiscard]] int64_t segments() const { return math::divide_up(length(), kSegment); }
 
-  /// Following a running sum takes all its terms in order.
+  /// Imitating a running sum needs all its terms in order, so it cannot use segments.
   [[nodiscard]] bool in_segments(const Context& context) const {
     return segments() > 1 && !context.arithmetic.thorough &&
            context.arithmetic.trace.rounds_every == 0;
@@ -78,16 +78,7 @@ enum class NormKind { kLayer, kRms, kGroup, kInstance, kBatch };
 
 struct NormSets {
   Sets statistics;  ///< The elements that share a mean and a variance.
-  Sets parameters;  ///< Those that share a scale and a bias.
+  Sets parameters;  ///< The elements that share a scale and a bias.
 };
-
-inline double value_at(const Context& context, int input, int64_t position) {
-  return context.input(input).real(context.input(input).at(position));
-}
-
-/// Lets any non-finite result pass if a number of this size is itself not finite in the arithmetic.
-inline Leeway leeway_for(const Arithmetic& arithmetic, double size) {
-  return size <= arithmetic.compute.largest() ? Leeway::kNone : Leeway::kNonfinite;
-}
 
 }  // namespace firstdiff::ops

@@ -1,10 +1,10 @@
-// Trading channels for square blocks of pixels, and back.
+// Rearranging channels into square blocks of pixels, and back.
 #include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::pixel_blocks {
 
 enum class Kind { kDepthToSpace, kSpaceToDepth };
-/// Whether a deep channel's number has the place in the block as its high or its low digits.
+/// Whether the place in the block is the major (kDcr) or the minor part of a channel's number.
 enum class Mode { kDcr, kCrd };
 
 struct Reference {

@@ -81,7 +81,7 @@ Plan plan(Signature& signature) {
   const bool column_major = signature.op() == "max_pool" && signature.flag("column_major");
   Plan result(Reference{pool, column_major},
               pool.average ? signature.float_dtype() : signature.dtype(), shape);
-  // A CPU adds a volume in 16 bits, and a GPU stores the reciprocal of a count, which may be tiny.
+  // A CPU sums 3-D windows in 16 bits, and a GPU stores 1 / count, which is tiny for large windows.
   constexpr int64_t kLargeWindow = 1024;
   const bool large = volume(pool.window.input) / kLargeWindow >= volume(pool.window.output);
   if (pool.average && (shape.size() == 5 || large)) result.stepwise_outputs = {0};

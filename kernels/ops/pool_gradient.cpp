@@ -56,7 +56,7 @@ struct Reference {
       estimate.slack += math::sqrt(terms) * arithmetic.result.spacing(sum.scale()) / 2 +
                         terms * arithmetic.result.spacing(0) / 2;
     }
-    if (!pool.average && context.table(0, plane, 0) != 0) estimate.leeway = Leeway::kInvalid;
+    if (!pool.average && context.table(0, plane, 0) != 0) estimate.exemption = Exemption::kInvalid;
     return estimate;
   }
 

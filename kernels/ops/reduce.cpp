@@ -12,7 +12,7 @@ enum class Kind { kSum, kMean, kL1, kSumSquare, kL2, kLp, kLogSum, kLogSumExp, k
 /// The reduction of a stretch of elements. Two of them can be merged.
 struct Partial {
   double value = 0;      ///< The sum, the product or the extreme.
-  double companion = 0;  ///< Sums: of squared terms. Products: of the factors above 1.
+  double companion = 0;  ///< The sum of the squared terms, or the product of the factors above 1.
   int64_t integer = 0;
   double shift = 0;  ///< kLogSumExp: `value` is the sum of exp(x - shift).
 };
@@ -26,7 +26,7 @@ struct Reference {
   Kind kind = Kind::kSum;
   View kept;  ///< The input's axes in two sets, as shapes and strides.
   View reduced;
-  double p = 0;  ///< Of kLp.
+  double p = 0;  ///< The exponent of kLp.
 
   [[nodiscard]] int64_t segments() const { return math::divide_up(reduced.count(), kSegment); }
 
@@ -42,13 +42,8 @@ struct Reference {
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
     const DType dtype = context.input(0).dtype;
     Partial all = segments() > 1 ? identity(dtype) : segment(context, position, 0);
-    for (int64_t i = 0; segments() > 1 && i < segments(); ++i) {
-      Row row{};
-      for (int column = 0; column < kRowWidth; ++column) {
-        row[column] = context.table(0, position * segments() + i, column);
-      }
-      merge(dtype, all, __builtin_bit_cast(Partial, row));
-    }
+    for (int64_t i = 0; segments() > 1 && i < segments(); ++i)
+      merge(dtype, all, __builtin_bit_cast(Partial, context.row(0, position * segments() + i)));
     if (kind >= Kind::kMax) return unspecified({all.value, 0, all.integer}, is_nan(all.value));
     if (!is_float(dtype)) return of_integers(all);
     return kind <= Kind::kLogSum ? of_sum(context, position, all) : of_others(context, all);
@@ -59,7 +54,7 @@ struct Reference {
     if (kind == Kind::kProd) return {1, 1, 1};
     if (kind < Kind::kMax) return {0, 0, 0, -kInfinity};
     const bool is_signed = is_signed_integer(dtype);
-    const auto unused = static_cast<unsigned>(64 - 8 * size_of(dtype) + (is_signed ? 1 : 0));
+    const unsigned unused = unused_bits(dtype) + (is_signed ? 1 : 0);
     const auto most = static_cast<int64_t>(~uint64_t{0} >> unused);
     if (kind == Kind::kMin) return {kInfinity, 0, most};
     return {-kInfinity, 0, is_signed ? -most - 1 : 0};
@@ -137,7 +132,8 @@ struct Reference {
     const Estimate total = sum.estimate(arithmetic);
     if (kind == Kind::kL2) {
       const double y = math::sqrt(total.value);
-      return {y, math::sqrt(total.value + total.slack) - y + arithmetic.slack(y), 0, total.leeway};
+      return {y, math::sqrt(total.value + total.slack) - y + arithmetic.slack(y), 0,
+              total.exemption};
     }
     if (kind == Kind::kLp) return root_of(arithmetic, total);
     if (kind != Kind::kLogSum) return total;
@@ -145,7 +141,7 @@ struct Reference {
     // Within its slack the sum may be zero or negative, and then any logarithm may come out.
     return unspecified(
         {y, arithmetic.slack(1 + magnitude(y)) - math::log1p(-total.slack / total.value), 0,
-         total.leeway},
+         total.exemption},
         total.value != 0 && magnitude(total.value) <= total.slack);
   }
 
@@ -161,8 +157,8 @@ struct Reference {
                          arithmetic.slack(noise(total.value, count), p * total.value);
     const double y = math::pow(total.value, 1 / p);
     const double moved = math::max(root(total.value + slack) - y, y - root(total.value - slack));
-    // Powers that are too large even here overflow in some libraries, and others scale them first.
-    return unspecified({y, moved + arithmetic.slack(noise(y, 1), y), 0, total.leeway},
+    // If the powers overflow even float64, libraries differ: some scale them first.
+    return unspecified({y, moved + arithmetic.slack(noise(y, 1), y), 0, total.exemption},
                        slack == kInfinity);
   }
 
@@ -181,13 +177,13 @@ struct Reference {
       return {all.value,
               arithmetic.slack(steps * magnitude(all.value), count * magnitude(all.value)) +
                   (may_overflow ? 0 : lost),
-              0, may_overflow ? Leeway::kNonfinite : Leeway::kNone};
+              0, may_overflow ? Exemption::kNonfinite : Exemption::kNone};
     }
     const double y = all.shift + math::log(all.value);
     return {
         y,
         arithmetic.slack(2 * steps + magnitude(all.shift) + magnitude(y), magnitude(all.shift) + 1),
-        0, is_finite(y) ? Leeway::kNone : Leeway::kNonfinite};
+        0, is_finite(y) ? Exemption::kNone : Exemption::kNonfinite};
   }
 };
 

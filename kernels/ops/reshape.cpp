@@ -23,9 +23,9 @@ Shape reshaped(Signature& signature) {
   const Shape asked = signature.integers("shape");
   const int64_t count = signature.input(0).count();
   Shape shape = asked;
-  const auto rest = std::find(shape.begin(), shape.end(), -1);
+  const auto rest = std::ranges::find(shape, -1);
   if (rest != shape.end()) *rest = 1;
-  if (std::any_of(shape.begin(), shape.end(), [](int64_t size) { return size < 0; })) {
+  if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) {
     signature.reject("'shape' is {}, but may have only one -1", index_text(asked));
   }
   if (rest != shape.end()) *rest = count / std::max<int64_t>(element_count(shape), 1);

@@ -150,13 +150,13 @@ struct Reference {
     Dims first{};
     Dims last{};
     Reals rate{};
-    double wobble = 0;
+    double coordinate_error = 0;
     for (int axis = 0; axis < x.rank; ++axis) {
       rate[axis] = antialias ? math::min(scales[axis], 1.0) : 1;
       const double reach = is_unchanged(axis) ? 0 : (mode == Mode::kLinear ? 1 : 2) / rate[axis];
       first[axis] = to_integer(math::ceil(at[axis] - reach - 1e-3));
       last[axis] = to_integer(math::floor(at[axis] + reach + 1e-3));
-      wobble += uncertainty(context, axis, at[axis]);
+      coordinate_error += uncertainty(context, axis, at[axis]);
     }
     Sum sum;
     double weights = 0;
@@ -180,8 +180,8 @@ struct Reference {
     // is off moves the result by at most the slope, which is below 3 times the largest neighbour.
     const double steps =
         math::sqrt(static_cast<double>(sum.terms)) * (mode == Mode::kCubic ? 2 : 1);
-    return {sum.total / weights,
-            context.arithmetic.slack(steps * largest, 2 * largest) + 3 * wobble * largest};
+    return {sum.total / weights, context.arithmetic.slack(steps * largest, 2 * largest) +
+                                     3 * coordinate_error * largest};
   }
 };
 
@@ -220,7 +220,7 @@ void read_region(Signature& signature, Reference& reference) {
                      rank);
   }
   for (const double bound : roi) {
-    // Far beyond this, a float32 coordinate no longer says where in the input it lies.
+    // Far beyond 1024, a float32 coordinate is too coarse to select an input element.
     if (!(magnitude(bound) <= 1024)) {
       signature.reject("'roi' holds {}, but is in fractions of an axis, up to 1024", bound);
     }

@@ -24,7 +24,7 @@ struct Reference {
     Dims angle{tokens.shape[0] == 1 ? 0 : index[0], index[x.rank - 2], pair};
     if (context.has(kPositions)) {
       angle = {index_within(tokens, tokens.at(angle), context.input(kCos).shape[0]), pair};
-      if (angle[0] < 0) return {.leeway = Leeway::kInvalid};
+      if (angle[0] < 0) return {.exemption = Exemption::kInvalid};
     }
     const auto table = [&](int i) { return context.input(i).real(context.input(i).at(angle)); };
     const double own = x.real(x.at(position)) * table(kCos);

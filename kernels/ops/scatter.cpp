@@ -8,8 +8,8 @@ enum class Reduction { kNone, kAdd, kMean, kMul, kMax, kMin };
 
 struct Reference {
   static constexpr const char* kModule = "scatter";
-  /// These spare each element a search through all tuples. The first has the range of targets of
-  /// each block of tuples, the second the range of tuples that address each slice of x. A range
+  /// The stages save each element a search through all tuples. The first has the range of targets
+  /// of each block of tuples, the second the range of tuples that address each slice of x. A range
   /// starts at -1 if an index lies outside x.
   static constexpr int kStages = 2;
   enum Stage { kBlocks, kSlices };
@@ -56,7 +56,7 @@ struct Reference {
                        : reduction >= Reduction::kMax     ? extreme(context, x, updates)
                        : is_float(context.result().dtype) ? of_floats(context, position, x, updates)
                                                           : of_integers(context, x, updates);
-    return valid ? y : Estimate{.leeway = Leeway::kInvalid};
+    return valid ? y : Estimate{.exemption = Exemption::kInvalid};
   }
 
  private:
@@ -153,8 +153,8 @@ struct Reference {
     return exact_integer(static_cast<int64_t>(quotients + remainders / count - shift));
   }
 
-  /// The running result may live in the output, so that each update rounds it to that dtype. For a
-  /// sum in 16 bits the arithmetic must say so.
+  /// The running result may be kept in the output, so that each update rounds it to that dtype. A
+  /// sum is allowed that only if the arithmetic has an operand_roundoff.
   template <class Walk>
   [[nodiscard]] Estimate of_floats(const Context& context, int64_t position, const Estimate& x,
                                    const Walk& updates) const {
@@ -174,11 +174,11 @@ struct Reference {
     const bool stored = product || arithmetic.operand_roundoff > 0;
     const bool may_overflow =
         steps > 1 && bound > (stored ? arithmetic.result : arithmetic.compute).largest();
-    const Leeway leeway = may_overflow ? Leeway::kNonfinite : Leeway::kNone;
+    const Exemption exemption = may_overflow ? Exemption::kNonfinite : Exemption::kNone;
     if (product) {
       // Later factors magnify what a partial product lost by underflow.
       const double lost = may_overflow ? 0 : arithmetic.result.spacing(0) * bound;
-      Estimate estimate{y, arithmetic.slack(magnitude(y) * steps / 2), 0, leeway};
+      Estimate estimate{y, arithmetic.slack(magnitude(y) * steps / 2), 0, exemption};
       estimate.allow_rounding((steps - 1) * (arithmetic.result.roundoff() * magnitude(y) + lost));
       return estimate;
     }
@@ -190,7 +190,7 @@ struct Reference {
     const bool mean = reduction == Reduction::kMean;
     const double factor = mean ? 1 / (steps + 1) : 1;
     Estimate estimate = sum.estimate(arithmetic, factor);
-    estimate.leeway = math::max(estimate.leeway, leeway);
+    estimate.exemption = math::max(estimate.exemption, exemption);
     if (!stored || arithmetic.result.digits >= arithmetic.compute.digits) return estimate;
 
     const double stores = mean ? steps : steps - 1;
@@ -199,15 +199,15 @@ struct Reference {
       return math::min(stores * roundoff * bound, noise_of_stores(of, stores, roundoff)) * factor;
     };
     estimate.allow_rounding(noise(sum));
-    // Repeated or tiny terms round one way, in any order, so the result may lie near this instead.
+    // Repeated or tiny terms round one way in any order, so the result may be near this sum.
     const Sum running = sum_of({.compute = arithmetic.result, .trace = {.rounds_every = 1}}, terms);
     if (magnitude(context.under_test(position).value - running.total * factor) <= noise(running))
       estimate.allow_rounding(magnitude(running.total - sum.total) * factor);
     return estimate;
   }
 
-  /// A store is off by about 0.42 roundoffs, of a partial sum of about 0.58 times the scale. The
-  /// trend counts for 1 / roundoff terms at most: after those it stalls, which is no noise.
+  /// A store is off by about 0.42 roundoffs of a partial sum, which is about 0.58 times the scale.
+  /// The trend counts for at most 1 / roundoff terms, after which the sum stalls.
   static double noise_of_stores(const Sum& sum, double stores, double roundoff) {
     const double trend = math::max(magnitude(sum.total), sum.peak);
     return kNoiseMultiple / 4 * roundoff *
@@ -241,7 +241,7 @@ Plan plan(Signature& signature, Kind kind) {
   Plan result(reference, updates.dtype, shape);
   result.narrow_sums =
       reference.reduction == Reduction::kAdd || reference.reduction == Reduction::kMean;
-  // A few busy rows may hold all the errors of a sample, which then seem to follow the result.
+  // A few rows with many updates may hold all of a sample's errors, which then look like a factor.
   result.cancels = result.narrow_sums;
   result.stepwise_outputs = {0};
   return result;

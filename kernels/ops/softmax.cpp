@@ -11,7 +11,7 @@ struct Reference {
   static constexpr int kStages = 1;
   enum Column { kMaximum, kTotal, kTotalSlack, kMayOverflow };
 
-  int64_t length = 0;  ///< Of each line that is normalised.
+  int64_t length = 0;  ///< The length of each line that is normalised.
   int64_t inner = 0;   ///< Positions between neighbours in a line.
   bool logarithm = false;
   bool backward = false;  ///< The operands are dy and the forward result.
@@ -32,7 +32,7 @@ struct Reference {
     });
     const double relative = sum.slack(context.arithmetic) / sum.total;
     if (!logarithm) return {maximum, sum.total, relative};
-    // The total becomes its logarithm, which keeps the rest even if the maximum's 1 swamps it.
+    // Store the total's logarithm. log1p() keeps the other terms even if they are tiny beside 1.
     double rest = 0;
     for (int64_t i = 0; i < length; ++i)
       rest += value(i) < maximum ? math::exp(value(i) - maximum) : 0;
@@ -42,18 +42,18 @@ struct Reference {
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
     const int64_t line = position / inner / length * inner + position % inner;
     if (backward) return gradient(context, position, line);
-    const double x = context.input(0).real(context.input(0).at(position));
+    const double x = context.value(0, position);
     const double maximum = context.table(0, line, kMaximum);
     const double total = context.table(0, line, kTotal);
     const double relative = context.table(0, line, kTotalSlack);
     const Arithmetic& arithmetic = context.arithmetic;
     // A line that is all -infinity gives NaN by the formula, and zeros in some libraries.
     if (maximum == -kInfinity) return unspecified({kNaN});
-    if (!is_finite(total)) return {kNaN, 0, 0, Leeway::kNonfinite};
+    if (!is_finite(total)) return {kNaN, 0, 0, Exemption::kNonfinite};
     const double operands = magnitude(x) + magnitude(maximum);
     if (logarithm) {
-      // A kernel may add the logarithm to the maximum first. Beside a mask that loses the
-      // logarithm, and no more.
+      // A kernel may add the logarithm to the maximum first. If the maximum is a huge mask, that
+      // loses the whole logarithm, but nothing more.
       constexpr double kSmallestMask = 1024;
       const double slack = arithmetic.slack(operands + total);
       const double beside_mask = arithmetic.slack(maximum - x + total) + total;
@@ -64,8 +64,8 @@ struct Reference {
     const double y = math::exp(x - maximum) / total;
     if (y == 0) return {0, arithmetic.underflow()};
     // An absolute error in the exponent is a relative one in the result. Kernels that scale x and
-    // the maximum before they subtract lose more, but none does so for huge masks. Nor are
-    // operands too coarse to leave anything of the result an excuse.
+    // the maximum before they subtract lose more, but none does so for huge masks. The operands'
+    // share is capped too, so that coarse operands do not excuse any result at all.
     const double exponent = maximum - x + math::min(magnitude(maximum), 64.0) / 4 + 1;
     Estimate estimate{y,
                       arithmetic.slack(y * exponent, y * math::min(operands, 32.0)) + y * relative};
@@ -75,10 +75,6 @@ struct Reference {
   }
 
  private:
-  static double operand(const Context& context, int i, int64_t position) {
-    return context.input(i).real(context.input(i).at(position));
-  }
-
   /// What a 16-bit product loses if it is subnormal, where steps may be kept in 16 bits.
   static double lost_below(const Arithmetic& arithmetic) {
     return arithmetic.operand_roundoff > 0 ? arithmetic.result.spacing(0) / 2 : 0;
@@ -89,7 +85,7 @@ struct Reference {
     const Arithmetic& arithmetic = context.arithmetic;
     const Sum sum = sum_of(arithmetic, [&](const auto& visit) {
       for (int64_t at = start; at < start + length * inner; at += inner) {
-        const double term = operand(context, 0, at) * (logarithm ? 1 : operand(context, 1, at));
+        const double term = context.value(0, at) * (logarithm ? 1 : context.value(1, at));
         // Adding zero is exact, and the gradient of a loss is zero for all classes but one.
         if (term != 0) visit(term);
       }
@@ -102,9 +98,9 @@ struct Reference {
   /// so the error follows their sizes and not the result's.
   [[nodiscard]] Estimate gradient(const Context& context, int64_t position, int64_t line) const {
     const Arithmetic& arithmetic = context.arithmetic;
-    const double y = operand(context, 1, position);
+    const double y = context.value(1, position);
     const double total = context.table(0, line, kTotal);
-    const double own = operand(context, 0, position) * (logarithm ? 1 : y);
+    const double own = context.value(0, position) * (logarithm ? 1 : y);
     const double share = logarithm ? math::exp(y) : y;
     // An absolute error in the exponent is a relative one in the result.
     const double steps = logarithm && share > 0 ? 1 + magnitude(y) / 2 : 1;
@@ -114,7 +110,7 @@ struct Reference {
                           magnitude(total) * arithmetic.underflow()};
     estimate.allow_rounding(2 * lost_below(arithmetic));
     if (!is_finite(total) || context.table(0, line, kMayOverflow) != 0) {
-      estimate.leeway = Leeway::kNonfinite;
+      estimate.exemption = Exemption::kNonfinite;
     }
     return estimate;
   }
@@ -133,7 +129,7 @@ DType output_dtype(Signature& signature) {
   const DType operands = signature.float_dtype();
   if (!signature.has("out_dtype")) return operands;
   const std::string wanted = signature.word("out_dtype");
-  // Between float32 and 16 bits the arithmetic that is owed stays the same.
+  // Float32 and the 16-bit dtypes all require the same arithmetic.
   for (const DType dtype : {DType::kFloat32, DType::kFloat16, DType::kBFloat16}) {
     if (operands != DType::kFloat64 && wanted == name_of(dtype)) return dtype;
   }

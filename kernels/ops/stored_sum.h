@@ -1,8 +1,8 @@
 // Sums that a kernel keeps in its 16-bit output between their pieces. Also compiled as GPU code.
 //
-// A transposed convolution may add one tap after another there, or what each run of input pixels
-// contributes; a weight gradient, one image after another. That shows only in elements with several
-// pieces of some size, so the errors need not be general.
+// A transposed convolution may add one tap after another there, or the share of each run of input
+// pixels. A weight gradient may add one image after another. That shows only in elements with
+// several sizeable pieces, so the errors need not be widespread.
 #pragma once
 
 #include "kernels/reference/sum.h"

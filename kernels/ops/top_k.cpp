@@ -47,7 +47,7 @@ struct Reference {
     const Line line(context.input(0), axis, number);
     const Line values(context.operands[context.inputs], axis, number);
     const Line indices(context.operands[context.inputs + 1], axis, number);
-    // Unsorted results are held against the sorted ones in the order of their values.
+    // Unsorted results are compared with the sorted ones in the order of their values.
     const int64_t rank = context.judging && !sorted ? rank_in(values, place, 1) : place;
     const auto best = static_cast<int64_t>(context.table(kIndices, number * k + rank, 0));
     if (!context.judging) return context.output == 0 ? line[best] : exact_integer(best);

@@ -26,8 +26,8 @@ struct Cells {
     return all;
   }
 
-  /// Of the inputs that could share a tile with a cell: the largest square, the mean, and the
-  /// largest finite square. The cells are numbered through all planes of x.
+  /// The largest square, the mean and the largest finite square of the inputs that could share a
+  /// tile with a cell. The cells are numbered through all planes of x.
   [[nodiscard]] Row inputs_around(const Operand& x, int64_t index, bool transposed) const {
     const WindowDims cell = window_index(index % volume(counts()), counts());
     WindowDims first{};
@@ -61,7 +61,8 @@ struct Cells {
   /// transforms magnify it.
   void allow(Estimate& estimate, double scale, int64_t terms) const {
     if (!is_finite(scale)) {
-      estimate.leeway = arithmetic.transform.is_guess ? Leeway::kDoubtful : Leeway::kNonfinite;
+      estimate.exemption =
+          arithmetic.transform.is_guess ? Exemption::kDoubtful : Exemption::kNonfinite;
       return;
     }
     // The transforms add a few roundings to those of the sum.

@@ -52,7 +52,7 @@ struct Reference {
       case Kind::kExpm1:
         return inexact(math::expm1(x), math::expm1(x) * (1 + math::max(x, 0.0) / 2));
       case Kind::kLog1p: return inexact(math::log1p(x), math::log1p(x));
-      // The fast versions of the rest are accurate relative to 1, and not near their zeros.
+      // Fast versions of the others are accurate relative to 1, and not relative to a small result.
       case Kind::kLog: return inexact(math::log(x), 1 + magnitude(math::log(x)));
       case Kind::kErf: return inexact(math::erf(x), 1);
       case Kind::kSin: return inexact(math::sin(x), 1 + magnitude(x) / 2);

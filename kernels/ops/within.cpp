@@ -1,5 +1,5 @@
-// A result that is given, with its allowed error: how another referee's word is held against an
-// output (kernels/referee/judging/expected_piece.h).
+// An op whose result and allowed error are its operands. It compares an output with what another
+// referee expects (kernels/referee/judging/expected_piece.h).
 #include "kernels/shapes/op.h"
 
 namespace firstdiff::ops::within {
@@ -10,7 +10,7 @@ struct Reference {
   [[nodiscard]] static Estimate element(const Context& context, int64_t position) {
     Estimate estimate = context.broadcast(0, position);
     estimate.slack = context.broadcast(1, position).value;
-    if (!is_finite(estimate.value)) estimate.leeway = Leeway::kNonfinite;
+    if (!is_finite(estimate.value)) estimate.exemption = Exemption::kNonfinite;
     return unspecified(estimate, is_finite(estimate.value) && !is_finite(estimate.slack));
   }
 };

@@ -5,8 +5,7 @@
 
 namespace firstdiff {
 
-/// An honest error may reach this multiple of the expected noise. docs/internals/referee.md derives
-/// it.
+/// A correct result may be off by this multiple of the expected noise (docs/internals/referee.md).
 constexpr double kNoiseMultiple = 8;
 
 /// Products round their operands to `format` in exactly this way, and the referee does the same.
@@ -34,9 +33,9 @@ enum class Spread : int32_t { kNone, kTile, kPlane };
 /// A convolution by Winograd's algorithm or by FFT (ops/transforms.h).
 struct Transform {
   Spread spread = Spread::kNone;
-  bool is_guess = false;    ///< Nothing says that such an algorithm really ran.
-  bool is_evident = false;  ///< Winograd is known to have run, or has left its mark.
-  double roundoff = 0;      ///< Of Winograd's transformed values, if they are narrowed.
+  bool is_guess = false;    ///< It is not known that such an algorithm ran.
+  bool is_evident = false;  ///< Winograd is known to have run, or the errors show it.
+  double roundoff = 0;      ///< The roundoff of Winograd's transformed values, if narrowed.
 
   bool operator==(const Transform&) const = default;
 };
@@ -46,26 +45,26 @@ enum class Shortcut : int32_t {
   kNone,
   kOnePassVariance,  ///< E[x^2] - mean^2, which cancels (ops/norm_moments.h).
   kKnownPieces,      ///< A sum is kept in the output where known kernels do so (ops/stored_sum.h).
-  kAnyPieces,        ///< The same, after any tap or image.
+  kAnyPieces,        ///< A sum is kept in the output after any tap or image.
   kStoredScan,       ///< Every partial sum of a scan has the output's dtype (ops/cumsum.cpp).
-  kFewSteps,         ///< A few steps that do not cancel have the output's dtype (ruling.h).
+  kFewSteps,  ///< A few steps that do not cancel have the output's dtype (element_verdict.h).
 };
 
-/// What passes in place of the derived bounds, or beyond them (ruling.h).
+/// Options that accept results by other rules than the derived bounds (element_verdict.h).
 struct Acceptance {
   /// If set, a float may be off by absolute + relative * |reference|, and by nothing else.
   bool by_tolerance = false;
-  /// Every explanation has been tried, so a disputed element that fails counts as not judged.
-  bool concedes = false;
+  /// A failing element that is Exemption::kDisputed counts as not judged. This is the last resort.
+  bool skips_disputed = false;
   double relative = 0;
   double absolute = 0;
 
   bool operator==(const Acceptance&) const = default;
 };
 
-/// How the referee follows its own sums, to learn from them (sum.h). No bound depends on it.
+/// Makes the referee imitate a rounded sum, or record its terms (sum.h). No bound depends on it.
 struct SumTrace {
-  /// If not 0, they are rounded to Arithmetic::compute after this many terms.
+  /// If not 0, the sum is rounded to Arithmetic::compute after every so many terms.
   int32_t rounds_every = 0;
   /// If not 0, rounded sums start afresh after this many terms, as threads that share a sum do.
   int32_t run_length = 0;
@@ -75,7 +74,7 @@ struct SumTrace {
 };
 
 struct Arithmetic {
-  FloatFormat compute = format_of(DType::kFloat32);  ///< Of every step and every running sum.
+  FloatFormat compute = format_of(DType::kFloat32);  ///< The format of steps and running sums.
   FloatFormat result = format_of(DType::kFloat32);   ///< Outputs are values of this format.
 
   /// Each operand may be off by this relative error, in a way that the referee does not know.
@@ -84,7 +83,7 @@ struct Arithmetic {
   /// Sums may run on tensor cores, which truncate instead of rounding.
   bool truncating = false;
 
-  /// Walk each sum again for roundings that lean one way and for large partial sums. Slow.
+  /// Each sum is walked again, to find biased roundings and large partial sums. This is slow.
   bool thorough = false;
 
   Narrowing narrowing;

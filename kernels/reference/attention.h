@@ -25,21 +25,21 @@ struct Features {
 struct Score {
   double value = -kInfinity;  ///< Minus infinity if the key is masked.
   double slack = 0;
-  double coarse = 0;  ///< The further slack if the operands or the score itself are narrowed.
+  double coarse = 0;  ///< The extra slack if the operands or the score itself are narrowed.
   bool may_be_nonfinite = false;
   double slope = 1;  ///< The derivative of the soft cap.
 };
 
 /// What a query's exponentials are divided by: exp(maximum + log_sum).
-struct Total {
+struct SoftmaxTotal {
   double maximum = 0;
   double log_sum = 0;
-  double slack = 0;  ///< Of the logarithm.
+  double slack = 0;  ///< The allowed error of `log_sum`.
   bool may_be_nonfinite = false;
 
   [[nodiscard]] Row row() const { return {maximum, log_sum, slack, may_be_nonfinite ? 1.0 : 0.0}; }
 
-  static Total from(const Context& context, int stage, int64_t row) {
+  static SoftmaxTotal from(const Context& context, int stage, int64_t row) {
     return {context.table(stage, row, 0), context.table(stage, row, 1),
             context.table(stage, row, 2), context.table(stage, row, 3) != 0};
   }
@@ -51,10 +51,10 @@ struct Attention {
   int64_t kv_heads = 0;
   int64_t queries = 0;
   int64_t keys = 0;
-  int64_t width = 0;  ///< Of q and k.
+  int64_t width = 0;  ///< Features in each head of q and k.
   int64_t value_width = 0;
   bool packed = false;  ///< Operands are [B, L, H * D], not [B, H, L, D].
-  int32_t q_input = 0;  ///< k and v follow it.
+  int32_t q_input = 0;  ///< The position of q among the inputs; k and v follow it.
   int32_t mask_input = 0;
   Dims mask_strides{};  ///< Over [B, H, queries, keys].
   bool causal = false;
@@ -64,7 +64,7 @@ struct Attention {
 
   [[nodiscard]] constexpr int64_t group() const { return heads / kv_heads; }
 
-  /// The token of the line with this row-major number, in a tensor that lies like q or like k.
+  /// The token with this row-major number, in a tensor that is laid out like q or like k.
   [[nodiscard]] static Token token_of(int64_t line, int64_t count, int64_t length, bool is_packed) {
     const int64_t batch = line / count / length;
     if (is_packed) return {batch, line % count, line / count % length};
@@ -87,14 +87,14 @@ struct Attention {
             strides[3]};
   }
 
-  /// Fused kernels multiply on tensor cores, float32 too: in three TF32 parts.
+  /// Fused kernels multiply on tensor cores. They do so for float32 too, in three TF32 parts.
   [[nodiscard]] static Arithmetic in_products(const Context& context) {
     Arithmetic arithmetic = context.arithmetic;
-    arithmetic.truncating = arithmetic.compute.digits == 24;
+    arithmetic.truncating = arithmetic.compute.digits == traits_of(DType::kFloat32).digits;
     return arithmetic;
   }
 
-  /// The same, with operands as they are.
+  /// Like in_products(), but the operands are taken to be exact.
   [[nodiscard]] static Arithmetic in_scores(const Context& context) {
     Arithmetic arithmetic = in_products(context);
     arithmetic.operand_roundoff = 0;
@@ -130,7 +130,7 @@ struct Attention {
     Score score{
         product.value, product.slack,
         roundoff * (8 * math::sqrt(sum.squares) * magnitude(scale) + 5 * magnitude(product.value)),
-        product.leeway != Leeway::kNone || !is_finite(product.value)};
+        product.exemption != Exemption::kNone || !is_finite(product.value)};
     if (softcap > 0) {
       const double capped = math::tanh(score.value / softcap);
       score.slope = 1 - capped * capped;
@@ -142,7 +142,7 @@ struct Attention {
     const double bias = context.has(mask_input) ? mask_at(context, query, key) : 0;
     if (bias == -kInfinity) return {.may_be_nonfinite = score.may_be_nonfinite};
     score.value += bias;
-    if (swallows(context, bias))
+    if (mask_absorbs(context, bias))
       return {round_to(score_format(context), score.value), 0, 0, score.may_be_nonfinite,
               score.slope};
     score.slack += arithmetic.slack(magnitude(score.value)) + arithmetic.slack(magnitude(bias));
@@ -152,32 +152,32 @@ struct Attention {
 
   /// Whether a mask is so large that a score which it is added to keeps no fraction. If a query has
   /// no other keys, kernels differ: they may scale by log2(e) first, and so overflow.
-  [[nodiscard]] bool swallows(const Context& context, double size) const {
+  [[nodiscard]] bool mask_absorbs(const Context& context, double size) const {
     return context.has(mask_input) && is_finite(size) && score_format(context).spacing(size) >= 1;
   }
 
   /// exp(score - total), without the score's coarse errors.
   [[nodiscard]] Weight probability(const Context& context, const Score& score,
-                                   const Total& total) const {
+                                   const SoftmaxTotal& total) const {
     Weight weight;
     weight.allow_nonfinite(score.may_be_nonfinite);
     if (score.value == -kInfinity) return weight;
     const Arithmetic arithmetic = in_scores(context);
-    const bool swallowed = swallows(context, total.maximum);
-    // An absolute error in the exponent is a relative one in the result, and none passes 1.
-    const double shift = (swallowed ? 0 : magnitude(total.maximum)) + total.log_sum;
+    const bool absorbed = mask_absorbs(context, total.maximum);
+    // An absolute error in the exponent is a relative one in the result, which is at most 1.
+    const double shift = (absorbed ? 0 : magnitude(total.maximum)) + total.log_sum;
     const double error = score.slack + arithmetic.slack(shift + 1);
     const double exponent = score.value - total.maximum - total.log_sum;
     weight.value = math::exp(exponent);
     weight.slack = math::min(1.0, error * math::exp(exponent + 2 * error)) + arithmetic.underflow();
-    if (swallowed) weight.leeway = Leeway::kDisputed;
+    if (absorbed) weight.exemption = Exemption::kDisputed;
     return weight;
   }
 
-  /// The total of score_of(0) to score_of(keys - 1).
+  /// The softmax's denominator for the scores score_of(0) to score_of(keys - 1).
   template <class ScoreOf>
-  [[nodiscard]] Total total_of(const Context& context, const ScoreOf& score_of) const {
-    Total total{-kInfinity};
+  [[nodiscard]] SoftmaxTotal total_of(const Context& context, const ScoreOf& score_of) const {
+    SoftmaxTotal total{-kInfinity};
     for (int64_t key = 0; key < keys; ++key) {
       const Score each = score_of(key);
       if (!(each.value < kInfinity)) return {kNaN, 0, 0, true};
@@ -196,28 +196,28 @@ struct Attention {
     for (int64_t key = 0; key < keys; ++key) {
       const Score each = score_of(key);
       const double moved = probability(context, each, total).slack;
-      // The logarithm goes on following a score's error where a probability has reached 1.
+      // A probability's slack is capped at 1, but the logarithm's grows on with the score's.
       total.slack += moved < 1 ? moved : math::max(1.0, 2 * each.slack);
     }
-    // The total may be that of the exponentials as they were narrowed, and be narrowed itself.
+    // A kernel may add up the narrowed exponentials, and may narrow their total too.
     if (narrows(context)) total.slack += format(context).roundoff();
     total.slack += 2 * context.arithmetic.operand_roundoff;
     return total;
   }
 
-  /// The score with all its errors as one.
+  /// The score with `coarse` added to its slack.
   [[nodiscard]] static Score coarsened(Score score) {
     score.slack += score.coarse;
     return score;
   }
 
   [[nodiscard]] FloatFormat score_format(const Context& context) const {
-    return narrows(context) ? format_of(DType::kFloat32) : format(context);
+    return format_of(compute_dtype(context.input(q_input).dtype));
   }
   [[nodiscard]] FloatFormat format(const Context& context) const {
     return format_of(context.input(q_input).dtype);
   }
-  [[nodiscard]] bool narrows(const Context& context) const { return format(context).digits < 24; }
+  [[nodiscard]] bool narrows(const Context& context) const { return format(context).is_narrow(); }
 
   /// The weight as the second product takes it: rounded to the operands' dtype. A kernel may round
   /// it before it is multiplied by `factor`, or after.
@@ -236,7 +236,7 @@ struct Attention {
   }
 
  private:
-  /// The same sum in a loop without calls or branches, which a CPU needs.
+  /// dot() as a loop without calls or branches, which is much faster on a CPU.
   template <DType kType>
   [[nodiscard, gnu::flatten]] static Sum dot_in_place(const Features& a, const Features& b,
                                                       int64_t count) {

@@ -8,12 +8,12 @@
 
 namespace firstdiff {
 
-/// Results that are right although they are not near the reference.
-enum class Leeway : int32_t {
+/// Why a result need not be near the reference. Each value exempts more than those before it.
+enum class Exemption : int32_t {
   kNone,
-  kNonfinite,    ///< An honest intermediate may overflow, or a NaN nearby may spread.
+  kNonfinite,    ///< A correct intermediate may overflow, or a NaN nearby may spread.
   kDoubtful,     ///< A non-finite result can be neither accepted nor refused.
-  kDisputed,     ///< Nor can a finite one that nothing explains (Acceptance::concedes).
+  kDisputed,     ///< That holds for a finite result too (Acceptance::skips_disputed).
   kUnspecified,  ///< Libraries differ by design: the maximum with NaN, a cast out of range.
   kInvalid,      ///< The operands break the op's rules, so there is nothing to judge by.
 };
@@ -23,8 +23,8 @@ struct Estimate {
   double value = 0;
   double slack = 0;     ///< The allowed error before the result is rounded to its dtype.
   int64_t integer = 0;  ///< Stands in for `value` if the output is an integer or a bool.
-  Leeway leeway = Leeway::kNone;
-  double rounding = 0;   ///< The part of the slack that is a sure bound and no multiple of a noise.
+  Exemption exemption = Exemption::kNone;
+  double rounding = 0;   ///< The part of the slack that is a worst case, and not statistical.
   bool bitwise = false;  ///< A float must have the bits in `integer`, even a zero or a NaN.
 
   /// Allows for an intermediate result that is rounded to the output's dtype.
@@ -38,8 +38,13 @@ inline Estimate exact_integer(int64_t value) { return {static_cast<double>(value
 inline Estimate truth(bool value) { return exact_integer(value ? 1 : 0); }
 
 inline Estimate unspecified(Estimate estimate, bool condition = true) {
-  if (condition) estimate.leeway = Leeway::kUnspecified;
+  if (condition) estimate.exemption = Exemption::kUnspecified;
   return estimate;
+}
+
+/// Lets any non-finite result pass if a number of this size is itself not finite in the arithmetic.
+inline Exemption overflow_exemption(const Arithmetic& arithmetic, double size) {
+  return size <= arithmetic.compute.largest() ? Exemption::kNone : Exemption::kNonfinite;
 }
 
 /// A copy of one element, of any dtype.
@@ -66,8 +71,8 @@ struct Context {
   int32_t inputs = 0;
   int32_t outputs = 0;
   int32_t output = 0;  ///< The one that is being computed or judged.
-  /// The outputs hold the values under test. Where several results are right, as with ties, the
-  /// reference looks at them and picks the one that was chosen.
+  /// Whether the outputs hold values under test. Where several results are right, as with ties, the
+  /// reference then picks the one that the output holds.
   bool judging = false;
   Arithmetic arithmetic;
 
@@ -75,6 +80,10 @@ struct Context {
   [[nodiscard]] const Operand& input(int i) const { return operands[i]; }
   [[nodiscard]] const Operand& result() const { return operands[inputs + output]; }
 
+  /// The value of input i at a row-major position.
+  [[nodiscard]] double value(int i, int64_t position) const {
+    return input(i).real(input(i).at(position));
+  }
   /// Input i, broadcast to a position of the result.
   [[nodiscard]] Estimate broadcast(int i, int64_t position) const {
     return copy_of(input(i), input(i).broadcast(result(), position));
@@ -91,6 +100,9 @@ struct Context {
 #endif
     return rows.real((row - rows.begin) * kRowWidth + column);
   }
+  [[nodiscard]] Row row(int stage, int64_t row) const {
+    return {table(stage, row, 0), table(stage, row, 1), table(stage, row, 2), table(stage, row, 3)};
+  }
 };
 
 template <class Reference>
@@ -101,7 +113,7 @@ concept Staged = requires {
 /// An op whose tables may be too large to hold has line_length(context): its output is lines of
 /// that many elements, and each line reads only its own equal share of each table.
 template <class Reference>
-concept Lined = requires {
+concept SplitsIntoLines = requires {
   &Reference::line_length;
 };
 

@@ -1,7 +1,7 @@
 // How two tensors differ, without a referee. Also compiled as GPU code.
 #pragma once
 
-#include "kernels/reference/ruling.h"
+#include "kernels/reference/element_verdict.h"
 
 namespace firstdiff {
 
@@ -9,7 +9,7 @@ struct Difference {
   uint64_t differing = 0;    ///< Elements whose bits (across dtypes: values) differ.
   uint64_t nonfinite_a = 0;  ///< Elements that are NaN or infinite in a and finite in b.
   uint64_t nonfinite_b = 0;
-  uint64_t first = 0;             ///< The rank (rank_of) of the first that differs; 0 if none.
+  uint64_t first = 0;             ///< The rank_of() the first differing element; 0 if none.
   uint64_t first_nonfinite = 0;   ///< The rank of the first that is finite on one side only.
   uint64_t largest = 0;           ///< The rank of the largest finite difference.
   double squared_difference = 0;  ///< These sums are over the pairs of finite elements.

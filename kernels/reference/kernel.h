@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "kernels/reference/ruling.h"
+#include "kernels/reference/element_verdict.h"
 
 namespace firstdiff {
 
@@ -16,7 +16,7 @@ struct Kernel {
   int stages = 0;
   int64_t (*table_rows)(const void*, const Context&, int stage) = nullptr;
   Row (*table_row)(const void*, const Context&, int stage, int64_t row) = nullptr;
-  int64_t (*line_length)(const void*, const Context&) = nullptr;  ///< Null unless it is Lined.
+  int64_t (*line_length)(const void*, const Context&) = nullptr;  ///< Only if SplitsIntoLines.
 
   /// Null unless the op is a product (kernels/reference/product.h).
   struct ProductHooks {
@@ -30,7 +30,8 @@ struct Kernel {
                    int64_t count, int64_t* offsets);
     int64_t (*position)(const void*, int64_t batch, int64_t m, int64_t n);
     Estimate (*finish)(const void*, const Context&, int64_t position, const Sum&);
-    Ruling (*rule)(const void*, const Context&, int64_t position, double total, double squares);
+    ElementVerdict (*judge)(const void*, const Context&, int64_t position, double total,
+                            double squares);
   };
   const ProductHooks* product = nullptr;
 };
@@ -42,7 +43,7 @@ struct Invocation {
   const Kernel* kernel = nullptr;
   std::vector<std::byte> reference;  ///< The op's Reference struct.
   std::vector<Operand> operands;     ///< As Context::operands.
-  Context settings;                  ///< All but its `operands`.
+  Context settings;                  ///< The Context, without its `operands`.
   int stage = kNoStage;
   /// If not null, judge() sets bit p % 32 of word p / 32 of this device memory for each failing p.
   uint32_t* failures = nullptr;
@@ -97,7 +98,7 @@ const Kernel::ProductHooks* product_hooks() {
         return as_reference<Reference>(op).finish(context, position, sum);
       },
       [](const void* op, const Context& context, int64_t position, double total, double squares) {
-        return rule_on_tile(as_reference<Reference>(op), context, position, total, squares);
+        return judge_from_tile(as_reference<Reference>(op), context, position, total, squares);
       }};
   return &kHooks;
 }
@@ -117,7 +118,7 @@ Kernel kernel_of() {
       return as_reference<Reference>(op).table_row(context, stage, row);
     };
   }
-  if constexpr (Lined<Reference>) {
+  if constexpr (SplitsIntoLines<Reference>) {
     kernel.line_length = [](const void* op, const Context& context) {
       return as_reference<Reference>(op).line_length(context);
     };

@@ -7,11 +7,11 @@
 namespace firstdiff {
 
 /// One window along one axis: the inputs from `first` up to `end`, a dilation apart.
-struct Stretch {
+struct WindowRange {
   int64_t first = 0;
   int64_t end = 0;
   int64_t taps = 0;
-  int64_t padded = 0;  ///< Its taps inside the padded input.
+  int64_t padded = 0;  ///< How many taps lie inside the padded input.
 };
 
 struct PoolGeometry {
@@ -22,7 +22,7 @@ struct PoolGeometry {
   bool plane_indices = false;  ///< Indices start again in each plane.
   int64_t divisor = 0;         ///< Replaces the count of an average, unless it is 0.
 
-  [[nodiscard]] Stretch stretch(int axis, int64_t place) const {
+  [[nodiscard]] WindowRange stretch(int axis, int64_t place) const {
     const int64_t size = window.input[axis];
     if (adaptive) {
       const int64_t first = place * size / window.output[axis];
@@ -43,7 +43,7 @@ struct PoolGeometry {
 
   [[nodiscard]] bool covers(const WindowDims& place, const WindowDims& at) const {
     for (int axis = 0; axis < kWindowAxes; ++axis) {
-      const Stretch along = stretch(axis, place[axis]);
+      const WindowRange along = stretch(axis, place[axis]);
       if (at[axis] < along.first || at[axis] >= along.end ||
           (at[axis] - along.first) % window.dilations[axis] != 0) {
         return false;
@@ -57,7 +57,7 @@ struct PoolGeometry {
     if (divisor != 0) return divisor;
     int64_t product = 1;
     for (int axis = 0; axis < kWindowAxes; ++axis) {
-      const Stretch along = stretch(axis, place[axis]);
+      const WindowRange along = stretch(axis, place[axis]);
       product *= count_include_pad ? along.padded : along.taps;
     }
     return product;
@@ -71,8 +71,8 @@ struct PoolGeometry {
   /// Calls visit(at) for each input of the window at `place`, row-major.
   template <class Visit>
   void for_each_input(const WindowDims& place, const Visit& visit) const {
-    const std::array<Stretch, kWindowAxes> along{stretch(0, place[0]), stretch(1, place[1]),
-                                                 stretch(2, place[2])};
+    const std::array<WindowRange, kWindowAxes> along{stretch(0, place[0]), stretch(1, place[1]),
+                                                     stretch(2, place[2])};
     for_each_index({}, {along[0].taps, along[1].taps, along[2].taps}, [&](const WindowDims& tap) {
       visit(WindowDims{along[0].first + tap[0] * window.dilations[0],
                        along[1].first + tap[1] * window.dilations[1],

@@ -1,4 +1,4 @@
-// Ops that are batched matrix products in disguise. Also compiled as GPU code.
+// Ops that can be written as batched matrix products. Also compiled as GPU code.
 //
 // Such an op describes its two factors by the members below, and both devices then run it in tiles
 // instead of element by element:
@@ -24,7 +24,7 @@ struct ProductSize {
   int64_t columns = 0;
   int64_t depth = 0;
 
-  /// Below this, tiles would be mostly empty.
+  /// The tiles of a smaller product would be mostly empty.
   [[nodiscard]] constexpr bool worth_tiling() const {
     return rows * columns >= 256 && rows >= 4 && columns >= 4 && depth >= 4;
   }
@@ -41,7 +41,7 @@ struct Step {
   WindowDims tap;
 };
 
-/// For locate(): -1 if `at` lies outside `size`. It takes no branch, which is slow on a GPU.
+/// The offset of `at`, or -1 if it lies outside `size`. It avoids branches, which slow a GPU.
 inline int64_t offset_within(const WindowDims& size, const WindowDims& at,
                              const WindowDims& strides, int64_t start) {
   bool inside = true;
@@ -66,7 +66,8 @@ inline double factor(const Context& context, const Operand& operand, int64_t off
 inline Estimate with_bias(const Context& context, Estimate estimate, double bias) {
   const Arithmetic& arithmetic = context.arithmetic;
   if (bias == 0) return estimate;
-  if (magnitude(estimate.value) > arithmetic.result.largest()) estimate.leeway = Leeway::kNonfinite;
+  if (magnitude(estimate.value) > arithmetic.result.largest())
+    estimate.exemption = Exemption::kNonfinite;
   estimate.allow_rounding(arithmetic.result.spacing(magnitude(estimate.value) + estimate.slack) /
                           2);
   estimate.slack += arithmetic.slack(magnitude(bias));

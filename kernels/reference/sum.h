@@ -9,10 +9,10 @@ namespace firstdiff {
 
 struct Sum {
   double total = 0;
-  double squares = 0;  ///< Of the terms.
+  double squares = 0;  ///< The sum of the squared terms.
   int64_t terms = 0;
   double peak = 0;   ///< The largest partial sum, if it was looked for.
-  double drift = 0;  ///< What roundings that lean one way add up to, if it was looked for.
+  double drift = 0;  ///< The total of biased roundings, if it was looked for.
 
   void add(double term) {
     total += term;
@@ -26,8 +26,8 @@ struct Sum {
   }
 
   [[nodiscard]] double slack(const Arithmetic& arithmetic) const {
-    // Zeros add up to zero. The square of a tiny float64 term is zero too.
-    if (squares == 0 && arithmetic.compute.digits < 53) return 0;
+    // A sum of zeros is exact. In float64, squares of 0 may also come from tiny terms.
+    if (squares == 0 && !arithmetic.compute.is_float64()) return 0;
     const auto count = static_cast<double>(terms);
     // Two rounded factors put each term off by up to 4 roundoffs, if they are truncated.
     const double operands = 4 * math::sqrt(squares) + 2 * magnitude(total);
@@ -44,7 +44,7 @@ struct Sum {
   /// total * factor, allowing for that product too.
   [[nodiscard]] Estimate estimate(const Arithmetic& arithmetic, double factor = 1) const {
     return {total * factor, slack(arithmetic) * magnitude(factor), 0,
-            may_overflow(arithmetic) ? Leeway::kNonfinite : Leeway::kNone};
+            may_overflow(arithmetic) ? Exemption::kNonfinite : Exemption::kNone};
   }
 
   [[nodiscard]] Estimate mean(const Arithmetic& arithmetic, int64_t count) const {
@@ -96,9 +96,9 @@ double drift_of(const Arithmetic& arithmetic, const Sum& sum, const Walk& walk) 
             groups * arithmetic.compute.roundoff() * sum.scale();
   }
   // The referee's own float64 sum drifts as well.
-  if (arithmetic.compute.digits == 53) return 2 * drift;
-  // A float32 sum that has stalled is a fault of the algorithm, however honest each step.
-  return arithmetic.compute.digits < 24 ? drift : math::min(drift, sum.scale() / 16);
+  if (arithmetic.compute.is_float64()) return 2 * drift;
+  // The drift is capped in float32: a sum that stalls there is a fault of the algorithm.
+  return arithmetic.compute.is_narrow() ? drift : math::min(drift, sum.scale() / 16);
 }
 
 /// Whether sum_of() does no more than Sum::add().

@@ -12,23 +12,23 @@ namespace firstdiff {
 struct Weight {
   double value = 0;
   double slack = 0;     ///< The allowed error of computing it.
-  double rounding = 0;  ///< A sure bound on the error of narrowing it for the product.
-  Leeway leeway = Leeway::kNone;
+  double rounding = 0;  ///< The worst-case error of narrowing it for the product.
+  Exemption exemption = Exemption::kNone;
 
   void allow_nonfinite(bool condition) {
-    if (condition) leeway = math::max(leeway, Leeway::kNonfinite);
+    if (condition) exemption = math::max(exemption, Exemption::kNonfinite);
   }
 
-  [[nodiscard]] Row row() const { return {value, slack, rounding, static_cast<double>(leeway)}; }
+  [[nodiscard]] Row row() const { return {value, slack, rounding, static_cast<double>(exemption)}; }
 
   static Weight from(const Context& context, int stage, int64_t row) {
     return {context.table(stage, row, 0), context.table(stage, row, 1),
-            context.table(stage, row, 2), static_cast<Leeway>(context.table(stage, row, 3))};
+            context.table(stage, row, 2), static_cast<Exemption>(context.table(stage, row, 3))};
   }
 };
 
-/// Errors with one cause add up in step, and others as a root of squares. This follows the causes
-/// with the largest totals, and takes the rest for distinct.
+/// Errors with the same cause add up linearly, and others as a root of squares. This tracks the
+/// causes with the largest totals, and treats the rest as independent.
 class ErrorGroups {
  public:
   void add(double cause, double error) {
@@ -71,7 +71,7 @@ class WeightErrors {
 
   void allow_for(double squares) { squares_ = math::max(squares_, squares); }
 
-  /// Noise, and errors that all lean one way: by one amount, or by one factor.
+  /// The noise plus the bias, in which all weights are off by one amount or by one factor.
   [[nodiscard]] double total() const {
     return math::min(worst_, math::sqrt(squares_) + magnitude(shifted_) / 2 + magnitude(scaled_));
   }
@@ -87,19 +87,20 @@ class WeightErrors {
 };
 
 /// The sum of weight * x over what walk(visit) passes to visit(weight, x). Weights are rounded to
-/// `format` for the product, so those that are equal, or nearly, have errors that are too.
+/// `format` for the product, so nearly equal weights have nearly equal errors.
 template <class Walk>
 Estimate weighted_sum(const Arithmetic& arithmetic, const FloatFormat& format, const Walk& walk) {
   WeightErrors errors;
-  Leeway leeway = Leeway::kNone;
+  Exemption exemption = Exemption::kNone;
   bool first_walk = true;
   const Sum sum = sum_of(arithmetic, [&](const auto& visit) {
     walk([&](const Weight& weight, double x) {
       // A kernel may skip what is masked, or multiply it by zero.
-      if (!is_finite(x)) leeway = math::max(leeway, Leeway::kNonfinite);
+      if (!is_finite(x)) exemption = math::max(exemption, Exemption::kNonfinite);
       // A disputed weight times zero is zero, unless it overflows.
-      leeway = math::max(leeway, weight.value * x == 0 ? math::min(weight.leeway, Leeway::kDoubtful)
-                                                       : weight.leeway);
+      exemption = math::max(exemption, weight.value * x == 0
+                                           ? math::min(weight.exemption, Exemption::kDoubtful)
+                                           : weight.exemption);
       if (weight.value == 0 && (weight.slack == 0 || !is_finite(x))) return;
       if (first_walk) errors.add(weight, x);
       visit(weight.value * x);
@@ -117,12 +118,12 @@ Estimate weighted_sum(const Arithmetic& arithmetic, const FloatFormat& format, c
       alike.add(rounded, WeightErrors::noise_of(weight) * x);
       if (weight.rounding > 0) flattened += (rounded - weight.value) * x;
     });
-    // Rounding wipes out the differences between nearly equal weights, and x may follow those.
+    // Rounding removes the differences between nearly equal weights, which may correlate with x.
     errors.allow_for(math::max(equal.squares(), alike.squares()) + math::square(2 * flattened));
   }
   Estimate estimate = sum.estimate(arithmetic);
   estimate.slack += errors.total();
-  estimate.leeway = math::max(estimate.leeway, leeway);
+  estimate.exemption = math::max(estimate.exemption, exemption);
   return estimate;
 }
 

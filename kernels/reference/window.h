@@ -13,7 +13,7 @@ using WindowDims = std::array<int64_t, kWindowAxes>;
 
 /// Always three axes: the real ones come last, after axes of size 1.
 struct Window {
-  int32_t axes = 0;  ///< How many are real.
+  int32_t axes = 0;  ///< How many of the three axes the layer has.
   WindowDims input{1, 1, 1};
   WindowDims output{1, 1, 1};
   WindowDims kernel{1, 1, 1};

@@ -35,22 +35,22 @@ class AttentionSteps {
         "matmul", {of_queries(call_.inputs[0], attention_.width), of_keys(1, attention_.width)},
         {{"transpose_b", int64_t{1}},
          {"alpha", attention_.scale},
-         {"out_dtype", name_of(score_dtype(dtype))}})));
+         {"out_dtype", name_of(compute_dtype(dtype))}})));
     const Attributes last_axis{{"axes", int64_t{-1}}};
     if (call_.outputs.size() > 1) {
       const View& totals = call_.outputs[1];
       run_into(part(totals, totals.strides, 1), "reduce_log_sum_exp", {scores}, last_axis);
     }
-    const View blind = step("is_inf", {step("reduce_max", {scores}, last_axis)},
-                            {{"detect_positive", int64_t{0}}});
-    const View weights = step("where", {blind, constant(0), step("softmax", {scores})});
+    const View sees_no_key = step("is_inf", {step("reduce_max", {scores}, last_axis)},
+                                  {{"detect_positive", int64_t{0}}});
+    const View weights = step("where", {sees_no_key, constant(0), step("softmax", {scores})});
     return run_into(
         of_queries(call_.outputs[0], attention_.value_width), "matmul",
         {step("cast", {weights}, {{"to", name_of(dtype)}}), of_keys(2, attention_.value_width)});
   }
 
  private:
-  /// `strides` are over [B, H, L, D].
+  /// This block's part of a view whose strides over [B, H, L, D] are `strides`.
   [[nodiscard]] View part(const View& whole, const Dims& strides, int64_t features) const {
     const int64_t offset = block_.first_batch * strides[0] + block_.first_query * strides[2];
     const int64_t group = attention_.group();
@@ -88,7 +88,7 @@ class AttentionSteps {
   }
 
   View constant(double value) {
-    return generated({score_dtype(call_.inputs[0].dtype), {}}, {Distribution::kConstant, value});
+    return generated({compute_dtype(call_.inputs[0].dtype), {}}, {Distribution::kConstant, value});
   }
 
   Launch run_into(const View& output, const char* op, std::vector<View> inputs,

@@ -11,7 +11,7 @@ namespace firstdiff {
 Call with_inputs_preserved(Memory& memory, Call call, std::vector<Buffer>& copies) {
   for (View& input : call.inputs) {
     const auto overwrites = [&](const View& output) { return overlap(input, output); };
-    if (std::none_of(call.outputs.begin(), call.outputs.end(), overwrites)) continue;
+    if (std::ranges::none_of(call.outputs, overwrites)) continue;
     std::byte* copy = copies.emplace_back(memory.allocate(reach_of(input))).get();
     memory.copy(copy, input.data, reach_of(input));
     input.data = copy;

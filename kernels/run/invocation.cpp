@@ -6,8 +6,7 @@
 namespace firstdiff {
 
 Arithmetic plain_arithmetic(DType dtype) {
-  return {.compute = format_of(dtype == DType::kFloat64 ? dtype : DType::kFloat32),
-          .result = format_of(dtype)};
+  return {.compute = format_of(compute_dtype(dtype)), .result = format_of(dtype)};
 }
 
 Invocation bind(const Plan& plan, const Call& call, int output, const Arithmetic& arithmetic,

@@ -7,15 +7,15 @@
 
 namespace firstdiff {
 
-/// The arithmetic that an output of `dtype` is owed: float32 steps, or float64 for float64.
+/// The arithmetic that an output of `dtype` requires: float32 steps, or float64 for float64.
 Arithmetic plain_arithmetic(DType dtype);
 
 /// The operands of the stages' tables have their sizes, but no data yet.
 Invocation bind(const Plan& plan, const Call& call, int output, const Arithmetic& arithmetic,
                 bool judging);
 
-/// Runs the stages and then `work`: once, or for one part of the output after another if the tables
-/// of a Lined op have more than `most_rows` together. 0 is a limit that suits the device.
+/// Runs the stages and then `work`. If the op SplitsIntoLines and its tables have over `most_rows`
+/// in all, that is done for one part of the output at a time. 0 picks a limit for the device.
 void with_tables(Device& device, Invocation invocation,
                  const std::function<void(const Invocation&)>& work, int64_t most_rows = 0);
 

@@ -2,7 +2,7 @@
 
 #include "kernels/core/digest.h"
 #include "kernels/core/views.h"
-#include "kernels/reference/ruling.h"
+#include "kernels/reference/element_verdict.h"
 
 namespace firstdiff {
 

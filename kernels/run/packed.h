@@ -29,7 +29,7 @@ class Packed final : public Array {
 /// Fills the view's elements, and nothing between them, with one byte.
 void fill_elements(Device& device, const View& view, uint8_t byte);
 
-/// The same with the marker byte.
+/// Fills them with kMarkerByte.
 void mark_unwritten(Device& device, const View& view);
 
 /// One digest for a whole tensor, from its dtype and its chunks' digests.

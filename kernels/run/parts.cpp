@@ -46,7 +46,7 @@ std::optional<Launch> run_parts(Memory& memory, const Call& call,
   return all;
 }
 
-Finding in_whole(Finding finding, const Part& part, const Call& whole, int64_t output) {
+Finding finding_in_whole(Finding finding, const Part& part, const Call& whole, int64_t output) {
   for (JudgedElement& element : finding.first_failures) element.place.output = output;
   if (finding.worst) finding.worst->place.output = output;
   if (finding.first_nonfinite) finding.first_nonfinite->output = output;
@@ -55,12 +55,12 @@ Finding in_whole(Finding finding, const Part& part, const Call& whole, int64_t o
   return finding;
 }
 
-std::vector<OperandExcerpt> in_part(const std::vector<OperandExcerpt>& evidence, const Part& part,
-                                    const Call& whole, int64_t output) {
+std::vector<OperandExcerpt> evidence_in_part(const std::vector<OperandExcerpt>& evidence,
+                                             const Part& part, const Call& whole, int64_t output) {
   const std::vector<int64_t> numbers = operand_numbers(part, whole, output);
   std::vector<OperandExcerpt> kept;
   for (const OperandExcerpt& excerpt : evidence) {
-    const auto found = std::find(numbers.begin(), numbers.end(), excerpt.operand);
+    const auto found = std::ranges::find(numbers, excerpt.operand);
     if (found != numbers.end()) kept.emplace_back(excerpt).operand = found - numbers.begin();
   }
   return kept;

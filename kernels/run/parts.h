@@ -14,11 +14,11 @@ namespace firstdiff {
 std::optional<Launch> run_parts(Memory& memory, const Call& call,
                                 const std::function<Launch(const Call&)>& run);
 
-/// Renumbers a finding on a part so that it speaks of that output of the whole call.
-Finding in_whole(Finding finding, const Part& part, const Call& whole, int64_t output);
+/// Renumbers the outputs and operands in a part's finding to those of the whole call.
+Finding finding_in_whole(Finding finding, const Part& part, const Call& whole, int64_t output);
 
 /// The reverse, for evidence. What the part does not read is dropped.
-std::vector<OperandExcerpt> in_part(const std::vector<OperandExcerpt>& evidence, const Part& part,
-                                    const Call& whole, int64_t output);
+std::vector<OperandExcerpt> evidence_in_part(const std::vector<OperandExcerpt>& evidence,
+                                             const Part& part, const Call& whole, int64_t output);
 
 }  // namespace firstdiff

@@ -6,7 +6,7 @@
 namespace firstdiff {
 namespace {
 
-// In terms of a tiled product. These are rough, and a CPU's, since that is where a run is long.
+// In multiplications of a tiled product. The figures are rough, and for a CPU, where runs are long.
 constexpr double kWorkPerLayer = 1e7;
 constexpr double kWorkPerElement = 300;
 constexpr double kWorkPerUntiledTerm = 100;
@@ -31,7 +31,7 @@ double work_of_terms(const Call& call) {
 
 double work_of(const Graph& graph, const Layer& layer) {
   double work = kWorkPerLayer;
-  const Call call = dry_call(graph, layer);
+  const Call call = call_without_data(graph, layer);
   for (const auto* views : {&call.inputs, &call.outputs}) {
     for (const View& view : *views) work += kWorkPerElement * static_cast<double>(view.count());
   }

@@ -5,7 +5,7 @@
 
 namespace firstdiff {
 
-/// In multiplications of a tiled product. It does not throw, even for a layer that cannot run.
+/// Counted in multiplications of a tiled product. It does not throw, even for an invalid layer.
 double work_of(const Graph& graph, const Layer& layer);
 
 }  // namespace firstdiff

@@ -67,8 +67,4 @@ Shape attention_output_shape(const Attention& attention) {
   return {attention.batches, attention.heads, attention.queries, attention.value_width};
 }
 
-DType score_dtype(DType operands) {
-  return operands == DType::kFloat64 ? operands : DType::kFloat32;
-}
-
 }  // namespace firstdiff

@@ -6,15 +6,13 @@
 
 namespace firstdiff {
 
-/// For Plan::doubt.
-constexpr const char* kBlindQuery = "it depends on a query that sees no key, where kernels differ";
+/// The Plan::doubt of attention and its gradients.
+constexpr const char* kQueryWithoutKeys =
+    "it depends on a query that sees no key, where kernels differ";
 
 /// q, k and v are the inputs from `q_input` on.
 Attention read_attention(Signature& signature, int q_input, int mask_input);
 
 Shape attention_output_shape(const Attention& attention);
-
-/// The dtype of scores and of the logarithms of their totals.
-DType score_dtype(DType operands);
 
 }  // namespace firstdiff

@@ -27,7 +27,7 @@ std::vector<std::string> op_names() {
   return all;
 }
 
-Call dry_call(const Graph& graph, const Layer& layer) {
+Call call_without_data(const Graph& graph, const Layer& layer) {
   const auto view = [&](TensorId id) {
     return id == kNoTensor ? View{}
                            : make_view(nullptr, graph.tensor(id).type, graph.tensor(id).strides);
@@ -91,7 +91,7 @@ Plan plan_of(const Call& call) {
 void check_layers(const Graph& graph) {
   for (const Layer& layer : graph.layers) {
     if (!is_known_op(layer.op)) continue;
-    const Call call = own_operands(dry_call(graph, layer));
+    const Call call = own_operands(call_without_data(graph, layer));
     const std::vector<OutputType> expected = plan_of(call).outputs;
     if (expected.size() != call.outputs.size()) {
       fail("layer '{}' has {}, but {} gives {}", layer.name,

@@ -11,7 +11,7 @@ struct Plan;
 std::vector<std::string> op_names();
 
 /// A call whose operands have shapes and strides but no data.
-Call dry_call(const Graph& graph, const Layer& layer);
+Call call_without_data(const Graph& graph, const Layer& layer);
 
 /// The call without the operands that only its framework needs.
 Call own_operands(Call call);
@@ -19,13 +19,13 @@ Call own_operands(Call call);
 /// False for an opaque layer, and for an op that only a later release knows.
 bool is_known_op(const std::string& op);
 
-/// Whether the op is a convolution or a gradient of one.
+/// Gradients of convolutions count too.
 bool is_convolution(const std::string& op);
 
-/// Whether it is `attention` or its gradient.
+/// The gradient of attention counts too.
 bool is_attention(const std::string& op);
 
-/// Whether the tuning names one of cuDNN's APIs, and that choice bears on this op.
+/// Whether the tuning names one of cuDNN's APIs, and that choice affects this op.
 bool names_api_for(const Tuning& tuning, const std::string& op);
 
 /// Applies the shape rule to a call's operands. Throws Unsupported if the op is not known.

@@ -9,8 +9,8 @@
 namespace firstdiff {
 namespace {
 
-/// Both products of a backward pass are stated by the plain convolution from its wide side to its
-/// narrow one: x to dy, or for a transposed layer dy to x.
+/// Both gradients are expressed through the plain convolution from the larger tensor (`wide`) to
+/// the smaller one: from x to dy, or for a transposed layer from dy to x.
 struct Sides {
   View wide;
   Attributes attributes;
@@ -30,7 +30,7 @@ Sides sides_of(const Signature& signature, const ConvGeometry& geometry) {
     int64_t pad_end = window.pad_end[axis];
     int64_t spare = length + window.pad_begin[axis] + pad_end - window.span(axis) -
                     (narrow[axis] - 1) * window.strides[axis];
-    if (spare >= window.strides[axis]) {  // Output padding with room for a window too many.
+    if (spare >= window.strides[axis]) {  // Output padding would add one more window.
       length -= std::clamp<int64_t>(spare - pad_end, 0, length);
       pad_end = std::max<int64_t>(pad_end - std::exchange(spare, 0), 0);
     }

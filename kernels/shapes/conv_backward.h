@@ -8,7 +8,7 @@ namespace firstdiff {
 /// Reads the convolution of input 1, x, and checks input 0, dy, against its result.
 ConvGeometry read_with_gradient(Signature& signature, const Shape& w, bool transposed);
 
-/// One part for each gradient that the layer asks for.
+/// The plan has one part for each gradient that the layer asks for.
 Plan plan_conv_backward(Signature& signature);
 
 }  // namespace firstdiff

@@ -6,7 +6,7 @@
 namespace firstdiff {
 namespace {
 
-void grow(Signature& signature, Window& window) {
+void set_transposed_output(Signature& signature, Window& window) {
   const WindowDims extra =
       window_dims(signature.integers("output_padding", static_cast<size_t>(window.axes), 0, 0), 0);
   for (int axis = 0; axis < kWindowAxes; ++axis) {
@@ -34,9 +34,9 @@ ConvGeometry read_convolution(Signature& signature, int image, const Shape& w, b
   }
   Window window = read_window(signature, image, {w.begin() + 2, w.end()}, transposed);
   if (transposed) {
-    grow(signature, window);
+    set_transposed_output(signature, window);
   } else {
-    slide(signature, window, false);
+    set_output_size(signature, window, false);
   }
   return {window, groups, transposed};
 }
@@ -46,7 +46,7 @@ Shape convolved_shape(const Shape& x, const Shape& w, const ConvGeometry& geomet
   return windowed_shape(x[0], filters, geometry.window);
 }
 
-void note_transforms(Plan& plan, const Window& window) {
+void set_possible_transforms(Plan& plan, const Window& window) {
   constexpr WindowDims kOnes{1, 1, 1};
   plan.taps = real_axes(window, window.kernel);
   plan.doubt = "only Winograd or FFT would spread a NaN to it, and the algorithm is unknown";

@@ -24,7 +24,7 @@
 
 namespace firstdiff {
 
-/// What a shape rule makes of a layer.
+/// The result of a shape rule: a layer's output types, its kernel, and facts for the referee.
 struct Plan {
   std::vector<OutputType> outputs;
   const Kernel* kernel = nullptr;
@@ -32,11 +32,11 @@ struct Plan {
   /// The methods that a library could use for this layer besides the direct one.
   bool winograd_possible = false;
   bool fft_possible = false;
-  /// It multiplies matrices, and so may use TF32, though it is no product itself.
+  /// It multiplies matrices internally, and so may use TF32, although it is not a Product.
   bool inner_products = false;
-  bool cancels = false;  ///< Its bound is that of terms which may be far larger than the result.
+  bool cancels = false;  ///< Its terms may cancel, and so be far larger than the result.
   bool moments = false;  ///< It computes or reads means and variances.
-  /// A gradient whose terms or running sums stock kernels keep in the operands' 16-bit dtype.
+  /// It is a gradient whose terms or sums stock kernels keep in the operands' 16-bit dtype.
   bool narrow_sums = false;
   bool scans = false;  ///< Each output is a partial sum of the next.
   /// The outputs for which a kernel of PyTorch's keeps steps in 16 bits, and whose errors may
@@ -46,7 +46,7 @@ struct Plan {
   /// How many terms in a row belong to one input channel, if a product sums over channels and taps.
   int64_t terms_per_channel = 1;
   const char* doubt = "an index is out of range";  ///< Why an element may be impossible to judge.
-  /// If not empty, one for each output, and the plan has no kernel of its own.
+  /// If not empty, there is one part for each output, and the plan has no kernel of its own.
   std::vector<Part> parts;
 
   Plan() = default;

@@ -140,7 +140,7 @@ int Signature::choice_index(const std::string& name, std::initializer_list<const
   if (!has(name)) return 0;
   const std::string chosen = word(name);
   const std::vector<std::string> choices(words.begin(), words.end());
-  const auto found = std::find(choices.begin(), choices.end(), chosen);
+  const auto found = std::ranges::find(choices, chosen);
   if (found == choices.end()) {
     reject("'{}' is '{}'; expected one of: {}", name, chosen, join(choices, ", "));
   }

@@ -48,7 +48,7 @@ class Signature {
   double real(const std::string& name, std::optional<double> fallback = {});
   std::string word(const std::string& name);
   Shape integers(const std::string& name);
-  /// `count` numbers in [least, 2^31]; a single one stands for all.
+  /// Reads `count` numbers in [least, 2^31]. A single number is repeated.
   Shape integers(const std::string& name, size_t count, int64_t least,
                  std::optional<int64_t> fallback = {});
   std::vector<double> reals(const std::string& name);

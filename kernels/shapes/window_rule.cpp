@@ -43,7 +43,7 @@ Window read_window(Signature& signature, int image, const Shape& kernel, bool ne
           .pad_end = window_dims({pads.end() - count, pads.end()}, 0)};
 }
 
-void slide(const Signature& signature, Window& window, bool ceil_mode) {
+void set_output_size(const Signature& signature, Window& window, bool ceil_mode) {
   for (int axis = 0; axis < kWindowAxes; ++axis) {
     const int64_t stride = window.strides[axis];
     const int64_t padded = window.input[axis] + window.pad_begin[axis] + window.pad_end[axis];
@@ -83,7 +83,7 @@ PoolGeometry read_pooling(Signature& signature, int image) {
     return pool;
   }
   pool.window = read_window(signature, image, signature.integers("kernel", axes, 1));
-  slide(signature, pool.window, signature.flag("ceil_mode"));
+  set_output_size(signature, pool.window, signature.flag("ceil_mode"));
   if (pool.average) {
     pool.count_include_pad = signature.flag("count_include_pad");
     pool.divisor = signature.integer("divisor_override", 0);

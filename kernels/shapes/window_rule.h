@@ -17,15 +17,14 @@ Window read_window(Signature& signature, int image, const Shape& kernel,
 PoolGeometry read_pooling(Signature& signature, int image);
 
 /// Sets the output size of a window that slides over its input.
-void slide(const Signature& signature, Window& window, bool ceil_mode);
+void set_output_size(const Signature& signature, Window& window, bool ceil_mode);
 
-/// Puts one value per real axis last, after `fill`.
+/// Puts one value for each of the layer's axes last, and `fill` before them.
 WindowDims window_dims(const Shape& values, int64_t fill);
 
 /// The reverse: the values for the window's real axes.
 Shape real_axes(const Window& window, const WindowDims& dims);
 
-/// [batch, channels, the window's output...].
 Shape windowed_shape(int64_t batch, int64_t channels, const Window& window);
 
 }  // namespace firstdiff

@@ -1,4 +1,4 @@
-#include "kernels/cuda/own/ptx.h"
+#include "kernels/cuda/gpu_kernels/ptx.h"
 
 #include <gtest/gtest.h>
 

@@ -6,7 +6,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/host_memory.h"
 #include "kernels/cuda/driver/gpu.h"
-#include "kernels/cuda/own/arguments.h"
+#include "kernels/cuda/gpu_kernels/arguments.h"
 #include "kernels/run/invocation.h"
 #include "kernels/shapes/catalog.h"
 #include "tests/support/layer_bench.h"
@@ -48,7 +48,7 @@ class ListingGpu final : public Gpu {
 
 struct Judged {
   std::vector<Batch> batches;
-  Tally tally;
+  ErrorStatistics statistics;
 };
 
 Judged judged_on_gpu(const LayerSpec& spec, bool watched) {
@@ -56,9 +56,9 @@ Judged judged_on_gpu(const LayerSpec& spec, bool watched) {
   LayerBench bench(*cpu, spec);
   bench.run();
   ListingGpu gpu(watched);
-  const Tally tally = make_cuda_device(gpu)->judge(
+  const ErrorStatistics statistics = make_cuda_device(gpu)->judge(
       bind(plan_of(bench.call()), bench.call(), 0, plain_arithmetic(DType::kFloat32), true));
-  return {gpu.batches(), tally};
+  return {gpu.batches(), statistics};
 }
 
 #if FIRSTDIFF_HAS_CUDA
@@ -88,9 +88,11 @@ TEST(Watchdog, WorkIsDealtOutToLaunchesThatStartSmall) {
 #endif
 
 TEST(Watchdog, ASumTooLongForOneLaunchIsJudgedOnTheCpu) {
-  const auto [batches, tally] = judged_on_gpu({"matmul", {{{1, 200'000}}, {{200'000, 1}}}}, true);
+  const auto [batches, statistics] =
+      judged_on_gpu({"matmul", {{{1, 200'000}}, {{200'000, 1}}}}, true);
   EXPECT_TRUE(batches.empty());
-  EXPECT_EQ(std::accumulate(tally.histogram.begin(), tally.histogram.end(), uint64_t{0}), 1);
+  EXPECT_EQ(std::accumulate(statistics.histogram.begin(), statistics.histogram.end(), uint64_t{0}),
+            1);
 }
 
 }  // namespace

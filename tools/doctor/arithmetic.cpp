@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "kernels/cuda/driver/driver_gpu.h"
-#include "kernels/cuda/own/known_answers.h"
+#include "kernels/cuda/gpu_kernels/known_answers.h"
 #include "tools/doctor/hardware_test.h"
 
 namespace firstdiff {

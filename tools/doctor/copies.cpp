@@ -112,7 +112,7 @@ void test_link(cuda::DriverGpu& from, cuda::DriverGpu& to, const HardwareTestTas
       [&](std::byte* target, const std::byte* source, size_t bytes) {
         from.copy_to_peer(to, target, source, static_cast<int64_t>(bytes));
       },
-      from.reach(to) ? "" : "; there is no peer access, so the driver stages it");
+      from.enable_peer_access(to) ? "" : "; there is no peer access, so the driver stages it");
 }
 
 }  // namespace firstdiff

@@ -5,7 +5,7 @@
 #include "base/anonymous.h"
 #include "kernels/core/digest.h"
 #include "kernels/cuda/driver/driver_gpu.h"
-#include "kernels/cuda/own/ptx.h"
+#include "kernels/cuda/gpu_kernels/ptx.h"
 
 namespace firstdiff {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/cpu_device.h"
-#include "kernels/cuda/own/arguments.h"
+#include "kernels/cuda/gpu_kernels/arguments.h"
 #include "tools/doctor/hardware_test.h"
 
 namespace firstdiff {

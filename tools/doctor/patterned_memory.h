@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/driver/driver_gpu.h"
-#include "kernels/cuda/own/pattern.h"
+#include "kernels/cuda/gpu_kernels/pattern.h"
 
 namespace firstdiff {
 

@@ -6,7 +6,7 @@
 #include "capture/run/host_values.h"
 #include "kernels/core/views.h"
 #include "kernels/cpu/cpu_device.h"
-#include "kernels/referee/evidence/probe.h"
+#include "kernels/referee/evidence/recomputer.h"
 #include "kernels/referee/explanations/table.h"
 #include "kernels/shapes/catalog.h"
 
@@ -19,7 +19,7 @@ constexpr int64_t kMostEffort = 20'000'000;  ///< The limit for one output under
 std::vector<JudgedElement> probe_output(const Call& call, int output,
                                         std::vector<int64_t> positions) {
   const Plan plan = plan_of(call);
-  Probe probe(cpu_device().memory(), plan, call);
+  Recomputer probe(cpu_device().memory(), plan, call);
   std::vector<JudgedElement> elements;
   for (const Arithmetic& arithmetic :
        permitted_arithmetics({cpu_device(), plan, call, output, Method::kUnknown})) {

@@ -107,7 +107,7 @@ std::vector<std::string> permission_settings(const Graph& graph, const Layer& la
            python_bool(layer.permissions.tf32))};
   const TensorId first = layer.inputs.empty() ? kNoTensor : layer.inputs[0];
   const DType dtype = first == kNoTensor ? DType::kFloat32 : graph.tensor(first).type.dtype;
-  if (!layer.permissions.reduced_reduction && is_float(dtype) && size_of(dtype) == 2) {
+  if (!layer.permissions.reduced_reduction && is_half(dtype)) {
     statements.push_back(
         text("torch.backends.cuda.matmul.allow_{}_reduced_precision_reduction = False",
              dtype == DType::kFloat16 ? "fp16" : "bf16"));

@@ -158,7 +158,7 @@ void attention(Translation& node) {
   const AttentionSizes sizes = attention_sizes(node);
   const DType dtype = node.type(kQuery).dtype;
   const DType softmax = onnx_dtype(node.integer("softmax_precision", 1)).value_or(dtype);
-  if (size_of(softmax) == 2 && softmax != dtype) {
+  if (size_of(softmax) < size_of(DType::kFloat32) && softmax != dtype) {
     node.reject(text("has the unsupported softmax_precision {} for {} operands", name_of(softmax),
                      name_of(dtype)));
   }

@@ -37,7 +37,7 @@ bool loads_in_vectors(const View& view) {
 
 class FusedCall {
  public:
-  explicit FusedCall(Attempt& attempt) : attempt_(attempt), case_(call_) {}
+  explicit FusedCall(LibraryAttempt& attempt) : attempt_(attempt), case_(call_) {}
 
   Launch run() {
     const int first = attention_.q_input;
@@ -65,7 +65,7 @@ class FusedCall {
       graph::add_attention(graph, cudnn_, operands);
     }
     Launch launch = graph::run(attempt_, graph, operands.q.dtype);
-    // The referee's bounds for a framework's attention were measured on these very kernels.
+    // The bounds for an unknown method apply, since they were measured on these same kernels.
     launch.method = Method::kUnknown;
     if (states_lengths()) launch.settings["lengths"] = "stated";
     return launch;
@@ -130,7 +130,7 @@ class FusedCall {
     return sums;
   }
 
-  // NVIDIA's own front end, and so PyTorch, does this to avoid a fault of those releases.
+  // NVIDIA's front end, and so PyTorch, passes the lengths to avoid a fault of those releases.
   [[nodiscard]] bool states_lengths() const {
     const bool affected =
         std::tie(cudnn_.major, cudnn_.minor, cudnn_.patch) <= std::tuple(9, 15, 0);
@@ -139,7 +139,7 @@ class FusedCall {
 
   graph::GradientOperands gradients(const graph::AttentionOperands& operands) {
     size_t next = 0;
-    // cuDNN computes all three.
+    // cuDNN computes all three gradients, whichever are wanted.
     const auto gradient = [&](int which, const View& of) {
       return case_.wanted[which] != 0 ? output(next++, of.shape[3]) : scratch(of, of.dtype);
     };
@@ -156,7 +156,7 @@ class FusedCall {
     return all;
   }
 
-  Attempt& attempt_;
+  LibraryAttempt& attempt_;
   const Call& call_ = attempt_.call();
   const FusedCase case_;
   const Attention& attention_ = case_.attention;
@@ -169,7 +169,7 @@ std::string unfusable_case(const Call& call) {
   const FusedCase fused(call);
   const Attention& attention = fused.attention;
   const DType dtype = call.inputs[0].dtype;
-  if (size_of(dtype) != 2) return name_of(dtype);
+  if (!is_half(dtype)) return name_of(dtype);
   for (const int64_t width : {attention.width, attention.value_width}) {
     if (width % kVectorElements != 0 || width > 256) return text("heads of {} features", width);
   }
@@ -194,6 +194,6 @@ std::string lack_of_fused_attention(Session& session, const Call& call) {
   return gpu != 9 && widest > 128 ? text("heads of {} features on this GPU", widest) : "";
 }
 
-Launch run_fused_attention(Attempt& attempt) { return FusedCall(attempt).run(); }
+Launch run_fused_attention(LibraryAttempt& attempt) { return FusedCall(attempt).run(); }
 
 }  // namespace firstdiff::cuda

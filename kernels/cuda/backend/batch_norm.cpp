@@ -9,17 +9,17 @@
 namespace firstdiff::cuda {
 namespace {
 
-// cuDNN lays the batch along an axis of the grid that ends here.
+// cuDNN maps the batch to an axis of the launch grid, which has this limit.
 constexpr int64_t kMaxBatchNormItems = 65535;
 
 /// A vector of scales, biases, means or variances, packed and in the dtype that cuDNN takes.
-View channel_values(Attempt& attempt, const View& given, DType wanted) {
+View channel_values(LibraryAttempt& attempt, const View& given, DType wanted) {
   if (given.dtype == wanted) {
     return attempt.input(given, is_packed(given, Layout::kRowMajor), Layout::kRowMajor,
                          "the statistics");
   }
   // Widening is exact, but rounding a mean could change every digit of the result.
-  if (size_of(given.dtype) > size_of(wanted)) fail<Inexpressible>("float64 statistics");
+  if (!holds_every_value(wanted, given.dtype)) fail<Inexpressible>("float64 statistics");
   attempt.substitute(text("statistics widened to {}", name_of(wanted)));
   View wide = given;
   wide.dtype = wanted;
@@ -37,7 +37,7 @@ View with_batch_norm_axes(const View& view) {
 
 }  // namespace
 
-Launch run_batch_norm(Attempt& attempt) {
+Launch run_batch_norm(LibraryAttempt& attempt) {
   const Call& call = attempt.call();
   const double epsilon = batch_norm_epsilon(call);
   if (epsilon < 0) fail<Inexpressible>("a negative epsilon");
@@ -47,7 +47,7 @@ Launch run_batch_norm(Attempt& attempt) {
   View input = with_batch_norm_axes(call.inputs[0]);
   View output = with_batch_norm_axes(call.outputs[0]);
 
-  const DType wanted = input.dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  const DType wanted = compute_dtype(input.dtype);
   std::array<View, 4> values;
   for (size_t i = 0; i < values.size(); ++i) {
     values[i] = channel_values(attempt, call.inputs[i + 1], wanted);
@@ -56,9 +56,9 @@ Launch run_batch_norm(Attempt& attempt) {
   while (channels.rank < input.rank) channels = with_unit_axis(channels, channels.rank);
 
   const Layout layout = working_layout(attempt, input);
-  const bool in_place = is_same_view(input, output) &&
-                        std::none_of(values.begin(), values.end(),
-                                     [&](const View& view) { return overlap(view, output); });
+  const bool in_place =
+      is_same_view(input, output) &&
+      std::ranges::none_of(values, [&](const View& view) { return overlap(view, output); });
   input = cudnn_input(attempt, input, layout);
   output = in_place ? attempt.output(output, cudnn_takes(output), layout)
                     : cudnn_output(attempt, output, layout);

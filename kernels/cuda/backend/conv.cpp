@@ -21,8 +21,8 @@ bool pads_evenly(const Window& window, const WindowDims& wide, const WindowDims&
   return true;
 }
 
-void choose_layouts(const Attempt& attempt, Convolution& conv) {
-  // An input with one channel or one position is in both layouts, and the output then decides.
+void choose_layouts(const LibraryAttempt& attempt, Convolution& conv) {
+  // An input with one channel or one position fits both layouts, so the output's is used.
   conv.layout =
       working_layout(attempt, is_packed(conv.x, nearest_layout(conv.y)) ? conv.y : conv.x);
   if (conv.w.count() > kIntLimit) fail<Inexpressible>("2^31 elements in the filter");
@@ -32,7 +32,7 @@ void choose_layouts(const Attempt& attempt, Convolution& conv) {
   conv.filter_layout = keeps_other ? other : conv.layout;
 }
 
-Launch convolve_by_chosen_api(Attempt& attempt, const Convolution& conv) {
+Launch convolve_by_chosen_api(LibraryAttempt& attempt, const Convolution& conv) {
   const Tuning& tuning = attempt.tuning();
   if (tuning.cudnn_api == CudnnChoice::kLegacy || !tuning.conv_algorithm.empty())
     return convolve(attempt, conv);
@@ -46,7 +46,7 @@ Launch convolve_by_chosen_api(Attempt& attempt, const Convolution& conv) {
   }
 }
 
-Launch convolve_in_parts(Attempt& attempt, const Convolution& whole) {
+Launch convolve_in_parts(LibraryAttempt& attempt, const Convolution& whole) {
   attempt.session().libraries().require_convolution_parts(whole.filter_gradient);
   Launch all;
   for_batch_parts(attempt, whole.x, whole.y, kIntLimit, [&](const View& x, const View& y) {
@@ -66,7 +66,7 @@ Launch convolve_in_parts(Attempt& attempt, const Convolution& whole) {
   return all;
 }
 
-Launch convolve_forward(Attempt& attempt, Convolution conv) {
+Launch convolve_forward(LibraryAttempt& attempt, Convolution conv) {
   Window& window = conv.geometry.window;
   if (pads_evenly(window, window.input, window.output)) {
     conv.x = cudnn_input(attempt, conv.x, conv.layout);
@@ -85,7 +85,7 @@ Launch convolve_forward(Attempt& attempt, Convolution conv) {
 }
 
 /// Without even padding, computes every position that the input reaches, and keeps those wanted.
-Launch convolve_transposed(Attempt& attempt, Convolution conv) {
+Launch convolve_transposed(LibraryAttempt& attempt, Convolution conv) {
   conv.x = cudnn_input(attempt, conv.x, conv.layout);
   const Window window = conv.geometry.window;
   if (pads_evenly(window, window.output, window.input)) return convolve_in_parts(attempt, conv);
@@ -115,7 +115,7 @@ Launch convolve_transposed(Attempt& attempt, Convolution conv) {
   return launch;
 }
 
-void add_bias(Attempt& attempt, const View& given, const View& y, Layout layout) {
+void add_bias(LibraryAttempt& attempt, const View& given, const View& y, Layout layout) {
   View bias =
       attempt.input(given, is_packed(given, Layout::kRowMajor), Layout::kRowMajor, "the bias");
   bias = with_unit_axis(bias, 0);
@@ -139,7 +139,7 @@ void add_bias(Attempt& attempt, const View& given, const View& y, Layout layout)
 
 }  // namespace
 
-Launch run_conv(Attempt& attempt) {
+Launch run_conv(LibraryAttempt& attempt) {
   const Call& call = attempt.call();
   Convolution conv{conv_geometry(call), with_two_spatial_axes(call.inputs[0]),
                    with_two_spatial_axes(call.inputs[1]), with_two_spatial_axes(call.outputs[0])};
@@ -154,7 +154,7 @@ Launch run_conv(Attempt& attempt) {
   return launch;
 }
 
-Launch run_weight_gradient(Attempt& attempt) {
+Launch run_weight_gradient(LibraryAttempt& attempt) {
   const Call& call = attempt.call();
   Convolution conv{.geometry = weight_gradient_geometry(call),
                    .x = with_two_spatial_axes(call.inputs[1]),

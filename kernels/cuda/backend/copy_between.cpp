@@ -8,9 +8,9 @@
 namespace firstdiff::cuda {
 namespace {
 
-/// Through the host, and verified in both directions.
-void carry(Device& to_device, std::byte* to, Device& from_device, const std::byte* from,
-           int64_t bytes) {
+/// Copies through the host, and verifies both transfers.
+void copy_verified(Device& to_device, std::byte* to, Device& from_device, const std::byte* from,
+                   int64_t bytes) {
   constexpr int64_t kPart = 64 * kChunkBytes;
   std::vector<std::byte> part;
   for (int64_t at = 0; at < bytes; at += kPart) {
@@ -24,7 +24,7 @@ void carry(Device& to_device, std::byte* to, Device& from_device, const std::byt
   }
 }
 
-/// Returns the way that it took.
+/// Returns the route that the copy took.
 std::string copy_under_test(Session& session, CopyEnds ends, CopyRoute route, std::byte* to,
                             const std::byte* from, int64_t bytes) {
   const auto size = static_cast<size_t>(bytes);
@@ -43,7 +43,7 @@ std::string copy_under_test(Session& session, CopyEnds ends, CopyRoute route, st
     return "staged";
   }
   source.copy_to_peer(target, to, from, bytes);
-  return source.reach(target) ? "direct" : "the driver's, without peer access";
+  return source.enable_peer_access(target) ? "direct" : "the driver's, without peer access";
 }
 
 }  // namespace
@@ -63,14 +63,14 @@ Launch run_device_copy(Session& session, const Call& call, const Tuning& tuning)
   const auto bring = [&](const View& values, Device& device) {
     home.assign(packed, values);
     Buffer there = device.memory().allocate(bytes);
-    carry(device, there.get(), home, at_home.get(), bytes);
+    copy_verified(device, there.get(), home, at_home.get(), bytes);
     return there;
   };
   const Buffer from = bring(call.inputs.at(0), source);
-  const Buffer to = bring(output, target);  // With its marks, which show what is never written.
+  const Buffer to = bring(output, target);  // Its marker bytes reveal unwritten elements.
   const std::string way =
       copy_under_test(session, ends, tuning.copies, to.get(), from.get(), bytes);
-  carry(home, at_home.get(), target, to.get(), bytes);
+  copy_verified(home, at_home.get(), target, to.get(), bytes);
   home.assign(output, packed);
   return {.library = "driver",
           .algorithm = std::string(kCopyFrom) + ends.words(),

@@ -45,14 +45,13 @@ class CudaBackend final : public Backend {
     if (call.layer->op == kDeviceCopy) return cuda::run_device_copy(session_, call, tuning);
     const auto run_part = [&](const Call& part) { return run(part, tuning); };
     if (const auto launch = run_parts(device().memory(), call, run_part)) return *launch;
-    const auto* route =
-        std::find_if(kLibraryRoutes.begin(), kLibraryRoutes.end(),
-                     [&](const LibraryRoute& row) { return row.op == call.layer->op; });
+    const auto* route = std::ranges::find_if(
+        kLibraryRoutes, [&](const LibraryRoute& row) { return row.op == call.layer->op; });
     if (route == kLibraryRoutes.end()) return evaluate(session_.device(), call);
     return run_route(route->run, call, tuning);
   }
 
-  // The host takes longer to start a small layer than the GPU to run it, so it gets a head start.
+  // Starting a small layer takes longer than running it, so the GPU idles while the queue fills.
   void run_without_waits(int64_t layers, const std::function<void()>& work) override {
     constexpr int64_t kNanosecondsPerLayer = 2'000'000;
     session_.gpu().without_waits([&] {
@@ -71,12 +70,12 @@ class CudaBackend final : public Backend {
  private:
   Launch run_route(cuda::LibraryOp op, const Call& call, const Tuning& tuning) {
     session_.gpu().enter();
-    session_.take_kernels();  // Those of a layer that failed.
+    session_.take_kernels();  // Drops the names that a failed layer left.
     Launch launch;
     try {
       launch = cuda::run_in_library(op, session_, call, tuning);
     } catch (const Error&) {
-      // A failure of a mixture says nothing about the stack that was named.
+      // If libraries of several stacks were mixed, the failure says nothing about the named one.
       session_.libraries().refuse_foreign_parts();
       throw;
     }

@@ -8,14 +8,7 @@
 namespace firstdiff::cuda {
 namespace {
 
-constexpr int64_t kMaxProductBatch = 65535;  // Many kernels lay the batch along such a grid axis.
-
-View transposed_matrices(View view) {
-  if (!view.present()) return view;
-  std::swap(view.shape[view.rank - 2], view.shape[view.rank - 1]);
-  std::swap(view.strides[view.rank - 2], view.strides[view.rank - 1]);
-  return view;
-}
+constexpr int64_t kMaxProductBatch = 65535;  // The limit of the grid axis for the batch.
 
 bool lies_by_rows(const View& view) {
   const int row = view.rank - 2;
@@ -40,7 +33,7 @@ Matrices as_matrices(const View& given) {
 }
 
 /// A matrix that the batch repeats is copied once.
-View matrix_operand(Attempt& attempt, const View& view, const char* name) {
+View matrix_operand(LibraryAttempt& attempt, const View& view, const char* name) {
   View distinct = view;
   for (int axis = 0; axis < view.rank - 2; ++axis) {
     if (view.strides[axis] == 0) distinct.shape[axis] = 1;
@@ -62,7 +55,8 @@ bool is_bias(const View& c) {
 }
 
 /// Decides how c is added, and leaves in `views.c` what the library is to read as C.
-void place_addend(Attempt& attempt, MatmulGeometry& views, bool with_lt, MatrixProduct& product) {
+void place_addend(LibraryAttempt& attempt, MatmulGeometry& views, bool with_lt,
+                  MatrixProduct& product) {
   const View c = std::exchange(views.c, views.y);
   if (!c.present()) return;
   const bool as_given = with_lt && !attempt.plain();
@@ -92,14 +86,14 @@ void merge_batch_axes(std::array<View, 4>& views) {
     for (size_t i = 0; i < views.size(); ++i) {
       fewer[i] = merged(views[i], axis, axis + 2).value_or(View{});
     }
-    if (std::all_of(fewer.begin(), fewer.end(), [](const View& view) { return view.present(); })) {
+    if (std::ranges::all_of(fewer, [](const View& view) { return view.present(); })) {
       views = fewer;
     }
   }
 }
 
 /// The library takes one batch axis, the longest; the others become separate calls.
-Launch multiply_batches(Attempt& attempt, std::array<View, 4> views, MatrixProduct product,
+Launch multiply_batches(LibraryAttempt& attempt, std::array<View, 4> views, MatrixProduct product,
                         bool with_lt) {
   merge_batch_axes(views);
   const Dims shape = views[0].shape;
@@ -131,7 +125,7 @@ Launch multiply_batches(Attempt& attempt, std::array<View, 4> views, MatrixProdu
   return launch;
 }
 
-Launch multiply(Attempt& attempt, bool with_lt) {
+Launch multiply(LibraryAttempt& attempt, bool with_lt) {
   MatmulGeometry views = matmul_geometry(attempt.call());
   const int rank = views.y.rank;
   if (std::max({views.a.shape[rank - 2], views.a.shape[rank - 1], views.b.shape[rank - 1]}) >
@@ -161,10 +155,10 @@ Launch multiply(Attempt& attempt, bool with_lt) {
 
 }  // namespace
 
-Launch run_matmul(Attempt& attempt) {
+Launch run_matmul(LibraryAttempt& attempt) {
   return multiply(attempt, attempt.session().libraries().cublas_lt() != nullptr);
 }
 
-Launch run_matmul_without_lt(Attempt& attempt) { return multiply(attempt, false); }
+Launch run_matmul_without_lt(LibraryAttempt& attempt) { return multiply(attempt, false); }
 
 }  // namespace firstdiff::cuda

@@ -39,7 +39,7 @@ bool pools_evenly(const Window& window) {
 }
 
 /// Writes uneven padding into a copy of `x`, and takes it out of the window.
-View pad_for_pooling(Attempt& attempt, PoolGeometry& pool, View x, Layout layout) {
+View pad_for_pooling(LibraryAttempt& attempt, PoolGeometry& pool, View x, Layout layout) {
   if (pool.average && !pool.count_include_pad) {
     fail<Inexpressible>("an average with uneven padding");
   }
@@ -58,7 +58,7 @@ int pooling_mode(const PoolGeometry& pool) {
 
 }  // namespace
 
-Launch run_pool(Attempt& attempt) {
+Launch run_pool(LibraryAttempt& attempt) {
   const Call& call = attempt.call();
   if (call.outputs.size() > 1) fail<Inexpressible>("pooling indices");
   PoolGeometry pool = pool_geometry(call);

@@ -22,7 +22,7 @@ std::optional<View> as_channels(const View& view, const SoftmaxGeometry& softmax
 
 }  // namespace
 
-Launch run_softmax(Attempt& attempt) {
+Launch run_softmax(LibraryAttempt& attempt) {
   const Call& call = attempt.call();
   if (call.inputs[0].dtype != call.outputs[0].dtype) fail<Inexpressible>("a change of dtype");
   const SoftmaxGeometry softmax = softmax_geometry(call);

@@ -36,7 +36,7 @@ void set_attribute(const CublasLtApi::SetAttribute& set, const Handle& target, i
   set(target.get(), attribute, &value, sizeof value);
 }
 
-/// By columns, the same memory is described as the transposed matrices.
+/// With `by_columns`, the same memory is described as the transposed matrices.
 Handle describe_matrices(const CublasLtApi& lt, const Matrices& matrices, int64_t batch,
                          bool by_columns) {
   Handle layout = make_handle(lt.create_layout, lt.destroy_layout, blas_type(matrices.dtype),
@@ -58,7 +58,7 @@ uint32_t batch_alignment(const Matrices& matrices, int64_t batch) {
                   alignment_of(static_cast<const std::byte*>(matrices.data) + step));
 }
 
-Handle describe_preference(Attempt& attempt, const CublasLtApi& lt,
+Handle describe_preference(LibraryAttempt& attempt, const CublasLtApi& lt,
                            const std::array<Matrices, 4>& operands, int64_t batch,
                            int64_t workspace) {
   Handle preference = make_handle(lt.create_preference, lt.destroy_preference);
@@ -68,7 +68,7 @@ Handle describe_preference(Attempt& attempt, const CublasLtApi& lt,
                   batch_alignment(operands[i], batch));
   }
   // The other schemes add partial sums in the output's dtype.
-  if (size_of(operands.back().dtype) == 2 && !attempt.permissions().reduced_reduction) {
+  if (is_half(operands.back().dtype) && !attempt.permissions().reduced_reduction) {
     set_attribute(lt.set_preference, preference, blas::kReductionMask, blas::kReduceInComputeType);
   }
   return preference;
@@ -96,19 +96,19 @@ Launch describe_lt_launch(const CublasLtApi& lt, const blas::Suggestion& choice,
   return launch;
 }
 
-void heed_cublas10_limits(Attempt& attempt, const MatrixProduct& product) {
+void heed_cublas10_limits(LibraryAttempt& attempt, const MatrixProduct& product) {
   if (product.a.dtype == DType::kBFloat16 || product.y.dtype == DType::kBFloat16) {
     fail<Unsupported>("cuBLAS {} has no bfloat16, which came with 11.0",
                       attempt.session().libraries().cublas().version().dotted());
   }
-  if (size_of(product.y.dtype) == 2 && !attempt.permissions().reduced_reduction) {
+  if (is_half(product.y.dtype) && !attempt.permissions().reduced_reduction) {
     attempt.substitute("16-bit partial sums allowed (cuBLAS 10 cannot forbid them)");
   }
 }
 
 }  // namespace
 
-Launch multiply_with_lt(Attempt& attempt, const MatrixProduct& product) {
+Launch multiply_with_lt(LibraryAttempt& attempt, const MatrixProduct& product) {
   Session& session = attempt.session();
   void* handle = session.cublas_lt_handle();
   const CublasLtApi& lt = *session.libraries().cublas_lt();
@@ -141,7 +141,7 @@ Launch multiply_with_lt(Attempt& attempt, const MatrixProduct& product) {
              layouts[3].get(), preference.get(), 1, &choice, &count);
   lt.check(count > 0 ? choice.status : blas::kNotSupported, lt.suggest.name());
 
-  // A program would pass all that it offered, and cuBLASLt may use more than it asked for.
+  // Like other programs, pass the whole workspace: cuBLASLt may use more than it asked for.
   const size_t size =
       std::max(choice.workspace, static_cast<size_t>(std::min(limit, kDefaultLtWorkspace)));
   const Buffer workspace = session.gpu().allocate(static_cast<int64_t>(size));
@@ -154,7 +154,7 @@ Launch multiply_with_lt(Attempt& attempt, const MatrixProduct& product) {
   return launch;
 }
 
-Launch multiply_with_cublas(Attempt& attempt, const MatrixProduct& product) {
+Launch multiply_with_cublas(LibraryAttempt& attempt, const MatrixProduct& product) {
   Session& session = attempt.session();
   const CublasApi& cublas = session.libraries().cublas();
   if (attempt.tuning().workspace_bytes) {
@@ -166,7 +166,7 @@ Launch multiply_with_cublas(Attempt& attempt, const MatrixProduct& product) {
   const ComputeType compute = compute_type(a.dtype, attempt.permissions().tf32 && !is_old);
 
   // cuBLAS 10 uses tensor cores only on request, and would then round float32 to 16 bits too.
-  const bool tensor_op = is_old && size_of(a.dtype) == 2;
+  const bool tensor_op = is_old && is_half(a.dtype);
   int math = tensor_op ? blas::kTensorOpMath : blas::kDefaultMath;
   if (!is_old && !attempt.permissions().reduced_reduction) math = blas::kNoReducedReduction;
   cublas.set_math(session.cublas_handle(), math);
@@ -177,7 +177,7 @@ Launch multiply_with_cublas(Attempt& attempt, const MatrixProduct& product) {
   const int turn_a = a.transposed ? 1 : 0;
   const int turn_b = b.transposed ? 1 : 0;
   if (is_old && !tensor_op && a.dtype == y.dtype) {
-    // The call that names its types needs compute capability 5.0, which a K80 lacks.
+    // The call with explicit types needs compute capability 5.0, which a K80 lacks.
     session.run(a.dtype == DType::kFloat64 ? cublas.double_gemm : cublas.float_gemm,
                 session.cublas_handle(), turn_b, turn_a, narrow(y.columns), narrow(y.rows), depth,
                 Factor(alpha, a.dtype).get(), b.data, narrow(b.row_stride), b.batch_stride, a.data,

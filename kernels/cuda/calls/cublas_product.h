@@ -1,7 +1,7 @@
 // One call of a matrix product, through cuBLASLt or cuBLAS.
 #pragma once
 
-#include "kernels/cuda/calls/attempt.h"
+#include "kernels/cuda/calls/library_attempt.h"
 
 namespace firstdiff::cuda {
 
@@ -28,9 +28,9 @@ struct MatrixProduct {
   double beta = 0;
 };
 
-Launch multiply_with_lt(Attempt& attempt, const MatrixProduct& product);
+Launch multiply_with_lt(LibraryAttempt& attempt, const MatrixProduct& product);
 
-/// Takes no bias, and c must be y.
-Launch multiply_with_cublas(Attempt& attempt, const MatrixProduct& product);
+/// The product must have no bias, and c must be y.
+Launch multiply_with_cublas(LibraryAttempt& attempt, const MatrixProduct& product);
 
 }  // namespace firstdiff::cuda

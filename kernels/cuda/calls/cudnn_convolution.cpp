@@ -36,9 +36,9 @@ struct ConvChoice {
 
 class ConvCall {
  public:
-  ConvCall(Attempt& attempt, const Convolution& convolution);
+  ConvCall(LibraryAttempt& attempt, const Convolution& convolution);
 
-  /// In the order in which to try them.
+  /// The candidates, in the order in which to try them.
   std::vector<ConvChoice> choices();
 
   Launch run(const ConvChoice& choice);
@@ -53,14 +53,14 @@ class ConvCall {
   [[nodiscard]] ConvChoice forced_choice(const std::vector<ConvChoice>& suggested) const;
   [[nodiscard]] std::string math_name(int math) const;
 
-  Attempt& attempt_;
+  LibraryAttempt& attempt_;
   const Convolution& case_;
   const CudnnApi& cudnn_ = attempt_.session().cudnn();
   const CudnnApi::Convolution& calls_ = case_.filter_gradient       ? cudnn_.filter_gradient
                                         : case_.geometry.transposed ? cudnn_.transposed
                                                                     : cudnn_.forward;
   const DType dtype_ = case_.x.dtype;
-  const DType compute_ = dtype_ == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  const DType compute_ = compute_dtype(dtype_);
   void* handle_ = attempt_.session().cudnn_handle();
   Handle first_ = describe_tensor(cudnn_, case_.x, case_.layout);
   Handle second_ = make_handle(cudnn_.create_filter, cudnn_.destroy_filter);
@@ -71,7 +71,7 @@ class ConvCall {
   Handle window_ = make_handle(cudnn_.create_convolution, cudnn_.destroy_convolution);
 };
 
-ConvCall::ConvCall(Attempt& attempt, const Convolution& convolution)
+ConvCall::ConvCall(LibraryAttempt& attempt, const Convolution& convolution)
     : attempt_(attempt), case_(convolution) {
   const int rank = case_.w.rank;
   const Window& window = case_.geometry.window;
@@ -95,7 +95,7 @@ ConvCall::ConvCall(Attempt& attempt, const Convolution& convolution)
 
 // Never ALLOW_CONVERSION, which lets cuDNN round float32 to 16 bits.
 int ConvCall::permitted_math() const {
-  if (size_of(dtype_) == 2) return dnn::kTensorOpMath;
+  if (is_half(dtype_)) return dnn::kTensorOpMath;
   const bool default_has_tf32 = dtype_ == DType::kFloat32 && cudnn_.version().major >= 8;
   return default_has_tf32 && !attempt_.permissions().tf32 ? dnn::kFmaMath : dnn::kDefaultMath;
 }
@@ -105,7 +105,7 @@ int ConvCall::permitted_math() const {
 bool ConvCall::is_permitted(const ConvAlgorithm& algorithm) const {
   const bool atomic = case_.filter_gradient ? id(algorithm) == 0 || id(algorithm) == 3
                                             : case_.geometry.transposed && id(algorithm) == 0;
-  return !atomic || size_of(dtype_) > 2 || attempt_.permissions().reduced_reduction;
+  return !atomic || !is_narrow_float(dtype_) || attempt_.permissions().reduced_reduction;
 }
 
 std::string ConvCall::math_name(int math) const {
@@ -123,12 +123,11 @@ std::vector<ConvChoice> ConvCall::choices() {
   std::vector<ConvChoice> usable;
   for (int i = 0; i < count; ++i) {
     const dnn::Suggestion& suggestion = suggestions.at(i);
-    const auto* known =
-        std::find_if(kConvAlgorithms.begin(), kConvAlgorithms.end(),
-                     [&](const ConvAlgorithm& row) { return id(row) == suggestion.algorithm; });
+    const auto* known = std::ranges::find_if(
+        kConvAlgorithms, [&](const ConvAlgorithm& row) { return id(row) == suggestion.algorithm; });
     if (suggestion.status != 0 || known == kConvAlgorithms.end()) continue;
-    // The heuristic may prefer 16-bit work off the tensor cores, but has no say over float32.
-    const bool follows = size_of(dtype_) == 2 && suggestion.math == dnn::kDefaultMath;
+    // The heuristic may keep 16-bit work off the tensor cores. For float32, the permissions decide.
+    const bool follows = is_half(dtype_) && suggestion.math == dnn::kDefaultMath;
     usable.push_back({known, follows ? dnn::kDefaultMath : permitted_math()});
   }
   if (!attempt_.tuning().conv_algorithm.empty()) return {forced_choice(usable)};
@@ -143,7 +142,7 @@ ConvChoice ConvCall::forced_choice(const std::vector<ConvChoice>& suggested) con
   for (const ConvChoice& choice : suggested) {
     if (choice.algorithm->name == name) return choice;
   }
-  // The heuristic leaves out some that do run.
+  // The heuristic omits some algorithms that can run.
   for (const ConvAlgorithm& algorithm : kConvAlgorithms) {
     if (algorithm.name == name && id(algorithm) >= 0) return {&algorithm, permitted_math()};
   }
@@ -177,7 +176,7 @@ Launch ConvCall::run(const ConvChoice& choice) {
 
 }  // namespace
 
-Launch convolve(Attempt& attempt, const Convolution& convolution) {
+Launch convolve(LibraryAttempt& attempt, const Convolution& convolution) {
   ConvCall call(attempt, convolution);
   std::exception_ptr out_of_memory;
   std::string refusal = "its heuristic offers none";
@@ -189,7 +188,7 @@ Launch convolve(Attempt& attempt, const Convolution& convolution) {
     } catch (const LibraryOutOfMemory&) {
       throw;
     } catch (const OutOfMemory&) {
-      // The only way in which free memory bears on the choice.
+      // This is the only way in which free memory affects the choice.
       attempt.substitute(text("no memory for the workspace of {}", choice.algorithm->name));
       out_of_memory = std::current_exception();
     }

@@ -19,6 +19,6 @@ struct Convolution {
 };
 
 /// Runs the algorithm that the tuning names, or else the first of the heuristic that can run.
-Launch convolve(Attempt& attempt, const Convolution& convolution);
+Launch convolve(LibraryAttempt& attempt, const Convolution& convolution);
 
 }  // namespace firstdiff::cuda

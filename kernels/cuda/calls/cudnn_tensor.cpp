@@ -34,7 +34,7 @@ View with_two_spatial_axes(View view) {
   return view;
 }
 
-Layout working_layout(const Attempt& attempt, const View& x) {
+Layout working_layout(const LibraryAttempt& attempt, const View& x) {
   return attempt.plain() ? Layout::kRowMajor : nearest_layout(x);
 }
 
@@ -44,16 +44,16 @@ bool cudnn_takes(const View& view) {
   return is_unaliased(view) && reach(item) <= kIntLimit;
 }
 
-View cudnn_input(Attempt& attempt, const View& x, Layout layout) {
+View cudnn_input(LibraryAttempt& attempt, const View& x, Layout layout) {
   return attempt.input(x, cudnn_takes(x), layout, "the input");
 }
 
-View cudnn_output(Attempt& attempt, const View& y, Layout layout) {
+View cudnn_output(LibraryAttempt& attempt, const View& y, Layout layout) {
   return attempt.output(y, cudnn_takes(y) && !attempt.overwrites_input(y), layout);
 }
 
-View padded_copy(Attempt& attempt, const View& x, const WindowDims& before, const WindowDims& after,
-                 double value, Layout layout) {
+View padded_copy(LibraryAttempt& attempt, const View& x, const WindowDims& before,
+                 const WindowDims& after, double value, Layout layout) {
   const int shift = kWindowAxes - x.rank;
   View whole = x;
   for (int axis = 2; axis < x.rank; ++axis) {
@@ -91,7 +91,7 @@ Handle describe_tensor(const CudnnApi& cudnn, const View& view, Layout layout) {
   return descriptor;
 }
 
-void for_batch_parts(Attempt& attempt, const View& x, const View& y, int64_t max_items,
+void for_batch_parts(LibraryAttempt& attempt, const View& x, const View& y, int64_t max_items,
                      const std::function<void(const View& x, const View& y)>& body) {
   const int64_t batch = x.shape[0];
   const int64_t limit = std::min({max_items, addressable_items(x), addressable_items(y)});

@@ -13,15 +13,14 @@ Node window_node(const Convolution& convolution) {
   const auto spatial = [&](const WindowDims& dims) {
     return std::vector<int64_t>(dims.end() - axes, dims.end());
   };
-  return {
-      Kind::kConvolution,
-      {{kConvolutionCompute, {convolution.x.dtype == DType::kFloat64 ? dnn::kDouble : dnn::kFloat}},
-       {kConvolutionMode, {dnn::kCrossCorrelation}},
-       {kConvolutionAxes, {axes}},
-       {kConvolutionDilations, spatial(window.dilations)},
-       {kConvolutionStrides, spatial(window.strides)},
-       {kConvolutionPadsBefore, spatial(window.pad_begin)},
-       {kConvolutionPadsAfter, spatial(window.pad_begin)}}};
+  return {Kind::kConvolution,
+          {{kConvolutionCompute, {cudnn_type(compute_dtype(convolution.x.dtype))}},
+           {kConvolutionMode, {dnn::kCrossCorrelation}},
+           {kConvolutionAxes, {axes}},
+           {kConvolutionDilations, spatial(window.dilations)},
+           {kConvolutionStrides, spatial(window.strides)},
+           {kConvolutionPadsBefore, spatial(window.pad_begin)},
+           {kConvolutionPadsAfter, spatial(window.pad_begin)}}};
 }
 
 std::pair<Kind, int> direction_of(const Convolution& convolution) {
@@ -33,7 +32,7 @@ std::pair<Kind, int> direction_of(const Convolution& convolution) {
 }  // namespace
 
 // cuDNN infers the groups from the channels of x and w.
-Launch run_convolution(Attempt& attempt, const Convolution& convolution) {
+Launch run_convolution(LibraryAttempt& attempt, const Convolution& convolution) {
   const DType dtype = convolution.x.dtype;
   require_dtype(attempt.session().cudnn(), dtype);
   OperationGraph graph;

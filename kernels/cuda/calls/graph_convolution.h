@@ -5,6 +5,6 @@
 
 namespace firstdiff::cuda::graph {
 
-Launch run_convolution(Attempt& attempt, const Convolution& convolution);
+Launch run_convolution(LibraryAttempt& attempt, const Convolution& convolution);
 
 }  // namespace firstdiff::cuda::graph

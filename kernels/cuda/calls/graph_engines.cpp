@@ -5,7 +5,7 @@
 
 #include "base/enum_names.h"
 #include "base/profile.h"
-#include "kernels/cuda/calls/attempt.h"
+#include "kernels/cuda/calls/library_attempt.h"
 
 namespace firstdiff::cuda::graph {
 namespace {
@@ -18,7 +18,7 @@ constexpr int64_t kMostKnobs = 16;
 std::vector<Note> forbidden_notes(DType dtype, const Permissions& permissions) {
   std::vector<Note> notes{Note::kNarrowsInputs};
   if (dtype == DType::kFloat32 && !permissions.tf32) notes.push_back(Note::kTensorCores);
-  if (size_of(dtype) > 2 || !permissions.reduced_reduction) notes.push_back(Note::kNarrowSums);
+  if (!is_narrow_float(dtype) || !permissions.reduced_reduction) notes.push_back(Note::kNarrowSums);
   return notes;
 }
 
@@ -43,7 +43,7 @@ std::string engine_name(const Descriptor& engine, const Descriptor& configuratio
 
 class EngineSearch {
  public:
-  EngineSearch(Attempt& attempt, const OperationGraph& graph, DType dtype)
+  EngineSearch(LibraryAttempt& attempt, const OperationGraph& graph, DType dtype)
       : attempt_(attempt),
         graph_(graph),
         dtype_(dtype),
@@ -59,7 +59,7 @@ class EngineSearch {
       for (Descriptor& configuration : suggestions(heuristic)) {
         std::optional<Plan> plan = plan_for(std::move(configuration));
         if (!plan || !executes(*plan)) continue;
-        // One that was second best for want of memory must not decide for later layers.
+        // A plan that was chosen for lack of memory is not cached for later layers.
         if (out_of_memory_) return plan->launch;
         return plans.insert_or_assign(key, std::move(*plan)).first->second.launch;
       }
@@ -113,14 +113,13 @@ class EngineSearch {
     for (const Note note : engine.values<Note>(kEngineNotes, kMostNotes)) {
       if (static_cast<size_t>(note) >= kNoteNames.size()) continue;
       names.emplace_back(kNoteNames.at(static_cast<size_t>(note)));
-      if (std::count(forbidden_.begin(), forbidden_.end(), note) > 0) return std::nullopt;
+      if (std::ranges::count(forbidden_, note) > 0) return std::nullopt;
       if (note == Note::kFft) launch.method = Method::kFft;
       if (note == Note::kWinograd) launch.method = Method::kWinograd;
     }
-    launch.settings = {
-        {"api", "graph"},
-        {"math", names.empty() ? "default" : join(names, ",")},
-        {"compute_type", name_of(dtype_ == DType::kFloat64 ? dtype_ : DType::kFloat32)}};
+    launch.settings = {{"api", "graph"},
+                       {"math", names.empty() ? "default" : join(names, ",")},
+                       {"compute_type", name_of(compute_dtype(dtype_))}};
     return launch;
   }
 
@@ -182,7 +181,7 @@ class EngineSearch {
     return false;
   }
 
-  Attempt& attempt_;
+  LibraryAttempt& attempt_;
   const OperationGraph& graph_;
   DType dtype_;
   std::vector<Note> forbidden_;
@@ -191,13 +190,13 @@ class EngineSearch {
   void* handle_ = session_.cudnn_handle();
   std::shared_ptr<std::vector<Descriptor>> descriptors_ =
       std::make_shared<std::vector<Descriptor>>();
-  std::string refusal_;  ///< The first, which is that of cuDNN's own choice.
+  std::string refusal_;  ///< The first refusal, which is for cuDNN's preferred engine.
   std::exception_ptr out_of_memory_;
 };
 
 }  // namespace
 
-Launch run(Attempt& attempt, const OperationGraph& graph, DType dtype) {
+Launch run(LibraryAttempt& attempt, const OperationGraph& graph, DType dtype) {
   return EngineSearch(attempt, graph, dtype).run();
 }
 

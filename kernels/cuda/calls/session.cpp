@@ -51,7 +51,7 @@ Session::~Session() {
   try {
     gpu_->enter();
   } catch (const Error&) {
-    // Then their release fails too, which is harmless.
+    // Releasing the handles then fails too, which is harmless.
   }
 }
 
@@ -73,7 +73,7 @@ Device& Session::device(int ordinal) {
 }
 
 KernelWatch Session::watch_kernels() {
-  // A process has one subscriber. It waits until now, when the stack's libraries are mapped.
+  // A process can subscribe only once. That happens now, when the stack's libraries are mapped.
   [[maybe_unused]] static const bool subscribed = [&] {
     const Timed timed("starting CUPTI");
     int version = 0;

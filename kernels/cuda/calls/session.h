@@ -22,7 +22,7 @@ class Session {
   DriverGpu& gpu() { return *gpu_; }
   Device& device() { return *device_; }
 
-  /// Any of the machine's GPUs, for a copy. Throws Unsupported if it cannot be had.
+  /// Any of the machine's GPUs, for a copy. Throws Unsupported if it is not available.
   DriverGpu& gpu(int ordinal);
   Device& device(int ordinal);
 
@@ -34,8 +34,8 @@ class Session {
   void* cublas_lt_handle();
   graph::Plans& graph_plans() { return graph_plans_; }
 
-  /// Calls a function that starts kernels, and waits for them, so that a fault is laid to that
-  /// call and its temporaries can be reused.
+  /// Calls a function that starts kernels, and waits for them, so that a fault is attributed to
+  /// that call and its temporaries can be reused.
   template <class Function, class... Args>
   void run(const Function& function, Args... arguments) {
     const KernelWatch watch = watch_kernels();

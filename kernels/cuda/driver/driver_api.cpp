@@ -81,7 +81,7 @@ std::string DriverApi::address_of(int device) const {
 std::string DriverApi::release() const { return driver_release(library().file()); }
 
 std::string driver_release(const std::filesystem::path& library) {
-  // A copy that keeps the name libcuda.so.1, or WSL's libcuda.so.1.1, says nothing.
+  // The names libcuda.so.1 and, under WSL, libcuda.so.1.1 do not give the release.
   const std::string version = version_in_name(library);
   return version.size() > 3 ? version : release_by_nvml();
 }

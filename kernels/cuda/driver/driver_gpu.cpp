@@ -114,8 +114,8 @@ Buffer DriverGpu::allocate(int64_t bytes) {
   return {static_cast<std::byte*>(block), [this, size](std::byte* used) { recycle(used, size); }};
 }
 
-// cuMemFree waits for the whole GPU, so blocks are kept. Work can be pending on one only in
-// without_waits(), where its next use is queued behind that work.
+// cuMemFree waits for the whole GPU, so blocks are kept for reuse. Only in without_waits() can work
+// be pending on a block, and its next use is then queued behind that work.
 void DriverGpu::recycle(void* block, size_t bytes) noexcept {
   const Timed timed("freeing GPU memory");
   driver_.set_context.quietly(context_);
@@ -194,7 +194,7 @@ void DriverGpu::transfer(const char* what, int64_t bytes, const Transfer& start)
 }
 
 void DriverGpu::upload(void* to, std::span<const std::byte> from) {
-  // The driver has read pageable memory by the time that it returns, but pinned memory it has not.
+  // The driver copies pageable memory before it returns, but reads pinned memory later.
   const std::vector<std::byte> pageable(from.begin(), queueing_ ? from.end() : from.begin());
   if (queueing_) from = pageable;
   transfer("a copy to the GPU", std::ssize(from),
@@ -217,7 +217,7 @@ void DriverGpu::fill(void* to, uint8_t byte, int64_t bytes) {
            [&](size_t size, void* stream) { driver_.fill(to, byte, size, stream); });
 }
 
-bool DriverGpu::reach(const DriverGpu& peer) {
+bool DriverGpu::enable_peer_access(const DriverGpu& peer) {
   int possible = 0;
   driver_.can_reach_peer(&possible, device_, peer.device_);
   if (possible == 0) return false;
@@ -229,7 +229,7 @@ bool DriverGpu::reach(const DriverGpu& peer) {
 }
 
 void DriverGpu::copy_to_peer(const DriverGpu& peer, void* to, const void* from, int64_t bytes) {
-  reach(peer);
+  enable_peer_access(peer);
   transfer("a copy between GPUs", bytes, [&](size_t size, void* stream) {
     driver_.copy_to_peer(to, peer.context_, from, context_, size, stream);
   });
@@ -247,7 +247,7 @@ DriverGpu::Module& DriverGpu::module(const char* ptx) {
   if (status == cu::kOutOfMemory) {
     fail<OutOfMemory>("out of GPU memory while loading firstdiff's kernels: {}", memory_text());
   }
-  if (std::find(kPtxRefusals.begin(), kPtxRefusals.end(), status) != kPtxRefusals.end()) {
+  if (std::ranges::find(kPtxRefusals, status) != kPtxRefusals.end()) {
     ptx_failure_ = driver_.status_text(status);
     return modules_[ptx];
   }

@@ -31,10 +31,10 @@ class DriverGpu final : public Gpu {
   void copy(void* to, const void* from, int64_t bytes) override;
   void fill(void* to, uint8_t byte, int64_t bytes) override;
 
-  /// Turns on this GPU's access to the memory of `peer`. Returns whether it can have that.
-  bool reach(const DriverGpu& peer);
+  /// Turns on this GPU's access to the memory of `peer`. Returns whether that is possible.
+  bool enable_peer_access(const DriverGpu& peer);
 
-  /// As frameworks copy: directly where reach() succeeds, and else by whatever way the driver has.
+  /// Copies as frameworks do: directly with peer access, and otherwise as the driver chooses.
   void copy_to_peer(const DriverGpu& peer, void* to, const void* from, int64_t bytes);
 
   bool load(const char* ptx) override;
@@ -68,7 +68,7 @@ class DriverGpu final : public Gpu {
   /// "12 GB of 85 GB are free".
   [[nodiscard]] std::string memory_text() const;
 
-  /// Everything but the libraries and the environment.
+  /// Fills in everything except the libraries and the environment.
   void describe(StackDescription& stack);
 
  private:
@@ -85,7 +85,7 @@ class DriverGpu final : public Gpu {
 
   const DriverApi& driver_;
   int device_ = 0;
-  void* context_ = nullptr;  ///< The primary one, kept until exit: libraries hold state in it.
+  void* context_ = nullptr;  ///< The primary context, kept until exit for the libraries' sake.
   int multiprocessors_ = 0;
   bool has_watchdog_ = false;
   size_t total_bytes_ = 0;

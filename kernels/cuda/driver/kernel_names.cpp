@@ -13,7 +13,7 @@
 namespace firstdiff::cuda {
 namespace {
 
-/// From the folder of a CUDA library: the same, a wheel's, and a toolkit's in its two layouts.
+/// Where CUPTI may be, relative to a CUDA library: beside it, in a wheel, or in a toolkit.
 constexpr std::array kCuptiFolders{".", "../../cuda_cupti/lib", "../extras/CUPTI/lib64",
                                    "../../../extras/CUPTI/lib64"};
 
@@ -31,7 +31,7 @@ void note_launch(void* /*user*/, int domain, uint32_t call, const void* data) no
   try {
     add_kernel_names(*watched_kernels, {readable_kernel_name(symbol)});
   } catch (const std::bad_alloc&) {
-    // A name is lost, since nothing may unwind through the driver.
+    // The name is dropped, since no exception may unwind through the driver.
   }
 }
 
@@ -98,7 +98,7 @@ std::vector<std::string> cupti_candidates(int driver_major) {
 bool subscribe_to_launches(const std::vector<std::string>& candidates) {
   for (const std::string& candidate : candidates) {
     try {
-      // No second try after a refusal: two copies would compete for the driver's callbacks.
+      // After a refusal no other copy is tried, since two would compete for the driver's callbacks.
       return subscribe_with(SharedLibrary(candidate));
     } catch (const StackUnavailable&) {
       continue;

@@ -6,10 +6,10 @@
 
 namespace firstdiff::cuda {
 
-/// What to try to load, best first: a CUPTI that is mapped, those beside the mapped cuBLAS and
+/// The CUPTI libraries to try, best first: one that is mapped, those beside the mapped cuBLAS and
 /// cuDNN, those of the environment, and names for the dynamic linker. Empty if FIRSTDIFF_NO_CUPTI
-/// is set. None is for a later major version of CUDA than the driver: CUPTI 13.2 overflows the
-/// stack in any call if it cannot attach to a driver.
+/// is set. Those for a later major version of CUDA than the driver's are left out: CUPTI 13.2
+/// overflows the stack in any call if it cannot attach to a driver.
 std::vector<std::string> cupti_candidates(int driver_major);
 
 /// Subscribes to the first that loads, for the life of the process. False if none loads, or if

@@ -9,7 +9,7 @@
 namespace firstdiff::cuda {
 namespace {
 
-// Those that others in their family need. Parts that are not listed follow, and the front is last.
+// The libraries that others of their family need. Unlisted ones load next, and the main one last.
 constexpr std::array kFoundations{"libcudnn_graph",     "libcudnn_ops",       "libcudnn_ops_infer",
                                   "libcudnn_ops_train", "libcudnn_cnn_infer", "libcudnn_adv_infer"};
 
@@ -40,8 +40,7 @@ bool LibraryName::is_front() const {
 }
 
 int LibraryName::load_rank() const {
-  const auto place =
-      std::find(kFoundations.begin(), kFoundations.end(), stem) - kFoundations.begin();
+  const auto place = std::ranges::find(kFoundations, stem) - kFoundations.begin();
   return static_cast<int>(family) * 100 + (is_front() ? 99 : static_cast<int>(place));
 }
 

@@ -8,7 +8,7 @@
 
 namespace firstdiff::cuda {
 
-/// Files that are released together. In the order of loading.
+/// Groups of files that are released together, in the order in which they are loaded.
 enum class Family { kCublas, kNvrtc, kCudnn };
 
 /// "libcudnn_ops.so.9.14.0" has the stem "libcudnn_ops" and the version {9, 14, 0}.

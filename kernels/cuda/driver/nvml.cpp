@@ -18,9 +18,9 @@ class NvmlApi final : public Api {
   Entry<> init{this, "nvmlInit_v2"};
   Entry<char*, unsigned> driver_version{this, "nvmlSystemGetDriverVersion"};
   Entry<const char*, void**> find_gpu{this, "nvmlDeviceGetHandleByPciBusId_v2"};
-  /// Whether uncorrected, and whether over the GPU's life and not since the driver was loaded.
+  /// Its two flags select uncorrected errors, and the count over the GPU's whole life.
   Entry<void*, int, int, uint64_t*> ecc_errors{this, "nvmlDeviceGetTotalEccErrors"};
-  /// Whether for a double-bit error; the room for addresses, and then their number.
+  /// Its flag selects double-bit errors. The count is the capacity going in, and the number after.
   Entry<void*, int, unsigned*, uint64_t*> retired_pages{this, "nvmlDeviceGetRetiredPages"};
   Entry<void*, unsigned*> retirement_pending{this, "nvmlDeviceGetRetiredPagesPendingStatus"};
   /// Rows for correctable and uncorrectable errors, whether any is pending, and whether any failed.

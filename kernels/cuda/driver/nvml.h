@@ -11,7 +11,7 @@ namespace firstdiff::cuda {
 /// Throws an Error if NVML is absent or does not know the GPU.
 std::map<std::string, int64_t> read_nvml(const std::string& address);
 
-/// The driver's, which under WSL is that of Windows. Empty if NVML is absent or does not start.
+/// The driver's release, which under WSL is that of Windows. Empty if NVML is absent or fails.
 std::string release_by_nvml();
 
 }  // namespace firstdiff::cuda

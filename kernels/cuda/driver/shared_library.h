@@ -13,13 +13,13 @@
 
 namespace firstdiff::cuda {
 
-/// Never unloaded: NVIDIA's libraries leave threads and exit handlers behind.
+/// A library is never unloaded, since NVIDIA's leave threads and exit handlers behind.
 class SharedLibrary {
  public:
   /// `name` is a path, or a name for the dynamic linker to find. Throws StackUnavailable.
   explicit SharedLibrary(const std::string& name);
 
-  /// With links resolved.
+  /// The library's path, with links resolved.
   [[nodiscard]] const std::filesystem::path& file() const { return file_; }
 
   /// Null if the symbol is absent.
@@ -42,7 +42,7 @@ struct MappedFile {
 };
 std::vector<MappedFile> mapped_files();
 
-/// Rises whenever a library is loaded. Cheap.
+/// A number that rises whenever a library is loaded. It is cheap to read.
 uint64_t load_count();
 
 /// Resolves links, and returns a path that does not resolve as it is.
@@ -105,13 +105,13 @@ class Entry {
 
   void operator()(Args... arguments) const { api_->check(status(arguments...), name_); }
 
-  /// For a caller that expects some failures.
+  /// Returns the status unchecked, for a caller that expects some failures.
   [[nodiscard]] int status(Args... arguments) const {
     if (function_ == nullptr) api_->lacks(name_);
     return function_(arguments...);
   }
 
-  /// For destructors, which can do nothing about a failure.
+  /// Ignores the status, for destructors, which can do nothing about a failure.
   void quietly(Args... arguments) const noexcept {
     if (function_ != nullptr) function_(arguments...);
   }

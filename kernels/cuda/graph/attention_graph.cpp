@@ -123,7 +123,7 @@ class AttentionGraph {
   Tensor recomputed_weights() {
     const Tensor scores = within_counts(biased_scores());
     Tensor exponents = map(Pointwise::kSubtract, {scores, graph_.tensor(operands_.logsumexp)});
-    // Until then the subtraction undoes the mask.
+    // Before cuDNN 9.10, the subtraction undoes the mask.
     if (!cudnn_.is_at_least(9, 10)) exponents = within_counts(exponents);
     return map(Pointwise::kExp, {causally_masked(exponents)});
   }

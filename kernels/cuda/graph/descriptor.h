@@ -9,7 +9,7 @@ namespace firstdiff::cuda::graph {
 class Descriptor {
  public:
   Descriptor(const CudnnApi& cudnn, Kind kind);
-  /// Finalised. `earlier` has the descriptors of the nodes that it refers to.
+  /// Makes a finalised descriptor. `earlier` has those of the nodes that it refers to.
   Descriptor(const CudnnApi& cudnn, const Node& node, const std::vector<Descriptor>& earlier);
 
   [[nodiscard]] void* get() const { return handle_.get(); }

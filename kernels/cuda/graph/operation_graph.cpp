@@ -8,7 +8,7 @@
 namespace firstdiff::cuda::graph {
 namespace {
 
-constexpr int64_t kLargestAlignment = 32;  // As in PyTorch. It bears on the choice of engine.
+constexpr int64_t kLargestAlignment = 32;  // As in PyTorch. It affects the choice of engine.
 constexpr int64_t kVirtualAlignment = 16;
 
 std::vector<int64_t> leading(const Dims& dims, int rank) {

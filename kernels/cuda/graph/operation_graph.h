@@ -38,7 +38,7 @@ class OperationGraph {
  public:
   /// A view without data gives a virtual tensor, which stays inside the kernel.
   Tensor tensor(const View& view);
-  /// Of four axes, in float32.
+  /// The constant has four axes, and is a float32.
   Tensor constant(double value);
 
   Tensor pointwise(Pointwise mode, const std::vector<Tensor>& inputs, const Tensor& y);
@@ -55,7 +55,7 @@ class OperationGraph {
 
   [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }
   [[nodiscard]] const std::vector<int64_t>& operations() const { return operations_; }
-  /// By the tensor's id. A constant's is in this object, so they must not outlive it.
+  /// The addresses by tensor id. Those of constants point into this object.
   [[nodiscard]] const std::map<int64_t, void*>& addresses() const { return addresses_; }
 
  private:

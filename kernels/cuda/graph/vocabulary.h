@@ -5,7 +5,7 @@
 
 namespace firstdiff::cuda::graph {
 
-/// Of a descriptor.
+/// The kind of a descriptor.
 enum class Kind {
   kPointwise = 0,
   kConvolution = 1,
@@ -28,7 +28,7 @@ enum class Kind {
   kReshapeOperation = 31,
 };
 
-/// Of an attribute's values. From kDataType on they are all C enums.
+/// The type of an attribute's values. From kDataType on they are all C enums.
 enum class Type {
   kHandle = 0,
   kBool = 2,

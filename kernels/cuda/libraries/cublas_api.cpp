@@ -26,8 +26,8 @@ constexpr std::array<CublasStatus, 8> kCublasStatuses{{
 }};
 
 CublasStatus look_up_cublas_status(int status) {
-  const auto* found = std::find_if(kCublasStatuses.begin(), kCublasStatuses.end(),
-                                   [&](const CublasStatus& row) { return row.status == status; });
+  const auto* found = std::ranges::find_if(
+      kCublasStatuses, [&](const CublasStatus& row) { return row.status == status; });
   return found != kCublasStatuses.end()
              ? *found
              : CublasStatus{status, "an unknown status", Failure::kFault};
@@ -48,7 +48,7 @@ void CublasApi::check(int status, const char* call) const {
   check_cublas(status, "cuBLAS", version_, call);
 }
 
-// Only cuBLAS 10.0 does not say.
+// Only cuBLAS 10.0 does not report this version.
 int64_t CublasApi::cuda_version() const {
   return cudart_version_ != nullptr ? static_cast<int64_t>(cudart_version_())
                                     : version_.major * 1000;

@@ -50,7 +50,7 @@ void CudnnApi::check(int status, const char* call) const {
   std::array<char, 256> detail{};
   if (last_error_ != nullptr) last_error_(detail.data(), detail.size() - 1);
   if (detail[0] != '\0') words += text(" ({})", printable(detail.data()));
-  // A kernel that was not built for the GPU has the status of one that failed.
+  // A kernel that was not built for this GPU gives the same status as one that failed.
   const bool lacks_kernel = words.find("no kernel image") != std::string::npos ||
                             words.find("NO_BINARY_FOR_GPU") != std::string::npos;
   fail_call(lacks_kernel ? Failure::kUnsupported : classify_cudnn_status(status, version_.major),

@@ -81,16 +81,6 @@ View narrowed(View view, int axis, int64_t begin, int64_t size) {
   return view;
 }
 
-View with_unit_axis(View view, int axis) {
-  for (int moved = view.rank++; moved > axis; --moved) {
-    view.shape.at(moved) = view.shape[moved - 1];
-    view.strides.at(moved) = view.strides[moved - 1];
-  }
-  view.shape.at(axis) = 1;
-  view.strides.at(axis) = 1;
-  return view;
-}
-
 std::optional<View> merged(const View& view, int first, int end) {
   if (first == end) return with_unit_axis(view, first);
   int64_t size = 1;

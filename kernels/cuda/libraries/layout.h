@@ -17,7 +17,7 @@ enum class Layout { kRowMajor, kChannelsLast };
 /// The same shape and dtype, with no gaps.
 View packed(View view, Layout layout);
 
-/// The stride of an axis of size 1 does not count.
+/// Whether the view has that layout without gaps. Strides of axes of size 1 are ignored.
 bool is_packed(const View& view, Layout layout);
 
 /// Channels-last if the channels lie closer together than every spatial axis.
@@ -35,7 +35,6 @@ bool is_same_view(const View& a, const View& b);
 uint32_t alignment_of(const void* data);
 
 View narrowed(View view, int axis, int64_t begin, int64_t size);
-View with_unit_axis(View view, int axis);
 
 /// Makes the axes [first, end) one, if their strides allow. An empty range gives an axis of size 1.
 std::optional<View> merged(const View& view, int first, int end);

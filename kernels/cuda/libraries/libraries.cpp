@@ -44,8 +44,8 @@ SharedLibrary open_from_environment(const std::string& stem, std::span<const cha
   throw StackUnavailable(reason);
 }
 
-/// Whether few layers or none need the file, and its family opens it in its own time.
-/// These are large, and the links of the stack finder lead any late load to them.
+/// Whether the file is rarely needed, and its family loads it when it is. These files are large,
+/// and the stack finder's links make a late load find the right one.
 bool loads_on_demand(const LibraryName& name) {
   return name.family == Family::kNvrtc || name.stem.starts_with("libcudnn_adv") ||
          name.stem.ends_with("_train");
@@ -147,7 +147,7 @@ void Libraries::load_cublas() {
                                                 : open_from_environment("libcublas", kCublasNames));
   refuse_foreign_calls(*cublas, Family::kCublas);
   if (cublas->version().major >= 11) {
-    // By this name the linker gives the copy that cuBLAS itself is bound to.
+    // For this name the linker returns the copy that cuBLAS itself is bound to.
     cublas_lt_ = std::make_unique<CublasLtApi>(
         SharedLibrary(text("libcublasLt.so.{}", cublas->version().major)));
     refuse_foreign_calls(*cublas_lt_, Family::kCublas);
@@ -215,7 +215,7 @@ void Libraries::refuse_foreign_parts() {
   const uint64_t loads = load_count();
   if (loads == checked_loads_) return;
   for (const auto& [name, file] : libraries_among(mapped_files())) {
-    // A second front library is harmless: refuse_foreign_calls() has seen who supplies our calls.
+    // A second main library is harmless: refuse_foreign_calls() has checked who serves our calls.
     if (name.is_front() || !is_named(name.family) || named_.at(name.family).contains(file))
       continue;
     fail<MixedLibraries>(
@@ -259,7 +259,7 @@ void describe_mapped(const std::vector<MappedFile>& files, StackDescription& sta
   for (const MappedLibrary& library : mapped) {
     const std::string path = shown(library.file);
     const auto is_it = [&](const LibraryFile& listed) { return listed.path == path; };
-    if (std::none_of(stack.libraries.begin(), stack.libraries.end(), is_it))
+    if (std::ranges::none_of(stack.libraries, is_it))
       stack.libraries.push_back({library.name.stem, full_version_in_name(library.file), path});
   }
   warn_of_mixtures(mapped, stack);
@@ -272,8 +272,8 @@ std::map<std::string, std::string> cuda_variables(const char* const* variables) 
     const std::string_view variable = *variables;
     const size_t equals = variable.find('=');
     if (equals == std::string_view::npos ||
-        std::none_of(kPrefixes.begin(), kPrefixes.end(),
-                     [&](const char* prefix) { return variable.starts_with(prefix); })) {
+        std::ranges::none_of(kPrefixes,
+                             [&](const char* prefix) { return variable.starts_with(prefix); })) {
       continue;
     }
     chosen.emplace(variable.substr(0, equals), variable.substr(equals + 1));

@@ -13,7 +13,7 @@ struct AxisWords {
   std::string several;
 };
 
-/// Rank 4 and 5 are taken for images; of others, only the last two axes have a sure meaning.
+/// Tensors of rank 4 and 5 are taken to be images. In others, fewer axes have a known meaning.
 AxisWords axis_words(size_t axis, size_t rank) {
   if (rank > 2 && axis == 0) return {"batch item", "batch items"};
   if (rank > 3 && axis == 1) return {"channel", "channels"};
@@ -22,10 +22,10 @@ AxisWords axis_words(size_t axis, size_t rank) {
   return {text("axis {} position", axis), text("axis {} positions", axis)};
 }
 
-/// "3, 11 to 15"; empty if that would be a long list.
+/// The positions that are set, as in "3, 11 to 15"; empty if that would be a long list.
 std::string runs_text(const std::vector<bool>& hit) {
   std::vector<std::string> runs;
-  for (auto first = std::find(hit.begin(), hit.end(), true); first != hit.end();) {
+  for (auto first = std::ranges::find(hit, true); first != hit.end();) {
     const auto end = std::find(first, hit.end(), false);
     const int64_t from = first - hit.begin();
     runs.push_back(end - first == 1 ? text("{}", from)
@@ -36,51 +36,51 @@ std::string runs_text(const std::vector<bool>& hit) {
   return join(runs, ", ");
 }
 
-std::string where(const Survey& survey) {
-  const Shape& shape = survey.type.shape;
+std::string where(const FailureSummary& summary) {
+  const Shape& shape = summary.type.shape;
   const int64_t count = element_count(shape);
-  const std::string share = share_text(survey.failing, count);
-  if (survey.failing == 1 || survey.failing == count) return share + ".";
+  const std::string share = share_text(summary.failing, count);
+  if (summary.failing == 1 || summary.failing == count) return share + ".";
   std::vector<std::string> places;
   int64_t box = count;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const auto hits = std::count(survey.hit[axis].begin(), survey.hit[axis].end(), true);
-    const std::string runs = runs_text(survey.hit[axis]);
+    const auto hits = std::ranges::count(summary.hit[axis], true);
+    const std::string runs = runs_text(summary.hit[axis]);
     // A few elements of a damaged axis are right by chance.
     if (hits >= shape[axis] - shape[axis] / 20 || runs.empty()) continue;
     const AxisWords words = axis_words(axis, shape.size());
     places.push_back(text("{} {}", hits == 1 ? words.one : words.several, runs));
     box = box / shape[axis] * hits;
   }
-  const auto fills = [&](int64_t size) { return survey.failing >= size - size / 20; };
+  const auto fills = [&](int64_t size) { return summary.failing >= size - size / 20; };
   const std::string named = join(places, "; ");
   if (!places.empty() && fills(box)) {
-    return text("{}: {} of {}.", share, survey.failing == box ? "all" : "nearly all", named);
+    return text("{}: {} of {}.", share, summary.failing == box ? "all" : "nearly all", named);
   }
-  const int64_t tail = count - survey.first.front();
-  if (survey.first.front() > count / 20 && fills(tail))
+  const int64_t tail = count - summary.first.front();
+  if (summary.first.front() > count / 20 && fills(tail))
     return text("{}: the last {}.", share, tail);
   return places.empty() ? share + "." : text("{}, within {}.", share, named);
 }
 
-std::string nonfinite_kinds(const Survey& survey) {
+std::string nonfinite_kinds(const FailureSummary& summary) {
   std::vector<std::string> kinds;
   const auto add = [&](int64_t count, const char* singular, const char* plural) {
     if (count == 0) return;
-    if (count == survey.failing) {
+    if (count == summary.failing) {
       kinds.push_back(count == 1 ? text("It {}", singular) : text("They all {}", plural));
     } else {
       kinds.push_back(text("{} {}", count, count == 1 ? singular : plural));
     }
   };
-  add(survey.unwritten, "was never written", "were never written");
-  add(survey.nans, "is NaN", "are NaN");
-  add(survey.infinities, "is infinite", "are infinite");
+  add(summary.unwritten, "was never written", "were never written");
+  add(summary.nans, "is NaN", "are NaN");
+  add(summary.infinities, "is infinite", "are infinite");
   return kinds.empty() ? "" : join(kinds, ", ") + ".";
 }
 
-/// Some bit fits any damage with a chance of about the allowed error over the error, so the error
-/// must be `margin` times the allowed one.
+/// The bit whose flip makes the element right. Any damage has such a bit with a chance of about the
+/// allowed error over the error, so the error must be `margin` times the allowed one.
 std::optional<int> flipped_bit(DType dtype, const JudgedElement& element, double margin) {
   if (!is_float(dtype) && magnitude(element.reference) >= 0x1p53) return std::nullopt;
   const uint64_t bits = encode(dtype, element.value);
@@ -93,47 +93,44 @@ std::optional<int> flipped_bit(DType dtype, const JudgedElement& element, double
   return std::nullopt;
 }
 
-/// The sample with the largest reference fixes the factor best.
+/// The factor by which all samples are off, if any. The largest reference measures it best.
 std::optional<double> common_factor(const std::vector<JudgedElement>& samples) {
-  const auto largest = std::max_element(
-      samples.begin(), samples.end(),
-      [](const auto& a, const auto& b) { return magnitude(a.reference) < magnitude(b.reference); });
+  const auto largest =
+      std::ranges::max_element(samples, {}, [](const auto& it) { return magnitude(it.reference); });
   const double factor = largest->value / largest->reference;
   const auto fits = [&](const JudgedElement& sample) {
     const double slack = 2 * (1 + magnitude(factor)) * std::max(sample.allowed, largest->allowed);
     return magnitude(sample.value - factor * sample.reference) <=
            std::min(slack, magnitude(sample.value - sample.reference) / 4);
   };
-  if (samples.size() < 4 || !std::all_of(samples.begin(), samples.end(), fits)) return std::nullopt;
+  if (samples.size() < 4 || !std::ranges::all_of(samples, fits)) return std::nullopt;
   return factor;
 }
 
-bool equals_bias(const Survey& survey, const std::vector<double>& bias) {
-  if (bias.size() != survey.channel_values.size()) return false;
-  return std::equal(
-      bias.begin(), bias.end(), survey.channel_values.begin(),
-      [](double b, const std::optional<double>& value) { return value.value_or(b) == b; });
+bool equals_bias(const FailureSummary& summary, const std::vector<double>& bias) {
+  return std::ranges::equal(bias, summary.channel_values,
+                            [](double b, const auto& value) { return value.value_or(b) == b; });
 }
 
-std::string finite_pattern(const Survey& survey, const std::vector<JudgedElement>& samples,
+std::string finite_pattern(const FailureSummary& summary, const std::vector<JudgedElement>& samples,
                            const std::vector<double>& bias) {
   if (samples.empty()) return "";
-  const bool one = survey.finite() == 1;
-  const bool only = survey.finite() == survey.failing;
+  const bool one = summary.finite() == 1;
+  const bool only = summary.finite() == summary.failing;
   const std::string subject = one ? (only ? "It" : "The other") : (only ? "They" : "The others");
-  if (survey.zeros == survey.finite()) return subject + (one ? " is zero." : " are all zero.");
-  if (survey.constant_per_channel && equals_bias(survey, bias)) {
+  if (summary.zeros == summary.finite()) return subject + (one ? " is zero." : " are all zero.");
+  if (summary.constant_per_channel && equals_bias(summary, bias)) {
     return subject + (one ? " equals the bias." : " equal the bias: one constant per channel.");
   }
-  const auto channels = std::count_if(survey.channel_values.begin(), survey.channel_values.end(),
-                                      [](const auto& value) { return value.has_value(); });
-  if (survey.constant_per_channel && survey.finite() >= 4 * channels) {
+  const auto channels = std::ranges::count_if(summary.channel_values,
+                                              [](const auto& value) { return value.has_value(); });
+  if (summary.constant_per_channel && summary.finite() >= 4 * channels) {
     return subject + " are one constant per channel.";
   }
   const double margin = samples.size() < 4 ? 2000 : 16;
-  const auto bit = flipped_bit(survey.type.dtype, samples.front(), margin);
-  if (bit && std::all_of(samples.begin(), samples.end(), [&](const JudgedElement& sample) {
-        return flipped_bit(survey.type.dtype, sample, margin) == bit;
+  const auto bit = flipped_bit(summary.type.dtype, samples.front(), margin);
+  if (bit && std::ranges::all_of(samples, [&](const JudgedElement& sample) {
+        return flipped_bit(summary.type.dtype, sample, margin) == bit;
       })) {
     return text("Flipping bit {} makes {} right.", *bit,
                 one ? "it" : text("the {} examined", samples.size()));
@@ -152,7 +149,7 @@ bool is_scaled(const std::vector<JudgedElement>& samples) {
   const auto differs = [&](const JudgedElement& sample) {
     return magnitude(sample.reference / samples.front().reference - 1) > 0.5;
   };
-  return std::any_of(samples.begin(), samples.end(), differs) &&
+  return std::ranges::any_of(samples, differs) &&
          magnitude(common_factor(samples).value_or(1) - 1) > kLeast;
 }
 
@@ -163,10 +160,11 @@ std::string share_text(int64_t part, int64_t whole) {
   return text("{:.0f}% of elements ({} of {})", percent, part, whole);
 }
 
-std::vector<std::string> diagnose(const Survey& survey, const std::vector<JudgedElement>& samples,
+std::vector<std::string> diagnose(const FailureSummary& summary,
+                                  const std::vector<JudgedElement>& samples,
                                   const std::vector<double>& bias) {
-  std::vector<std::string> sentences{where(survey), nonfinite_kinds(survey),
-                                     finite_pattern(survey, samples, bias)};
+  std::vector<std::string> sentences{where(summary), nonfinite_kinds(summary),
+                                     finite_pattern(summary, samples, bias)};
   std::erase(sentences, "");
   return sentences;
 }

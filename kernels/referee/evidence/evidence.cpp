@@ -8,21 +8,22 @@
 
 namespace firstdiff {
 
-Tally scan_output(Device& device, const Plan& plan, const Call& call, int output,
-                  const Arithmetic& arithmetic, uint32_t* failures, bool tiles) {
+ErrorStatistics scan_output(Device& device, const Plan& plan, const Call& call, int output,
+                            const Arithmetic& arithmetic, uint32_t* failures, bool tiles) {
   Invocation invocation = bind(plan, call, output, arithmetic, true);
   invocation.failures = failures;
   invocation.allow_tiles = tiles;
-  Tally tally;
-  with_tables(device, invocation, [&](const Invocation& part) { tally.merge(device.judge(part)); });
-  const uint64_t judged =
-      std::accumulate(tally.histogram.begin(), tally.histogram.end(), uint64_t{0});
-  if (judged != static_cast<uint64_t>(call.outputs[output].count())) throw Unconfirmed();
-  return tally;
+  ErrorStatistics all;
+  with_tables(device, invocation, [&](const Invocation& part) { all.merge(device.judge(part)); });
+  const uint64_t judged = std::accumulate(all.histogram.begin(), all.histogram.end(), uint64_t{0});
+  if (judged != static_cast<uint64_t>(call.outputs[output].count())) throw UnconfirmedScan();
+  return all;
 }
 
-Evidence::Evidence(const Circumstances& layer, bool tiles)
-    : layer_(layer), tiles_(tiles), probe_(layer.device().memory(), layer.plan(), layer.call()) {}
+Evidence::Evidence(const LayerFacts& layer, bool tiles)
+    : layer_(layer),
+      tiles_(tiles),
+      recomputer_(layer.device().memory(), layer.plan(), layer.call()) {}
 
 Scan Evidence::scan(const Prediction& prediction) const {
   return {prediction, scan_output(layer_.device(), layer_.plan(), layer_.call(), layer_.output(),
@@ -38,13 +39,13 @@ void Evidence::keep_if_closer(const Scan& scan) {
 
 Place Evidence::place_of(uint64_t rank) const { return {layer_.output(), ranked_position(rank)}; }
 
-Probe::Result Evidence::element(uint64_t rank, const Arithmetic& arithmetic) {
-  if (ranked_position(rank) >= layer_.result().count()) throw Unconfirmed();
-  return probe_.at(place_of(rank), arithmetic);
+Recomputer::Result Evidence::element(uint64_t rank, const Arithmetic& arithmetic) {
+  if (ranked_position(rank) >= layer_.result().count()) throw UnconfirmedScan();
+  return recomputer_.at(place_of(rank), arithmetic);
 }
 
-std::vector<Probe::Result> Evidence::elements(int64_t count, const Arithmetic& arithmetic) {
-  return probe_.at(spread_places(layer_.output(), layer_.result().count(), count), arithmetic);
+std::vector<Recomputer::Result> Evidence::elements(int64_t count, const Arithmetic& arithmetic) {
+  return recomputer_.at(spread_places(layer_.output(), layer_.result().count(), count), arithmetic);
 }
 
 const ErrorSample& Evidence::sample() {
@@ -53,7 +54,7 @@ const ErrorSample& Evidence::sample() {
   const std::vector<double> channels = bias();
   const bool biased = y.rank > 1 && std::ssize(channels) == y.shape[1];
   ErrorSample sample;
-  for (const Probe::Result& sampled : elements(ErrorSample::kSize, plain_arithmetic(y.dtype))) {
+  for (const auto& sampled : elements(ErrorSample::kSize, plain_arithmetic(y.dtype))) {
     const JudgedElement& element = sampled.element;
     if (!is_finite(element.value - element.reference)) continue;
     if (std::ranges::count(sample.references, element.reference) == 0)
@@ -75,12 +76,12 @@ const Failures& Evidence::failures() {
   auto* bitmap = reinterpret_cast<uint32_t*>(buffer.get());
   scan_output(device, layer_.plan(), layer_.call(), layer_.output(),
               closest().prediction.arithmetic, bitmap, tiles_);
-  Failures failures{survey_failures(device.memory(), bitmap, closest().failing(),
-                                    Packed(device, layer_.result()))};
-  if (failures.survey.failing != closest().failing()) throw Unconfirmed();
-  failures.first = failing_among(failures.survey.first);
-  if (failures.first.empty()) throw Unconfirmed();
-  failures.spread = failing_among(failures.survey.spread);
+  Failures failures{summarize_failures(device.memory(), bitmap, closest().failing(),
+                                       Packed(device, layer_.result()))};
+  if (failures.summary.failing != closest().failing()) throw UnconfirmedScan();
+  failures.first = failing_among(failures.summary.first);
+  if (failures.first.empty()) throw UnconfirmedScan();
+  failures.spread = failing_among(failures.summary.spread);
   return failures_.emplace(std::move(failures));
 }
 
@@ -95,7 +96,7 @@ std::vector<JudgedElement> Evidence::failing_among(const std::vector<int64_t>& p
   places.reserve(positions.size());
   for (const int64_t position : positions) places.push_back({layer_.output(), position});
   std::vector<JudgedElement> failing;
-  for (const Probe::Result& result : probe_.at(places, closest().prediction.arithmetic)) {
+  for (const Recomputer::Result& result : recomputer_.at(places, closest().prediction.arithmetic)) {
     if (!result.right) failing.push_back(result.element);
   }
   return failing;

@@ -11,7 +11,7 @@ std::shared_ptr<OperandPages::Page> OperandPages::place_of(int64_t number) {
   if (const auto found = pages_.find(number); found != pages_.end()) return found->second;
   if (pages_.size() == kMostPages) {
     pages_.clear();
-    ++era_;
+    ++generation_;
   }
   return pages_[number] = std::make_shared<Page>();
 }
@@ -40,16 +40,16 @@ uint64_t OperandReader::bits(int64_t offset) {
 
 uint64_t OperandReader::fetch(int64_t offset) {
   const int64_t byte = offset * element_bytes_;
-  if (const int64_t number = byte / OperandPages::kPageBytes; number != number_) turn_to(number);
+  if (const int64_t number = byte / OperandPages::kPageBytes; number != number_) open_page(number);
   return load_bits(open_ + byte % OperandPages::kPageBytes, view_.dtype, 0);
 }
 
-void OperandReader::turn_to(int64_t number) {
+void OperandReader::open_page(int64_t number) {
   auto found = held_.find(number);
   if (found == held_.end()) {
     auto page = pages_->page(number);
-    if (era_ != pages_->era()) {
-      era_ = pages_->era();
+    if (generation_ != pages_->generation()) {
+      generation_ = pages_->generation();
       held_.clear();
     }
     found = held_.emplace(number, std::move(page)).first;

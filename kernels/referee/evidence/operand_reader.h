@@ -26,10 +26,10 @@ class OperandPages {
 
   OperandPages(Memory& memory, const View& view) : memory_(memory), view_(view) {}
 
-  /// Fetches it, unless it is at hand. To make room, all are dropped and a new era begins.
+  /// Fetches the page if need be. When the cache is full, it is emptied and generation() rises.
   std::shared_ptr<const Page> page(int64_t number);
 
-  [[nodiscard]] int64_t era() const { return era_; }
+  [[nodiscard]] int64_t generation() const { return generation_; }
   [[nodiscard]] int64_t fetches() const { return fetches_; }
 
  private:
@@ -39,11 +39,11 @@ class OperandPages {
   View view_;
   std::mutex mutex_;
   std::unordered_map<int64_t, std::shared_ptr<Page>> pages_;
-  std::atomic<int64_t> era_ = 0;
+  std::atomic<int64_t> generation_ = 0;
   std::atomic<int64_t> fetches_ = 0;
 };
 
-/// For one thread.
+/// Reads one operand, on one thread.
 class OperandReader final : public ElementSource {
  public:
   /// Without `pages`, the view is on the host.
@@ -65,15 +65,15 @@ class OperandReader final : public ElementSource {
 
  private:
   uint64_t fetch(int64_t offset);
-  void turn_to(int64_t number);
+  void open_page(int64_t number);
 
   View view_;
   int64_t element_bytes_;
   OperandPages* pages_;
-  /// The pages of this era that it has met, which it thus finds without a lock.
+  /// The pages of this generation that it has used, so that it finds them again without a lock.
   std::unordered_map<int64_t, std::shared_ptr<const OperandPages::Page>> held_;
-  int64_t era_ = 0;
-  int64_t number_ = -1;  ///< Of the page at `open_`.
+  int64_t generation_ = 0;
+  int64_t number_ = -1;  ///< The number of the page at `open_`.
   const std::byte* open_ = nullptr;
 };
 

@@ -1,30 +1,32 @@
-// The errors that an explanation predicts, and how an output fares against them.
+// The errors that an explanation predicts, and the result of scanning an output against them.
 #pragma once
 
 #include <string>
 
-#include "kernels/reference/ruling.h"
+#include "kernels/reference/element_verdict.h"
 
 namespace firstdiff {
 
-/// Follows the name of a format that one factor or a part of each sum had, or that products were
-/// split into.
+/// Is appended to a format's name where the exact use of it is not known: for one factor, for a
+/// part of each sum, or for products that were split.
 constexpr const char* kOrTheLike = " or the like";
 
 struct Prediction {
   Arithmetic arithmetic;  ///< Each op derives its bounds from this.
   std::string precision;  ///< The lower precision that it stands for, if any.
   std::string note;       ///< For the report, if this is what explains the errors.
-  std::string variant;    ///< Tells it from the other predictions of its explanation.
-  bool permitted = true;  ///< If not, an output that it explains is `precision`.
+  std::string variant;    ///< Distinguishes it from its explanation's other predictions.
+  bool permitted = true;  ///< If false, an output that it explains gets the verdict `precision`.
   bool loose = false;     ///< Its bounds are wide enough to hide a lower precision.
 };
 
 struct Scan {
   Prediction prediction;
-  Tally tally;
+  ErrorStatistics statistics;
 
-  [[nodiscard]] int64_t failing() const { return static_cast<int64_t>(tally.extremes.failing); }
+  [[nodiscard]] int64_t failing() const {
+    return static_cast<int64_t>(statistics.extremes.failing);
+  }
 };
 
 }  // namespace firstdiff

@@ -10,7 +10,7 @@ Explanation row() {
           .applies = "only where that is not permitted",
           .predict = forbidden_accumulations,
           .test_sample = test_like_running_sum,
-          .test_scan = test_generality};
+          .test_scan = test_errors_widespread};
 }
 
 }  // namespace firstdiff::explanations::accumulation_noise

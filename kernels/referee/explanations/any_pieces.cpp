@@ -5,7 +5,7 @@
 namespace firstdiff::explanations::any_pieces {
 namespace {
 
-Predictions predict(const Circumstances& layer) {
+Predictions predict(const LayerFacts& layer) {
   if (layer.plan().taps.empty() || !layer.has_half_result()) return {};
   const Arithmetic arithmetic = with_shortcut(thorough(layer.usual()), Shortcut::kAnyPieces);
   if (layer.may_round_steps()) {

@@ -4,14 +4,14 @@
 namespace firstdiff::explanations::disputed_elements {
 namespace {
 
-Predictions predict(const Circumstances& layer) {
+Predictions predict(const LayerFacts& layer) {
   if (!layer.plan().inner_products) return {};
   return {{layer.usual()}};
 }
 
 Objection refine(Evidence& evidence, Prediction& prediction) {
   prediction = evidence.closest().prediction;
-  prediction.arithmetic.acceptance.concedes = true;
+  prediction.arithmetic.acceptance.skips_disputed = true;
   return "";
 }
 

@@ -1,13 +1,13 @@
-// Winograd in a recording whose errors bear its mark. That earns the bounds of the known algorithm,
-// which would hide more faults of a direct sum.
-#include "kernels/referee/evidence/corners.h"
+// A recording whose errors show Winograd's pattern. Only then are Winograd's full bounds allowed,
+// since they would hide more faults of a direct sum.
+#include "kernels/referee/evidence/winograd_corners.h"
 #include "kernels/referee/explanations/rows.h"
 #include "kernels/referee/explanations/transforms.h"
 
 namespace firstdiff::explanations::evident_winograd {
 namespace {
 
-Predictions predict(const Circumstances& layer) {
+Predictions predict(const LayerFacts& layer) {
   Predictions all = guessed_transforms(layer);
   for (const Prediction& narrowed : tensor_core_transforms(layer)) all.push_back(narrowed);
   std::erase_if(all, [](const Prediction& it) {
@@ -21,16 +21,16 @@ Predictions predict(const Circumstances& layer) {
 Objection refine(Evidence& evidence, Prediction& prediction) {
   Objection objection = refine_by_operands_shown(evidence, prediction);
   if (!objection.empty()) return objection;
-  const Circumstances& layer = evidence.layer();
-  const uint64_t worst = evidence.closest_tight().tally.extremes.worst_failing;
+  const LayerFacts& layer = evidence.layer();
+  const uint64_t worst = evidence.closest_tight().statistics.extremes.worst_failing;
   const bool marked = !is_finite(evidence.element(worst, layer.strict()).element.value) ||
-                      (has_corners(layer, prediction) &&
-                       errors_show_corners(evidence.probe(), layer.result(), layer.output(),
-                                           prediction.arithmetic));
+                      (has_noisy_corners(layer, prediction) &&
+                       errors_peak_at_corners(evidence.recomputer(), layer.result(), layer.output(),
+                                              prediction.arithmetic));
   return marked ? "" : "no NaN has spread, and the errors show no corners of tiles";
 }
 
-/// The guesses before it may have left only its largest errors unexplained.
+/// The earlier rows with loose bounds may have explained all but the largest errors.
 Objection test_scan(Evidence& evidence, const Scan& scan) {
   return test_transform_errors(evidence, scan, evidence.closest_tight());
 }

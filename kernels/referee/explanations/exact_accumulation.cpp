@@ -1,5 +1,5 @@
-// A running sum in 16 bits that is not permitted, and that the referee repeats bit for bit.
-// Permitted partial sums can equal a short one, so this comes after them.
+// A forbidden running sum in 16 bits, which the referee reproduces bit for bit. A short one can
+// equal permitted partial sums, so this row comes after those.
 #include "kernels/referee/explanations/rows.h"
 #include "kernels/referee/explanations/running_sums.h"
 

@@ -1,5 +1,4 @@
-// A row of the table of explanations: one arithmetic, or one fault. Each has a file in
-// explanations/.
+// A row of the table of explanations: an arithmetic or a fault. Each has a file in this folder.
 #pragma once
 
 #include <optional>
@@ -15,19 +14,19 @@ using Objection = std::string;
 
 using Predictions = std::vector<Prediction>;
 
-/// An arithmetic has `predict`, and may have any of the four after it, which are called in this
-/// order. A fault has only `find_fault`.
+/// A row for an arithmetic has `predict`, and may have the four functions after it, which are
+/// called in this order. A row for a fault has only `find_fault`.
 struct Explanation {
   const char* name = "";
-  const char* applies = "";  ///< Where `predict` gives anything, in words.
+  const char* applies = "";  ///< Says in words to which layers the row applies.
 
-  Predictions (*predict)(const Circumstances&) = nullptr;
-  /// Fits a prediction to what the evidence shows already.
+  Predictions (*predict)(const LayerFacts&) = nullptr;
+  /// Adjusts a prediction to the evidence that has been gathered so far.
   Objection (*refine)(Evidence&, Prediction&) = nullptr;
-  /// Bounds admit faults too. These two test whether the errors are of the kind that it brings.
+  /// A fault may lie within the bounds, so these two test whether the errors have the right form.
   Objection (*test_sample)(Evidence&, const Prediction&) = nullptr;
   Objection (*test_scan)(Evidence&, const Scan&) = nullptr;
-  /// For a prediction that fits: a precision that is not permitted and shows within its bounds.
+  /// For a prediction that fits: names a forbidden precision that shows within its bounds, if any.
   std::string (*hidden_precision)(Evidence&, const Prediction&) = nullptr;
 
   /// If the failures show the fault, a sentence for the report. That is empty if the diagnosis of

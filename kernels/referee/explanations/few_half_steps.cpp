@@ -5,8 +5,8 @@
 namespace firstdiff::explanations::few_half_steps {
 namespace {
 
-Predictions predict(const Circumstances& layer) {
-  if (!layer.has_half_result() || !layer.is_pytorchs() || layer.has_stepwise_kernel()) return {};
+Predictions predict(const LayerFacts& layer) {
+  if (!layer.has_half_result() || !layer.is_known_not_stepwise()) return {};
   return {{.arithmetic = with_shortcut(thorough(layer.usual()), Shortcut::kFewSteps),
            .note = "its errors show intermediate results in 16 bits"}};
 }

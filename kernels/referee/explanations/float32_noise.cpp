@@ -5,7 +5,7 @@
 namespace firstdiff::explanations::float32_noise {
 namespace {
 
-Predictions predict(const Circumstances& layer) {
+Predictions predict(const LayerFacts& layer) {
   if (layer.result().dtype != DType::kFloat64) return {};
   Arithmetic single = in_narrower_format(layer, format_of(DType::kFloat32));
   single.result = layer.strict().result;
@@ -19,7 +19,7 @@ Explanation row() {
           .applies = "only to float64",
           .predict = predict,
           .test_sample = test_noise,
-          .test_scan = test_generality};
+          .test_scan = test_errors_widespread};
 }
 
 }  // namespace firstdiff::explanations::float32_noise

@@ -1,4 +1,4 @@
-// A wider output that holds 16-bit values, which noise does not bring about.
+// A wider output that holds only 16-bit values, which does not happen by chance.
 #include "kernels/referee/explanations/noise.h"
 #include "kernels/referee/explanations/rows.h"
 #include "kernels/referee/explanations/running_sums.h"
@@ -6,7 +6,7 @@
 namespace firstdiff::explanations::half_results {
 namespace {
 
-Predictions predict(const Circumstances& layer) {
+Predictions predict(const LayerFacts& layer) {
   if (layer.has_half_result()) return {};
   Predictions all;
   for (const auto& [name, format] : layer.forbidden_half_formats()) {

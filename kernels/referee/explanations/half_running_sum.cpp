@@ -7,12 +7,12 @@ namespace firstdiff::explanations::half_running_sum {
 namespace {
 
 /// A few errors cannot be told from noise, so there the bound alone decides.
-bool has_few_elements(const Circumstances& layer) {
+bool has_few_elements(const LayerFacts& layer) {
   return !layer.is_half_gradient() && layer.result().count() < 3 * kFewestErrors;
 }
 
-Predictions predict(const Circumstances& layer) {
-  if (!layer.may_sum_in_half() || (layer.is_pytorchs() && !layer.has_stepwise_kernel())) return {};
+Predictions predict(const LayerFacts& layer) {
+  if (!layer.may_sum_in_half() || layer.is_known_not_stepwise()) return {};
   return {{.arithmetic = summing_in(thorough(layer.usual()), format_of(layer.operands())),
            .note = "its errors are those of a running sum in 16 bits",
            .loose = !has_few_elements(layer)}};
@@ -23,7 +23,7 @@ Objection test_sample(Evidence& evidence, const Prediction& prediction) {
 }
 
 Objection test_scan(Evidence& evidence, const Scan& scan) {
-  return has_few_elements(evidence.layer()) ? "" : test_generality(evidence, scan);
+  return has_few_elements(evidence.layer()) ? "" : test_errors_widespread(evidence, scan);
 }
 
 }  // namespace

@@ -1,22 +1,22 @@
-// Any step may be kept in 16 bits, or a runtime hands the next layer more bits than it recorded.
+// Intermediate results in 16 bits, or inputs that had more bits than the runtime recorded.
 #include "kernels/referee/explanations/noise.h"
 #include "kernels/referee/explanations/rows.h"
 
 namespace firstdiff::explanations::half_steps {
 namespace {
 
-Predictions predict(const Circumstances& layer) {
+Predictions predict(const LayerFacts& layer) {
   if (!layer.may_round_steps() || !(layer.has_half_result() || layer.is_half_gradient())) return {};
-  // PyTorch hands on just what was recorded, and its kernels are known.
-  if (layer.is_pytorchs() && !layer.has_stepwise_kernel()) return {};
+  // PyTorch passes on exactly the recorded values, and its kernels are known.
+  if (layer.is_known_not_stepwise()) return {};
   const DType half = layer.has_half_result() ? layer.result().dtype : layer.operands();
   return {{.arithmetic = with_roundoff(thorough(layer.usual()), format_of(half).roundoff()),
            .note = "its errors show intermediate results in 16 bits",
            .loose = layer.is_product()}};
 }
 
-/// Even a few elements show a common factor, unless one outweighs the others or their terms cancel.
-/// Sums that a kernel keeps in 16 bits may stall, and so have one.
+/// Objects if all elements are off by one factor. Even a few elements show that, unless one
+/// outweighs the others. Cancelling sums in 16 bits are exempt, since stalling gives them one.
 Objection test_for_factor(Evidence& evidence, const Arithmetic& arithmetic) {
   const Plan& plan = evidence.layer().plan();
   if (plan.narrow_sums && plan.cancels) return "";
@@ -30,7 +30,7 @@ Objection test_for_factor(Evidence& evidence, const Arithmetic& arithmetic) {
     const double size = magnitude(element.reference);
     squares += size * size;
     largest = math::max(largest, size * size);
-    allowed += size * evidence.probe().at(element.place, arithmetic).element.allowed;
+    allowed += size * evidence.recomputer().at(element.place, arithmetic).element.allowed;
   }
   const bool shown = sample.distinct.size() > 2 && largest < 0.75 * squares &&
                      magnitude(slope) * squares > allowed / 4;
@@ -43,7 +43,7 @@ Objection test_sample(Evidence& evidence, const Prediction& prediction) {
 }
 
 Objection test_scan(Evidence& evidence, const Scan& scan) {
-  return evidence.layer().is_product() ? test_generality(evidence, scan) : "";
+  return evidence.layer().is_product() ? test_errors_widespread(evidence, scan) : "";
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 namespace firstdiff::explanations::known_pieces {
 namespace {
 
-Predictions predict(const Circumstances& layer) {
+Predictions predict(const LayerFacts& layer) {
   if (layer.plan().taps.empty() || !layer.has_half_result()) return {};
   return {{.arithmetic = with_shortcut(thorough(layer.usual()), Shortcut::kKnownPieces),
            .note = "it kept partial sums in the 16-bit output"}};

@@ -11,7 +11,7 @@ namespace {
 
 struct FailedSum {
   JudgedElement element;
-  std::vector<double> terms;  ///< Equally many in each sum. For a convolution, channel by channel.
+  std::vector<double> terms;  ///< All sums have equally many, ordered by channel if they have any.
 };
 
 class TermSearch {
@@ -63,7 +63,7 @@ std::string omission_in(const std::vector<FailedSum>& sums, int64_t taps) {
   if (sums.size() < 8 || sums.front().terms.empty()) return "";
   const TermSearch search(sums);
   const int64_t count = std::ssize(sums.front().terms);
-  // The best fit, and among equal ones the first: with equal terms, many omissions look alike.
+  // Of equally good fits the first is kept: with equal terms, many omissions look alike.
   std::string best;
   double least = kInfinity;
   const auto consider = [&](double misfit, const auto& describe) {
@@ -109,7 +109,7 @@ std::string missing_terms(Evidence& evidence, const std::vector<JudgedElement>& 
         logging.result.spacing(element.value) / 2;  // It was rounded at its own size.
     logging.trace.terms =
         sums.emplace_back(FailedSum{element, std::vector<double>(depth)}).terms.data();
-    evidence.probe().at(element.place, logging);
+    evidence.recomputer().at(element.place, logging);
   }
   return omission_in(sums, plan.terms_per_channel);
 }

@@ -11,9 +11,9 @@ Objection test_sample(Evidence& evidence, const Prediction& prediction) {
   return contradicted ? "most elements are nearer to the true result" : "";
 }
 
-/// In a sum of one sign, the room for truncation takes in Winograd's errors for 5 taps.
+/// If all terms have one sign, the bound for truncation also covers Winograd's errors for 5 taps.
 Objection test_scan(Evidence& evidence, const Scan& scan) {
-  const Circumstances& layer = evidence.layer();
+  const LayerFacts& layer = evidence.layer();
   const bool rival =
       layer.is_recording() && layer.plan().winograd_possible && layer.has_wide_taps();
   if (scan.prediction.permitted || scan.failing() > 0 || !rival) return "";

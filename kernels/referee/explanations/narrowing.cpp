@@ -1,7 +1,7 @@
 #include "kernels/referee/explanations/narrowing.h"
 
-#include "kernels/referee/evidence/corners.h"
-#include "kernels/referee/evidence/lean.h"
+#include "kernels/referee/evidence/narrowing_correlation.h"
+#include "kernels/referee/evidence/winograd_corners.h"
 #include "kernels/run/invocation.h"
 
 namespace firstdiff {
@@ -9,15 +9,15 @@ namespace {
 
 constexpr int64_t kLargestSample = 768;
 
-std::vector<Probe::Result> emulated_sample(Evidence& evidence, Arithmetic arithmetic,
-                                           int64_t count = ErrorSample::kSize) {
+std::vector<Recomputer::Result> emulated_sample(Evidence& evidence, Arithmetic arithmetic,
+                                                int64_t count = ErrorSample::kSize) {
   arithmetic.thorough = false;
   return evidence.elements(count, arithmetic);
 }
 
 }  // namespace
 
-Predictions narrowings(const Circumstances& layer) {
+Predictions narrowings(const LayerFacts& layer) {
   if (!layer.is_product() || !layer.multiplies_float32()) return {};
   Predictions all;
   const auto add = [&](const NamedFormat& narrow, Narrowing::Way way, const char* how,
@@ -48,35 +48,39 @@ Narrowing narrowing_shown(Evidence& evidence) {
   double least = kInfinity;
   for (const Prediction& prediction : narrowings(evidence.layer())) {
     if (!prediction.permitted) continue;
-    const Lean lean = lean_of(emulated_sample(evidence, prediction.arithmetic));
-    if (lean.nearer_the_emulation <= 0 || lean.unexplained >= least) continue;
+    const auto correlation = correlation_of(emulated_sample(evidence, prediction.arithmetic));
+    if (correlation.nearer_the_emulation <= 0 || correlation.unexplained >= least) continue;
     best = prediction.arithmetic.narrowing;
-    least = lean.unexplained;
+    least = correlation.unexplained;
   }
   return best;
 }
 
 bool contradicts_narrowing(Evidence& evidence, const Arithmetic& arithmetic) {
   constexpr int64_t kLargeSample = 256;
-  const Lean small = lean_of(emulated_sample(evidence, arithmetic));
+  const auto small = correlation_of(emulated_sample(evidence, arithmetic));
   if (small.nearer_the_truth <= 0) return false;
   return small.rules_out_a_share() ||
-         lean_of(emulated_sample(evidence, arithmetic, kLargeSample)).is_nearer_to_none();
+         correlation_of(emulated_sample(evidence, arithmetic, kLargeSample)).is_nearer_to_none();
 }
 
 bool points_away_from_narrowing(Evidence& evidence, const Arithmetic& arithmetic) {
-  if (independent_lean_of(emulated_sample(evidence, arithmetic)).shows_a_share()) return false;
-  const Circumstances& layer = evidence.layer();
-  return errors_show_corners(evidence.probe(), layer.result(), layer.output(),
-                             plain_arithmetic(layer.result().dtype)) ||
-         independent_lean_of(emulated_sample(evidence, arithmetic, kLargestSample)).is_unrelated();
+  if (independent_correlation_of(emulated_sample(evidence, arithmetic)).shows_a_share())
+    return false;
+  const LayerFacts& layer = evidence.layer();
+  return errors_peak_at_corners(evidence.recomputer(), layer.result(), layer.output(),
+                                plain_arithmetic(layer.result().dtype)) ||
+         independent_correlation_of(emulated_sample(evidence, arithmetic, kLargestSample))
+             .is_unrelated();
 }
 
 bool follows_narrowing(Evidence& evidence, const Arithmetic& arithmetic) {
   for (const int64_t count : {ErrorSample::kSize, 4 * ErrorSample::kSize, kLargestSample}) {
-    const Lean lean = independent_lean_of(emulated_sample(evidence, arithmetic, count));
-    if (lean.shows_a_share()) return true;
-    if (lean.rules_out_a_share() || lean.is_swamped() || count >= evidence.layer().result().count())
+    const auto correlation =
+        independent_correlation_of(emulated_sample(evidence, arithmetic, count));
+    if (correlation.shows_a_share()) return true;
+    if (correlation.rules_out_a_share() || correlation.is_swamped() ||
+        count >= evidence.layer().result().count())
       break;
   }
   return false;

@@ -5,7 +5,7 @@ namespace firstdiff::explanations::never_written {
 namespace {
 
 std::optional<std::string> find_fault(Evidence& evidence) {
-  if (evidence.failures().survey.unwritten == 0) return std::nullopt;
+  if (evidence.failures().summary.unwritten == 0) return std::nullopt;
   return "";
 }
 

@@ -6,9 +6,8 @@ namespace firstdiff::explanations::omitted_terms {
 namespace {
 
 std::optional<std::string> find_fault(Evidence& evidence) {
-  std::string sentence = missing_terms(evidence, evidence.failures().spread);
-  if (sentence.empty()) return std::nullopt;
-  return sentence;
+  const std::string sentence = missing_terms(evidence, evidence.failures().spread);
+  return sentence.empty() ? std::nullopt : std::optional(sentence);
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 namespace firstdiff::explanations::one_pass_variance {
 namespace {
 
-Predictions predict(const Circumstances& layer) {
+Predictions predict(const LayerFacts& layer) {
   if (!layer.is_recording() || !layer.plan().moments) return {};
   return {{.arithmetic = with_shortcut(thorough(layer.usual()), Shortcut::kOnePassVariance),
            .note = "its errors are those of a variance computed as E[x^2] - mean^2"}};

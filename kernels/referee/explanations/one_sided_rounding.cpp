@@ -4,7 +4,7 @@
 namespace firstdiff::explanations::one_sided_rounding {
 namespace {
 
-Predictions predict(const Circumstances& layer) {
+Predictions predict(const LayerFacts& layer) {
   return {{thorough(layer.usual()), layer.usual_precision()}};
 }
 

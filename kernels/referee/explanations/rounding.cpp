@@ -1,12 +1,10 @@
-// The arithmetic that is owed, with errors that cancel. It explains nearly every healthy result.
+// The required arithmetic, with random rounding errors. It explains nearly every healthy result.
 #include "kernels/referee/explanations/rows.h"
 
 namespace firstdiff::explanations::rounding {
 namespace {
 
-Predictions predict(const Circumstances& layer) {
-  return {{layer.usual(), layer.usual_precision()}};
-}
+Predictions predict(const LayerFacts& layer) { return {{layer.usual(), layer.usual_precision()}}; }
 
 }  // namespace
 

@@ -18,7 +18,7 @@ double total_size(const std::vector<double>& values) {
 
 /// The sampled elements that are not their reference rounded, if there are many. Even a sum that is
 /// rounded just twice is off in a quarter of its elements.
-std::vector<Place> many_off(const ErrorSample& sample, const FloatFormat& format) {
+std::vector<Place> places_if_many_are_off(const ErrorSample& sample, const FloatFormat& format) {
   const size_t count = sample.errors.size();
   std::vector<Place> off;
   for (size_t i = 0; i < count; ++i) {
@@ -40,16 +40,16 @@ std::vector<double> running_errors(Evidence& evidence, Arithmetic arithmetic) {
   const ErrorSample& sample = evidence.sample();
   std::vector<double> errors;
   if (sample.distinct.size() > 1) {
-    for (const Probe::Result& emulated : evidence.probe().at(sample.places, arithmetic))
+    for (const Recomputer::Result& emulated : evidence.recomputer().at(sample.places, arithmetic))
       errors.push_back(emulated.element.reference - sample.references[errors.size()]);
     return errors;
   }
   const auto first_error = [&] {
-    return evidence.probe().at(sample.places.front(), arithmetic).element.reference -
+    return evidence.recomputer().at(sample.places.front(), arithmetic).element.reference -
            sample.references.front();
   };
-  // Equal sums are one observation. Equal terms round up at one spacing and down at the next, so
-  // one long sum may be nearly right by luck where several threads' shorter ones are not.
+  // Equal sums are a single observation. Equal terms round up at one spacing and down at the next,
+  // so one long sum may be nearly right by luck. Shorter sums, as threads make, are tried too.
   double worst = first_error();
   for (int32_t& run = arithmetic.trace.run_length = 8; run <= 4096; run *= 2) {
     const double error = first_error();
@@ -67,7 +67,7 @@ Arithmetic summing_in(Arithmetic arithmetic, const FloatFormat& format) {
   return arithmetic;
 }
 
-Predictions forbidden_accumulations(const Circumstances& layer) {
+Predictions forbidden_accumulations(const LayerFacts& layer) {
   Predictions all;
   for (const auto& [name, format] : layer.forbidden_half_formats()) {
     Arithmetic half = summing_in(in_narrower_format(layer, format), format);
@@ -84,14 +84,14 @@ Predictions forbidden_accumulations(const Circumstances& layer) {
 Objection test_like_running_sum(Evidence& evidence, const Prediction& prediction) {
   const Arithmetic& arithmetic = prediction.arithmetic;
   const ErrorSample& sample = evidence.sample();
-  if (many_off(sample, arithmetic.result).empty()) return kTooAccurate;
+  if (places_if_many_are_off(sample, arithmetic.result).empty()) return kTooAccurate;
   const std::vector<double> running = running_errors(evidence, rounding_each_term(arithmetic));
   const double expected = total_size(running);
   const double found = total_size(sample.errors);
   const double most = 2 + 16 / static_cast<double>(running.size());  // A small sample says less.
   const bool alike = found <= expected * most && found >= expected / 1024;
   if (!alike) return text("the errors are {:.2g} times those of such a sum", found / expected);
-  // A sum of one sign stalls.
+  // A sum whose terms have one sign stalls, which looks like a common factor.
   const double stall = 2 * magnitude(common_slope(running, sample.references));
   const Objection pattern = test_for_pattern(evidence, arithmetic, stall);
   return pattern.empty() ? test_for_missing_terms(evidence) : pattern;
@@ -99,12 +99,12 @@ Objection test_like_running_sum(Evidence& evidence, const Prediction& prediction
 
 Objection test_equal_to_running_sum(Evidence& evidence, const Prediction& prediction) {
   Arithmetic arithmetic = rounding_each_term(prediction.arithmetic);
-  const std::vector<Place> off = many_off(evidence.sample(), arithmetic.result);
+  const std::vector<Place> off = places_if_many_are_off(evidence.sample(), arithmetic.result);
   if (off.empty()) return kTooAccurate;
   for (int32_t& group = arithmetic.trace.rounds_every; group <= 32; group *= 2) {
     size_t unequal = 0;
     for (size_t i = 0; i < off.size() && 4 * unequal <= off.size(); ++i) {
-      const JudgedElement emulated = evidence.probe().at(off[i], arithmetic).element;
+      const JudgedElement emulated = evidence.recomputer().at(off[i], arithmetic).element;
       unequal += emulated.value == round_to(arithmetic.result, emulated.reference) ? 0 : 1;
     }
     if (4 * unequal <= off.size()) return "";

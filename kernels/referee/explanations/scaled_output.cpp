@@ -1,4 +1,4 @@
-// Elements that are all off by one factor, as no noise is.
+// Elements that are all off by the same factor, which noise never is.
 #include "kernels/referee/evidence/diagnosis.h"
 #include "kernels/referee/explanations/rows.h"
 

@@ -4,7 +4,7 @@
 namespace firstdiff::explanations::stored_scan {
 namespace {
 
-Predictions predict(const Circumstances& layer) {
+Predictions predict(const LayerFacts& layer) {
   if (!layer.plan().scans || !layer.has_half_result() || !layer.may_round_steps()) return {};
   return {{.arithmetic = with_shortcut(layer.usual(), Shortcut::kStoredScan),
            .note = "its errors are those of a cumulative sum in 16 bits"}};

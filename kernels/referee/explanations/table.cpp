@@ -31,7 +31,7 @@ std::vector<Explanation> for_floats() {
       omitted_terms::row(),
       scaled_output::row(),
       never_written::row(),
-      // Wide bounds that are not permitted would take in those faults.
+      // Wide bounds that are not permitted come last, since they would cover those faults.
       float32_noise::row(),
       accumulation_noise::row(),
       tf32_noise::row(),
@@ -41,7 +41,7 @@ std::vector<Explanation> for_floats() {
 }  // namespace
 }  // namespace explanations
 
-std::span<const Explanation> explanations_for(const Circumstances& layer) {
+std::span<const Explanation> explanations_for(const LayerFacts& layer) {
   namespace rows = explanations;
   static const std::vector kForFloats = rows::for_floats();
   static const std::vector kForIntegers{rows::rounding::row(), rows::omitted_terms::row()};
@@ -50,7 +50,7 @@ std::span<const Explanation> explanations_for(const Circumstances& layer) {
   return is_float(layer.result().dtype) ? kForFloats : kForIntegers;
 }
 
-std::vector<Arithmetic> permitted_arithmetics(const Circumstances& layer) {
+std::vector<Arithmetic> permitted_arithmetics(const LayerFacts& layer) {
   std::vector<Arithmetic> all;
   for (const Explanation& row : explanations_for(layer)) {
     if (row.predict == nullptr) continue;

@@ -8,9 +8,9 @@
 namespace firstdiff {
 
 /// The first row that fits decides. If none does, the output is wrong.
-std::span<const Explanation> explanations_for(const Circumstances& layer);
+std::span<const Explanation> explanations_for(const LayerFacts& layer);
 
 /// Every arithmetic that the layer was allowed to use. The first is the usual one.
-std::vector<Arithmetic> permitted_arithmetics(const Circumstances& layer);
+std::vector<Arithmetic> permitted_arithmetics(const LayerFacts& layer);
 
 }  // namespace firstdiff

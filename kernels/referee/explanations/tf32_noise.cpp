@@ -5,7 +5,7 @@
 namespace firstdiff::explanations::tf32_noise {
 namespace {
 
-Predictions predict(const Circumstances& layer) {
+Predictions predict(const LayerFacts& layer) {
   if (!layer.multiplies_float32() || layer.permitted_narrowing() != nullptr) return {};
   const double roundoff = layer.roundoff_in(kTf32.format);
   if (roundoff == 0) return {};
@@ -21,7 +21,7 @@ Explanation row() {
           .applies = "only to float32 products and attention that may not use TF32",
           .predict = predict,
           .test_sample = test_noise,
-          .test_scan = test_generality};
+          .test_scan = test_errors_widespread};
 }
 
 }  // namespace firstdiff::explanations::tf32_noise

@@ -4,7 +4,7 @@
 namespace firstdiff::explanations::tolerance {
 namespace {
 
-Predictions predict(const Circumstances& layer) {
+Predictions predict(const LayerFacts& layer) {
   const Tolerance& tolerance = layer.permissions().tolerance.value();
   Arithmetic arithmetic = layer.strict();
   arithmetic.acceptance = {

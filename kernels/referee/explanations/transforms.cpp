@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/referee/evidence/corners.h"
+#include "kernels/referee/evidence/winograd_corners.h"
 #include "kernels/referee/explanations/missing_terms.h"
 #include "kernels/referee/explanations/narrowing.h"
 #include "kernels/referee/explanations/noise.h"
@@ -10,11 +10,11 @@
 namespace firstdiff {
 namespace {
 
-/// Float32 transforms are below a 16-bit output's own rounding, which leaves no errors to call
-/// general. The worst corners of a wide kernel's tiles are not.
-bool is_below_rounding(const Circumstances& layer, const Prediction& prediction) {
+/// Whether a float32 transform's errors vanish in the rounding of a 16-bit output, so that their
+/// distribution cannot be tested. Those at the corners of a wide kernel's tiles do not vanish.
+bool is_below_rounding(const LayerFacts& layer, const Prediction& prediction) {
   return layer.has_half_result() && prediction.arithmetic.transform.roundoff == 0 &&
-         !has_corners(layer, prediction);
+         !has_noisy_corners(layer, prediction);
 }
 
 /// Whether the sample has many distinct elements, of which too few fail a direct sum's bounds to
@@ -27,15 +27,15 @@ bool few_of_many_fail(const ErrorSample& sample) {
          std::ranges::count_if(sample.distinct, fails) < kFewestErrors;
 }
 
-/// Under Winograd too, a tile of zeros is exact, and so is a sum that is tiny beside its bias.
+/// Whether Winograd would visibly change most elements. Tiles of zeros and tiny sums stay exact.
 bool would_disturb_most(Evidence& evidence, const Arithmetic& arithmetic) {
-  if (arithmetic.transform.spread != Spread::kTile || arithmetic.result.digits < 24) return false;
+  if (arithmetic.transform.spread != Spread::kTile || arithmetic.result.is_narrow()) return false;
   constexpr double kVisibleSpacings = 1024;
   const ErrorSample& sample = evidence.sample();
   Arithmetic direct = arithmetic;
   direct.transform.spread = Spread::kNone;
-  const std::vector<Probe::Result> with = evidence.probe().at(sample.places, arithmetic);
-  const std::vector<Probe::Result> without = evidence.probe().at(sample.places, direct);
+  const std::vector<Recomputer::Result> with = evidence.recomputer().at(sample.places, arithmetic);
+  const std::vector<Recomputer::Result> without = evidence.recomputer().at(sample.places, direct);
   size_t reached = 0;
   for (size_t i = 0; i < with.size(); ++i) {
     const double added = with[i].element.allowed - without[i].element.allowed;
@@ -46,7 +46,7 @@ bool would_disturb_most(Evidence& evidence, const Arithmetic& arithmetic) {
 
 }  // namespace
 
-Predictions guessed_transforms(const Circumstances& layer) {
+Predictions guessed_transforms(const LayerFacts& layer) {
   if (!layer.is_product() || !layer.is_recording()) return {};
   // Where TF32 is permitted, the transforms may still run in float32, with errors to match.
   Predictions direct{{layer.strict()}};
@@ -67,9 +67,9 @@ Predictions guessed_transforms(const Circumstances& layer) {
   return all;
 }
 
-// With fewer bits, or with the larger transforms of wider kernels, nothing of the result would be
-// left to call rounding.
-Predictions tensor_core_transforms(const Circumstances& layer) {
+// Only transforms of 11 bits and of up to 3 taps are accepted. With fewer bits or wider kernels,
+// the errors would be as large as the result.
+Predictions tensor_core_transforms(const LayerFacts& layer) {
   const bool winograd = layer.method() == Method::kWinograd ||
                         (layer.is_recording() && layer.plan().winograd_possible);
   const bool eleven_bits = (layer.multiplies_float32() && layer.permissions().tf32) ||
@@ -90,7 +90,7 @@ Predictions tensor_core_transforms(const Circumstances& layer) {
            .loose = true}};
 }
 
-bool has_corners(const Circumstances& layer, const Prediction& prediction) {
+bool has_noisy_corners(const LayerFacts& layer, const Prediction& prediction) {
   return layer.has_wide_taps() && prediction.arithmetic.transform.spread == Spread::kTile;
 }
 
@@ -106,19 +106,19 @@ Objection refine_by_operands_shown(Evidence& evidence, Prediction& prediction) {
 }
 
 Objection test_transform_sample(Evidence& evidence, const Prediction& prediction) {
-  if (!has_corners(evidence.layer(), prediction)) return test_noise(evidence, prediction);
-  // A few honest errors of this size outweigh all the others, and fit some pattern by chance.
+  if (!has_noisy_corners(evidence.layer(), prediction)) return test_noise(evidence, prediction);
+  // The few correct errors at the corners outweigh all others, and may fit a pattern by chance.
   if (few_of_many_fail(evidence.sample())) return "";
   const Objection pattern = test_noise(evidence, prediction);
   return pattern.empty() ? test_for_missing_terms(evidence) : pattern;
 }
 
 Objection test_transform_errors(Evidence& evidence, const Scan& scan, const Scan& before) {
-  const Circumstances& layer = evidence.layer();
+  const LayerFacts& layer = evidence.layer();
   if (is_below_rounding(layer, scan.prediction)) return "";
   const Arithmetic& arithmetic = scan.prediction.arithmetic;
-  const bool corners = has_corners(layer, scan.prediction);
-  const ErrorSpread spread(scan.tally);
+  const bool corners = has_noisy_corners(layer, scan.prediction);
+  const ErrorSpread spread(scan.statistics);
   Objection objection = test_progress(scan, before);
   // The bound of a wide kernel's tile is that of its worst corner.
   if (objection.empty()) objection = test_distribution(spread, corners ? 6 : 2);
@@ -128,15 +128,15 @@ Objection test_transform_errors(Evidence& evidence, const Scan& scan, const Scan
   if (spread.tail() <= ErrorSpread::kLongestTail) return "";
   // TF32's bounds hide how many elements float32's would reject.
   const bool hidden = arithmetic.operand_roundoff < before.prediction.arithmetic.operand_roundoff;
-  if ((hidden ? layer.result().count() : before.failing()) <= 2) return kStandOut;
+  if ((hidden ? layer.result().count() : before.failing()) <= 2) return kFewStandOut;
   if (spread.tail() <= ErrorSpread::kLongestUnevenTail) return "";
-  // A spike raises the bounds of tiles that it does not reach. On top of the corners, that widens
-  // the whole distribution, so the tail is held against its middle half: 22 bins are 3 times that
-  // of normal errors. A fault could widen it too, but would not follow the tiles.
+  // A very large input also raises the bounds of tiles that it does not reach. With noisy corners
+  // that widens the whole distribution, so the tail is compared with its middle half (22 bins are 3
+  // times that of normal errors). A fault could widen it too, but would not follow the tiles.
   const bool follows_tiles =
       corners && spread.tail() <= 3 * (spread.upper_quartile - spread.lower_quartile) &&
-      errors_show_corners(evidence.probe(), layer.result(), layer.output(), arithmetic);
-  return follows_tiles ? "" : kStandOut;
+      errors_peak_at_corners(evidence.recomputer(), layer.result(), layer.output(), arithmetic);
+  return follows_tiles ? "" : kFewStandOut;
 }
 
 Objection test_transform_scan(Evidence& evidence, const Scan& scan) {
@@ -146,7 +146,7 @@ Objection test_transform_scan(Evidence& evidence, const Scan& scan) {
 std::string precision_within_transform(Evidence& evidence, const Prediction& prediction) {
   if (!prediction.arithmetic.transform.is_guess || prediction.arithmetic.narrowing) return "";
   for (const Prediction& narrowed : narrowings(evidence.layer())) {
-    // Float16 rounds as TF32 does.
+    // Float16 has as many digits as TF32, so the test for TF32 covers it.
     if (!narrowed.permitted && narrowed.precision != kFp16.name &&
         follows_narrowing(evidence, narrowed.arithmetic)) {
       return narrowed.precision + kOrTheLike;

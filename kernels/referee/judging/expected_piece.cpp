@@ -8,8 +8,8 @@
 namespace firstdiff {
 namespace {
 
-Finding hold_against(Device& device, const Layer& judged, const View& view,
-                     const ExpectedPiece& piece) {
+Finding judge_against_expected(Device& device, const Layer& judged, const View& view,
+                               const ExpectedPiece& piece) {
   std::vector<Buffer> buffers;
   const auto put = [&](const Array& array) {
     const std::vector<std::byte> bytes = read_bytes(array);
@@ -34,7 +34,7 @@ Finding judge_piece(Device& device, const Call& call, const ExpectedPiece& piece
     return {.note = text("its reference is {}, and its result {}", type_text(type),
                          type_text(type_of(view)))};
   }
-  Finding finding = hold_against(device, *call.layer, view, piece);
+  Finding finding = judge_against_expected(device, *call.layer, view, piece);
   finding.evidence.clear();
   if (!piece.note.empty()) finding.note = piece.note;
   if (!is_failure(finding.verdict) || call.layer->permissions.tolerance) return finding;

@@ -1,4 +1,4 @@
-// Holding an opaque layer's outputs against what python/firstdiff/referee/ expects of them.
+// Comparing an opaque layer's outputs with what python/firstdiff/referee/ expects of them.
 #pragma once
 
 #include "formats/core/array.h"
@@ -9,7 +9,7 @@
 
 namespace firstdiff {
 
-/// For all or part of one output.
+/// The expected values of all or part of one output.
 struct ExpectedPiece {
   int64_t output = 0;
   Box box;

@@ -34,12 +34,12 @@ struct RatedElement {
 
 /// One output on one side, against the referee.
 struct ErrorPicture {
-  std::vector<int64_t> failing;  ///< For each cell, of all its elements.
+  std::vector<int64_t> failing;  ///< How many elements of each cell fail.
   /// For each cell, the largest ratio among those of its elements that were rated; -1 if none was.
   std::vector<double> ratios;
-  int64_t rated = 0;                   ///< All elements, or as many as a fixed effort allows.
-  std::vector<int64_t> histogram;      ///< Of all elements: Tally::histogram.
-  std::vector<RatedElement> elements;  ///< Those that were asked for.
+  int64_t rated = 0;                   ///< How many were rated: all, or as many as time allows.
+  std::vector<int64_t> histogram;      ///< ErrorStatistics::histogram, over all elements.
+  std::vector<RatedElement> elements;  ///< The elements at the requested positions.
 };
 
 }  // namespace firstdiff

@@ -16,13 +16,13 @@ class PiecewiseFinding {
   /// The finding's places are within the box. An output's pieces come in row-major order.
   void add(int64_t output, const Box& box, Finding finding);
 
-  /// Elements that are known to be right without a finding.
+  /// Counts elements that are known to be right without being judged.
   void add_right(int64_t output, int64_t count);
 
   /// Whether more pieces would only cost time.
   [[nodiscard]] bool has_failed_enough() const;
 
-  /// An output of which any element was left out does not pass.
+  /// The layer's finding. An output with an element that was left out does not pass.
   [[nodiscard]] Finding whole() const;
 
  private:

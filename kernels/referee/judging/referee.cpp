@@ -2,24 +2,24 @@
 
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cpu/host_mirror.h"
-#include "kernels/referee/evidence/probe.h"
-#include "kernels/referee/judging/flushing.h"
-#include "kernels/referee/judging/trial.h"
+#include "kernels/referee/evidence/recomputer.h"
+#include "kernels/referee/judging/explanation_search.h"
+#include "kernels/referee/judging/flush_to_zero.h"
 #include "kernels/run/parts.h"
 #include "kernels/shapes/catalog.h"
 
 namespace firstdiff {
 namespace {
 
-/// If a fast referee is contradicted, a slower one takes over: the CPU's tiles for the GPU, and the
-/// plain definition for those.
+/// If a scan is not confirmed, a slower one repeats it: after the GPU the CPU's tiles, and after
+/// those the op's plain definition.
 Finding judge_as_it_is(Device& device, const Plan& plan, Call call, int output, Method method,
                        RowResults* rows) {
   try {
-    return try_output({device, plan, call, output, method}, true, rows);
-  } catch (const Unconfirmed&) {
+    return explain_output({device, plan, call, output, method}, true, rows);
+  } catch (const UnconfirmedScan&) {
     if (device.memory().is_host())
-      return try_output({device, plan, call, output, method}, false, rows);
+      return explain_output({device, plan, call, output, method}, false, rows);
   }
   HostMirror mirror(device);
   for (auto* views : {&call.inputs, &call.outputs}) {
@@ -36,7 +36,7 @@ Finding judge_output(Device& device, const Plan& plan, const Call& call, int out
   Finding finding = judge_as_it_is(device, plan, call, output, method, rows);
   if (!call.layer->permissions.flush_denormal || !is_failure(finding.verdict)) return finding;
   HostMirror mirror(device);
-  const Call unflushed = with_flushing_undone(mirror, call, output, method);
+  const Call unflushed = with_flush_to_zero_undone(mirror, call, output, method);
   finding = judge_as_it_is(cpu_device(), plan, unflushed, output, method, rows);
   if (finding.verdict == Verdict::kRounding) finding.note = "it took subnormal numbers for zero";
   return finding;
@@ -45,20 +45,21 @@ Finding judge_output(Device& device, const Plan& plan, const Call& call, int out
 Finding judge_part(Device& device, const Part& part, const Call& whole, int output, Method method,
                    RowResults* rows) {
   const Call call = part.call(whole.outputs.at(output));
-  // A known method is that of the layer's convolutions.
+  // A known method applies only to the layer's convolutions.
   if (method != Method::kUnknown && !is_convolution(part.layer.op)) method = Method::kDirect;
-  return in_whole(judge_output(device, plan_of(call), call, 0, method, rows), part, whole, output);
+  return finding_in_whole(judge_output(device, plan_of(call), call, 0, method, rows), part, whole,
+                          output);
 }
 
 JudgedElement recompute(const Call& call, Place place,
                         const std::vector<OperandExcerpt>& evidence) {
   const Plan plan = plan_of(call);
   if (plan.parts.empty()) {
-    return Probe(evidence, plan, call).at(place, evidence_arithmetic(call, place)).element;
+    return Recomputer(evidence, plan, call).at(place, evidence_arithmetic(call, place)).element;
   }
   const Part& part = plan.parts.at(place.output);
   JudgedElement element = recompute(part.call(call.outputs.at(place.output)), {0, place.position},
-                                    in_part(evidence, part, call, place.output));
+                                    evidence_in_part(evidence, part, call, place.output));
   element.place = place;
   return element;
 }

@@ -17,7 +17,7 @@ constexpr int64_t kRefereeVersion = 14;
 Finding judge(Device& device, const Call& whole, Method method,
               std::vector<RowResults>* rows = nullptr);
 
-/// Adds an output's finding to its layer's, which starts as kIdentical. The gravest speaks for it.
+/// Adds an output's finding to its layer's, which starts as kIdentical. The worst verdict wins.
 void merge_into(Finding& layer, Finding output);
 
 /// Recomputes the float64 result for a finding's first failure from its evidence alone; the call's

@@ -5,8 +5,8 @@
 #include <array>
 #include <string>
 
-#include "kernels/cuda/own/known_answers.h"
-#include "kernels/cuda/own/pattern.h"
+#include "kernels/cuda/gpu_kernels/known_answers.h"
+#include "kernels/cuda/gpu_kernels/pattern.h"
 #include "tests/standins/strict/cards.h"
 
 namespace standin {

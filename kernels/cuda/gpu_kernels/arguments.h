@@ -1,0 +1,48 @@
+// What the host passes to our GPU kernels. Also compiled as GPU code.
+#pragma once
+
+#include "formats/core/recipe.h"
+#include "kernels/reference/difference.h"
+
+namespace firstdiff {
+
+constexpr int kBlockThreads = 256;
+
+/// A product's tile: each thread of a block holds 8 rows by 4 columns.
+constexpr int kTileRows = 128;
+constexpr int kTileColumns = 64;
+
+/// Blocks that share the digest of one chunk.
+constexpr int kBlocksPerChunk = 8;
+
+/// The positions, rows of a table or tiles that one launch works on.
+struct Batch {
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
+/// Each kernel takes a pointer to one of the following in GPU memory.
+struct OpArguments {
+  Context context;
+  const void* reference = nullptr;
+  int32_t stage = -1;
+  uint32_t* failures = nullptr;
+  Batch batch;
+  ErrorStatistics statistics;
+};
+
+struct DigestArguments {
+  const void* data = nullptr;
+  int64_t bytes = 0;
+  int64_t chunk_bytes = 0;
+  uint64_t* digests = nullptr;  ///< They must be zero at the start.
+};
+
+struct PairArguments {
+  Operand a;
+  Operand b;
+  Recipe recipe;
+  Difference* blocks = nullptr;  ///< One result per block.
+};
+
+}  // namespace firstdiff

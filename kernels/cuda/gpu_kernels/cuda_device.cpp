@@ -1,0 +1,216 @@
+// Starts our own kernels on a GPU.
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+#include "kernels/cpu/cpu_device.h"
+#include "kernels/cpu/host_mirror.h"
+#include "kernels/cuda/driver/gpu.h"
+#include "kernels/cuda/gpu_kernels/arguments.h"
+#include "kernels/cuda/gpu_kernels/ptx.h"
+#include "kernels/reference/kernel.h"
+
+namespace firstdiff {
+namespace {
+
+constexpr const char* kTensorKernels = "tensor_kernels";
+
+/// A watchdog ends a kernel after 2 s at the soonest. Under one, launches aim at this time.
+constexpr std::chrono::nanoseconds kShortLaunch = std::chrono::milliseconds(100);
+
+/// One thread or tile adds this many terms in under half a second, even on a slow GPU.
+constexpr int64_t kLongestWatchedSum = 1 << 17;
+
+/// How many terms one element or row has. They cannot be split among several launches.
+int64_t terms_of(const Invocation& invocation) {
+  if (invocation.kernel->product != nullptr)
+    return invocation.kernel->product->size(invocation.reference.data()).depth;
+  // Later stages and outputs read the tables that the first stage has filled.
+  if (invocation.kernel->stages > 0 && invocation.stage != 0) return 0;
+  return invocation.operands.front().size / std::max<int64_t>(invocation.target().size, 1);
+}
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(Gpu& gpu) : gpu_(gpu) {}
+
+  Memory& memory() override { return gpu_; }
+
+  std::vector<uint64_t> digest(const void* data, int64_t bytes) override {
+    if (bytes == 0) return {};
+    if (!usable(tensor_kernels_))
+      return cpu_device().digest(HostMirror(*this).fetch(data, bytes), bytes);
+    std::vector<uint64_t> digests(static_cast<size_t>(chunk_count(bytes)));
+    const Buffer sums = put(std::span<const uint64_t>(digests));
+    run("digest", std::ssize(digests) * kBlocksPerChunk,
+        DigestArguments{data, bytes, kChunkBytes, reinterpret_cast<uint64_t*>(sums.get())});
+    gpu_.download(std::as_writable_bytes(std::span(digests)), sums.get());
+    return digests;
+  }
+
+  void generate(const Recipe& recipe, const View& to) override {
+    if (usable(tensor_kernels_)) {
+      run("generate", blocks_for(to.count()), PairArguments{operand_of(to), {}, recipe});
+      return;
+    }
+    HostMirror mirror(*this);
+    const View copy = mirror.fetch(to);
+    cpu_device().generate(recipe, copy);
+    mirror.put_back(to, copy);
+  }
+
+  void assign(const View& to, const View& from) override {
+    if (to.dtype == from.dtype && is_contiguous(to) && is_contiguous(from)) {
+      if (to.count() > 0) gpu_.copy(to.data, from.data, reach_of(to));
+    } else if (usable(tensor_kernels_)) {
+      run("assign", blocks_for(to.count()), PairArguments{operand_of(to), operand_of(from)});
+    } else {
+      HostMirror mirror(*this);
+      const View copy = mirror.fetch(to);
+      cpu_device().assign(copy, mirror.fetch(from));
+      mirror.put_back(to, copy);
+    }
+  }
+
+  Difference difference(const View& a, const View& b) override {
+    if (!usable(tensor_kernels_)) {
+      HostMirror mirror(*this);
+      return cpu_device().difference(mirror.fetch(a), mirror.fetch(b));
+    }
+    std::vector<Difference> blocks(static_cast<size_t>(blocks_for(a.count())));
+    const Buffer results = put(std::span<const Difference>(blocks));
+    run("difference", std::ssize(blocks),
+        PairArguments{
+            operand_of(a), operand_of(b), {}, reinterpret_cast<Difference*>(results.get())});
+    gpu_.download(std::as_writable_bytes(std::span(blocks)), results.get());
+    Difference total;
+    for (const Difference& block : blocks) total.merge(block);
+    return total;
+  }
+
+  void compute(const Invocation& invocation) override {
+    const Operand& to = invocation.target();
+    const char* kernel = invocation.stage == Invocation::kNoStage ? "compute" : "compute_stage";
+    if (!can_run(invocation, kernel)) {
+      HostMirror mirror(*this);
+      const Invocation copy = mirrored(invocation, mirror);
+      cpu_device().compute(copy);
+      mirror.put_back(to, copy.target());
+    } else {
+      run_op(invocation, kernel, false);
+    }
+  }
+
+  ErrorStatistics judge(const Invocation& invocation) override {
+    const char* kernel = invocation.tiled() ? "judge_tiles" : "judge";
+    if (!can_run(invocation, kernel)) return judge_on_cpu(invocation);
+    const Buffer arguments = run_op(invocation, kernel, invocation.tiled());
+    ErrorStatistics statistics;
+    gpu_.download(std::as_writable_bytes(std::span(&statistics, 1)),
+                  arguments.get() + offsetof(OpArguments, statistics));
+    return statistics;
+  }
+
+ private:
+  bool usable(const char* ptx) { return ptx != nullptr && gpu_.load(ptx); }
+
+  bool can_run(const Invocation& invocation, const char* kernel) {
+    return !(gpu_.has_watchdog() && terms_of(invocation) > kLongestWatchedSum) &&
+           usable(embedded_kernel(invocation.kernel->module, kernel));
+  }
+
+  /// Enough blocks to fill the GPU several times over; the kernels loop over the rest.
+  [[nodiscard]] int64_t blocks_for(int64_t items) const {
+    return std::clamp<int64_t>(math::divide_up(items, kBlockThreads), 1,
+                               int64_t{32} * gpu_.multiprocessors());
+  }
+
+  static int64_t tiles_of(const Invocation& invocation) {
+    const ProductSize size = invocation.kernel->product->size(invocation.reference.data());
+    return std::max<int64_t>(size.batches, 0) * math::divide_up(size.rows, kTileRows) *
+           math::divide_up(size.columns, kTileColumns);
+  }
+
+  template <class T>
+  Buffer put(std::span<const T> values) {
+    Buffer buffer = gpu_.allocate(static_cast<int64_t>(values.size_bytes()));
+    gpu_.upload(buffer.get(), std::as_bytes(values));
+    return buffer;
+  }
+
+  void launch(const char* ptx, const char* kernel, int64_t blocks, const Buffer& arguments) {
+    const void* pointer = arguments.get();
+    if (blocks > 0) gpu_.launch(ptx, kernel, blocks, kBlockThreads, &pointer);
+  }
+
+  template <class Arguments>
+  void run(const char* kernel, int64_t blocks, const Arguments& arguments) {
+    launch(tensor_kernels_, kernel, blocks, put(std::span(&arguments, 1)));
+  }
+
+  /// Sends the arguments, the operands and the op in one block, and returns that block.
+  Buffer run_op(const Invocation& invocation, const char* kernel, bool in_tiles) {
+    const Operand& target = invocation.target();
+    const int64_t end = in_tiles ? tiles_of(invocation) : target.end;
+    const int64_t wave = int64_t{gpu_.multiprocessors()} * (in_tiles ? 1 : kBlockThreads);
+    Batch batch{.first = in_tiles ? 0 : target.begin};
+    batch.count = std::min(end - batch.first, gpu_.has_watchdog() ? wave : end);
+
+    const auto operands = std::as_bytes(std::span(invocation.operands));
+    std::vector<std::byte> block(sizeof(OpArguments));
+    block.insert(block.end(), operands.begin(), operands.end());
+    block.insert(block.end(), invocation.reference.begin(), invocation.reference.end());
+    Buffer buffer = gpu_.allocate(std::ssize(block));
+    OpArguments arguments{invocation.settings, buffer.get() + sizeof(OpArguments) + operands.size(),
+                          invocation.stage, invocation.failures, batch};
+    arguments.context.operands =
+        reinterpret_cast<const Operand*>(buffer.get() + sizeof(OpArguments));
+    std::memcpy(block.data(), &arguments, sizeof arguments);
+    gpu_.upload(buffer.get(), block);
+    for (;;) {
+      const auto start = std::chrono::steady_clock::now();
+      launch(embedded_kernel(invocation.kernel->module, kernel), kernel,
+             in_tiles ? batch.count : blocks_for(batch.count), buffer);
+      batch.first += batch.count;
+      if (batch.first >= end) return buffer;
+      const bool was_short = std::chrono::steady_clock::now() - start < kShortLaunch;
+      batch.count = std::min(was_short ? 2 * batch.count : std::max(batch.count / 2, wave),
+                             end - batch.first);
+      gpu_.upload(buffer.get() + offsetof(OpArguments, batch), std::as_bytes(std::span(&batch, 1)));
+    }
+  }
+
+  static Invocation mirrored(Invocation invocation, HostMirror& mirror) {
+    for (Operand& operand : invocation.operands) operand.data = mirror.fetch(operand).data;
+    return invocation;
+  }
+
+  ErrorStatistics judge_on_cpu(const Invocation& invocation) {
+    HostMirror mirror(*this);
+    Invocation copy = mirrored(invocation, mirror);
+    if (invocation.failures == nullptr) return cpu_device().judge(copy);
+    const int64_t bytes = math::divide_up(invocation.target().size, 32) * 4;
+    copy.failures = reinterpret_cast<uint32_t*>(mirror.fetch(invocation.failures, bytes));
+    const ErrorStatistics statistics = cpu_device().judge(copy);
+    mirror.put_back(invocation.failures, copy.failures, bytes);
+    return statistics;
+  }
+
+  Gpu& gpu_;
+  const char* tensor_kernels_ = embedded_ptx(kTensorKernels);
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_cuda_device(Gpu& gpu) { return std::make_unique<CudaDevice>(gpu); }
+
+void keep_busy(Gpu& gpu, int64_t nanoseconds) {
+  const char* ptx = embedded_ptx(kTensorKernels);
+  if (ptx == nullptr || !gpu.load(ptx)) return;
+  for (int64_t left = nanoseconds; left > 0; left -= kShortLaunch.count()) {
+    const int64_t spell = std::min<int64_t>(left, kShortLaunch.count());
+    gpu.launch(ptx, "idle", 1, 1, &spell);
+  }
+}
+
+}  // namespace firstdiff
