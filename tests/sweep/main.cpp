@@ -10,7 +10,7 @@ int main(int count, char** arguments) {
     if (words.size() < 3 || (words[0] != "alarms" && words[0] != "faults")) {
       firstdiff::fail("usage: firstdiff_sweep alarms|faults DEVICE COUNT [SEED [WEIGHTS]]");
     }
-    Notes notes;
+    firstdiff::Notes notes;
     const auto backend = firstdiff::open_backend(words[1], {}, notes);
     sweep::CaseMaker maker(words.size() > 3 ? std::stoull(words[3]) : 0,
                            words.size() > 4 ? words[4] : "");
