@@ -87,13 +87,12 @@ bool is_outside_prose(std::string_view text, size_t position) {
 
 bool is_personal(std::string_view name) {
   return name.size() >= 2 && std::ranges::any_of(name, is_letter) &&
-         std::find(kImpersonalNames.begin(), kImpersonalNames.end(), name) ==
-             kImpersonalNames.end();
+         std::ranges::find(kImpersonalNames, name) == kImpersonalNames.end();
 }
 
 std::string without_name(const std::string& text, std::string_view name, std::string_view mask) {
   if (!is_personal(name)) return text;
-  const bool could_be_a_word = std::all_of(name.begin(), name.end(), is_letter);
+  const bool could_be_a_word = std::ranges::all_of(name, is_letter);
   return replace_where(text, name, mask, [&](std::string_view all, size_t begin, size_t end) {
     return (begin == 0 || !is_letter_or_digit(all[begin - 1])) &&
            (end == all.size() || !is_letter_or_digit(all[end])) &&

@@ -82,10 +82,10 @@ class Rewriter {
     const Tensor& tensor = new_.graph.tensor(id);
     const std::vector<TensorId>& finals = new_.graph.outputs;
     // A replay cannot make a random layer's outputs again.
-    const bool whole = options_.outputs == WholeOutputs::kAll || is_reused(layer) ||
-                       element_count(tensor.type.shape) <= kSampleSize ||
-                       (options_.outputs == WholeOutputs::kFinal &&
-                        std::find(finals.begin(), finals.end(), id) != finals.end());
+    const bool whole =
+        options_.outputs == WholeOutputs::kAll || is_reused(layer) ||
+        element_count(tensor.type.shape) <= kSampleSize ||
+        (options_.outputs == WholeOutputs::kFinal && std::ranges::find(finals, id) != finals.end());
     if (record->stored == Stored::kAll && (whole || copies_.contains(record->dataset))) {
       new_.tensors[id] = copy_whole(origin);
       return;

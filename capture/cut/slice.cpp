@@ -31,7 +31,7 @@ class Slicer {
       if (is_private(source)) private_storage[graph.tensor(source.tensor).storage] = true;
     }
     for (int64_t index = 0; const Layer& layer : graph.layers) {
-      const bool from_private = std::any_of(layer.inputs.begin(), layer.inputs.end(), [&](auto id) {
+      const bool from_private = std::ranges::any_of(layer.inputs, [&](auto id) {
         return id != kNoTensor && private_storage[graph.tensor(id).storage];
       });
       for (const auto& [id, role] : layer.outputs) {

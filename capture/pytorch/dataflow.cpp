@@ -140,7 +140,7 @@ std::vector<TensorId> Dataflow::unread() const {
   for (const auto& [number, state] : states_) {
     if (state.unread) ids.push_back(state.written);
   }
-  std::sort(ids.begin(), ids.end());
+  std::ranges::sort(ids);
   return ids;
 }
 

@@ -37,7 +37,7 @@ PreparedRequest::PreparedRequest(const std::string& task, const Call& call) {
   }
   for (int64_t i = 0; i < std::ssize(call.outputs); ++i) {
     const Role role = layer.outputs[i].role;
-    const bool padded = std::count(framework.padded.begin(), framework.padded.end(), i) > 0;
+    const bool padded = std::ranges::count(framework.padded, i) > 0;
     request_.outputs.push_back(
         {{.type = type_of(call.outputs[i])}, role, framework.results[i], padded});
   }

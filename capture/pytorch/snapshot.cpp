@@ -58,7 +58,7 @@ std::vector<std::pair<int64_t, int64_t>> axes_by_stride(const Tensor& view) {
     if (view.type.shape[axis] > 1 && view.strides[axis] > 0)
       axes.emplace_back(view.strides[axis], view.type.shape[axis]);
   }
-  std::sort(axes.begin(), axes.end());
+  std::ranges::sort(axes);
   return axes;
 }
 

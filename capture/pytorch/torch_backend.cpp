@@ -169,9 +169,8 @@ std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice
   if (!obstacle.empty())
     notes.push_back(text("the referee worked on the CPU, since {}", anonymous(obstacle)));
   const bool shares_gpu = on_gpu && obstacle.empty();
-  const bool recorded_on_gpu =
-      std::any_of(graph.layers.begin(), graph.layers.end(),
-                  [](const Layer& layer) { return layer.framework && layer.framework->on_gpu; });
+  const bool recorded_on_gpu = std::ranges::any_of(
+      graph.layers, [](const Layer& layer) { return layer.framework && layer.framework->on_gpu; });
   return std::make_unique<TorchBackend>(
       std::move(python), shares_gpu ? open(device, stack, notes) : open("cpu", {}, notes),
       on_gpu ? gpu_ordinal(device) : -1, recorded_on_gpu, stack);

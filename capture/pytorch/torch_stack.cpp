@@ -26,7 +26,7 @@ void require_supplier(const StackDescription& stack, const StackFiles& named,
   const auto supplies = [&](const fs::path& file) {
     return cuda::real_path(file) == cuda::real_path(found->path);
   };
-  if (std::none_of(named.libraries.begin(), named.libraries.end(), supplies)) {
+  if (std::ranges::none_of(named.libraries, supplies)) {
     fail<MixedLibraries>("PyTorch's calls go to {}, which is not in the named stack", found->path);
   }
   const auto reported = stack.properties.find("pytorch_cudnn_version");

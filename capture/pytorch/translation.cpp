@@ -28,7 +28,7 @@ std::vector<OutputView> translated_outputs(const End& end, const Snapshot& befor
     Tensor view = translation.outputs[i];
     if (view.type != expected[i].type)
       fail("{} gives {}, not {}", layer.op, type_text(expected[i].type), type_text(view.type));
-    const auto result = std::find_if(others.begin(), others.end(), [&](const OutputView& other) {
+    const auto result = std::ranges::find_if(others, [&](const OutputView& other) {
       return other.view.storage == view.storage && other.view.offset == view.offset;
     });
     if (result == others.end() || !after.holds(view))

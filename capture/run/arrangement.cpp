@@ -34,8 +34,7 @@ bool must_move(const View& view, Arrangement arrangement) {
 
 bool rearranges(const Call& call, Arrangement arrangement) {
   const auto moves = [&](const View& view) { return must_move(view, arrangement); };
-  return std::any_of(call.inputs.begin(), call.inputs.end(), moves) ||
-         std::any_of(call.outputs.begin(), call.outputs.end(), moves);
+  return std::ranges::any_of(call.inputs, moves) || std::ranges::any_of(call.outputs, moves);
 }
 
 Launch run_arranged(Backend& backend, const Call& call, const Tuning& tuning) {

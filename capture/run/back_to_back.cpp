@@ -46,7 +46,7 @@ class RaceFinder {
   [[nodiscard]] bool can_run(const GraphMemory& memory, int64_t index) const {
     const std::vector<TensorId>& inputs = graph_.layers[index].inputs;
     return alone_[index].status == LayerStatus::kRan && !is_reused(graph_.layers[index]) &&
-           std::all_of(inputs.begin(), inputs.end(), [&](TensorId id) { return memory.known(id); });
+           std::ranges::all_of(inputs, [&](TensorId id) { return memory.known(id); });
   }
 
   /// Whether preparing the layer would load or mark memory that the window has yet to use.
@@ -62,11 +62,10 @@ class RaceFinder {
                graph_.tensor(id).offset == to.offset;
       };
       return is_reloaded(output.tensor) ||
-             (used.contains(to.storage) &&
-              std::none_of(layer.inputs.begin(), layer.inputs.end(), in_place));
+             (used.contains(to.storage) && std::ranges::none_of(layer.inputs, in_place));
     };
-    return std::any_of(layer.inputs.begin(), layer.inputs.end(), is_reloaded) ||
-           std::any_of(layer.outputs.begin(), layer.outputs.end(), is_marked);
+    return std::ranges::any_of(layer.inputs, is_reloaded) ||
+           std::ranges::any_of(layer.outputs, is_marked);
   }
 
   /// No window ends where one ended in the last pass, so every pair of neighbours shares a window.
@@ -100,10 +99,10 @@ class RaceFinder {
                                          std::vector<Buffer>& buffers) {
     for (View& view : views) {
       const auto overwrites = [&](const Call& call) {
-        return std::any_of(call.outputs.begin(), call.outputs.end(),
-                           [&](const View& output) { return overlap(view, output); });
+        return std::ranges::any_of(call.outputs,
+                                   [&](const View& output) { return overlap(view, output); });
       };
-      if (std::any_of(later.begin(), later.end(), overwrites))
+      if (std::ranges::any_of(later, overwrites))
         view.data = buffers.emplace_back(backend_.device().memory().allocate(reach_of(view))).get();
     }
     return views;

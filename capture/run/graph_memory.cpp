@@ -100,8 +100,8 @@ Call GraphMemory::prepare(int64_t layer) {
     const int64_t version = graph_.tensor(output.tensor).version;
     advance(output.tensor, version - 1);
     const View& to = call.outputs.emplace_back(view(output.tensor));
-    const bool in_place = std::any_of(call.inputs.begin(), call.inputs.end(),
-                                      [&](const View& input) { return overlap(input, to); });
+    const bool in_place =
+        std::ranges::any_of(call.inputs, [&](const View& input) { return overlap(input, to); });
     if (version > 0 && !in_place) mark_unwritten(device_, to);
     state_of(output.tensor).version = version;
   }
@@ -145,7 +145,7 @@ std::optional<std::string> GraphMemory::guard_damage(TensorId tensor) {
   for (const bool after : {false, true}) {
     std::byte* start = start_of(storage) + (after ? graph_.storage(storage).bytes : -kGuardBytes);
     device_.memory().download(zone, start);
-    const auto changed = kGuardBytes - std::count(zone.begin(), zone.end(), std::byte{kMarkerByte});
+    const auto changed = kGuardBytes - std::ranges::count(zone, std::byte{kMarkerByte});
     if (changed == 0) continue;
     damage =
         text("{} {}", count_text(changed, "byte"), after ? "past the end" : "before the start");

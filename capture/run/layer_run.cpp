@@ -46,8 +46,7 @@ LayerRun::LayerRun(GraphMemory& memory, int64_t index, Progress& progress)
   progress.enter(index, Phase::kPreparing);
   call_ = memory.prepare(index);
   const std::vector<TensorId>& inputs = layer().inputs;
-  inputs_known_ =
-      std::all_of(inputs.begin(), inputs.end(), [&](TensorId id) { return memory.known(id); });
+  inputs_known_ = std::ranges::all_of(inputs, [&](TensorId id) { return memory.known(id); });
   if (!inputs_known_) return;
   for (const TensorId id : inputs) record_.input_digests.push_back(memory.digest(id));
   preserved_ = with_inputs_preserved(memory.device().memory(), call_, copies_);
@@ -176,7 +175,7 @@ void LayerRun::check_markers(Backend& backend, const Tuning& tuning) {
   for (const Result& result : results_) {
     const View& output = call_.outputs[result.output];
     const std::vector<bool> marked = filled_with(*result.values, kMarkerByte);
-    if (std::find(marked.begin(), marked.end(), true) == marked.end()) continue;
+    if (std::ranges::find(marked, true) == marked.end()) continue;
     Rerun rerun(backend, call_, preserved_, [&](Phase phase) { progress_.enter(index_, phase); });
     rerun.run(tuning, layer().permissions, kOtherMarker);
     const std::vector<bool> again = filled_with(Packed(memory_.device(), output), kOtherMarker);

@@ -25,10 +25,9 @@ constexpr const char* kFetchedFile = "firstdiff-fetched";
 
 bool consists_of(std::string_view word, std::string_view punctuation) {
   const auto is_plain = [](char letter) { return std::isalnum(static_cast<uint8_t>(letter)) != 0; };
-  return !word.empty() && is_plain(word[0]) &&
-         std::all_of(word.begin(), word.end(), [&](char letter) {
-           return is_plain(letter) || punctuation.find(letter) != std::string_view::npos;
-         });
+  return !word.empty() && is_plain(word[0]) && std::ranges::all_of(word, [&](char letter) {
+    return is_plain(letter) || punctuation.find(letter) != std::string_view::npos;
+  });
 }
 
 std::string component_of(const std::string& package) {
@@ -81,7 +80,7 @@ std::optional<PackageStack> PackageStack::parse(const std::string& typed,
                                                 const std::string& python) {
   PackageStack stack;
   std::string words = typed;
-  std::replace(words.begin(), words.end(), ',', ' ');
+  std::ranges::replace(words, ',', ' ');
   std::istringstream stream(words);
   std::set<bool> for_conda;
   for (std::string spec; stream >> spec;) {
@@ -102,7 +101,7 @@ std::optional<PackageStack> PackageStack::parse(const std::string& typed,
   stack.python_ = python.empty() ? "python3" : python;
   std::string name = stack.specs_[0].substr(0, 60);
   std::erase_if(name, [](char letter) { return letter == '*'; });
-  std::replace(name.begin(), name.end(), '=', '_');
+  std::ranges::replace(name, '=', '_');
   const std::string identity = join(stack.specs_, " ") + (stack.has_pytorch() ? stack.python_ : "");
   stack.folder_ = cache_folder() / "stacks" / text("{}-{}", name, cache_key(identity).substr(0, 8));
   return stack;

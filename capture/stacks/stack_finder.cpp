@@ -31,7 +31,7 @@ void overlay(FoundLibraries& below, FoundLibraries above) {
     const auto in_family = [&](const auto& other) {
       return other.second.name.family == front.name.family;
     };
-    const bool is_whole = std::count_if(above.begin(), above.end(), in_family) > 1;
+    const bool is_whole = std::ranges::count_if(above, in_family) > 1;
     std::erase_if(below, [&](const auto& other) {
       return in_family(other) && (is_whole || other.second.major() != front.major());
     });
@@ -138,7 +138,7 @@ fs::path make_link_folder(const std::map<std::string, fs::path>& links) {
 void append_once(std::vector<fs::path>& folders, const fs::path& folder) {
   // LD_LIBRARY_PATH cannot hold these characters. The links still lead to the libraries.
   if (folder.empty() || folder.string().find_first_of(":;") != std::string::npos) return;
-  if (std::find(folders.begin(), folders.end(), folder) == folders.end()) folders.push_back(folder);
+  if (std::ranges::find(folders, folder) == folders.end()) folders.push_back(folder);
 }
 
 }  // namespace

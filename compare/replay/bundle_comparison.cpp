@@ -177,7 +177,7 @@ Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
   report.judge = judge;
   report.replay_stack = replay.recording().stack;
   for (const Note& note : replay.recording().notes) {
-    if (std::count(report.notes.begin(), report.notes.end(), note) == 0)
+    if (std::ranges::count(report.notes, note) == 0)
       report.notes.push_back("replay: " + note.sentence());
   }
   require_same_sources(capture, replay);

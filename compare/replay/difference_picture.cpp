@@ -80,7 +80,7 @@ DifferencePicture picture_difference(const OutputPair& pair, const Grid& grid) {
 
   std::vector<int64_t>& octaves = total.octaves;
   while (!octaves.empty() && octaves.back() == 0) octaves.pop_back();
-  const auto first = std::find_if(octaves.begin(), octaves.end(), [](int64_t n) { return n > 0; });
+  const auto first = std::ranges::find_if(octaves, [](int64_t n) { return n > 0; });
   total.lowest_octave += first - octaves.begin();
   octaves.erase(octaves.begin(), first);
   return total;

@@ -58,8 +58,8 @@ FinalOutputs::FinalOutputs(const Graph& graph) {
 }
 
 bool FinalOutputs::makes_one(const Layer& layer) const {
-  return std::any_of(layer.outputs.begin(), layer.outputs.end(),
-                     [&](const Output& output) { return places_.contains(output.tensor); });
+  return std::ranges::any_of(layer.outputs,
+                             [&](const Output& output) { return places_.contains(output.tensor); });
 }
 
 void FinalOutputs::take(const Layer& layer, const std::vector<OutputPair>& pairs) {

@@ -28,9 +28,8 @@ bool is_hidden(uint32_t point) {
                                                                    {0xFEFF, 0xFEFF},
                                                                    {0xFFF9, 0xFFFB},
                                                                    {0xE0000, 0xE0FFF}}};
-  return std::any_of(kRanges.begin(), kRanges.end(), [&](const auto& range) {
-    return point >= range.first && point <= range.second;
-  });
+  return std::ranges::any_of(
+      kRanges, [&](const auto& range) { return point >= range.first && point <= range.second; });
 }
 
 std::string with_escapes(std::string_view raw, std::string_view also) {

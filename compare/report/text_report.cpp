@@ -22,7 +22,7 @@ int digits_for(const ElementReport& element) {
   const std::array values{element.capture, element.replay, element.reference};
   const auto blurred = [&](int digits) {
     const std::optional<double> base = element.reference ? element.reference : element.capture;
-    return std::any_of(values.begin(), values.end(), [&](const std::optional<double>& value) {
+    return std::ranges::any_of(values, [&](const std::optional<double>& value) {
       return value && base && std::abs(*value - *base) > element.allowed.value_or(0) &&
              value_text(value, digits) == value_text(base, digits);
     });

@@ -79,7 +79,7 @@ class NpyDictionary {
 DType npy_dtype(std::string_view descr, const std::string& what) {
   const std::string_view code =
       descr.substr(std::min(descr.size(), descr.find_first_not_of("<>|=")));
-  const auto* found = std::find(kNpyCodes.begin(), kNpyCodes.end(), code);
+  const auto* found = std::ranges::find(kNpyCodes, code);
   if (found == kNpyCodes.end()) {
     fail("{} holds NumPy dtype '{}'{}; the supported ones are {}", what, printable(descr),
          code == "O" ? " (pickled Python objects)" : "", join(all_names<DType>(), ", "));

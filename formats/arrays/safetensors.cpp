@@ -19,7 +19,7 @@ static_assert(kSafetensorsCodes.size() == kDTypeCount);
 
 ArrayPtr safetensors_array(const JsonNode& entry, const ArrayPtr& data, const std::string& what) {
   const std::string code = entry.at("dtype").string();
-  const auto* found = std::find(kSafetensorsCodes.begin(), kSafetensorsCodes.end(), code);
+  const auto* found = std::ranges::find(kSafetensorsCodes, code);
   if (found == kSafetensorsCodes.end()) {
     entry.reject(text("has dtype {}, which is not supported", printable(code)));
   }

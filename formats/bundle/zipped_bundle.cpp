@@ -42,9 +42,8 @@ ZipEntry only_bundle_entry(const std::filesystem::path& path, const std::string&
   }
   if (entries.empty()) fail("{} is an empty zip file, with no bundle in it", what);
   if (bundles.empty()) {
-    const bool nested = std::any_of(entries.begin(), entries.end(), [](const ZipEntry& entry) {
-      return entry.name.ends_with(".zip");
-    });
+    const bool nested = std::ranges::any_of(
+        entries, [](const ZipEntry& entry) { return entry.name.ends_with(".zip"); });
     fail("{} is a zip file with no bundle in it, only {}{}", what, some_entry_names(entries),
          nested ? "; unpack it, and name the zip file within" : "");
   }

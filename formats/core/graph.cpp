@@ -99,8 +99,8 @@ TensorId Graph::add_tensor(std::string tensor_name, TensorType type) {
 }
 
 bool has_framework_calls(const Graph& graph) {
-  return std::any_of(graph.layers.begin(), graph.layers.end(),
-                     [](const Layer& layer) { return layer.framework.has_value(); });
+  return std::ranges::any_of(graph.layers,
+                             [](const Layer& layer) { return layer.framework.has_value(); });
 }
 
 void validate_view(const Graph& graph, const Tensor& tensor) {

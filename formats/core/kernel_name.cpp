@@ -41,7 +41,7 @@ std::string readable_kernel_name(const std::string& symbol) {
 void add_kernel_names(std::vector<std::string>& kernels, const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     if (kernels.size() >= kMostKernelNames) return;
-    if (std::find(kernels.begin(), kernels.end(), name) == kernels.end()) kernels.push_back(name);
+    if (std::ranges::find(kernels, name) == kernels.end()) kernels.push_back(name);
   }
 }
 

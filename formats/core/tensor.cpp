@@ -21,7 +21,7 @@ int64_t element_count(std::span<const int64_t> shape) {
       fail("shape {} has more elements than any machine can hold", shape_text(shape));
     }
   }
-  return std::find(shape.begin(), shape.end(), 0) == shape.end() ? count : 0;
+  return std::ranges::find(shape, 0) == shape.end() ? count : 0;
 }
 
 int64_t byte_count(const TensorType& type) {

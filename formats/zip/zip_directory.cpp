@@ -87,8 +87,7 @@ CentralDirectory central_directory(const Array& archive, const std::string& what
 
 // `fields` are in the order that the zip64 extra gives them.
 void widen_to_zip64(ZipCursor extras, std::initializer_list<int64_t*> fields) {
-  if (std::none_of(fields.begin(), fields.end(), [](auto* f) { return *f == kZip64Marker; }))
-    return;
+  if (std::ranges::none_of(fields, [](auto* f) { return *f == kZip64Marker; })) return;
   while (extras.number(2) != 1) extras.take(extras.number(2));
   extras.take(2);
   for (int64_t* field : fields) {
@@ -98,7 +97,7 @@ void widen_to_zip64(ZipCursor extras, std::initializer_list<int64_t*> fields) {
 
 // Tools on Windows write backslashes.
 std::string with_forward_slashes(std::string name) {
-  std::replace(name.begin(), name.end(), '\\', '/');
+  std::ranges::replace(name, '\\', '/');
   return name;
 }
 

@@ -133,7 +133,7 @@ class Bisector {
 
   [[nodiscard]] std::optional<int64_t> first_untried() const {
     const std::vector<StackStatus> all = statuses();
-    const auto found = std::find(all.begin(), all.end(), StackStatus::kUntried);
+    const auto found = std::ranges::find(all, StackStatus::kUntried);
     return found == all.end() ? std::nullopt : std::optional(found - all.begin());
   }
 

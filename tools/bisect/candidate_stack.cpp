@@ -68,7 +68,7 @@ StackDescription choose_shared_python(std::vector<CandidateStack>& candidates, R
                                       const Supervision& supervision, Notes& notes) {
   const auto is_python = [](const CandidateStack& each) { return !each.place.python.empty(); };
   if (task.python.native) notes.emplace_back(pytorch::kNativeNote);
-  if (task.python.native || std::all_of(candidates.begin(), candidates.end(), is_python)) return {};
+  if (task.python.native || std::ranges::all_of(candidates, is_python)) return {};
   if (!task.python.python.empty())
     return inspect_stack("", {.python = task.python.python}, supervision).loaded;
   InspectedStack inspected;
@@ -81,7 +81,7 @@ StackDescription choose_shared_python(std::vector<CandidateStack>& candidates, R
         },
         notes);
   } catch (const Stopped& lack) {
-    if (std::any_of(candidates.begin(), candidates.end(), is_python))
+    if (std::ranges::any_of(candidates, is_python))
       fail("the stacks that are not Pythons need one to run in, but {}; name it with --python",
            inspected.problem);
     for (CandidateStack& candidate : candidates) {

@@ -14,7 +14,7 @@ std::optional<int64_t> next_to_try(const std::vector<StackStatus>& statuses) {
     if (statuses[end] == StackStatus::kUntried) return end;
   }
   const StackStatus first = statuses[open.front()];
-  const auto changed = std::find_if(open.begin(), open.end(), [&](int64_t i) {
+  const auto changed = std::ranges::find_if(open, [&](int64_t i) {
     return statuses[i] != first && statuses[i] != StackStatus::kUntried;
   });
   if (changed == open.end()) return std::nullopt;

@@ -10,8 +10,8 @@ namespace {
 
 bool all_have(const std::vector<SortKey>& sort_keys, std::span<const int64_t> group,
               const char* component) {
-  return std::all_of(group.begin(), group.end(),
-                     [&](int64_t i) { return sort_keys[i].versions.contains(component); });
+  return std::ranges::all_of(group,
+                             [&](int64_t i) { return sort_keys[i].versions.contains(component); });
 }
 
 void sort_group(const std::vector<SortKey>& sort_keys, std::span<int64_t> group) {
@@ -21,7 +21,7 @@ void sort_group(const std::vector<SortKey>& sort_keys, std::span<int64_t> group)
       return version_numbers(sort_keys[a].versions.at(component)) <
              version_numbers(sort_keys[b].versions.at(component));
     };
-    std::stable_sort(group.begin(), group.end(), older);
+    std::ranges::stable_sort(group, older);
     if (!older(group.front(), group.back())) continue;
     for (auto tie = group.begin(); tie != group.end();) {
       const auto end = std::upper_bound(tie, group.end(), *tie, older);
@@ -63,7 +63,7 @@ StackOrder order_of(const std::vector<SortKey>& sort_keys) {
     const auto against = [&](int64_t other) {
       return first_difference(sort_keys[i].versions, sort_keys[other].versions);
     };
-    if (std::none_of(order.placed.begin(), order.placed.end(), against)) {
+    if (std::ranges::none_of(order.placed, against)) {
       order.unplaced.push_back(i);
       continue;
     }
@@ -71,13 +71,13 @@ StackOrder order_of(const std::vector<SortKey>& sort_keys) {
       const auto numbers = against(other);
       return numbers && numbers->front() < numbers->back();
     };
-    order.placed.insert(std::find_if(order.placed.begin(), order.placed.end(), is_newer), i);
+    order.placed.insert(std::ranges::find_if(order.placed, is_newer), i);
   }
   return order;
 }
 
 bool share_a_component(const std::vector<SortKey>& sort_keys) {
-  return std::any_of(kComponents.begin(), kComponents.end(), [&](const char* component) {
+  return std::ranges::any_of(kComponents, [&](const char* component) {
     return all_have(sort_keys, not_failed(sort_keys), component);
   });
 }
@@ -93,7 +93,7 @@ std::optional<int64_t> first_with_vague_specs(const std::vector<SortKey>& sort_k
       return std::mismatch(own.begin(), own.end(), others.begin(), others.end()).first == own.end();
     };
     if (sort_keys[i].source == SortKey::Source::kSpec &&
-        (!share || std::any_of(open.begin(), open.end(), may_be_either_side)))
+        (!share || std::ranges::any_of(open, may_be_either_side)))
       return i;
   }
   return std::nullopt;

@@ -25,7 +25,7 @@ Number parse_at_least(Number least, const std::string& typed, const std::string&
 
 std::string parse_algorithm(const std::string& typed) {
   const std::vector<std::string> names = conv_algorithm_names();
-  if (std::count(names.begin(), names.end(), typed) == 0) {
+  if (std::ranges::count(names, typed) == 0) {
     fail("unknown --conv-algorithm '{}'; expected one of: {}", typed, join(names, ", "));
   }
   return typed;

@@ -59,7 +59,7 @@ void test_unit(cuda::DriverGpu& gpu, const char* ptx, known::Unit unit, RunningT
     if (launch % kLaunchesPerQuestion == 0) right = known::block_answer(unit, question.seed = seed);
     gpu.fill(on_gpu.get(), 0, std::ssize(bytes));
     gpu.launch(ptx, "answer", std::ssize(replies), known::kThreads, &question);
-    std::fill(replies.begin(), replies.end(), known::Reply{});
+    std::ranges::fill(replies, known::Reply{});
     gpu.download(bytes, on_gpu.get());
     for (const known::Reply& reply : replies) {
       if (reply.answer == 0 && reply.multiprocessor == 0 && right != 0)

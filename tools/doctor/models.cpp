@@ -56,7 +56,7 @@ std::vector<std::filesystem::path> model_files(const std::filesystem::path& type
     if (entry.path().extension() == ".json") files.push_back(entry.path());
   }
   if (files.empty()) fail("--probes {} has no .json file", typed.string());
-  std::sort(files.begin(), files.end());
+  std::ranges::sort(files);
   return files;
 }
 

@@ -12,7 +12,7 @@ int64_t find_layer(const std::filesystem::path& bundle, const std::string& typed
   std::vector<std::string> names;
   const Recording recording = inspect_bundle({bundle}, supervision);
   for (const Layer& layer : recording.graph.layers) names.push_back(layer.name);
-  const auto named = std::find(names.begin(), names.end(), typed);
+  const auto named = std::ranges::find(names, typed);
   if (named != names.end()) return named - names.begin();
   for (int64_t index = 0; index < std::ssize(names); ++index) {
     if (typed == text("{}", index + 1)) return index;

@@ -75,8 +75,7 @@ class Controls {
       return peers.passing.contains(other);
     };
     if (also_passes(card)) return FaultPattern::kComesAndGoes;
-    if (std::any_of(peers.failing.begin(), peers.failing.end(), also_passes))
-      return FaultPattern::kScattered;
+    if (std::ranges::any_of(peers.failing, also_passes)) return FaultPattern::kScattered;
     if (passing_cards_.contains(under_options(card, cell))) return FaultPattern::kStackOnCard;
     if (cell.result.verdict < Verdict::kWrong) return FaultPattern::kMild;
 
@@ -96,10 +95,9 @@ class Controls {
 
   [[nodiscard]] FaultPattern where_all_peers_fail(const Cell& cell, const Peers& peers) const {
     const Keys& alike = peers.failing_by_layer.at(cell.result.layer);
-    const bool mended_on_a_card =
-        std::any_of(alike.begin(), alike.end(), [&](const std::string& card) {
-          return passing_cards_.contains(under_options(card, cell));
-        });
+    const bool mended_on_a_card = std::ranges::any_of(alike, [&](const std::string& card) {
+      return passing_cards_.contains(under_options(card, cell));
+    });
     // Separate machines are unlikely to break in the same layer, but the cards of one node may.
     const bool on_several_machines = peers.machines_by_layer.at(cell.result.layer).size() > 1;
     const bool by_stack =

@@ -43,8 +43,7 @@ std::string members_text(const Matrix& matrix, const CellGroup& group) {
   const auto distinct = [](const std::vector<std::string>& names) {
     return std::set(names.begin(), names.end()).size();
   };
-  if (std::count(stacks.begin(), stacks.end(), "") > 0 ||
-      distinct(pairs) != distinct(cards) * distinct(stacks))
+  if (std::ranges::count(stacks, "") > 0 || distinct(pairs) != distinct(cards) * distinct(stacks))
     return some_of(pairs, kMostMembers);
   return text("{} with {}", some_of(cards, kMostMembers), some_of(stacks, kMostMembers));
 }

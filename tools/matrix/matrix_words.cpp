@@ -151,8 +151,7 @@ std::string step_after(const Matrix& matrix, const MatrixFinding& finding) {
 std::vector<std::string> matrix_notes(const Matrix& matrix) {
   std::vector<std::string> notes;
   const std::vector<Cell>& cells = matrix.cells;
-  if (std::any_of(cells.begin(), cells.end(),
-                  [](const Cell& cell) { return cell.ran() && cell.node.empty(); }))
+  if (std::ranges::any_of(cells, [](const Cell& cell) { return cell.ran() && cell.node.empty(); }))
     notes.emplace_back("a report of `compare` names no card, so each counts as a card of its own");
   for (const Note& note : matrix.notes) notes.push_back(note.sentence());
   std::map<std::string, std::vector<std::string>> remarks;

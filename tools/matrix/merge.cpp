@@ -101,7 +101,7 @@ std::string bundle_of_the_majority(const std::vector<Matrix>& parts) {
   }
   if (all == 0 || 2 * most > all) return chosen;
   const auto example = [&](bool fits) {
-    return origin_of(*std::find_if(parts.begin(), parts.end(), [&](const Matrix& part) {
+    return origin_of(*std::ranges::find_if(parts, [&](const Matrix& part) {
       return !part.bundle.empty() && matches_fingerprint(part.bundle, chosen) == fits;
     }));
   };
@@ -121,7 +121,7 @@ std::vector<fs::path> result_files(const std::vector<fs::path>& paths) {
     std::error_code error;
     if (is_directory(path, error)) add_results_below(path, found);
     if (found.empty()) found.push_back(path);
-    std::sort(found.begin(), found.end());
+    std::ranges::sort(found);
     for (const fs::path& file : found) {
       const fs::path real = canonical(file, error);
       if (seen.insert(error ? file : real).second) files.push_back(file);

@@ -96,7 +96,7 @@ class SlurmRun {
 
  private:
   [[nodiscard]] bool names_device(const std::string& device) const {
-    return std::count(options_.devices.begin(), options_.devices.end(), device) > 0;
+    return std::ranges::count(options_.devices, device) > 0;
   }
 
   [[nodiscard]] std::vector<std::string> srun_words(const SlurmNode& node) const {
@@ -110,8 +110,8 @@ class SlurmRun {
       if (node.gpus > 0 && !has_option(slurm_, "--gres="))
         words.push_back(text("--gpus={}", node.gpus));
     } else {
-      const bool cpu_only = std::all_of(options_.devices.begin(), options_.devices.end(),
-                                        [](const std::string& device) { return device == "cpu"; });
+      const bool cpu_only = std::ranges::all_of(
+          options_.devices, [](const std::string& device) { return device == "cpu"; });
       const int64_t gpus = cpu_only && names_device("cpu") ? 0 : node.gpus;
       // With a time limit, Slurm ends the job even if this process is killed.
       words.insert(words.end(),

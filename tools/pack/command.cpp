@@ -62,7 +62,7 @@ class PackCommand final : public Command {
     zip.publish();
     const Report& report = result.report;
     const PackSummary& summary = result.summary;
-    const bool script = std::count(summary.files.begin(), summary.files.end(), "repro.py") > 0;
+    const bool script = std::ranges::count(summary.files, "repro.py") > 0;
     static_cast<void>(
         output_.write(report,
                       text("Wrote {} ({}), with report.md to paste{}\n{}", target_.string(),

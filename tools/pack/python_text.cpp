@@ -33,7 +33,7 @@ bool is_python_name(std::string_view word) {
            (letter >= 'A' && letter <= 'Z');
   };
   return !word.empty() && word.size() <= 80 && !is_digit(word[0]) &&
-         std::all_of(word.begin(), word.end(), fits) &&
+         std::ranges::all_of(word, fits) &&
          kReserved.find(text(" {} ", word)) == std::string_view::npos;
 }
 

@@ -43,7 +43,7 @@ std::string readme_text(const PackSummary& summary, const Recording& packed,
   for (const Source& source : packed.graph.sources) {
     if (source.left_out) hashes += "  " + sanitized(hashed_name(packed, source.tensor)) + "\n";
   }
-  const bool script = std::count(summary.files.begin(), summary.files.end(), "repro.py") > 0;
+  const bool script = std::ranges::count(summary.files, "repro.py") > 0;
   return text("This zip was made by firstdiff " FIRSTDIFF_VERSION
               ". report.md says what was found, and on which stacks.\n\n"
               "To run it here, without unpacking it:\n\n"

@@ -128,7 +128,7 @@ void serve_recording() {
 }
 
 int run_on_stack(const std::vector<std::string>& words) {
-  const auto dashes = std::find(words.begin(), words.end(), "--");
+  const auto dashes = std::ranges::find(words, "--");
   if (words.end() - dashes < 2) fail("{} is for firstdiff's own use", kOnStackArgument);
   const PreparedStack stack(std::vector<std::filesystem::path>(words.begin(), dashes));
   std::map<std::string, std::string> variables = pytorch::swapping_variables(stack.files());

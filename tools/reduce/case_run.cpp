@@ -26,7 +26,7 @@ std::vector<ShrinkRange> shrink_ranges_of(const Graph& graph, std::optional<Plac
 /// Saved results are recomputed only for a separate layer, so elsewhere their inputs must stay.
 bool may_replace_values(const Model& model, const Case& wanted) {
   const std::vector<Layer>& layers = model.graph.layers;
-  return wanted.separate || std::all_of(layers.begin(), layers.end(), [](const Layer& layer) {
+  return wanted.separate || std::ranges::all_of(layers, [](const Layer& layer) {
            return saved_results(layer).empty();
          });
 }

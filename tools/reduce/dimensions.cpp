@@ -14,7 +14,7 @@ int64_t size_of_axis(const Graph& graph, const Axis& axis) {
 }
 
 bool has_axis(const Dimension& dimension, const Axis& wanted) {
-  return std::any_of(dimension.axes.begin(), dimension.axes.end(), [&](const Axis& axis) {
+  return std::ranges::any_of(dimension.axes, [&](const Axis& axis) {
     return axis.tensor == wanted.tensor && axis.axis == wanted.axis;
   });
 }
@@ -89,11 +89,10 @@ std::vector<Dimension> dimensions_of(const Graph& graph) {
     add_twin_axes(graph, *leader_of, dimension);
     // One tensor may be several operands, and a flattened output follows several dimensions.
     const auto is_taken = [&](const Axis& axis) {
-      return std::any_of(dimensions.begin(), dimensions.end(),
-                         [&](const Dimension& other) { return has_axis(other, axis); });
+      return std::ranges::any_of(dimensions,
+                                 [&](const Dimension& other) { return has_axis(other, axis); });
     };
-    if (std::none_of(dimension.axes.begin(), dimension.axes.end(), is_taken))
-      dimensions.push_back(std::move(dimension));
+    if (std::ranges::none_of(dimension.axes, is_taken)) dimensions.push_back(std::move(dimension));
   }
   return dimensions;
 }

@@ -13,7 +13,7 @@ std::vector<std::pair<int64_t, int64_t>> moving_axes(const Tensor& view) {
   for (size_t axis = 0; axis < view.strides.size(); ++axis) {
     if (view.type.shape[axis] > 1) axes.emplace_back(view.strides[axis], view.type.shape[axis]);
   }
-  std::sort(axes.begin(), axes.end());
+  std::ranges::sort(axes);
   return axes;
 }
 
@@ -65,9 +65,8 @@ std::optional<std::map<TensorId, TensorId>> leading_operands(const Graph& graph)
   for (const TensorId id : others) {
     if (id == kNoTensor || !leader_of.try_emplace(id, id).second) continue;
     const Tensor& view = graph.tensor(id);
-    const auto leader = std::find_if(leaders.begin(), leaders.end(), [&](TensorId candidate) {
-      return start_together(graph.tensor(candidate), view);
-    });
+    const auto leader = std::ranges::find_if(
+        leaders, [&](TensorId candidate) { return start_together(graph.tensor(candidate), view); });
     if (leader == leaders.end()) continue;
     const Tensor& led_by = graph.tensor(*leader);
     if (led_by.type.dtype != view.type.dtype || moving_axes(led_by) != moving_axes(view))

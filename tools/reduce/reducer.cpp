@@ -137,7 +137,7 @@ ReduceResult supervise_reduction(ReduceRequest request, const Supervision& super
   replay.details = false;
   Report report = supervise_replay(replay, supervision, ReplayEnd::kFirstFault);
   const std::vector<LayerReport>& rows = report.layers;
-  const auto here = std::find_if(rows.begin(), rows.end(), fails_in_replay);
+  const auto here = std::ranges::find_if(rows, fails_in_replay);
   if (const int64_t layer = here - rows.begin(); here != rows.end())
     return Reducer(std::move(request), supervision, scratch, std::move(report), layer).run();
   if (!report.finished) {

@@ -46,7 +46,7 @@ std::optional<Recipe> imitation_of(const Array& array, uint64_t seed) {
   const auto [least, most] = std::minmax_element(values.begin(), values.end());
   if (!is_float(array.type().dtype))
     return imitation_of_integers(*least, *most, values.size(), seed);
-  if (!std::all_of(values.begin(), values.end(), [](double x) { return is_finite(x); }))
+  if (!std::ranges::all_of(values, [](double x) { return is_finite(x); }))
     return std::nullopt;  // Masks have infinities.
   if (*least == *most) return Recipe{Distribution::kConstant, two_digits(*least)};
   // A variance, or the operand of a square root, must stay non-negative.
@@ -78,8 +78,7 @@ std::vector<Replacement> propose_replacements(const Model& model) {
   for (const Layer& layer : graph.layers) {
     for (const TensorId id : saved_results(layer)) saved.insert(graph.tensor(id).storage);
   }
-  const bool integers_too =
-      std::all_of(graph.layers.begin(), graph.layers.end(), takes_any_integers);
+  const bool integers_too = std::ranges::all_of(graph.layers, takes_any_integers);
   std::vector<Replacement> replacements;
   for (const Source& source : graph.sources) {
     const Tensor& tensor = graph.tensor(source.tensor);

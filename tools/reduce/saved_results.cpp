@@ -34,7 +34,7 @@ const ForwardOp* forward_op(const Layer& layer) {
 }
 
 Source& source_beneath(Graph& graph, TensorId view) {
-  return *std::find_if(graph.sources.begin(), graph.sources.end(), [&](const Source& source) {
+  return *std::ranges::find_if(graph.sources, [&](const Source& source) {
     return graph.tensor(source.tensor).storage == graph.tensor(view).storage;
   });
 }

@@ -31,7 +31,7 @@ Case with_other_seeds(Case tried, uint64_t round) {
 
 std::vector<int64_t> sorted_union(std::vector<int64_t> a, const std::vector<int64_t>& b) {
   a.insert(a.end(), b.begin(), b.end());
-  std::sort(a.begin(), a.end());
+  std::ranges::sort(a);
   return a;
 }
 
@@ -44,8 +44,9 @@ bool is_same_fault(const Finding& first, const Finding& other) {
   if (first.first_failures.empty() || other.first_failures.empty())
     return first.first_failures.empty() == other.first_failures.empty();
   const auto has = [](const Finding& finding, bool finite) {
-    return std::any_of(finding.first_failures.begin(), finding.first_failures.end(),
-                       [&](const JudgedElement& bad) { return is_finite(bad.value) == finite; });
+    return std::ranges::any_of(finding.first_failures, [&](const JudgedElement& bad) {
+      return is_finite(bad.value) == finite;
+    });
   };
   return first.first_failures[0].place.output == other.first_failures[0].place.output &&
          has(first, is_finite(other.first_failures[0].value));
@@ -118,7 +119,7 @@ bool CaseSearch::replace_values() {
     for (const Replacement& proposal : proposals_) {
       Case candidate = case_;
       std::vector<Replacement>& made = candidate.replacements;
-      if (std::find(made.begin(), made.end(), proposal) != made.end()) continue;
+      if (std::ranges::find(made, proposal) != made.end()) continue;
       made.push_back(proposal);
       try_values(candidate);
     }

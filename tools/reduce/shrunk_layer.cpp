@@ -115,7 +115,7 @@ class LayerShrinker {
     const Tensor written = pytorch::without_repeats(view);
     made_[id] = source.tensor = add_tensor(written);
     new_.graph.sources.push_back(source);
-    if (std::count(view.strides.begin(), view.strides.end(), 0) > 0) {
+    if (std::ranges::count(view.strides, 0) > 0) {
       made_[id] = add_tensor(view);
       new_.graph.tensors.back().name += " (view)";
     }

@@ -64,7 +64,7 @@ void check_json_ops(const JsonNode& layers, const OpCatalog& ops) {
   for (const JsonNode& layer : layers.items()) {
     if (!layer.find("op")) json_attributes(layer);  // Points out a misspelt key.
     const std::string op = layer.at("op").string();
-    if (std::find(known.begin(), known.end(), op) == known.end()) ++unknown[op];
+    if (std::ranges::find(known, op) == known.end()) ++unknown[op];
   }
   std::vector<std::string> list;
   for (const auto& [op, count] : unknown) {
@@ -152,7 +152,7 @@ class JsonImporter {
       inputs.push_back(previous_);
     }
     for (const TensorId weight : weights) {
-      if (std::find(inputs.begin(), inputs.end(), weight) == inputs.end()) inputs.push_back(weight);
+      if (std::ranges::find(inputs, weight) == inputs.end()) inputs.push_back(weight);
     }
     return inputs;
   }

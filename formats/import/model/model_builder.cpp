@@ -22,7 +22,7 @@ uint64_t scramble_seed(uint64_t x) {
 void check_typed_names(std::string_view flag, const std::vector<std::string>& typed,
                        const std::vector<std::string>& known) {
   for (const std::string& name : typed) {
-    if (std::find(known.begin(), known.end(), name) == known.end()) {
+    if (std::ranges::find(known, name) == known.end()) {
       fail("{}: the model has no input '{}'; {}", flag, printable(name), suggest(name, known));
     }
   }

@@ -14,10 +14,9 @@ namespace {
 bool is_below_and_not_hidden(const std::filesystem::path& file,
                              const std::filesystem::path& folder) {
   const std::filesystem::path relative = file.lexically_relative(folder);
-  return !relative.empty() &&
-         std::none_of(relative.begin(), relative.end(), [](const std::filesystem::path& part) {
-           return part != "." && part.native().starts_with('.');
-         });
+  return !relative.empty() && std::ranges::none_of(relative, [](const std::filesystem::path& part) {
+    return part != "." && part.native().starts_with('.');
+  });
 }
 
 }  // namespace

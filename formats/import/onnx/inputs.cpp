@@ -105,8 +105,8 @@ void require_sizes(const std::vector<OnnxInput>& inputs) {
   std::string example;
   for (const OnnxInput& input : inputs) {
     Shape shape = input.shape;
-    if (std::find(shape.begin(), shape.end(), -1) == shape.end()) continue;
-    std::replace(shape.begin(), shape.end(), -1, 1);
+    if (std::ranges::find(shape, -1) == shape.end()) continue;
+    std::ranges::replace(shape, -1, 1);
     const std::string name = printable(input.declared->name);
     open.push_back(text("'{}' is {}", name, declared_shape_text(*input.declared)));
     example += text(" --shape {}={}", name, shape_text(shape));

@@ -54,7 +54,7 @@ void unsqueeze(Translation& node) {
   Shape sizes = node.shape(0);
   const Shape typed = required_list(node, 1, "axes");
   std::vector<size_t> axes = node.axes(typed, sizes.size() + typed.size());
-  std::sort(axes.begin(), axes.end());
+  std::ranges::sort(axes);
   for (const size_t axis : axes) sizes.insert(sizes.begin() + static_cast<int64_t>(axis), 1);
   node.set("shape", sizes);
 }

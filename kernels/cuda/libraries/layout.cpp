@@ -53,7 +53,7 @@ bool is_unaliased(const View& view) {
   for (int axis = 0; axis < view.rank; ++axis) {
     if (view.shape[axis] > 1) axes.emplace_back(view.strides[axis], view.shape[axis]);
   }
-  std::sort(axes.begin(), axes.end());
+  std::ranges::sort(axes);
   int64_t end = 1;
   for (const auto& [stride, size] : axes) {
     if (stride < end) return false;

@@ -63,8 +63,8 @@ std::vector<MappedLibrary> libraries_among(const std::vector<MappedFile>& files)
     if (!name) name = parse_library_name(file.real);
     if (name) libraries.push_back({*name, file.real});
   }
-  std::stable_sort(libraries.begin(), libraries.end(),
-                   [](const auto& a, const auto& b) { return a.name.stem < b.name.stem; });
+  std::ranges::stable_sort(libraries,
+                           [](const auto& a, const auto& b) { return a.name.stem < b.name.stem; });
   return libraries;
 }
 
