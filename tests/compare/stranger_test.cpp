@@ -30,7 +30,8 @@ Report report_saying(const std::string& words, size_t count) {
       // It has a worst element but no first one, which only a forged bundle can.
       .finding = {Verdict::kWrong, words, words, 1, 4, 2, {}, JudgedElement{}, {}, Place{}, many}};
   const NamedType output{words, {DType::kFloat32, {4}}};
-  Report report{"compare", Judge::kBoth, 0, stack("a"), stack("b"), {}, {}, many, true};
+  Report report{
+      "compare", Judge::kBoth, 0, stack("a"), stack("b"), {}, {}, {many.begin(), many.end()}, true};
   for (size_t i = 0; i < count; ++i) {
     const Verdict verdict =
         std::array{Verdict::kWrong, Verdict::kIncomplete, Verdict::kCrashed}[i % 3];
@@ -100,7 +101,7 @@ TEST(Inert, CutsBetweenCharacters) {
 TEST(StrangersReport, CannotSteerATerminalOrForgeALine) {
   const Report report = report_saying(kHostile, 4);
   for (const std::string& rendering :
-       {render_text(report, true), render_markdown(report), render_json(report)}) {
+       {render_text(report, true), render_markdown(report), testing::render_json(report)}) {
     EXPECT_TRUE(is_plain_ascii(rendering)) << sanitized(rendering, 9000);
     EXPECT_EQ(rendering.find("\nVerdict: identical"), std::string::npos);
   }
