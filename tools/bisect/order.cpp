@@ -63,7 +63,7 @@ StackOrder order_of(const std::vector<SortKey>& sort_keys) {
     const auto against = [&](int64_t other) {
       return first_difference(sort_keys[i].versions, sort_keys[other].versions);
     };
-    if (std::ranges::none_of(order.placed, against)) {
+    if (std::none_of(order.placed.begin(), order.placed.end(), against)) {
       order.unplaced.push_back(i);
       continue;
     }
