@@ -1,4 +1,4 @@
-"""Faults of stock PyTorch that firstdiff objects to (docs/reference/rates.md), shown without firstdiff.
+"""The faults of stock PyTorch in docs/reference/rates.md, shown without firstdiff.
 
 Each line gives what PyTorch computes, the right value, and whether the fault is there.
 """

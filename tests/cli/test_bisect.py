@@ -68,6 +68,7 @@ def test_sixteen_stacks_with_two_unusable_take_at_most_eight_runs(firstdiff, fir
     assert report["runs"] == sum(result != "untried" for result in results(report).values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep", ["full", "digest"])
 def test_a_bundle_from_the_bad_end_gives_the_same_answer(firstdiff, keep):
     fault = "half_nan conv2 3"
@@ -76,6 +77,7 @@ def test_a_bundle_from_the_bad_end_gives_the_same_answer(firstdiff, keep):
     assert (report["last_good"], report["first_bad"], report["layer"]) == ("v2", "v3", "conv2")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "culprits", "sentence"),
     [
@@ -122,6 +124,7 @@ def test_a_fault_that_was_mended_is_not_called_a_regression(firstdiff):
     assert report["culprits"] == ["cuDNN"]
 
 
+@pytest.mark.slow
 def test_only_all_finds_a_fault_that_comes_and_goes(firstdiff):
     names, fault = stacks(firstdiff, range(1, 6)), f"cuDNN 9.[23].*:{FAULT}"
     text = firstdiff.run("bisect", "b.h5", *names, fault=fault, status=125)
@@ -177,6 +180,7 @@ def test_an_interrupted_bisection_resumes_and_a_finished_one_does_not(firstdiff)
     assert (afresh["resumed"], afresh["runs"], afresh["first_bad"]) == (0, 4, "v3")
 
 
+@pytest.mark.slow
 def test_results_for_another_bundle_or_other_options_are_not_resumed(firstdiff):
     names = stacks(firstdiff, range(1, 6))
     interrupt_at_third_stack(firstdiff, names)

@@ -39,7 +39,11 @@ def test_healthy_copies_are_identical(firstdiff, cards, options):
 
 @pytest.mark.parametrize(
     ("defect", "verdict"),
-    [("peer_zeros", "wrong"), ("peer_nothing", "wrong"), ("peer_junk", "unstable")],
+    [
+        ("peer_zeros", "wrong"),
+        ("peer_nothing", "wrong"),
+        pytest.param("peer_junk", "unstable", marks=pytest.mark.slow),
+    ],
 )
 def test_gpu_to_gpu_names_the_direction_and_the_way_round(firstdiff, cards, defect, verdict):
     cards(gpus=2, card=1, defect=defect)

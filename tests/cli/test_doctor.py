@@ -59,7 +59,11 @@ def test_healthy_cards_pass_and_every_ordered_pair_is_tried(firstdiff, cards):
 
 @pytest.mark.parametrize(
     ("defect", "damage"),
-    [("peer_zeros", "zeros"), ("peer_junk", "junk"), ("peer_nothing", "never written")],
+    [
+        ("peer_zeros", "zeros"),
+        pytest.param("peer_junk", "junk", marks=pytest.mark.slow),
+        ("peer_nothing", "never written"),
+    ],
 )
 def test_gpu_to_gpu_names_the_direction_and_the_way_round(firstdiff, cards, defect, damage):
     cards(gpus=2, card=1, defect=defect)

@@ -19,6 +19,7 @@ def test_a_tolerance_passes_what_is_within_it_and_nothing_else(firstdiff, keep):
     assert first["allowed"] == pytest.approx(0.5 + 1e-3 * abs(first["reference"]))
 
 
+@pytest.mark.slow
 def test_a_tolerance_inherits_no_finding(firstdiff):
     full, digest = firstdiff.capture("a.h5"), firstdiff.capture("b.h5", "--keep", "digest")
     for bundles in ([full], [digest], [full, full]):

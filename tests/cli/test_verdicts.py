@@ -68,6 +68,7 @@ def test_later_differences_are_their_own_unless_chained(firstdiff):
     assert alone["outputs"][0]["difference"]["differing"] > 0
 
 
+@pytest.mark.slow
 def test_judge_replay_ignores_a_broken_capture(firstdiff):
     for number, fault in enumerate([ELEMENT, "abort conv2", "half_nan conv3"]):
         bundle = firstdiff.capture(f"{number}.h5", fault=fault)

@@ -4,10 +4,8 @@
 #include <fstream>
 #include <sstream>
 
-#include <sstream>
-#include "compare/report/render.h"
-
 #include "base/error.h"
+#include "compare/report/render.h"
 
 namespace firstdiff::testing {
 
