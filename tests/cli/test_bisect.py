@@ -142,6 +142,7 @@ def test_without_a_good_stack_there_is_no_answer(firstdiff, fault, sentence):
     assert sentence in firstdiff.run("bisect", "b.h5", *names, fault=f"*:{fault}", status=125)
 
 
+@pytest.mark.slow
 def test_a_stack_that_does_not_load_has_no_place(firstdiff):
     names = stacks(firstdiff, [1, 2, 3])
     (firstdiff.folder / "v2/libcudnn.so.9.2.0").write_bytes(b"")
@@ -172,6 +173,7 @@ def interrupt_at_third_stack(firstdiff, names):
     assert "First bad" not in output
 
 
+@pytest.mark.slow
 def test_an_interrupted_bisection_resumes_and_a_finished_one_does_not(firstdiff):
     names = stacks(firstdiff, range(1, 6))
     interrupt_at_third_stack(firstdiff, names)
@@ -189,6 +191,7 @@ def test_results_for_another_bundle_or_other_options_are_not_resumed(firstdiff):
     assert bisect(firstdiff, names, from_minor(3))["resumed"] == 0
 
 
+@pytest.mark.slow
 def test_a_stack_whose_files_changed_runs_again(firstdiff):
     names = stacks(firstdiff, range(1, 6))
     interrupt_at_third_stack(firstdiff, names)
@@ -230,6 +233,7 @@ def installed(firstdiff, monkeypatch):
     return lambda: [line.split()[-1] for line in log.read_text().splitlines()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", ["nvidia-cudnn-cu13==9.{}.*", "cudnn=9.{}"])
 def test_packages_are_announced_and_fetched_once_when_needed(firstdiff, installed, spec):
     names = [spec.format(minor) for minor in range(1, 9)]

@@ -29,6 +29,7 @@ def outputs_of(firstdiff, bundle):
         }
 
 
+@pytest.mark.slow
 def test_the_demo_shows_a_divergence(firstdiff):
     environment = {**os.environ, "FIRSTDIFF": str(PROGRAM)}
     demo = firstdiff.samples / "demo.sh"
@@ -83,6 +84,7 @@ def test_a_recording_brings_its_own_inputs(firstdiff):
     assert firstdiff.report("compare", "a.h5", recorded)["verdict"] == "identical"
 
 
+@pytest.mark.slow
 def test_a_recording_in_half_precision_needs_the_permission(firstdiff):
     outputs = outputs_of(firstdiff, firstdiff.capture("a.h5", "--precision", "fp16"))
     np.savez(firstdiff.folder / "r.npz", **outputs)

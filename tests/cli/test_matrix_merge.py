@@ -261,6 +261,7 @@ def test_an_earlier_merge_among_the_results_is_not_counted_again(firstdiff, heal
     assert len(merge(firstdiff, "r", status=0)["cells"]) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("at_capture", "in_replay", "status"),
     [

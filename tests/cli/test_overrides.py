@@ -5,6 +5,7 @@ import pytest
 from test_verdicts import ELEMENT, INDEX, KEEPS, blame, diagnosis, verdicts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep", KEEPS)
 def test_a_tolerance_passes_what_is_within_it_and_nothing_else(firstdiff, keep):
     bundle = firstdiff.capture("a.h5", "--keep", keep, fault=ELEMENT)
@@ -31,6 +32,7 @@ def test_a_tolerance_inherits_no_finding(firstdiff):
         assert "--atol" in firstdiff.run("check", full, f"--atol={typed}", status=2)
 
 
+@pytest.mark.slow
 def test_a_race_shows_only_without_waits(firstdiff):
     fault = {"fault": ELEMENT.replace("element", "race")}
     healthy = firstdiff.capture("a.h5", **fault)

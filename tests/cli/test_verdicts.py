@@ -39,6 +39,7 @@ def test_a_healthy_replay_is_identical(firstdiff, keep):
     assert firstdiff.report("check", bundle)["verdict"] == "rounding"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep", KEEPS)
 @pytest.mark.parametrize("side", ["capture", "replay", "both"])
 @pytest.mark.parametrize("two_bundles", [False, True])
