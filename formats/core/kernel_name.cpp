@@ -7,6 +7,8 @@
 #include <memory>
 #include <string_view>
 
+#include "base/text.h"
+
 namespace firstdiff {
 namespace {
 
@@ -41,7 +43,7 @@ std::string readable_kernel_name(const std::string& symbol) {
 void add_kernel_names(std::vector<std::string>& kernels, const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     if (kernels.size() >= kMostKernelNames) return;
-    if (std::ranges::find(kernels, name) == kernels.end()) kernels.push_back(name);
+    add_once(kernels, name);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "formats/core/tensor.h"
 #include "kernels/reference/element_verdict.h"
 #include "kernels/run/evaluate.h"
@@ -36,9 +37,7 @@ Launch try_library(LibraryOp op, Session& session, const Call& call, const Tunin
 
 }  // namespace
 
-void LibraryAttempt::substitute(const std::string& phrase) {
-  if (std::ranges::count(substitutions_, phrase) == 0) substitutions_.push_back(phrase);
-}
+void LibraryAttempt::substitute(const std::string& phrase) { add_once(substitutions_, phrase); }
 
 View LibraryAttempt::temporary(const View& like, Layout layout) {
   View view = packed(like, layout);
