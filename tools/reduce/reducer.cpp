@@ -143,12 +143,12 @@ ReduceResult supervise_reduction(ReduceRequest request, const Supervision& super
   if (!report.finished) {
     report.notes.emplace_back(
         "nothing can be reduced without a whole replay; --layer cuts out a layer without one");
-    return {report};
+    return {std::move(report)};
   }
   const LayerReport* elsewhere = first_divergence(report);
   if (elsewhere == nullptr) {
     report.notes.emplace_back("no layer fails here or at capture, so there is nothing to reduce");
-    return {report};
+    return {std::move(report)};
   }
   request.notes = {
       "not shrunk, since the replay did not show the fault; reduce it where it was captured"};
