@@ -13,7 +13,15 @@ from pathlib import Path
 
 from timing import PROGRAM, ROOT, Settings, table
 
-PARTS = ["conv_stack", "training_step", "two_bundles", "scaling", "long_recording", "cache_write"]
+PARTS = [
+    "conv_stack",
+    "first_run",
+    "training_step",
+    "two_bundles",
+    "scaling",
+    "long_recording",
+    "cache_write",
+]
 
 
 def main() -> None:

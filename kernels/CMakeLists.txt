@@ -2,7 +2,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/Ptx.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(firstdiff_kernels STATIC ${sources})
-target_link_libraries(firstdiff_kernels PUBLIC firstdiff_formats PRIVATE dep::openblas)
+target_link_libraries(firstdiff_kernels PUBLIC firstdiff_formats PRIVATE dep::openblas dep::zstd)
 target_compile_definitions(firstdiff_kernels PUBLIC FIRSTDIFF_HAS_CUDA=${FIRSTDIFF_HAS_CUDA})
 target_include_directories(firstdiff_kernels SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 

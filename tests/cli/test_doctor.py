@@ -124,6 +124,16 @@ def test_what_could_not_run_is_no_pass(firstdiff, cards, defect, reason):
     assert reason in with_result(report, "not_run")[0]["detail"]
 
 
+# The sanitized build has no machine code.
+@pytest.mark.parametrize(
+    "defect", ["no_machine_code", pytest.param("no_compiler", marks=pytest.mark.slow)]
+)
+def test_either_form_of_the_kernels_is_enough(firstdiff, cards, defect):
+    cards(gpu=90, defect=defect)
+    report = doctor(firstdiff, "arithmetic", status=0)
+    assert with_result(report, "passed") == report["tests"] != []
+
+
 @pytest.mark.parametrize(("defect", "reason"), [("hang", "it hung"), ("lost", "719")])
 def test_a_card_that_hangs_or_dies_does_not_stop_the_others(firstdiff, cards, defect, reason):
     cards(gpus=2, defect=defect)

@@ -7,6 +7,7 @@
 #include "base/anonymous.h"
 #include "base/error.h"
 #include "base/profile.h"
+#include "kernels/cuda/driver/machine_code.h"
 
 namespace firstdiff::cuda {
 namespace {
@@ -240,13 +241,20 @@ DriverGpu::Module& DriverGpu::module(const char* ptx) {
   if (const auto known = modules_.find(ptx); known != modules_.end()) return known->second;
   const Timed timed("loading our kernels");
   void* loaded = nullptr;
-  int status = driver_.load_module.status(&loaded, ptx);
-  if (status == cu::kOutOfMemory && empty_cache()) {
-    status = driver_.load_module.status(&loaded, ptx);
-  }
-  if (status == cu::kOutOfMemory) {
-    fail<OutOfMemory>("out of GPU memory while loading firstdiff's kernels: {}", memory_text());
-  }
+  const auto load_image = [&](const char* image) {
+    int status = driver_.load_module.status(&loaded, image);
+    if (status == cu::kOutOfMemory && empty_cache()) {
+      status = driver_.load_module.status(&loaded, image);
+    }
+    if (status == cu::kOutOfMemory) {
+      fail<OutOfMemory>("out of GPU memory while loading firstdiff's kernels: {}", memory_text());
+    }
+    return status;
+  };
+  // A driver may refuse the machine code of a toolkit that is newer than itself.
+  const auto [major, minor] = compute_capability();
+  const std::string_view code = machine_code(ptx, 10 * major + minor);
+  const int status = !code.empty() && load_image(code.data()) == 0 ? 0 : load_image(ptx);
   if (std::ranges::find(kPtxRefusals, status) != kPtxRefusals.end()) {
     ptx_failure_ = driver_.status_text(status);
     return modules_[ptx];

@@ -11,8 +11,8 @@ namespace firstdiff {
 
 class Gpu : public Memory {
  public:
-  /// Loads a module, once for each `ptx` pointer (a NUL-terminated text). Returns false if the
-  /// driver or the GPU cannot take it.
+  /// Loads a module, once for each `ptx` pointer (a NUL-terminated text), from its machine code
+  /// if that fits the GPU. Returns false if the driver or the GPU can take neither form.
   virtual bool load(const char* ptx) = 0;
 
   /// Runs a kernel of a loaded module on a one-dimensional grid, and waits for it. The kernel has

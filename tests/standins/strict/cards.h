@@ -10,6 +10,7 @@
 //                              integer, fp32, fp64, tensor: that unit of multiprocessor 2 errs
 //                              idle: multiprocessor 2 gets no work
 //                              no_ptx, hang, lost: its kernels do not load, return, or start
+//                              no_compiler, no_machine_code: it refuses PTX, or all but PTX
 //                              ecc, worn: NVML counts an uncorrected error, or corrected ones
 #pragma once
 

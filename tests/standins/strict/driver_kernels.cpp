@@ -1,5 +1,6 @@
 // The stand-in driver takes only the modules of `doctor`, and does their kernels' work on the host.
 // So the rest of firstdiff's kernels run on the CPU.
+#include <elf.h>
 #include <unistd.h>
 
 #include <array>
@@ -15,6 +16,7 @@ namespace {
 using firstdiff::PatternArguments;
 namespace known = firstdiff::known;
 
+constexpr int kCudaInvalidImage = 200;
 constexpr int kCudaNoBinaryForGpu = 209;
 constexpr int kCudaNoCompiler = 221;
 constexpr int kCudaNotFound = 500;
@@ -62,25 +64,38 @@ struct Kernel {
 constexpr std::array<Kernel, 3> kKernels{
     {{"write_pattern", write_pattern}, {"check_pattern", check_pattern}, {"answer", answer}}};
 
-bool has_kernel(const char* ptx, const char* name) {
-  return std::strstr(ptx, (std::string(".entry ") + name + "(").c_str()) != nullptr;
+bool is_machine_code(const char* image) { return std::strncmp(image, ELFMAG, SELFMAG) == 0; }
+
+bool has_kernel(const char* image, const std::string& name) {
+  if (!is_machine_code(image))
+    return std::strstr(image, (".entry " + name + "(").c_str()) != nullptr;
+  // The names of the sections come before their table.
+  Elf64_Ehdr header;
+  std::memcpy(&header, image, sizeof header);
+  return std::string_view(image, header.e_shoff).find(".text." + name + '\0') !=
+         std::string_view::npos;
 }
 
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
-STANDIN_EXPORT int cuModuleLoadData(const char** module, const char* ptx) {
-  if (!has_kernel(ptx, "answer") || has_defect(current_card(), "no_ptx")) return kCudaNoCompiler;
-  if (std::strstr(ptx, ".target sm_70") != nullptr && gpu() < 70) return kCudaNoBinaryForGpu;
-  *module = ptx;
+STANDIN_EXPORT int cuModuleLoadData(const char** module, const char* image) {
+  const int refusal = is_machine_code(image) ? kCudaInvalidImage : kCudaNoCompiler;
+  const char* lack = is_machine_code(image) ? "no_machine_code" : "no_compiler";
+  if (!has_kernel(image, "answer") || has_defect(current_card(), "no_ptx") ||
+      has_defect(current_card(), lack))
+    return refusal;
+  if (std::strstr(image, ".target sm_70") != nullptr && gpu() < 70) return kCudaNoBinaryForGpu;
+  *module = image;
   return 0;
 }
 STANDIN_EXPORT int cuModuleUnload(void* /*module*/) { return 0; }
 
-STANDIN_EXPORT int cuModuleGetFunction(const Kernel** function, const char* ptx, const char* name) {
+STANDIN_EXPORT int cuModuleGetFunction(const Kernel** function, const char* image,
+                                       const char* name) {
   for (const Kernel& kernel : kKernels) {
     *function = &kernel;
-    if (std::strcmp(kernel.name, name) == 0 && has_kernel(ptx, name)) return 0;
+    if (std::strcmp(kernel.name, name) == 0 && has_kernel(image, name)) return 0;
   }
   return kCudaNotFound;
 }
