@@ -49,6 +49,7 @@ CASES = {
     "add-fault": ("x + x", "add"),
     "sum": ("x.sum(dtype=torch.float32)", None),
     "cat": ("torch.cat([x[: n // 2], x[: n // 2]])", None),
+    "layer_norm": ("torch.nn.functional.layer_norm(x.view(-1, 64), (64,))", None),
     "copy": ("x.view(-1, 64).t().contiguous()", None),
     "matmul": ("x.view(-1, 64) @ x[: 64 * 64].view(64, 64)", None),
 }

@@ -21,6 +21,7 @@ PARTS = [
     "scaling",
     "long_recording",
     "cache_write",
+    "reduce_fault",
 ]
 
 

@@ -1,4 +1,7 @@
-"""What `firstdiff compare --python` runs with -c. The package's sources arrive on descriptor 3."""
+"""What `firstdiff compare --python` runs with -c. The package's sources arrive on descriptor 3.
+
+Its arguments are its role, and one more descriptor that this role needs.
+"""
 
 from __future__ import annotations
 
@@ -51,9 +54,13 @@ def main() -> None:
         refusal = json.dumps({"refusal": f"{type(error).__name__}: {error}"}).encode()
         os.write(DESCRIPTOR, struct.pack("<Q", len(refusal)) + refusal)
         return
-    from firstdiff.replay import worker
+    from firstdiff.replay import forks, worker
 
-    worker.main(DESCRIPTOR)
+    role, inherited = sys.argv[1:]
+    if role == "forks":
+        forks.main(DESCRIPTOR, int(inherited))
+    else:
+        worker.main(DESCRIPTOR, int(inherited))
 
 
 main()

@@ -5,7 +5,6 @@
 
 #include "formats/core/kernel_name.h"
 #include "kernels/core/views.h"
-#include "kernels/cpu/upload.h"
 
 namespace firstdiff::pytorch {
 namespace {
@@ -86,23 +85,6 @@ void send_bytes(Channel& channel, Memory& memory, const std::byte* from, int64_t
   for_each_piece(bytes, [&](int64_t at, std::span<std::byte> piece) {
     memory.download(piece, from + at);
     channel.write_all(reinterpret_cast<const char*>(piece.data()), piece.size());
-  });
-}
-
-void receive_values(Channel& channel, Device& device, const View& to) {
-  const int64_t bytes = byte_count(type_of(to));
-  const Buffer packed = is_contiguous(to) ? nullptr : device.memory().allocate(bytes);
-  std::byte* start = packed ? packed.get() : static_cast<std::byte*>(to.data);
-  for_each_piece(bytes, [&](int64_t at, std::span<std::byte> piece) {
-    receive_bytes(channel, piece);
-    upload_verified(device, start + at, piece);
-  });
-  if (packed) device.assign(to, contiguous_view(start, type_of(to)));
-}
-
-void skip_values(Channel& channel, const TensorType& type) {
-  for_each_piece(byte_count(type), [&](int64_t /*at*/, std::span<std::byte> piece) {
-    receive_bytes(channel, piece);
   });
 }
 

@@ -29,11 +29,6 @@ Launch torch_launch(const std::string& call, const std::vector<std::string>& ker
 /// Writes contiguous bytes of a device to the channel, a piece at a time.
 void send_bytes(Channel& channel, Memory& memory, const std::byte* from, int64_t bytes);
 
-/// Fills the view with the row-major values that come next, a piece at a time.
-void receive_values(Channel& channel, Device& device, const View& to);
-
-void skip_values(Channel& channel, const TensorType& type);
-
 /// After a request for a reference has been sent: serves Python the operands, and judges the call
 /// by its answers.
 Finding judge_by_answer(Channel& channel, Device& device, const Call& call);

@@ -3,12 +3,15 @@
 #include <algorithm>
 
 #include "base/anonymous.h"
+#include "base/parallel.h"
 #include "capture/pytorch/python_choice.h"
 #include "capture/pytorch/python_process.h"
 #include "capture/pytorch/requests.h"
+#include "capture/pytorch/shared_slots.h"
 #include "capture/pytorch/torch_stack.h"
 #include "kernels/core/device_copy.h"
 #include "kernels/core/views.h"
+#include "kernels/run/work.h"
 #include "kernels/shapes/catalog.h"
 
 namespace firstdiff::pytorch {
@@ -20,6 +23,7 @@ class TorchBackend final : public Backend {
                bool recorded_on_gpu, StackFiles stack)
       : python_(std::move(python)),
         native_(std::move(native)),
+        slots_(python_->channel(), python_->slots_file(), native_->device()),
         stack_(std::move(stack)),
         on_gpu_(gpu >= 0),
         recorded_on_gpu_(recorded_on_gpu) {
@@ -59,7 +63,7 @@ class TorchBackend final : public Backend {
   std::optional<Finding> judge_opaque(const Call& call) override {
     if (!call.layer->framework) return std::nullopt;
     return guarded([&] {
-      ask(PreparedRequest("reference", call));
+      ask("reference", call);
       return judge_by_answer(python_->channel(), device(), call);
     });
   }
@@ -85,15 +89,16 @@ class TorchBackend final : public Backend {
     }
   }
 
-  void ask(PreparedRequest prepared) {
+  void ask(const std::string& task, const Call& call) {
+    PreparedRequest prepared(task, call);
     prepared.request().all_on_gpu = !recorded_on_gpu_;
     send_message(python_->channel(), prepared.request());
-    prepared.send_blocks(python_->channel(), device().memory());
+    if (task == "run") slots_.send_blocks(prepared.request(), call);
   }
 
   Launch run_in_python(const Call& call) {
     const Layer& layer = *call.layer;
-    ask(PreparedRequest("run", call));
+    ask("run", call);
     const Event answer = receive_event(python_->channel());
     if (!answer.fault.empty()) throw DeviceFault(answer.fault);
     if (!answer.corrupt_transfer.empty()) throw CorruptTransfer(answer.corrupt_transfer);
@@ -109,21 +114,22 @@ class TorchBackend final : public Backend {
 
   void take_results(const Call& call, const std::vector<TensorType>& types) {
     const Layer& layer = *call.layer;
-    const auto fits = [&](size_t i) { return types.at(i) == type_of(call.outputs[i]); };
+    std::vector<View> views(types.size());
     for (size_t i = 0; i < call.outputs.size(); ++i) {
-      if (fits(i) || layer.outputs[i].role == Role::kUndefined) continue;
-      for (const TensorType& type : types) skip_values(python_->channel(), type);
-      fail<Unsupported>("{} gives {} here, and gave {} at capture", layer.call, type_text(types[i]),
-                        type_text(type_of(call.outputs[i])));
+      if (types.at(i) == type_of(call.outputs[i])) {
+        views[i] = call.outputs[i];
+      } else if (layer.outputs[i].role != Role::kUndefined) {
+        slots_.receive_results(types, std::vector<View>(types.size()));
+        fail<Unsupported>("{} gives {} here, and gave {} at capture", layer.call,
+                          type_text(types[i]), type_text(type_of(call.outputs[i])));
+      }
     }
-    for (size_t i = 0; i < call.outputs.size(); ++i) {
-      fits(i) ? receive_values(python_->channel(), device(), call.outputs[i])
-              : skip_values(python_->channel(), types[i]);
-    }
+    slots_.receive_results(types, views);
   }
 
   std::unique_ptr<PythonProcess> python_;
   std::unique_ptr<Backend> native_;
+  SharedSlots slots_;
   StackFiles stack_;
   bool on_gpu_;
   bool recorded_on_gpu_;
@@ -134,6 +140,9 @@ std::unique_ptr<PythonProcess> find_python(const PythonChoice& choice, const Sta
   if (choice.native) {
     notes.emplace_back(kNativeNote);
     return nullptr;
+  }
+  if (choice.server >= 0) {
+    if (auto fork = PythonProcess::forked(choice.server, choice.small, notes)) return fork;
   }
   const auto variables = swapping_variables(stack);
   if (!choice.python.empty()) return std::make_unique<PythonProcess>(choice.python, variables);
@@ -147,6 +156,18 @@ std::unique_ptr<PythonProcess> find_python(const PythonChoice& choice, const Sta
 }
 
 }  // namespace
+
+bool is_small_case(const Graph& graph) {
+  constexpr double kWorkPerCore = 5e8;  // It takes about a quarter of a second.
+  double work = 0;
+  for (const Layer& layer : graph.layers) {
+    // The native back end runs these layers, so it must be on the GPU.
+    if (!layer.framework || layer.framework->arguments.empty() || layer.op == kDeviceCopy)
+      return false;
+    work += work_of(graph, layer);
+  }
+  return work < kWorkPerCore * thread_count();
+}
 
 std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice& choice,
                                           const std::string& device, const StackFiles& stack,
@@ -165,12 +186,14 @@ std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice
   const bool on_gpu = python->gpus() > 0 && device != "cpu";
   if (on_gpu && gpu_ordinal(device) >= python->gpus())
     fail("there is no {}; this PyTorch sees {}", device, count_text(python->gpus(), "GPU"));
-  const std::string obstacle = on_gpu ? obstacle_to_sharing(gpu_ordinal(device)) : "";
-  if (!obstacle.empty())
-    notes.push_back(text("the referee worked on the CPU, since {}", anonymous(obstacle)));
-  const bool shares_gpu = on_gpu && obstacle.empty();
   const bool recorded_on_gpu = std::ranges::any_of(
       graph.layers, [](const Layer& layer) { return layer.framework && layer.framework->on_gpu; });
+  // For a bundle from a CPU, the native back end may have to run a layer in PyTorch's place.
+  const bool wants_gpu = on_gpu && !(choice.small && recorded_on_gpu);
+  const std::string obstacle = wants_gpu ? obstacle_to_sharing(gpu_ordinal(device)) : "";
+  if (!obstacle.empty())
+    notes.push_back(text("the referee worked on the CPU, since {}", anonymous(obstacle)));
+  const bool shares_gpu = wants_gpu && obstacle.empty();
   return std::make_unique<TorchBackend>(
       std::move(python), shares_gpu ? open(device, stack, notes) : open("cpu", {}, notes),
       on_gpu ? gpu_ordinal(device) : -1, recorded_on_gpu, stack);

@@ -9,10 +9,16 @@ namespace firstdiff::pytorch {
 struct PythonChoice {
   std::string python;  ///< Empty: see start_default_python().
   bool native = false;
+  int server = -1;  ///< The socket of a ForkServer for that Python, if there is one.
+  /// The work is a small case of `reduce`. The CPU judges it sooner than a GPU would start.
+  bool small = false;
 };
 
 constexpr const char* kNativeNote =
     "replayed by firstdiff's own back ends, not by PyTorch (--native)";
+
+/// Whether PythonChoice::small suits this graph.
+bool is_small_case(const Graph& graph);
 
 /// Opens the back end that replays `graph`. For a graph from PyTorch, it notes which was chosen.
 /// `open` supplies the native back end, whose device also serves the referee under PyTorch.

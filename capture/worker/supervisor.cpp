@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "base/process.h"
-#include "capture/stacks/stack_finder.h"
-
 namespace firstdiff {
 namespace {
 
@@ -89,12 +86,18 @@ void WorkerState::throw_if_failed() const {
     throw Error(failure->kind == Failure::Kind::kBadInput ? failure->reason.detail : explanation());
 }
 
+StartedWorker::StartedWorker(const char* name, const std::string& task,
+                             const Supervision& supervision)
+    : stack_(supervision.stacks),
+      process_(supervision.program, {"firstdiff", kWorkerArgument}, stack_.environment()) {
+  process_.channel().send(to_bytes(RequestHeader{name, stack_.files().libraries}) + task);
+}
+
 WorkerState run_worker(const char* name, const std::string& task, Stage first,
                        const Supervision& supervision, const PayloadReader& read) {
   using Clock = std::chrono::steady_clock;
-  const PreparedStack stack(supervision.stacks);
-  WorkerProcess worker(supervision.program, {"firstdiff", kWorkerArgument}, stack.environment());
-  worker.channel().send(to_bytes(RequestHeader{name, stack.files().libraries}) + task);
+  StartedWorker started(name, task, supervision);
+  WorkerProcess& worker = started.process();
   WorkerState state{.stage = std::move(first)};
   for (auto heard = Clock::now(); !state.failure;) {
     const bool news = worker.channel().wait(100);

@@ -5,6 +5,8 @@
 #include <optional>
 
 #include "base/binary_codec.h"
+#include "base/process.h"
+#include "capture/stacks/stack_finder.h"
 #include "capture/worker/messages.h"
 #include "capture/worker/progress.h"
 #include "formats/core/stack.h"
@@ -24,6 +26,20 @@ struct Supervision {
   std::function<void(int64_t step, const Steps& steps)> tick = [](int64_t, const Steps&) {};
   /// Shows a line of progress.
   std::function<void(const std::string& line)> say = [](const std::string&) {};
+  /// Names the part of the work that begins now, for the progress bar.
+  std::function<void(const std::string& part)> begin = [](const std::string&) {};
+};
+
+/// A worker that has been sent its task, whose bytes are `task`. It is killed when this ends.
+class StartedWorker {
+ public:
+  StartedWorker(const char* name, const std::string& task, const Supervision& supervision);
+
+  WorkerProcess& process() { return process_; }
+
+ private:
+  PreparedStack stack_;
+  WorkerProcess process_;
 };
 
 /// An old stack on a new GPU may spend many minutes compiling in its first call.

@@ -1,8 +1,6 @@
 """Operators that are judged and replayed in pieces. Most tests shrink the limits instead."""
 
 import json
-import socket
-import threading
 
 import judging
 import pytest
@@ -11,11 +9,11 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import firstdiff
-from firstdiff.base.channel import Channel
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.call import Call
 from firstdiff.calls.invoke import Request
 from firstdiff.referee.judging import exchange, outputs
+from firstdiff.replay import slots
 from firstdiff.tensors import pieces
 from firstdiff.tensors.shared_memory import SharedMemory
 
@@ -185,7 +183,6 @@ def test_a_replay_takes_its_operands_and_reference_in_pieces(program):
 
 
 def test_a_refused_call_leaves_none_of_its_blocks_unread():
-    ours, theirs = socket.socketpair()
     size = 3 << 20
     tensor = {"on": "cuda:7", "input": 0}
     message = {
@@ -198,13 +195,18 @@ def test_a_refused_call_leaves_none_of_its_blocks_unread():
     def refuse(device):
         raise UnsupportedError(device)
 
-    with ours, theirs:
-        sender = threading.Thread(target=theirs.sendall, args=[bytes(size) + b"next"])
-        sender.start()
-        with pytest.raises(UnsupportedError):
-            Request(Channel(ours), message).receive_call(refuse)
-        sender.join()
-        assert ours.recv(8) == b"next"
+    arriving = iter([(0, size // 3)] * 3)
+    with pytest.raises(UnsupportedError):
+        Request(message, arriving).receive_call(refuse)
+    assert next(arriving, None) is None
+
+
+def test_operands_and_results_that_outgrow_the_slots_are_replayed_whole(program):
+    count = slots.SLOT_COUNT * slots.SLOT_BYTES // 8 + 1_500_001
+    x = torch.arange(count)
+    with firstdiff.record("b.h5", keep="digest"):
+        torch.cat([x[5:], x[:3], torch.tensor([7])])
+    assert program.replay("b.h5")["verdict"] == "identical"
 
 
 def test_a_tensor_that_finds_no_room_in_shared_memory_arrives_whole(program, monkeypatch):

@@ -37,6 +37,7 @@ Terminal::Terminal(Supervision& supervision) : interactive_(isatty(STDERR_FILENO
     show(step, steps);
   };
   supervision.say = [this](const std::string& line) { say(line); };
+  supervision.begin = [this](const std::string& part) { part_ = part; };
 }
 
 Terminal::~Terminal() {
@@ -56,9 +57,13 @@ void Terminal::show(int64_t step, const Steps& steps) {
   shown_ = now;
   const std::vector<std::string>& names = steps.names;
   const bool started = step >= 0 && step < std::ssize(names);
-  const std::string state = text(
-      "{:.0f} s{}  {}", now, left ? ", " + time_left_text(*left) : "",
-      started ? text("{}/{} {}", step + 1, names.size(), sanitized_name(names[step])) : "starting");
+  std::string place = part_.empty() && !started ? "starting" : part_;
+  if (started) {
+    place += text("{}{}/{} {}", place.empty() ? "" : "  ", step + 1, names.size(),
+                  sanitized_name(names[step]));
+  }
+  const std::string state =
+      text("{:.0f} s{}  {}", now, left ? ", " + time_left_text(*left) : "", place);
   if (!interactive_) return say(state);
   std::string bar(started ? kBarWidth * static_cast<size_t>(step) / names.size() : 0, '#');
   bar.resize(kBarWidth, '.');

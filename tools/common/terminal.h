@@ -31,6 +31,7 @@ class Terminal {
 
   bool interactive_;
   bool drawn_ = false;
+  std::string part_;  ///< Of the work, if it has named parts.
   TimeLeft time_left_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   double shown_ = 0;  ///< The time of the last update, in seconds since the start.

@@ -1,6 +1,7 @@
 // firstdiff reduce
 #include "tools/common/command.h"
 #include "base/pending_file.h"
+#include "capture/pytorch/fork_server.h"
 #include "compare/report/json_stream.h"
 #include "tools/common/option_words.h"
 #include "tools/common/report_output.h"
@@ -82,7 +83,8 @@ Tool reduce_tool() {
           .exit_codes = "0 once the bundle is written; 125 if no fault shows here",
           .command = make_command<ReduceCommand>,
           .tasks = {task_entry<TryCaseTask>(), task_entry<CaptureCaseTask>(),
-                    task_entry<RecomputeTask>(), task_entry<CutLayerTask>()}};
+                    task_entry<RecomputeTask>(), task_entry<CutLayerTask>(),
+                    task_entry<pytorch::ForkServerTask>()}};
 }
 
 }  // namespace firstdiff

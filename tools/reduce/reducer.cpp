@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/enum_names.h"
+#include "capture/pytorch/fork_server.h"
 #include "tools/inspect/inspect_task.h"
 #include "tools/reduce/search.h"
 #include "tools/reduce/tasks.h"
@@ -76,7 +77,7 @@ class Reducer {
  private:
   /// Empty if the fault does not show this time.
   std::optional<ReduceResult> capture(const CaseSearch& search) {
-    ++runs_;
+    supervision_.begin(text("run {}: capturing {}", ++runs_, search.describe(search.smallest())));
     Report report = supervise_capture(
         CaptureCaseTask{source(), search.smallest(), notes(search), request_.output}, supervision_);
     if (!is_same_fault(fault_, report.layers.back().capture.finding)) return std::nullopt;
@@ -85,11 +86,13 @@ class Reducer {
   }
 
   void recompute_inputs_of(const std::vector<int64_t>& layers) {
-    if (must_recompute_) supervise(RecomputeTask{request_.replay, layers, scratch_}, supervision_);
+    if (!must_recompute_) return;
+    supervision_.begin("recomputing inputs");
+    supervise(RecomputeTask{request_.replay, layers, scratch_}, supervision_);
   }
 
   CaseResult try_case(const Case& wanted) {
-    ++runs_;
+    supervision_.begin(text("run {}: trying {}", ++runs_, search_.describe(wanted)));
     return supervise_case({source(), wanted}, supervision_);
   }
 
@@ -133,6 +136,10 @@ class Reducer {
 
 ReduceResult supervise_reduction(ReduceRequest request, const Supervision& supervision,
                                  const std::filesystem::path& scratch) {
+  const pytorch::ForkServer server(request.replay.python.python, request.replay.device,
+                                   supervision);
+  request.replay.python.server = server.socket();
+  supervision.begin("replaying");
   ReplayTask replay = request.replay;
   replay.details = false;
   Report report = supervise_replay(replay, supervision, ReplayEnd::kFirstFault);

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "base/text.h"
 #include "formats/core/element.h"
 
 namespace firstdiff {
@@ -217,6 +218,19 @@ void CaseSearch::simplify() {
   case_ = isolated;
   values_matter_ = true;
   shrink();
+}
+
+std::string CaseSearch::describe(const Case& tried) const {
+  if (tried.layers.size() > 1)
+    return "the layer with " + count_text(std::ssize(tried.layers) - 1, "earlier one");
+  std::vector<std::string> sizes;
+  for (size_t dimension = 0; dimension < tried.spans.size(); ++dimension) {
+    const ShrinkRange& range = shrink_ranges_.at(dimension);
+    if (const int64_t count = tried.spans[dimension].count; count != range.count)
+      sizes.push_back(text("{} {}", range.name, range.size_at(count)));
+  }
+  if (!sizes.empty()) return join(sizes, ", ");
+  return tried.replacements.empty() ? "the layer alone" : "generated values";
 }
 
 bool CaseSearch::needs_its_values() const { return case_.replacements.size() < proposals_.size(); }

@@ -38,6 +38,9 @@ class CaseSearch {
   /// One for each dimension of the smallest case's layer.
   [[nodiscard]] std::vector<Threshold> thresholds() const;
 
+  /// What a case of this search tries, for the progress bar: "rows 1, inner size 4096".
+  [[nodiscard]] std::string describe(const Case& tried) const;
+
  private:
   enum class Result { kFault, kRight, kOther };
 

@@ -11,20 +11,26 @@ namespace {
 Bundle open_source(Worker& worker, const CaseSource& source) {
   Bundle bundle = open_for_task(worker, source.replay.bundle, Weights::kNeeded);
   if (!source.recomputed.empty()) supply_recomputed(bundle, source.recomputed);
-  announce_layers(worker, bundle.recording().graph);
+  worker.send(Update::kStage, Stage{Stage::Kind::kWorking});
   return bundle;
 }
 
-Backend& backend_for(Worker& worker, const ReplayTask& replay, const Bundle& bundle, Notes& notes) {
-  return load_backend(worker, replay.device, notes, replay.python, bundle.recording().graph);
+/// `running` has the layers that will run, which are the bundle's or a case's.
+Backend& backend_for(Worker& worker, const ReplayTask& replay, const Bundle& bundle,
+                     const Graph& running, Notes& notes) {
+  pytorch::PythonChoice python = replay.python;
+  python.small = pytorch::is_small_case(running);
+  return load_backend(worker, replay.device, notes, python, bundle.recording().graph);
 }
 
 }  // namespace
 
 RecomputeTask::Result RecomputeTask::run(Worker& worker) const {
   const Bundle bundle = open_source(worker, {replay});
+  const Graph& graph = bundle.recording().graph;
+  announce_layers(worker, graph);
   Notes unreported;
-  Backend& backend = backend_for(worker, replay, bundle, unreported);
+  Backend& backend = backend_for(worker, replay, bundle, graph, unreported);
   recompute_operands(bundle, layers, backend, replay.options.run.tuning, output, worker);
   return {};
 }
@@ -37,10 +43,11 @@ CaseResult TryCaseTask::run(Worker& worker) const {
   } catch (const Unsupported&) {
     return {};
   }
-  announce_layers(worker, tried->model().graph);
+  const Graph& graph = tried->model().graph;
+  announce_layers(worker, graph);
   worker.send(Update::kNews, tried->outline());
   Notes unreported;
-  return tried->run(backend_for(worker, source.replay, bundle, unreported), worker);
+  return tried->run(backend_for(worker, source.replay, bundle, graph, unreported), worker);
 }
 
 CaseResult supervise_case(const TryCaseTask& task, const Supervision& supervision) {
@@ -64,7 +71,7 @@ Report CaptureCaseTask::run(Worker& worker) const {
   model.notes = notes;
   announce_layers(worker, model.graph);
   Notes on_device;
-  Backend& backend = backend_for(worker, replay, bundle, on_device);
+  Backend& backend = backend_for(worker, replay, bundle, model.graph, on_device);
   const CaptureOptions options{.keep = Keep::kDigest, .run = replay.options.run, .crash = crash};
   Report report = capture_and_report(worker, model, backend, options, output, replay.details);
   report.notes.insert(report.notes.end(), on_device.begin(), on_device.end());

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import json
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import torch
 
-from firstdiff.base.channel import Channel, Message
+from firstdiff.base.channel import Message
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.call import Call, decode, operands_of
 from firstdiff.calls.operator_table import row_of
 from firstdiff.calls.unchecked_indices import require_indices_in_bounds
 from firstdiff.tensors.dtypes import DTYPES
 from firstdiff.tensors.memory import aligned_buffer, strided
-from firstdiff.tensors.pieces import CPU, pieces_of, upload
+from firstdiff.tensors.pieces import upload_bytes
 
-_SKIPPED_AT_ONCE = 1 << 20
 _REGISTERING_MODULES = {
     "torchvision": "torchvision",
     "torch_nn": "torch.nn.modules.linear_cross_entropy",
@@ -25,12 +25,12 @@ _REGISTERING_MODULES = {
 
 
 class Request:
-    """A request to run a layer. The memory of its inputs has yet to be read from the channel."""
+    """A request to run a layer. `pieces` yields the host address and size of each piece of its
+    blocks, as it arrives."""
 
-    def __init__(self, channel: Channel, message: Message) -> None:
+    def __init__(self, message: Message, pieces: Iterator[tuple[int, int]]) -> None:
         self.message = message
-        self._channel = channel
-        self._unread: int = sum(block["bytes"] for block in message["blocks"])
+        self._pieces = pieces
 
     @property
     def encoded(self) -> Message:
@@ -43,7 +43,8 @@ class Request:
         try:
             return self._call(device)
         finally:
-            self._skip(self._unread)
+            for _ in self._pieces:
+                pass
 
     def _call(self, device: Callable[[str], torch.device]) -> Call:
         name, encoded = self.message["call"], self.encoded
@@ -68,10 +69,7 @@ class Request:
             return made.requires_grad_() if plain.get("requires_grad") else made
 
         for number, block in enumerate(self.message["blocks"]):
-            if number in runs:
-                self._fill(runs[number], block["bytes"])
-            else:
-                self._skip(block["bytes"])
+            self._fill(runs.get(number), block["bytes"])
         return decode(name, encoded, tensor, device)
 
     @staticmethod
@@ -82,24 +80,16 @@ class Request:
         run = aligned_buffer(count, dtype, device, blank["at"])
         return strided(run.fill_(float("nan") if dtype.is_floating_point else 0), 0, shape, strides)
 
-    def _fill(self, run: torch.Tensor, size: int) -> None:
-        if not run.is_cuda:
-            self._read(run, size)
-            return
-        for box in pieces_of(run.shape):
-            piece = torch.empty(box.sizes, dtype=run.dtype, device=CPU)
-            width = run.element_size()
-            self._read(piece, min(piece.numel() * width, size - box.starts[0] * width))
-            upload(box.of(run), piece)
-
-    def _skip(self, size: int) -> None:
-        for start in range(0, size, _SKIPPED_AT_ONCE):
-            room = torch.empty(min(_SKIPPED_AT_ONCE, size - start), dtype=torch.uint8, device=CPU)
-            self._read(room, room.numel())
-
-    def _read(self, room: torch.Tensor, size: int) -> None:
-        self._channel.receive_memory(room.data_ptr(), size)
-        self._unread -= size
+    def _fill(self, run: torch.Tensor | None, size: int) -> None:
+        """Takes the next block, and drops it if no operand lies in it."""
+        done = 0
+        while done < size:
+            address, length = next(self._pieces)
+            if run is not None and run.is_cuda:
+                upload_bytes(run[done // run.element_size() :], address, length)
+            elif run is not None:
+                ctypes.memmove(run.data_ptr() + done, address, length)
+            done += length
 
 
 def _is_registered(namespace: str, operator: str) -> bool:

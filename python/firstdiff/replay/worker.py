@@ -14,21 +14,25 @@ from firstdiff.calls.invoke import Request, below_autograd, invoke
 from firstdiff.calls.schemas import is_device_fault
 from firstdiff.referee.judging.exchange import answer_with_reference, send_results_from_gpu
 from firstdiff.replay.scratch import HeldScratch
+from firstdiff.replay.slots import Slots
 from firstdiff.runtime.kernel_names import KernelNames
 from firstdiff.runtime.settings import apply_settings, with_permissions
 from firstdiff.runtime.stack import describe_installed_stack, describe_stack
 from firstdiff.tensors.dtypes import DTYPES
-from firstdiff.tensors.memory import require_plain, send_values, type_of
+from firstdiff.tensors.memory import require_plain, type_of
 from firstdiff.tensors.pieces import CPU
 
 _MARKER = 0xFF
 
 
 class Worker:
-    def __init__(self, channel: Channel, gpu: int | None) -> None:
+    def __init__(
+        self, channel: Channel, slots: Slots, gpu: int | None, kernels: KernelNames
+    ) -> None:
         self._channel = channel
+        self._slots = slots
         self._gpu = gpu
-        self._kernels = KernelNames()
+        self._kernels = kernels
         self._scratch = HeldScratch()
 
     def serve(self) -> None:
@@ -41,7 +45,8 @@ class Worker:
             elif message["task"] == "reference":
                 self._answer_with_reference(message)
             else:
-                self._answer(Request(self._channel, message))
+                sizes = [block["bytes"] for block in message["blocks"]]
+                self._answer(Request(message, self._slots.receive(sizes)))
 
     def _answer_with_reference(self, message: Message) -> None:
         """Applies the call's recorded settings, since an earlier call may have changed them."""
@@ -68,8 +73,7 @@ class Worker:
             self._channel.send({kind: str(error) if is_ours else error_text(error)})
             return
         self._channel.send({"results": types, "kernels": kernels})
-        for result in results:
-            send_values(self._channel, result)
+        self._slots.send(results)
 
     def _run(self, request: Request) -> tuple[list[torch.Tensor], list[str]]:
         message = request.message
@@ -132,14 +136,15 @@ def _fitted(
     return result
 
 
-def main(descriptor: int) -> None:
+def main(descriptor: int, slots: int, kernels: KernelNames | None = None) -> None:
     warnings.simplefilter("ignore")
     channel = Channel(socket.socket(fileno=descriptor))
-    channel.send({"gpus": torch.cuda.device_count() if torch.cuda.is_available() else 0})
-    gpu = channel.receive()["gpu"]
-    if gpu >= 0:
-        torch.cuda.set_device(gpu)
     try:
-        Worker(channel, gpu if gpu >= 0 else None).serve()
+        channel.send({"gpus": torch.cuda.device_count() if torch.cuda.is_available() else 0})
+        number = channel.receive()["gpu"]
+        gpu = number if number >= 0 else None
+        if gpu is not None:
+            torch.cuda.set_device(gpu)
+        Worker(channel, Slots(channel, slots), gpu, kernels or KernelNames()).serve()
     except (EOFError, ConnectionError):
         return

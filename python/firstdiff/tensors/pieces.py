@@ -65,6 +65,18 @@ def upload(to: torch.Tensor, sent: torch.Tensor) -> None:
     require_same_bits(to.copy_(sent).cpu(), sent)
 
 
+def upload_bytes(to: torch.Tensor, address: int, size: int) -> None:
+    """Does what upload() does, from host memory to the start of a flat tensor on a GPU.
+
+    Pinned memory transfers faster, and PyTorch keeps it for the next piece.
+    """
+    count = -(-size // to.element_size())
+    sent, back = (torch.empty(count, dtype=to.dtype, device=CPU, pin_memory=True) for _ in range(2))
+    ctypes.memset(sent.data_ptr() + size, 0, count * to.element_size() - size)
+    ctypes.memmove(sent.data_ptr(), address, size)
+    require_same_bits(back.copy_(to[:count].copy_(sent)), sent)
+
+
 def have_same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
     """Both tensors must be contiguous, of one type, and on the host."""
     size = first.numel() * first.element_size()
