@@ -198,7 +198,7 @@ def _prepare(gpu: int, kernels: KernelNames) -> int:
     with kernels.watching(True):
         byte = torch.full([1], 0, dtype=torch.uint8, device=torch.device("cuda", gpu))
     torch.empty(1, dtype=torch.uint8, pin_memory=True).copy_(byte)
-    torch.cuda.current_blas_handle()  # type: ignore[no-untyped-call]
+    torch.cuda.current_blas_handle()
     describe_stack(gpu)
     return min(torch.cuda.mem_get_info(gpu)[0] // _BYTES_PER_SPARE, 255)
 
