@@ -26,6 +26,10 @@ add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
                     -fno-math-errno -ffunction-sections -fdata-sections)
 add_link_options(-Wl,--gc-sections)
+if(NOT FIRSTDIFF_SANITIZE)
+  # The same objects go into the program and into the core library, which exports only its C functions.
+  add_compile_options(-fPIC -fno-semantic-interposition)
+endif()
 if(FIRSTDIFF_SANITIZE)
   # GCC leaves the conversion of an out-of-range float to an integer out of "undefined".
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)

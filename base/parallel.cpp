@@ -1,5 +1,6 @@
 #include "base/parallel.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -82,6 +83,16 @@ class ThreadPool {
   int64_t idle_ = 0;
 };
 
+/// A pool is never destroyed, as its threads never end. A forked child has none of those threads,
+/// so it gets a pool of its own.
+ThreadPool& thread_pool() {
+  static ThreadPool* pool = [] {
+    pthread_atfork(nullptr, nullptr, [] { pool = new ThreadPool; });
+    return new ThreadPool;
+  }();
+  return *pool;
+}
+
 }  // namespace
 
 int thread_count() {
@@ -94,11 +105,10 @@ int thread_count() {
 }
 
 void parallel_for(int64_t count, const std::function<void(int64_t, int)>& body) {
-  static auto* const kPool = new ThreadPool;  // Never destroyed, as its threads never end.
   Loop loop{count, body};
   if (const auto wanted = static_cast<int>(std::min<int64_t>(thread_count(), count) - 1);
       wanted > 0) {
-    kPool->run(loop, wanted);
+    thread_pool().run(loop, wanted);
   } else {
     loop.work(0);
   }

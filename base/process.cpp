@@ -61,18 +61,19 @@ std::string written_to(const OwnedDescriptor& file) {
 
 }  // namespace
 
-void Channel::send(const std::string& message) {
+bool Channel::send(const std::string& message) {
   const auto header = __builtin_bit_cast(std::array<char, 8>, uint64_t{message.size()});
   const std::string frame = std::string(header.data(), header.size()) + message;
-  write_all(frame.data(), frame.size());
+  return write_all(frame.data(), frame.size());
 }
 
-void Channel::write_all(const char* from, size_t size) {
+bool Channel::write_all(const char* from, size_t size) {
   for (size_t sent = 0; sent < size;) {
     const ssize_t count = ::send(socket_.get(), from + sent, size - sent, MSG_NOSIGNAL);
-    if (count < 0 && errno != EINTR) return;
+    if (count < 0 && errno != EINTR) return false;
     sent += static_cast<size_t>(std::max<ssize_t>(count, 0));
   }
+  return true;
 }
 
 bool Channel::wait(int milliseconds) {

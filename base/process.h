@@ -29,8 +29,8 @@ class Channel {
  public:
   explicit Channel(OwnedDescriptor socket) : socket_(std::move(socket)) {}
 
-  /// A message to a process that has gone is dropped.
-  void send(const std::string& message);
+  /// Returns false, and drops the message, if the other process has gone.
+  bool send(const std::string& message);
 
   /// Whether receive() would return at once. Also returns false when a signal arrives.
   bool wait(int milliseconds);
@@ -40,7 +40,7 @@ class Channel {
 
   // Raw bytes between messages.
   bool read_exactly(char* to, size_t size);
-  void write_all(const char* from, size_t size);
+  bool write_all(const char* from, size_t size);
 
  private:
   OwnedDescriptor socket_;

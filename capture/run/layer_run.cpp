@@ -9,6 +9,7 @@
 #include "kernels/core/views.h"
 #include "kernels/referee/judging/referee.h"
 #include "kernels/run/evaluate.h"
+#include "kernels/run/new_nonfinite.h"
 
 namespace firstdiff {
 
@@ -102,14 +103,18 @@ void LayerRun::draw_afresh(Backend& backend, const Tuning& tuning) {
 
 void LayerRun::collect() {
   record_.status = LayerStatus::kRan;
+  std::vector<ValueKinds> made(call_.outputs.size());
   for (int64_t i = 0; i < std::ssize(call_.outputs); ++i) {
     const auto [tensor, role] = layer().outputs[i];
     if (role == Role::kUndefined) continue;
     auto values = std::make_unique<Packed>(memory_.device(), call_.outputs[i]);
-    std::vector<uint64_t> digests = values->digests();
-    memory_.set(tensor, combined_digest(values->type(), digests));
-    results_.push_back({i, tensor, std::move(values), std::move(digests)});
+    const SummaryRequest request{values->view()};
+    ViewSummary summary = std::move(device().summarize({&request, 1}).front());
+    made[i] = summary.kinds;
+    memory_.set(tensor, combined_digest(values->type(), summary.digests));
+    results_.push_back({i, tensor, std::move(values), std::move(summary.digests)});
   }
+  if (inputs_known_) record_.nonfinite = find_new_nonfinite(device(), preserved_, made);
 }
 
 void LayerRun::judge() {

@@ -99,6 +99,7 @@ void rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance, De
       LayerRun layer(memory, index, progress);
       layer.load(transfer, outputs, record.launch);
       require_recorded_digests(recording, layer);
+      if (layer.inputs_known()) record.nonfinite = layer.record().nonfinite;
       recomputed =
           layer.inputs_known() && is_known_op(described.op) && !needs_the_run(record.finding);
       if (recomputed) {

@@ -20,6 +20,9 @@ constexpr int64_t kBundleVersion = 2;
 using ChunkSource =
     std::function<std::span<const std::byte>(int64_t offset, int64_t size, int slot)>;
 
+/// The name that a BundleWriter gives to the values that it writes after `count` others.
+std::string dataset_name(int64_t count);
+
 /// With kReservedAhead, a BundleWriter reserves before each write the disk space that finish() will
 /// need. A full disk then fails only that write, and what came before it can still be finished.
 enum class DiskSpace { kAsNeeded, kReservedAhead };

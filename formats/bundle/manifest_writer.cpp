@@ -20,7 +20,8 @@ nlohmann::json manifest_outline(const Recording& whole) {
                        .keep = whole.keep,
                        .stack = whole.stack,
                        .graph = {.name = whole.graph.name, .outputs = whole.graph.outputs},
-                       .notes = whole.notes};
+                       .notes = whole.notes,
+                       .rank = whole.rank};
   return {{"datasets", nlohmann::json::object()}, {"recording", to_json_value(rest)}};
 }
 

@@ -49,6 +49,8 @@ std::unique_ptr<H5::H5File> create_bundle_file(DriverFile& output) {
 
 }  // namespace
 
+std::string dataset_name(int64_t count) { return text("{}/{:06}", kTensorGroup, count); }
+
 struct BundleWriter::State {
   /// What one thread reuses from chunk to chunk and from tensor to tensor.
   struct Slot {
@@ -116,7 +118,7 @@ BundleWriter::~BundleWriter() = default;
 std::string BundleWriter::write(const std::string& label, const TensorType& type,
                                 const ChunkSource& source, const std::string& base) {
   const auto layout = DatasetLayout::for_values(type.dtype, element_count(type.shape));
-  std::string name = text("{}/{:06}", kTensorGroup, state_->datasets_begun++);
+  std::string name = dataset_name(state_->datasets_begun++);
   ChunkedDataset dataset;
   state_->chunks_begun += layout.chunks();
   state_->store([&] {

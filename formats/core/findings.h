@@ -47,6 +47,25 @@ struct OperandExcerpt {
   bool operator==(const OperandExcerpt&) const = default;
 };
 
+/// An operand's value, to show how a NaN or an infinity came about.
+struct OperandValue {
+  int64_t input = 0;  ///< A position in Layer::inputs.
+  double value = 0;
+
+  bool operator==(const OperandValue&) const = default;
+};
+
+/// A NaN or an infinity that a layer made, as opposed to one that it was asked for or passed on.
+struct NewNonfinite {
+  std::optional<Place> place;  ///< Empty if the layer's operands could not be kept.
+  double value = 0;
+  bool from_input = false;   ///< An operand had a NaN already, and the layer spread it.
+  bool elementwise = false;  ///< `operands` are those of the element, and not the most extreme.
+  std::vector<OperandValue> operands;
+
+  bool operator==(const NewNonfinite&) const = default;
+};
+
 struct Finding {
   /// kRounding if the layer is right, and kIncomplete if it could not be judged.
   Verdict verdict = Verdict::kIncomplete;

@@ -73,6 +73,18 @@ struct FrameworkCall {
   bool operator==(const FrameworkCall&) const = default;
 };
 
+/// Where in the user's program an operator was called.
+struct Origin {
+  std::optional<int64_t> step;  ///< Counts the calls of the model from 0.
+  SharedText module;
+  SharedText source;  ///< "train.py:40". For a gradient it is the line of the forward pass.
+  SharedText node;    ///< For a gradient, autograd's node: "SqrtBackward0".
+  /// A gradient scaler is at work, which provokes overflows and throws their steps away.
+  bool loss_scaled = false;
+
+  bool operator==(const Origin&) const = default;
+};
+
 struct Layer {
   std::string name;
   std::string op;
@@ -83,6 +95,7 @@ struct Layer {
   std::vector<Output> outputs;
   Permissions permissions;
   std::optional<FrameworkCall> framework;
+  std::optional<Origin> origin;
 
   bool operator==(const Layer&) const = default;
 };

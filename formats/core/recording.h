@@ -9,6 +9,7 @@
 
 #include "formats/core/findings.h"
 #include "formats/core/graph.h"
+#include "formats/core/sample.h"
 #include "formats/core/stack.h"
 
 namespace firstdiff {
@@ -63,6 +64,7 @@ struct LayerRecord {
   Launch launch;
   std::vector<uint64_t> input_digests;  ///< One per input; empty if the inputs were not known.
   Finding finding;
+  std::optional<NewNonfinite> nonfinite;
 
   bool operator==(const LayerRecord&) const = default;
 };
@@ -78,18 +80,9 @@ struct Recording {
   std::vector<std::optional<TensorRecord>> tensors;
   std::vector<LayerRecord> layers;  ///< One per layer of the graph.
   Notes notes;                      ///< Whatever was converted, generated or left out.
+  std::optional<int64_t> rank;      ///< Of the recorded process, in a job of several.
 
   bool operator==(const Recording&) const = default;
 };
-
-/// A sample holds this many elements. Tensors up to this size are stored whole.
-constexpr int64_t kSampleSize = 1024;
-
-/// The row-major position of sample element `i` of a tensor with more than kSampleSize elements:
-/// one from each of kSampleSize equal stretches, at a varying place so that no column is favoured.
-constexpr int64_t sample_position(int64_t i, int64_t elements) {
-  const int64_t stretch = elements / kSampleSize;
-  return i * stretch + i * (elements % kSampleSize) / kSampleSize + i * 2654435761 % stretch;
-}
 
 }  // namespace firstdiff

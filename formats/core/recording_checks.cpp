@@ -98,6 +98,16 @@ void validate_finding(const Graph& graph, const Layer& layer, const Finding& fin
   for (const OperandExcerpt& excerpt : finding.evidence) validate_excerpt(graph, layer, excerpt);
 }
 
+void validate_nonfinite(const Graph& graph, const Layer& layer, const NewNonfinite& nonfinite) {
+  if (nonfinite.place) validate_place(graph, layer, *nonfinite.place);
+  for (const OperandValue& operand : nonfinite.operands) {
+    if (!lies_below(operand.input, std::ssize(layer.inputs)) ||
+        layer.inputs[operand.input] == kNoTensor) {
+      fail("the NaN of layer '{}' names input {}, which is absent", layer.name, operand.input);
+    }
+  }
+}
+
 void validate_layer_record(const Recording& recording, const Layer& layer,
                            const LayerRecord& record) {
   if (!record.input_digests.empty() && record.input_digests.size() != layer.inputs.size()) {
@@ -112,6 +122,7 @@ void validate_layer_record(const Recording& recording, const Layer& layer,
     }
   }
   validate_finding(recording.graph, layer, record.finding);
+  if (record.nonfinite) validate_nonfinite(recording.graph, layer, *record.nonfinite);
 }
 
 void validate_records(const Recording& recording, const ItemCounts& known) {

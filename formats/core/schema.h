@@ -18,8 +18,9 @@ inline constexpr size_t kUnstoredFields<Permissions> = 1;  // The tolerance.
 BOOST_DESCRIBE_STRUCT(Output, (), (tensor, role))
 BOOST_DESCRIBE_STRUCT(FrameworkCall, (),
                       (arguments, own_inputs, own_outputs, results, padded, random, on_gpu))
+BOOST_DESCRIBE_STRUCT(Origin, (), (step, module, source, node, loss_scaled))
 BOOST_DESCRIBE_STRUCT(Layer, (),
-                      (name, op, call, attributes, inputs, outputs, permissions, framework))
+                      (name, op, call, attributes, inputs, outputs, permissions, framework, origin))
 BOOST_DESCRIBE_STRUCT(Source, (), (tensor, kind, recipe, synthetic, left_out))
 BOOST_DESCRIBE_STRUCT(Graph, (), (name, storages, tensors, sources, layers, outputs))
 BOOST_DESCRIBE_STRUCT(LibraryFile, (), (name, version, path))
@@ -28,13 +29,15 @@ BOOST_DESCRIBE_STRUCT(StackDescription, (),
 BOOST_DESCRIBE_STRUCT(Place, (), (output, position))
 BOOST_DESCRIBE_STRUCT(JudgedElement, (), (place, value, reference, allowed))
 BOOST_DESCRIBE_STRUCT(OperandExcerpt, (), (operand, offsets, bits))
+BOOST_DESCRIBE_STRUCT(OperandValue, (), (input, value))
+BOOST_DESCRIBE_STRUCT(NewNonfinite, (), (place, value, from_input, elementwise, operands))
 BOOST_DESCRIBE_STRUCT(Finding, (),
                       (verdict, note, precision, noise_ratio, elements, failing, first_failures,
                        worst, evidence, first_nonfinite, diagnosis, remedies))
 BOOST_DESCRIBE_STRUCT(Launch, (), (library, algorithm, method, settings, kernels))
 BOOST_DESCRIBE_STRUCT(TensorRecord, (), (digests, stored, dataset))
-BOOST_DESCRIBE_STRUCT(LayerRecord, (), (status, launch, input_digests, finding))
+BOOST_DESCRIBE_STRUCT(LayerRecord, (), (status, launch, input_digests, finding, nonfinite))
 BOOST_DESCRIBE_STRUCT(Recording, (),
-                      (producer, referee, keep, stack, graph, tensors, layers, notes))
+                      (producer, referee, keep, stack, graph, tensors, layers, notes, rank))
 
 }  // namespace firstdiff

@@ -7,6 +7,7 @@
 
 #include "formats/core/recipe.h"
 #include "kernels/core/memory.h"
+#include "kernels/core/nonfinite.h"
 #include "kernels/core/view.h"
 
 namespace firstdiff {
@@ -14,6 +15,19 @@ namespace firstdiff {
 struct Difference;
 struct Invocation;
 struct ErrorStatistics;
+
+/// What one pass over a view's elements, in row-major order, tells of them.
+struct ViewSummary {
+  std::vector<uint64_t> digests;  ///< One per chunk.
+  ValueKinds kinds = 0;
+  /// The elements at sample_position(), or all of them if they are no more than a sample.
+  std::vector<std::byte> sample;
+};
+
+struct SummaryRequest {
+  View view;
+  bool with_sample = false;
+};
 
 /// Kernels are started from one thread at a time, and have finished when the call returns.
 class Device {
@@ -27,6 +41,9 @@ class Device {
 
   /// One digest per chunk of contiguous bytes.
   virtual std::vector<uint64_t> digest(const void* data, int64_t bytes) = 0;
+
+  /// On a GPU, all the views together cost one launch and one wait.
+  virtual std::vector<ViewSummary> summarize(std::span<const SummaryRequest> requests) = 0;
 
   virtual void generate(const Recipe& recipe, const View& to) = 0;
 

@@ -10,7 +10,9 @@
 #include "kernels/core/views.h"
 #include "kernels/cpu/host_difference.h"
 #include "kernels/cpu/host_memory.h"
+#include "kernels/cpu/host_summary.h"
 #include "kernels/cpu/tiles.h"
+#include "kernels/run/packed.h"
 
 namespace firstdiff {
 namespace {
@@ -37,6 +39,13 @@ class CpuDevice final : public Device {
       digests[chunk] = digest_of_chunk(all.subspan(start, std::min(kChunkBytes, bytes - start)));
     });
     return digests;
+  }
+
+  std::vector<ViewSummary> summarize(std::span<const SummaryRequest> requests) override {
+    std::vector<ViewSummary> summaries;
+    for (const auto& [view, with_sample] : requests)
+      summaries.push_back(host_summary(Packed(*this, view).view(), with_sample));
+    return summaries;
   }
 
   void generate(const Recipe& recipe, const View& to) override {

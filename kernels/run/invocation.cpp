@@ -4,6 +4,17 @@
 #include <numeric>
 
 namespace firstdiff {
+namespace {
+
+/// 32 MiB on a CPU. A GPU needs 1 GiB to have enough lines for its threads, but the program that is
+/// being watched may leave less.
+int64_t row_limit(const Memory& memory, int64_t wanted) {
+  constexpr int64_t kFewest = 1 << 20;
+  if (memory.is_host() || wanted <= kFewest) return kFewest;
+  return std::clamp<int64_t>(memory.free_bytes() / 2 / int64_t{sizeof(Row)}, kFewest, 1 << 25);
+}
+
+}  // namespace
 
 Arithmetic plain_arithmetic(DType dtype) {
   return {.compute = format_of(compute_dtype(dtype)), .result = format_of(dtype)};
@@ -42,10 +53,9 @@ void with_tables(Device& device, Invocation invocation,
   const int64_t lines = result.size / length;
   std::vector<int64_t> shares;
   for (const Operand& table : tables) shares.push_back(table.shape[0] / lines);
-  // 32 MiB on a CPU. A GPU needs 1 GiB to have enough lines for its threads.
-  if (most_rows == 0) most_rows = device.memory().is_host() ? 1 << 20 : 1 << 25;
-  const int64_t at_once = std::clamp<int64_t>(
-      most_rows / std::accumulate(shares.begin(), shares.end(), int64_t{1}), 1, lines);
+  const int64_t rows_per_line = std::accumulate(shares.begin(), shares.end(), int64_t{1});
+  if (most_rows == 0) most_rows = row_limit(device.memory(), rows_per_line * lines);
+  const int64_t at_once = std::clamp<int64_t>(most_rows / rows_per_line, 1, lines);
 
   std::vector<Buffer> buffers;
   for (int stage = 0; stage < kernel.stages; ++stage) {

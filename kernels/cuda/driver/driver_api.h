@@ -67,6 +67,7 @@ class DriverApi final : public Api {
   Entry<char*, int, int> device_address{this, "cuDeviceGetPCIBusId"};
   Entry<int*, int, int> device_attribute{this, "cuDeviceGetAttribute"};
   Entry<void**, int> retain_context{this, "cuDevicePrimaryCtxRetain"};
+  Entry<void**> get_context{this, "cuCtxGetCurrent"};
   Entry<void*> set_context{this, "cuCtxSetCurrent"};
 
   Entry<size_t*, size_t*> memory_info{this, "cuMemGetInfo_v2"};

@@ -14,6 +14,7 @@ namespace {
 
 constexpr size_t kBlockStep = 512;
 constexpr size_t kMaxCacheBytes = size_t{2} << 30;
+constexpr size_t kGuestCacheBytes = size_t{32} << 20;
 
 constexpr std::array kPtxRefusals{
     cu::kInvalidImage,        cu::kNoBinaryForGpu,        cu::kInvalidPtx,
@@ -58,7 +59,17 @@ DriverGpu::~DriverGpu() {
 void DriverGpu::enter() const { driver_.set_context(context_); }
 
 void DriverGpu::wait(const char* what) const {
-  if (!queueing_) driver_.check(driver_.wait_for_stream.status(nullptr), what);
+  // Under a watchdog, launches are sized by how long the last one took.
+  if (!queueing_ || (is_guest_ && has_watchdog_))
+    driver_.check(driver_.wait_for_stream.status(stream_), what);
+}
+
+void DriverGpu::join_stream(void* stream) {
+  // A block may be reused at once, which is safe only within one stream.
+  if (is_guest_ && stream != stream_) empty_cache();
+  stream_ = stream;
+  queueing_ = is_guest_ = true;
+  cache_limit_ = kGuestCacheBytes;
 }
 
 void DriverGpu::without_waits(const std::function<void()>& work) {
@@ -176,7 +187,7 @@ void DriverGpu::transfer(const char* what, int64_t bytes, const Transfer& start)
   if (bytes <= 0) return;
   const Timed timed(what);
   enter();
-  if (queueing_) return start(static_cast<size_t>(bytes), nullptr);
+  if (queueing_) return start(static_cast<size_t>(bytes), stream_);
   Handle stream;
   {
     const std::lock_guard lock(stream_mutex_);
@@ -205,7 +216,7 @@ void DriverGpu::upload(void* to, std::span<const std::byte> from) {
 void DriverGpu::download(std::span<std::byte> to, const void* from) {
   transfer("a copy from the GPU", std::ssize(to),
            [&](size_t size, void* stream) { driver_.download(to.data(), from, size, stream); });
-  if (queueing_) driver_.wait_for_stream(nullptr);
+  if (queueing_) driver_.wait_for_stream(stream_);
 }
 
 void DriverGpu::copy(void* to, const void* from, int64_t bytes) {
@@ -234,7 +245,7 @@ void DriverGpu::copy_to_peer(const DriverGpu& peer, void* to, const void* from, 
   transfer("a copy between GPUs", bytes, [&](size_t size, void* stream) {
     driver_.copy_to_peer(to, peer.context_, from, context_, size, stream);
   });
-  if (queueing_) driver_.wait_for_stream(nullptr);  // The peer's streams do not wait for this one.
+  if (queueing_) driver_.wait_for_stream(stream_);  // The peer's streams do not wait for this one.
 }
 
 DriverGpu::Module& DriverGpu::module(const char* ptx) {
@@ -274,6 +285,21 @@ std::string DriverGpu::ptx_failure() {
   return ptx_failure_;
 }
 
+void* DriverGpu::function(const char* ptx, const char* kernel) {
+  const std::lock_guard lock(module_mutex_);
+  Module& loaded = module(ptx);
+  if (!loaded.handle) fail<DeviceFault>("kernel {} did not load: {}", kernel, ptx_failure_);
+  void*& known = loaded.functions[kernel];
+  if (known == nullptr) driver_.get_function(&known, loaded.handle.get(), kernel);
+  return known;
+}
+
+void DriverGpu::enqueue(void* kernel, int64_t blocks, int threads, const void* argument,
+                        void* stream) const {
+  driver_.launch(kernel, static_cast<unsigned>(blocks), 1, 1, static_cast<unsigned>(threads), 1, 1,
+                 0, stream, &argument, nullptr);
+}
+
 void DriverGpu::launch(const char* ptx, const char* kernel, int64_t blocks, int threads,
                        const void* argument) {
   if (blocks == 0) return;
@@ -281,18 +307,10 @@ void DriverGpu::launch(const char* ptx, const char* kernel, int64_t blocks, int 
     fail<DeviceFault>("kernel {} cannot have {} blocks", kernel, blocks);
   }
   enter();
-  void* function = nullptr;
-  {
-    const std::lock_guard lock(module_mutex_);
-    Module& loaded = module(ptx);
-    if (!loaded.handle) fail<DeviceFault>("kernel {} did not load: {}", kernel, ptx_failure_);
-    void*& known = loaded.functions[kernel];
-    if (known == nullptr) driver_.get_function(&known, loaded.handle.get(), kernel);
-    function = known;
-  }
+  void* entry = function(ptx, kernel);
   const auto start = [&] {
-    return driver_.launch.status(function, static_cast<unsigned>(blocks), 1, 1,
-                                 static_cast<unsigned>(threads), 1, 1, 0, nullptr, &argument,
+    return driver_.launch.status(entry, static_cast<unsigned>(blocks), 1, 1,
+                                 static_cast<unsigned>(threads), 1, 1, 0, stream_, &argument,
                                  nullptr);
   };
   // A kernel's first launch allocates its threads' stacks.

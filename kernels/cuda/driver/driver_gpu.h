@@ -59,6 +59,18 @@ class DriverGpu final : public Gpu {
   /// are waited for.
   void without_waits(const std::function<void()>& work);
 
+  /// For a process that is not ours. From now on kernels and transfers are queued on its stream, as
+  /// within without_waits(), and little memory is kept for reuse.
+  void join_stream(void* stream);
+
+  /// A kernel of a module that load() has taken, for enqueue().
+  void* function(const char* ptx, const char* kernel);
+
+  /// Launches on this stream and waits for nothing. The context must be current.
+  void enqueue(void* kernel, int64_t blocks, int threads, const void* argument, void* stream) const;
+
+  [[nodiscard]] const DriverApi& driver() const { return driver_; }
+
   /// Frees the blocks that were kept for reuse. Returns whether there were any.
   bool empty_cache();
 
@@ -91,6 +103,8 @@ class DriverGpu final : public Gpu {
   size_t total_bytes_ = 0;
   size_t cache_limit_ = 0;
   bool queueing_ = false;
+  bool is_guest_ = false;
+  void* stream_ = nullptr;  ///< That of kernels, and of transfers that are queued.
 
   std::mutex cache_mutex_;
   std::multimap<size_t, void*> cache_;

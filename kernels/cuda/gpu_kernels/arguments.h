@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/core/recipe.h"
+#include "kernels/core/nonfinite.h"
 #include "kernels/reference/difference.h"
 
 namespace firstdiff {
@@ -11,6 +12,8 @@ constexpr int kBlockThreads = 256;
 /// A product's tile: each thread of a block holds 8 rows by 4 columns.
 constexpr int kTileRows = 128;
 constexpr int kTileColumns = 64;
+
+constexpr int kWarpThreads = 32;
 
 /// Blocks that share the digest of one chunk.
 constexpr int kBlocksPerChunk = 8;
@@ -36,6 +39,21 @@ struct DigestArguments {
   int64_t bytes = 0;
   int64_t chunk_bytes = 0;
   uint64_t* digests = nullptr;  ///< They must be zero at the start.
+};
+
+/// One view of a `summarize` launch. Its results must be zero at the start.
+struct SummaryJob {
+  Operand view;
+  int64_t first_block = 0;  ///< It has kBlocksPerChunk blocks for each chunk.
+  uint64_t* digests = nullptr;
+  uint64_t* kinds = nullptr;
+  void* sample = nullptr;  ///< Null if none is wanted.
+};
+
+struct SummaryArguments {
+  const SummaryJob* jobs = nullptr;
+  int64_t count = 0;
+  int64_t chunk_bytes = 0;
 };
 
 struct PairArguments {

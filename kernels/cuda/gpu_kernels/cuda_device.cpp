@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "formats/core/sample.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cpu/host_mirror.h"
 #include "kernels/cuda/driver/gpu.h"
@@ -30,6 +31,23 @@ int64_t terms_of(const Invocation& invocation) {
   return invocation.operands.front().size / std::max<int64_t>(invocation.target().size, 1);
 }
 
+/// Whether it is a product that would keep few threads busy for long, such as that of one token.
+bool is_thin_product(const Invocation& invocation) {
+  constexpr int64_t kLeastDepth = int64_t{8} * kWarpThreads;
+  return invocation.allow_tiles && invocation.kernel->product != nullptr &&
+         is_float(invocation.target().dtype) && terms_of(invocation) >= kLeastDepth;
+}
+
+/// Where the results of one view of a `summarize` launch lie among all, in words.
+struct SummaryPlace {
+  int64_t kinds = 0;  ///< The digests follow, and then the sample.
+  int64_t chunks = 0;
+  int64_t sample_bytes = 0;
+
+  [[nodiscard]] int64_t sample() const { return kinds + 1 + chunks; }
+  [[nodiscard]] int64_t end() const { return sample() + math::divide_up(sample_bytes, 8); }
+};
+
 class CudaDevice final : public Device {
  public:
   explicit CudaDevice(Gpu& gpu) : gpu_(gpu) {}
@@ -46,6 +64,14 @@ class CudaDevice final : public Device {
         DigestArguments{data, bytes, kChunkBytes, reinterpret_cast<uint64_t*>(sums.get())});
     gpu_.download(std::as_writable_bytes(std::span(digests)), sums.get());
     return digests;
+  }
+
+  std::vector<ViewSummary> summarize(std::span<const SummaryRequest> requests) override {
+    if (usable(tensor_kernels_)) return summarize_here(requests);
+    HostMirror mirror(*this);
+    std::vector<SummaryRequest> copies(requests.begin(), requests.end());
+    for (SummaryRequest& copy : copies) copy.view = mirror.fetch(copy.view);
+    return cpu_device().summarize(copies);
   }
 
   void generate(const Recipe& recipe, const View& to) override {
@@ -97,14 +123,17 @@ class CudaDevice final : public Device {
       cpu_device().compute(copy);
       mirror.put_back(to, copy.target());
     } else {
-      run_op(invocation, kernel, false);
+      run_op(invocation, kernel, Division::kElements);
     }
   }
 
   ErrorStatistics judge(const Invocation& invocation) override {
-    const char* kernel = invocation.tiled() ? "judge_tiles" : "judge";
+    constexpr std::array kKernels{"judge", "judge_thin", "judge_tiles"};
+    Division division = is_thin_product(invocation) ? Division::kWarps : Division::kElements;
+    if (invocation.tiled()) division = Division::kTiles;
+    const char* kernel = kKernels.at(static_cast<size_t>(division));
     if (!can_run(invocation, kernel)) return judge_on_cpu(invocation);
-    const Buffer arguments = run_op(invocation, kernel, invocation.tiled());
+    const Buffer arguments = run_op(invocation, kernel, division);
     ErrorStatistics statistics;
     gpu_.download(std::as_writable_bytes(std::span(&statistics, 1)),
                   arguments.get() + offsetof(OpArguments, statistics));
@@ -112,6 +141,55 @@ class CudaDevice final : public Device {
   }
 
  private:
+  /// A thread for each element, a warp for each, or a block for each tile.
+  enum class Division { kElements, kWarps, kTiles };
+
+  /// One block of memory holds the arguments, the jobs and the results, so that each goes one way
+  /// in one transfer.
+  std::vector<ViewSummary> summarize_here(std::span<const SummaryRequest> requests) {
+    std::vector<SummaryPlace> places;
+    int64_t words = 0;
+    for (const auto& [view, with_sample] : requests) {
+      const int64_t size = size_of(view.dtype);
+      places.push_back({words, chunk_count(view.count() * size),
+                        with_sample ? std::min(view.count(), kSampleSize) * size : 0});
+      words = places.back().end();
+    }
+    const size_t header = sizeof(SummaryArguments) + requests.size() * sizeof(SummaryJob);
+    std::vector<std::byte> block(header + words * 8);
+    const Buffer buffer = gpu_.allocate(std::ssize(block));
+    auto* results = reinterpret_cast<uint64_t*>(buffer.get() + header);
+    SummaryArguments arguments{
+        reinterpret_cast<const SummaryJob*>(buffer.get() + sizeof(SummaryArguments)), 0,
+        kChunkBytes};
+    int64_t blocks = 0;
+    for (size_t i = 0; i < requests.size(); ++i) {
+      const SummaryPlace& place = places[i];
+      if (place.chunks == 0) continue;
+      const SummaryJob job{operand_of(requests[i].view), blocks, results + place.kinds + 1,
+                           results + place.kinds,
+                           place.sample_bytes > 0 ? results + place.sample() : nullptr};
+      std::memcpy(&block[sizeof arguments + arguments.count++ * sizeof job], &job, sizeof job);
+      blocks += place.chunks * kBlocksPerChunk;
+    }
+    std::memcpy(block.data(), &arguments, sizeof arguments);
+    std::vector<uint64_t> found(static_cast<size_t>(words));
+    if (blocks > 0) {
+      gpu_.upload(buffer.get(), block);
+      launch(tensor_kernels_, "summarize", blocks, buffer);
+      gpu_.download(std::as_writable_bytes(std::span(found)), results);
+    }
+    std::vector<ViewSummary> summaries;
+    summaries.reserve(places.size());
+    for (const SummaryPlace& place : places) {
+      const auto* sample = reinterpret_cast<const std::byte*>(found.data() + place.sample());
+      summaries.push_back({{found.begin() + place.kinds + 1, found.begin() + place.sample()},
+                           static_cast<ValueKinds>(found[place.kinds]),
+                           {sample, sample + place.sample_bytes}});
+    }
+    return summaries;
+  }
+
   bool usable(const char* ptx) { return ptx != nullptr && gpu_.load(ptx); }
 
   bool can_run(const Invocation& invocation, const char* kernel) {
@@ -149,7 +227,9 @@ class CudaDevice final : public Device {
   }
 
   /// Sends the arguments, the operands and the op in one block, and returns that block.
-  Buffer run_op(const Invocation& invocation, const char* kernel, bool in_tiles) {
+  Buffer run_op(const Invocation& invocation, const char* kernel, Division division) {
+    const bool in_tiles = division == Division::kTiles;
+    const int64_t threads_each = division == Division::kWarps ? kWarpThreads : 1;
     const Operand& target = invocation.target();
     const int64_t end = in_tiles ? tiles_of(invocation) : target.end;
     const int64_t wave = int64_t{gpu_.multiprocessors()} * (in_tiles ? 1 : kBlockThreads);
@@ -170,7 +250,7 @@ class CudaDevice final : public Device {
     for (;;) {
       const auto start = std::chrono::steady_clock::now();
       launch(embedded_kernel(invocation.kernel->module, kernel), kernel,
-             in_tiles ? batch.count : blocks_for(batch.count), buffer);
+             in_tiles ? batch.count : blocks_for(batch.count * threads_each), buffer);
       batch.first += batch.count;
       if (batch.first >= end) return buffer;
       const bool was_short = std::chrono::steady_clock::now() - start < kShortLaunch;

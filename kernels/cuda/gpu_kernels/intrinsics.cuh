@@ -47,6 +47,17 @@ FIRSTDIFF_DEVICE float widen_float16(uint16_t bits) {
   return value;
 }
 
+/// The sum over a warp, all of whose threads must call this.
+FIRSTDIFF_DEVICE double warp_sum(double value) {
+  for (int distance = 16; distance > 0; distance /= 2) {
+    auto halves = __builtin_bit_cast(std::array<uint32_t, 2>, value);
+    for (uint32_t& half : halves)
+      asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(half) : "r"(distance));
+    value += __builtin_bit_cast(double, halves);
+  }
+  return value;
+}
+
 FIRSTDIFF_DEVICE void atomic_add(uint64_t& to, uint64_t value) {
   if (value != 0) __atomic_fetch_add(&to, value, __ATOMIC_RELAXED);
 }

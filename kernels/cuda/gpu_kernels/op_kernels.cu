@@ -95,6 +95,40 @@ FIRSTDIFF_DEVICE void judge_product(const Reference& op, OpArguments& arguments)
   }
 }
 
+/// The batch counts the product's elements by batch, row and column.
+template <class Reference>
+FIRSTDIFF_DEVICE void judge_by_warps(const Reference& op, OpArguments& arguments) {
+  if constexpr (Product<Reference>) {
+    const Context& context = arguments.context;
+    const Operand& left = context.input(Reference::kLeft);
+    const Operand& right = context.input(Reference::kRight);
+    Counter counter(arguments);
+    gpu::for_each(arguments.batch.count * kWarpThreads, [&](int64_t i) {
+      const int64_t element = arguments.batch.first + i / kWarpThreads;
+      const int64_t n = element % op.size.columns;
+      const int64_t m = element / op.size.columns % op.size.rows;
+      const int64_t batch = element / op.size.columns / op.size.rows;
+      const int64_t row = op.row(context, batch, m);
+      const Cursor column = op.column(context, batch, n);
+      double total = 0;
+      double squares = 0;
+      for (int64_t k = i % kWarpThreads; k < op.size.depth; k += kWarpThreads) {
+        const Step step = op.step(context, k);
+        const double term = factor(context, left, row + step.left) *
+                            factor(context, right, op.locate(column, step));
+        total += term;
+        squares += term * term;
+      }
+      total = gpu::warp_sum(total);
+      squares = gpu::warp_sum(squares);
+      const int64_t position = op.position(batch, m, n);
+      if (i % kWarpThreads == 0)
+        counter.add(judge_from_tile(op, context, position, total, squares), position);
+    });
+    counter.finish();
+  }
+}
+
 }  // namespace
 
 FIRSTDIFF_KERNEL void compute_stage(const OpArguments* __restrict arguments) {
@@ -117,6 +151,11 @@ FIRSTDIFF_KERNEL void judge(OpArguments* arguments) {
                 position);
   });
   counter.finish();
+}
+
+/// One warp per element, for a product with long sums and too few rows or columns for tiles.
+FIRSTDIFF_KERNEL void judge_thin(OpArguments* arguments) {
+  judge_by_warps(op_of(*arguments), *arguments);
 }
 
 /// One block per tile.

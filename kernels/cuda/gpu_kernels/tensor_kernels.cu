@@ -1,7 +1,8 @@
-// Digests, generated values, copies and differences.
+// Digests, summaries, generated values, copies and differences.
 #include "kernels/cuda/gpu_kernels/intrinsics.cuh"
 
 #pragma clang force_cuda_host_device begin
+#include "formats/core/sample.h"
 #include "kernels/core/generate.h"
 #include "kernels/cuda/gpu_kernels/arguments.h"
 #pragma clang force_cuda_host_device end
@@ -22,6 +23,22 @@ FIRSTDIFF_DEVICE Value merge_in_block(Value value, const Merge& merge) {
     if (gpu::thread() < half) merge(value, __builtin_bit_cast(Value, values[gpu::thread() + half]));
   }
   return value;
+}
+
+/// Word `index` of the view's elements in row-major order, padded with zeros.
+FIRSTDIFF_DEVICE uint64_t gathered_word(const Operand& view, int64_t index) {
+  const int64_t size = size_of(view.dtype);
+  uint64_t word = 0;
+  for (int64_t at = 0, position = index * 8 / size; at < 8 && position < view.size; at += size)
+    word |= view.bits(view.at(position++)) << static_cast<unsigned>(8 * at);
+  return word;
+}
+
+FIRSTDIFF_DEVICE void take_sample(const Operand& view, void* sample) {
+  for (int64_t i = gpu::thread(); i < math::min(view.size, kSampleSize); i += kBlockThreads) {
+    const int64_t position = view.size > kSampleSize ? sample_position(i, view.size) : i;
+    store_bits(sample, view.dtype, i, view.bits(view.at(position)));
+  }
 }
 
 }  // namespace
@@ -48,6 +65,41 @@ FIRSTDIFF_KERNEL void digest(const DigestArguments* given) {
   for (; i * 8 < bytes; i += kStride) sum += digest_term(word_at(data, bytes, i), i);
   sum = merge_in_block(sum, [](uint64_t& a, uint64_t b) { a += b; });
   if (gpu::thread() == 0) gpu::atomic_add(arguments.digests[chunk], sum);
+}
+
+FIRSTDIFF_KERNEL void summarize(const SummaryArguments* __restrict arguments) {
+  const SummaryJob* job = arguments->jobs;
+  for (int64_t count = arguments->count; count > 1;) {
+    const int64_t half = count / 2;
+    if (job[half].first_block <= gpu::block()) job += half;
+    count -= half;
+  }
+  const Operand& view = job->view;
+  const int64_t block = gpu::block() - job->first_block;
+  if (block == 0 && job->sample != nullptr) take_sample(view, job->sample);
+
+  const int64_t size = size_of(view.dtype);
+  const int64_t start = block / kBlocksPerChunk * arguments->chunk_bytes;
+  const int64_t bytes = math::min(arguments->chunk_bytes, view.size * size - start);
+  const auto* words = static_cast<const uint64_t*>(view.data) + start / 8;
+  const int64_t whole_words =
+      view.dense && reinterpret_cast<uint64_t>(words) % 8 == 0 ? bytes / 8 : 0;
+  constexpr int64_t kStride = int64_t{kBlocksPerChunk} * kBlockThreads;
+  uint64_t sum = 0;
+  Peaks peaks;
+  const auto add = [&](uint64_t word, int64_t index) __attribute__((always_inline)) {
+    sum += digest_term(word, index);
+    peaks.add_word(word, size);
+  };
+  int64_t i = block % kBlocksPerChunk * kBlockThreads + gpu::thread();
+#pragma unroll 4
+  for (; i < whole_words; i += kStride) add(words[i], i);
+  for (; i * 8 < bytes; i += kStride) add(gathered_word(view, start / 8 + i), i);
+  const uint64_t kinds = peaks.kinds(view.dtype);
+  if ((kinds & ~__atomic_load_n(job->kinds, __ATOMIC_RELAXED)) != 0)
+    __atomic_fetch_or(job->kinds, kinds, __ATOMIC_RELAXED);
+  sum = merge_in_block(sum, [](uint64_t& a, uint64_t b) { a += b; });
+  if (gpu::thread() == 0) gpu::atomic_add(job->digests[block / kBlocksPerChunk], sum);
 }
 
 FIRSTDIFF_KERNEL void generate(const PairArguments* __restrict arguments) {

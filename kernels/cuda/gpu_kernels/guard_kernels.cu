@@ -1,0 +1,194 @@
+// Looks for a NaN or an infinity that an operator's inputs did not have, while the host goes on.
+//
+// `prepare` runs before an operator that overwrites an input, `scan` after every operator, and
+// `decide` after that. The last returns at once unless `scan` has found something.
+#include "kernels/cuda/gpu_kernels/intrinsics.cuh"
+
+#pragma clang force_cuda_host_device begin
+#include "kernels/cuda/gpu_kernels/guard_arguments.h"
+#pragma clang force_cuda_host_device end
+
+namespace firstdiff {
+namespace {
+
+using Sixteen = uint64_t __attribute__((ext_vector_type(2)));
+using KindWords = std::array<int64_t, kValueKindCount>;
+
+/// The threads that share one operand. Each operand starts at another block, so that a list of
+/// small tensors keeps all blocks busy.
+struct Share {
+  int64_t first;
+  int64_t stride;
+
+  FIRSTDIFF_DEVICE static Share of_grid(int operand) {
+    const auto block =
+        static_cast<uint32_t>(gpu::block() + operand * 7) % static_cast<uint32_t>(gpu::blocks());
+    return {block * gpu::block_threads() + gpu::thread(), gpu::blocks() * gpu::block_threads()};
+  }
+};
+
+template <int kBytes>
+FIRSTDIFF_DEVICE void add_aligned(Peaks& peaks, const Sixteen* from, int64_t count, Share share) {
+  const auto add = [&](Sixteen words) __attribute__((always_inline)) {
+    peaks.add_word(words.x, kBytes);
+    peaks.add_word(words.y, kBytes);
+  };
+  int64_t i = share.first;
+  // Four loads are in flight at once.
+  for (; i + 3 * share.stride < count; i += 4 * share.stride) {
+    const Sixteen a = from[i];
+    const Sixteen b = from[i + share.stride];
+    const Sixteen c = from[i + 2 * share.stride];
+    const Sixteen d = from[i + 3 * share.stride];
+    add(a);
+    add(b);
+    add(c);
+    add(d);
+  }
+  for (; i < count; i += share.stride) add(from[i]);
+}
+
+FIRSTDIFF_DEVICE ValueKinds kinds_in(const GuardedOperand& operand, const void* data, Share share) {
+  const View& view = operand.view;
+  const DType dtype = view.dtype;
+  if (!is_float(dtype)) return 0;
+  const int64_t size = size_of(dtype);
+  Peaks peaks;
+  const auto add = [&](int64_t offset) __attribute__((always_inline)) {
+    peaks.add_word(load_bits(data, dtype, offset), size);
+  };
+  if (view.rank != 1 || view.strides[0] != 1) {
+    const int64_t count = view.count();
+    for (int64_t i = share.first; i < count; i += share.stride) add(view.offset_of(i));
+    return peaks.kinds(dtype);
+  }
+  const int shift = size == 2 ? 1 : (size == 4 ? 2 : 3);
+  const int64_t to_aligned = -reinterpret_cast<int64_t>(data) & 15;
+  const int64_t head = to_aligned < operand.bytes ? to_aligned : operand.bytes;
+  const int64_t count = (operand.bytes - head) / 16;
+  const auto* aligned = reinterpret_cast<const Sixteen*>(static_cast<const char*>(data) + head);
+  if (size == 2) add_aligned<2>(peaks, aligned, count, share);
+  if (size == 4) add_aligned<4>(peaks, aligned, count, share);
+  if (size == 8) add_aligned<8>(peaks, aligned, count, share);
+  if (share.first < head >> shift) add(share.first);
+  const int64_t tail = ((head + count * 16) >> shift) + share.first;
+  if (tail < view.shape[0]) add(tail);
+  return peaks.kinds(dtype);
+}
+
+/// The two places have the same alignment, and the bytes around `to` are ours.
+FIRSTDIFF_DEVICE void copy_bytes(void* to, const void* from, int64_t bytes, Share share) {
+  const int64_t skew = reinterpret_cast<int64_t>(from) & 15;
+  auto* target = reinterpret_cast<Sixteen*>(static_cast<char*>(to) - skew);
+  const auto* source = reinterpret_cast<const Sixteen*>(static_cast<const char*>(from) - skew);
+  const int64_t count = bytes == 0 ? 0 : (skew + bytes + 15) / 16;
+#pragma unroll 4
+  for (int64_t i = share.first; i < count; i += share.stride) target[i] = source[i];
+}
+
+FIRSTDIFF_DEVICE void note_kinds(KindWords& words, ValueKinds kinds, int64_t serial) {
+  for (int kind = 0; kind < kValueKindCount; ++kind) {
+    volatile int64_t& word = words[kind];
+    if ((kinds >> kind & 1U) != 0 && word != serial) word = serial;
+  }
+}
+
+FIRSTDIFF_DEVICE ValueKinds noted_kinds(const KindWords& words, int64_t serial) {
+  ValueKinds kinds = 0;
+  for (int kind = 0; kind < kValueKindCount; ++kind)
+    kinds |= static_cast<const volatile int64_t&>(words[kind]) == serial ? 1U << kind : 0;
+  return kinds;
+}
+
+FIRSTDIFF_DEVICE const void* as_it_was(const GuardedOperand& operand) {
+  return operand.is_overwritten ? operand.early_copy : operand.view.data;
+}
+
+template <class Arguments>
+FIRSTDIFF_DEVICE void prepare(const Arguments& arguments) {
+  ValueKinds had = 0;
+  for (int i = 0; i < arguments.call.inputs; ++i) {
+    const GuardedOperand& operand = arguments.operands[i];
+    if (operand.early_copy != nullptr) {
+      copy_bytes(operand.early_copy, operand.view.data, operand.bytes, Share::of_grid(i));
+    } else if (operand.is_overwritten) {
+      had |= kinds_in(operand, operand.view.data, Share::of_grid(i));
+    }
+  }
+  note_kinds(arguments.call.scores->had, had, arguments.call.serial);
+}
+
+template <class Arguments>
+FIRSTDIFF_DEVICE void scan(const Arguments& arguments) {
+  ValueKinds made = 0;
+  for (int i = arguments.call.inputs; i < arguments.call.operands; ++i)
+    made |= kinds_in(arguments.operands[i], arguments.operands[i].view.data, Share::of_grid(i));
+  note_kinds(arguments.call.scores->made, made & kHasNonfinite, arguments.call.serial);
+}
+
+/// Whether this block is the last to get here, after which all blocks' writes are visible to it.
+FIRSTDIFF_DEVICE bool is_last_block(uint32_t& finished) {
+  FIRSTDIFF_SHARED bool is_last;
+  __nvvm_membar_gl();
+  __syncthreads();
+  if (gpu::thread() == 0) {
+    is_last = __atomic_fetch_add(&finished, 1, __ATOMIC_RELAXED) + 1 == gpu::blocks();
+    if (is_last) finished = 0;
+  }
+  __syncthreads();
+  __nvvm_membar_gl();
+  return is_last;
+}
+
+/// Whether this block is the first that asks for it.
+FIRSTDIFF_DEVICE bool claim(uint32_t& claimed) {
+  FIRSTDIFF_SHARED bool is_ours;
+  __syncthreads();
+  if (gpu::thread() == 0) is_ours = __atomic_fetch_or(&claimed, 1, __ATOMIC_RELAXED) == 0;
+  __syncthreads();
+  return is_ours;
+}
+
+template <class Arguments>
+FIRSTDIFF_DEVICE void decide(const Arguments& arguments) {
+  const GuardedCall& call = arguments.call;
+  const ValueKinds made = noted_kinds(call.scores->made, call.serial);
+  if ((new_kinds(made, call.asked_for, call.spreads) & ~call.ignored) == 0) return;
+  ValueKinds had = 0;
+  for (int i = 0; i < call.inputs; ++i) {
+    const void* data = as_it_was(arguments.operands[i]);
+    if (data != nullptr) had |= kinds_in(arguments.operands[i], data, Share::of_grid(i));
+  }
+  note_kinds(call.scores->had, had, call.serial);
+  if (!is_last_block(call.scores->finished_blocks)) return;
+
+  had = noted_kinds(call.scores->had, call.serial) | call.asked_for;
+  const ValueKinds news = new_kinds(made, had, call.spreads) & ~call.ignored;
+  const int which = news == kHasNan ? kNanCatch : kInfinityCatch;
+  if (news == 0 || !claim((*call.claims)[which])) return;
+  const bool keeps = call.reserve != nullptr && claim((*call.claims)[kReserveClaim]);
+  for (int i = 0; keeps && i < call.operands; ++i) {
+    const GuardedOperand& operand = arguments.operands[i];
+    copy_bytes(call.reserve + operand.reserve_at, as_it_was(operand), operand.bytes,
+               {gpu::thread(), gpu::block_threads()});
+  }
+  __nvvm_membar_sys();
+  __syncthreads();
+  if (gpu::thread() != 0) return;
+  GuardCatch& caught = call.catches[which];
+  caught.had = had;
+  caught.operands = keeps ? call.reserve : nullptr;
+  __nvvm_membar_sys();
+  static_cast<volatile int64_t&>(caught.serial) = call.serial;
+}
+
+}  // namespace
+
+FIRSTDIFF_KERNEL void prepare_few(const FewGuardedOperands arguments) { prepare(arguments); }
+FIRSTDIFF_KERNEL void scan_few(const FewGuardedOperands arguments) { scan(arguments); }
+FIRSTDIFF_KERNEL void decide_few(const FewGuardedOperands arguments) { decide(arguments); }
+FIRSTDIFF_KERNEL void prepare_many(const ManyGuardedOperands arguments) { prepare(arguments); }
+FIRSTDIFF_KERNEL void scan_many(const ManyGuardedOperands arguments) { scan(arguments); }
+FIRSTDIFF_KERNEL void decide_many(const ManyGuardedOperands arguments) { decide(arguments); }
+
+}  // namespace firstdiff
