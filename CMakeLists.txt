@@ -72,7 +72,7 @@ endif()
 
 if(SKBUILD)
   # In a wheel, the program lies within the Python package.
-  install(TARGETS firstdiff DESTINATION firstdiff/bin)
+  install(TARGETS firstdiff firstdiff_core DESTINATION firstdiff/bin)
 else()
   include(GNUInstallDirs)
   install(PROGRAMS ${PROJECT_BINARY_DIR}/firstdiff TYPE BIN)

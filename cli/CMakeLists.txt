@@ -7,3 +7,21 @@ target_compile_options(firstdiff_cli PRIVATE -O1)
 
 add_executable(firstdiff main.cpp)
 target_link_libraries(firstdiff PRIVATE firstdiff_cli)
+
+# The core, which runs in the user's process. It is linked to the archives by their files, because it
+# must not get HDF5 or protobuf, which start themselves when they are loaded. The linker drops the
+# code that would call them. Python cannot load a library that was built with the sanitizers.
+if(NOT FIRSTDIFF_SANITIZE)
+  add_library(firstdiff_core MODULE library/core_library.cpp)
+  set_target_properties(firstdiff_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  target_compile_definitions(firstdiff_core PRIVATE FIRSTDIFF_VERSION="${PROJECT_VERSION}")
+  foreach(folder IN ITEMS capture kernels formats)
+    target_link_libraries(firstdiff_core PRIVATE $<TARGET_FILE:firstdiff_${folder}>)
+    add_dependencies(firstdiff_core firstdiff_${folder})
+  endforeach()
+  target_link_libraries(firstdiff_core PRIVATE
+    firstdiff_base dep::json dep::openblas dep::zstd dep::zlib ${CMAKE_DL_LIBS})
+  target_link_options(firstdiff_core PRIVATE
+    -Wl,-z,defs -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library/exported.map)
+  add_dependencies(firstdiff firstdiff_core)
+endif()

@@ -27,8 +27,10 @@ else()
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(firstdiff_formats STATIC ${sources} ${generated}/onnx_lite.pb.cc)
+add_library(firstdiff_onnx_classes STATIC ${generated}/onnx_lite.pb.cc)
+target_link_libraries(firstdiff_onnx_classes PUBLIC ${protobuf_runtime})
+add_library(firstdiff_formats STATIC ${sources})
 target_include_directories(firstdiff_formats SYSTEM PRIVATE ${generated})
 target_link_libraries(firstdiff_formats
   PUBLIC firstdiff_base dep::json ${CMAKE_DL_LIBS}
-  PRIVATE dep::hdf5 dep::zstd dep::minizip dep::zlib ${protobuf_runtime} dep::xtensor)
+  PRIVATE dep::hdf5 dep::zstd dep::minizip dep::zlib firstdiff_onnx_classes dep::xtensor)

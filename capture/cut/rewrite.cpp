@@ -34,6 +34,7 @@ class Rewriter {
         pieces_(static_cast<size_t>(thread_count())),
         new_{old_.producer, old_.referee, old_.keep, old_.stack, slice.graph} {
     new_.tensors.resize(slice.graph.tensors.size());
+    new_.rank = old_.rank;
     new_.notes = options.notes;
     new_.notes.insert(new_.notes.end(), old_.notes.begin(), old_.notes.end());
     if (options.outputs != WholeOutputs::kAll) new_.keep = Keep::kDigest;

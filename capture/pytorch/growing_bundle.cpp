@@ -1,49 +1,152 @@
 #include "capture/pytorch/growing_bundle.h"
 
+#include <algorithm>
+
 #include "base/anonymous.h"
-#include "capture/pytorch/requests.h"
-#include "capture/pytorch/snapshot.h"
+#include "base/binary_codec.h"
+#include "base/profile.h"
+#include "capture/pytorch/torch_stack.h"
+#include "kernels/cpu/host_memory.h"
 #include "kernels/referee/judging/referee.h"
 
 namespace firstdiff::pytorch {
+namespace {
 
-GrowingBundle::GrowingBundle(const std::filesystem::path& path, Keep keep)
-    : spill(spill_for(path)),
-      writer(path, DiskSpace::kReservedAhead),
-      recording{
-          .producer = "firstdiff " FIRSTDIFF_VERSION, .referee = kRefereeVersion, .keep = keep} {}
+template <class Item>
+void move_to_end(std::vector<Item>& list, std::vector<Item>& more) {
+  std::ranges::move(more, std::back_inserter(list));
+}
+
+/// The latest results that no layer has read, in storages that the script has not freed.
+std::vector<TensorId> unread_results(const Graph& graph, const std::set<StorageId>& freed) {
+  std::map<StorageId, TensorId> latest;
+  for (const Layer& layer : graph.layers) {
+    for (const TensorId input : layer.inputs) {
+      if (input != kNoTensor) latest.erase(graph.tensor(input).storage);
+    }
+    for (const auto& [tensor, role] : layer.outputs) {
+      const StorageId storage = graph.tensor(tensor).storage;
+      latest.erase(storage);
+      if (role != Role::kUndefined && !freed.contains(storage)) latest[storage] = tensor;
+    }
+  }
+  std::vector<TensorId> ids;
+  ids.reserve(latest.size());
+  for (const auto& [storage, tensor] : latest) ids.push_back(tensor);
+  std::ranges::sort(ids);
+  return ids;
+}
+
+}  // namespace
+
+Spill spill_for(const std::filesystem::path& bundle) {
+  constexpr int64_t kBudget = int64_t{1} << 30;
+  std::error_code ignored;
+  return {kBudget,
+          {std::filesystem::temp_directory_path(ignored), "/var/tmp",
+           std::filesystem::absolute(bundle, ignored).parent_path()}};
+}
+
+GrowingBundle::GrowingBundle(const std::filesystem::path& path, const Opening& opening)
+    : spill_(spill_for(path)),
+      shared_(OwnedDescriptor(static_cast<int>(opening.shared_memory))),
+      writer_(path, DiskSpace::kReservedAhead),
+      recording_{.producer = "firstdiff " FIRSTDIFF_VERSION,
+                 .referee = kRefereeVersion,
+                 .keep = opening.keep,
+                 .rank = opening.rank} {}
+
+bool GrowingBundle::receive(Channel& channel, const std::function<bool()>& has_crashed) {
+  while (const std::optional<std::string> message = channel.receive()) {
+    auto additions = BinaryReader(*message).next<Additions>();
+    const bool is_last = additions.is_last;
+    const bool cut_short = additions.cut_short;
+    const std::lock_guard lock(at_work_);
+    add(std::move(additions));
+    // After a faulty layer, the error is most likely its effect, and nothing important is missing.
+    const auto passes = [](const LayerRecord& it) {
+      return it.finding.verdict <= Verdict::kRounding;
+    };
+    if (cut_short && std::ranges::all_of(recording_.layers, passes))
+      end_as_incomplete("the script stopped with an error");
+    if (is_last) return true;
+  }
+  const std::lock_guard lock(at_work_);
+  if (!begun_ || !shared_.operator_runs()) {
+    end_as_incomplete("the recording process ended early");
+    return false;
+  }
+  const bool crashed = has_crashed();
+  add_unfinished_layer(recording_, std::move(*begun_),
+                       crashed ? "the recording process crashed while this ran"
+                               : "the recording process was ended while this ran",
+                       crashed);
+  writer_.describe(recording_);
+  return false;
+}
+
+void GrowingBundle::add(Additions additions) {
+  for (const ValuePiece& piece : additions.values) store(piece);
+  if (!additions.stack.empty())
+    recording_.stack = described_stack(parse_event(additions.stack), swapped_files());
+  Graph& graph = recording_.graph;
+  move_to_end(graph.storages, additions.storages);
+  move_to_end(graph.tensors, additions.tensors);
+  move_to_end(graph.sources, additions.sources);
+  move_to_end(graph.layers, additions.layers);
+  move_to_end(recording_.tensors, additions.tensor_records);
+  move_to_end(recording_.layers, additions.layer_records);
+  move_to_end(recording_.notes, additions.notes);
+  freed_.insert(additions.freed.begin(), additions.freed.end());
+  begun_ = std::move(additions.begun);
+  if (additions.layers.empty()) return;
+  const Timed timed("describing layers");
+  writer_.describe(recording_);
+}
+
+void GrowingBundle::store(const ValuePiece& piece) {
+  const Timed timed("storing tensors");
+  const int64_t whole = byte_count(piece.type);
+  std::span<const std::byte> bytes = piece.shared_at < 0 ? std::as_bytes(std::span(piece.small))
+                                                         : shared_.at(piece.shared_at, piece.bytes);
+  if (std::ssize(bytes) > whole - gathered_bytes_) fail("'{}' has too many bytes", piece.label);
+  if (std::ssize(bytes) < whole) {
+    if (!gathered_) gathered_ = host_memory().allocate(whole);
+    host_memory().copy(gathered_.get() + gathered_bytes_, bytes.data(), std::ssize(bytes));
+    gathered_bytes_ += std::ssize(bytes);
+    bytes = {gathered_.get(), static_cast<size_t>(gathered_bytes_)};
+  }
+  if (std::ssize(bytes) == whole) {
+    const auto chunk = [&](int64_t offset, int64_t size, int /*slot*/) {
+      return bytes.subspan(offset, size);
+    };
+    writer_.write(piece.label, piece.type, chunk, piece.base);
+    gathered_.reset();
+    gathered_bytes_ = 0;
+  }
+  if (piece.shared_at >= 0) shared_.release(piece.shared_at, piece.bytes);
+}
 
 void GrowingBundle::end_as_incomplete(const std::string& cause) {
-  recording.graph.outputs = flow.unread();
-  truncate_recording(recording, writer.described());
-  flow.forget_storages();
-  const std::string name = flow.new_name("the rest");
-  const TensorId none = recording.graph.add_tensor(name + ":none", {DType::kUInt8, {0}});
-  recording.tensors.emplace_back();
-  const Layer& layer =
-      recording.graph.layers.emplace_back(Layer{.name = name,
-                                                .op = kOpaque,
-                                                .call = "unseen::the rest",
-                                                .outputs = {{none, Role::kUndefined}},
-                                                .framework = FrameworkCall{.results = {-1}}});
-  recording.layers.push_back(
-      {.launch = torch_launch(layer.call, {}),
-       .finding = {.note = anonymous(cause) + ", so later operators are missing"}});
+  truncate_recording(recording_, writer_.described());
+  const auto is_named = [&](const Layer& layer) { return layer.name == "the rest"; };
+  if (std::ranges::any_of(recording_.graph.layers, is_named)) return;
+  add_unfinished_layer(recording_, {{.name = "the rest", .call = "unseen::the rest"}},
+                       cause + ", so later operators are missing", false);
 }
 
-void GrowingBundle::take_from_recorder() {
-  writer.interrupt();
-  recorder_at_work.lock();
-  storing_outputs.lock();
+void GrowingBundle::take_from_receiver() {
+  writer_.interrupt();
+  at_work_.lock();
 }
 
-Recording GrowingBundle::finish() {
-  Graph& graph = recording.graph;
-  for (const TensorId id : flow.unread()) graph.outputs.push_back(id);
-  std::erase_if(graph.outputs, [&](TensorId id) { return !recording.tensors[id]; });
-  if (graph.layers.empty()) recording.notes.emplace_back("no operator ran, or none was chosen");
-  writer.finish(recording);
-  return std::move(recording);
+Recording GrowingBundle::finish(const Notes& notes) {
+  Graph& graph = recording_.graph;
+  graph.outputs = unread_results(graph, freed_);
+  recording_.notes.insert(recording_.notes.end(), notes.begin(), notes.end());
+  if (graph.layers.empty()) recording_.notes.emplace_back("no operator ran, or none was chosen");
+  writer_.finish(recording_);
+  return std::move(recording_);
 }
 
 }  // namespace firstdiff::pytorch

@@ -1,36 +1,53 @@
-// Memory shared with the recorded Python, which puts tensors there because a socket is slower.
+// Memory through which the core passes tensors to the bundle's writer, since a socket is slower.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <span>
-#include <string>
+#include <optional>
 
 #include "base/descriptor.h"
 #include "kernels/core/memory.h"
 
 namespace firstdiff::pytorch {
 
+/// A ring of pieces, which the writer releases in the order in which the core reserved them. A
+/// piece's place counts the bytes of all earlier rounds too.
 class SharedMemory {
  public:
-  /// If the system refuses, it is empty and has no path. A page costs nothing until it is used.
+  /// Makes the core's end. Under a limit on the size of files it has no room for pieces. A page
+  /// costs nothing until it is used.
   SharedMemory();
+  /// Makes the writer's end.
+  explicit SharedMemory(OwnedDescriptor file);
 
-  [[nodiscard]] std::string path() const;
+  [[nodiscard]] int descriptor() const { return file_.get(); }
+  [[nodiscard]] int64_t largest_piece() const { return capacity_ / 2; }
 
-  /// A random name by which Python recognises the file. Under another /proc, such as a container's,
-  /// the path may lead to a different file.
-  [[nodiscard]] const std::string& label() const { return label_; }
+  /// Empty until the writer has released enough.
+  std::optional<int64_t> reserve(int64_t bytes);
+  void release(int64_t place, int64_t bytes) { header().released = place + bytes; }
 
   /// Throws unless all these bytes lie within it.
-  [[nodiscard]] std::byte* at(int64_t offset, int64_t bytes) const;
+  [[nodiscard]] std::span<std::byte> at(int64_t place, int64_t bytes) const;
 
-  [[nodiscard]] std::span<std::byte> bytes() const;
+  /// Whether the operator itself runs now, and not the core's work around it.
+  std::atomic<bool>& operator_runs() { return header().operator_runs; }
 
  private:
-  std::string label_;
+  struct Header {
+    std::atomic<int64_t> released;
+    std::atomic<bool> operator_runs;
+  };
+
+  void map();
+  Header& header() { return *reinterpret_cast<Header*>(mapping_.get()); }
+
   OwnedDescriptor file_;
   Buffer mapping_;
+  int64_t capacity_ = 0;
+  int64_t reserved_ = 0;
+  int64_t skipped_to_ = 0;  ///< Nothing before this is in use.
 };
 
 }  // namespace firstdiff::pytorch

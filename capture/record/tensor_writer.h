@@ -12,12 +12,20 @@ constexpr int kLayersWithEvidence = 3;
 
 class TensorWriter {
  public:
-  TensorWriter(BundleWriter& writer, Transfer& transfer) : writer_(writer), transfer_(transfer) {}
+  /// Takes a label, the values and a base, and returns the dataset, as BundleWriter::write() does.
+  using DatasetWriter =
+      std::function<std::string(const std::string&, const Packed&, const std::string&)>;
+
+  explicit TensorWriter(DatasetWriter write) : write_(std::move(write)) {}
+  TensorWriter(BundleWriter& writer, Transfer& transfer);
 
   /// A tensor no larger than a sample is kept whole instead. This starts no kernel, so it may run
   /// on another thread while the referee works.
   TensorRecord keep(const std::string& name, const Packed& values, std::vector<uint64_t> digests,
                     Stored wanted);
+
+  /// Like keep() with Stored::kSample, for a tensor whose sample has been taken already.
+  TensorRecord keep_sample(const std::string& name, const TensorType& type, ViewSummary summary);
 
   /// For host values that overwrote `before`, whose combined digest is `digest_before`. If `before`
   /// was stored and little has changed, this stores only the changes, which keep() then refers to.
@@ -30,10 +38,7 @@ class TensorWriter {
     int64_t bytes = 0;
   };
 
-  std::string write_sample(const std::string& name, const Packed& values);
-
-  BundleWriter& writer_;
-  Transfer& transfer_;
+  DatasetWriter write_;
   std::map<std::pair<uint64_t, Shape>, std::string> datasets_;  ///< The datasets of whole tensors.
   std::map<std::string, Patches> patches_;  ///< The patches it takes to rebuild each dataset.
 };

@@ -1,10 +1,13 @@
 // These keys are a contract: add to them, but never rename or remove one.
 
+#include <sstream>
+
 #include "base/enum_names.h"
 #include "compare/report/json_stream.h"
 #include "compare/report/render.h"
 #include "compare/report/words.h"
 #include "compare/result/fingerprint.h"
+#include "compare/result/first_nan.h"
 #include "compare/result/verdict.h"
 #include "formats/core/element.h"
 
@@ -75,21 +78,35 @@ Object side_name(const LayerReport& layer) {
   return layer.side ? Object(name_of(*layer.side)) : Object();
 }
 
+Object number_or_null(const std::optional<int64_t>& number) {
+  return number ? Object(*number) : Object();
+}
+
+Object origin_json(const LayerReport& layer) {
+  const Origin origin = layer.origin.value_or(Origin{});
+  return {{"step", number_or_null(origin.step)},
+          {"source", word_or_null(origin.source)},
+          {"module", layer.origin ? Object(origin.module.str()) : Object()},
+          {"node", word_or_null(origin.node)}};
+}
+
 Object layer_json(const LayerReport& layer) {
   Object outputs = Object::array();
   for (const NamedType& output : layer.outputs)
     outputs.push_back(tensor_json(output.name, output.type));
-  return {{"layer", layer.name},
-          {"op", layer.op},
-          {"verdict", name_of(layer.verdict)},
-          {"judged", layer.judged},
-          {"same_inputs", layer.same_inputs},
-          {"side", side_name(layer)},
-          {"note", word_or_null(layer.note)},
-          {"outputs", outputs},
-          {"difference", difference_json(layer.difference)},
-          {"capture", side_json(layer.outputs, layer.capture)},
-          {"replay", layer.replay ? side_json(layer.outputs, *layer.replay) : Object()}};
+  Object object{{"layer", layer.name},
+                {"op", layer.op},
+                {"verdict", name_of(layer.verdict)},
+                {"judged", layer.judged},
+                {"same_inputs", layer.same_inputs},
+                {"side", side_name(layer)},
+                {"note", word_or_null(layer.note)},
+                {"outputs", outputs},
+                {"difference", difference_json(layer.difference)},
+                {"capture", side_json(layer.outputs, layer.capture)},
+                {"replay", layer.replay ? side_json(layer.outputs, *layer.replay) : Object()}};
+  object.update(origin_json(layer));
+  return object;
 }
 
 Object element_json(const LayerReport& layer, const ElementReport& element) {
@@ -97,21 +114,57 @@ Object element_json(const LayerReport& layer, const ElementReport& element) {
   object.update(place_json(layer.outputs, element.output, element.position));
   object.update(
       {{"capture", number_json(element.capture)}, {"replay", number_json(element.replay)}});
+  object.update(origin_json(layer));
   return object;
 }
 
-Object divergence_json(const LayerReport* layer) {
+Object divergence_json(const Report& report) {
+  const LayerReport* layer = first_divergence(report);
   if (layer == nullptr) return nullptr;
   const ElementReport element = layer->divergence.value_or(ElementReport{});
   Object object = element_json(*layer, element);
   object.update({{"reference", number_json(element.reference)},
                  {"allowed", number_json(element.allowed)},
                  {"verdict", name_of(layer->verdict)},
-                 {"side", side_name(*layer)}});
+                 {"side", side_name(*layer)},
+                 {"rank", number_or_null(report.rank)}});
+  return object;
+}
+
+Object first_nan_json(const Report& report) {
+  const std::optional<FirstNan> nan = first_nan(report);
+  if (!nan) return nullptr;
+  const LayerReport& layer = *nan->layer;
+  const std::optional<Place>& place = nan->found->place;
+  Object object{{"layer", layer.name}, {"op", layer.op}};
+  object.update(place ? place_json(layer.outputs, place->output, place->position)
+                      : Object{{"tensor", nullptr}, {"index", nullptr}});
+  object.update(origin_json(layer));
+  Object operands = Object::array();
+  for (const OperandValue& operand : nan->found->operands)
+    operands.push_back(number_json(operand.value));
+  object.update({{"rank", number_or_null(report.rank)},
+                 {"value", number_json(nan->found->value)},
+                 {"cause", name_of(nan->cause)},
+                 {"side", name_of(nan->side)},
+                 {"operands", operands}});
   return object;
 }
 
 }  // namespace
+
+std::string render_summary_json(const Report& report) {
+  std::ostringstream stream;
+  JsonStream json(stream);
+  Object passes = Object::object();
+  for (const FailOn level : {FailOn::kBits, FailOn::kPrecision, FailOn::kWrong})
+    passes[name_of(level)] = exit_code(report, level);
+  json.members({{"first_divergence", divergence_json(report)},
+                {"first_nan", first_nan_json(report)},
+                {"passes", passes}});
+  json.finish();
+  return stream.str();
+}
 
 void write_json(std::ostream& stream, const Report& report, const JsonMembers& more) {
   const LayerReport* bits = first_bit_difference(report);
@@ -119,7 +172,9 @@ void write_json(std::ostream& stream, const Report& report, const JsonMembers& m
   json.members({{"schema", kSchema},
                 {"command", report.command},
                 {"verdict", name_of(overall_verdict(report))},
-                {"first_divergence", divergence_json(first_divergence(report))},
+                {"first_divergence", divergence_json(report)},
+                {"first_nan", first_nan_json(report)},
+                {"coverage", nullptr},
                 {"first_bit_difference",
                  bits == nullptr ? Object() : element_json(*bits, *bits->bit_difference)}});
   json.list("layers", report.layers.size(), [&](size_t i) { return layer_json(report.layers[i]); });

@@ -17,6 +17,12 @@ using JsonMembers = std::function<void(JsonStream&)>;
 /// With `every_layer`, runs of similar layers are not folded into one line.
 std::string render_text(const Report& report, bool every_layer = false);
 
+/// Only the stack and the findings, for a bundle that holds nothing but those.
+std::string render_findings_text(const Report& report);
+
+/// The keys of the JSON report that name findings, and the exit code for each level of --fail-on.
+std::string render_summary_json(const Report& report);
+
 /// docs/reference/reports.md lists the keys. Only one layer's JSON is held at a time.
 void write_json(std::ostream& stream, const Report& report, const JsonMembers& more = {});
 

@@ -5,6 +5,7 @@
 #include "compare/report/sanitized.h"
 #include "compare/report/text_sections.h"
 #include "compare/report/words.h"
+#include "compare/result/first_nan.h"
 #include "compare/result/verdict.h"
 
 namespace firstdiff {
@@ -49,7 +50,7 @@ std::string heading(const char* title, const Report& report, const LayerReport& 
                         element.position
                             ? ", element " + place_text(layer, element.output, *element.position)
                             : "")) +
-         "\n";
+         "\n" + origin_line(report, layer);
 }
 
 std::string values_line(const LayerReport& layer, const ElementReport& element) {
@@ -137,6 +138,20 @@ std::string failure_section(const char* title, const Report& report, const Layer
          failure_lines(layer);
 }
 
+std::string divergence_section(const Report& report) {
+  const LayerReport* first = first_divergence(report);
+  if (first == nullptr) {
+    const LayerReport* layer = first_bit_difference(report);
+    if (layer == nullptr) return "";
+    return heading("First bit difference", report, *layer, *layer->bit_difference) +
+           values_line(*layer, *layer->bit_difference);
+  }
+  std::string section = failure_section("First divergence", report, *first);
+  const auto gravest = std::ranges::max_element(report.layers, {}, &LayerReport::verdict);
+  if (&*gravest != first) section += failure_section("Graver, later", report, *gravest);
+  return section;
+}
+
 std::string output_change(const OutputReport& output) {
   if (!output.difference) return "not compared";
   const auto& [differing, in_capture, in_replay, largest, relative] = *output.difference;
@@ -168,17 +183,10 @@ std::string failure_lines(const LayerReport& layer) {
 }
 
 std::string findings_section(const Report& report) {
-  const LayerReport* first = first_divergence(report);
-  if (first == nullptr) {
-    const LayerReport* layer = first_bit_difference(report);
-    if (layer == nullptr) return "";
-    return heading("First bit difference", report, *layer, *layer->bit_difference) +
-           values_line(*layer, *layer->bit_difference);
-  }
-  std::string section = failure_section("First divergence", report, *first);
-  const auto gravest = std::ranges::max_element(report.layers, {}, &LayerReport::verdict);
-  if (&*gravest != first) section += failure_section("Graver, later", report, *gravest);
-  return section;
+  const std::optional<FirstNan> nan = first_nan(report);
+  const bool is_told =
+      nan && nan->cause == NanCause::kKernel && nan->layer == first_divergence(report);
+  return divergence_section(report) + (is_told ? "" : nan_section(report));
 }
 
 std::string outputs_section(const Report& report) {
@@ -218,6 +226,10 @@ std::string verdict_detail(const Report& report) {
   if (nonfinite_on_one_side(report))
     detail += "; a final output is NaN or infinite on one side only";
   return detail;
+}
+
+std::string render_findings_text(const Report& report) {
+  return text("{}\n\n{}", stack_text(report.capture_stack), findings_section(report));
 }
 
 std::string render_text(const Report& report, bool every_layer) {

@@ -10,7 +10,11 @@ namespace firstdiff {
 /// Unless `every_layer`, it folds runs of similar layers until the table fits on a screen.
 std::string layer_table(const Report& report, bool every_layer);
 
-/// The first divergence and any graver one, or else the first bit difference. It may be empty.
+/// Empty if there is no first_nan().
+std::string nan_section(const Report& report);
+
+/// The first divergence and any graver one, or else the first bit difference; and then the first
+/// NaN, unless it is that divergence's. It may be empty.
 std::string findings_section(const Report& report);
 
 /// What is known of one failing layer, without a heading.

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "base/enum_names.h"
 #include "base/text.h"
 #include "compare/report/sanitized.h"
+#include "compare/result/first_nan.h"
 
 namespace firstdiff {
 namespace {
@@ -39,22 +41,17 @@ void add_layer_remarks(const Report& report, std::vector<std::string>& notes) {
 }
 
 void add_first_nonfinite(const Report& report, std::vector<std::string>& notes) {
-  for (const LayerReport& layer : report.layers) {
-    const std::optional<Place> capture = layer.capture.finding.first_nonfinite;
-    const std::optional<Place> replay =
-        layer.replay ? layer.replay->finding.first_nonfinite : std::nullopt;
-    if (!capture && !replay) continue;
-    const Place place = replay ? *replay : *capture;
-    const char* side = capture && replay ? ", on both sides"
-                       : replay          ? ", in the replay"
-                                         : ", in the capture";
-    notes.push_back(
-        text("the first NaN or infinity is in {}, at {}{}{}", layer.name,
-             index_text(coordinate(place.position, layer.outputs.at(place.output).type.shape)),
-             layer.replay ? side : "",
-             is_failure(layer.verdict) ? "" : "; it is no fault of that layer"));
-    return;
-  }
+  const std::optional<FirstNan> nan = first_nan(report);
+  if (!nan) return;
+  const LayerReport& layer = *nan->layer;
+  std::string note = "the first NaN or infinity is in " + layer.name;
+  if (const std::optional<Place>& place = nan->found->place)
+    note += ", at " +
+            index_text(coordinate(place->position, layer.outputs.at(place->output).type.shape));
+  if (layer.replay)
+    note += nan->side == Side::kBoth ? ", on both sides" : text(", in the {}", name_of(nan->side));
+  const bool is_right = nan->cause == NanCause::kMathematics || nan->cause == NanCause::kInput;
+  notes.push_back(note + (is_right ? "; it is no fault of that layer" : ""));
 }
 
 void add_environment_changes(const StackDescription& before, const StackDescription& after,
@@ -96,6 +93,19 @@ std::string stack_text(const StackDescription& stack) {
 std::string launch_text(const Launch& launch) {
   return launch.algorithm.empty() ? launch.library
                                   : text("{} {}", launch.library, launch.algorithm);
+}
+
+std::string origin_line(const Report& report, const LayerReport& layer) {
+  if (!layer.origin) return "";
+  const auto& [step, module, source, node, loss_scaled] = *layer.origin;
+  std::vector<std::string> parts;
+  if (report.rank) parts.push_back(text("rank {}", *report.rank));
+  if (step) parts.push_back(text("step {}", *step));
+  if (!module.empty()) parts.push_back("module " + sanitized_name(module));
+  if (!node.empty()) parts.push_back(sanitized_name(node));
+  if (!source.empty())
+    parts.push_back((node.empty() ? "" : "the gradient of ") + sanitized_name(source));
+  return parts.empty() ? "" : text("  Where: {}\n", join(parts, ", "));
 }
 
 std::vector<std::string> all_notes(const Report& report) {

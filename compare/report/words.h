@@ -14,6 +14,9 @@ std::string stack_text(const StackDescription& stack);
 /// "cuDNN implicit_gemm".
 std::string launch_text(const Launch& launch);
 
+/// "  Where: step 12, module blocks.2, train.py:40", or nothing for a layer that no program called.
+std::string origin_line(const Report& report, const LayerReport& layer);
+
 /// The report's own notes, and those that follow from its layers and stacks.
 std::vector<std::string> all_notes(const Report& report);
 

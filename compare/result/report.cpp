@@ -11,12 +11,14 @@ Report outline(const std::string& command, const Recording& recording) {
   Report report{.command = command,
                 .calls_hash = hash_of_calls(graph),
                 .capture_stack = recording.stack,
+                .rank = recording.rank,
                 .notes = recording.notes};
   report.layers.reserve(graph.layers.size());
   for (size_t i = 0; i < graph.layers.size(); ++i) {
     const Layer& layer = graph.layers[i];
     LayerReport& row = report.layers.emplace_back(LayerReport{.name = layer.name,
                                                               .op = layer.op,
+                                                              .origin = layer.origin,
                                                               .note = "not reached",
                                                               .capture = recording.layers.at(i)});
     row.capture.finding.evidence.clear();

@@ -49,6 +49,7 @@ struct LayerReport {
   std::string name;
   std::string op;
   std::vector<NamedType> outputs;
+  std::optional<Origin> origin;
 
   Verdict verdict = Verdict::kIncomplete;
   std::optional<Side> side;  ///< Set for a failure.
@@ -81,6 +82,7 @@ struct Report {
   Judge judge = Judge::kBoth;
   uint64_t calls_hash = 0;  ///< Covers attributes, permissions and strides.
   StackDescription capture_stack;
+  std::optional<int64_t> rank;
   std::optional<StackDescription> replay_stack;
   std::vector<LayerReport> layers;
   std::vector<OutputReport> outputs;

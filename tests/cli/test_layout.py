@@ -20,7 +20,7 @@ ORDERS = {
     ".": "base formats kernels capture compare tools cli",
     "formats": "core zip arrays bundle import",
     "kernels": "core reference shapes ops run cpu cuda referee",
-    "capture": "stacks worker run record pytorch cut",
+    "capture": "stacks worker run record pytorch cut live watch",
     "compare": "result replay report",
     "tools": "common record inspect capture check compare stacks reduce pack bisect doctor matrix",
     "python/firstdiff": "base tensors calls runtime translate referee recording replay",

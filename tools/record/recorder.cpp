@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <fstream>
 #include <future>
 #include <iostream>
 
@@ -12,7 +13,7 @@
 #include "base/enum_names.h"
 #include "base/pending_file.h"
 #include "base/profile.h"
-#include "capture/pytorch/recorder.h"
+#include "capture/pytorch/growing_bundle.h"
 #include "capture/pytorch/torch_stack.h"
 #include "capture/stacks/stack_finder.h"
 #include "compare/replay/check.h"
@@ -37,14 +38,14 @@ void end_with_the_script(DeathNotice::Cause cause) {
   if (cause == DeathNotice::Cause::kSigterm) kill(getpid(), SIGTERM);
 }
 
-/// Records on a thread of its own, so that a signal need not wait for a long layer: SIGKILL may
+/// Receives on a thread of its own, so that a signal need not wait for a large tensor: SIGKILL may
 /// follow within seconds. Whatever ends the recording, the layers before it are kept.
-Recording record_while_possible(Channel& channel, const pytorch::Event& first,
+Recording record_while_possible(Channel& channel, const pytorch::Opening& opening,
                                 const DeathNotice& notice, const std::filesystem::path& path) {
-  const auto bundle = std::make_shared<pytorch::GrowingBundle>(path, first.opening.value().keep);
+  const auto bundle = std::make_shared<pytorch::GrowingBundle>(path, opening);
+  pytorch::send_message(channel, pytorch::Reply{});
   std::packaged_task<bool()> task([&, bundle] {
-    return pytorch::record(channel, first, *bundle,
-                           [&] { return notice.cause() == DeathNotice::Cause::kCrash; });
+    return bundle->receive(channel, [&] { return notice.cause() == DeathNotice::Cause::kCrash; });
   });
   std::future<bool> closed = task.get_future();
   std::thread([work = std::move(task)]() mutable {
@@ -57,7 +58,7 @@ Recording record_while_possible(Channel& channel, const pytorch::Event& first,
   stop_listening();
   std::string cause = signal == 0 ? "" : text("signal {} ({})", signal, strsignal(signal));
   if (closed.wait_for(std::chrono::seconds(1)) != std::future_status::ready) {
-    bundle->take_from_recorder();
+    bundle->take_from_receiver();
     bundle->end_as_incomplete("the recording was ended by " + cause);
   } else {
     try {
@@ -67,9 +68,28 @@ Recording record_while_possible(Channel& channel, const pytorch::Event& first,
       bundle->end_as_incomplete("the recording could not go on");
     }
   }
-  if (!cause.empty())
-    bundle->recording.notes.push_back("the recording ended early: " + anonymous(cause));
-  return bundle->finish();
+  if (cause.empty()) return bundle->finish({});
+  return bundle->finish({"the recording ended early: " + anonymous(cause)});
+}
+
+pytorch::Reply reply_for(Report& report, const pytorch::Opening& opening,
+                         const std::string& written) {
+  if (!opening.json.empty()) {
+    try {
+      PendingFile file(opening.json, true);
+      std::ofstream stream(file.path());
+      write_json(stream, report);
+      if (!stream.flush()) fail("cannot write {}", opening.json.string());
+      file.publish();
+    } catch (const Error& error) {
+      report.notes.emplace_back(error.what());
+    }
+  }
+  return {
+      .verdict = name_of(overall_verdict(report)),
+      .report = (opening.command == "watch" ? render_findings_text(report) : render_text(report)) +
+                written,
+      .summary = render_summary_json(report)};
 }
 
 pytorch::Reply record_and_report(Channel& channel) {
@@ -81,7 +101,7 @@ pytorch::Reply record_and_report(Channel& channel) {
   if (!opening.force && is_regular_file(path))
     fail("{} exists; replace it with force=True or --force", path.string());
   PendingFile file(path, opening.force);
-  const Recording recording = record_while_possible(channel, first, notice, file.path());
+  const Recording recording = record_while_possible(channel, opening, notice, file.path());
   print_profile();
   const int64_t bytes = file.size();
   std::string misplaced;
@@ -99,11 +119,11 @@ pytorch::Reply record_and_report(Channel& channel) {
     return {.verdict = name_of(Verdict::kIncomplete), .report = written};
   }
   try {
-    Report report = report_alone("capture", recording);
+    Report report = report_alone(opening.command, recording);
     // The bundle is not at the requested path, so the recording must not look like a success.
     report.finished = misplaced.empty();
     if (!report.finished) report.notes.push_back(misplaced);
-    return {.verdict = name_of(overall_verdict(report)), .report = render_text(report) + written};
+    return reply_for(report, opening, written);
   } catch (const std::bad_alloc&) {
     return {.verdict = name_of(Verdict::kIncomplete),
             .report = "There is no memory for the report; 'firstdiff check' gives it.\n" + written};
@@ -124,7 +144,7 @@ void serve_recording() {
     reply.error = exception_text(error);
   }
   pytorch::send_message(channel, reply);
-  _exit(0);  // The referee may still be at work.
+  _exit(0);  // The receiving thread may still be blocked.
 }
 
 int run_on_stack(const std::vector<std::string>& words) {

@@ -28,6 +28,7 @@ struct GuardScores {
 /// A call that made a NaN or an infinity. It lies in host memory.
 struct GuardCatch {
   int64_t serial = 0;  ///< 0 until there is one. It is written last.
+  int64_t made = 0;    ///< The kinds that are news.
   int64_t had = 0;
   std::byte* operands = nullptr;  ///< The reserve, if they were copied there.
 };
@@ -52,9 +53,10 @@ struct GuardedCall {
 };
 
 /// Most calls' operands travel with the launch.
+constexpr size_t kFewGuardedOperands = 5;
 struct FewGuardedOperands {
   GuardedCall call;
-  std::array<GuardedOperand, 5> operands;
+  std::array<GuardedOperand, kFewGuardedOperands> operands;
 };
 
 struct ManyGuardedOperands {

@@ -176,6 +176,7 @@ FIRSTDIFF_DEVICE void decide(const Arguments& arguments) {
   __syncthreads();
   if (gpu::thread() != 0) return;
   GuardCatch& caught = call.catches[which];
+  caught.made = news;
   caught.had = had;
   caught.operands = keeps ? call.reserve : nullptr;
   __nvvm_membar_sys();

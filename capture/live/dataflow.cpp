@@ -1,11 +1,10 @@
-#include "capture/pytorch/dataflow.h"
+#include "capture/live/dataflow.h"
 
 #include <algorithm>
 
 #include "base/anonymous.h"
 
-namespace firstdiff::pytorch {
-namespace {
+namespace firstdiff::live {
 
 bool has_no_gaps(const Tensor& view) {
   int64_t reach = 1;
@@ -16,8 +15,6 @@ bool has_no_gaps(const Tensor& view) {
   return true;
 }
 
-}  // namespace
-
 Tensor without_repeats(Tensor view) {
   for (size_t axis = 0; axis < view.strides.size(); ++axis) {
     if (view.strides[axis] == 0)
@@ -26,12 +23,12 @@ Tensor without_repeats(Tensor view) {
   return view;
 }
 
-Dataflow::State& Dataflow::state_for(const StoragePart& part) {
+Dataflow::State& Dataflow::state_for(const LiveStorage& storage) {
   const auto [found, is_new] =
-      states_.try_emplace(part.storage, State{std::ssize(graph_.storages)});
+      states_.try_emplace(storage.number, State{std::ssize(graph_.storages)});
   if (is_new) {
-    const int64_t device = devices_.try_emplace(part.gpu, std::ssize(devices_)).first->second;
-    graph_.storages.push_back({part.bytes, part.misalignment, device});
+    const int64_t device = devices_.try_emplace(storage.gpu, std::ssize(devices_)).first->second;
+    graph_.storages.push_back({storage.bytes, storage.misalignment, device});
   }
   return found->second;
 }
@@ -52,12 +49,12 @@ void Dataflow::uncover(State& state, int64_t first, int64_t end) {
 bool Dataflow::check(const Snapshot& before) {
   bool written_unseen = false;
   for (const auto& [number, held] : before.parts()) {
-    State& state = state_for(held.part);
-    for (int64_t chunk = held.part.first / kChunkBytes; const uint64_t digest : held.digests) {
+    State& state = state_for(held.storage);
+    for (int64_t chunk = held.first / kChunkBytes; const uint64_t digest : held.digests) {
       const auto [known, is_new] = state.digests.try_emplace(chunk, digest);
       const bool changed = std::exchange(known->second, digest) != digest;
       if (is_new || changed) uncover(state, chunk * kChunkBytes, (chunk + 1) * kChunkBytes);
-      written_unseen |= changed && held.part.watched && !state.undefined;
+      written_unseen |= changed && held.storage.watched != 0 && !state.undefined;
       ++chunk;
     }
   }
@@ -66,11 +63,11 @@ bool Dataflow::check(const Snapshot& before) {
 
 void Dataflow::update(const Snapshot& before, const Snapshot& after) {
   for (const auto& [number, held] : after.parts()) {
-    State& state = state_for(held.part);
+    State& state = state_for(held.storage);
     const auto shown = before.parts().find(number);
-    for (int64_t start = held.part.first; const uint64_t digest : held.digests) {
-      if (shown == before.parts().end() || start < shown->second.part.first ||
-          start >= shown->second.part.end) {
+    for (int64_t start = held.first; const uint64_t digest : held.digests) {
+      if (shown == before.parts().end() || start < shown->second.first ||
+          start >= shown->second.end) {
         uncover(state, start, start + kChunkBytes);
       }
       state.digests[start / kChunkBytes] = digest;
@@ -115,17 +112,22 @@ TensorId Dataflow::write(const Tensor& view, Role role) {
   ++state.version;
   state.tensors.clear();
   state.undefined = role == Role::kUndefined;
-  state.unread = !state.undefined;
   return state.written = add(state, view);
 }
 
-TensorId Dataflow::read(const Tensor& view) {
-  State& state = states_.at(view.storage);
-  state.unread = false;
-  for (auto [at, end] = state.tensors.equal_range(view.offset); at != end; ++at) {
+TensorId Dataflow::find(const Tensor& view) const {
+  const auto state = states_.find(view.storage);
+  if (state == states_.end()) return kNoTensor;
+  for (auto [at, end] = state->second.tensors.equal_range(view.offset); at != end; ++at) {
     const Tensor& known = graph_.tensor(at->second);
     if (known.type == view.type && known.strides == view.strides) return at->second;
   }
+  return kNoTensor;
+}
+
+TensorId Dataflow::read(const Tensor& view) {
+  if (const TensorId known = find(view); known != kNoTensor) return known;
+  State& state = states_.at(view.storage);
   Tensor other = view;
   other.name = graph_.tensor(state.written).name + " (view)";
   return add(state, other);
@@ -133,15 +135,9 @@ TensorId Dataflow::read(const Tensor& view) {
 
 bool Dataflow::is_undefined(const Tensor& view) const { return states_.at(view.storage).undefined; }
 
-void Dataflow::end(int64_t storage) { states_.erase(storage); }
-
-std::vector<TensorId> Dataflow::unread() const {
-  std::vector<TensorId> ids;
-  for (const auto& [number, state] : states_) {
-    if (state.unread) ids.push_back(state.written);
-  }
-  std::ranges::sort(ids);
-  return ids;
+std::optional<StorageId> Dataflow::end(int64_t storage) {
+  const auto state = states_.extract(storage);
+  return state ? std::optional(state.mapped().id) : std::nullopt;
 }
 
 std::string Dataflow::new_name(const std::string& wanted) {
@@ -150,4 +146,4 @@ std::string Dataflow::new_name(const std::string& wanted) {
   return count == 1 ? name : text("{}#{}", name, count);
 }
 
-}  // namespace firstdiff::pytorch
+}  // namespace firstdiff::live

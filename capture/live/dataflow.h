@@ -6,9 +6,9 @@
 
 #include <map>
 
-#include "capture/pytorch/snapshot.h"
+#include "capture/live/snapshot.h"
 
-namespace firstdiff::pytorch {
+namespace firstdiff::live {
 
 /// The arguments of its methods identify storages by the numbers that Python gave them.
 class Dataflow {
@@ -27,12 +27,12 @@ class Dataflow {
   TensorId write(const Tensor& view, Role role = Role::kValue);
   /// The tensor for a covered view, as its storage is now.
   TensorId read(const Tensor& view);
+  /// The tensor that read() would return if nothing has changed, or kNoTensor if it would be new.
+  [[nodiscard]] TensorId find(const Tensor& view) const;
   [[nodiscard]] bool is_undefined(const Tensor& view) const;
 
-  void end(int64_t storage);
-  void forget_storages() { states_.clear(); }
-  /// The latest writes that nothing has read, in storages that have not been freed.
-  [[nodiscard]] std::vector<TensorId> unread() const;
+  /// Forgets a storage that was freed, and returns its id in the graph if it has one.
+  std::optional<StorageId> end(int64_t storage);
 
   /// Returns `wanted` in anonymous form, with a number added if another tensor has that name.
   std::string new_name(const std::string& wanted);
@@ -48,10 +48,9 @@ class Dataflow {
     std::multimap<int64_t, TensorId> tensors;  ///< The views of this version.
     TensorId written = kNoTensor;              ///< The view that wrote this version.
     bool undefined = false;
-    bool unread = false;
   };
 
-  State& state_for(const StoragePart& part);
+  State& state_for(const LiveStorage& storage);
   static void uncover(State& state, int64_t first, int64_t end);
   TensorId add(State& state, Tensor view);
 
@@ -61,7 +60,10 @@ class Dataflow {
   std::map<std::string, int64_t> names_;
 };
 
+/// Whether the view's elements fill one stretch of memory.
+bool has_no_gaps(const Tensor& view);
+
 /// The view with each axis of stride 0 cut to one element.
 Tensor without_repeats(Tensor view);
 
-}  // namespace firstdiff::pytorch
+}  // namespace firstdiff::live

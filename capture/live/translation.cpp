@@ -1,11 +1,11 @@
-#include "capture/pytorch/translation.h"
+#include "capture/live/translation.h"
 
 #include <algorithm>
 
 #include "kernels/shapes/catalog.h"
 #include "kernels/shapes/op.h"
 
-namespace firstdiff::pytorch {
+namespace firstdiff::live {
 
 std::vector<OutputView> translated_outputs(const End& end, const Snapshot& before,
                                            const Snapshot& after) {
@@ -16,7 +16,7 @@ std::vector<OutputView> translated_outputs(const End& end, const Snapshot& befor
   for (const auto& [view, constant, drawn] : translation.inputs) {
     call.inputs.push_back(!view      ? View{}
                           : constant ? contiguous_view(nullptr, view->type)
-                                     : (drawn ? after : before).view(*view));
+                                     : (drawn ? after : before).view(*view).view);
   }
   const std::vector<OutputType> expected = plan_of(call).outputs;
   if (expected.size() != translation.outputs.size())
@@ -43,4 +43,4 @@ std::vector<OutputView> translated_outputs(const End& end, const Snapshot& befor
   return outputs;
 }
 
-}  // namespace firstdiff::pytorch
+}  // namespace firstdiff::live

@@ -1,0 +1,58 @@
+#include "capture/cut/weight_finder.h"
+
+#include <algorithm>
+
+#include "capture/run/host_values.h"
+#include "kernels/core/views.h"
+#include "kernels/cpu/cpu_device.h"
+
+namespace firstdiff {
+namespace {
+
+/// Returns the file's own array where possible, because that can be read in pieces.
+ArrayPtr in_layout(const ArrayPtr& array, const WeightFinder::Layout& layout) {
+  if (array->type().shape == layout.type.shape && is_contiguous(layout.type.shape, layout.strides))
+    return converted(array, layout.type.dtype);
+  return lazy_array(layout.type, [array, layout] {
+    std::vector<std::byte> bytes = read_bytes(*converted(array, layout.type.dtype));
+    const View view = make_view(bytes.data() + layout.offset * size_of(layout.type.dtype),
+                                layout.type, layout.strides);
+    return array_from_bytes(layout.type, read_bytes(Packed(cpu_device(), view)));
+  });
+}
+
+}  // namespace
+
+void WeightFinder::add(ArrayPtr array) {
+  const int64_t count = element_count(array->type().shape);
+  by_count_.emplace(count, std::move(array));
+}
+
+ArrayPtr WeightFinder::find(const Tensor& weight, const Storage& storage,
+                            const std::vector<uint64_t>& digests) {
+  const int64_t count = element_count(weight.type.shape);
+  const Shape plain = contiguous_strides(weight.type.shape);
+  if (ArrayPtr found = find_view({weight.type, plain, 0, count}, digests)) return found;
+  return find_view(
+      {weight.type, weight.strides, weight.offset, storage.bytes / size_of(weight.type.dtype)},
+      digests);
+}
+
+ArrayPtr WeightFinder::find_view(const Layout& layout, const std::vector<uint64_t>& digests) {
+  const auto [known, is_new] = hashed_.try_emplace(
+      {layout.type.dtype, layout.type.shape, layout.strides, layout.offset, layout.count});
+  auto& [waiting, by_digests] = known->second;
+  const auto [first, end] = by_count_.equal_range(layout.count);
+  for (auto entry = first; is_new && entry != end; ++entry) {
+    const TensorType& type = entry->second->type();
+    if (is_float(type.dtype) == is_float(layout.type.dtype))
+      waiting.insert(type.shape == layout.type.shape ? waiting.end() : waiting.begin(),
+                     entry->second);
+  }
+  for (; !by_digests.contains(digests) && !waiting.empty(); waiting.pop_back())
+    by_digests[digests_of(*in_layout(waiting.back(), layout))] = waiting.back();
+  const auto found = by_digests.find(digests);
+  return found == by_digests.end() ? nullptr : in_layout(found->second, layout);
+}
+
+}  // namespace firstdiff

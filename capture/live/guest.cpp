@@ -1,0 +1,71 @@
+#include "capture/live/guest.h"
+
+#include <xmmintrin.h>
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "kernels/cpu/cpu_device.h"
+
+namespace firstdiff::live {
+namespace {
+
+constexpr unsigned kDefaultFloatMode = 0x1F80;
+
+struct GuestGpu {
+  GuestGpu(const cuda::DriverApi& driver, int64_t number) : gpu(driver, static_cast<int>(number)) {}
+
+  cuda::DriverGpu gpu;
+  std::unique_ptr<Device> device = make_cuda_device(gpu);
+};
+
+// These are never destroyed, since the driver may have shut down before our destructors would run.
+std::atomic<const cuda::DriverApi*> guest_driver = nullptr;
+auto* const kGuestGpus = new std::map<int64_t, GuestGpu>;
+std::mutex guest_gpus_mutex;
+
+thread_local void* hosts_context = nullptr;
+thread_local bool has_hosts_context = false;
+
+void save_hosts_context() {
+  const cuda::DriverApi* driver = guest_driver;
+  has_hosts_context = driver != nullptr && driver->get_context.status(&hosts_context) == 0;
+}
+
+GuestGpu& opened_gpu(int64_t number) {
+  const std::lock_guard lock(guest_gpus_mutex);
+  if (guest_driver == nullptr) guest_driver = new cuda::DriverApi;
+  if (!has_hosts_context) save_hosts_context();
+  return kGuestGpus->try_emplace(number, *guest_driver, number).first->second;
+}
+
+}  // namespace
+
+GuestScope::GuestScope() : float_mode_(_mm_getcsr()) {
+  _mm_setcsr(kDefaultFloatMode);
+  save_hosts_context();
+}
+
+GuestScope::~GuestScope() {
+  if (has_hosts_context) guest_driver.load()->set_context.quietly(hosts_context);
+  _mm_setcsr(float_mode_);
+}
+
+cuda::DriverGpu& guest_gpu(int64_t number) { return opened_gpu(number).gpu; }
+
+Device& guest_device(int64_t gpu, void* stream) {
+  if (gpu < 0) return cpu_device();
+  GuestGpu& opened = opened_gpu(gpu);
+  opened.gpu.join_stream(stream);
+  return *opened.device;
+}
+
+bool empty_guest_caches() {
+  const std::lock_guard lock(guest_gpus_mutex);
+  bool freed = false;
+  for (auto& [number, opened] : *kGuestGpus) freed |= opened.gpu.empty_cache();
+  return freed;
+}
+
+}  // namespace firstdiff::live

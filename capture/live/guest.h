@@ -1,0 +1,34 @@
+// Working in the user's process: on PyTorch's GPU contexts and streams, and leaving no trace in the
+// state of its threads.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/core/device.h"
+#include "kernels/cuda/driver/driver_gpu.h"
+
+namespace firstdiff::live {
+
+/// Every call into the core makes one. Its end restores the thread's CUDA context, which decides
+/// what PyTorch takes for the current GPU, and its treatment of subnormal numbers.
+class GuestScope {
+ public:
+  GuestScope();
+  GuestScope(const GuestScope&) = delete;
+  GuestScope& operator=(const GuestScope&) = delete;
+  ~GuestScope();
+
+ private:
+  unsigned float_mode_;
+};
+
+/// The GPU that PyTorch knows by this number. It stays open until the process ends.
+cuda::DriverGpu& guest_gpu(int64_t number);
+
+/// The CPU for -1. A GPU's later work is queued on the stream.
+Device& guest_device(int64_t gpu, void* stream);
+
+/// Frees the GPU memory that was kept for reuse. Returns whether there was any.
+bool empty_guest_caches();
+
+}  // namespace firstdiff::live

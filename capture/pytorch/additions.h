@@ -1,0 +1,50 @@
+// What the core in the user's process sends to the process that writes the bundle.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/core/recording.h"
+
+namespace firstdiff::pytorch {
+
+/// Some or all of the bytes of a dataset. The pieces of one come in their order.
+struct ValuePiece {
+  std::string label;
+  TensorType type;
+  std::string base;  ///< As in BundleWriter::write().
+  int64_t bytes = 0;
+  int64_t shared_at = -1;  ///< Its place in the SharedMemory, unless it is in `small`.
+  std::string small;
+};
+
+/// An operator that is about to run. It becomes a layer if the process dies before the next
+/// message.
+struct BegunLayer {
+  Layer layer;
+  std::vector<uint64_t> input_digests;
+};
+
+/// The items that follow those of the earlier messages in each of a recording's lists.
+struct Additions {
+  std::vector<ValuePiece> values;
+  std::vector<Storage> storages;
+  std::vector<Tensor> tensors;
+  std::vector<std::optional<TensorRecord>> tensor_records;
+  std::vector<Source> sources;
+  std::vector<Layer> layers;
+  std::vector<LayerRecord> layer_records;
+  Notes notes;
+  std::optional<BegunLayer> begun;
+  std::vector<StorageId> freed;
+  std::string stack;  ///< An Event as JSON, or empty.
+  bool is_last = false;
+  bool cut_short = false;  ///< An error other than a failed check ended the script.
+};
+
+/// Adds a layer whose results are unknown. It gets one empty output.
+void add_unfinished_layer(Recording& recording, BegunLayer begun, const std::string& reason,
+                          bool crashed);
+
+}  // namespace firstdiff::pytorch
