@@ -12,7 +12,7 @@ BOOST_DESCRIBE_STRUCT(Translation, (), (op, attributes, inputs, outputs))
 BOOST_DESCRIBE_STRUCT(End, (), (outputs, translation, arguments, kernels))
 BOOST_DESCRIBE_STRUCT(RecorderOptions, (), (path, keep, weights, socket))
 BOOST_DESCRIBE_STRUCT(Failure, (), (reason, crashed, nonfinite))
-BOOST_DESCRIBE_STRUCT(Notice, (), (failure, ended, stack, notes, is_last, cut_short))
+BOOST_DESCRIBE_STRUCT(Notice, (), (failure, ended, stack, notes, rank, is_last, cut_short))
 
 namespace {
 

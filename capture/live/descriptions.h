@@ -89,6 +89,7 @@ struct Notice {
   std::vector<int64_t> ended;      ///< Storages that were freed.
   std::string stack;               ///< A pytorch::Event as JSON.
   std::vector<std::string> notes;
+  std::optional<int64_t> rank;
   bool is_last = false;
   bool cut_short = false;
 };

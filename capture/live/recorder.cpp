@@ -48,8 +48,10 @@ void Recorder::add_notes(const Notes& notes) {
 }
 
 void Recorder::take(const Notice& notice) {
-  pytorch::Additions more{
-      .stack = notice.stack, .is_last = notice.is_last, .cut_short = notice.cut_short};
+  pytorch::Additions more{.stack = notice.stack,
+                          .rank = notice.rank,
+                          .is_last = notice.is_last,
+                          .cut_short = notice.cut_short};
   for (const int64_t storage : notice.ended) {
     if (const std::optional<StorageId> id = flow_.end(storage)) more.freed.push_back(*id);
   }

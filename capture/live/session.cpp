@@ -2,7 +2,6 @@
 
 #include "capture/live/guest.h"
 #include "capture/pytorch/growing_bundle.h"
-#include "kernels/run/new_nonfinite.h"
 
 namespace firstdiff::live {
 namespace {
@@ -70,7 +69,7 @@ Session::Outcome Session::finish() {
   if (reference_.valid()) reference_.get();
   call.conclude();
   Outcome outcome{call.record.finding.verdict, call.record.nonfinite.has_value(),
-                  spreads_nans(call.layer.op), call.record.finding.note};
+                  call.record.finding.note};
   if (!recorder_) return outcome;
   recorder_->finish(call);
   drop_call();

@@ -33,7 +33,6 @@ class Session {
   struct Outcome {
     Verdict verdict = Verdict::kIncomplete;
     bool has_nonfinite = false;  ///< It made a NaN or an infinity.
-    bool spreads_nans = false;
     std::string note;
   };
   /// The last step of a call. A session without a recorder holds it until drop_call().

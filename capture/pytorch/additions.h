@@ -39,6 +39,7 @@ struct Additions {
   std::optional<BegunLayer> begun;
   std::vector<StorageId> freed;
   std::string stack;  ///< An Event as JSON, or empty.
+  std::optional<int64_t> rank;
   bool is_last = false;
   bool cut_short = false;  ///< An error other than a failed check ended the script.
 };

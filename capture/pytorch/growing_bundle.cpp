@@ -53,8 +53,7 @@ GrowingBundle::GrowingBundle(const std::filesystem::path& path, const Opening& o
       writer_(path, DiskSpace::kReservedAhead),
       recording_{.producer = "firstdiff " FIRSTDIFF_VERSION,
                  .referee = kRefereeVersion,
-                 .keep = opening.keep,
-                 .rank = opening.rank} {}
+                 .keep = opening.keep} {}
 
 bool GrowingBundle::receive(Channel& channel, const std::function<bool()>& has_crashed) {
   while (const std::optional<std::string> message = channel.receive()) {
@@ -89,6 +88,7 @@ void GrowingBundle::add(Additions additions) {
   for (const ValuePiece& piece : additions.values) store(piece);
   if (!additions.stack.empty())
     recording_.stack = described_stack(parse_event(additions.stack), swapped_files());
+  if (additions.rank) recording_.rank = additions.rank;
   Graph& graph = recording_.graph;
   move_to_end(graph.storages, additions.storages);
   move_to_end(graph.tensors, additions.tensors);

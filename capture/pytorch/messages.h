@@ -34,7 +34,6 @@ struct Opening {
   bool force = false;
   std::filesystem::path json;  ///< Where the JSON report goes, if anywhere.
   std::string command;         ///< "capture" or "watch", for that report.
-  std::optional<int64_t> rank;
   int64_t shared_memory = -1;  ///< An inherited file.
   int64_t death_notice = -1;   ///< An inherited socket, to which Python writes as a signal ends it.
 };

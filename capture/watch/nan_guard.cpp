@@ -68,6 +68,7 @@ DeviceGuard& NanGuard::guard_for(int64_t gpu) {
 
 int64_t NanGuard::prepare(GuardRequest request) {
   const std::lock_guard lock(mutex_);
+  if (is_closed_) return 0;
   DeviceGuard& guard = guard_for(request.gpu);
   const int64_t number = free_lease(guard, request.stream);
   GuardLease& lease = *guard.leases[number - 1];
@@ -78,6 +79,7 @@ int64_t NanGuard::prepare(GuardRequest request) {
 
 bool NanGuard::check(GuardRequest request) {
   const std::lock_guard lock(mutex_);
+  if (is_closed_) return false;
   DeviceGuard& guard = guard_for(request.gpu);
   GuardLease& lease = *guard.leases.at(
       (request.lease != 0 ? request.lease : free_lease(guard, request.stream)) - 1);
@@ -99,6 +101,12 @@ std::vector<GuardCatch> NanGuard::catches() {
 void NanGuard::rearm() {
   const std::lock_guard lock(mutex_);
   for (const auto& [gpu, guard] : guards_) guard->rearm();
+}
+
+void NanGuard::close() {
+  const std::lock_guard lock(mutex_);
+  is_closed_ = true;
+  guards_.clear();
 }
 
 bool NanGuard::step_back() {

@@ -82,9 +82,13 @@ class NanGuard {
   /// Frees the GPU memory that holds copies, and takes no more. Returns whether there was any.
   bool step_back();
 
+  /// Frees all its memory. Later calls are not checked.
+  void close();
+
  private:
   DeviceGuard& guard_for(int64_t gpu);
 
+  bool is_closed_ = false;
   std::mutex mutex_;
   std::map<int64_t, std::unique_ptr<DeviceGuard>> guards_;
 };

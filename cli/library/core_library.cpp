@@ -61,11 +61,8 @@ std::span<const live::LiveStorage> storages_of(const void* storages, int64_t cou
 
 extern "C" {
 
-/// Returns the release. It must be called first, as it undoes what loading did to the environment.
-const char* firstdiff_start() {
-  unset_blas_threads();
-  return FIRSTDIFF_VERSION;
-}
+/// Call this first. It undoes what loading did to the environment.
+void firstdiff_start() { unset_blas_threads(); }
 
 /// The message of this thread's last failure, or the note of its last finding.
 const char* firstdiff_text() { return last_text.c_str(); }
@@ -121,14 +118,12 @@ int64_t firstdiff_start_reference(Session* session, int64_t socket) {
       [&] { session->start_reference(OwnedDescriptor(static_cast<int>(socket))); });
 }
 
-/// Returns four times the verdict's number, plus 2 if it made a NaN or an infinity, plus 1 if the
-/// op spreads NaNs.
+/// Returns twice the verdict's number, plus 1 if the call made a NaN or an infinity.
 int64_t firstdiff_finish(Session* session) {
   return status_in_turn([&] {
     Session::Outcome outcome = session->finish();
     last_text = std::move(outcome.note);
-    return 4 * static_cast<int64_t>(outcome.verdict) + (outcome.has_nonfinite ? 2 : 0) +
-           (outcome.spreads_nans ? 1 : 0);
+    return 2 * static_cast<int64_t>(outcome.verdict) + (outcome.has_nonfinite ? 1 : 0);
   });
 }
 
@@ -148,9 +143,12 @@ int64_t firstdiff_guard_open(NanGuard** guard) {
   return status_of([&] { *guard = new NanGuard; });
 }
 
-/// The GPUs must be idle.
+/// The GPUs must be idle. The guard itself stays, since another thread may be about to call it.
 int64_t firstdiff_guard_close(NanGuard* guard) {
-  return status_of([&] { delete guard; });
+  return status_of([&] {
+    guard->close();
+    live::empty_guest_caches();
+  });
 }
 
 int64_t firstdiff_guard_prepare(NanGuard* guard, const int64_t* layout, const int64_t* memory) {

@@ -23,12 +23,12 @@ ORDERS = {
     "capture": "stacks worker run record pytorch cut live watch",
     "compare": "result replay report",
     "tools": "common record inspect capture check compare stacks reduce pack bisect doctor matrix",
-    "python/firstdiff": "base tensors calls runtime translate referee recording replay",
+    "python/firstdiff": "base core tensors calls runtime translate referee recording replay",
     "python/firstdiff/referee": "core rules judging",
     "python/firstdiff/referee/rules": (
         "common attention choices formulas gradients linalg rnn sampling"
     ),
-    "python/firstdiff/recording": "stream intercept session",
+    "python/firstdiff/recording": "stream intercept watching session",
 }
 
 

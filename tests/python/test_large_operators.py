@@ -5,6 +5,7 @@ import json
 import judging
 import pytest
 import torch
+from firstdiff.tensors.shared_memory import SharedMemory
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -15,7 +16,6 @@ from firstdiff.calls.invoke import Request
 from firstdiff.referee.judging import exchange, outputs
 from firstdiff.replay import slots
 from firstdiff.tensors import pieces
-from firstdiff.tensors.shared_memory import SharedMemory
 
 SHAPE = (3, 7, 101)
 NAN, INF = float("nan"), float("inf")

@@ -53,7 +53,7 @@ struct GuardedCall {
 };
 
 /// Most calls' operands travel with the launch.
-constexpr size_t kFewGuardedOperands = 5;
+constexpr std::size_t kFewGuardedOperands = 5;
 struct FewGuardedOperands {
   GuardedCall call;
   std::array<GuardedOperand, kFewGuardedOperands> operands;

@@ -10,11 +10,14 @@ import json
 import os
 import socket
 import struct
+import weakref
 from typing import Any, Dict
 
 Message = Dict[str, Any]
 
 _LENGTH = struct.Struct("<Q")
+_CLOSED_IN_FORKS: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+os.register_at_fork(after_in_child=lambda: [it.close() for it in list(_CLOSED_IN_FORKS)])
 
 
 def _memory(address: int, size: int) -> memoryview:
@@ -27,7 +30,7 @@ class Channel:
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
         # A forked copy, as in a data loader, would hide this process's death from the other side.
-        os.register_at_fork(after_in_child=connection.close)
+        _CLOSED_IN_FORKS.add(connection)
 
     def send(self, message: Message) -> None:
         text = json.dumps(message, allow_nan=False).encode()

@@ -1,4 +1,4 @@
-"""Finding the firstdiff program."""
+"""Finding the firstdiff program and its core library."""
 
 from __future__ import annotations
 
@@ -7,6 +7,10 @@ import shutil
 from pathlib import Path
 
 from firstdiff.base.errors import Error
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_OWN_FOLDERS = (_PACKAGE / "bin", _PACKAGE.parent.parent / "build")
+_CORE = "libfirstdiff_core.so"
 
 
 def _start_of(file: Path) -> bytes:
@@ -29,10 +33,18 @@ def find_program() -> str:
     named = os.environ.get("FIRSTDIFF")
     if named and not _is_launcher(shutil.which(named) or named):
         return named
-    package = Path(__file__).resolve().parents[1]
     path = [Path(folder).absolute() for folder in os.get_exec_path()]
-    for folder in (package / "bin", package.parent.parent / "build", *path):
+    for folder in (*_OWN_FOLDERS, *path):
         candidate = folder / "firstdiff"
         if _start_of(candidate).startswith(b"\x7fELF"):
             return str(candidate)
     raise Error("cannot find the firstdiff program; put it on the path, or set FIRSTDIFF")
+
+
+def find_core() -> str:
+    """Tries the program's folder, then the package's bin/ and a checkout's build/."""
+    program = find_program()
+    for folder in (Path(shutil.which(program) or program).resolve().parent, *_OWN_FOLDERS):
+        if (folder / _CORE).is_file():
+            return str(folder / _CORE)
+    raise Error(f"cannot find {_CORE}, which belongs beside {program}")

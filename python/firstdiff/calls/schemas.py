@@ -33,32 +33,69 @@ def is_idle(operator: Any) -> bool:
 
 
 def allocates(operator: Any) -> bool:
-    return "allocates" in row_of(operator._schema.name).traits
+    return "allocates" in _schema_of(operator).traits
 
 
 def only_loads(operator: Any) -> bool:
     return "loads" in row_of(operator._schema.name).traits
 
 
+def gives_no_tensor(operator: Any) -> bool:
+    """True for one such as `equal`, which only reads."""
+    schema = _schema_of(operator)
+    return not schema.written and not schema.returns_tensors
+
+
+def name_of(operator: Any) -> str:
+    return _schema_of(operator).name
+
+
+class _Schema:
+    """What bind() needs of an operator's schema, which is slow to read."""
+
+    def __init__(self, operator: Any) -> None:
+        schema = operator._schema
+        self.operator = operator  # Kept alive, so that its id is not reused.
+        self.name: str = schema.name + (f".{schema.overload_name}" if schema.overload_name else "")
+        self.defaults = {it.name: it.default_value for it in schema.arguments}
+        self.keywords = {it.name for it in schema.arguments if it.kwarg_only}
+        self.written = [
+            it.name for it in schema.arguments if it.alias_info and it.alias_info.is_write
+        ]
+        self.result_names = [result.name for result in schema.returns]
+        self.returns_tensors = any("Tensor" in str(result.type) for result in schema.returns)
+        self.traits = row_of(self.name).traits
+        self.is_seeded = torch.Tag.nondeterministic_seeded in operator.tags
+
+
+_SCHEMAS: dict[int, _Schema] = {}
+
+
+def _schema_of(operator: Any) -> _Schema:
+    return _SCHEMAS.get(id(operator)) or _SCHEMAS.setdefault(id(operator), _Schema(operator))
+
+
 def bind(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-    schema = operator._schema
-    given = {**dict(zip((argument.name for argument in schema.arguments), args)), **kwargs}
+    schema = _schema_of(operator)
+    given = dict(zip(schema.defaults, args), **kwargs)
     call = Call(
-        schema.name + (f".{schema.overload_name}" if schema.overload_name else ""),
-        {a.name: given.get(a.name, a.default_value) for a in schema.arguments},
+        schema.name,
+        {**schema.defaults, **given},
         given=set(given),
-        keywords={a.name for a in schema.arguments if a.kwarg_only or a.name in kwargs},
-        written=[a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write],
-        result_names=[result.name for result in schema.returns],
+        keywords=schema.keywords.union(kwargs),
+        written=list(schema.written),
+        result_names=schema.result_names,
     )
-    traits = row_of(call.name).traits
+    traits = schema.traits
     if "statistics" in traits and call.arguments.get("training", True):
         call.written += ["running_mean", "running_var"]
-    call.written += [name for name in traits.get("writes", ()) if given.get(name) is not None]
-    unread = {name for name in call.written if name in call.keywords}
+    if "writes" in traits:
+        call.written += [name for name in traits["writes"] if given.get(name) is not None]
+    unread = call.keywords.intersection(call.written)
     if "ignores_self" in traits:
         unread.add("self")
-    call.unread = {name for name in unread if not _shares_memory(call, name)}
+    if unread:
+        call.unread = {name for name in unread if not _shares_memory(call, name)}
     return call
 
 
@@ -73,6 +110,10 @@ def _shares_memory(call: Call, name: str) -> bool:
 def is_random(operator: Any, call: Call) -> bool:
     """PyTorch tags every fused attention as random, even without dropout. Its backward pass is
     given the seed, and draws nothing new."""
+    arguments = call.arguments
+    may_draw = "generator" in arguments or _schema_of(operator).is_seeded
+    if not (may_draw or "dropout_p" in arguments or "dropout" in arguments):
+        return False
     if any(name in call.arguments for name in _SEEDS) or call.arguments.get("num_layers") == 1:
         return False
     if call.arguments.get("train") is False or call.arguments.get("training") is False:
@@ -80,7 +121,7 @@ def is_random(operator: Any, call: Call) -> bool:
     for name in ("dropout_p", "dropout"):
         if name in call.arguments:
             return bool(call.arguments[name])
-    return "generator" in call.arguments or torch.Tag.nondeterministic_seeded in operator.tags
+    return may_draw
 
 
 def undefined_results(call: Call) -> set[int]:
@@ -88,6 +129,11 @@ def undefined_results(call: Call) -> set[int]:
     scratch = set(map(int, row_of(call.name).traits.get("scratch", ())))
     seeds = {i for i, name in enumerate(call.result_names) if name in _SEEDS}
     return scratch - seeds if call.arguments.get("dropout_p") else scratch
+
+
+def is_attention_statistic(call: Call, position: int) -> bool:
+    """The logarithm of the sum that fused attention keeps is infinite for masked and padded rows."""
+    return position > 0 and "attention" in call.name and "backward" not in call.name
 
 
 def is_device_fault(error: BaseException) -> bool:

@@ -5,12 +5,13 @@ A layer's settings hold only the switches that were not at their usual value.
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import ctypes
 import functools
 import re
 import sys
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, ClassVar, NamedTuple
 
 import torch
 
@@ -41,6 +42,9 @@ class Switch(NamedTuple):
     setters: tuple[str, ...]  # In torch._C.
     read: Callable[[], Any] | None  # None if this PyTorch lacks the switch.
     write: Callable[..., Any]
+    raw: Callable[[], Any] | None = (
+        None  # A quicker `read`, whose value changes when that one's does.
+    )
 
 
 def _plain(usual: Any, concerns: str, getter: str, setter: str = "") -> Switch:
@@ -55,6 +59,7 @@ def _converted(switch: Switch, stored: Callable[[Any], Any], taken: Callable[[An
     return switch._replace(
         read=None if read is None else lambda: stored(read()),
         write=lambda value: write(taken(value)),
+        raw=switch.raw or read,
     )
 
 
@@ -105,6 +110,9 @@ def _fp32_precision(concerns: str, backend: str, kind: str) -> Switch:
         ("_set_fp32_precision_setter",),
         read if _HAS_FP32_PRECISION else None,
         lambda value: _C._set_fp32_precision_setter(backend, kind, value),
+        functools.partial(_C._get_fp32_precision_getter, backend, kind)
+        if _HAS_FP32_PRECISION
+        else None,
     )
 
 
@@ -124,7 +132,7 @@ def _cuda_fp32(usual: str, concerns: str, kind: str, library: str) -> Switch:
             old.write(value)
         new.write(value)
 
-    return Switch(usual, concerns, old.setters + new.setters, new.read, write)
+    return Switch(usual, concerns, old.setters + new.setters, new.read, write, new.raw)
 
 
 def _mkldnn_matmul_fp32() -> Switch:
@@ -277,6 +285,25 @@ NOT_RECORDED = {
 
 _READERS = [(name, it.read, it.usual) for name, it in SWITCHES.items() if it.read is not None]
 _MOST_THREADS = 256
+_AUTOCAST_READERS: list[Callable[[], Any]] = (
+    [functools.partial(torch.is_autocast_enabled, device) for device in ("cuda", "cpu")]
+    if hasattr(torch, "get_autocast_dtype")
+    else [torch.is_autocast_enabled, getattr(torch, "is_autocast_cpu_enabled", bool)]
+)
+
+
+def quick_readers(chosen: Callable[[Switch], bool] = bool) -> tuple[Callable[[], Any], ...]:
+    """Functions whose values stay the same for as long as those of the chosen switches do."""
+    present = [it for it in SWITCHES.values() if it.read is not None and chosen(it)]
+    return tuple(dict.fromkeys(filter(None, (it.raw or it.read for it in present))))
+
+
+def concerns_all(switch: Switch) -> bool:
+    return switch.concerns == _ANY
+
+
+def concerns_some(operator: str, switch: Switch) -> bool:
+    return switch.concerns != _ANY and _matches(switch.concerns, operator)
 
 
 def read_settings() -> Message:
@@ -286,6 +313,30 @@ def read_settings() -> Message:
         if value != usual:
             settings[name] = value
     return settings
+
+
+class Settings:
+    """The switches and autocast's dtype at one time. Equal ones are one object, and so make a
+    quick key."""
+
+    _readers = (*quick_readers(), *_AUTOCAST_READERS)
+    _recent: ClassVar[collections.deque[tuple[list[Any], Settings]]] = collections.deque(maxlen=16)
+
+    def __init__(self) -> None:
+        self.switches = read_settings()
+        self.autocast = autocast_dtype()
+
+    @classmethod
+    def now(cls) -> Settings:
+        values = [read() for read in cls._readers]
+        if values[-1] or values[-2]:
+            values.append(autocast_dtype())
+        for known, settings in tuple(cls._recent):
+            if known == values:
+                return settings
+        settings = cls()
+        cls._recent.appendleft((values, settings))
+        return settings
 
 
 def apply_settings(settings: Message) -> None:

@@ -24,7 +24,8 @@ class _DlInfo(ctypes.Structure):
 
 def mapped_libraries() -> list[str]:
     lines = Path("/proc/self/maps").read_text(errors="replace").splitlines()
-    return sorted({line[line.index("/") :] for line in lines if re.search(r"/lib[^/]*\.so", line)})
+    files = {line[line.index("/") :] for line in lines if "/lib" in line}
+    return sorted(file for file in files if re.search(r"/lib[^/]*\.so", file))
 
 
 def _library_in_use(name: str, symbol: str, files: list[str]) -> Message | None:

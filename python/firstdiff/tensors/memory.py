@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator
+from typing import Any, Callable, Iterable, Iterator
 
 import torch
 
@@ -13,6 +13,20 @@ from firstdiff.tensors.dtypes import dtype_name
 ALIGNMENT = 256
 MAX_RANK = 8
 _PIECE_BYTES = 64 << 20
+
+
+# The address of PyTorch's current stream on a GPU. The private function is far quicker.
+current_stream: Callable[[int], int] = getattr(
+    torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
+)
+
+
+def wait_for_gpus(gpus: Iterable[int]) -> None:
+    for gpu in gpus:
+        if gpu == torch._C._cuda_getDevice():
+            torch._C._cuda_synchronize()  # The public function takes ten times as long.
+        else:
+            torch.cuda.synchronize(gpu)
 
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor | None]:

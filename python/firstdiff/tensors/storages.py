@@ -1,66 +1,47 @@
-"""Numbers the storages that a recording meets, and sends the parts that an operator uses."""
+"""Numbers the storages that a recording meets, and describes them to the core."""
 
 from __future__ import annotations
 
-from typing import Iterable, Iterator, NamedTuple
+import struct
+from typing import Iterator
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from firstdiff.base.channel import Channel, Message
+from firstdiff.base.channel import Message
 from firstdiff.tensors.memory import (
     ALIGNMENT,
     bytes_of,
-    extent,
+    current_stream,
     is_plain,
-    on_host,
-    storage_bytes,
     storage_of,
     type_of,
 )
-from firstdiff.tensors.shared_memory import SharedMemory
 from firstdiff.tensors.stored_form import in_memory
 
-CHUNK_BYTES = 1 << 20
-_BATCH_BYTES = 64 * CHUNK_BYTES
 _WIDEST_ELEMENT = 8
+_LIVE_STORAGE = struct.Struct("<qQqqqqQ")  # As in capture/live/descriptions.h.
 
 
-class Part(NamedTuple):
-    """A range of bytes of a storage, in whole chunks. The program keeps a digest of each chunk."""
-
-    tensor: torch.Tensor
-    first: int
-    end: int
-
-    def elements(self) -> tuple[torch.Tensor, int, int]:
-        """The tensor, the number of the first element in its storage, and their count."""
-        size = self.tensor.element_size()
-        return self.tensor, self.first // size, (self.end - self.first) // size
-
-
-def in_batches(parts: Iterable[Part]) -> Iterator[list[Part]]:
-    """Regroups the parts into lists that are small enough for the shared memory."""
-    batch: list[Part] = []
-    size = 0
-    for tensor, first, end in parts:
-        for start in range(first, end, _BATCH_BYTES):
-            batch.append(Part(tensor, start, min(end, start + _BATCH_BYTES)))
-            size += max(batch[-1].end - start, ALIGNMENT * 64)
-            if size >= _BATCH_BYTES:
-                yield batch
-                batch, size = [], 0
-    if batch:
-        yield batch
-
-
-class _StorageInfo(NamedTuple):
-    number: int
+class KnownStorage:
+    __slots__ = (
+        "address",
+        "gpu",
+        "is_result",
+        "misalignment",
+        "number",
+        "reference",
+        "size",
+        "watched",
+    )
     address: int
-    size: int
+    gpu: int
+    is_result: bool  # A recorded operator has written to it.
     misalignment: int
-    watched: bool  # If so, a change that no recorded operator made counts as unseen work.
+    number: int
     reference: StorageWeakRef  # It also keeps the key from being used again.
+    size: int
+    watched: bool  # If so, a change that no recorded operator made counts as unseen work.
 
 
 def _may_be_loaded_into(tensor: torch.Tensor) -> bool:
@@ -74,75 +55,74 @@ def _may_be_loaded_into(tensor: torch.Tensor) -> bool:
 class Storages:
     def __init__(self, watching: bool) -> None:
         self._watching = watching
-        self._known: dict[tuple[int, bool], _StorageInfo] = {}
+        self._known: dict[tuple[int, bool], KnownStorage] = {}
         self._count = 0
         self._ended: list[int] = []
         self._has_realigned = False
 
-    def _find(self, tensor: torch.Tensor) -> _StorageInfo:
-        """A storage that was resized counts as a new one. The tensor must be in its stored form."""
+    def find(self, tensor: torch.Tensor) -> KnownStorage:
+        """A storage that was resized counts as a new one."""
         storage = storage_of(tensor)
-        address, size = storage.data_ptr(), storage_bytes(tensor)
+        address, size = storage.data_ptr(), storage.size() * storage.element_size()
         # A mapped file may hold misaligned elements. They count as a separate storage.
-        misaligned = address % tensor.element_size() != 0
-        known = self._known.get((storage._cdata, misaligned))
-        if known is None or (known.address, known.size) != (address, size):
-            if known is not None:
-                self._ended.append(known.number)
-            misalignment = address % ALIGNMENT - misaligned * (address % _WIDEST_ELEMENT)
-            watched = self._watching and not misaligned and not _may_be_loaded_into(tensor)
-            reference = StorageWeakRef(storage)
-            known = _StorageInfo(self._count, address, size, misalignment, watched, reference)
-            self._known[storage._cdata, misaligned] = known
-            self._has_realigned |= misaligned
-            self._count += 1
-        if known.watched and size % tensor.element_size() != 0:
-            # Its last chunk would have a different length, and so a different digest, for each
-            # dtype.
-            known = self._known[storage._cdata, misaligned] = known._replace(watched=False)
+        misaligned = (
+            address % _WIDEST_ELEMENT != 0 and address % in_memory(tensor).element_size() != 0
+        )
+        key = storage._cdata, misaligned
+        known = self._known.get(key)
+        if known is not None:
+            if known.address == address and known.size == size:
+                return known
+            self._ended.append(known.number)
+        known = self._known[key] = KnownStorage()
+        known.number, known.address, known.size = self._count, address, size
+        known.misalignment = address % ALIGNMENT - misaligned * (address % _WIDEST_ELEMENT)
+        known.gpu = tensor.get_device() if tensor.is_cuda else -1
+        known.watched = self._watching and not misaligned and not _may_be_loaded_into(tensor)
+        known.is_result, known.reference = False, StorageWeakRef(storage)
+        self._has_realigned |= misaligned
+        self._count += 1
         return known
 
     def forget(self, tensor: torch.Tensor) -> None:
         """The next time that its storage is used, the contents count as an ordinary input."""
-        key = self._watched_key(tensor)
-        if key is not None:
-            self._ended.append(self._known.pop(key).number)
+        if self.is_watched(tensor):
+            self._ended.append(self._known.pop((storage_of(tensor)._cdata, False)).number)
 
     def stop_watching(self, tensor: torch.Tensor) -> None:
         """From now on, a change to its storage counts as a new input, and not as unseen work."""
-        key = self._watched_key(tensor)
-        if key is not None:
-            self._known[key] = self._known[key]._replace(watched=False)
+        if self.is_watched(tensor):
+            self._known[storage_of(tensor)._cdata, False].watched = False
 
-    def _watched_key(self, tensor: torch.Tensor) -> tuple[int, bool] | None:
-        key = (storage_of(tensor)._cdata, False) if is_plain(tensor) else None
-        return key if key in self._known and self._known[key].watched else None
+    def _seen(self, tensor: torch.Tensor) -> KnownStorage | None:
+        return self._known.get((storage_of(tensor)._cdata, False)) if is_plain(tensor) else None
 
-    def known_parts(self, tensor: torch.Tensor) -> list[Part]:
-        """Empty if the tensor's storage is not being watched."""
-        return [] if self._watched_key(tensor) is None else self.watched_parts([tensor])
+    def is_watched(self, tensor: torch.Tensor) -> bool:
+        known = self._seen(tensor)
+        return known is not None and known.watched
 
-    def fresh_parts(self, tensor: torch.Tensor) -> list[Part]:
-        """The parts of memory that was just allocated, whose contents are arbitrary.
+    def is_result(self, tensor: torch.Tensor) -> bool:
+        known = self._seen(tensor)
+        return known is not None and known.is_result
+
+    def watch_fresh(self, tensor: torch.Tensor) -> bool:
+        """Takes memory that was just allocated, and returns whether it is watched.
 
         The allocator may hand a kernel the block that holds its previous result, and its write
         would then not show. So the lowest bit of the first float is flipped.
         """
-        parts = self.watched_parts([tensor])
-        if parts and (tensor.is_floating_point() or tensor.is_complex()):
+        if tensor.numel() == 0 or not is_plain(tensor) or not self.find(tensor).watched:
+            return False
+        if tensor.is_floating_point() or tensor.is_complex():
             bytes_of(storage_of(tensor))[:1].bitwise_xor_(1)
-        return parts
+        return True
 
-    def watched_parts(self, tensors: list[torch.Tensor]) -> list[Part]:
-        plain = [in_memory(it) for it in tensors if it.numel() > 0 and is_plain(it)]
-        return self.parts(tensor for tensor in plain if self._find(tensor).watched)
-
-    def all_watched_parts(self) -> Iterator[Part]:
-        """The whole of every watched storage that is still alive."""
+    def all_watched(self) -> Iterator[torch.Tensor]:
+        """The bytes of every watched storage that is still alive."""
         for known in [known for known in self._known.values() if known.watched]:
             storage = torch.UntypedStorage._new_with_weak_ptr(known.reference.cdata)
-            if storage is not None and storage.size() == known.size:
-                yield Part(bytes_of(storage), 0, known.size)
+            if storage is not None and storage.size() == known.size > 0:
+                yield bytes_of(storage)
 
     def notes(self) -> list[str]:
         note = "some tensors lay at addresses that their dtype does not allow; a replay aligns them"
@@ -154,6 +134,22 @@ class Storages:
         ended, self._ended = self._ended + [self._known.pop(key).number for key in freed], []
         return ended
 
+
+class CallStorages:
+    """The storages of one call, which its views name by their positions in this list."""
+
+    def __init__(self, storages: Storages) -> None:
+        self._storages = storages
+        self.all: list[KnownStorage] = []
+        self._positions: dict[int, int] = {}
+
+    def position(self, tensor: torch.Tensor) -> int:
+        known = self._storages.find(tensor)
+        position = self._positions.setdefault(known.number, len(self.all))
+        if position == len(self.all):
+            self.all.append(known)
+        return position
+
     def view(self, tensor: torch.Tensor, name: str = "") -> Message:
         tensor = in_memory(tensor)
         return {
@@ -161,50 +157,24 @@ class Storages:
             "type": type_of(tensor),
             "strides": list(tensor.stride()),
             "offset": tensor.storage_offset() if tensor.numel() > 0 else 0,
-            "storage": self._find(tensor).number,
+            "storage": self.position(tensor),
         }
 
-    def parts(self, tensors: Iterable[torch.Tensor]) -> list[Part]:
-        """Returns one part for each storage, which covers all of its tensors."""
-        parts: dict[int, Part] = {}
-        for tensor in map(in_memory, tensors):
-            number = self._find(tensor).number
-            size, offset = tensor.element_size(), int(tensor.storage_offset())
-            first = offset * size // CHUNK_BYTES * CHUNK_BYTES
-            end = -(-(offset + extent(tensor)) * size // CHUNK_BYTES) * CHUNK_BYTES
-            part = Part(tensor, first, min(end, storage_bytes(tensor) // size * size))
-            other = parts.get(number)
-            if tensor.numel() == 0:
-                part = other or Part(tensor, 0, 0)
-            elif other is not None and other.end > 0:
-                narrowest = min(tensor, other.tensor, key=torch.Tensor.element_size)
-                part = Part(narrowest, min(part.first, other.first), max(part.end, other.end))
-            parts[number] = part
-        return list(parts.values())
+    def gpus(self) -> set[int]:
+        return {known.gpu for known in self.all if known.gpu >= 0}
 
-    def send(
-        self, channel: Channel, shared: SharedMemory, message: Message, parts: list[Part]
-    ) -> None:
-        """Parts that do not fit in the shared memory are sent after the message."""
-        described = [self._share(shared, part) for part in parts]
-        channel.send({**message, "parts": described})
-        for part, description in zip(parts, described):
-            if description["shared_at"] < 0:
-                for address, size in on_host(*part.elements()):
-                    channel.send_memory(address, size)
-
-    def _share(self, shared: SharedMemory, part: Part) -> Message:
-        known = self._find(part.tensor)
-        start = shared.reserve(part.end - part.first, known.misalignment)
-        if start >= 0:
-            shared.write(start, *part.elements())
-        return {
-            "storage": known.number,
-            "bytes": known.size,
-            "misalignment": known.misalignment,
-            "watched": known.watched,
-            "gpu": part.tensor.device.index if part.tensor.is_cuda else -1,
-            "first": part.first,
-            "end": part.end,
-            "shared_at": start,
-        }
+    def packed(self) -> bytes:
+        return b"".join(
+            [
+                _LIVE_STORAGE.pack(
+                    it.number,
+                    it.address,
+                    it.size,
+                    it.misalignment,
+                    it.gpu,
+                    it.watched,
+                    current_stream(it.gpu) if it.gpu >= 0 else 0,
+                )
+                for it in self.all
+            ]
+        )

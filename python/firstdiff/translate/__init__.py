@@ -12,7 +12,7 @@ import torch
 from firstdiff.base.channel import Message
 from firstdiff.calls.call import Call, json_float
 from firstdiff.tensors.dtypes import dtype_name
-from firstdiff.tensors.storages import Storages
+from firstdiff.tensors.storages import CallStorages
 from firstdiff.tensors.stored_form import lazy_flags
 from firstdiff.translate import (  # noqa: F401
     activations,
@@ -32,7 +32,7 @@ from firstdiff.translate.registry import TRANSLATORS, Constant, Drawn, Operand
 
 
 def describe_translation(
-    call: Call, results: list[torch.Tensor | None], storages: Storages
+    call: Call, results: list[torch.Tensor | None], storages: CallStorages
 ) -> Message | None:
     translator = TRANSLATORS.get(call.operator) if call.name.startswith("aten::") else None
     takes_complex = call.operator in random_operators.DRAWN_PART_BY_PART
@@ -66,7 +66,7 @@ def _is_understood(value: Any, takes_complex: bool) -> bool:
     return not isinstance(value, complex)
 
 
-def _operand(operand: Operand, storages: Storages) -> Message:
+def _operand(operand: Operand, storages: CallStorages) -> Message:
     if isinstance(operand, Constant):
         view = {"type": {"dtype": dtype_name(operand.dtype), "shape": []}}
         return {"view": view, "constant": json_float(float(operand.value))}

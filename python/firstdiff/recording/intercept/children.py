@@ -46,12 +46,29 @@ def starts_python(command: Any) -> bool:
     return any(map(_is_python, words[:1]))
 
 
+def _target_name(process: Any) -> str:
+    target = getattr(process, "_target", None)
+    return f"{getattr(target, '__module__', '')}.{getattr(target, '__name__', '')}"
+
+
+@contextlib.contextmanager
+def leaving_loaders(detach: Callable[[], None]) -> Iterator[None]:
+    """Calls detach() in each forked worker of a data loader, which then runs at its own speed."""
+
+    def run_child(run: Any, process: Any) -> Any:
+        if _target_name(process).startswith(_SERVICES[0]):
+            detach()
+        return run(process)
+
+    with wrapped(BaseProcess, "run", run_child):
+        yield
+
+
 def _may_compute(process: Any) -> bool:
     """A forked child inherits the dispatch mode, and reports by itself whether it computes."""
     if (process._start_method or multiprocessing.get_start_method()) == "fork":
         return False
-    target = getattr(process, "_target", None)
-    name = f"{getattr(target, '__module__', '')}.{getattr(target, '__name__', '')}"
+    name = _target_name(process)
     return not name.startswith(_SERVICES) or name == "multiprocessing.pool.worker"
 
 

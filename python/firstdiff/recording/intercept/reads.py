@@ -24,7 +24,7 @@ def checking_reads(recorder: Recorder) -> Iterator[None]:
     def read(name: str, method: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
         if not is_being_compiled() and type(tensor) in (torch.Tensor, torch.nn.Parameter):
             with no_dispatch():
-                recorder.check_read(tensor, name)
+                recorder.check_read([tensor], name)
         return method(tensor, *args, **kwargs)
 
     with contextlib.ExitStack() as stack:

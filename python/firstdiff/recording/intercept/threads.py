@@ -10,13 +10,13 @@ from typing import Any, Callable, Iterator
 
 from firstdiff.base.errors import cuts_short, error_text
 from firstdiff.recording.intercept.wrapping import wrapped
-from firstdiff.recording.stream.recorder import Recorder
+from firstdiff.recording.stream.observer import Observer
 
 Task = Callable[..., Any]
 
 
 @contextlib.contextmanager
-def following_threads(follow: Callable[[Task], Task], recorder: Recorder) -> Iterator[None]:
+def following_threads(follow: Callable[[Task], Task], observer: Observer) -> Iterator[None]:
     """Passes each thread that starts in the block, and each task of a pool, through follow()."""
     running: set[threading.Thread] = set()
 
@@ -27,7 +27,7 @@ def following_threads(follow: Callable[[Task], Task], recorder: Recorder) -> Ite
         except Exception as error:
             if cuts_short(error):
                 reason = f"a thread stopped with {error_text(error)}"
-                recorder.list_unseen("the rest of a thread", reason, always=True)
+                observer.list_unseen("the rest of a thread", reason, always=True)
             raise
         finally:
             running.discard(thread)
@@ -48,4 +48,4 @@ def following_threads(follow: Callable[[Task], Task], recorder: Recorder) -> Ite
     with wrapped(threading.Thread, "start", start_thread), wrapped(pools, "submit", submit_task):
         yield
     if running:
-        recorder.notes.append("a thread of the script went on after the recording had ended")
+        observer.notes.append("a thread of the script went on after the recording had ended")

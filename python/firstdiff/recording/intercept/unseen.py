@@ -14,46 +14,46 @@ import torch
 
 from firstdiff.recording.intercept.imports import once_imported
 from firstdiff.recording.intercept.wrapping import wrapped
-from firstdiff.recording.stream.recorder import Recorder
+from firstdiff.recording.stream.observer import Observer
 
 CUDA_GRAPH = ("CUDA graph", "a CUDA graph runs its kernels without PyTorch's operators")
 _FUSED = re.compile(r"prim::(TensorExprGroup|(Cuda|oneDNN)?FusionGroup)")
 _COMPILED = "torch.compile runs kernels of its own"
 
 
-def _noticing_compiled_code(recorder: Recorder, frames: Any) -> ContextManager[None]:
+def _noticing_compiled_code(observer: Observer, frames: Any) -> ContextManager[None]:
     def choose_callback(choose: Any, wanted: Any) -> Any:
         """Every call of a compiled function comes here. None means that it runs eagerly."""
         callback = choose(wanted)
         if callback is not None and not torch._dynamo.config.disable:
-            recorder.list_unseen("compiled code", _COMPILED, always=True)
+            observer.list_unseen("compiled code", _COMPILED, always=True)
         return callback
 
     return wrapped(frames, "_callback_from_stance", choose_callback)
 
 
-def _noticing_triton(recorder: Recorder, jit: Any) -> ContextManager[None]:
+def _noticing_triton(observer: Observer, jit: Any) -> ContextManager[None]:
     def run_kernel(*args: Any, **kwargs: Any) -> Any:
         run, kernel, *operands = args  # The kernel's own keywords may have any name.
         if not kwargs.get("warmup"):
-            recorder.list_unseen(kernel.fn.__name__, "it is a Triton kernel")
-            recorder.expect_change([*operands, *kwargs.values()])
+            observer.list_unseen(kernel.fn.__name__, "it is a Triton kernel")
+            observer.expect_change([*operands, *kwargs.values()])
         return run(kernel, *operands, **kwargs)
 
     return wrapped(jit.JITFunction, "run", run_kernel)
 
 
 @contextlib.contextmanager
-def noticing_unseen_kernels(recorder: Recorder) -> Iterator[None]:
+def noticing_unseen_kernels(observer: Observer) -> Iterator[None]:
     def replay_graph(replay: Any, graph: Any) -> Any:
-        recorder.list_unseen(*CUDA_GRAPH, always=True)
+        observer.list_unseen(*CUDA_GRAPH, always=True)
         return replay(graph)
 
     def run_script(*args: Any, **kwargs: Any) -> Any:
         run, *operands = args
         result = run(*operands, **kwargs)
         if _FUSED.search(str(torch._C._last_executed_optimized_graph())):
-            recorder.list_unseen("fused code", "TorchScript runs kernels of its own", always=True)
+            observer.list_unseen("fused code", "TorchScript runs kernels of its own", always=True)
         return result
 
     with contextlib.ExitStack() as stack:
@@ -64,5 +64,5 @@ def noticing_unseen_kernels(recorder: Recorder) -> Iterator[None]:
             ("torch._dynamo.eval_frame", _noticing_compiled_code),
             ("triton.runtime.jit", _noticing_triton),
         ):
-            stack.enter_context(once_imported(module, functools.partial(noticing, recorder)))
+            stack.enter_context(once_imported(module, functools.partial(noticing, observer)))
         yield

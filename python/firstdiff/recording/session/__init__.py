@@ -1,1 +1,1 @@
-"""Starts and ends a recording."""
+"""Starts and ends a recording or a watch."""

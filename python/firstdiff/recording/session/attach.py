@@ -1,35 +1,52 @@
-"""Installs the hooks and wrappers in PyTorch for as long as a recording lasts."""
+"""Installs the hooks and wrappers in PyTorch for as long as a session lasts."""
 
 from __future__ import annotations
 
 import contextlib
+import threading
 from functools import partial
-from typing import Any, ContextManager, Iterator
+from typing import Any, Callable, ContextManager, Iterator
 
 import torch
 
-from firstdiff.base.errors import cuts_short
 from firstdiff.recording.intercept.imports import once_imported
 from firstdiff.recording.intercept.wrapping import wrapped
-from firstdiff.recording.stream.connection import Connection
 from firstdiff.recording.stream.module_names import ModuleNames
-from firstdiff.recording.stream.recorder import Recorder
-from firstdiff.recording.stream.selection import Selection
+
+HAS_MODES = tuple(map(int, torch.__version__.split(".")[:2])) >= (1, 13)
 
 
 @contextlib.contextmanager
 def attached(
-    connection: Connection, model: torch.nn.Module | None, selection: Selection
+    names: ModuleNames,
+    observing: Callable[[int], ContextManager[None]],
+    is_wanted: Callable[[], bool],
+    afterwards: Callable[[], None] = lambda: None,
 ) -> Iterator[None]:
-    names = ModuleNames(model)
-    has_modes = tuple(map(int, torch.__version__.split(".")[:2])) >= (1, 13)
-    recorder = Recorder(connection, names, selection, sees_all=has_modes)
-    if has_modes:
-        from firstdiff.recording.intercept.dispatch import recording_operators as recording
-    else:
-        from firstdiff.recording.intercept.hooks import recording_modules as recording
+    """Modules are followed throughout. Operators are seen only within observing(), which takes the
+    number of modes that are to lie beneath its own. It is entered at once or at the first step that
+    is wanted, and left at the next that is not."""
+    thread = threading.get_ident()
+    modes_below = 0
+    if HAS_MODES:
+        from firstdiff.recording.intercept.mode_stack import mode_count
+
+        modes_below = mode_count()
+    observation = contextlib.ExitStack()
+    was_wanted = [False]
+
+    def follow_steps() -> None:
+        if threading.get_ident() != thread or is_wanted() == was_wanted[0]:
+            return
+        was_wanted[0] = not was_wanted[0]
+        if was_wanted[0]:
+            observation.enter_context(observing(modes_below))
+        else:
+            names.on_step.remove(follow_steps)
+            observation.close()
+            afterwards()
+
     with contextlib.ExitStack() as stack:
-        stack.push(lambda _kind, error, _traceback: recorder.finish(cuts_short(error)))
         # torch.compile would warn of our hooks, and the script may treat warnings as errors.
         stack.enter_context(
             wrapped(torch.nn.modules.module, "_has_any_global_hook", lambda _: False)
@@ -37,7 +54,9 @@ def attached(
         names.start()
         stack.callback(names.stop)
         stack.enter_context(once_imported("torch.export._trace", partial(_unhooked_export, names)))
-        stack.enter_context(recording(recorder))
+        stack.enter_context(observation)
+        names.on_step.append(follow_steps)
+        follow_steps()
         yield
 
 

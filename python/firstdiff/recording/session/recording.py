@@ -1,33 +1,41 @@
-"""firstdiff.record. It does not import PyTorch, but waits until the script does."""
+"""firstdiff.record."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import sys
-import threading
-from types import TracebackType
-from typing import TYPE_CHECKING, Any, ContextManager, Iterable
+import time
+from typing import TYPE_CHECKING, ContextManager, Iterable, Iterator
 
+from firstdiff.base.channel import Message
 from firstdiff.base.errors import Error, cuts_short, error_text
-from firstdiff.recording.intercept.children import noticing_children
-from firstdiff.recording.intercept.imports import once_imported
+from firstdiff.base.rank import own_rank
+from firstdiff.recording.session.session import Session, as_list
 from firstdiff.recording.stream.connection import Connection
-from firstdiff.recording.stream.selection import Selection
+from firstdiff.recording.stream.steps import chosen_steps
 
 if TYPE_CHECKING:
     import torch
 
+    from firstdiff.recording.stream.places import Places
 
-class Recording:
+_MOST_NODES = 1 << 20
+_EXIT_INCOMPLETE = 125
+
+
+class Recording(Session):
     """Records and judges every operator that runs in the `with` block, into the bundle `path`.
 
-    model:    gives the layers their modules' names.
+    model:    gives the layers their modules' names. Each call of it is a step.
     keep:     "digest" stores digests and samples in place of the outputs.
+    steps:    records only these steps, counted from 0: "3:5" or range(3, 5) for steps 3 and 4.
+    weights:  safetensors or npz files. The weights that they hold are left out of the bundle.
     include:  records only these modules and those within them; names may have * and ?.
     exclude:  leaves those out.
     force:    replaces the bundle if it exists.
     quiet:    does not print the findings to stderr.
+    json:     a file for the report as JSON.
 
     After the block, `verdict` and `report` have the referee's findings.
     """
@@ -38,64 +46,92 @@ class Recording:
         model: torch.nn.Module | None = None,
         *,
         keep: str = "full",
+        steps: str | int | range | slice | None = None,
+        weights: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
         include: str | Iterable[str] = (),
         exclude: str | Iterable[str] = (),
         force: bool = False,
         quiet: bool = False,
+        json: str | os.PathLike[str] | None = None,
     ) -> None:
         if keep not in ("full", "digest"):
             raise ValueError(f"keep is {keep!r}; expected 'full' or 'digest'")
-        self.path = os.fspath(path)
-        self.verdict: str | None = None
-        self.report = ""
-        self._model = model
-        self._opening = {"path": self.path, "keep": keep, "force": force}
-        self._patterns = [[p] if isinstance(p, str) else list(p) for p in (include, exclude)]
-        self._quiet = quiet
-        self._undo = contextlib.ExitStack()
+        super().__init__(path, model, (include, exclude), quiet, json)
+        self._steps = chosen_steps(steps)
+        self._opening = {"path": self.path, "keep": keep, "force": force, "json": self._json}
+        self._opening.update(command="capture", weights=list(map(os.fspath, as_list(weights))))
+        self._findings: Message = {}
+        self._has_begun = False
 
-    def __enter__(self) -> Recording:
-        if self._model is not None and not hasattr(self._model, "named_modules"):
-            raise TypeError(f"model is a {type(self._model).__name__}; expected a torch.nn.Module")
-        self._selection = Selection(*self._patterns)
-        self._connection = Connection(self._opening)
-        self._thread = threading.get_ident()
-        self._undo.enter_context(once_imported("torch", self._attach))
-        self._undo.enter_context(noticing_children(self._connection.note_work_in_child))
-        return self
+    def summary(self) -> Message:
+        passes = dict.fromkeys(["bits", "precision", "wrong"], _EXIT_INCOMPLETE)
+        unknown = dict.fromkeys(["first_divergence", "first_nan", "coverage", "found_at"])
+        return {
+            **unknown,
+            "verdict": self.verdict,
+            "rank": own_rank(),
+            "passes": passes,
+            **self._findings,
+        }
 
-    def _attach(self, _torch: Any) -> ContextManager[None]:
-        if self._connection.is_forked():
-            self._connection.note_work_in_child()
-        elif threading.get_ident() != self._thread:
-            reason = "PyTorch was first imported on another thread"
-            self._connection.list_missing("everything", "thread", reason)
-        else:
-            from firstdiff.recording.session.attach import attached
+    def _open(self) -> None:
+        self.verdict, self._has_begun = None, False
+        self._connection = Connection(self._opening, self._children)
 
-            return attached(self._connection, self._model, self._selection)
-        return contextlib.nullcontext()
+    def _attach(self) -> ContextManager[None]:
+        from firstdiff.recording.session.attach import attached
+        from firstdiff.recording.stream.places import Places
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        self._undo.__exit__(kind, error, traceback)
-        connection = self._connection
-        if connection.is_forked():
+        places = Places(self._model, _MOST_NODES)
+        steps, counter = self._steps, places.names.steps
+        return attached(
+            places.names,
+            lambda modes_below: self._recording(places, modes_below),
+            lambda: steps is None or (counter.step is not None and counter.step in steps),
+            lambda: self._close(None),  # The job may go on for days.
+        )
+
+    @contextlib.contextmanager
+    def _recording(self, places: Places, modes_below: int) -> Iterator[None]:
+        from firstdiff.recording.session.attach import HAS_MODES
+        from firstdiff.recording.stream.recorder import Recorder
+
+        self._has_begun = True
+        recorder = Recorder(self._connection, places, self._selection, sees_all=HAS_MODES)
+        with contextlib.ExitStack() as stack:
+            stack.push(lambda _kind, error, _traceback: recorder.finish(cuts_short(error)))
+            if HAS_MODES:
+                from firstdiff.recording.intercept.recording_mode import recording_operators
+
+                stack.enter_context(recording_operators(recorder, self._children, modes_below))
+            else:
+                from firstdiff.recording.intercept.hooks import recording_modules
+
+                stack.enter_context(recording_modules(recorder))
+            yield
+
+    def _list_unseen(self, name: str, what: str, reason: str) -> None:
+        self._connection.list_unseen(name, what, reason)
+
+    def _close(self, error: BaseException | None) -> None:
+        if self.verdict is not None or self._children.is_forked():
             return
-        for name, reason in self._selection.omissions():
-            connection.list_missing(name, "module", reason)
+        connection = self._connection
+        if self._steps is not None and not self._has_begun:
+            reason = f"the model was not called {self._steps.start + 1} times on this thread"
+            self._list_unseen(f"step {self._steps.start}", "step", reason)
+        else:
+            self._list_omissions()
         connection.notes += self._selection.notes()
         if error is not None and (isinstance(error, Exception) or cuts_short(error)):
             connection.notes.append(f"the script raised {error_text(error)}")
         try:
-            self.verdict, self.report = connection.close(cuts_short(error))
+            self.verdict, self.report, self._findings = connection.close(cuts_short(error))
         except Error as loss:
             self.verdict, self.report = "incomplete", f"firstdiff: no bundle was written: {loss}\n"
         else:
+            if self._findings.get("first_divergence") or self._findings.get("first_nan"):
+                self._findings["found_at"] = time.time()
             if self._quiet:
                 return
         print(self.report, end="", file=sys.stderr)

@@ -1,1 +1,1 @@
-"""Sends recorded calls to the firstdiff program, with the name and line of each."""
+"""Hands calls to the core, with the step, module and line of each."""

@@ -3,42 +3,34 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` makes each result an enum, slowly.
-import contextlib
 import signal
 import threading
-from typing import Any, Iterator
+from typing import Any
 
 # A handler of one of these may raise, which must reach the script and not break off a message.
-_SIGNALS = (
-    signal.SIGINT,
-    signal.SIGTERM,
-    signal.SIGHUP,
-    signal.SIGALRM,
-    signal.SIGUSR1,
-    signal.SIGUSR2,
-)
+_SIGNALS = [
+    int(getattr(signal, f"SIG{it}")) for it in ("INT", "TERM", "HUP", "ALRM", "USR1", "USR2")
+]
 
 
-@contextlib.contextmanager
-def interrupts_deferred() -> Iterator[None]:
+class InterruptsDeferred:
     """A second signal of the same kind is handled at once."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    found = {int(number): _signal.getsignal(number) for number in _SIGNALS}
-    handlers = {number: handler for number, handler in found.items() if callable(handler)}
-    pending: list[tuple[int, Any]] = []
 
-    def put_off(number: int, frame: Any) -> None:
-        _signal.signal(number, handlers[number])
-        pending.append((number, frame))
+    def __enter__(self) -> None:
+        self._handlers: dict[int, Any] = {}
+        self._pending: list[tuple[int, Any]] = []
+        if threading.get_ident() == threading.main_thread().ident:
+            for number in _SIGNALS:
+                if callable(_signal.getsignal(number)):
+                    self._handlers[number] = _signal.signal(number, self._put_off)
 
-    for caught in handlers:
-        _signal.signal(caught, put_off)
-    try:
-        yield
-    finally:
-        for caught, handler in handlers.items():
-            _signal.signal(caught, handler)
-        for number, frame in pending:
-            handlers[number](number, frame)
+    def _put_off(self, number: int, frame: Any) -> None:
+        self._pending.append((number, frame))
+        if number in self._handlers:
+            _signal.signal(number, self._handlers[number])
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._handlers.items():
+            _signal.signal(number, handler)
+        for number, frame in self._pending:
+            self._handlers[number](number, frame)

@@ -1,18 +1,29 @@
-"""Which module an operator belongs to, forward and backward."""
+"""Which module an operator belongs to, and in which step."""
 
 from __future__ import annotations
 
-import bisect
+import functools
 import threading
+import weakref
 from typing import Any, Callable
 
 import torch
 from torch.nn.modules import module as modules
 
+from firstdiff.recording.stream.steps import StepCounter
+
 # torch.compile traces hooks too, and would break its graph at ours.
 is_being_compiled: Callable[[], bool] = getattr(
     getattr(torch, "compiler", None), "is_compiling", lambda: False
 )
+# The node of autograd's that is running. Old releases cannot tell.
+running_node: Callable[[], Any] = getattr(torch._C, "_current_autograd_node", lambda: None)
+
+
+class _Entered(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[torch.nn.Module] = []
+        self.name = ""  # Of the innermost.
 
 
 class ModuleNames:
@@ -21,14 +32,16 @@ class ModuleNames:
     def __init__(self, model: torch.nn.Module | None) -> None:
         self._named = model is not None
         self._names: dict[int, str] = {}
-        self._tensors: dict[int, tuple[str, str]] = {}
-        self._roots: list[torch.nn.Module] = []  # Kept alive, so that no id is reused.
-        self._local = threading.local()
-        # Autograd nodes with numbers from _starts[i] on were made in the module _owners[i].
-        self._starts: list[int] = []
-        self._owners: list[str] = []
+        self._modules: dict[int, Any] = {}  # Weak references.
+        self._tensors: dict[
+            int, tuple[str, str, Any]
+        ] = {}  # Its module's name, its own, its module.
         self._handles: list[Any] = []
-        self.on_entry: Callable[[tuple[Any, ...]], None] = lambda _inputs: None
+        self.entered = _Entered()
+        self.steps = StepCounter(model)
+        self.on_step: list[Callable[[], None]] = []
+        self.on_entry: Callable[[tuple[Any, ...]], None] | None = None
+        self.on_exit: Callable[[], None] | None = None
         if model is not None:
             self._add_names(model, "")
 
@@ -44,68 +57,73 @@ class ModuleNames:
         while self._handles:
             self._handles.pop().remove()
 
-    def current(self) -> tuple[str, bool]:
-        """The module's name, and whether this is its backward pass."""
-        node = _private(torch._C, "_current_autograd_node")()
-        if node is None or self._stack():  # A checkpointed module runs forward within backward.
-            return self._innermost(), False
-        if hasattr(node, "variable"):
-            return self._tensors.get(id(node.variable), ("", ""))[0], True
-        place = bisect.bisect_right(self._starts, _private(node, "_sequence_nr")() or 0)
-        return self._owners[place - 1] if place > 0 else "", True
+    def owner_of(self, tensor: torch.Tensor) -> str:
+        return (self._named_tensor(tensor) or ("", ""))[0]
 
-    def of_tensor(self, tensor: torch.Tensor) -> str | None:
-        """The name of a parameter or a buffer, or of the one that it is a view of."""
-        for candidate in (tensor, tensor._base):
-            if id(candidate) in self._tensors:
-                return self._tensors[id(candidate)][1]
-        return None
+    def of_tensor(self, tensor: torch.Tensor) -> str:
+        """The name of a parameter or a buffer, or of the one that it is a view of, or else ""."""
+        found = self._named_tensor(tensor) or self._named_tensor(tensor._base)
+        return found[1] if found else ""
 
     def _add_names(self, root: torch.nn.Module, prefix: str) -> None:
-        self._roots.append(root)
         for name, module in root.named_modules(prefix=prefix):
-            self._names.setdefault(id(module), name)
+            if id(module) in self._names:
+                continue
+            self._names[id(module)] = name
             owned = [*module.named_parameters(name, False), *module.named_buffers(name, False)]
-            for full_name, tensor in owned:
-                self._tensors.setdefault(id(tensor), (name, full_name))
+            new = {id(it): full_name for full_name, it in owned if not self._named_tensor(it)}
+            reference = weakref.ref(module, functools.partial(self._forget, id(module), list(new)))
+            self._modules[id(module)] = reference
+            self._tensors.update({key: (name, it, reference) for key, it in new.items()})
 
-    def _stack(self) -> list[torch.nn.Module]:
-        stack: list[torch.nn.Module] = self._local.__dict__.setdefault("stack", [])
-        return stack
+    def _forget(self, module: int, tensors: list[int], reference: Any) -> None:
+        """A program may make a new module for every step, or free a model to make room."""
+        del self._names[module], self._modules[module]
+        for key in tensors:
+            if key in self._tensors and self._tensors[key][2] is reference:
+                del self._tensors[key]
 
-    def _innermost(self) -> str:
-        return self._names[id(self._stack()[-1])] if self._stack() else ""
+    def _named_tensor(self, tensor: torch.Tensor | None) -> tuple[str, str] | None:
+        """A module may have replaced the tensor, whose id another can then have. A weak reference
+        to it would make torch.utils.swap_tensors raise."""
+        found = self._tensors.get(id(tensor))
+        module = None if found is None else found[2]()
+        if found is None or module is None:
+            return None
+        owned = (*module._parameters.values(), *module._buffers.values())
+        return found[:2] if any(it is tensor for it in owned) else None
 
     def _enter(self, module: torch.nn.Module, inputs: tuple[Any, ...]) -> None:
         if is_being_compiled():
             return
+        entered = self.entered
+        stack = entered.stack
         if id(module) not in self._names:
             # If no model was given, the first outermost module with children counts as the model.
             is_model = not self._named and any(True for _ in module.children())
             self._named |= is_model
-            parts = [self._innermost(), "" if is_model else type(module).__name__]
+            parts = [entered.name, "" if is_model else type(module).__name__]
             self._add_names(module, ".".join(filter(None, parts)))
-        self._stack().append(module)
-        self._note_owner()
-        self.on_entry(inputs)
+        may_be_model = not stack or (module is self.steps.given and module not in stack)
+        # A checkpointed module runs again within the backward pass.
+        if may_be_model and running_node() is None and self.steps.count(module):
+            for notice in list(self.on_step):
+                notice()
+        stack.append(module)
+        entered.name = self._names[id(module)]
+        if self.on_entry is not None:
+            self.on_entry(inputs)
 
     def _leave(self, module: torch.nn.Module, *_: Any) -> None:
         if is_being_compiled():
             return
-        stack = self._stack()
-        # Older releases call no hook for a module that raised.
-        while any(entered is module for entered in stack) and stack.pop() is not module:
-            pass
-        self._note_owner()
-
-    def _note_owner(self) -> None:
-        number = _private(torch.autograd, "_get_sequence_nr")()
-        # Each thread has its own counter, and the backward pass's threads start from low numbers.
-        if number is not None and (not self._starts or number >= self._starts[-1]):
-            self._starts.append(number)
-            self._owners.append(self._innermost())
-
-
-def _private(owner: Any, name: str) -> Callable[[], Any]:
-    """Looks up a function that some releases lack. The substitute returns None."""
-    return getattr(owner, name, lambda: None)
+        entered = self.entered
+        stack = entered.stack
+        if stack and stack[-1] is module:
+            stack.pop()
+        else:  # Older releases call no hook for a module that raised.
+            while any(it is module for it in stack) and stack.pop() is not module:
+                pass
+        entered.name = self._names[id(stack[-1])] if stack else ""
+        if self.on_exit is not None:
+            self.on_exit()

@@ -1,79 +1,82 @@
-"""Streams operators to a firstdiff process, which judges and stores them.
+"""Hands every operator to the core, which judges it and has it stored.
 
-An operator's inputs are sent before it runs, so that they survive if it crashes this process. No
+An operator's inputs are stored before it runs, so that they survive if it crashes this process. No
 error here reaches the script: the operator is listed as not recorded, or the recording ends.
 """
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
-import os
 import threading
-from typing import Any, Callable, Iterable, Iterator
+from typing import Any, Callable, Hashable, Iterable, Iterator
 
 import torch
 
 from firstdiff.base.channel import Message
 from firstdiff.base.errors import UnsupportedError, error_text
+from firstdiff.base.rank import own_rank
 from firstdiff.calls import schemas
-from firstdiff.calls.call import Call, encode, encode_lazy_results, gpu_number
+from firstdiff.calls.call import Call
+from firstdiff.core.library import library
 from firstdiff.recording.stream.connection import Connection
-from firstdiff.recording.stream.interrupts import interrupts_deferred
-from firstdiff.recording.stream.module_names import ModuleNames
+from firstdiff.recording.stream.described_calls import DescribedCall, look_at
+from firstdiff.recording.stream.interrupts import InterruptsDeferred
+from firstdiff.recording.stream.observer import Observer
+from firstdiff.recording.stream.places import Place, Places, layer_name, naming_of
 from firstdiff.recording.stream.script_line import script_line
 from firstdiff.recording.stream.selection import Selection
-from firstdiff.referee.judging.exchange import answer_with_reference
 from firstdiff.runtime.kernel_names import KernelNames
-from firstdiff.runtime.settings import autocast_dtype, permissions_of, read_settings
+from firstdiff.runtime.settings import Settings
 from firstdiff.runtime.stack import describe_stack
-from firstdiff.tensors.memory import is_whole_storage, require_plain, tensors_in
-from firstdiff.tensors.shared_memory import SharedMemory
-from firstdiff.tensors.storages import Part, Storages, in_batches
-from firstdiff.translate import describe_translation
+from firstdiff.tensors.memory import tensors_in, wait_for_gpus
+from firstdiff.tensors.storages import Storages
 
-_STORAGES_PER_SWEEP = 4096
-_GPU_NUMBERING = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+_OPERATORS_PER_SWEEP = 4096
+_STORAGES_PER_LOOK = 256
 
 
-def _reason(error: Exception) -> str:
+def reason_of(error: Exception) -> str:
     return str(error) if isinstance(error, UnsupportedError) else error_text(error)
 
 
-def _compact(encoded: Message) -> str:
-    return json.dumps(encoded, separators=(",", ":"))
+def stack_notice(gpu: int | None) -> Message:
+    return {"stack": json.dumps(describe_stack(gpu)), "rank": own_rank()}
 
 
-class Recorder:
+def weight_names(places: Places, layer: str, inputs: list[torch.Tensor]) -> list[str]:
+    """A parameter is a weight even before a call of its module has given it a name."""
+    return [
+        places.names.of_tensor(tensor)
+        or (f"{layer}:parameter" if isinstance(tensor, torch.nn.Parameter) else "")
+        for tensor in inputs
+    ]
+
+
+class Recorder(Observer):
     def __init__(
-        self, connection: Connection, names: ModuleNames, selection: Selection, sees_all: bool
+        self, connection: Connection, places: Places, selection: Selection, sees_all: bool
     ) -> None:
         """With `sees_all`, memory that changes between two operators means unseen work."""
-        self._connection, self._channel = connection, connection.channel
-        self.names, self._selection = names, selection
+        super().__init__(places, connection.notes)
+        self._connection, self._session = connection, connection.session
+        self._selection = selection
         self._storages = Storages(watching=sees_all)
+        self._signatures: dict[Hashable, Any] = {}
         self._kernels = KernelNames()
-        self._lock = threading.RLock()  # Autograd has a thread for each device.
-        self._running_on: int | None = None  # The thread of the operator that is being recorded.
         self._gpu: int | None = None
         self._count = 0
+        self._stack_sent_at: tuple[int, int | None] | None = None
         self._is_finished = False
         self._listed: set[tuple[str, str]] = set()
-        self.notes = connection.notes
-        opening_reply = connection.opening_reply
-        self._shared = SharedMemory(opening_reply["shared_memory"], opening_reply["shared_label"])
         with connection.ending_on_error():
-            self._channel.send(describe_stack(None))
+            self._send_stack()
 
     def is_live(self) -> bool:
-        return self._connection.is_open() and not self._is_finished
-
-    def is_within_operator(self) -> bool:
-        """What an operator does, such as launching a Triton kernel, is part of its layer."""
-        return self._running_on == threading.get_ident()
+        return not self._is_finished and self._connection.is_open()
 
     def run(self, call: Call, function: Callable[[], Any], random: bool = False) -> Any:
-        """Records function(), which makes the call."""
         with self.around(call, random) as returned:
             returned.append(function())
         return returned[0]
@@ -82,49 +85,54 @@ class Recorder:
     def around(self, call: Call, random: bool = False) -> Iterator[list[Any]]:
         """Records the call that the block makes. The block appends what that returned."""
         returned: list[Any] = []
-        with self._locked() as is_live:
-            name = self._layer_name(call.operator) if is_live and not call.is_on("meta") else None
-            if name is None:
-                self.expect_change(tensor for _, tensor in call.tensors(call.written))
-                yield returned
-                return
-            encoded = None
-            with self._connection.ending_on_error():
-                encoded = self._begin(call, name, random)
+        if not self.is_live():  # In a forked child, the lock may never be released.
+            yield returned
+            return
+        with InterruptsDeferred(), self._lock:
+            described = self._begin(call, random) if self.is_live() else None
             self._running_on = threading.get_ident()
             try:
-                with self._kernels.watching(self._gpu is not None) as kernels:
+                wanted = described is not None and described.wants_kernel_names()
+                with (
+                    self._kernels.watching(True) if wanted else contextlib.nullcontext([])
+                ) as kernels:
                     yield returned
-                results = call.raw_results(returned[0])
-                # A copy to the host may still be under way, though its result is on no GPU.
-                _wait_for([*results, *(tensor for _, tensor in call.tensors())])
+                if described is not None:
+                    # A copy to the host may still be under way, though its result is on no GPU.
+                    wait_for_gpus(described.gpus)
             except BaseException as error:
-                self._fail(f"it raised {error_text(error)}", schemas.is_device_fault(error))
+                if described is not None:
+                    self._fail(f"it raised {error_text(error)}", schemas.is_device_fault(error))
                 raise
             finally:
                 self._running_on = None
-            if encoded is None:
+            results = call.raw_results(returned[0])
+            if described is None:
                 self.expect_change(results)
-            if self.is_live():
-                with self._connection.ending_on_error():
-                    self._end(call, encoded or {}, results if encoded else [], kernels)
+            elif self.is_live():
+                self._end(described, results, kernels)
 
     def expect_change(self, values: Iterable[Any]) -> None:
-        """Marks tensors that may be written by work that is left out, or is already listed."""
         with self._locked() as is_live:
             if is_live and not self.is_within_operator():
                 for tensor in tensors_in(list(values)):
                     if tensor is not None:
                         self._storages.forget(tensor)
 
+    def reads_results(self, call: Call) -> bool:
+        """Whether one of its inputs was computed by a recorded operator."""
+        names = [name for name in call.arguments if name not in call.unread]
+        with self._locked():
+            return any(self._storages.is_result(tensor) for _, tensor in call.tensors(names))
+
     def watch_fresh(self, tensor: torch.Tensor) -> None:
         """Records what uninitialised memory holds, so that a later write to it can be found."""
-        self._check_memory_in_module("empty", lambda: self._storages.fresh_parts(tensor))
+        self._look_in_module("empty", lambda: [tensor] * self._storages.watch_fresh(tensor))
 
-    def check_read(self, tensor: torch.Tensor, reader: str) -> None:
-        """Checks for unseen writes to a tensor whose values go to Python without a layer."""
+    def check_read(self, tensors: Iterable[torch.Tensor], reader: str) -> None:
+        """Checks for unseen writes to tensors whose values go to Python without a layer."""
         if not self.is_within_operator():
-            self._check_memory_in_module(reader, lambda: self._storages.known_parts(tensor))
+            self._look_in_module(reader, lambda: filter(self._storages.is_watched, tensors))
 
     def run_unrecorded(self, call: Call, function: Callable[[], Any]) -> Any:
         """Holds the lock, so that no operator on another thread sees the memory half written."""
@@ -134,157 +142,122 @@ class Recorder:
 
     def enter_module(self, inputs: Iterable[Any]) -> None:
         """A module that is left out may write to its inputs, so they are no longer watched."""
-        if not self._selection.matches(self.names.current()[0]):
+        if not self._selection.matches(self.places.names.entered.name):
             with self._locked() as is_live:
                 for tensor in tensors_in(list(inputs)):
                     if is_live and tensor is not None:
                         self._storages.stop_watching(tensor)
 
-    def note_work_in_fork(self) -> None:
-        if self._connection.is_forked():
-            self._connection.note_work_in_child()
-
     def list_unseen(self, what: str, reason: str, always: bool = False) -> None:
-        """Lists work that was not recorded, once for each module and line of the script.
-
-        With `always` it is listed once, whatever include= and exclude= say.
-        """
+        """It is listed once for each module and line of the script, or with `always` once in all."""
         with self._locked() as is_live:
             if not is_live or self.is_within_operator() or (what, "") in self._listed:
                 return
-            name, line = self._layer_name(what, always), script_line()
-            if name is not None and (name, line) not in self._listed:
+            place, line = self.places.here(), script_line()
+            name = layer_name(place, what)
+            if (always or self._selection.takes(place[1])) and (name, line) not in self._listed:
                 self._listed.add((what, "") if always else (name, line))
-                self._connection.list_missing(name, what, f"{reason} ({line})" if line else reason)
+                self._list_missing(
+                    place, name, f"unseen::{what}", f"{reason} ({line})" if line else reason
+                )
 
     def finish(self, is_cut_short: bool) -> None:
         """Looks for unseen writes after the last operator, and sends the final state."""
         if not is_cut_short:
-            self._check_memory("the end", "", self._storages.all_watched_parts)
+            nowhere = self.places.names.steps.step, "", ("", 0), "", False
+            self._look(nowhere, "the end", self._storages.all_watched)
         with self._locked() as is_live:
             self._is_finished = True  # Other threads may go on.
             self._kernels.close()
-            self._shared = SharedMemory()
             self.notes += self._storages.notes()
             if is_live:
                 with self._connection.ending_on_error():
-                    ended = self._storages.take_ended()
-                    self._channel.send({"ended": ended, **describe_stack(self._gpu)})
+                    self._session.notice({"ended": self._storages.take_ended()})
+                    self._send_stack()
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[bool]:
-        """Takes the lock on the channel, and yields whether the recording is still going on."""
+        """Takes the lock on the core, and yields whether the recording is still going on."""
         if not self.is_live():  # In a forked child, the lock may never be released.
             yield False
             return
-        with interrupts_deferred(), self._lock:
+        with InterruptsDeferred(), self._lock:
             yield self.is_live()
 
-    def _layer_name(self, operator: str, always: bool = False) -> str | None:
-        """None if include= or exclude= leaves the operator out."""
-        module, backward = self.names.current()
-        if not (always or self._selection.takes(module)):
-            return None
-        return "/".join(filter(None, [module, "backward" * backward, operator]))
+    def _send_stack(self) -> None:
+        """Libraries load late, and the script may crash, so the stack is sent whenever it changes."""
+        state = library().firstdiff_load_count(), self._gpu
+        if state != self._stack_sent_at:
+            self._stack_sent_at = state
+            self._session.notice(stack_notice(self._gpu))
 
-    def _check_memory_in_module(self, operator: str, parts: Callable[[], Iterable[Part]]) -> None:
-        module, _ = self.names.current()
-        if self._selection.matches(module):
-            self._check_memory(f"{module}/{operator}".lstrip("/"), script_line(), parts)
+    def _list_missing(self, place: Place, name: str, call: str, reason: str) -> None:
+        failure = {"reason": f"it was not recorded: {reason}"}
+        self._connection.list_missing(naming_of(place, name, []), call, failure)
 
-    def _check_memory(self, name: str, line: str, parts: Callable[[], Iterable[Part]]) -> None:
-        """Has the program compare the digests of this memory with the last ones that it took."""
+    def _look_in_module(self, reader: str, tensors: Callable[[], Iterable[torch.Tensor]]) -> None:
+        place = self.places.here()
+        if self._selection.matches(place[1]):
+            self._look(place, f"{place[1]}/{reader}".lstrip("/"), tensors)
+
+    def _look(self, place: Place, name: str, tensors: Callable[[], Iterable[torch.Tensor]]) -> None:
         with self._locked() as is_live, self._connection.ending_on_error():
-            for batch in in_batches(parts() if is_live else []):
-                _wait_for(part.tensor for part in batch)
-                self._send({"look": {"name": name, "source": line}}, batch)
-                self._await_reply()
+            rest = iter(tensors() if is_live else [])
+            for batch in iter(lambda: list(itertools.islice(rest, _STORAGES_PER_LOOK)), []):
+                look_at(self._session, self._storages, batch, naming_of(place, name, []))
 
-    def _begin(self, call: Call, name: str, random: bool) -> Message | None:
-        """Returns the encoded call, or None if the call cannot be encoded and is only listed."""
-        gpus = [device for device in call.devices() if device.type == "cuda"]
-        settings = read_settings()
-        begin: Message = {"name": name, "source": script_line(), "call": call.name}
-        begin.update(random=random, permissions=permissions_of(call.operator, settings, bool(gpus)))
+    def _begin(self, call: Call, random: bool) -> DescribedCall | None:
+        """None if the call is left out, or cannot be recorded and is only listed."""
         try:
-            encoded, inputs = encode(call)
-            encoded.update(settings=settings, autocast=autocast_dtype(), gpu=bool(gpus))
-            arguments = _compact(encoded)
-            views = [self._input(name, argument, tensor) for argument, tensor in inputs]
-            # The rest of a storage that is written in part may have changed unseen.
-            partial = [t for _, t in call.tensors(call.written) if not is_whole_storage(t)]
-            parts = self._storages.parts([*(tensor for _, tensor in inputs), *partial])
-        except Exception as error:
-            self._channel.send({"begin": {**begin, "refusal": _reason(error)}})
-            return None
-        message: Message = {"begin": {**begin, "arguments": arguments, "inputs": views}}
+            place = self.places.here()
+            if not self._selection.takes(place[1]):
+                return None
+            name = layer_name(place, call.operator)
+            try:
+                described = DescribedCall(
+                    self._signatures, self._storages, call, random, Settings.now()
+                )
+                naming = naming_of(place, name, weight_names(self.places, name, described.inputs))
+            except Exception as error:
+                raise UnsupportedError(reason_of(error)) from None
+            self._prepare_for(described)
+            described.begin(self._session, naming)
+            return described
+        except UnsupportedError as error:
+            if not call.is_on("meta"):
+                self._list_missing(place, name, call.name, str(error))
+        except BaseException as error:
+            self._connection.end_after(error)
+        return None
 
+    def _prepare_for(self, described: DescribedCall) -> None:
         self._count += 1
-        first_on_gpu = bool(gpus) and self._gpu is None and torch.cuda.is_available()
-        if first_on_gpu:
-            self._gpu = gpu_number(gpus[0])
-            message["gpu_numbering"] = {name: os.environ.get(name) for name in _GPU_NUMBERING}
-        # Libraries load late, and the script may crash, so the stack is resent at each power of
-        # two.
-        if first_on_gpu or self._count & (self._count - 1) == 0:
-            message.update(describe_stack(self._gpu))
-        if self._count % _STORAGES_PER_SWEEP == 0:
-            message["ended"] = self._storages.take_ended()
-        self._send(message, parts)
-        return encoded
-
-    def _input(self, layer: str, argument: str, tensor: torch.Tensor) -> Message:
-        weight = self.names.of_tensor(tensor)
-        view = self._storages.view(tensor, weight or f"{layer}:{argument}")
-        return {"view": view, "kind": "weight" if weight else "input"}
+        is_first_on_gpu = bool(described.gpus) and self._gpu is None
+        if is_first_on_gpu:
+            self._gpu = described.gpus[0]
+        if is_first_on_gpu or self._count & (self._count - 1) == 0:
+            self._send_stack()
+        if self._count % _OPERATORS_PER_SWEEP == 0:
+            self._session.notice({"ended": self._storages.take_ended()})
 
     def _end(
-        self, call: Call, encoded: Message, results: list[torch.Tensor | None], kernels: list[str]
+        self, described: DescribedCall, results: list[torch.Tensor | None], kernels: list[str]
     ) -> None:
-        present = {i: result for i, result in enumerate(results) if result is not None}
         try:
-            for result in present.values():
-                require_plain(result)
-            undefined = schemas.undefined_results(call)
-            end: Message = {"kernels": kernels}
-            end["outputs"] = [
-                {
-                    "view": self._storages.view(result, "".join(call.result_names[i : i + 1])),
-                    "role": "undefined" if i in undefined else "value",
-                    "result": i,
-                }
-                for i, result in present.items()
-            ]
-            lazy_results = encode_lazy_results(results)
-            if lazy_results:
-                end["arguments"] = _compact({**encoded, "lazy_results": lazy_results})
-            if present:
-                end["translation"] = describe_translation(call, results, self._storages)
-            parts = self._storages.parts(present.values())
-        except Exception as error:
-            self._fail(f"it was not recorded: {_reason(error)}", crashed=False)
-            self.expect_change(results)
-            return
-        self._send({"end": end}, parts)
-        request = self._await_reply()["request"]
-        if request is not None:
-            answer_with_reference(self._channel, request)
+            if all(result is None for result in results):
+                self._session.notice({})  # It has given nothing that a layer could hold.
+                return
+            try:
+                text = described.describe_results(results, kernels)
+            except Exception as error:
+                self._fail(f"it was not recorded: {reason_of(error)}", crashed=False)
+                self.expect_change(results)
+                return
+            described.end(self._session, text)
+        except BaseException as error:
+            self._connection.end_after(error)
 
     def _fail(self, reason: str, crashed: bool) -> None:
         if self.is_live():
             with self._connection.ending_on_error():
-                self._channel.send({"failure": {"reason": reason, "crashed": crashed}})
-
-    def _send(self, message: Message, parts: list[Part]) -> None:
-        self._storages.send(self._channel, self._shared, message, parts)
-
-    def _await_reply(self) -> Message:
-        reply = self._connection.reply()
-        self._shared.swap_halves()
-        return reply
-
-
-def _wait_for(tensors: Iterable[torch.Tensor | None]) -> None:
-    for device in {tensor.device for tensor in tensors if tensor is not None}:
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
+                self._session.notice({"failure": {"reason": reason, "crashed": crashed}})

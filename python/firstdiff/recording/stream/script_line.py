@@ -4,34 +4,44 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from pathlib import Path
 from types import FrameType
-from typing import Iterator
+
+_LIBRARIES = ("torch", "triton", "firstdiff", contextlib.__name__)
+_base_names: dict[str, str] = {}  # By file. That of a library is empty.
 
 
-def _is_library(frame: FrameType) -> bool:
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    return package in ("torch", "triton", "firstdiff", contextlib.__name__)
+def _base_name(frame: FrameType) -> str:
+    file = frame.f_code.co_filename
+    is_library = str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES
+    name = "" if is_library else file.rpartition("/")[2]
+    if not file.startswith("<"):  # Code without a file shares such names.
+        _base_names[file] = name
+    return name
 
 
-def _frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
+def script_place(frame: FrameType | None) -> tuple[str, int]:
+    """The innermost file and line outside PyTorch. They are "" and 0 on PyTorch's own threads."""
     while frame is not None:
-        yield frame
+        name = _base_names.get(frame.f_code.co_filename)
+        if name is None:
+            name = _base_name(frame)
+        if name:
+            return name, frame.f_lineno
         frame = frame.f_back
+    return "", 0
 
 
 def script_line() -> str:
-    """The innermost line outside PyTorch, such as "train.py:40". Empty on PyTorch's own threads."""
-    frame = next((frame for frame in _frames() if not _is_library(frame)), None)
-    return "" if frame is None else f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
+    """Such as "train.py:40"."""
+    file, line = script_place(sys._getframe(1))
+    return f"{file}:{line}" if file else ""
 
 
 def is_called_through(modules: tuple[str, ...]) -> bool:
     """Whether a module with one of these prefixes lies between the script's line and this code."""
-    for frame in _frames():
-        if not _is_library(frame):
-            break
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and not _base_name(frame):
         if frame.f_globals["__name__"].startswith(modules):
             return True
+        frame = frame.f_back
     return False

@@ -14,8 +14,11 @@ class Selection:
         self._include, self._exclude = include, exclude
         self._matched: set[str] = set()
         self._taken = self._left_out = 0
+        self.takes_all = not include and not exclude
 
     def matches(self, module: str) -> bool:
+        if self.takes_all:
+            return True
         included = not self._include or bool(_matching(module, self._include))
         return included and not _matching(module, self._exclude)
 
@@ -25,7 +28,8 @@ class Selection:
             self._left_out += 1
             return False
         self._taken += 1
-        self._matched.update(_matching(module, self._include))
+        if self._include:
+            self._matched.update(_matching(module, self._include))
         return True
 
     def omissions(self) -> list[tuple[str, str]]:

@@ -1,0 +1,84 @@
+"""The dispatch mode of `record`."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from typing import Any, Iterator
+
+import torch
+
+from firstdiff.calls import schemas
+from firstdiff.recording.intercept.checkpoints import is_loading_checkpoint
+from firstdiff.recording.intercept.dispatch import ObservingMode, OperatorKind, resolving_lazy_views
+from firstdiff.recording.intercept.reads import checking_reads
+from firstdiff.recording.stream.children_notice import ChildrenNotice
+from firstdiff.recording.stream.recorder import Recorder
+from firstdiff.recording.stream.script_line import is_called_through
+
+# These modules write lengths, offsets and indices into CPU tensors directly, without operators.
+_FILLING_MODULES = ("torch.nn.", "torch.autograd.graph", "torch.functional", "torch.serialization")
+_ITEM = torch.ops.aten._local_scalar_dense.default
+
+
+class _Thread(threading.local):
+    is_loading = False  # A thread counts as a data loader until it computes.
+
+
+class RecordingMode(ObservingMode):
+    def __init__(self, recorder: Recorder, children: ChildrenNotice) -> None:
+        super().__init__(recorder, children)
+        self._recorder = recorder
+        self._thread = _Thread()
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        self._recorder.places.note_operator()
+        with resolving_lazy_views():
+            return self.dispatch(func, types, args, kwargs or {})
+
+    def observe(self, kind: OperatorKind, args: tuple[Any, ...], kwargs: Any) -> Any:
+        func = kind.func
+        if kind.is_idle:
+            return self._run_idle(func, args, kwargs)
+        call = schemas.bind(func, args, kwargs)
+        if kind.only_reads and call.name.startswith("aten::"):
+            self._recorder.check_read([tensor for _, tensor in call.tensors()], call.operator)
+            return func(*args, **kwargs)
+        self._thread.is_loading &= not kind.computes
+        if self._thread.is_loading or (
+            kind.only_loads and is_loading_checkpoint() and not self._recorder.reads_results(call)
+        ):
+            return self._recorder.run_unrecorded(call, lambda: func(*args, **kwargs))
+        return self._recorder.run(
+            call, lambda: func(*args, **kwargs), schemas.is_random(func, call)
+        )
+
+    def _run_idle(self, func: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
+        if func is _ITEM:
+            self._recorder.check_read(args[:1], "item")
+        result = func(*args, **kwargs)
+        if (
+            schemas.allocates(func)
+            and not self._thread.is_loading
+            and (result.is_cuda or not is_called_through(_FILLING_MODULES))
+            and not is_loading_checkpoint()
+        ):
+            self._recorder.watch_fresh(result)
+        return result
+
+    def begin_thread(self) -> None:
+        self._thread.is_loading = True
+
+    def notice_module(self, inputs: tuple[Any, ...]) -> None:
+        self._recorder.enter_module(inputs)
+        super().notice_module(inputs)
+
+
+@contextlib.contextmanager
+def recording_operators(
+    recorder: Recorder, children: ChildrenNotice, modes_below: int
+) -> Iterator[None]:
+    with checking_reads(recorder), RecordingMode(recorder, children).installed(modes_below):
+        yield

@@ -1,0 +1,190 @@
+"""Describes calls to the core (capture/live/descriptions.h). That is done once for each signature."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import socket
+from typing import Any, Hashable, Iterable, Sequence
+
+import torch
+
+from firstdiff.base.channel import Channel, Message
+from firstdiff.calls import schemas
+from firstdiff.calls.call import Call, encode, encode_lazy_results, gpu_number
+from firstdiff.core.session import CoreSession, Outcome
+from firstdiff.referee.judging.exchange import answer_with_reference
+from firstdiff.runtime.settings import Settings, permissions_of
+from firstdiff.tensors.memory import ALIGNMENT, require_plain, wait_for_gpus
+from firstdiff.tensors.storages import CallStorages, Storages
+from firstdiff.tensors.stored_form import lazy_flags
+from firstdiff.translate import describe_translation
+
+_MOST_SIGNATURES = 1024
+_PLAIN_VALUES = (
+    bool,
+    int,
+    str,
+    type(None),
+    torch.dtype,
+    torch.device,
+    torch.layout,
+    torch.memory_format,
+)
+
+
+def _compact(message: Message) -> str:
+    return json.dumps(message, separators=(",", ":"))
+
+
+class _Signature:
+    def __init__(
+        self, call: Call, random: bool, settings: Settings, storages: CallStorages
+    ) -> None:
+        devices = [it for it in call.devices() if it.type == "cuda" and torch.cuda.is_available()]
+        self.gpus = sorted(set(map(gpu_number, devices)))
+        on_gpu = call.is_on("cuda")
+        self.encoded, inputs = encode(call)
+        self.encoded.update(settings=settings.switches, autocast=settings.autocast, gpu=on_gpu)
+        begin = {
+            "call": call.name,
+            "arguments": _compact(self.encoded),
+            "random": random,
+            "permissions": permissions_of(call.operator, settings.switches, on_gpu),
+            "inputs": [storages.view(tensor, name) for name, tensor in inputs],
+            "written": [storages.view(tensor) for _, tensor in call.tensors(call.written)],
+        }
+        self.begin = _compact(begin).encode()
+        self.ends: dict[Hashable, bytes] = {}
+        self.kernels: tuple[str, ...] | None = None
+        self.has_steady_kernels = False
+
+
+class DescribedCall:
+    """Raises UnsupportedError, or any other error, if a bundle cannot hold the call."""
+
+    def __init__(
+        self,
+        known: dict[Hashable, _Signature],
+        storages: Storages,
+        call: Call,
+        random: bool,
+        settings: Settings,
+    ) -> None:
+        self._call, self._random = call, random
+        self.storages = CallStorages(storages)
+        self.inputs: list[torch.Tensor] = []
+        key: list[Any] = [call.name, settings, random, *call.keywords]
+        for name, value in call.arguments.items():
+            if call.given is None or name in call.given:
+                key.append(name)
+                self._add_to_key(key, value, None if name in call.unread else self.inputs)
+        signature = known.get(tuple(key))
+        if signature is None:
+            if len(known) >= _MOST_SIGNATURES:
+                known.clear()
+            signature = known[tuple(key)] = _Signature(call, random, settings, self.storages)
+        self._signature = signature
+        self.gpus = signature.gpus
+
+    def _add_to_key(
+        self, key: list[Any], value: Any, read: list[torch.Tensor] | None, is_result: bool = False
+    ) -> None:
+        if isinstance(value, torch.Tensor):
+            try:
+                layout = value.shape, value.stride(), value.storage_offset()
+                position = self.storages.position(value)
+            except Exception:
+                require_plain(value)  # It gives the better reason.
+                raise
+            key += (
+                layout,
+                position,
+                value.dtype,
+                value.device,
+                value.requires_grad,
+                *lazy_flags(value),
+            )
+            if is_result:
+                self.storages.all[position].is_result = True
+            elif read is None:
+                key.append(value.data_ptr() % ALIGNMENT)
+            else:
+                read.append(value)
+        elif isinstance(value, (list, tuple)):
+            key += list, len(value)
+            for item in value:
+                self._add_to_key(key, item, read)
+        elif isinstance(value, (float, complex)):
+            key += float, repr(value)  # Equal numbers may differ in the sign of zero.
+        else:
+            key += type(value), value if isinstance(value, _PLAIN_VALUES) else None
+            if isinstance(value, torch.device) and value.type == "cuda":
+                key.append(torch.cuda.is_available() and torch.cuda.current_device())
+
+    def wants_kernel_names(self) -> bool:
+        """Once two calls in a row have launched the same kernels, later ones are taken to do so."""
+        return bool(self.gpus) and not self._signature.has_steady_kernels
+
+    def begin(self, session: CoreSession, naming: bytes) -> None:
+        session.begin(self._signature.begin, naming, self.storages.packed())
+
+    def describe_results(self, results: Sequence[torch.Tensor | None], kernels: list[str]) -> bytes:
+        signature = self._signature
+        if self.wants_kernel_names():
+            signature.has_steady_kernels = signature.kernels == tuple(kernels)
+            signature.kernels = tuple(kernels)
+        key: list[Any] = [signature.kernels]
+        for result in results:
+            self._add_to_key(key, result, None, is_result=True)
+        # The translation of a random operator depends on what it drew.
+        text = None if self._random else signature.ends.get(tuple(key))
+        if text is None:
+            if len(signature.ends) >= _MOST_SIGNATURES // 64:
+                signature.ends.clear()
+            text = signature.ends[tuple(key)] = _compact(self._end(list(results))).encode()
+        return text
+
+    def _end(self, results: list[torch.Tensor | None]) -> Message:
+        call, storages = self._call, self.storages
+        present = {i: result for i, result in enumerate(results) if result is not None}
+        for result in present.values():
+            require_plain(result)
+        undefined = schemas.undefined_results(call)
+        end: Message = {"kernels": self._signature.kernels or ()}
+        end["outputs"] = [
+            {
+                "view": storages.view(result, "".join(call.result_names[i : i + 1])),
+                "role": "undefined" if i in undefined else "value",
+                "result": i,
+            }
+            for i, result in present.items()
+        ]
+        lazy_results = encode_lazy_results(results)
+        if lazy_results:
+            end["arguments"] = _compact({**self._signature.encoded, "lazy_results": lazy_results})
+        count = len(storages.all)
+        translation = describe_translation(call, results, storages)
+        # Later calls would lack a storage that only the translator met, as one that was resized.
+        end["translation"] = translation if len(storages.all) == count else None
+        return end
+
+    def end(self, session: CoreSession, results: bytes) -> Outcome:
+        """Has the call judged. `results` is what describe_results() returned."""
+        if session.end(results, self.storages.packed()):
+            ours, theirs = socket.socketpair()
+            with ours, contextlib.suppress(EOFError, ConnectionError):
+                session.start_reference(theirs.detach())
+                channel = Channel(ours)
+                answer_with_reference(channel, channel.receive())
+        return session.finish()
+
+
+def look_at(
+    session: CoreSession, storages: Storages, tensors: Iterable[torch.Tensor], naming: bytes
+) -> None:
+    """Has the core compare the digests of this memory with the last ones that it took."""
+    own = CallStorages(storages)
+    text = _compact({"inputs": [own.view(tensor) for tensor in tensors]}).encode()
+    wait_for_gpus(own.gpus())
+    session.look(text, naming, own.packed())

@@ -1,0 +1,38 @@
+"""What the hooks and wrappers in PyTorch report to: a recorder or a watcher."""
+
+from __future__ import annotations
+
+import abc
+import threading
+from typing import Any, Callable, Iterable
+
+from firstdiff.calls.call import Call
+from firstdiff.recording.stream.places import Places
+
+
+class Observer(abc.ABC):
+    def __init__(self, places: Places, notes: list[str]) -> None:
+        self.places = places
+        self.notes = notes
+        self._lock = threading.RLock()  # Autograd has a thread for each device.
+        self._running_on: int | None = None  # The thread of the operator that holds the lock.
+
+    def is_within_operator(self) -> bool:
+        """What an operator does, such as launching a Triton kernel, is part of its layer."""
+        return self._running_on == threading.get_ident()
+
+    @abc.abstractmethod
+    def is_live(self) -> bool:
+        """False once it has ended, and in a forked child."""
+
+    @abc.abstractmethod
+    def run(self, call: Call, function: Callable[[], Any], random: bool = False) -> Any:
+        """Judges function(), which makes the call, and returns what that returns."""
+
+    @abc.abstractmethod
+    def list_unseen(self, what: str, reason: str, always: bool = False) -> None:
+        """Lists work that was not judged. With `always`, include= and exclude= do not apply."""
+
+    @abc.abstractmethod
+    def expect_change(self, values: Iterable[Any]) -> None:
+        """Marks tensors that may be written by work that is left out, or is already listed."""

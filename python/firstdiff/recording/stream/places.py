@@ -1,0 +1,112 @@
+"""Where an operator is called, in the user's terms. A gradient has the place of its forward pass."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from typing import Callable, Optional, Tuple
+
+import torch
+
+from firstdiff.recording.stream.module_names import ModuleNames, running_node
+from firstdiff.recording.stream.script_line import script_place
+
+# The step, the module, the file and line, autograd's node, and whether the loss is scaled. It is a
+# plain tuple, as one is made for every operator.
+Place = Tuple[Optional[int], str, Tuple[str, int], str, bool]
+_Forward = Tuple[str, Tuple[str, int]]
+
+# The number that this thread's next node of autograd's will have.
+_next_node: Callable[[], int] = getattr(torch.autograd, "_get_sequence_nr", int)
+_running_pass: Callable[[], int] = getattr(torch._C, "_current_graph_task_id", int)
+_NOWHERE: _Forward = ("", ("", 0))
+_LONGEST_GAP = 4096
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.next_node = _next_node()
+        self.last = _NOWHERE
+        # The nodes that checkpointing has made within a backward pass, and the number of that pass.
+        self.remade: dict[int, _Forward] = {}
+        self.remade_in = -1
+
+
+class Places:
+    def __init__(self, model: torch.nn.Module | None, most_nodes: int) -> None:
+        """It remembers the places of the last `most_nodes` nodes, or of up to twice as many."""
+        self.names = ModuleNames(model)
+        self.names.on_exit = self._note_late_nodes
+        self.names.on_step.append(self._begin_step)
+        self.is_loss_scaled = False
+        self._most_nodes = most_nodes
+        self._nodes: dict[int, _Forward] = {}
+        self._older_nodes: dict[int, _Forward] = {}
+        self._remade_at: int | None = None  # The step.
+        self._thread = _Thread()
+
+    def note_operator(self) -> None:
+        """Call this for every operator. Autograd has made its node just before."""
+        thread, end = self._thread, _next_node()
+        if end != thread.next_node:
+            forward = self.names.entered.name, script_place(sys._getframe(2))
+            self._note_nodes(thread, end, forward)
+
+    def _note_late_nodes(self) -> None:
+        """An in-place operator on a view gets more nodes after it has run."""
+        thread, end = self._thread, _next_node()
+        if end != thread.next_node:
+            self._note_nodes(thread, end, thread.last)
+
+    def _note_nodes(self, thread: _Thread, end: int, forward: _Forward) -> None:
+        if running_node() is None:
+            if len(self._nodes) >= self._most_nodes:
+                self._older_nodes, self._nodes = self._nodes, {}
+            nodes = self._nodes
+        else:
+            # Each thread has its own counter, so these numbers may be those of other nodes too.
+            if thread.remade_in != _running_pass():
+                thread.remade, thread.remade_in = {}, _running_pass()
+            nodes, self._remade_at = thread.remade, self.names.steps.step
+        if 1 < end - thread.next_node < _LONGEST_GAP:
+            nodes.update(dict.fromkeys(range(thread.next_node, end), thread.last))
+        nodes[end - 1] = thread.last = forward
+        thread.next_node = end
+
+    def _begin_step(self) -> None:
+        self.is_loss_scaled = False
+
+    def here(self) -> Place:
+        names = self.names
+        node = running_node()
+        if node is None or names.entered.stack:  # A checkpointed module runs forward again.
+            where = script_place(sys._getframe(1))
+            return names.steps.step, names.entered.name, where, "", self.is_loss_scaled
+        if hasattr(node, "variable"):
+            module, where = names.owner_of(node.variable), _NOWHERE[1]
+        else:
+            module, where = self._forward_of(
+                node._sequence_nr() if hasattr(node, "_sequence_nr") else -1
+            )
+        return names.steps.step, module, where, node.name(), self.is_loss_scaled
+
+    def _forward_of(self, number: int) -> _Forward:
+        thread = self._thread
+        is_inner_pass = (
+            self._remade_at == self.names.steps.step and _running_pass() > thread.remade_in
+        )
+        remade = thread.remade.get(number) if is_inner_pass else None
+        return remade or self._nodes.get(number) or self._older_nodes.get(number, _NOWHERE)
+
+
+def layer_name(place: Place, operator: str) -> str:
+    _, module, _, node, _ = place
+    return f"{module + '/' if module else ''}{'backward/' if node else ''}{operator}"
+
+
+def naming_of(place: Place, layer: str, weights: list[str]) -> bytes:
+    """For parse_naming() in capture/live/descriptions.h."""
+    step, module, (file, line), node, is_loss_scaled = place
+    source = f"{file}:{line}" if file else ""
+    fields = [layer, "" if step is None else str(step), module, source, node, "1" * is_loss_scaled]
+    return "\0".join([*fields, *weights, ""]).encode(errors="replace")

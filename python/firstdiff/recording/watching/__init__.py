@@ -1,0 +1,1 @@
+"""`watch`: checks every result for new NaNs, and has a sample of the calls judged."""

@@ -1,0 +1,204 @@
+"""Has the core check each call's results for new NaNs and infinities (capture/watch/nan_guard.h)."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+import struct
+from typing import Any, NamedTuple, Sequence
+
+import torch
+
+from firstdiff.calls import schemas
+from firstdiff.calls.call import Call
+from firstdiff.core.library import HAS_INFINITY, HAS_MASK_VALUE, HAS_NAN, checked, library
+from firstdiff.tensors.dtypes import dtype_name
+from firstdiff.tensors.memory import ALIGNMENT, extent, require_plain, wait_for_gpus
+from firstdiff.tensors.stored_form import flags_of, in_memory
+
+_LOWEST_FLOAT16 = -65504.0
+_INFINITY = float("inf")
+_MOST_CATCHES = 32
+
+
+class TensorForm(NamedTuple):
+    """All about a tensor but its address. Sizes are those of its stored form."""
+
+    dtype: torch.dtype
+    shape: list[int]
+    strides: list[int]
+    device: torch.device
+    flags: list[str]
+    requires_grad: bool
+    bytes: int  # From its first element to just past its last.
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> TensorForm:
+        require_plain(tensor)
+        memory = in_memory(tensor)
+        layout = memory.dtype, list(memory.shape), list(memory.stride())
+        size = extent(memory) * memory.element_size()
+        return cls(*layout, tensor.device, flags_of(tensor), tensor.requires_grad, size)
+
+    def words(self, is_scanned: bool) -> list[int]:
+        """Its dtype and its axes, which are merged where they can be, and its bytes."""
+        axes = [[1, 1]]
+        for stride, size in sorted(zip(self.strides, self.shape)):
+            if stride == axes[0][0] * axes[0][1] or size == 0:
+                axes[0][0] *= size
+            elif size > 1 and stride > 0:
+                axes = [[size, stride], *axes] if axes != [[1, 1]] else [[size, stride]]
+        if self.bytes == 0:
+            axes = [[0, 1]]
+        name = dtype_name(self.dtype) if is_scanned else "uint8"
+        return [
+            library().firstdiff_dtype_number(name.encode()),
+            len(axes),
+            *itertools.chain(*axes),
+            self.bytes,
+        ]
+
+
+class Layout:
+    """The words that the calls of one signature share, and where each operand's copy will lie."""
+
+    def __init__(
+        self,
+        gpu: int,
+        inputs: Sequence[TensorForm],
+        overwritten: int,
+        outputs: Sequence[tuple[TensorForm, bool]],
+    ) -> None:
+        """The first `overwritten` inputs are that. Each output says whether it is scanned."""
+        self.forms = [*inputs, *(form for form, _ in outputs)]
+        self.has_work = any(
+            scanned and form.dtype.is_floating_point and form.bytes for form, scanned in outputs
+        )
+        # A copy keeps its address modulo ALIGNMENT, and is made in pieces of 16 bytes.
+        rooms = [(form.bytes // ALIGNMENT + 3) * ALIGNMENT for form in self.forms]
+        self.places = [0, *itertools.accumulate(rooms)]
+        self._header = [
+            gpu,
+            self.places[-1],
+            self.places[overwritten],
+            len(inputs),
+            len(self.forms),
+        ]
+        scanned = [*[True] * len(inputs), *(it for _, it in outputs)]
+        self._operands = [
+            word
+            for i, form in enumerate(self.forms)
+            for word in (self.places[i], i < overwritten, *form.words(scanned[i]))
+        ]
+        self.memory = struct.Struct(f"<Qqqq{len(self.forms)}Q")
+        self.words = b""
+        self.results: list[TensorForm | None] = []
+        self.on_device: list[int] = []  # The positions of the results that are among `forms`.
+        self.arguments: list[int | None] = []  # For each result, the tensor argument that it is.
+        self.set_rules(ignored=0, spreads_nans=False)
+
+    def set_rules(self, ignored: int, spreads_nans: bool) -> None:
+        words = [*self._header, ignored, spreads_nans, *self._operands]
+        self.words = struct.pack(f"<{len(words)}q", *words)
+
+
+class GuardedSignature:
+    """Positions are those of `tensors`, the call's tensors in the order of its arguments."""
+
+    def __init__(self, call: Call, tensors: list[torch.Tensor], device: torch.device) -> None:
+        self.gpu = device.index if device.type == "cuda" else -1
+        self.forms = list(map(TensorForm.of, tensors))
+
+        def positions(names: Any) -> list[int]:
+            named = {id(tensor) for _, tensor in call.tensors(names)}
+            return [i for i, tensor in enumerate(tensors) if id(tensor) in named]
+
+        self.written = positions(call.written)
+        read = positions([name for name in call.arguments if name not in call.unread])
+        # A GPU's operator may take single numbers from the CPU.
+        self.numbers = [i for i in read if self.forms[i].device != device]
+        overwritten = [i for i in read if i in self.written and i not in self.numbers]
+        self.inputs = overwritten + [i for i in read if i not in self.written + self.numbers]
+        self._overwritten = len(overwritten)
+        self.early = self._layout([]) if overwritten else None
+        self._undefined = schemas.undefined_results(call)
+        self._call = Call(call.name, {})
+        self._device = device
+        self.returns_one = len(call.result_names) == 1 and len(self.written) <= 1
+        self.ignored = 0
+        self.results: Any = None  # Their shapes, strides and dtypes, for which `layout` was made.
+        self.layout = self._layout([])
+
+    def _layout(self, outputs: list[tuple[TensorForm, bool]]) -> Layout:
+        return Layout(self.gpu, [self.forms[i] for i in self.inputs], self._overwritten, outputs)
+
+    def lay_out(self, results: list[Any], tensors: list[torch.Tensor], spreads_nans: bool) -> None:
+        forms = [None if result is None else TensorForm.of(result) for result in results]
+        here = {i: it for i, it in enumerate(forms) if it is not None and it.device == self._device}
+        unused = self._undefined | {
+            i for i in here if schemas.is_attention_statistic(self._call, i)
+        }
+        layout = self._layout([(form, i not in unused) for i, form in here.items()])
+        layout.results, layout.on_device = forms, list(here)
+        written = {id(tensors[i]): i for i in self.written}
+        layout.arguments = [written.get(id(result)) for result in results]
+        layout.set_rules(self.ignored, spreads_nans)
+        self.layout = layout
+
+
+def kinds_asked_for(numbers: list[Any]) -> int:
+    """As kinds_asked_for() in kernels/run/new_nonfinite.cpp."""
+    kinds = 0
+    for number in numbers:
+        for part in (number.real, number.imag):
+            if not _LOWEST_FLOAT16 < part < _INFINITY:
+                kinds |= (
+                    HAS_NAN
+                    if part != part
+                    else HAS_INFINITY
+                    if abs(part) == _INFINITY
+                    else HAS_MASK_VALUE
+                )
+    return kinds
+
+
+class Catch(ctypes.Structure):
+    """A GuardCatch of kernels/cuda/gpu_kernels/guard_arguments.h."""
+
+    _fields_ = [(name, ctypes.c_int64) for name in ("serial", "made", "had", "operands")]
+
+
+class Guard:
+    def __init__(self) -> None:
+        self._library = library()
+        handle = ctypes.c_void_p()
+        checked(self._library.firstdiff_guard_open(ctypes.byref(handle)))
+        self._handle = handle.value
+        self.gpus: set[int] = set()
+        # They take a layout's words and a call's memory, and return a status.
+        self.prepare = functools.partial(self._library.firstdiff_guard_prepare, self._handle)
+        self.check = functools.partial(self._library.firstdiff_guard_check, self._handle)
+
+    def has_catch(self) -> bool:
+        return checked(self._library.firstdiff_guard_catches(self._handle, None, 0)) > 0
+
+    def catches(self) -> list[Catch]:
+        """Waits for the checks that are under way. The operands stay valid until rearm()."""
+        wait_for_gpus(self.gpus)
+        room = (Catch * _MOST_CATCHES)()
+        return list(
+            room[: checked(self._library.firstdiff_guard_catches(self._handle, room, len(room)))]
+        )
+
+    def rearm(self) -> None:
+        checked(self._library.firstdiff_guard_rearm(self._handle))
+
+    def step_back(self) -> bool:
+        """Gives its GPU memory to the script. Returns whether it had any."""
+        wait_for_gpus(self.gpus)
+        return bool(checked(self._library.firstdiff_step_back(self._handle)))
+
+    def close(self) -> None:
+        """Another thread may still call the guard, so only its memory goes."""
+        checked(self._library.firstdiff_guard_close(self._handle))

@@ -1,0 +1,160 @@
+"""Has the referee judge single calls, and keeps those that are findings."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from typing import Any, Callable, Hashable
+
+import torch
+
+from firstdiff.base.errors import UnsupportedError
+from firstdiff.calls import schemas
+from firstdiff.calls.call import Call
+from firstdiff.calls.invoke import below_autograd
+from firstdiff.core.library import HAS_INFINITY, HAS_NAN
+from firstdiff.core.session import CoreSession, Outcome
+from firstdiff.recording.stream.connection import Connection
+from firstdiff.recording.stream.described_calls import DescribedCall
+from firstdiff.recording.stream.places import Place, Places, layer_name, naming_of
+from firstdiff.recording.stream.recorder import reason_of, stack_notice, weight_names
+from firstdiff.recording.watching.findings import FindingWriter, outline_of
+from firstdiff.recording.watching.saved_call import SavedCall
+from firstdiff.runtime.settings import Settings
+from firstdiff.tensors.memory import wait_for_gpus
+from firstdiff.tensors.storages import Storages
+
+
+def _unjudged(error: Exception) -> Outcome:
+    return Outcome("incomplete", False, reason_of(error))
+
+
+class Judge:
+    def __init__(
+        self, path: str, places: Places, findings: FindingWriter, notes: Callable[[], list[str]]
+    ) -> None:
+        self._session = CoreSession({"path": path})
+        self._places, self._findings, self._notes = places, findings, notes
+        self._signatures: dict[Hashable, Any] = {}
+        self._described: DescribedCall | None = None
+        self._refusal: Outcome | None = None
+        self._layer = ""
+        self._place: Place = (None, "", ("", 0), "", False)
+        self._infinity: SavedCall | None = None  # The first of the latest step that had one.
+        self._written: SavedCall | None = None
+        self.has_last_finding = False  # An infinity is not the last, since a NaN may follow.
+
+    def close(self) -> None:
+        self._infinity = self._written = None
+        self._session.close()
+
+    def begin(self, call: Call, random: bool, place: Place, settings: Settings) -> None:
+        self._layer, self._place = layer_name(place, call.operator), place
+        self._described = self._refusal = None
+        try:
+            described = DescribedCall(
+                self._signatures, Storages(watching=True), call, random, settings
+            )
+            weights = weight_names(self._places, self._layer, described.inputs)
+            described.begin(self._session, naming_of(place, self._layer, weights))
+            self._described = described
+        except Exception as error:
+            self._refusal = _unjudged(error)
+
+    def end(self, results: list[torch.Tensor | None]) -> Outcome:
+        """The call's memory must stay as it is until drop()."""
+        described = self._described
+        if described is None or all(result is None for result in results):
+            return self._refusal or _unjudged(UnsupportedError("it gave no tensor"))
+        try:
+            wait_for_gpus(described.gpus)
+            return described.end(self._session, described.describe_results(results, []))
+        except Exception as error:
+            return _unjudged(error)
+
+    def drop(self) -> None:
+        self._described = None
+        with contextlib.suppress(ConnectionError):
+            self._session.drop_call()
+
+    def keep(self, outcome: Outcome, value: str | None = None) -> None:
+        """Writes the bundle of the call that has just ended."""
+        gpus = self._described.gpus if self._described else []
+
+        def add_layer(connection: Connection) -> None:
+            connection.session.notice(stack_notice(gpus[0] if gpus else None))
+            connection.session.adopt(self._session)
+
+        self.has_last_finding |= outcome.is_fault
+        self._findings.write(
+            add_layer, self._notes(), outline_of(self._layer, self._place, outcome.verdict, value)
+        )
+
+    def take_catch(self, saved: SavedCall) -> None:
+        """A NaN that an infinity of the same step has led to leaves the finding to that infinity."""
+        infinity = self._infinity
+        is_same_step = infinity is not None and infinity.place[0] == saved.place[0]
+        if not saved.is_nan:
+            _ignore(saved, HAS_INFINITY)  # One that does no harm would be caught at every step.
+            if not is_same_step and (self._written is not None or self._write(saved)):
+                self._infinity = saved
+        elif infinity is not None and is_same_step and saved.had & HAS_INFINITY:
+            self.has_last_finding = (
+                infinity is self._written or self._write(infinity) or self._write(saved)
+            )
+        elif self._write(saved):
+            self.has_last_finding = True
+        else:
+            _ignore(saved, HAS_NAN)
+
+    def _write(self, saved: SavedCall) -> bool:
+        """Returns False if the core, which looks more closely than the guard, finds nothing new."""
+        value = "nan" if saved.is_nan else "inf"
+        reason = "its operands were overwritten, or were too large to keep"
+        if saved.has_operands:
+            try:
+                outcome = self._judge_again(saved)
+                if outcome.has_nonfinite or outcome.is_fault:
+                    self._written = saved
+                    self.keep(outcome, value)
+                    return True
+                if outcome.verdict != "incomplete":
+                    return False
+                reason = outcome.note
+            except Exception as error:
+                reason = reason_of(error)
+            finally:
+                self.drop()
+                saved.release_tensors()
+        self._written = saved
+        layer = layer_name(saved.place, Call(saved.signature.operator.name, {}).operator)
+        add_layer = functools.partial(
+            _add_without_operands, saved, layer, {"reason": reason, "nonfinite": value}
+        )
+        self._findings.write(
+            add_layer, self._notes(), outline_of(layer, saved.place, "incomplete", value)
+        )
+        return True
+
+    def _judge_again(self, saved: SavedCall) -> Outcome:
+        with below_autograd():
+            call = saved.call()
+            random = schemas.is_random(saved.signature.operator.func, call)
+            self.begin(call, random, saved.place, saved.signature.settings)
+            return self.end(saved.put_results())
+
+
+def _ignore(saved: SavedCall, kinds: int) -> None:
+    guarded = saved.signature.guarded
+    guarded.ignored |= kinds
+    guarded.layout.set_rules(guarded.ignored, saved.signature.operator.spreads_nans)
+
+
+def _add_without_operands(
+    saved: SavedCall, layer: str, failure: dict[str, str], connection: Connection
+) -> None:
+    gpu = saved.signature.guarded.gpu
+    connection.session.notice(stack_notice(gpu if gpu >= 0 else None))
+    connection.list_missing(
+        naming_of(saved.place, layer, []), saved.signature.operator.name, failure
+    )

@@ -1,0 +1,115 @@
+"""What makes two calls the same to a library: the operator, the operands' layouts, the arguments
+that are not floats, and the switches. This runs for every operator, so it is written for speed."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from typing import Any, Hashable, Iterable, Iterator, NamedTuple
+
+import torch
+
+from firstdiff.calls import schemas
+from firstdiff.calls.call import Call, encode
+from firstdiff.calls.operator_table import row_of
+from firstdiff.recording.intercept.dispatch import OperatorKind
+from firstdiff.recording.watching.schedule import Turn
+from firstdiff.runtime.settings import Settings, concerns_some, quick_readers
+from firstdiff.tensors.stored_form import flags_of
+
+_Tensor = torch.Tensor
+_KEY_VALUES = frozenset(
+    [bool, int, str, type(None), torch.dtype, torch.device, torch.layout, torch.memory_format]
+)
+# The operators that may translate to an op of spreads_nans() in kernels/run/new_nonfinite.h.
+_SPREADING = re.compile(
+    r"mm_?$|mv_?$|dot$|linear|conv|attention|(batch|layer|group|rms)_norm|softmax|nll_loss"
+)
+_SMALL_NUMBER = 8  # Up to here a number may be an axis, and so is kept exactly in a rough key.
+
+
+class Operator:
+    """What `watch` knows of an operator."""
+
+    def __init__(self, kind: OperatorKind) -> None:
+        self.func = kind.func
+        self.name = schemas.name_of(kind.func) if kind.has_schema else ""
+        self.is_plain = kind.has_schema and not kind.is_composite
+        self.is_idle = kind.is_idle or (kind.only_reads and self.name.startswith("aten::"))
+        short = Call(self.name, {}).operator
+        self.switches = quick_readers(functools.partial(concerns_some, short))
+        # Only these have kernels that may conjugate or negate lazily although no operand is lazy.
+        self.may_be_lazy = not self.is_idle and not row_of(self.name).translated
+        self.spreads_nans = _SPREADING.search(short) is not None and row_of(self.name).translated
+
+
+def flatten(values: Iterable[Any], key: list[Any], tensors: list[Any], numbers: list[Any]) -> None:
+    """Raises for a tensor without strides or memory, such as a sparse one."""
+    for value in values:
+        kind = type(value)
+        if kind in _KEY_VALUES:
+            key.append(value)
+        elif isinstance(value, _Tensor):
+            tensors.append(value)
+            key += (
+                value.shape,
+                value.stride(),
+                value.dtype,
+                value.device,
+                value.data_ptr() & 15,
+                value.is_conj() + 2 * value.is_neg(),
+            )
+        elif isinstance(value, (list, tuple)):
+            key.append(-len(value))
+            flatten(value, key, tensors, numbers)
+        else:
+            key.append(kind)
+            if isinstance(value, (float, complex)):
+                numbers.append(value)
+
+
+def rough_key(key: Iterable[Any]) -> Hashable:
+    """The same for signatures whose sizes are within a factor of two, and alike in whether 8 divides
+    them, since libraries choose their kernels by that."""
+    return tuple(
+        rough_key(it)
+        if isinstance(it, tuple)
+        else (it.bit_length(), it % 8 == 0)
+        if type(it) is int and it > _SMALL_NUMBER
+        else it
+        for it in key
+    )
+
+
+class Slot(NamedTuple):
+    """Stands for a tensor or a float among a call's arguments."""
+
+    is_tensor: bool
+    position: int  # Among those that flatten() lists.
+
+
+def _with_slots(value: Any, tensors: Iterator[int], numbers: Iterator[int]) -> Any:
+    if isinstance(value, (list, tuple)):
+        return [_with_slots(item, tensors, numbers) for item in value]
+    if isinstance(value, (_Tensor, float, complex)):
+        is_tensor = isinstance(value, _Tensor)
+        return Slot(is_tensor, next(tensors if is_tensor else numbers))
+    return value if type(value) in _KEY_VALUES else None
+
+
+class Signature:
+    """It holds no tensor, and raises UnsupportedError for a call that a bundle cannot hold."""
+
+    def __init__(self, operator: Operator, args: tuple[Any, ...], kwargs: Any, turn: Turn) -> None:
+        call = schemas.bind(operator.func, args, kwargs)
+        encode(call)
+        self.operator, self.turn = operator, turn
+        self.settings = Settings.now()
+        self.keywords = list(kwargs)
+        self.arguments = _with_slots(
+            [*args, *kwargs.values()], itertools.count(), itertools.count()
+        )
+        self.is_judged = False
+        self.guarded: Any = None  # A GuardedSignature, unless its results need no check.
+        self.is_lazy = operator.may_be_lazy or any(flags_of(it) for _, it in call.tensors())

@@ -1,0 +1,53 @@
+"""The dispatch mode of `watch`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from firstdiff.recording.intercept.dispatch import ObservingMode, OperatorKind, resolving_lazy_views
+from firstdiff.recording.stream.children_notice import ChildrenNotice
+from firstdiff.recording.watching.signatures import Operator
+from firstdiff.recording.watching.watcher import OUT_OF_MEMORY, Watcher
+
+_ITEM = torch.ops.aten._local_scalar_dense.default
+_NO_KEYWORDS: dict[str, Any] = {}
+
+
+class WatchingMode(ObservingMode):
+    def __init__(self, watcher: Watcher, children: ChildrenNotice) -> None:
+        super().__init__(watcher, children)
+        self._watcher = watcher
+        self._note_operator = watcher.places.note_operator
+        self._operators: dict[int, Operator] = {}
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        self._note_operator()
+        operator = self._operators.get(id(func))
+        if operator is None or types or not operator.is_plain or not self._watcher.is_live():
+            with resolving_lazy_views():
+                return self.dispatch(func, types, args, kwargs or _NO_KEYWORDS)
+        if operator.is_idle:
+            return self._run_idle(func, args, kwargs or _NO_KEYWORDS)
+        return self._watcher.run_operator(operator, args, kwargs or _NO_KEYWORDS)
+
+    def observe(self, kind: OperatorKind, args: tuple[Any, ...], kwargs: Any) -> Any:
+        key = id(kind.func)
+        operator = self._operators.get(key) or self._operators.setdefault(key, Operator(kind))
+        if operator.is_idle:
+            return self._run_idle(kind.func, args, kwargs)
+        return self._watcher.run_operator(operator, args, kwargs)
+
+    def _run_idle(self, func: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
+        try:
+            result = func(*args, **kwargs)
+        except OUT_OF_MEMORY:
+            if not self._watcher.step_back():
+                raise
+            result = func(*args, **kwargs)
+        if func is _ITEM:
+            self._watcher.look_for_catches()
+        return result
