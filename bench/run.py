@@ -22,6 +22,11 @@ PARTS = [
     "long_recording",
     "cache_write",
     "reduce_fault",
+    "recorded_generation",
+    "watch_generation",
+    "watch_resnet",
+    "watch_llama",
+    "watch_small",
 ]
 
 

@@ -15,7 +15,7 @@ import firstdiff
 from firstdiff.base.program import find_program
 from firstdiff.calls.call import Call
 from firstdiff.calls.schemas import bind
-from firstdiff.recording.intercept import dispatch
+from firstdiff.recording.intercept import dispatch, recording_mode
 
 Name = TypeVar("Name")
 Layer = dict[str, Any]
@@ -37,7 +37,7 @@ class Spoil(NamedTuple):
 def _is_the_scripts_call() -> bool:
     """The recorder calls operators too, as when it copies from a GPU."""
     modules = (str(frame.f_globals["__name__"]) for frame, _ in traceback.walk_stack(None))
-    return next(it for it in modules if it.startswith("firstdiff.")) == dispatch.__name__
+    return next(it for it in modules if it.startswith("firstdiff.")) == recording_mode.__name__
 
 
 class _Faults(TorchDispatchMode):

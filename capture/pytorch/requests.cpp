@@ -65,11 +65,6 @@ void PreparedRequest::gather_blocks(std::span<const View> inputs) {
   }
 }
 
-void PreparedRequest::send_blocks(Channel& channel, Memory& memory) const {
-  for (size_t i = 0; i < starts_.size(); ++i)
-    send_bytes(channel, memory, starts_[i], request_.blocks[i].bytes);
-}
-
 Launch torch_launch(const std::string& call, const std::vector<std::string>& kernel_symbols) {
   Launch launch{.library = "PyTorch", .algorithm = call};
   for (const std::string& symbol : kernel_symbols)

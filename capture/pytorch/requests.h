@@ -15,7 +15,6 @@ class PreparedRequest {
   PreparedRequest(const std::string& task, const Call& call);
 
   Request& request() { return request_; }
-  void send_blocks(Channel& channel, Memory& memory) const;
 
  private:
   void gather_blocks(std::span<const View> inputs);

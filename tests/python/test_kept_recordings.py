@@ -151,10 +151,10 @@ def test_a_size_limit_keeps_what_fits(program, elements):
 def test_an_error_in_the_recorder_keeps_the_layers_before_it(program):
     with firstdiff.record("b.h5") as recording:
         x = add_ten_times(torch.ones(4))
-        recording._connection.channel.send({"begin": "what no recorder expects"})
+        recording._connection.session.notice({"stack": '{"stack": "what nothing expects"}'})
         x = add_ten_times(x)
     assert (x.tolist(), recording.verdict) == ([21] * 4, "incomplete")
-    assert kept_layers(program, "'begin' should be an object") == 11
+    assert kept_layers(program, "'stack' should be an object") == 11
 
 
 @pytest.mark.parametrize("mishap", ["folder gone", "name taken"])

@@ -1,11 +1,11 @@
 """Operators that are judged and replayed in pieces. Most tests shrink the limits instead."""
 
 import json
+import resource
 
 import judging
 import pytest
 import torch
-from firstdiff.tensors.shared_memory import SharedMemory
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -209,11 +209,15 @@ def test_operands_and_results_that_outgrow_the_slots_are_replayed_whole(program)
     assert program.replay("b.h5")["verdict"] == "identical"
 
 
-def test_a_tensor_that_finds_no_room_in_shared_memory_arrives_whole(program, monkeypatch):
+def test_a_tensor_arrives_whole_without_shared_memory(program):
     x = torch.arange(9_000_001)
     recorded(torch.neg, x)
-    monkeypatch.setattr(SharedMemory, "reserve", lambda *_: -1)
-    with firstdiff.record("socket.h5", quiet=True):
-        x.neg()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200 << 20, limits[1]))  # Too little for that memory.
+    try:
+        with firstdiff.record("socket.h5", quiet=True):
+            x.neg()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert program.report("compare", "b.h5", "socket.h5")["verdict"] == "identical"
     assert program.replay("socket.h5")["verdict"] == "identical"

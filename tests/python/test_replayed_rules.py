@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional
 
 import firstdiff
-from firstdiff.recording.stream import recorder
+from firstdiff.recording.stream import described_calls
 
 
 def leaf(*shape):
@@ -43,8 +43,10 @@ def test_a_replay_judges_each_family_itself(program):
 def test_an_argument_that_another_release_names_otherwise_is_not_taken_for_its_default(
     program, monkeypatch
 ):
-    compact = recorder._compact
-    monkeypatch.setattr(recorder, "_compact", lambda it: compact(it).replace('"bins"', '"count"'))
+    compact = described_calls._compact
+    monkeypatch.setattr(
+        described_calls, "_compact", lambda it: compact(it).replace('"bins"', '"count"')
+    )
     with firstdiff.record("b.h5", quiet=True) as recording:
         torch.histc(torch.arange(20.0), 7)
     assert recording.verdict == "rounding", recording.report

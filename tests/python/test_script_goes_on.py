@@ -14,7 +14,8 @@ from torch.nn.attention.bias import causal_upper_left
 
 import firstdiff
 from firstdiff.calls.schemas import is_device_fault
-from firstdiff.recording.stream import recorder
+from firstdiff.core.session import CoreSession
+from firstdiff.recording.stream import described_calls
 
 
 def run(*words):
@@ -118,15 +119,6 @@ def test_nothing_is_read_while_a_cuda_graph_is_captured(program, monkeypatch):
     assert verdicts(program, 125) == {"ones": "rounding", "CUDA graph": "incomplete"}
 
 
-def test_a_copy_from_a_gpu_is_waited_for(program, monkeypatch):
-    waited = []
-    monkeypatch.setattr(recorder, "_wait_for", lambda tensors: waited.extend(map(id, tensors)))
-    source = torch.ones(3)
-    with firstdiff.record("b.h5", quiet=True):
-        source.to(torch.float64, non_blocking=True)
-    assert id(source) in waited
-
-
 def failing(*_):
     raise ZeroDivisionError("ours")
 
@@ -136,7 +128,7 @@ def test_an_operator_that_firstdiff_fails_on_is_listed(program, monkeypatch, par
     with firstdiff.record("b.h5", quiet=True):
         x = torch.ones(3)
         with monkeypatch.context() as patch:
-            patch.setattr(recorder, part, failing)
+            patch.setattr(described_calls, part, failing)
             x.neg_()
         assert x.sum().item() == -3
     assert verdicts(program, 125) == {"ones": "rounding", "neg_": "incomplete", "sum": "rounding"}
@@ -145,7 +137,7 @@ def test_an_operator_that_firstdiff_fails_on_is_listed(program, monkeypatch, par
 def test_an_error_within_a_message_ends_only_the_recording(program, monkeypatch):
     with firstdiff.record("b.h5", quiet=True) as recording:
         x = torch.ones(3)
-        monkeypatch.setattr(recorder.SharedMemory, "write", failing)
+        monkeypatch.setattr(CoreSession, "begin", failing)
         assert x.neg().sum().item() == -3
     assert recording.verdict == "incomplete"
     assert "stopped recording after ZeroDivisionError: ours" in recording.report

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/enum_names.h"
-#include "capture/pytorch/dataflow.h"
+#include "capture/live/dataflow.h"
 #include "capture/run/host_values.h"
 #include "compare/report/sanitized.h"
 #include "kernels/core/backend.h"
@@ -127,7 +127,7 @@ std::string operand_lines(const Model& model, const TorchCall& call, Script& scr
       view.offset = (model.graph.storage(view.storage).misalignment / size + view.offset) %
                     (kAlignment / size);
       const std::string name = text("{}_{}.npy", lines.size(), operand.variable);
-      const TensorType type = pytorch::without_repeats(view).type;
+      const TensorType type = live::without_repeats(view).type;
       script.data["data/" + name] = lazy_array(type, [model, id = operand.tensor, type] {
         return window_of(first_layer_input(model, id), Shape(type.shape.size()), type.shape);
       });

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "capture/cut/slice.h"
-#include "capture/pytorch/dataflow.h"
+#include "capture/live/dataflow.h"
 #include "capture/run/host_values.h"
 #include "kernels/core/backend.h"
 #include "tools/reduce/call_arguments.h"
@@ -112,7 +112,7 @@ class LayerShrinker {
   void add_source(TensorId id) {
     const Tensor view = in_own_storage(id);
     Source source = origin_of(id);
-    const Tensor written = pytorch::without_repeats(view);
+    const Tensor written = live::without_repeats(view);
     made_[id] = source.tensor = add_tensor(written);
     new_.graph.sources.push_back(source);
     if (std::ranges::count(view.strides, 0) > 0) {

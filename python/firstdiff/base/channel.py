@@ -17,7 +17,14 @@ Message = Dict[str, Any]
 
 _LENGTH = struct.Struct("<Q")
 _CLOSED_IN_FORKS: weakref.WeakSet[socket.socket] = weakref.WeakSet()
-os.register_at_fork(after_in_child=lambda: [it.close() for it in list(_CLOSED_IN_FORKS)])
+
+
+def _close_in_fork() -> None:
+    for connection in list(_CLOSED_IN_FORKS):
+        connection.close()
+
+
+os.register_at_fork(after_in_child=_close_in_fork)
 
 
 def _memory(address: int, size: int) -> memoryview:

@@ -132,7 +132,7 @@ def undefined_results(call: Call) -> set[int]:
 
 
 def is_attention_statistic(call: Call, position: int) -> bool:
-    """The logarithm of the sum that fused attention keeps is infinite for masked and padded rows."""
+    """The logarithm of a sum that fused attention keeps is infinite for masked rows."""
     return position > 0 and "attention" in call.name and "backward" not in call.name
 
 

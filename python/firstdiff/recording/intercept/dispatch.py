@@ -107,8 +107,8 @@ def kind_of(func: Any) -> OperatorKind:
 
 
 class ObservingMode(_python_dispatch.TorchDispatchMode):
-    """Deals with the calls that are not a plain operator's work on plain tensors. A subclass defines
-    __torch_dispatch__, which goes through dispatch(), and observe() for the other calls."""
+    """Deals with the calls that are not a plain operator's work on plain tensors. A subclass
+    defines __torch_dispatch__, which goes through dispatch(), and observe() for the rest."""
 
     supports_higher_order_operators = True
 
@@ -168,7 +168,7 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
         return followed if is_followed else task
 
     def notice_module(self, inputs: tuple[Any, ...]) -> None:
-        """Runs at each call of a module, even on a thread that began before the mode was entered."""
+        """Runs at each call of a module, even on a thread that is older than the mode."""
         is_first = threading.get_ident() == self._first_thread
         if not is_first and self not in _python_dispatch._get_current_dispatch_mode_stack():
             reason = "a module ran on a thread that began before the recording"

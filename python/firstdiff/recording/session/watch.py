@@ -32,7 +32,7 @@ _SCHEMA = 1  # As in compare/report/json_parts.h.
 
 
 class Watch(Session):
-    """Watches the `with` block, and writes the bundle `path` only if a layer is wrong or makes a NaN.
+    """Watches the `with` block, and writes the bundle `path` only for a fault or a NaN.
 
     model:    gives the layers their modules' names. Each call of it is a step.
     judge:    "sample" has the referee judge each signature's first call and a few later ones, and
@@ -68,7 +68,7 @@ class Watch(Session):
 
     @property
     def first_nan(self) -> Message | None:
-        """A NaN that the mathematics made is no fault of a kernel, so `verdict` does not show it."""
+        """A NaN of the mathematics is no fault of a kernel, so `verdict` does not show it."""
         nan: Message | None = self.summary()["first_nan"]
         return nan
 

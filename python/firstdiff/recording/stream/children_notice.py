@@ -5,7 +5,7 @@ from __future__ import annotations
 import mmap
 import os
 
-# How many forks lie behind this process. Asking for its id would be a system call for each operator.
+# How many forks lie behind this process. Its id would cost a system call for each operator.
 _FORKS = [0]
 os.register_at_fork(after_in_child=lambda: _FORKS.insert(0, _FORKS.pop() + 1))
 

@@ -1,4 +1,4 @@
-"""Describes calls to the core (capture/live/descriptions.h). That is done once for each signature."""
+"""Describes calls to the core (capture/live/descriptions.h), once for each signature."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where an operator is called, in the user's terms. A gradient has the place of its forward pass."""
+"""Where an operator is called, in the user's terms. A gradient has its forward pass's place."""
 
 from __future__ import annotations
 

@@ -92,10 +92,11 @@ class Recorder(Observer):
             described = self._begin(call, random) if self.is_live() else None
             self._running_on = threading.get_ident()
             try:
-                wanted = described is not None and described.wants_kernel_names()
-                with (
-                    self._kernels.watching(True) if wanted else contextlib.nullcontext([])
-                ) as kernels:
+                kernels: list[str] = []
+                if described is not None and described.wants_kernel_names():
+                    with self._kernels.watching(True) as kernels:
+                        yield returned
+                else:
                     yield returned
                 if described is not None:
                     # A copy to the host may still be under way, though its result is on no GPU.
@@ -149,7 +150,7 @@ class Recorder(Observer):
                         self._storages.stop_watching(tensor)
 
     def list_unseen(self, what: str, reason: str, always: bool = False) -> None:
-        """It is listed once for each module and line of the script, or with `always` once in all."""
+        """It is listed once for each module and line, or with `always` once in all."""
         with self._locked() as is_live:
             if not is_live or self.is_within_operator() or (what, "") in self._listed:
                 return
@@ -185,7 +186,7 @@ class Recorder(Observer):
             yield self.is_live()
 
     def _send_stack(self) -> None:
-        """Libraries load late, and the script may crash, so the stack is sent whenever it changes."""
+        """Libraries load late, and the script may crash, so the stack is sent more than once."""
         state = library().firstdiff_load_count(), self._gpu
         if state != self._stack_sent_at:
             self._stack_sent_at = state

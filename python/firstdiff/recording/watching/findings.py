@@ -42,7 +42,7 @@ class FindingWriter:
     def write(
         self, add_layer: Callable[[Connection], None], notes: list[str], outline: Written
     ) -> None:
-        """A later finding replaces the one before it. `outline` serves if there can be no bundle."""
+        """A later finding replaces the one before it. `outline` serves if no bundle can."""
         found_at = time.time()
         if _identity(self._path) not in (None, self._replaceable):
             # Another process of the job has a finding too.

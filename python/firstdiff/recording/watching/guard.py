@@ -1,4 +1,4 @@
-"""Has the core check each call's results for new NaNs and infinities (capture/watch/nan_guard.h)."""
+"""Has the core check results for new NaNs and infinities (capture/watch/nan_guard.h)."""
 
 from __future__ import annotations
 

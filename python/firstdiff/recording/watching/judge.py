@@ -91,7 +91,7 @@ class Judge:
         )
 
     def take_catch(self, saved: SavedCall) -> None:
-        """A NaN that an infinity of the same step has led to leaves the finding to that infinity."""
+        """If a NaN comes from an infinity of the same step, that infinity is the finding."""
         infinity = self._infinity
         is_same_step = infinity is not None and infinity.place[0] == saved.place[0]
         if not saved.is_nan:

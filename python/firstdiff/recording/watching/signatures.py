@@ -70,8 +70,8 @@ def flatten(values: Iterable[Any], key: list[Any], tensors: list[Any], numbers: 
 
 
 def rough_key(key: Iterable[Any]) -> Hashable:
-    """The same for signatures whose sizes are within a factor of two, and alike in whether 8 divides
-    them, since libraries choose their kernels by that."""
+    """The same for signatures whose sizes are within a factor of two, and alike in whether 8
+    divides them, since libraries choose their kernels by that."""
     return tuple(
         rough_key(it)
         if isinstance(it, tuple)
