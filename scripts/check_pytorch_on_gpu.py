@@ -185,6 +185,17 @@ def two_draws(check: Check) -> None:
     check.expect(found == ("_efficient_attention_forward", "wrong"), "the forward pass to be wrong")
 
 
+def collectives(backend: str, ranks: int, verdicts: dict[str, list[str]], check: Check) -> None:
+    """NCCL refuses two ranks on one GPU, and gloo does not. `verdicts` has one for each rank."""
+    output = check.python(PROGRAMS / "collectives.py", backend, "cuda", str(ranks), *verdicts)
+    found = json.loads(output or "{}")
+    for scenario, expected in verdicts.items():
+        by_rank = found.get(scenario, [])
+        check.log += "".join(it["report"] for it in by_rank)
+        check.expect([it["verdict"] for it in by_rank] == expected, f"{scenario}: {expected}")
+        check.expect(all(it.get("bits") == it.get("alone") for it in by_rank), "the same bits")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("old_stack", help="a folder with cuDNN 9.14")
@@ -225,6 +236,13 @@ def main() -> int:
     for name in ("attention", "packed", "recurrent"):
         stories[f"fused {name}"] = partial(all_judged, f"fused_kernels.py {name}")
     stories["fused two draws"] = two_draws
+    healthy = ("healthy", "training", "watched", "watched_fully")
+    on_nccl = {name: ["rounding"] for name in healthy}
+    on_nccl.update(spoiled=["wrong"], coalesced=["incomplete"])
+    stories["collectives nccl"] = partial(collectives, "nccl", 1, on_nccl)
+    on_gloo = {name: ["rounding"] * 2 for name in healthy}
+    on_gloo.update(spoiled=["wrong"] * 2, late_fault=["rounding", "wrong"])
+    stories["collectives gloo"] = partial(collectives, "gloo", 2, on_gloo)
 
     def run(name: str) -> int:
         with tempfile.TemporaryDirectory() as folder:

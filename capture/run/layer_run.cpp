@@ -97,7 +97,7 @@ void LayerRun::draw_afresh(Backend& backend, const Tuning& tuning) {
     progress_.enter(index_, Phase::kJudging);
     own_draw_ = judge_run(backend, preserved_, launch.method);
   } catch (const Unsupported& error) {
-    own_draw_ = {.note = text("its recorded draw is reused: {}", anonymous(error.what()))};
+    own_draw_ = {.note = text("its recorded result is reused: {}", anonymous(error.what()))};
   }
 }
 

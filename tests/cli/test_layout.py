@@ -28,7 +28,7 @@ ORDERS = {
     "python/firstdiff/referee/rules": (
         "common attention choices formulas gradients linalg rnn sampling"
     ),
-    "python/firstdiff/recording": "stream intercept watching session",
+    "python/firstdiff/recording": "stream collectives intercept watching session",
 }
 
 

@@ -43,7 +43,7 @@ def test_each_kind_that_needs_a_rule_has_one():
     kinds = ("formula", "property", "adjoint", "random")
     needed = {name for name, row in OPERATORS.items() if row.kind in kinds and not row.translated}
     assert needed <= set(RULES)
-    assert all(OPERATORS[name].replayable for name in RULES)
+    assert all(OPERATORS[name].replayable != name.startswith("collective::") for name in RULES)
 
 
 def test_each_trait_is_explained_and_names_real_arguments():

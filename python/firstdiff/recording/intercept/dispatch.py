@@ -11,7 +11,10 @@ from torch.utils import _python_dispatch
 from torch.utils._mode_utils import no_dispatch
 
 from firstdiff.calls import schemas
+from firstdiff.recording.collectives.judging import Collectives
+from firstdiff.recording.collectives.operators import is_collective
 from firstdiff.recording.intercept import unseen
+from firstdiff.recording.intercept.coalescing import noticing_coalescing
 from firstdiff.recording.intercept.ctc_lengths import passing_lengths_as_lists
 from firstdiff.recording.intercept.imports import once_imported
 from firstdiff.recording.intercept.loss_scaling import noticing_loss_scaling
@@ -96,6 +99,7 @@ class OperatorKind:
         self.is_idle = self.has_schema and schemas.is_idle(func)
         self.only_loads = self.has_schema and schemas.only_loads(func)
         self.only_reads = self.has_schema and schemas.gives_no_tensor(func)
+        self.is_collective = self.has_schema and is_collective(func)
         self.computes = not (self.is_composite or self.is_idle or self.only_loads)
 
 
@@ -112,10 +116,11 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
 
     supports_higher_order_operators = True
 
-    def __init__(self, observer: Observer, children: ChildrenNotice) -> None:
+    def __init__(self, observer: Observer, children: ChildrenNotice, judges_all: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._observer = observer
         self._children = children
+        self._collectives = Collectives(observer, judges_all)
         self._first_thread = threading.get_ident()
 
     @classmethod
@@ -135,7 +140,10 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
         if any(map(_has_no_values, types)) or is_tracing():
             return func(*args, **kwargs)
         kind = kind_of(func)
-        if not self._observer.is_live():
+        # The other ranks need this one's share in a collective even after it has stopped judging.
+        if not (
+            self._observer.is_live() or (kind.is_collective and not self._children.is_forked())
+        ):
             if kind.computes and self._children.is_forked():
                 self._children.note_work()
             return func(*args, **kwargs)
@@ -148,6 +156,8 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
         if is_capturing_graph():
             self._observer.list_unseen(*unseen.CUDA_GRAPH, always=True)
             return func(*args, **kwargs)
+        if kind.is_collective:
+            return self._collectives.run(func, args, kwargs)
         if kind.is_composite and not any(getattr(it, "is_nested", False) for it in args):
             with self._pushed(), _tracking_views():
                 return func._op_dk(_KEYS.CompositeImplicitAutograd, *args, **kwargs)
@@ -203,6 +213,9 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
             stack.enter_context(wrapped(torch.Tensor, "__new__", _new_tensor))
             stack.enter_context(noticing_loss_scaling(self._observer.places))
             stack.enter_context(unseen.noticing_unseen_kernels(self._observer))
+            stack.enter_context(noticing_coalescing(self._collectives))
             stack.enter_context(following_threads(self._follow, self._observer))
             stack.enter_context(entered_above(self, modes_below))
             yield
+        if not (self._observer.is_live() or self._children.is_forked()):
+            self._collectives.leave()

@@ -27,7 +27,7 @@ class _Thread(threading.local):
 
 class RecordingMode(ObservingMode):
     def __init__(self, recorder: Recorder, children: ChildrenNotice) -> None:
-        super().__init__(recorder, children)
+        super().__init__(recorder, children, judges_all=True)
         self._recorder = recorder
         self._thread = _Thread()
 

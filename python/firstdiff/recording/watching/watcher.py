@@ -61,6 +61,7 @@ class Watcher(Observer):
     ) -> None:
         super().__init__(places, [])
         self._selection, self._children = selection, children
+        self.judges_all = judges_all
         self._schedule = Schedule(judges_all)
         self._guard = Guard()
         self._judge = Judge(path, places, findings, self._bundle_notes)

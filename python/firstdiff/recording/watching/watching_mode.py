@@ -17,7 +17,7 @@ _NO_KEYWORDS: dict[str, Any] = {}
 
 class WatchingMode(ObservingMode):
     def __init__(self, watcher: Watcher, children: ChildrenNotice) -> None:
-        super().__init__(watcher, children)
+        super().__init__(watcher, children, watcher.judges_all)
         self._watcher = watcher
         self._note_operator = watcher.places.note_operator
         self._operators: dict[int, Operator] = {}

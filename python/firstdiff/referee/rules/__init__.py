@@ -5,6 +5,7 @@
 from firstdiff.referee.rules.attention import fused
 from firstdiff.referee.rules.choices import box_suppression, max_pools, overwrites, sorting, unique
 from firstdiff.referee.rules.formulas import (
+    collectives,
     ctc,
     embedding_bags,
     fake_quantization,

@@ -1,0 +1,1 @@
+"""Makes layers of the collectives of torch.distributed (docs/reference/collectives.md)."""
