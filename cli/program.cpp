@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "base/suggest.h"
+#include "cli/python_commands.h"
 #include "cli/tools.h"
 #include "compare/result/verdict.h"
 #include "kernels/cpu/blas_threads.h"
@@ -15,16 +16,12 @@
 namespace firstdiff::cli {
 namespace {
 
-constexpr const char* kRecordHint =
-    "To record from PyTorch: python -m firstdiff record -o B.h5 script.py";
-
 std::string exit_codes_text(const std::string& codes) {
   return text("Exit codes: {};\n2 bad usage or bad input.", codes);
 }
 
 void require_command(const std::string& typed, const std::vector<std::string>& names) {
   if (typed.starts_with('-') || std::ranges::count(names, typed) > 0) return;
-  if (typed == "record") fail("record comes with the Python package. {}", kRecordHint);
   fail("there is no command '{}'; {}", typed, suggest(typed, names));
 }
 
@@ -47,11 +44,17 @@ int run_command_line(int count, char** arguments) {
       "firstdiff");
   app.set_version_flag("--version", std::string("firstdiff " FIRSTDIFF_VERSION) +
                                         (FIRSTDIFF_HAS_CUDA == 1 ? "" : " (CPU only)"));
-  app.footer(text("{}\n\nEach command's --help has its options and exit codes.", kRecordHint));
+  app.footer("Each command's --help has its options and exit codes.");
   app.require_subcommand(0, 1);
   std::vector<std::pair<CLI::App*, std::unique_ptr<Command>>> commands;
   std::vector<std::pair<CLI::Option*, Option>> options;
   std::vector<std::string> names;
+  for (const auto& [name, summary] : kPythonCommands) {
+    if (count > 1 && std::string_view(arguments[1]) == name)
+      hand_to_python({arguments + 1, arguments + count});
+    app.add_subcommand(name, summary);
+    names.emplace_back(name);
+  }
   for (const Tool& tool : all_tools()) {
     CLI::App* subcommand = app.add_subcommand(tool.name, tool.summary);
     subcommand->footer(exit_codes_text(tool.exit_codes));
@@ -94,6 +97,7 @@ void print_error(const std::string& message) {
 
 int run_program(int count, char** arguments, const BackendOpener& open) {
   unset_blas_threads();
+  leave_launch();
   try {
     const std::string_view role = count > 1 ? arguments[1] : "";
     if (role == kOnStackArgument) return run_on_stack({arguments + 2, arguments + count});

@@ -4,7 +4,9 @@
 
 namespace firstdiff::pytorch {
 
-BOOST_DESCRIBE_STRUCT(Opening, (), (path, keep, force, json, command, shared_memory, death_notice))
+BOOST_DESCRIBE_STRUCT(Opening, (),
+                      (path, keep, force, json, command, shared_memory, death_notice,
+                       is_provisional))
 BOOST_DESCRIBE_STRUCT(Event, (),
                       (opening, stack, files, gpus, results, kernels, refusal, fault,
                        corrupt_transfer, out_of_memory))

@@ -36,6 +36,7 @@ struct Opening {
   std::string command;         ///< "capture" or "watch", for that report.
   int64_t shared_memory = -1;  ///< An inherited file.
   int64_t death_notice = -1;   ///< An inherited socket, to which Python writes as a signal ends it.
+  bool is_provisional = false;  ///< The `record` command will give the bundle its name.
 };
 
 /// A message from Python. Only the members that it is about are set.

@@ -5,9 +5,11 @@ import json
 import os
 import pty
 import resource
+import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -239,8 +241,24 @@ def test_usage(firstdiff):
     assert firstdiff.run("--version").startswith("firstdiff ")
 
 
-@pytest.mark.parametrize(
-    ("word", "message"), [("comprae", "no command 'comprae'"), ("record", "python -m firstdiff")]
-)
-def test_an_unknown_command_is_named(firstdiff, word, message):
-    assert message in firstdiff.run(word, "-o", "b.h5", "x.py", status=2)
+def test_an_unknown_command_is_named(firstdiff):
+    assert "no command 'comprae'" in firstdiff.run("comprae", "-o", "b.h5", "x.py", status=2)
+
+
+@pytest.mark.parametrize("command", ["record", "watch"])
+def test_a_command_of_the_python_package_is_handed_to_it(firstdiff, monkeypatch, command):
+    assert f"\n  {command} " in firstdiff.run("--help")
+    monkeypatch.setenv("FIRSTDIFF_PYTHON", sys.executable)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    assert "there is no script x.py" in firstdiff.run(command, "-o", "b.h5", "x.py", status=2)
+    monkeypatch.setenv("FIRSTDIFF_PYTHON", "absent")
+    assert "absent cannot be started" in firstdiff.run(command, status=2)
+
+
+def test_a_python_without_the_package_is_named(tmp_path):
+    (tmp_path / "bin").mkdir()
+    program = shutil.copy(PROGRAM, tmp_path / "bin")
+    environment = {"FIRSTDIFF_PYTHON": sys.executable}
+    done = subprocess.run([program, "watch"], env=environment, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert f"needs the Python package, which {sys.executable} does not have" in done.stderr

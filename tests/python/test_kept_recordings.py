@@ -17,13 +17,13 @@ import firstdiff
 
 # It says when it has done some work, and then waits.
 JOB = """
-import signal, sys, torch
+import os, signal, sys, torch
 if sys.argv[1] == "handles":
     signal.signal(signal.SIGTERM, lambda *_: None)
 x = torch.ones(4)
 for _ in range(10):
     x = x + 1
-print(flush=True)
+print(os.getpid(), flush=True)
 sys.stdin.readline()
 """
 
@@ -46,6 +46,11 @@ def recorder_of(parent):
         except OSError:
             continue
     raise AssertionError("there is no recorder")
+
+
+def script_of(job):
+    """Waits until the script has done its work."""
+    return int(job.stdout.readline())
 
 
 def wait_for(path):
@@ -91,8 +96,7 @@ def test_a_job_that_is_ended_leaves_its_bundle(program, script):
     Path("job.py").write_text(JOB)
     words = [sys.executable, "-m", "firstdiff", "record", "-o", "b.h5", "job.py", script]
     with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
-        job.stdout.readline()
-        for process in (recorder_of(job.pid), job.pid):
+        for process in (recorder_of(script_of(job)), job.pid):
             os.kill(process, signal.SIGTERM)
         wait_for("b.h5")
         job.kill()
@@ -106,8 +110,7 @@ def test_a_script_dies_only_once_its_bundle_is_there(program, number):
     words = [sys.executable, "-m", "firstdiff", "record", "-o", "b.h5", "job.py", "dies"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(words, **pipes) as job:
-        job.stdout.readline()
-        recorder = recorder_of(job.pid)
+        recorder = recorder_of(script_of(job))
         os.kill(recorder, signal.SIGSTOP)
         job.send_signal(number)
         try:

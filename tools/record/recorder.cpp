@@ -115,7 +115,7 @@ pytorch::Reply record_and_report(Channel& channel) {
                                    name_of(opening.keep), size_text(bytes));
   if (notice.cause() != DeathNotice::Cause::kNone) {
     // The script will print nothing more, and whoever ends it may not wait for a report.
-    std::cerr << written;
+    if (!opening.is_provisional || !misplaced.empty()) std::cerr << written;
     return {.verdict = name_of(Verdict::kIncomplete), .report = written};
   }
   try {

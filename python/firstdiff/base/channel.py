@@ -41,7 +41,7 @@ class Channel:
 
     def send(self, message: Message) -> None:
         text = json.dumps(message, allow_nan=False).encode()
-        self._connection.sendall(_LENGTH.pack(len(text)) + text)
+        self._connection.sendall(_LENGTH.pack(len(text)) + text, socket.MSG_NOSIGNAL)
 
     def receive(self) -> Message:
         header = bytearray(_LENGTH.size)

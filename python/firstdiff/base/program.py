@@ -11,6 +11,8 @@ from firstdiff.base.errors import Error
 _PACKAGE = Path(__file__).resolve().parents[1]
 _OWN_FOLDERS = (_PACKAGE / "bin", _PACKAGE.parent.parent / "build")
 _CORE = "libfirstdiff_core.so"
+# It has the plan of a `record` or `watch` command. Our own processes are started without it.
+LAUNCH_VARIABLE = "FIRSTDIFF_LAUNCH"
 
 
 def _start_of(file: Path) -> bytes:

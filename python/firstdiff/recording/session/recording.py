@@ -6,7 +6,7 @@ import contextlib
 import os
 import sys
 import time
-from typing import TYPE_CHECKING, ContextManager, Iterable, Iterator
+from typing import TYPE_CHECKING, Callable, ContextManager, Iterable, Iterator
 
 from firstdiff.base.channel import Message
 from firstdiff.base.errors import Error, cuts_short, error_text
@@ -62,6 +62,8 @@ class Recording(Session):
         self._opening.update(command="capture", weights=list(map(os.fspath, as_list(weights))))
         self._findings: Message = {}
         self._has_begun = False
+        self.on_work: Callable[[], None] = lambda: None  # Called before the first layer.
+        self.on_closed: Callable[[], None] = lambda: None  # With `steps`, before the block ends.
 
     def summary(self) -> Message:
         passes = dict.fromkeys(["bits", "precision", "wrong"], _EXIT_INCOMPLETE)
@@ -76,7 +78,9 @@ class Recording(Session):
 
     def _open(self) -> None:
         self.verdict, self._has_begun = None, False
-        self._connection = Connection(self._opening, self._children)
+        self._connection = Connection(
+            {**self._opening, "is_provisional": self.follows_children}, self._children
+        )
 
     def _attach(self) -> ContextManager[None]:
         from firstdiff.recording.session.attach import attached
@@ -98,6 +102,7 @@ class Recording(Session):
 
         self._has_begun = True
         recorder = Recorder(self._connection, places, self._selection, sees_all=HAS_MODES)
+        recorder.on_work = self.on_work
         with contextlib.ExitStack() as stack:
             stack.push(lambda _kind, error, _traceback: recorder.finish(cuts_short(error)))
             if HAS_MODES:
@@ -125,16 +130,18 @@ class Recording(Session):
         connection.notes += self._selection.notes()
         if error is not None and (isinstance(error, Exception) or cuts_short(error)):
             connection.notes.append(f"the script raised {error_text(error)}")
+        is_lost = False
         try:
             self.verdict, self.report, self._findings = connection.close(cuts_short(error))
         except Error as loss:
             self.verdict, self.report = "incomplete", f"firstdiff: no bundle was written: {loss}\n"
+            is_lost = True
         else:
             if self._findings.get("first_divergence") or self._findings.get("first_nan"):
                 self._findings["found_at"] = time.time()
-            if self._quiet:
-                return
-        print(self.report, end="", file=sys.stderr)
+        if not self._quiet or is_lost:
+            print(self.report, end="", file=sys.stderr)
+        self.on_closed()
 
 
 record = Recording

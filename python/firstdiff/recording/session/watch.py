@@ -72,6 +72,11 @@ class Watch(Session):
         nan: Message | None = self.summary()["first_nan"]
         return nan
 
+    @property
+    def finding_text(self) -> str:
+        """The report without the coverage, as soon as there is a finding."""
+        return self._findings.written.report if self._findings.written else ""
+
     def summary(self) -> Message:
         own = no_coverage() if self._watcher is None else self._watcher.coverage()
         coverage = merged([own, {"not_judged": self._unseen}])
@@ -161,10 +166,10 @@ class Watch(Session):
     def _close(self, error: BaseException | None) -> None:
         self._list_omissions()
         self._unseen += self._selection.notes()
-        summary, written = self.summary(), self._findings.written
+        summary = self.summary()
         self.verdict = summary["verdict"]
         ending = coverage_text(summary["coverage"]) + conclusion_text(summary)
-        self.report = (written.report if written else "") + ending
+        self.report = self.finding_text + ending
         self._write_json()
         if not self._quiet:
             print(ending, end="", file=sys.stderr)

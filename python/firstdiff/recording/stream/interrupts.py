@@ -34,3 +34,11 @@ class InterruptsDeferred:
             _signal.signal(number, handler)
         for number, frame in self._pending:
             self._handlers[number](number, frame)
+
+
+def handler_of(number: int) -> Any:
+    """As signal.getsignal, but a handler that is being deferred still counts."""
+    handler = _signal.getsignal(number)
+    while isinstance(getattr(handler, "__self__", None), InterruptsDeferred):
+        handler = handler.__self__._handlers.get(number)
+    return handler

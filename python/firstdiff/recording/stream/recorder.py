@@ -70,6 +70,7 @@ class Recorder(Observer):
         self._stack_sent_at: tuple[int, int | None] | None = None
         self._is_finished = False
         self._listed: set[tuple[str, str]] = set()
+        self.on_work: Callable[[], None] = lambda: None
         with connection.ending_on_error():
             self._send_stack()
 
@@ -193,6 +194,7 @@ class Recorder(Observer):
             self._session.notice(stack_notice(self._gpu))
 
     def _list_missing(self, place: Place, name: str, call: str, reason: str) -> None:
+        self.on_work()
         failure = {"reason": f"it was not recorded: {reason}"}
         self._connection.list_missing(naming_of(place, name, []), call, failure)
 
@@ -232,6 +234,8 @@ class Recorder(Observer):
         return None
 
     def _prepare_for(self, described: DescribedCall) -> None:
+        if self._count == 0:
+            self.on_work()
         self._count += 1
         is_first_on_gpu = bool(described.gpus) and self._gpu is None
         if is_first_on_gpu:

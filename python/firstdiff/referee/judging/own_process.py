@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import inspect
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import sys
 import torch
 
 from firstdiff.base.channel import Channel, Message
+from firstdiff.base.program import LAUNCH_VARIABLE
 from firstdiff.runtime.settings import apply_settings
 
 _START = """
@@ -38,6 +40,7 @@ def in_own_process(channel: Channel, request: Message) -> Message:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
+        env={**os.environ, LAUNCH_VARIABLE: ""},
         pass_fds=[channel.fileno()],
         start_new_session=True,  # Ctrl-C must not cut a message short.
     ) as process:

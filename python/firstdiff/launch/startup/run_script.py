@@ -1,8 +1,10 @@
-"""Running a script as `python script.py` would."""
+"""python run_script.py SCRIPT [ARGUMENT...] runs a script as `python SCRIPT` would.
+
+The difference is that exit handlers can see a SystemExit, which Python itself does not keep.
+"""
 
 from __future__ import annotations
 
-import atexit
 import builtins
 import importlib.machinery
 import importlib.util
@@ -10,7 +12,7 @@ import pkgutil
 import sys
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any, ContextManager
+from typing import Any
 
 
 def _main_module(script: Path) -> tuple[ModuleType, CodeType]:
@@ -18,10 +20,12 @@ def _main_module(script: Path) -> tuple[ModuleType, CodeType]:
     module = ModuleType("__main__")
     finder: Any = pkgutil.get_importer(str(script))
     spec = finder and finder.find_spec("__main__")
+    sys.path[:] = [entry for entry in sys.path if Path(entry) != Path(__file__).parent]
     if spec:
-        sys.path[0] = str(script)
+        sys.path.insert(0, str(script))
         return importlib.util.module_from_spec(spec), spec.loader.get_code("__main__")
-    sys.path[0] = str(script.resolve().parent)
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path.insert(0, str(script.resolve().parent))
     module.__file__ = str(script)
     if script.suffix == ".pyc":
         module.__loader__ = importlib.machinery.SourcelessFileLoader("__main__", str(script))
@@ -30,17 +34,13 @@ def _main_module(script: Path) -> tuple[ModuleType, CodeType]:
     return module, compile(script.read_bytes(), str(script), "exec", dont_inherit=True)
 
 
-def run_script(script: str, arguments: list[str], context: ContextManager[Any]) -> None:
-    """The context lasts until the script's threads have ended and its exit handlers have run."""
-    module, code = _main_module(Path(script).absolute())
-    vars(module)["__builtins__"] = builtins
-    ending: list[Any] = [None, None, None]
-    context.__enter__()
-    atexit.register(lambda: context.__exit__(*ending))
-    sys.argv = [script, *arguments]
-    sys.modules["__main__"] = module  # Never restored: pickle finds the script's classes there.
+if __name__ == "__main__":
+    del sys.argv[0]
+    main, code = _main_module(Path(sys.argv[0]).absolute())
+    vars(main)["__builtins__"] = builtins
+    sys.modules["__main__"] = main  # Never restored: pickle finds the script's classes there.
     try:
-        exec(code, vars(module))
-    except BaseException:
-        ending[:] = sys.exc_info()
+        exec(code, vars(main))
+    except SystemExit as ending:
+        sys.last_value = ending
         raise

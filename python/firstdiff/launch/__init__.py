@@ -1,0 +1,1 @@
+"""The commands `record` and `watch`, which give every process of a program a session."""

@@ -1,0 +1,1 @@
+"""Runs the program, and collects what its processes send."""

@@ -1,0 +1,1 @@
+"""What the command tells the processes that it starts."""

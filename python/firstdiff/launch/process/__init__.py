@@ -1,0 +1,1 @@
+"""Runs in each of the program's processes that imports PyTorch."""
