@@ -149,7 +149,7 @@ def test_a_watch_follows_a_shell_into_a_python_without_firstdiff(tmp_path_factor
         "    os.kill(os.getpid(), 9)\n"
         "os.wait()\n"
         "with firstdiff.record('own.h5', quiet=True) as own:\n"
-        "    torch.ones(3).exp()\n"
+        "    torch.ones(3).lgamma()\n"
         "assert own.verdict == 'rounding', own.report\n"
         "os.chdir('/')\n"
         "torch.ones(3).neg().sqrt()\n"
@@ -173,6 +173,7 @@ def test_a_watch_follows_a_shell_into_a_python_without_firstdiff(tmp_path_factor
     assert (done.returncode, files()) == (1, ["b.h5", "own.h5", "r.json"]), done.stderr
     report = json.loads(Path("r.json").read_text())
     assert (report["first_nan"]["layer"], report["first_nan"]["source"]) == ("sqrt", "job.py:9")
+    assert report["coverage"]["calls"] == 5  # None of them is the inner recording's referee's.
     (gap,) = report["coverage"]["not_covered"]
     assert gap.endswith("ended without a summary")
     assert gap in done.stderr
@@ -198,10 +199,10 @@ def test_steps_are_reported_as_soon_as_they_are_recorded():
     )
     with start("record", "--steps", "1:2", "--json", "-", "job.py") as job:
         assert "rounding (b.h5). Its steps are recorded" in job.stderr.readline()
-        assert files() == ["b.h5"]
+        assert "b.h5" in files()
         job.terminate()
         report = json.load(job.stdout)
-    assert (job.returncode, report["verdict"]) == (-signal.SIGTERM, "rounding")
+    assert (job.returncode, report["verdict"], files()) == (-signal.SIGTERM, "rounding", ["b.h5"])
 
 
 def test_work_that_a_recording_lost_is_no_pass():

@@ -38,6 +38,9 @@ class Process:
         if summary["rank"] is not None:
             self.rank = summary["rank"]
 
+    def names_its_bundle(self) -> bool:
+        return self.provisional.name in self.text
+
     def has_finding(self) -> bool:
         return any(map(self.summary.get, FINDINGS))
 

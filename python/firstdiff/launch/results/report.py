@@ -80,7 +80,7 @@ class Report:
             lines.append(finding_text(first).rstrip("\n"))
         if not is_alone and self._processes:
             lines += ["", "Processes:", *(f"  {row(it)}" for it in self._processes)]
-        elif is_alone and self._processes[0].bundle and not self._processes[0].text:
+        elif is_alone and self._processes[0].bundle and not self._processes[0].names_its_bundle():
             lines.append(f"Wrote {self._processes[0].bundle}")
         if self._command == "watch":
             lines.append(coverage_text(self._coverage).rstrip("\n"))

@@ -13,6 +13,7 @@ from firstdiff.base.channel import Channel, Message
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call, encode, encode_lazy_results, gpu_number
 from firstdiff.core.session import CoreSession, Outcome
+from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.referee.judging.exchange import answer_with_reference
 from firstdiff.runtime.settings import Settings, permissions_of
 from firstdiff.tensors.memory import ALIGNMENT, require_plain, wait_for_gpus
@@ -176,7 +177,8 @@ class DescribedCall:
             with ours, contextlib.suppress(EOFError, ConnectionError):
                 session.start_reference(theirs.detach())
                 channel = Channel(ours)
-                answer_with_reference(channel, channel.receive())
+                with hidden_from_sessions():
+                    answer_with_reference(channel, channel.receive())
         return session.finish()
 
 

@@ -27,6 +27,7 @@ from firstdiff.recording.intercept.unseen import CUDA_GRAPH
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.interrupts import InterruptsDeferred
 from firstdiff.recording.stream.observer import Observer
+from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.recording.stream.places import Places
 from firstdiff.recording.stream.recorder import reason_of
 from firstdiff.recording.stream.selection import Selection
@@ -358,7 +359,7 @@ class Watcher(Observer):
             )
         if catches:
             self._guard.rearm()
-        with resolving_lazy_views():
+        with resolving_lazy_views(), hidden_from_sessions():
             for each in saved:
                 if not self._judge.has_last_finding:
                     self._judge.take_catch(each)
