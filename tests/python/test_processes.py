@@ -42,6 +42,10 @@ FAMILY = """
 import multiprocessing, os, torch
 
 def compute(name):
+    if name == "cos":
+        dist = torch.distributed
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        dist.destroy_process_group()
     if name:
         getattr(torch.ones(3), name)()
 
@@ -135,7 +139,8 @@ def test_children_are_recorded_and_data_loaders_are_not(program):
     bundles = [it["bundle"] for it in report["processes"]]
     assert (bundles[0], sorted(bundles)) == ("b.h5", files())
     last = [program.report("inspect", bundle)["layers"][-1]["layer"] for bundle in bundles]
-    assert last == ["sqrt#2", "sin", "cos", "exp", "neg"]
+    assert last == ["cos", "sqrt#2", "sin", "exp", "neg"]
+    assert [it["rank"] for it in report["processes"]] == [0, None, None, None, None]
 
 
 def test_a_watch_follows_a_shell_into_a_python_without_firstdiff(tmp_path_factory, monkeypatch):

@@ -108,6 +108,7 @@ class Collector:
         if message is None:
             return
         process.has_worked |= message.get("has_worked", False)
+        process.rank = message.get("rank", process.rank)
         if "failure" in message:
             process.gap = f"was left out: {message['failure']}"
             say(f"firstdiff: {process.name} {process.gap}\n")

@@ -45,12 +45,22 @@ class _Follower:
         if plan is not None and self._has_torch and self._session is None:
             self._session = ProcessSession.begin(plan)
 
-    def _notice_torch(self, _torch: Any) -> ContextManager[None]:
+    def _notice_torch(self, torch: Any) -> ContextManager[None]:
         self._has_torch = True
+        self._hooks.enter_context(
+            wrapped(torch.distributed, "init_process_group", self._join_group)
+        )
         # A child of multiprocessing imports the main module before it learns what it is to run.
         if not getattr(multiprocessing.current_process(), "_inheriting", False):
             self._begin()
         return contextlib.nullcontext()
+
+    def _join_group(self, join: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """By the end of the process the group may be gone, and its rank with it."""
+        result = join(*args, **kwargs)
+        if self._session is not None:
+            self._session.send_rank()
+        return result
 
     def _leave_parents_session(self) -> None:
         session, self._session = self._session, None

@@ -78,6 +78,9 @@ class ProcessSession:
         if self._is_watch:
             self._report(is_final=True)
 
+    def send_rank(self) -> None:
+        self._send({"rank": own_rank()})
+
     def detach(self) -> None:
         """For a forked child."""
         if self._sigterm is not None:
