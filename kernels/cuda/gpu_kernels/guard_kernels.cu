@@ -88,15 +88,15 @@ FIRSTDIFF_DEVICE void copy_bytes(void* to, const void* from, int64_t bytes, Shar
 
 FIRSTDIFF_DEVICE void note_kinds(KindWords& words, ValueKinds kinds, int64_t serial) {
   for (int kind = 0; kind < kValueKindCount; ++kind) {
-    volatile int64_t& word = words[kind];
-    if ((kinds >> kind & 1U) != 0 && word != serial) word = serial;
+    if ((kinds >> kind & 1U) != 0 && __atomic_load_n(&words[kind], __ATOMIC_RELAXED) != serial)
+      __atomic_store_n(&words[kind], serial, __ATOMIC_RELAXED);
   }
 }
 
 FIRSTDIFF_DEVICE ValueKinds noted_kinds(const KindWords& words, int64_t serial) {
   ValueKinds kinds = 0;
   for (int kind = 0; kind < kValueKindCount; ++kind)
-    kinds |= static_cast<const volatile int64_t&>(words[kind]) == serial ? 1U << kind : 0;
+    kinds |= __atomic_load_n(&words[kind], __ATOMIC_RELAXED) == serial ? 1U << kind : 0;
   return kinds;
 }
 
@@ -126,27 +126,31 @@ FIRSTDIFF_DEVICE void scan(const Arguments& arguments) {
   note_kinds(arguments.call.scores->made, made & kHasNonfinite, arguments.call.serial);
 }
 
+/// Gives all threads of the block the answer of its first. A flag in shared memory would not do:
+/// clang 14 moves the load of such a scalar above the barrier.
+template <class Question>
+FIRSTDIFF_DEVICE bool ask_once(const Question& question) {
+  return __nvvm_bar0_or(gpu::thread() == 0 && question() ? 1 : 0) != 0;
+}
+
 /// Whether this block is the last to get here, after which all blocks' writes are visible to it.
 FIRSTDIFF_DEVICE bool is_last_block(uint32_t& finished) {
-  FIRSTDIFF_SHARED bool is_last;
   __nvvm_membar_gl();
   __syncthreads();
-  if (gpu::thread() == 0) {
-    is_last = __atomic_fetch_add(&finished, 1, __ATOMIC_RELAXED) + 1 == gpu::blocks();
-    if (is_last) finished = 0;
-  }
-  __syncthreads();
+  const bool is_last = ask_once([&]() __attribute__((always_inline)) {
+    if (__atomic_fetch_add(&finished, 1, __ATOMIC_RELAXED) + 1 != gpu::blocks()) return false;
+    __atomic_store_n(&finished, 0, __ATOMIC_RELAXED);
+    return true;
+  });
   __nvvm_membar_gl();
   return is_last;
 }
 
 /// Whether this block is the first that asks for it.
 FIRSTDIFF_DEVICE bool claim(uint32_t& claimed) {
-  FIRSTDIFF_SHARED bool is_ours;
-  __syncthreads();
-  if (gpu::thread() == 0) is_ours = __atomic_fetch_or(&claimed, 1, __ATOMIC_RELAXED) == 0;
-  __syncthreads();
-  return is_ours;
+  return ask_once([&]() __attribute__((always_inline)) {
+    return __atomic_fetch_or(&claimed, 1, __ATOMIC_RELAXED) == 0;
+  });
 }
 
 template <class Arguments>
@@ -180,7 +184,7 @@ FIRSTDIFF_DEVICE void decide(const Arguments& arguments) {
   caught.had = had;
   caught.operands = keeps ? call.reserve : nullptr;
   __nvvm_membar_sys();
-  static_cast<volatile int64_t&>(caught.serial) = call.serial;
+  __atomic_store_n(&caught.serial, call.serial, __ATOMIC_RELAXED);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""Loads the library whose functions are in cli/library/core_library.cpp."""
+"""Loads the library whose functions are in cli/core_library.cpp."""
 
 from __future__ import annotations
 

@@ -13,7 +13,9 @@ from firstdiff.recording.intercept.imports import once_imported
 from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.module_names import ModuleNames
 
-HAS_MODES = tuple(map(int, torch.__version__.split(".")[:2])) >= (1, 13)
+
+def has_modes() -> bool:
+    return tuple(map(int, torch.__version__.split(".")[:2])) >= (1, 13)
 
 
 @contextlib.contextmanager
@@ -28,7 +30,7 @@ def attached(
     is wanted, and left at the next that is not."""
     thread = threading.get_ident()
     modes_below = 0
-    if HAS_MODES:
+    if has_modes():
         from firstdiff.recording.intercept.mode_stack import mode_count
 
         modes_below = mode_count()

@@ -97,15 +97,15 @@ class Recording(Session):
 
     @contextlib.contextmanager
     def _recording(self, places: Places, modes_below: int) -> Iterator[None]:
-        from firstdiff.recording.session.attach import HAS_MODES
+        from firstdiff.recording.session.attach import has_modes
         from firstdiff.recording.stream.recorder import Recorder
 
         self._has_begun = True
-        recorder = Recorder(self._connection, places, self._selection, sees_all=HAS_MODES)
+        recorder = Recorder(self._connection, places, self._selection, sees_all=has_modes())
         recorder.on_work = self.on_work
         with contextlib.ExitStack() as stack:
             stack.push(lambda _kind, error, _traceback: recorder.finish(cuts_short(error)))
-            if HAS_MODES:
+            if has_modes():
                 from firstdiff.recording.intercept.recording_mode import recording_operators
 
                 stack.enter_context(recording_operators(recorder, self._children, modes_below))

@@ -103,9 +103,9 @@ class Watch(Session):
         self._findings.on_written = self._announce
 
     def _attach(self) -> ContextManager[None]:
-        from firstdiff.recording.session.attach import HAS_MODES, attached
+        from firstdiff.recording.session.attach import attached, has_modes
 
-        if not HAS_MODES:
+        if not has_modes():
             self._list_unseen("everything", "", "watching needs PyTorch 1.13 or later")
             return contextlib.nullcontext()
         from firstdiff.recording.stream.places import Places

@@ -118,9 +118,10 @@ class Judge:
                     self._written = saved
                     self.keep(outcome, value)
                     return True
-                if outcome.verdict != "incomplete":
+                is_certain = saved.is_nan and not saved.had & HAS_NAN
+                if outcome.verdict != "incomplete" and not is_certain:
                     return False
-                reason = outcome.note
+                reason = outcome.note or "the copy of its result has no NaN"
             except Exception as error:
                 reason = reason_of(error)
             finally:
