@@ -71,11 +71,15 @@ if(FIRSTDIFF_SANITIZE)
 endif()
 
 if(SKBUILD)
-  # In a wheel, the program lies within the Python package.
+  # In a wheel, the program and the core library lie within the Python package.
   install(TARGETS firstdiff firstdiff_core DESTINATION firstdiff/bin)
 else()
   include(GNUInstallDirs)
   install(PROGRAMS ${PROJECT_BINARY_DIR}/firstdiff TYPE BIN)
+  if(TARGET firstdiff_core)
+    # The Python package looks for it beside the program.
+    install(PROGRAMS $<TARGET_FILE:firstdiff_core> TYPE BIN)
+  endif()
   install(FILES README.md TYPE DOC)
   install(DIRECTORY docs TYPE DOC)
 endif()
@@ -86,5 +90,7 @@ if(FIRSTDIFF_TESTS)
   if(FIRSTDIFF_STATIC AND NOT FIRSTDIFF_SANITIZE)
     add_test(NAME needs_only_glibc
              COMMAND ${PROJECT_SOURCE_DIR}/tests/needs_only_glibc.sh ${PROJECT_BINARY_DIR}/firstdiff)
+    add_test(NAME core_needs_only_glibc
+             COMMAND ${PROJECT_SOURCE_DIR}/tests/needs_only_glibc.sh $<TARGET_FILE:firstdiff_core>)
   endif()
 endif()

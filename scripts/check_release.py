@@ -84,6 +84,16 @@ def check_elf_files(folder: Path) -> Path:
     return programs[0]
 
 
+def check_core(core: Path) -> None:
+    """It is loaded beside PyTorch, which must not get its OpenBLAS or its C++ runtime."""
+    require(core.is_file(), f"the wheel lacks {core.name}")
+    names = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", core).split()
+    others = [name for name in names if not name.startswith("firstdiff_")]
+    require(names, f"{core.name} exports nothing")
+    require(not others, f"{core.name} exports {', '.join(others[:10])}")
+    require(os.fsencode(ROOT / "build") not in core.read_bytes(), "the core names its build folder")
+
+
 def check_contents(program: Path) -> None:
     data = program.read_bytes()
     modules = len(list(ROOT.glob("kernels/ops/*.cpp"))) + 1
@@ -164,6 +174,10 @@ def check_wheel(wheel: Path, ordinary: Path) -> None:
     expect("identical", command, "compare", "step.zip", "--python", python)
     expect("rounding", ordinary, "check", "step.h5")
 
+    Path("root.py").write_text("import torch\ntorch.tensor([-1.0]).sqrt()\n")
+    report = json.loads(run(command, "watch", "-o", "nan.h5", "--json", "-", "root.py", status=1))
+    require((report["first_nan"] or {}).get("layer") == "sqrt", "watch does not name the NaN")
+
 
 def enter(folder: Path) -> None:
     folder.mkdir()
@@ -193,6 +207,9 @@ def main() -> None:
         require(program.read_bytes() == twin.read_bytes(), "the wheel holds another program")
         print("Every ELF file needs only glibc 2.17.", flush=True)
 
+        check_core(twin.with_name("libfirstdiff_core.so"))
+        print("The core library exports only its own functions.", flush=True)
+
         check_contents(program)
         licences = [f for f in (program.parent / "licenses").rglob("*") if f.is_file()]
         in_wheel = {f.read_bytes() for f in folder.glob("wheel/*.dist-info/**/*") if f.is_file()}
@@ -212,7 +229,7 @@ def main() -> None:
 
         enter(folder / "pytorch")
         check_wheel(Path(arguments.wheel), ordinary)
-        print("The installed wheel records, packs and replays PyTorch.")
+        print("The installed wheel records, packs, replays and watches PyTorch.")
 
 
 if __name__ == "__main__":

@@ -51,9 +51,8 @@ def main() -> int:
         futures = [pool.submit(check, *case) for case in cases]
     for (fault, is_healthy), future in zip(cases, futures, strict=True):
         error = future.exception()
-        print(
-            f"{fault}{' (healthy)' * is_healthy}: {f'FAILED: {error}' if error else future.result()}"
-        )
+        outcome = f"FAILED: {error}" if error else future.result()
+        print(f"{fault}{' (healthy)' * is_healthy}: {outcome}")
     return int(any(future.exception() for future in futures))
 
 

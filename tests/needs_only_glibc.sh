@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fails if the program $1 needs a shared library that is not part of glibc.
+# Fails if the program or library $1 needs a shared library that is not part of glibc.
 set -euo pipefail
 
 needed=$(ldd "$1" | awk '{ sub(".*/", "", $1); print $1 }')
