@@ -15,7 +15,8 @@ int occurrences(std::string_view all, std::string_view part) {
 TEST(Ptx, AKernelComesAloneWithEveryFunction) {
   const char* whole = embedded_ptx("conv");
   if (whole == nullptr) GTEST_SKIP() << "built for the CPU alone";
-  for (const std::string kernel : {"compute", "compute_stage", "judge", "judge_tiles"}) {
+  for (const std::string kernel :
+       {"compute", "compute_stage", "judge", "judge_thin", "judge_tiles"}) {
     const char* ptx = embedded_kernel("conv", kernel);
     EXPECT_EQ(occurrences(ptx, ".entry "), 1);
     EXPECT_EQ(occurrences(ptx, ".entry " + kernel + "("), 1);

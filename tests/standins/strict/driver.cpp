@@ -52,6 +52,7 @@ STANDIN_EXPORT int cuDevicePrimaryCtxRetain(const int** context, int device) {
   if (setting("FIRSTDIFF_STANDIN_COMPUTE_MODE") != 0) note("context on %d\n", device);
   return answer(context, &kContexts.at(device));
 }
+STANDIN_EXPORT int cuCtxGetCurrent(const int** context) { return answer(context, current_context); }
 STANDIN_EXPORT int cuCtxSetCurrent(const int* context) { return answer(&current_context, context); }
 STANDIN_EXPORT int cuCtxGetDevice(int* device) {
   return current_context != nullptr ? answer(device, *current_context) : kCudaInvalidContext;

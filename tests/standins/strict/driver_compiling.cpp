@@ -4,7 +4,6 @@
 #define REFUSED(name) \
   STANDIN_EXPORT int name() { return 801; /* CUDA_ERROR_NOT_SUPPORTED */ }
 
-REFUSED(cuCtxGetCurrent)
 REFUSED(cuCtxGetLimit)
 REFUSED(cuCtxPopCurrent)
 REFUSED(cuCtxPushCurrent)
