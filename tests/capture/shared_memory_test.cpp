@@ -45,7 +45,7 @@ class SharedRing : public ::testing::Test {
 };
 
 TEST_F(SharedRing, PiecesNeverOverlapAndAnEmptyRingHasRoom) {
-  std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the test must repeat.
+  std::mt19937_64 random(1);
   int refusals = 0;
   for (int i = 0; i < 20000 && !HasFailure(); ++i) {
     const int64_t limit = core.largest_piece() / (int64_t{1} << random() % 4);

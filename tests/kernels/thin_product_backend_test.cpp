@@ -16,6 +16,7 @@ Cases thin_products() {
       {"gemm",
        {{{270, 21}}, {{270, 2}}, {{21, 1}}},
        {{"transpose_a", whole(1)}, {"alpha", 0.5}, {"beta", 2.0}}},
+      {"einsum", {{{2, 3, 263}}, {{2, 263, 5}}}, {{"equation", "bik,bkj->jbi"}}},
       {"conv", {{{2, 30, 5, 6}}, {{1, 30, 3, 3}}, {{1}}}, {{"pads", whole(1)}}},
       {"conv", {{{2, 60, 5, 6}}, {{4, 30, 3, 3}}}, {{"groups", whole(2)}}},
       {"conv_transpose", {{{2, 130, 3, 4}}, {{130, 2, 3, 3}}, {{2}}}, {{"strides", whole(2)}}},
