@@ -8,10 +8,10 @@ from watched_runs import Work, compared
 
 
 def measure(settings: Settings) -> list[Row]:
-    model, lengths = make_llama(settings.device).eval(), itertools.count(PROMPT_TOKENS, 32)
+    model, lengths = make_llama(settings.device).eval(), itertools.count(PROMPT_TOKENS, 8)
     works: dict[str, Work] = {
         "generation": lambda: generate(model, PROMPT_TOKENS, 4),
-        "32 tokens after ever longer prompts": lambda: generate(model, next(lengths), 32),
+        "8 tokens after ever longer prompts": lambda: generate(model, next(lengths), 8),
     }
     runs = (4 * settings.runs, settings.runs)
     return [

@@ -178,13 +178,24 @@ void OperatorCall::judge_opaque(Channel& channel) {
   }
 }
 
-/// The referee reads the inputs where they lie, so it cannot judge a call during which they
-/// changed.
-bool OperatorCall::inputs_have_changed() {
+bool OperatorCall::is_small_and_on_gpu() const {
+  constexpr int64_t kMostBytes = int64_t{16} << 20;
+  int64_t bytes = 0;
+  for (const auto& [number, part] : after.parts()) bytes += part.end - part.first;
+  const auto is_on_gpu = [](const auto& entry) { return entry.second.storage.gpu >= 0; };
+  return bytes <= kMostBytes && std::ranges::all_of(before.parts(), is_on_gpu) &&
+         std::ranges::all_of(after.parts(), is_on_gpu);
+}
+
+/// The referee reads the operands where they lie, so its objection counts only if they have not
+/// changed since their digests were taken.
+bool OperatorCall::operands_have_changed() {
   Summaries now;
-  return std::ranges::any_of(before.parts(), [&](const auto& entry) {
+  const auto has_changed = [&](const auto& entry) {
     return now.of(entry.second.bytes()).digests != entry.second.digests;
-  });
+  };
+  return std::ranges::any_of(before.parts(), has_changed) ||
+         std::ranges::any_of(after.parts(), has_changed);
 }
 
 /// One of PyTorch's in-place operators must leave the rest of the storage unchanged. `out=` calls
@@ -208,9 +219,9 @@ void OperatorCall::check_surroundings() {
 }
 
 void OperatorCall::conclude() {
-  if (is_failure(record.finding.verdict) && inputs_have_changed())
-    record.finding = {.note = "one of its inputs was written while it ran"};
   check_surroundings();
+  if (is_failure(record.finding.verdict) && operands_have_changed())
+    record.finding = {.note = "one of its operands was written before it could be judged"};
 }
 
 }  // namespace firstdiff::live

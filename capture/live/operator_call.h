@@ -29,6 +29,9 @@ class OperatorCall {
   /// After either of those.
   void conclude();
 
+  /// Whether all its memory is on a GPU, and holding on to its results costs little of that.
+  [[nodiscard]] bool is_small_and_on_gpu() const;
+
   [[nodiscard]] int64_t gpu() const { return std::max(before.gpu(), after.gpu()); }
 
   Naming naming;
@@ -55,7 +58,7 @@ class OperatorCall {
   Device& best_device();
   CallOnDevice on_device(Device& device);
   void find_nonfinite(Device& device, const Call& call);
-  bool inputs_have_changed();
+  bool operands_have_changed();
   void check_surroundings();
 
   std::vector<OutputView> results_;  ///< As PyTorch returned them.

@@ -86,7 +86,8 @@ std::vector<uint64_t> digests_of(const Array& array) {
   const int64_t bytes = byte_count(array.type());
   std::vector<uint64_t> digests(static_cast<size_t>(chunk_count(bytes)));
   parallel_for(std::ssize(digests), [&](int64_t chunk, int /*slot*/) {
-    std::vector<std::byte> piece(std::min(kChunkBytes, bytes - chunk * kChunkBytes));
+    thread_local std::vector<std::byte> room(kChunkBytes);
+    const auto piece = std::span(room).first(std::min(kChunkBytes, bytes - chunk * kChunkBytes));
     array.read(chunk * kChunkBytes, piece);
     digests[chunk] = digest_of_chunk(piece);
   });

@@ -15,7 +15,8 @@ namespace firstdiff::watch {
 namespace {
 
 constexpr int64_t kSmallestReserve = int64_t{16} << 20;
-constexpr int64_t kLargestReserve = int64_t{1} << 30;
+constexpr int64_t kLargestReserve = int64_t{2} << 30;
+constexpr int64_t kReserveStep = int64_t{256} << 20;
 constexpr int64_t kBytesPerBlock = int64_t{64} * kBlockThreads;
 
 int64_t power_of_two_above(int64_t bytes) {
@@ -108,7 +109,8 @@ class GpuGuard final : public DeviceGuard {
     if (bytes > reserve_limit_) return;
     for (const auto& lease : leases) gpu_.driver().wait_for_stream(lease->stream);
     if (std::ranges::any_of(catches(), &GuardCatch::serial)) return;
-    const int64_t size = std::max(power_of_two_above(bytes), kSmallestReserve);
+    const int64_t size = std::clamp(power_of_two_above(bytes), kSmallestReserve,
+                                    (bytes + kReserveStep - 1) / kReserveStep * kReserveStep);
     try {
       reserve_ = gpu_.allocate_staging(size);
       reserve_bytes_ = size;

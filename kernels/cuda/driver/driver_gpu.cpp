@@ -214,6 +214,18 @@ void DriverGpu::upload(void* to, std::span<const std::byte> from) {
 }
 
 void DriverGpu::download(std::span<std::byte> to, const void* from) {
+  constexpr int64_t kSmallDownload = 64 << 10;
+  if (is_guest_ && !to.empty() && std::ssize(to) <= kSmallDownload) {
+    // A recording waits for several of these at each operator, and pinned memory halves their time.
+    const std::lock_guard lock(landing_mutex_);
+    if (!landing_) landing_ = allocate_staging(kSmallDownload);
+    transfer("a small copy from the GPU", std::ssize(to), [&](size_t size, void* stream) {
+      driver_.download(landing_.get(), from, size, stream);
+      driver_.wait_for_stream(stream);
+    });
+    std::copy_n(landing_.get(), to.size(), to.begin());
+    return;
+  }
   transfer("a copy from the GPU", std::ssize(to),
            [&](size_t size, void* stream) { driver_.download(to.data(), from, size, stream); });
   if (queueing_) driver_.wait_for_stream(stream_);

@@ -110,6 +110,9 @@ class DriverGpu final : public Gpu {
   std::multimap<size_t, void*> cache_;
   size_t cached_bytes_ = 0;
 
+  std::mutex landing_mutex_;
+  Buffer landing_;
+
   std::mutex stream_mutex_;
   std::vector<Handle> idle_streams_;
 

@@ -95,6 +95,8 @@ class Call:
 
     def raw_results(self, returned: Any) -> list[torch.Tensor | None]:
         """The returned tensors, followed by any written arguments that were not returned."""
+        if not self.written and isinstance(returned, torch.Tensor):
+            return [returned]
         results = [] if returned is None else list(tensors_in(returned))
         seen = {id(result) for result in results}
         written = [tensor for name in self.written for tensor in tensors_in(self.arguments[name])]

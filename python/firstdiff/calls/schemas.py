@@ -28,7 +28,13 @@ def is_idle(operator: Any) -> bool:
     schema = operator._schema
     if schema.name.startswith(("profiler::", "prim::")) or row_of(schema.name).kind == "idle":
         return True
-    aliases = [result.alias_info for result in schema.returns]
+    return is_view(operator)
+
+
+def is_view(operator: Any) -> bool:
+    if operator._schema.name == "aten::_unsafe_view":  # Its schema does not say so.
+        return True
+    aliases = [result.alias_info for result in operator._schema.returns]
     return bool(aliases) and all(alias is not None and not alias.is_write for alias in aliases)
 
 

@@ -5,18 +5,18 @@ A layer's settings hold only the switches that were not at their usual value.
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import ctypes
 import functools
 import re
 import sys
-from typing import Any, Callable, ClassVar, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 import torch
 
 from firstdiff.base.channel import Message
 from firstdiff.base.errors import UnsupportedError
+from firstdiff.calls.operator_table import row_of
 
 _C: Any = torch._C
 
@@ -188,7 +188,7 @@ def _attention_order() -> Switch:
         _plain([1, 2, 0, 3], _FUSED_BLOCK, "_get_sdp_priority_order"),
         lambda order: [backend for backend in order if backend < 4],
         lambda order: order + [backend for backend in _C._get_sdp_priority_order() if backend >= 4],
-    )
+    )._replace(raw=lambda: tuple(_C._get_sdp_priority_order()))  # It becomes part of a key.
 
 
 def _attention(concerns: str, getter: str, setter: str, usual: bool = True) -> Switch:
@@ -316,27 +316,30 @@ def read_settings() -> Message:
 
 
 class Settings:
-    """The switches and autocast's dtype at one time. Equal ones are one object, and so make a
-    quick key."""
-
-    _readers = (*quick_readers(), *_AUTOCAST_READERS)
-    _recent: ClassVar[collections.deque[tuple[list[Any], Settings]]] = collections.deque(maxlen=16)
+    """The switches and autocast's dtype at one time."""
 
     def __init__(self) -> None:
         self.switches = read_settings()
         self.autocast = autocast_dtype()
 
-    @classmethod
-    def now(cls) -> Settings:
-        values = [read() for read in cls._readers]
-        if values[-1] or values[-2]:
-            values.append(autocast_dtype())
-        for known, settings in tuple(cls._recent):
-            if known == values:
-                return settings
-        settings = cls()
-        cls._recent.appendleft((values, settings))
-        return settings
+
+@functools.lru_cache(maxsize=None)
+def _readers_for(name: str) -> tuple[Callable[[], Any], ...]:
+    """An operator that has no translation may call any other, so every switch counts for it."""
+    operator = name.partition("::")[2].partition(".")[0]
+    is_simple = row_of(name).translated and not _matches(_PRODUCT, operator)
+    chosen = quick_readers(
+        lambda it: not is_simple or it.concerns in (_ANY, _NONE) or _matches(it.concerns, operator)
+    )
+    return (*chosen, *_AUTOCAST_READERS)
+
+
+def settings_key(name: str) -> list[Any]:
+    """It changes with the settings that may bear on an operator such as "aten::add.Tensor"."""
+    values = [read() for read in _readers_for(name)]
+    if values[-1] or values[-2]:
+        values.append(autocast_dtype())
+    return values
 
 
 def apply_settings(settings: Message) -> None:

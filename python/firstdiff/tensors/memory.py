@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any, Callable, Iterable, Iterator
 
 import torch
@@ -61,13 +62,20 @@ def is_plain(tensor: torch.Tensor) -> bool:
     return True
 
 
-def storage_of(tensor: torch.Tensor) -> Any:
-    return tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
+# Before PyTorch 2, a storage has a dtype.
+_IS_UNTYPED = hasattr(torch.Tensor, "untyped_storage")
+storage_of: Callable[[torch.Tensor], Any] = operator.methodcaller(
+    "untyped_storage" if _IS_UNTYPED else "storage"
+)
+size_of: Callable[[Any], int] = (
+    operator.methodcaller("nbytes")
+    if _IS_UNTYPED
+    else lambda storage: storage.size() * storage.element_size()
+)
 
 
 def storage_bytes(tensor: torch.Tensor) -> int:
-    storage = storage_of(tensor)
-    return int(storage.size() * storage.element_size())
+    return size_of(storage_of(tensor))
 
 
 def bytes_of(storage: Any) -> torch.Tensor:

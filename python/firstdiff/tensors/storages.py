@@ -14,6 +14,7 @@ from firstdiff.tensors.memory import (
     bytes_of,
     current_stream,
     is_plain,
+    size_of,
     storage_of,
     type_of,
 )
@@ -63,7 +64,7 @@ class Storages:
     def find(self, tensor: torch.Tensor) -> KnownStorage:
         """A storage that was resized counts as a new one."""
         storage = storage_of(tensor)
-        address, size = storage.data_ptr(), storage.size() * storage.element_size()
+        address, size = storage.data_ptr(), size_of(storage)
         # A mapped file may hold misaligned elements. They count as a separate storage.
         misaligned = (
             address % _WIDEST_ELEMENT != 0 and address % in_memory(tensor).element_size() != 0
@@ -102,7 +103,11 @@ class Storages:
         return known is not None and known.watched
 
     def is_result(self, tensor: torch.Tensor) -> bool:
-        known = self._seen(tensor)
+        known = (
+            self._known.get((storage_of(tensor)._cdata, False))
+            if tensor.layout is torch.strided
+            else None
+        )
         return known is not None and known.is_result
 
     def watch_fresh(self, tensor: torch.Tensor) -> bool:
@@ -139,14 +144,15 @@ class CallStorages:
     """The storages of one call, which its views name by their positions in this list."""
 
     def __init__(self, storages: Storages) -> None:
-        self._storages = storages
+        self._find = storages.find
         self.all: list[KnownStorage] = []
-        self._positions: dict[int, int] = {}
+        self._positions: dict[KnownStorage, int] = {}
 
     def position(self, tensor: torch.Tensor) -> int:
-        known = self._storages.find(tensor)
-        position = self._positions.setdefault(known.number, len(self.all))
-        if position == len(self.all):
+        known = self._find(tensor)
+        position = self._positions.get(known)
+        if position is None:
+            position = self._positions[known] = len(self.all)
             self.all.append(known)
         return position
 

@@ -97,6 +97,7 @@ class OperatorKind:
         self.has_schema = hasattr(func, "_schema")
         self.is_composite = self.has_schema and _is_composite(func)
         self.is_idle = self.has_schema and schemas.is_idle(func)
+        self.is_view = self.has_schema and not self.is_composite and schemas.is_view(func)
         self.only_loads = self.has_schema and schemas.only_loads(func)
         self.only_reads = self.has_schema and schemas.gives_no_tensor(func)
         self.is_collective = self.has_schema and is_collective(func)

@@ -10,7 +10,12 @@ import torch
 
 from firstdiff.calls import schemas
 from firstdiff.recording.intercept.checkpoints import is_loading_checkpoint
-from firstdiff.recording.intercept.dispatch import ObservingMode, OperatorKind, resolving_lazy_views
+from firstdiff.recording.intercept.dispatch import (
+    ObservingMode,
+    OperatorKind,
+    kind_of,
+    resolving_lazy_views,
+)
 from firstdiff.recording.intercept.reads import checking_reads
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.recorder import Recorder
@@ -35,6 +40,8 @@ class RecordingMode(ObservingMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         self._recorder.places.note_operator()
+        if not types and kind_of(func).is_view:
+            return func(*args, **(kwargs or {}))
         with resolving_lazy_views():
             return self.dispatch(func, types, args, kwargs or {})
 
@@ -48,7 +55,7 @@ class RecordingMode(ObservingMode):
             return func(*args, **kwargs)
         self._thread.is_loading &= not kind.computes
         if self._thread.is_loading or (
-            kind.only_loads and is_loading_checkpoint() and not self._recorder.reads_results(call)
+            kind.only_loads and not self._recorder.reads_results(call) and is_loading_checkpoint()
         ):
             return self._recorder.run_unrecorded(call, lambda: func(*args, **kwargs))
         return self._recorder.run(

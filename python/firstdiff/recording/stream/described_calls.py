@@ -12,26 +12,19 @@ import torch
 from firstdiff.base.channel import Channel, Message
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call, encode, encode_lazy_results, gpu_number
-from firstdiff.core.session import CoreSession, Outcome
+from firstdiff.core.session import KEEP_OPERANDS, START_REFERENCE, CoreSession, Outcome
 from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.referee.judging.exchange import answer_with_reference
-from firstdiff.runtime.settings import Settings, permissions_of
+from firstdiff.runtime.settings import Settings, permissions_of, settings_key
 from firstdiff.tensors.memory import ALIGNMENT, require_plain, wait_for_gpus
 from firstdiff.tensors.storages import CallStorages, Storages
-from firstdiff.tensors.stored_form import lazy_flags
 from firstdiff.translate import describe_translation
 
 _MOST_SIGNATURES = 1024
-_PLAIN_VALUES = (
-    bool,
-    int,
-    str,
-    type(None),
-    torch.dtype,
-    torch.device,
-    torch.layout,
-    torch.memory_format,
+_PLAIN_VALUES = frozenset(
+    [bool, int, str, type(None), torch.dtype, torch.layout, torch.memory_format]
 )
+_HAS_LAZY_VIEWS = hasattr(torch.Tensor, "is_neg")
 
 
 def _compact(message: Message) -> str:
@@ -70,45 +63,48 @@ class DescribedCall:
         storages: Storages,
         call: Call,
         random: bool,
-        settings: Settings,
+        settings: Settings | None = None,
     ) -> None:
+        """Without `settings` it takes the present ones."""
         self._call, self._random = call, random
         self.storages = CallStorages(storages)
         self.inputs: list[torch.Tensor] = []
-        key: list[Any] = [call.name, settings, random, *call.keywords]
+        key = settings_key(call.name) if settings is None else [_compact(settings.switches)]
+        key += call.name, random, *call.keywords
+        given, unread = call.given, call.unread
         for name, value in call.arguments.items():
-            if call.given is None or name in call.given:
+            if given is None or name in given:
                 key.append(name)
-                self._add_to_key(key, value, None if name in call.unread else self.inputs)
+                self._add_to_key(key, value, None if name in unread else self.inputs)
         signature = known.get(tuple(key))
         if signature is None:
             if len(known) >= _MOST_SIGNATURES:
                 known.clear()
-            signature = known[tuple(key)] = _Signature(call, random, settings, self.storages)
+            signature = _Signature(call, random, settings or Settings(), self.storages)
+            known[tuple(key)] = signature
         self._signature = signature
         self.gpus = signature.gpus
 
-    def _add_to_key(
-        self, key: list[Any], value: Any, read: list[torch.Tensor] | None, is_result: bool = False
-    ) -> None:
-        if isinstance(value, torch.Tensor):
+    def _add_to_key(self, key: list[Any], value: Any, read: list[torch.Tensor] | None) -> None:
+        kind = type(value)
+        if kind in _PLAIN_VALUES:
+            key += kind, value
+        elif isinstance(value, torch.Tensor):
             try:
-                layout = value.shape, value.stride(), value.storage_offset()
-                position = self.storages.position(value)
+                key += (
+                    value.shape,
+                    value.stride(),
+                    value.storage_offset(),
+                    value.dtype,
+                    value.device,
+                    value.requires_grad,
+                    _HAS_LAZY_VIEWS and value.is_conj() + 2 * value.is_neg(),
+                    self.storages.position(value),
+                )
             except Exception:
                 require_plain(value)  # It gives the better reason.
                 raise
-            key += (
-                layout,
-                position,
-                value.dtype,
-                value.device,
-                value.requires_grad,
-                *lazy_flags(value),
-            )
-            if is_result:
-                self.storages.all[position].is_result = True
-            elif read is None:
+            if read is None:
                 key.append(value.data_ptr() % ALIGNMENT)
             else:
                 read.append(value)
@@ -116,12 +112,10 @@ class DescribedCall:
             key += list, len(value)
             for item in value:
                 self._add_to_key(key, item, read)
-        elif isinstance(value, (float, complex)):
-            key += float, repr(value)  # Equal numbers may differ in the sign of zero.
-        else:
-            key += type(value), value if isinstance(value, _PLAIN_VALUES) else None
-            if isinstance(value, torch.device) and value.type == "cuda":
-                key.append(torch.cuda.is_available() and torch.cuda.current_device())
+        elif kind is torch.device:
+            key += value, value.type == "cuda" and torch.cuda.is_available() and gpu_number(value)
+        else:  # Equal numbers may differ in the sign of zero.
+            key += kind, isinstance(value, (int, float, complex, str)) and repr(value)
 
     def wants_kernel_names(self) -> bool:
         """Once two calls in a row have launched the same kernels, later ones are taken to do so."""
@@ -137,7 +131,9 @@ class DescribedCall:
             signature.kernels = tuple(kernels)
         key: list[Any] = [signature.kernels]
         for result in results:
-            self._add_to_key(key, result, None, is_result=True)
+            self._add_to_key(key, result, [])
+            if result is not None:
+                self.storages.all[key[-1]].is_result = True  # Its key ends with its position.
         # The translation of a random operator depends on what it drew.
         text = None if self._random else signature.ends.get(tuple(key))
         if text is None:
@@ -170,9 +166,13 @@ class DescribedCall:
         end["translation"] = translation if len(storages.all) == count else None
         return end
 
-    def end(self, session: CoreSession, results: bytes) -> Outcome:
-        """Has the call judged. `results` is what describe_results() returned."""
-        if session.end(results, self.storages.packed()):
+    def end(self, session: CoreSession, results: bytes) -> Outcome | None:
+        """Has the call judged. `results` is what describe_results() returned. After None, judging
+        goes on, and the operands must stay as they are until the session is next used."""
+        step = session.end(results, self.storages.packed())
+        if step == KEEP_OPERANDS:
+            return None
+        if step == START_REFERENCE:
             ours, theirs = socket.socketpair()
             with ours, contextlib.suppress(EOFError, ConnectionError):
                 session.start_reference(theirs.detach())

@@ -62,6 +62,8 @@ class ModuleNames:
 
     def of_tensor(self, tensor: torch.Tensor) -> str:
         """The name of a parameter or a buffer, or of the one that it is a view of, or else ""."""
+        if id(tensor) not in self._tensors and id(tensor._base) not in self._tensors:
+            return ""
         found = self._named_tensor(tensor) or self._named_tensor(tensor._base)
         return found[1] if found else ""
 

@@ -28,9 +28,8 @@ from firstdiff.recording.stream.places import Place, Places, layer_name, naming_
 from firstdiff.recording.stream.script_line import script_line
 from firstdiff.recording.stream.selection import Selection
 from firstdiff.runtime.kernel_names import KernelNames
-from firstdiff.runtime.settings import Settings
 from firstdiff.runtime.stack import describe_stack
-from firstdiff.tensors.memory import tensors_in, wait_for_gpus
+from firstdiff.tensors.memory import storage_of, tensors_in, wait_for_gpus
 from firstdiff.tensors.storages import Storages
 
 _OPERATORS_PER_SWEEP = 4096
@@ -49,7 +48,7 @@ def weight_names(places: Places, layer: str, inputs: list[torch.Tensor]) -> list
     """A parameter is a weight even before a call of its module has given it a name."""
     return [
         places.names.of_tensor(tensor)
-        or (f"{layer}:parameter" if isinstance(tensor, torch.nn.Parameter) else "")
+        or (f"{layer}:parameter" if type(tensor) is torch.nn.Parameter else "")
         for tensor in inputs
     ]
 
@@ -67,6 +66,7 @@ class Recorder(Observer):
         self._kernels = KernelNames()
         self._gpu: int | None = None
         self._count = 0
+        self._held: list[Any] = []  # The storages of an operator that is still being judged.
         self._stack_sent_at: tuple[int, int | None] | None = None
         self._is_finished = False
         self._listed: set[tuple[str, str]] = set()
@@ -78,41 +78,37 @@ class Recorder(Observer):
         return not self._is_finished and self._connection.is_open()
 
     def run(self, call: Call, function: Callable[[], Any], random: bool = False) -> Any:
-        with self.around(call, random) as returned:
-            returned.append(function())
-        return returned[0]
-
-    @contextlib.contextmanager
-    def around(self, call: Call, random: bool = False) -> Iterator[list[Any]]:
-        """Records the call that the block makes. The block appends what that returned."""
-        returned: list[Any] = []
+        """As around(), which would add a tenth to the time of a small operator."""
         if not self.is_live():  # In a forked child, the lock may never be released.
-            yield returned
-            return
+            return function()
         with InterruptsDeferred(), self._lock:
-            described = self._begin(call, random) if self.is_live() else None
-            self._running_on = threading.get_ident()
+            described = self._begin(call, random)
+            kernels: list[str] = []
             try:
-                kernels: list[str] = []
                 if described is not None and described.wants_kernel_names():
                     with self._kernels.watching(True) as kernels:
-                        yield returned
+                        returned = function()
                 else:
-                    yield returned
-                if described is not None:
-                    # A copy to the host may still be under way, though its result is on no GPU.
-                    wait_for_gpus(described.gpus)
+                    returned = function()
             except BaseException as error:
-                if described is not None:
-                    self._fail(f"it raised {error_text(error)}", schemas.is_device_fault(error))
+                self._abandon(described, error)
                 raise
-            finally:
-                self._running_on = None
-            results = call.raw_results(returned[0])
-            if described is None:
-                self.expect_change(results)
-            elif self.is_live():
-                self._end(described, results, kernels)
+            self._end(call, described, returned, kernels)
+            return returned
+
+    @contextlib.contextmanager
+    def around(self, call: Call) -> Iterator[list[Any]]:
+        """Records the call that the block makes. The block appends what that returned."""
+        returned: list[Any] = []
+        with self._locked():
+            described = self._begin(call, random=False)
+            try:
+                with self._kernels.watching(bool(described and described.gpus)) as kernels:
+                    yield returned
+            except BaseException as error:
+                self._abandon(described, error)
+                raise
+            self._end(call, described, returned[0], kernels)
 
     def expect_change(self, values: Iterable[Any]) -> None:
         with self._locked() as is_live:
@@ -124,8 +120,7 @@ class Recorder(Observer):
     def reads_results(self, call: Call) -> bool:
         """Whether one of its inputs was computed by a recorded operator."""
         names = [name for name in call.arguments if name not in call.unread]
-        with self._locked():
-            return any(self._storages.is_result(tensor) for _, tensor in call.tensors(names))
+        return any(self._storages.is_result(tensor) for _, tensor in call.tensors(names))
 
     def watch_fresh(self, tensor: torch.Tensor) -> None:
         """Records what uninitialised memory holds, so that a later write to it can be found."""
@@ -184,7 +179,15 @@ class Recorder(Observer):
             yield False
             return
         with InterruptsDeferred(), self._lock:
+            self._release_operands()
             yield self.is_live()
+
+    def _release_operands(self) -> None:
+        """Waits until the last operator has been judged, after which its memory may change."""
+        if self._held and self.is_live():
+            with self._connection.ending_on_error():
+                self._session.wait()
+        self._held = []
 
     def _send_stack(self) -> None:
         """Libraries load late, and the script may crash, so the stack is sent more than once."""
@@ -211,15 +214,21 @@ class Recorder(Observer):
 
     def _begin(self, call: Call, random: bool) -> DescribedCall | None:
         """None if the call is left out, or cannot be recorded and is only listed."""
+        described = self._describe(call, random) if self.is_live() else None
+        if described is None:
+            self._release_operands()
+        self._held = []
+        self._running_on = threading.get_ident()
+        return described
+
+    def _describe(self, call: Call, random: bool) -> DescribedCall | None:
         try:
             place = self.places.here()
             if not self._selection.takes(place[1]):
                 return None
             name = layer_name(place, call.operator)
             try:
-                described = DescribedCall(
-                    self._signatures, self._storages, call, random, Settings.now()
-                )
+                described = DescribedCall(self._signatures, self._storages, call, random)
                 naming = naming_of(place, name, weight_names(self.places, name, described.inputs))
             except Exception as error:
                 raise UnsupportedError(reason_of(error)) from None
@@ -245,11 +254,28 @@ class Recorder(Observer):
         if self._count % _OPERATORS_PER_SWEEP == 0:
             self._session.notice({"ended": self._storages.take_ended()})
 
+    def _abandon(self, described: DescribedCall | None, error: BaseException) -> None:
+        self._running_on = None
+        if described is not None:
+            self._fail(f"it raised {error_text(error)}", schemas.is_device_fault(error))
+
     def _end(
-        self, described: DescribedCall, results: list[torch.Tensor | None], kernels: list[str]
+        self, call: Call, described: DescribedCall | None, returned: Any, kernels: list[str]
     ) -> None:
+        """Raises what the GPU reports of the operator."""
+        self._running_on = None
+        results = call.raw_results(returned)
+        if described is None:
+            self.expect_change(results)
+            return
         try:
-            if all(result is None for result in results):
+            wait_for_gpus(described.gpus)  # Also for a copy, whose result may be on no GPU.
+        except BaseException as error:
+            self._abandon(described, error)
+            raise
+        try:
+            present = [result for result in results if result is not None]
+            if not present:
                 self._session.notice({})  # It has given nothing that a layer could hold.
                 return
             try:
@@ -258,7 +284,8 @@ class Recorder(Observer):
                 self._fail(f"it was not recorded: {reason_of(error)}", crashed=False)
                 self.expect_change(results)
                 return
-            described.end(self._session, text)
+            if described.end(self._session, text) is None:
+                self._held = list(map(storage_of, described.inputs + present))
         except BaseException as error:
             self._connection.end_after(error)
 

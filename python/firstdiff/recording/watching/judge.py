@@ -68,7 +68,9 @@ class Judge:
             return self._refusal or _unjudged(UnsupportedError("it gave no tensor"))
         try:
             wait_for_gpus(described.gpus)
-            return described.end(self._session, described.describe_results(results, []))
+            outcome = described.end(self._session, described.describe_results(results, []))
+            assert outcome is not None  # Only a recorder judges in the background.
+            return outcome
         except Exception as error:
             return _unjudged(error)
 

@@ -105,7 +105,7 @@ class Signature:
         call = schemas.bind(operator.func, args, kwargs)
         encode(call)
         self.operator, self.turn = operator, turn
-        self.settings = Settings.now()
+        self.settings = Settings()
         self.keywords = list(kwargs)
         self.arguments = _with_slots(
             [*args, *kwargs.values()], itertools.count(), itertools.count()

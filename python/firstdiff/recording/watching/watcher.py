@@ -312,7 +312,7 @@ class Watcher(Observer):
             if not self.is_on:
                 return function(), None, 0
             start = time.perf_counter()
-            self._judge.begin(call, random, self.places.here(), Settings.now())
+            self._judge.begin(call, random, self.places.here(), Settings())
             try:
                 self._running_on = threading.get_ident()
                 result = function()
