@@ -157,7 +157,7 @@ int64_t firstdiff_guard_open(NanGuard** guard) {
   return status_of([&] { *guard = new NanGuard; });
 }
 
-/// The GPUs must be idle. The guard itself stays, since another thread may be about to call it.
+/// The guard itself stays, since another thread may be about to call it.
 int64_t firstdiff_guard_close(NanGuard* guard) {
   return status_of([&] {
     guard->close();
@@ -183,13 +183,21 @@ int64_t firstdiff_guard_catches(NanGuard* guard, GuardCatch* catches, int64_t ro
 }
 
 int64_t firstdiff_guard_rearm(NanGuard* guard) {
-  return status_of([&] { guard->rearm(); });
+  return status_of([&] { return guard->rearm(); });
 }
 
-/// The GPUs must be idle. Returns 1 if any of their memory was freed. The guard may be null.
+int64_t firstdiff_guard_has_catch(NanGuard* guard) {
+  return status_of([&] { return guard->has_catch(); });
+}
+
+int64_t firstdiff_guard_made_by(NanGuard* guard, int64_t serial) {
+  return status_of([&] { return guard->made_by(serial); });
+}
+
+/// Returns 1 if any GPU memory was freed.
 int64_t firstdiff_step_back(NanGuard* guard) {
   return status_of([&] {
-    const bool had_copies = guard != nullptr && guard->step_back();
+    const bool had_copies = guard->step_back();
     return live::empty_guest_caches() || had_copies;
   });
 }

@@ -34,6 +34,8 @@ class GpuGuard final : public DeviceGuard {
     decide_ = {gpu.function(ptx, "decide_few"), gpu.function(ptx, "decide_many")};
     claims_ = gpu.allocate(sizeof(GuardClaims));
     catches_ = gpu.allocate_staging(2 * sizeof(GuardCatch));
+    made_log_ = gpu.allocate_staging(sizeof(MadeLog));
+    std::fill_n(made_log_.get(), sizeof(MadeLog), std::byte{0});
     clear_catches();
   }
 
@@ -66,6 +68,15 @@ class GpuGuard final : public DeviceGuard {
         seen.at(which) = written_catch(which);
     }
     return seen;
+  }
+
+  [[nodiscard]] const MadeLog& made_log() const override {
+    return *reinterpret_cast<const MadeLog*>(made_log_.get());
+  }
+
+  void wait() override {
+    gpu_.enter();
+    for (const auto& lease : leases) gpu_.driver().wait_for_stream(lease->stream);
   }
 
   void rearm() override { clear_catches(); }
@@ -107,7 +118,7 @@ class GpuGuard final : public DeviceGuard {
 
   void grow_reserve(int64_t bytes) {
     if (bytes > reserve_limit_) return;
-    for (const auto& lease : leases) gpu_.driver().wait_for_stream(lease->stream);
+    wait();
     if (std::ranges::any_of(catches(), &GuardCatch::serial)) return;
     const int64_t size = std::clamp(power_of_two_above(bytes), kSmallestReserve,
                                     (bytes + kReserveStep - 1) / kReserveStep * kReserveStep);
@@ -128,6 +139,7 @@ class GpuGuard final : public DeviceGuard {
     use_early_copies(request, lease);
     request.call.scores = reinterpret_cast<GuardScores*>(lease.scores.get());
     request.call.claims = reinterpret_cast<GuardClaims*>(claims_.get());
+    request.call.made_log = reinterpret_cast<MadeLog*>(made_log_.get());
     request.call.catches = &written_catch(0);
     if (has_few(request)) return;
     const auto table = std::as_bytes(std::span(request.operands));
@@ -175,6 +187,7 @@ class GpuGuard final : public DeviceGuard {
   Kernels decide_;
   Buffer claims_;
   Buffer catches_;
+  Buffer made_log_;
   Buffer reserve_;
   int64_t reserve_bytes_ = 0;
   int64_t reserve_limit_ = kLargestReserve;

@@ -31,6 +31,7 @@ class HostGuard final : public DeviceGuard {
     ValueKinds made = 0;
     for (const GuardedOperand& output : operands.subspan(call.inputs))
       made |= host_value_kinds(output.view);
+    made_log_->at(call.serial % kMadeLogSize) = made_log_entry(call.serial, made);
     if ((new_kinds(made, call.asked_for, call.spreads) & ~call.ignored) == 0) return;
 
     use_early_copies(request, lease);
@@ -54,6 +55,8 @@ class HostGuard final : public DeviceGuard {
 
   [[nodiscard]] std::array<GuardCatch, 2> catches() const override { return catches_; }
 
+  [[nodiscard]] const MadeLog& made_log() const override { return *made_log_; }
+
   void rearm() override {
     catches_ = {};
     saved_ = {};
@@ -62,6 +65,7 @@ class HostGuard final : public DeviceGuard {
  private:
   std::array<GuardCatch, 2> catches_;
   std::array<Buffer, 2> saved_;
+  std::unique_ptr<MadeLog> made_log_ = std::make_unique<MadeLog>();
 };
 
 }  // namespace

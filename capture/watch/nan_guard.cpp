@@ -31,11 +31,11 @@ GuardRequest::GuardRequest(const int64_t* layout, const int64_t* memory)
            .inputs = static_cast<int32_t>(layout[3]),
            .operands = static_cast<int32_t>(layout[4]),
            .asked_for = static_cast<ValueKinds>(memory[3]),
-           .ignored = static_cast<ValueKinds>(layout[5]),
-           .spreads = layout[6] != 0},
+           .ignored = static_cast<ValueKinds>(memory[4]),
+           .spreads = layout[5] != 0},
       operands(static_cast<size_t>(call.operands)) {
-  layout += 7;
-  memory += 4;
+  layout += 6;
+  memory += 5;
   for (GuardedOperand& operand : operands) {
     View& view = operand.view;
     operand.reserve_at = *layout++ + *memory % kAlignment;
@@ -88,24 +88,52 @@ bool NanGuard::check(GuardRequest request) {
   return std::ranges::any_of(guard.catches(), &GuardCatch::serial);
 }
 
-std::vector<GuardCatch> NanGuard::catches() {
+bool NanGuard::has_catch() {
   const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(guards_, [](const auto& entry) {
+    return std::ranges::any_of(entry.second->catches(), &GuardCatch::serial);
+  });
+}
+
+std::vector<GuardCatch> NanGuard::finished_catches() {
   std::vector<GuardCatch> all;
   for (const auto& [gpu, guard] : guards_) {
+    guard->wait();
     std::ranges::copy_if(guard->catches(), std::back_inserter(all), &GuardCatch::serial);
   }
   std::ranges::sort(all, {}, &GuardCatch::serial);
   return all;
 }
 
-void NanGuard::rearm() {
+std::vector<GuardCatch> NanGuard::catches() {
   const std::lock_guard lock(mutex_);
+  std::vector<GuardCatch> all = finished_catches();
+  catches_taken_ = all.size();
+  return all;
+}
+
+bool NanGuard::rearm() {
+  const std::lock_guard lock(mutex_);
+  if (finished_catches().size() != catches_taken_) return false;
   for (const auto& [gpu, guard] : guards_) guard->rearm();
+  catches_taken_ = 0;
+  return true;
+}
+
+ValueKinds NanGuard::made_by(int64_t serial) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [gpu, guard] : guards_) {
+    const int64_t entry = guard->made_log().at(serial % kMadeLogSize);
+    const auto made = static_cast<ValueKinds>(entry) & kHasNonfinite;
+    if (entry == made_log_entry(serial, made)) return made;
+  }
+  return 0;
 }
 
 void NanGuard::close() {
   const std::lock_guard lock(mutex_);
   is_closed_ = true;
+  finished_catches();
   guards_.clear();
 }
 
@@ -114,6 +142,7 @@ bool NanGuard::step_back() {
   bool freed = false;
   for (const auto& [gpu, guard] : guards_) {
     if (gpu < 0) continue;
+    guard->wait();
     guard->early_limit = 0;
     for (const auto& lease : guard->leases) {
       freed |= lease->early_bytes > 0;

@@ -51,7 +51,10 @@ class DeviceGuard {
   virtual void prepare(GuardRequest& request, GuardLease& lease) = 0;
   virtual void check(GuardRequest& request, GuardLease& lease) = 0;
   [[nodiscard]] virtual std::array<GuardCatch, 2> catches() const = 0;
-  /// The device must be idle.
+  [[nodiscard]] virtual const MadeLog& made_log() const = 0;
+  /// Waits for the checks that are under way, but not for the rest of the device.
+  virtual void wait() {}
+  /// Only after wait().
   virtual void rearm() = 0;
 
   std::vector<std::unique_ptr<GuardLease>> leases;
@@ -75,9 +78,14 @@ class NanGuard {
   /// Returns whether this call or an earlier one on its device has been caught.
   bool check(GuardRequest request);
 
-  /// The catches so far, in the order of their calls. Their operands stay valid until rearm().
+  [[nodiscard]] bool has_catch();
+  /// Waits for the checks that are under way, and returns the catches in the order of their calls.
+  /// Their operands stay valid until rearm().
   std::vector<GuardCatch> catches();
-  void rearm();
+  /// Does nothing, and returns false, if another thread has added to what catches() returned.
+  bool rearm();
+  /// What a recent call made, if catches() has been called since.
+  ValueKinds made_by(int64_t serial);
 
   /// Frees the GPU memory that holds copies, and takes no more. Returns whether there was any.
   bool step_back();
@@ -88,6 +96,9 @@ class NanGuard {
  private:
   DeviceGuard& guard_for(int64_t gpu);
 
+  std::vector<GuardCatch> finished_catches();
+
+  size_t catches_taken_ = 0;
   bool is_closed_ = false;
   std::mutex mutex_;
   std::map<int64_t, std::unique_ptr<DeviceGuard>> guards_;

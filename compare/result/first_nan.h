@@ -26,7 +26,8 @@ struct FirstNan {
 };
 
 /// The first NaN, or the infinity of the same step from which it came. Without a NaN it is the
-/// first infinity. Layers that ran under a gradient scaler do not count, unless they are wrong.
+/// first infinity. Unless the layer is wrong, a value does not count if a gradient scaler
+/// provoked it, or if the program soon removes it.
 std::optional<FirstNan> first_nan(const Report& report);
 
 }  // namespace firstdiff

@@ -5,6 +5,34 @@
 #include "compare/result/fingerprint.h"
 
 namespace firstdiff {
+namespace {
+
+bool only_inspects(const Graph& graph, const Layer& layer) {
+  return layer.op != "cast" && std::ranges::none_of(layer.outputs, [&](const Output& output) {
+           return is_float(graph.tensor(output.tensor).type.dtype);
+         });
+}
+
+void add_users(const Graph& graph, std::vector<LayerReport>& rows) {
+  constexpr int64_t kFurthestUser = 256;
+  std::vector<int64_t> writers(graph.storages.size(), -1);
+  for (int64_t index = 0; const Layer& layer : graph.layers) {
+    const auto use = [&](TensorId id) {
+      const int64_t writer = id == kNoTensor ? -1 : writers.at(graph.tensor(id).storage);
+      if (writer < 0 || writer == index || index - writer > kFurthestUser) return;
+      std::vector<int64_t>& users = rows[writer].users;
+      if (users.empty() || users.back() != index) users.push_back(index);
+    };
+    if (!only_inspects(graph, layer)) std::ranges::for_each(layer.inputs, use);
+    for (const Output& output : layer.outputs) {
+      use(output.tensor);
+      writers.at(graph.tensor(output.tensor).storage) = index;
+    }
+    ++index;
+  }
+}
+
+}  // namespace
 
 Report outline(const std::string& command, const Recording& recording) {
   const Graph& graph = recording.graph;
@@ -26,6 +54,7 @@ Report outline(const std::string& command, const Recording& recording) {
       row.outputs.push_back({graph.tensor(output.tensor).name, graph.tensor(output.tensor).type});
     }
   }
+  add_users(graph, report.layers);
   return report;
 }
 

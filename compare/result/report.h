@@ -50,6 +50,9 @@ struct LayerReport {
   std::string op;
   std::vector<NamedType> outputs;
   std::optional<Origin> origin;
+  /// The layers soon after it that compute with its outputs or overwrite them. A comparison or an
+  /// argmax does not count, since it hides a NaN without doing away with it.
+  std::vector<int64_t> users;
 
   Verdict verdict = Verdict::kIncomplete;
   std::optional<Side> side;  ///< Set for a failure.

@@ -107,7 +107,7 @@ std::optional<NewNonfinite> new_in_output(Device& device, const Call& call, int6
   for (const auto& [view, with_sample] : requests) {
     if (view.rank == 0) had |= kinds_of_number(broadcast_value(device, view, view, 0));
   }
-  const bool spreads = spreads_nans(call.layer->op);
+  const bool spreads = spreads_nans(*call.layer);
   const ValueKinds news = new_kinds(made, had, spreads);
   if (news == 0) return std::nullopt;
 
@@ -129,11 +129,14 @@ std::optional<NewNonfinite> new_in_output(Device& device, const Call& call, int6
 
 }  // namespace
 
-bool spreads_nans(const std::string& op) {
-  constexpr std::array kWords{"matmul",    "gemm", "einsum",  "conv",
-                              "attention", "norm", "softmax", "loss"};
-  return std::ranges::any_of(kWords,
-                             [&](const char* word) { return op.find(word) != std::string::npos; });
+bool spreads_nans(const Layer& layer) {
+  constexpr std::array kWords{"matmul",        "gemm",       "einsum",     "conv",
+                              "attention",     "norm",       "softmax",    "loss",
+                              "cross_entropy", "reduce_sum", "reduce_mean"};
+  const std::string& name = layer.op == kOpaque ? layer.call : layer.op;
+  return !(layer.framework && layer.framework->random) &&
+         std::ranges::any_of(
+             kWords, [&](const char* word) { return name.find(word) != std::string::npos; });
 }
 
 std::optional<NewNonfinite> find_new_nonfinite(Device& device, const Call& call,

@@ -8,8 +8,9 @@
 
 namespace firstdiff {
 
-/// Whether one NaN among the op's operands spoils many results, as in a product or a norm.
-bool spreads_nans(const std::string& op);
+/// Whether one NaN among the layer's operands spoils what many elements go into, as in a product,
+/// a norm, a sum or a loss.
+bool spreads_nans(const Layer& layer);
 
 /// The call's inputs must be as they were before it ran, and `made` has the kinds of each output.
 std::optional<NewNonfinite> find_new_nonfinite(Device& device, const Call& call,

@@ -34,9 +34,8 @@ struct PackedGuardCall {
                                 kRoom * overwritten,
                                 std::ssize(inputs),
                                 std::ssize(operands),
-                                ignored,
                                 spreads ? 1 : 0};
-    std::vector<int64_t> memory{0, lease, serial, asked_for};
+    std::vector<int64_t> memory{0, lease, serial, asked_for, ignored};
     for (int64_t i = 0; const auto& [floats, stride, is_overwritten] : operands) {
       layout.insert(layout.end(),
                     {kRoom * i++, is_overwritten ? 1 : 0, static_cast<int64_t>(DType::kFloat32), 1,

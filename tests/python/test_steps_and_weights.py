@@ -70,6 +70,14 @@ def test_only_the_chosen_steps_are_recorded_and_the_bundle_is_finished_after_the
     assert (report["verdict"], {row["step"] for row in report["layers"]}) == ("identical", {3, 4})
 
 
+def test_a_module_that_is_called_only_once_is_not_the_model(program):
+    encoder, model = nn.Linear(2, 2), Net()
+    with firstdiff.record("b.h5", steps=6, quiet=True):
+        encoder(torch.ones(2))
+        train(model, 8)
+    assert {row["step"] for row in program.report("check", "b.h5")["layers"]} == {6}
+
+
 def test_steps_that_never_come_are_no_pass(program):
     model = Net()
     with firstdiff.record("b.h5", model, steps=7, quiet=True) as recording:

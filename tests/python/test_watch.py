@@ -6,6 +6,7 @@ import json
 import random
 import sys
 import threading
+import weakref
 from pathlib import Path
 
 import pytest
@@ -172,6 +173,23 @@ def after_a_harmless_infinity():
     tensor([1.0, 1.0, -1.0]).sqrt()
 
 
+def into_an_alias():
+    x = tensor([1.0, 1.0])
+    for other in (x.clone(), x.detach()):
+        x.div_(other).sub_(1)
+
+
+def not_quite_masked():
+    x = tensor([-1.0, 4.0])
+    return torch.where(x < 0, x.sqrt(), 0).clamp(-5, 5).argmax()
+
+
+def an_overflow_after_a_masked_infinity():
+    tensor([0.0, 1.0]).log().clamp(min=0)
+    x = tensor([1, 1000.0]).exp()
+    return x - x
+
+
 def at_the_end_of_a_long_tensor():
     x = torch.ones(3_000_003, dtype=torch.bfloat16, device=DEVICE)
     x[-1] = -1
@@ -182,6 +200,10 @@ def at_the_end_of_a_long_tensor():
     ("work", "layer", "index", "words"),
     [
         (in_place_on_a_slice, "sqrt_", [1, 0], "sqrt of a negative number"),
+        (into_an_alias, "div_", [0], "Operands there: 0, 0"),
+        (not_quite_masked, "sqrt", [0], "negative"),
+        (an_overflow_after_a_masked_infinity, "exp", [1], "an overflow of float32"),
+        (lambda: nn.functional.mse_loss(tensor([1.0]), tensor([NAN])), "mse_loss", [], "already"),
         (in_a_list, "_foreach_div_", [1], "Operands there: 2, 0"),
         (from_an_overflow, "mul", [1], "an overflow of float16"),
         (after_a_harmless_infinity, "sqrt", [2], "Operands there: -1"),
@@ -200,7 +222,7 @@ def test_the_first_nan_or_infinity_is_named(program, work, layer, index, words):
     assert words in text
     with firstdiff.record("all.h5", quiet=True) as recording:
         work()
-    assert recording.summary()["first_nan"]["layer"] == layer
+    assert recording.summary()["first_nan"]["layer"].partition("#")[0] == layer
 
 
 def test_a_nan_is_named_even_if_its_operand_was_too_large_to_keep(program):
@@ -231,11 +253,58 @@ def test_what_was_asked_for_is_no_finding(program):
     assert recording.summary()["first_nan"] is None
 
 
+def test_what_the_program_removes_again_is_no_finding(program):
+    def run():
+        for _ in range(3):
+            x = tensor([[0.0, 0.0], [3.0, 4.0]]).requires_grad_()
+            (nn.functional.normalize(x).sum() + x.std(1).sum()).backward()
+            x = x.detach()
+            (x / x).mul(2).nan_to_num_()
+            x.log().mul(3).long()
+            (normal(2, 2) + tensor([0.0, 1.0]).log()).softmax(1)
+
+    assert watched(run)[1]["first_nan"] is None
+    with firstdiff.record("all.h5", quiet=True) as recording:
+        run()
+    assert recording.summary()["first_nan"] is None
+    _, report = watched(lambda: [run(), [run() for _ in range(9)], tensor([[-1.0]]).sqrt()])
+    assert report["first_nan"]["layer"] == "sqrt"
+
+
+def test_uninitialised_memory_may_overflow_in_a_cast(program):
+    with Planted("empty", lambda memory: memory.fill_(1e30)):
+        _, report = watched(lambda: torch.empty(9, device=DEVICE).half())
+    assert report["first_nan"] is None
+
+
+def test_a_nan_is_written_though_no_operator_follows_it(program):
+    with firstdiff.watch("b.h5", quiet=True) as watch:
+        written = threading.Event()
+        watch.on_finding = written.set
+        tensor([-1.0]).sqrt()
+        assert written.wait(60)
+
+
+def test_the_scripts_tensors_are_freed_at_once(program):
+    gc.disable()
+    try:
+        for session in (firstdiff.watch, firstdiff.record):
+            with session("b.h5", quiet=True):
+                x = normal(3, 3)
+                x.sin(), x.erfc()
+                reference = weakref.ref(x)
+                del x
+                assert reference() is None
+    finally:
+        gc.enable()
+
+
 def test_the_steps_that_a_gradient_scaler_throws_away_are_no_finding(program):
     torch.manual_seed(0)
     model, scaler = Lengths().to(DEVICE), torch.amp.GradScaler(DEVICE, init_scale=2.0**24)
     _, report = watched(lambda: trained(model, normal(12, 6, 8), scaler, torch.float16))
     assert scaler.get_scale() < 2**22
+    assert "a gradient scaler" in report["coverage"]["not_judged"][0]
     assert (report["verdict"], report["first_nan"]) == ("rounding", None)
 
 
@@ -310,7 +379,7 @@ def test_nothing_is_kept_of_calls_and_modules_that_are_over(program):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("firstdiff.recording.session.watch._MOST_NODES", 50)
         patch.setattr("firstdiff.recording.watching.watcher._MOST_SIGNATURES", 20)
-        patch.setattr("firstdiff.recording.watching.watcher._RECENT_CALLS", 64)
+        patch.setattr("firstdiff.recording.watching.recent_calls.SIZE", 64)
         patch.setattr("firstdiff.recording.watching.schedule._SECONDS_FOR_NEW_SIZES", -1e9)
         with firstdiff.watch("b.h5", quiet=True):
             run(range(1100, 1400))

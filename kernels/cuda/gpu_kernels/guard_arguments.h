@@ -39,6 +39,14 @@ constexpr int kNanCatch = 1;
 constexpr int kReserveClaim = 2;
 using GuardClaims = std::array<uint32_t, 3>;
 
+/// The kinds that recent calls made, in host memory. A call that made any has the entry at its
+/// serial number modulo the size, which holds that number above the kinds.
+constexpr int64_t kMadeLogSize = 1 << 13;
+using MadeLog = std::array<int64_t, kMadeLogSize>;
+constexpr int64_t made_log_entry(int64_t serial, ValueKinds made) {
+  return serial * (1 << kValueKindCount) + (made & kHasNonfinite);
+}
+
 struct GuardedCall {
   int64_t serial = 0;
   int32_t inputs = 0;  ///< The outputs follow them.
@@ -49,6 +57,7 @@ struct GuardedCall {
   GuardScores* scores = nullptr;
   GuardClaims* claims = nullptr;
   GuardCatch* catches = nullptr;
+  MadeLog* made_log = nullptr;
   std::byte* reserve = nullptr;  ///< Null if the operands cannot be kept.
 };
 

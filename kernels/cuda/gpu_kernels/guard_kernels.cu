@@ -157,6 +157,8 @@ template <class Arguments>
 FIRSTDIFF_DEVICE void decide(const Arguments& arguments) {
   const GuardedCall& call = arguments.call;
   const ValueKinds made = noted_kinds(call.scores->made, call.serial);
+  if (made != 0 && gpu::block() == 0 && gpu::thread() == 0)
+    (*call.made_log)[call.serial % kMadeLogSize] = made_log_entry(call.serial, made);
   if ((new_kinds(made, call.asked_for, call.spreads) & ~call.ignored) == 0) return;
   ValueKinds had = 0;
   for (int i = 0; i < call.inputs; ++i) {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import Any, Callable, Iterator
@@ -116,6 +117,13 @@ def _fills_storage(tensor: torch.Tensor) -> bool:
     return tensor.is_contiguous() and is_whole_storage(tensor)
 
 
+def _each(convert: Callable[[Any], Any], value: Any) -> Any:
+    """A closure that called itself would keep the call's tensors alive until a collection."""
+    if isinstance(value, (list, tuple)):
+        return [_each(convert, item) for item in value]
+    return convert(value)
+
+
 def encode(call: Call) -> tuple[Message, list[tuple[str, torch.Tensor]]]:
     """Returns the call as plain data, and the tensors that it reads with their arguments' names."""
     inputs: list[tuple[str, torch.Tensor]] = []
@@ -143,12 +151,10 @@ def encode(call: Call) -> tuple[Message, list[tuple[str, torch.Tensor]]]:
                 return {**described, "blank": {**type_of(memory), **place}}
             inputs.append((name, value))
             return {**described, "input": len(inputs) - 1}
-        if isinstance(value, (list, tuple)):
-            return [plain(name, item) for item in value]
         return _encode_value(name, value)
 
     arguments = [
-        [name, plain(name, value), name in call.keywords]
+        [name, _each(functools.partial(plain, name), value), name in call.keywords]
         for name, value in call.arguments.items()
         if call.given is None or name in call.given
     ]
@@ -190,8 +196,6 @@ def decode(
     """
 
     def value_of(plain: Any) -> Any:
-        if isinstance(plain, list):
-            return [value_of(item) for item in plain]
         if not isinstance(plain, dict):
             return plain
         if "on" in plain:
@@ -204,7 +208,7 @@ def decode(
             return {**DTYPES, **COMPLEX_DTYPES}[plain["dtype"]]
         return device(plain["device"]) if "device" in plain else _CONSTANTS[plain["constant"]]
 
-    arguments = {key: value_of(plain) for key, plain, _ in encoded["arguments"]}
+    arguments = {key: _each(value_of, plain) for key, plain, _ in encoded["arguments"]}
     keywords = {key for key, _, is_keyword in encoded["arguments"] if is_keyword}
     written = [key for key in encoded["written"] if key in arguments]
     lazy_results = dict(encoded.get("lazy_results", []))

@@ -52,6 +52,10 @@ def gives_no_tensor(operator: Any) -> bool:
     return not schema.written and not schema.returns_tensors
 
 
+def writes(operator: Any) -> bool:
+    return bool(_schema_of(operator).written)
+
+
 def name_of(operator: Any) -> str:
     return _schema_of(operator).name
 

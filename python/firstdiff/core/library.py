@@ -36,6 +36,8 @@ _PARAMETERS = {
     "guard_check": "hbb",
     "guard_catches": "hhn",
     "guard_rearm": "h",
+    "guard_has_catch": "h",
+    "guard_made_by": "hn",
     "step_back": "h",
 }
 

@@ -30,6 +30,12 @@ def wait_for_gpus(gpus: Iterable[int]) -> None:
             torch.cuda.synchronize(gpu)
 
 
+def wait_for_streams(gpus: Iterable[int]) -> None:
+    """Other streams may hold a transfer that waits for a peer, which in turn waits for us."""
+    for gpu in gpus:
+        torch.cuda.current_stream(gpu).synchronize()
+
+
 def tensors_in(value: Any) -> Iterator[torch.Tensor | None]:
     """Flattens nested lists, and yields None for each item that is not a tensor."""
     if isinstance(value, (list, tuple)):

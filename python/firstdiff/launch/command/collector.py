@@ -16,8 +16,8 @@ from firstdiff.launch.command.descendants import Descendants
 from firstdiff.launch.plan.plan import Plan
 from firstdiff.launch.results.bundles import arrange, take_new_bundle
 from firstdiff.launch.results.places import Places
-from firstdiff.launch.results.process import FINDINGS, Process, first_with
-from firstdiff.launch.results.report import finding_text, row
+from firstdiff.launch.results.process import Process
+from firstdiff.launch.results.report import row
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 _SECONDS_FOR_STRAGGLERS = 5.0
@@ -127,9 +127,7 @@ class Collector:
 
     def _announce(self, process: Process) -> None:
         if process.has_finding():
-            is_first = first_with(FINDINGS, self.processes) is process
             say(f"firstdiff: {row(process)}. The program goes on.\n")
-            say(finding_text(process) if is_first else "")
 
 
 def _next_message(channel: Channel) -> Message | None:

@@ -88,6 +88,8 @@ class ProcessSession:
         self._session.detach()
 
     def _report(self, is_final: bool) -> None:
+        if self._is_watch and is_final:
+            self._session.settle()
         summary = self._session.summary()
         message = {"summary": summary, "is_final": is_final}
         if self._is_watch:

@@ -77,6 +77,11 @@ class Watch(Session):
         """The report without the coverage, as soon as there is a finding."""
         return self._findings.written.report if self._findings.written else ""
 
+    def settle(self) -> None:
+        """Call this before summary() if the process will end without leaving the block."""
+        if self._watcher is not None:
+            self._watcher.settle()
+
     def summary(self) -> Message:
         own = no_coverage() if self._watcher is None else self._watcher.coverage()
         coverage = merged([own, {"not_judged": self._unseen}])
@@ -117,7 +122,7 @@ class Watch(Session):
         )
         self._watcher = watcher
         return attached(
-            places.names, lambda below: self._watching(watcher, below), lambda: watcher.is_on
+            places.names, lambda below: self._watching(watcher, below), watcher.is_needed
         )
 
     @contextlib.contextmanager

@@ -22,6 +22,8 @@ _running_pass: Callable[[], int] = getattr(torch._C, "_current_graph_task_id", i
 _NOWHERE: _Forward = ("", ("", 0))
 _LONGEST_GAP = 4096
 
+NOT_SCALED, BACKWARD_SCALED, ALL_SCALED = range(3)
+
 
 class _Thread(threading.local):
     def __init__(self) -> None:
@@ -37,8 +39,7 @@ class Places:
         """It remembers the places of the last `most_nodes` nodes, or of up to twice as many."""
         self.names = ModuleNames(model)
         self.names.on_exit = self._note_late_nodes
-        self.names.on_step.append(self._begin_step)
-        self.is_loss_scaled = False
+        self.scaling = NOT_SCALED
         self._most_nodes = most_nodes
         self._nodes: dict[int, _Forward] = {}
         self._older_nodes: dict[int, _Forward] = {}
@@ -73,22 +74,25 @@ class Places:
         nodes[end - 1] = thread.last = forward
         thread.next_node = end
 
-    def _begin_step(self) -> None:
-        self.is_loss_scaled = False
+    def is_loss_scaled(self) -> bool:
+        """Whether this operator may overflow because a gradient scaler is at work."""
+        return self.scaling == ALL_SCALED or (
+            self.scaling == BACKWARD_SCALED and running_node() is not None
+        )
 
     def here(self) -> Place:
         names = self.names
         node = running_node()
         if node is None or names.entered.stack:  # A checkpointed module runs forward again.
             where = script_place(sys._getframe(1))
-            return names.steps.step, names.entered.name, where, "", self.is_loss_scaled
+            return names.steps.step, names.entered.name, where, "", self.is_loss_scaled()
         if hasattr(node, "variable"):
             module, where = names.owner_of(node.variable), _NOWHERE[1]
         else:
             module, where = self._forward_of(
                 node._sequence_nr() if hasattr(node, "_sequence_nr") else -1
             )
-        return names.steps.step, module, where, node.name(), self.is_loss_scaled
+        return names.steps.step, module, where, node.name(), self.is_loss_scaled()
 
     def _forward_of(self, number: int) -> _Forward:
         thread = self._thread

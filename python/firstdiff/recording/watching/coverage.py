@@ -6,7 +6,7 @@ from typing import Sequence
 
 from firstdiff.base.channel import Message
 
-_COUNTS = ("calls", "signatures", "judged", "signatures_judged")
+_COUNTS = ("calls", "checked", "signatures", "judged", "signatures_judged")
 _MOST_LINES = 8
 
 
@@ -22,10 +22,10 @@ def merged(coverages: Sequence[Message]) -> Message:
 
 
 def coverage_text(coverage: Message) -> str:
-    calls, signatures, judged, signatures_judged = (coverage[name] for name in _COUNTS)
+    calls, checked, signatures, judged, signatures_judged = (coverage[name] for name in _COUNTS)
     lines = [
-        f"Coverage: {calls:,} calls were checked for NaNs and infinities. The referee judged "
-        f"{judged:,} of them, in {signatures_judged:,} of {signatures:,} signatures."
+        f"Coverage: {checked:,} of {calls:,} calls were checked for NaNs and infinities. "
+        f"The referee judged {judged:,}, in {signatures_judged:,} of {signatures:,} signatures."
     ]
     if judged < calls:
         lines.append(
@@ -44,7 +44,7 @@ def coverage_text(coverage: Message) -> str:
 def conclusion_text(summary: Message) -> str:
     """The last line of a report. `summary` has the verdict, the findings and the coverage."""
     fault, nan = summary["first_divergence"], summary["first_nan"]
-    detail = "no fault in the calls that were judged, and no NaN"
+    detail = "no fault in the calls that were judged, and no NaN in those that were checked"
     if fault or nan:
         found = fault or nan
         what = "a fault" if fault else "no faulty kernel, but " * (found["cause"] != "unknown")

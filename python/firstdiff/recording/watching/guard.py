@@ -14,7 +14,7 @@ from firstdiff.calls import schemas
 from firstdiff.calls.call import Call
 from firstdiff.core.library import HAS_INFINITY, HAS_MASK_VALUE, HAS_NAN, checked, library
 from firstdiff.tensors.dtypes import dtype_name
-from firstdiff.tensors.memory import ALIGNMENT, extent, require_plain, wait_for_gpus
+from firstdiff.tensors.memory import ALIGNMENT, extent, require_plain
 from firstdiff.tensors.stored_form import flags_of, in_memory
 
 _LOWEST_FLOAT16 = -65504.0
@@ -69,6 +69,7 @@ class Layout:
         inputs: Sequence[TensorForm],
         overwritten: int,
         outputs: Sequence[tuple[TensorForm, bool]],
+        spreads_nans: bool,
     ) -> None:
         """The first `overwritten` inputs are that. Each output says whether it is scanned."""
         self.forms = [*inputs, *(form for form, _ in outputs)]
@@ -78,7 +79,7 @@ class Layout:
         # A copy keeps its address modulo ALIGNMENT, and is made in pieces of 16 bytes.
         rooms = [(form.bytes // ALIGNMENT + 3) * ALIGNMENT for form in self.forms]
         self.places = [0, *itertools.accumulate(rooms)]
-        self._header = [
+        header = [
             gpu,
             self.places[-1],
             self.places[overwritten],
@@ -86,54 +87,57 @@ class Layout:
             len(self.forms),
         ]
         scanned = [*[True] * len(inputs), *(it for _, it in outputs)]
-        self._operands = [
+        operands = [
             word
             for i, form in enumerate(self.forms)
             for word in (self.places[i], i < overwritten, *form.words(scanned[i]))
         ]
-        self.memory = struct.Struct(f"<Qqqq{len(self.forms)}Q")
-        self.words = b""
+        words = [*header, spreads_nans, *operands]
+        self.words = struct.pack(f"<{len(words)}q", *words)
+        self.input_count = len(inputs)
+        self.has_floats = any(form.dtype.is_floating_point for form, _ in outputs)
+        # The stream, lease and serial number, the kinds asked for and ignored, and the addresses.
+        self.memory = struct.Struct(f"<Qqqqq{len(self.forms)}Q")
         self.results: list[TensorForm | None] = []
         self.on_device: list[int] = []  # The positions of the results that are among `forms`.
         self.arguments: list[int | None] = []  # For each result, the tensor argument that it is.
-        self.set_rules(ignored=0, spreads_nans=False)
-
-    def set_rules(self, ignored: int, spreads_nans: bool) -> None:
-        words = [*self._header, ignored, spreads_nans, *self._operands]
-        self.words = struct.pack(f"<{len(words)}q", *words)
 
 
 class GuardedSignature:
     """Positions are those of `tensors`, the call's tensors in the order of its arguments."""
 
-    def __init__(self, call: Call, tensors: list[torch.Tensor], device: torch.device) -> None:
+    def __init__(self, call: Call, device: torch.device, spreads_nans: bool) -> None:
         self.gpu = device.index if device.type == "cuda" else -1
-        self.forms = list(map(TensorForm.of, tensors))
-
-        def positions(names: Any) -> list[int]:
-            named = {id(tensor) for _, tensor in call.tensors(names)}
-            return [i for i, tensor in enumerate(tensors) if id(tensor) in named]
-
-        self.written = positions(call.written)
-        read = positions([name for name in call.arguments if name not in call.unread])
-        # A GPU's operator may take single numbers from the CPU.
-        self.numbers = [i for i in read if self.forms[i].device != device]
-        overwritten = [i for i in read if i in self.written and i not in self.numbers]
-        self.inputs = overwritten + [i for i in read if i not in self.written + self.numbers]
+        named = call.tensors()
+        self.forms = [TensorForm.of(tensor) for _, tensor in named]
+        self.written = [i for i, (name, _) in enumerate(named) if name in call.written]
+        read = [i for i, (name, _) in enumerate(named) if name not in call.unread]
+        # A GPU's operator may take indices and single numbers from the CPU.
+        self.on_cpu = [i for i in read if self.forms[i].device != device]
+        targets = {named[i][1].data_ptr() for i in self.written}
+        here = [i for i in read if self.forms[i].device == device]
+        overwritten = [i for i in here if named[i][1].data_ptr() in targets]
+        self.inputs = overwritten + [i for i in here if named[i][1].data_ptr() not in targets]
+        self._spreads_nans = spreads_nans
         self._overwritten = len(overwritten)
         self.early = self._layout([]) if overwritten else None
         self._undefined = schemas.undefined_results(call)
         self._call = Call(call.name, {})
         self._device = device
         self.returns_one = len(call.result_names) == 1 and len(self.written) <= 1
-        self.ignored = 0
-        self.results: Any = None  # Their shapes, strides and dtypes, for which `layout` was made.
-        self.layout = self._layout([])
+        # The shapes, strides and dtypes of the last results, and the layout for them.
+        self.laid_out: tuple[Any, Layout] = None, self._layout([])
 
     def _layout(self, outputs: list[tuple[TensorForm, bool]]) -> Layout:
-        return Layout(self.gpu, [self.forms[i] for i in self.inputs], self._overwritten, outputs)
+        return Layout(
+            self.gpu,
+            [self.forms[i] for i in self.inputs],
+            self._overwritten,
+            outputs,
+            self._spreads_nans,
+        )
 
-    def lay_out(self, results: list[Any], tensors: list[torch.Tensor], spreads_nans: bool) -> None:
+    def lay_out(self, results: list[Any], tensors: list[torch.Tensor]) -> Layout:
         forms = [None if result is None else TensorForm.of(result) for result in results]
         here = {i: it for i, it in enumerate(forms) if it is not None and it.device == self._device}
         unused = self._undefined | {
@@ -141,10 +145,9 @@ class GuardedSignature:
         }
         layout = self._layout([(form, i not in unused) for i, form in here.items()])
         layout.results, layout.on_device = forms, list(here)
-        written = {id(tensors[i]): i for i in self.written}
+        written = {id(tensors[i]): i for i in reversed(self.written)}
         layout.arguments = [written.get(id(result)) for result in results]
-        layout.set_rules(self.ignored, spreads_nans)
-        self.layout = layout
+        return layout
 
 
 def kinds_asked_for(numbers: list[Any]) -> int:
@@ -175,29 +178,31 @@ class Guard:
         handle = ctypes.c_void_p()
         checked(self._library.firstdiff_guard_open(ctypes.byref(handle)))
         self._handle = handle.value
-        self.gpus: set[int] = set()
         # They take a layout's words and a call's memory, and return a status.
         self.prepare = functools.partial(self._library.firstdiff_guard_prepare, self._handle)
         self.check = functools.partial(self._library.firstdiff_guard_check, self._handle)
 
     def has_catch(self) -> bool:
-        return checked(self._library.firstdiff_guard_catches(self._handle, None, 0)) > 0
+        return bool(checked(self._library.firstdiff_guard_has_catch(self._handle)))
 
     def catches(self) -> list[Catch]:
         """Waits for the checks that are under way. The operands stay valid until rearm()."""
-        wait_for_gpus(self.gpus)
         room = (Catch * _MOST_CATCHES)()
         return list(
             room[: checked(self._library.firstdiff_guard_catches(self._handle, room, len(room)))]
         )
 
-    def rearm(self) -> None:
-        checked(self._library.firstdiff_guard_rearm(self._handle))
+    def rearm(self) -> bool:
+        """False if another thread has added a catch, so that they must be taken again."""
+        return bool(checked(self._library.firstdiff_guard_rearm(self._handle)))
+
+    def made_by(self, serial: int) -> int:
+        """The kinds among a recent call's results, if catches() has been called since."""
+        return checked(self._library.firstdiff_guard_made_by(self._handle, serial))
 
     def step_back(self) -> bool:
         """Gives its GPU memory to the script. Returns whether it had any."""
-        wait_for_gpus(self.gpus)
-        return bool(checked(self._library.firstdiff_step_back(self._handle)))
+        return bool(self._library.firstdiff_step_back(self._handle) > 0)
 
     def close(self) -> None:
         """Another thread may still call the guard, so only its memory goes."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from typing import Any, Callable, Hashable
 
 import torch
@@ -12,7 +11,6 @@ from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call
 from firstdiff.calls.invoke import below_autograd
-from firstdiff.core.library import HAS_INFINITY, HAS_NAN
 from firstdiff.core.session import CoreSession, Outcome
 from firstdiff.recording.stream.connection import Connection
 from firstdiff.recording.stream.described_calls import DescribedCall
@@ -21,7 +19,7 @@ from firstdiff.recording.stream.recorder import reason_of, stack_notice, weight_
 from firstdiff.recording.watching.findings import FindingWriter, outline_of
 from firstdiff.recording.watching.saved_call import SavedCall
 from firstdiff.runtime.settings import Settings
-from firstdiff.tensors.memory import wait_for_gpus
+from firstdiff.tensors.memory import wait_for_streams
 from firstdiff.tensors.storages import Storages
 
 
@@ -40,12 +38,9 @@ class Judge:
         self._refusal: Outcome | None = None
         self._layer = ""
         self._place: Place = (None, "", ("", 0), "", False)
-        self._infinity: SavedCall | None = None  # The first of the latest step that had one.
-        self._written: SavedCall | None = None
         self.has_last_finding = False  # An infinity is not the last, since a NaN may follow.
 
     def close(self) -> None:
-        self._infinity = self._written = None
         self._session.close()
 
     def begin(self, call: Call, random: bool, place: Place, settings: Settings) -> None:
@@ -67,7 +62,7 @@ class Judge:
         if described is None or all(result is None for result in results):
             return self._refusal or _unjudged(UnsupportedError("it gave no tensor"))
         try:
-            wait_for_gpus(described.gpus)
+            wait_for_streams(described.gpus)
             outcome = described.end(self._session, described.describe_results(results, []))
             assert outcome is not None  # Only a recorder judges in the background.
             return outcome
@@ -92,72 +87,30 @@ class Judge:
             add_layer, self._notes(), outline_of(self._layer, self._place, outcome.verdict, value)
         )
 
-    def take_catch(self, saved: SavedCall) -> None:
-        """If a NaN comes from an infinity of the same step, that infinity is the finding."""
-        infinity = self._infinity
-        is_same_step = infinity is not None and infinity.place[0] == saved.place[0]
-        if not saved.is_nan:
-            _ignore(saved, HAS_INFINITY)  # One that does no harm would be caught at every step.
-            if not is_same_step and (self._written is not None or self._write(saved)):
-                self._infinity = saved
-        elif infinity is not None and is_same_step and saved.had & HAS_INFINITY:
-            self.has_last_finding = (
-                infinity is self._written or self._write(infinity) or self._write(saved)
+    def judge_saved(self, saved: SavedCall) -> Outcome:
+        """Call drop() and saved.release_tensors() afterwards."""
+        if not saved.has_operands:
+            return Outcome("incomplete", False, "its operands were too large to keep")
+        try:
+            with below_autograd():
+                call = saved.call()
+                random = schemas.is_random(saved.signature.operator.func, call)
+                self.begin(call, random, saved.place, saved.signature.settings)
+                return self.end(saved.put_results())
+        except Exception as error:
+            return _unjudged(error)
+
+    def keep_without_operands(
+        self, call: str, place: Place, gpu: int, value: str, reason: str
+    ) -> None:
+        layer = layer_name(place, Call(call, {}).operator)
+
+        def add_layer(connection: Connection) -> None:
+            connection.session.notice(stack_notice(gpu if gpu >= 0 else None))
+            connection.list_missing(
+                naming_of(place, layer, []), call, {"reason": reason, "nonfinite": value}
             )
-        elif self._write(saved):
-            self.has_last_finding = True
-        else:
-            _ignore(saved, HAS_NAN)
 
-    def _write(self, saved: SavedCall) -> bool:
-        """Returns False if the core, which looks more closely than the guard, finds nothing new."""
-        value = "nan" if saved.is_nan else "inf"
-        reason = "its operands were overwritten, or were too large to keep"
-        if saved.has_operands:
-            try:
-                outcome = self._judge_again(saved)
-                if outcome.has_nonfinite or outcome.is_fault:
-                    self._written = saved
-                    self.keep(outcome, value)
-                    return True
-                is_certain = saved.is_nan and not saved.had & HAS_NAN
-                if outcome.verdict != "incomplete" and not is_certain:
-                    return False
-                reason = outcome.note or "the copy of its result has no NaN"
-            except Exception as error:
-                reason = reason_of(error)
-            finally:
-                self.drop()
-                saved.release_tensors()
-        self._written = saved
-        layer = layer_name(saved.place, Call(saved.signature.operator.name, {}).operator)
-        add_layer = functools.partial(
-            _add_without_operands, saved, layer, {"reason": reason, "nonfinite": value}
-        )
         self._findings.write(
-            add_layer, self._notes(), outline_of(layer, saved.place, "incomplete", value)
+            add_layer, self._notes(), outline_of(layer, place, "incomplete", value)
         )
-        return True
-
-    def _judge_again(self, saved: SavedCall) -> Outcome:
-        with below_autograd():
-            call = saved.call()
-            random = schemas.is_random(saved.signature.operator.func, call)
-            self.begin(call, random, saved.place, saved.signature.settings)
-            return self.end(saved.put_results())
-
-
-def _ignore(saved: SavedCall, kinds: int) -> None:
-    guarded = saved.signature.guarded
-    guarded.ignored |= kinds
-    guarded.layout.set_rules(guarded.ignored, saved.signature.operator.spreads_nans)
-
-
-def _add_without_operands(
-    saved: SavedCall, layer: str, failure: dict[str, str], connection: Connection
-) -> None:
-    gpu = saved.signature.guarded.gpu
-    connection.session.notice(stack_notice(gpu if gpu >= 0 else None))
-    connection.list_missing(
-        naming_of(saved.place, layer, []), saved.signature.operator.name, failure
-    )

@@ -3,29 +3,18 @@
 from __future__ import annotations
 
 import ctypes
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call
 from firstdiff.core.library import HAS_NAN
-from firstdiff.recording.stream.places import Place
-from firstdiff.recording.watching.guard import Catch, Layout, TensorForm
-from firstdiff.recording.watching.signatures import Signature, Slot
+from firstdiff.recording.watching.guard import Catch, TensorForm
+from firstdiff.recording.watching.recent_calls import RecentCall
+from firstdiff.recording.watching.signatures import Slot
 from firstdiff.tensors.memory import ALIGNMENT, aligned_buffer, extent, storage_range, strided
 from firstdiff.tensors.stored_form import in_memory, with_flags
-
-
-class GuardedCall(NamedTuple):
-    """What is kept of each recent call, in case the GPU reports it."""
-
-    serial: int
-    signature: Signature
-    layout: Layout
-    memory: bytes
-    numbers: list[Any]  # Its floats, and then the values of GuardedSignature.numbers.
-    place: Place
 
 
 def _tensor_of(form: TensorForm, address: int = 0, values: bytearray | None = None) -> torch.Tensor:
@@ -43,14 +32,20 @@ def _span(tensor: torch.Tensor) -> torch.Tensor:
     return storage_range(memory, int(memory.storage_offset()), extent(memory))
 
 
+def _filled(value: Any, tensors: list[torch.Tensor], numbers: list[Any]) -> Any:
+    if isinstance(value, Slot):
+        return (tensors if value.is_tensor else numbers)[value.position]
+    return [_filled(it, tensors, numbers) for it in value] if isinstance(value, list) else value
+
+
 class SavedCall:
-    def __init__(self, guarded: GuardedCall, catch: Catch) -> None:
-        self.signature, self.place = guarded.signature, guarded.place
+    def __init__(self, guarded: RecentCall, catch: Catch) -> None:
+        self.serial, self.signature, self.place = guarded.serial, guarded.signature, guarded.place
         self.is_nan = catch.made == HAS_NAN
         self.had: int = catch.had
         self._guarded = guarded
         layout = guarded.layout
-        self._addresses = layout.memory.unpack(guarded.memory)[-len(layout.forms) :]
+        self._addresses = guarded.addresses
         self.has_operands = catch.operands != 0
         self._values = [
             bytearray(
@@ -72,19 +67,12 @@ class SavedCall:
         signature, numbers = self.signature, self._guarded.numbers
         guarded = signature.guarded
         made = {i: self._operand(position) for position, i in enumerate(guarded.inputs)}
-        for i, number in zip(reversed(guarded.numbers), reversed(numbers)):
-            made[i] = _tensor_of(guarded.forms[i]).fill_(number)
+        made.update(zip(guarded.on_cpu, self._guarded.on_cpu))
         self._tensors = [
             (made[i] if i in made else _tensor_of(form)).requires_grad_(form.requires_grad)
             for i, form in enumerate(guarded.forms)
         ]
-
-        def filled(value: Any) -> Any:
-            if isinstance(value, Slot):
-                return (self._tensors if value.is_tensor else numbers)[value.position]
-            return list(map(filled, value)) if isinstance(value, list) else value
-
-        values = filled(signature.arguments)
+        values = _filled(signature.arguments, self._tensors, numbers)
         count = len(values) - len(signature.keywords)
         return schemas.bind(
             signature.operator.func,

@@ -22,10 +22,11 @@ _Tensor = torch.Tensor
 _KEY_VALUES = frozenset(
     [bool, int, str, type(None), torch.dtype, torch.device, torch.layout, torch.memory_format]
 )
-# The operators that may translate to an op of spreads_nans() in kernels/run/new_nonfinite.h.
+# As spreads_nans() in kernels/run/new_nonfinite.cpp, which decides in the end.
 _SPREADING = re.compile(
-    r"mm_?$|mv_?$|dot$|linear|conv|attention|(batch|layer|group|rms)_norm|softmax|nll_loss"
+    r"mm_?$|mv_?$|dot$|linear$|conv|attention|(batch|layer|group|rms)_norm|softmax|loss|cross_entropy"
 )
+_SUMS = ("sum", "mean")
 _SMALL_NUMBER = 8  # Up to here a number may be an axis, and so is kept exactly in a rough key.
 
 
@@ -41,7 +42,11 @@ class Operator:
         self.switches = quick_readers(functools.partial(concerns_some, short))
         # Only these have kernels that may conjugate or negate lazily although no operand is lazy.
         self.may_be_lazy = not self.is_idle and not row_of(self.name).translated
-        self.spreads_nans = _SPREADING.search(short) is not None and row_of(self.name).translated
+        self.is_sum = short in _SUMS
+        self.spreads_nans = self.is_sum or _SPREADING.search(short) is not None
+        self.is_cast = short == "_to_copy"
+        self.allocates = kind.has_schema and schemas.allocates(kind.func)
+        self.writes = kind.has_schema and schemas.writes(kind.func)
 
 
 def flatten(values: Iterable[Any], key: list[Any], tensors: list[Any], numbers: list[Any]) -> None:
@@ -67,6 +72,12 @@ def flatten(values: Iterable[Any], key: list[Any], tensors: list[Any], numbers: 
             key.append(kind)
             if isinstance(value, (float, complex)):
                 numbers.append(value)
+
+
+def aliases_of(tensors: list[Any]) -> Hashable:
+    """Which of them begin at the same address, as in x.div_(x.detach())."""
+    addresses = [tensor.data_ptr() for tensor in tensors]
+    return len(set(addresses)) < len(addresses) and str(list(map(addresses.index, addresses)))
 
 
 def rough_key(key: Iterable[Any]) -> Hashable:
@@ -111,5 +122,7 @@ class Signature:
             [*args, *kwargs.values()], itertools.count(), itertools.count()
         )
         self.is_judged = False
+        # The kinds that it is known to make at a place in the script, where they do no harm.
+        self.harmless: dict[Hashable, int] = {}
         self.guarded: Any = None  # A GuardedSignature, unless its results need no check.
         self.is_lazy = operator.may_be_lazy or any(flags_of(it) for _, it in call.tensors())

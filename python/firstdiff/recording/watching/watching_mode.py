@@ -8,8 +8,9 @@ import torch
 
 from firstdiff.recording.intercept.dispatch import ObservingMode, OperatorKind, resolving_lazy_views
 from firstdiff.recording.stream.children_notice import ChildrenNotice
+from firstdiff.recording.watching.guarded_calls import OUT_OF_MEMORY
 from firstdiff.recording.watching.signatures import Operator
-from firstdiff.recording.watching.watcher import OUT_OF_MEMORY, Watcher
+from firstdiff.recording.watching.watcher import Watcher
 
 _ITEM = torch.ops.aten._local_scalar_dense.default
 _NO_KEYWORDS: dict[str, Any] = {}
@@ -31,23 +32,26 @@ class WatchingMode(ObservingMode):
             with resolving_lazy_views():
                 return self.dispatch(func, types, args, kwargs or _NO_KEYWORDS)
         if operator.is_idle:
-            return self._run_idle(func, args, kwargs or _NO_KEYWORDS)
+            return self._run_idle(operator, args, kwargs or _NO_KEYWORDS)
         return self._watcher.run_operator(operator, args, kwargs or _NO_KEYWORDS)
 
     def observe(self, kind: OperatorKind, args: tuple[Any, ...], kwargs: Any) -> Any:
         key = id(kind.func)
         operator = self._operators.get(key) or self._operators.setdefault(key, Operator(kind))
         if operator.is_idle:
-            return self._run_idle(kind.func, args, kwargs)
+            return self._run_idle(operator, args, kwargs)
         return self._watcher.run_operator(operator, args, kwargs)
 
-    def _run_idle(self, func: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
+    def _run_idle(self, operator: Operator, args: tuple[Any, ...], kwargs: Any) -> Any:
+        func = operator.func
         try:
             result = func(*args, **kwargs)
         except OUT_OF_MEMORY:
-            if not self._watcher.step_back():
+            if not self._watcher.guard.step_back():
                 raise
             result = func(*args, **kwargs)
         if func is _ITEM:
             self._watcher.look_for_catches()
+        elif operator.allocates:
+            self._watcher.guarded.note_allocation(result)
         return result

@@ -1,0 +1,173 @@
+"""Runs an operator between the guard's checks. This is the path of nearly every call."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any, Callable
+
+import torch
+
+from firstdiff.calls.call import Call, gpu_number
+from firstdiff.core.library import HAS_NAN, checked
+from firstdiff.recording.intercept.dispatch import resolving_lazy_views
+from firstdiff.recording.stream.places import Places
+from firstdiff.recording.stream.recorder import reason_of
+from firstdiff.recording.watching import recent_calls
+from firstdiff.recording.watching.guard import Guard, GuardedSignature, Layout, kinds_asked_for
+from firstdiff.recording.watching.nans import Nans, site_of
+from firstdiff.recording.watching.signatures import Signature
+from firstdiff.tensors.memory import current_stream, tensors_in
+
+OUT_OF_MEMORY = getattr(torch.cuda, "OutOfMemoryError", MemoryError)
+_Tensor = torch.Tensor
+_NO_TENSORS: list[Any] = []
+
+
+def only_device(call: Call) -> torch.device | None:
+    """None for a copy between devices, which is not checked."""
+    devices = {
+        tensor.device
+        for _, tensor in call.tensors()
+        if tensor.is_cuda
+        or (tensor.dim() > 0 and (tensor.is_floating_point() or tensor.is_complex()))
+    }
+    given = call.arguments.get("device")
+    if given is not None:
+        devices.add(
+            torch.device("cuda", gpu_number(given)) if given.type == "cuda" else torch.device("cpu")
+        )
+    if "copy" in call.operator:
+        devices |= {tensor.device for _, tensor in call.tensors()}
+    return None if len(devices) > 1 else next(iter(devices), torch.device("cpu"))
+
+
+class GuardedCalls:
+    def __init__(
+        self,
+        places: Places,
+        guard: Guard,
+        recent: recent_calls.RecentCalls,
+        nans: Nans,
+        list_unseen: Callable[[str, str], None],
+    ) -> None:
+        self._places, self._guard, self._nans = places, guard, nans
+        self._entries = recent.entries
+        self._list_unseen = list_unseen
+        self._serials = itertools.count(1)
+        self.serial = 0
+        self.has_catch = False
+        self.calls = self.checked = self.scaled = 0
+
+    def note_allocation(self, tensor: torch.Tensor) -> None:
+        if type(tensor) is _Tensor and tensor.layout is torch.strided:
+            serial = next(self._serials)
+            self._entries[serial % recent_calls.SIZE] = serial, tensor.data_ptr()
+
+    def run(
+        self,
+        signature: Signature,
+        args: tuple[Any, ...],
+        kwargs: Any,
+        tensors: list[Any],
+        numbers: list[Any],
+    ) -> Any:
+        self.calls += 1
+        guarded, places = signature.guarded, self._places
+        if guarded is None:
+            return self._call(signature, args, kwargs)
+        if places.scaling and places.is_loss_scaled():
+            self.scaled += 1
+            return self._call(signature, args, kwargs)
+        serial = self.serial = next(self._serials)
+        addresses = [tensors[i].data_ptr() for i in guarded.inputs]
+        lease = (
+            0
+            if guarded.early is None
+            else self._guard.prepare(*_before(guarded, serial, 0, addresses))
+        )
+        try:
+            result = self._call(signature, args, kwargs)
+        except BaseException:
+            self._give_back(guarded, serial, lease, addresses)
+            raise
+        try:
+            layout, outputs = _laid_out(guarded, result, tensors)
+            on_cpu, asked_for = _NO_TENSORS, kinds_asked_for(numbers) if numbers else 0
+            if guarded.on_cpu:
+                on_cpu = [tensors[i].clone() for i in guarded.on_cpu]
+                asked_for |= kinds_asked_for([it.item() for it in on_cpu if it.dim() == 0])
+            if asked_for & HAS_NAN:
+                self._nans.has_asked_for_nan = True
+            place, operands = places.here(), addresses + outputs
+            self._entries[serial % recent_calls.SIZE] = (
+                serial,
+                signature,
+                layout,
+                operands,
+                numbers,
+                on_cpu,
+                place,
+            )
+            if layout.has_work or lease:
+                stream = current_stream(guarded.gpu) if guarded.gpu >= 0 else 0
+                ignored = signature.harmless.get(site_of(place), 0) if signature.harmless else 0
+                memory = layout.memory.pack(
+                    stream, lease and checked(lease), serial, asked_for, ignored, *operands
+                )
+                status = self._guard.check(layout.words, memory)
+                if status:
+                    self.has_catch = bool(checked(status))
+            self.checked += 1
+        except Exception as error:
+            self._give_back(guarded, serial, lease, addresses)
+            self._list_unseen(f"NaNs from {signature.operator.name}", reason_of(error))
+        return result
+
+    def _give_back(
+        self, guarded: GuardedSignature, serial: int, lease: int, addresses: list[int]
+    ) -> None:
+        """A check without outputs only ends the lease."""
+        if lease > 0:
+            self._guard.check(*_before(guarded, serial, lease, addresses))
+
+    def _call(self, signature: Signature, args: tuple[Any, ...], kwargs: Any) -> Any:
+        operator = signature.operator
+        try:
+            if signature.is_lazy:
+                with resolving_lazy_views():
+                    return operator.func(*args, **kwargs)
+            return operator.func(*args, **kwargs)
+        except OUT_OF_MEMORY:
+            # An operator that writes to an argument may have begun to, and cannot run again.
+            if not self._guard.step_back() or operator.writes:
+                raise
+        return self._call(signature, args, kwargs)
+
+
+def _before(
+    guarded: GuardedSignature, serial: int, lease: int, addresses: list[int]
+) -> tuple[bytes, bytes]:
+    early: Any = guarded.early
+    stream = current_stream(guarded.gpu) if guarded.gpu >= 0 else 0
+    return early.words, early.memory.pack(stream, lease, serial, 0, 0, *addresses)
+
+
+def _laid_out(
+    guarded: GuardedSignature, returned: Any, tensors: list[Any]
+) -> tuple[Layout, list[int]]:
+    """The layout for these results, which may depend on the data, and their addresses."""
+    if guarded.returns_one and isinstance(returned, _Tensor):
+        results: list[Any] = [returned]
+        forms: Any = returned.shape, returned.stride(), returned.dtype, type(returned)
+    else:
+        results = [] if returned is None else list(tensors_in(returned))
+        seen = set(map(id, results))
+        results += [tensors[i] for i in guarded.written if id(tensors[i]) not in seen]
+        forms = [
+            it if it is None else (it.shape, it.stride(), it.dtype, type(it)) for it in results
+        ]
+    known, layout = guarded.laid_out
+    if forms != known:
+        layout = guarded.lay_out(results, tensors)
+        guarded.laid_out = forms, layout
+    return layout, [results[position].data_ptr() for position in layout.on_device]
