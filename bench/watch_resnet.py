@@ -8,14 +8,14 @@ from torch import nn
 from watched_runs import Work, compared, training
 
 
-def resnet_step(settings: Settings) -> Work:
+def resnet_step(settings: Settings, layout: torch.memory_format) -> Work:
     from torchvision.models import resnet50
 
     device, batch = settings.device, 2 if settings.device == "cpu" else 256
-    model = resnet50().to(device, memory_format=torch.channels_last)
+    model = resnet50().to(device, memory_format=layout)
     x = torch.randn(batch, 3, settings.side, settings.side, device=device)
     x, labels = (
-        x.contiguous(memory_format=torch.channels_last),
+        x.contiguous(memory_format=layout),
         torch.randint(1000, (batch,), device=device),
     )
 
@@ -27,8 +27,12 @@ def resnet_step(settings: Settings) -> Work:
 
 
 def measure(settings: Settings) -> list[Row]:
+    """With channels last the GPU is quicker, and Python's time for each operator shows more."""
+    layouts = {
+        "a ResNet-50 step": torch.contiguous_format,
+        "the same, channels last": torch.channels_last,
+    }
     return [
-        compared(
-            settings, "a ResNet-50 step", resnet_step(settings), "plain", 1.35, 8 * settings.runs
-        )
+        compared(settings, name, resnet_step(settings, layout), "plain", 1.35, 8 * settings.runs)
+        for name, layout in layouts.items()
     ]

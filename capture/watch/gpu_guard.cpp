@@ -17,6 +17,7 @@ namespace {
 constexpr int64_t kSmallestReserve = int64_t{16} << 20;
 constexpr int64_t kLargestReserve = int64_t{2} << 30;
 constexpr int64_t kReserveStep = int64_t{256} << 20;
+constexpr int64_t kMostBytesForOneBlock = 64 << 10;
 constexpr int64_t kBytesPerBlock = int64_t{64} * kBlockThreads;
 
 int64_t power_of_two_above(int64_t bytes) {
@@ -32,6 +33,7 @@ class GpuGuard final : public DeviceGuard {
     prepare_ = {gpu.function(ptx, "prepare_few"), gpu.function(ptx, "prepare_many")};
     scan_ = {gpu.function(ptx, "scan_few"), gpu.function(ptx, "scan_many")};
     decide_ = {gpu.function(ptx, "decide_few"), gpu.function(ptx, "decide_many")};
+    scan_and_decide_.few = gpu.function(ptx, "scan_and_decide");
     claims_ = gpu.allocate(sizeof(GuardClaims));
     catches_ = gpu.allocate_staging(2 * sizeof(GuardCatch));
     made_log_ = gpu.allocate_staging(sizeof(MadeLog));
@@ -45,7 +47,7 @@ class GpuGuard final : public DeviceGuard {
       grow_early_copies(lease, request.early_bytes);
     lease.has_copies = request.early_bytes <= lease.early_bytes;
     complete(request, lease);
-    launch(prepare_, request, lease, blocks_for(request.early_bytes, 8));
+    launch(prepare_, request, lease, blocks_for(request.early_bytes, 4));
   }
 
   void check(GuardRequest& request, GuardLease& lease) override {
@@ -56,8 +58,13 @@ class GpuGuard final : public DeviceGuard {
     if (can_keep && fits) request.call.reserve = reserve_.get();
     complete(request, lease);
     const int64_t input_bytes = request.operands[request.call.inputs].reserve_at;
-    launch(scan_, request, lease, blocks_for(request.reserve_bytes - input_bytes, 8));
-    launch(decide_, request, lease, blocks_for(input_bytes, 4));
+    const int64_t output_bytes = request.reserve_bytes - input_bytes;
+    if (has_few(request) && output_bytes <= kMostBytesForOneBlock) {
+      launch(scan_and_decide_, request, lease, 1);
+    } else {
+      launch(scan_, request, lease, blocks_for(output_bytes, 4));
+      launch(decide_, request, lease, blocks_for(input_bytes, 1));
+    }
     if (can_keep && !fits) save_at_once(request);
   }
 
@@ -148,7 +155,12 @@ class GpuGuard final : public DeviceGuard {
       lease.table = gpu_.allocate(power_of_two_above(std::ssize(table)));
       lease.table_bytes = power_of_two_above(std::ssize(table));
     }
-    gpu_.driver().upload(lease.table.get(), table.data(), table.size(), lease.stream);
+    // The driver would wait for the stream before it uploads more than 64 KiB of pageable memory.
+    constexpr size_t kPiece = 32 << 10;
+    for (size_t at = 0; at < table.size(); at += kPiece) {
+      gpu_.driver().upload(lease.table.get() + at, &table[at], std::min(kPiece, table.size() - at),
+                           lease.stream);
+    }
   }
 
   static bool has_few(const GuardRequest& request) {
@@ -185,6 +197,7 @@ class GpuGuard final : public DeviceGuard {
   Kernels prepare_;
   Kernels scan_;
   Kernels decide_;
+  Kernels scan_and_decide_;
   Buffer claims_;
   Buffer catches_;
   Buffer made_log_;

@@ -31,7 +31,8 @@ Report report_saying(const std::string& words, size_t count) {
       .finding = {Verdict::kWrong, words, words, 1, 4, 2, {}, JudgedElement{}, {}, Place{}, many}};
   const NamedType output{words, {DType::kFloat32, {4}}};
   Report report{
-      "compare", Judge::kBoth, 0, stack("a"), stack("b"), {}, {}, {many.begin(), many.end()}, true};
+      "compare", Judge::kBoth, 0, stack("a"), 1, stack("b"), {}, {}, {many.begin(), many.end()},
+      true};
   for (size_t i = 0; i < count; ++i) {
     const Verdict verdict =
         std::array{Verdict::kWrong, Verdict::kIncomplete, Verdict::kCrashed}[i % 3];

@@ -62,7 +62,7 @@ struct GuardedCall {
 };
 
 /// Most calls' operands travel with the launch.
-constexpr std::size_t kFewGuardedOperands = 5;
+constexpr std::size_t kFewGuardedOperands = 12;
 struct FewGuardedOperands {
   GuardedCall call;
   std::array<GuardedOperand, kFewGuardedOperands> operands;

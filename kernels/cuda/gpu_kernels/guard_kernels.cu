@@ -33,19 +33,20 @@ FIRSTDIFF_DEVICE void add_aligned(Peaks& peaks, const Sixteen* from, int64_t cou
     peaks.add_word(words.x, kBytes);
     peaks.add_word(words.y, kBytes);
   };
-  int64_t i = share.first;
-  // Four loads are in flight at once.
-  for (; i + 3 * share.stride < count; i += 4 * share.stride) {
+  // It goes backwards, since the end of what was just written is still in the cache. Four loads are
+  // in flight at once.
+  int64_t i = count - 1 - share.first;
+  for (; i >= 3 * share.stride; i -= 4 * share.stride) {
     const Sixteen a = from[i];
-    const Sixteen b = from[i + share.stride];
-    const Sixteen c = from[i + 2 * share.stride];
-    const Sixteen d = from[i + 3 * share.stride];
+    const Sixteen b = from[i - share.stride];
+    const Sixteen c = from[i - 2 * share.stride];
+    const Sixteen d = from[i - 3 * share.stride];
     add(a);
     add(b);
     add(c);
     add(d);
   }
-  for (; i < count; i += share.stride) add(from[i]);
+  for (; i >= 0; i -= share.stride) add(from[i]);
 }
 
 FIRSTDIFF_DEVICE ValueKinds kinds_in(const GuardedOperand& operand, const void* data, Share share) {
@@ -194,6 +195,13 @@ FIRSTDIFF_DEVICE void decide(const Arguments& arguments) {
 FIRSTDIFF_KERNEL void prepare_few(const FewGuardedOperands arguments) { prepare(arguments); }
 FIRSTDIFF_KERNEL void scan_few(const FewGuardedOperands arguments) { scan(arguments); }
 FIRSTDIFF_KERNEL void decide_few(const FewGuardedOperands arguments) { decide(arguments); }
+/// Both in one launch, for a single block.
+FIRSTDIFF_KERNEL void scan_and_decide(const FewGuardedOperands arguments) {
+  scan(arguments);
+  __nvvm_membar_gl();
+  __syncthreads();
+  decide(arguments);
+}
 FIRSTDIFF_KERNEL void prepare_many(const ManyGuardedOperands arguments) { prepare(arguments); }
 FIRSTDIFF_KERNEL void scan_many(const ManyGuardedOperands arguments) { scan(arguments); }
 FIRSTDIFF_KERNEL void decide_many(const ManyGuardedOperands arguments) { decide(arguments); }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from typing import Any, ContextManager, Iterator
+from typing import Any, Iterator
 
 import torch
 from torch.utils import _python_dispatch
@@ -16,7 +16,6 @@ from firstdiff.recording.collectives.operators import is_collective
 from firstdiff.recording.intercept import unseen
 from firstdiff.recording.intercept.coalescing import noticing_coalescing
 from firstdiff.recording.intercept.ctc_lengths import passing_lengths_as_lists
-from firstdiff.recording.intercept.imports import once_imported
 from firstdiff.recording.intercept.loss_scaling import noticing_loss_scaling
 from firstdiff.recording.intercept.mode_stack import entered_above
 from firstdiff.recording.intercept.threads import Task, following_threads
@@ -24,6 +23,8 @@ from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.observer import Observer
 
+_FRAMES: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
+_CAN_SKIP_CODE = hasattr(_FRAMES, "set_code_exec_strategy")
 _KEYS = torch._C.DispatchKey
 # PyTorch 1.13 knows these only by their names.
 _LAZY_KEYS: list[Any] = [getattr(_KEYS, name, name) for name in ("Conjugate", "Negative")]
@@ -131,8 +132,8 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        """PyTorch would import its compiler, which takes seconds. See _hidden_from_compiler()."""
-        return False
+        """Unless the compiler can be told to skip the mode's code, PyTorch must wrap it."""
+        return not _CAN_SKIP_CODE
 
     def observe(self, kind: OperatorKind, args: tuple[Any, ...], kwargs: Any) -> Any:
         raise NotImplementedError
@@ -194,14 +195,13 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
         finally:
             _python_dispatch._pop_mode()
 
-    def _hidden_from_compiler(self, _dynamo: Any) -> ContextManager[None]:
-        """The compiler would trace the mode's code between two graphs."""
-        kind: Any = type(self)
-        if hasattr(torch, "_disable_dynamo") and not hasattr(
-            kind.__torch_dispatch__, "__wrapped__"
-        ):
-            kind.__torch_dispatch__ = torch._disable_dynamo(kind.__torch_dispatch__, recursive=True)
-        return contextlib.nullcontext()
+    def _hide_from_compiler(self) -> None:
+        """The compiler would trace the mode's code between two graphs. PyTorch's wrapper against
+        that imports the compiler, which takes seconds, and slows every call."""
+        if _CAN_SKIP_CODE:
+            skip = _FRAMES._FrameAction.SKIP
+            code = type(self).__torch_dispatch__.__code__
+            _FRAMES.set_code_exec_strategy(code, _FRAMES._FrameExecStrategy(skip, skip))
 
     @contextlib.contextmanager
     def installed(self, modes_below: int) -> Iterator[None]:
@@ -209,7 +209,7 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
         with contextlib.ExitStack() as stack:
             names.on_entry = self.notice_module
             stack.callback(setattr, names, "on_entry", None)
-            stack.enter_context(once_imported("torch._dynamo", self._hidden_from_compiler))
+            self._hide_from_compiler()
             stack.enter_context(passing_lengths_as_lists())
             stack.enter_context(wrapped(torch.Tensor, "__new__", _new_tensor))
             stack.enter_context(noticing_loss_scaling(self._observer.places))

@@ -48,10 +48,9 @@ class Places:
 
     def note_operator(self) -> None:
         """Call this for every operator. Autograd has made its node just before."""
-        thread, end = self._thread, _next_node()
-        if end != thread.next_node:
-            forward = self.names.entered.name, script_place(sys._getframe(2))
-            self._note_nodes(thread, end, forward)
+        if _next_node() != self._thread.next_node:
+            forward = self.names.entered.name, script_place(sys._getframe(1).f_back)
+            self._note_nodes(self._thread, _next_node(), forward)
 
     def _note_late_nodes(self) -> None:
         """An in-place operator on a view gets more nodes after it has run."""
@@ -80,19 +79,21 @@ class Places:
             self.scaling == BACKWARD_SCALED and running_node() is not None
         )
 
-    def here(self) -> Place:
+    def here(self, skipped_frames: int = 1) -> Place:
+        """That many frames are known to be ours. Looking at one makes Python build an object."""
         names = self.names
-        node = running_node()
+        node, is_scaled = running_node(), self.scaling != NOT_SCALED and self.is_loss_scaled()
         if node is None or names.entered.stack:  # A checkpointed module runs forward again.
-            where = script_place(sys._getframe(1))
-            return names.steps.step, names.entered.name, where, "", self.is_loss_scaled()
-        if hasattr(node, "variable"):
+            where = script_place(sys._getframe(skipped_frames))
+            return names.steps.step, names.entered.name, where, "", is_scaled
+        name = node.name()
+        if name == "torch::autograd::AccumulateGrad" and hasattr(node, "variable"):
             module, where = names.owner_of(node.variable), _NOWHERE[1]
         else:
             module, where = self._forward_of(
                 node._sequence_nr() if hasattr(node, "_sequence_nr") else -1
             )
-        return names.steps.step, module, where, node.name(), self.is_loss_scaled()
+        return names.steps.step, module, where, name, is_scaled
 
     def _forward_of(self, number: int) -> _Forward:
         thread = self._thread

@@ -118,6 +118,9 @@ class GuardedSignature:
         here = [i for i in read if self.forms[i].device == device]
         overwritten = [i for i in here if named[i][1].data_ptr() in targets]
         self.inputs = overwritten + [i for i in here if named[i][1].data_ptr() not in targets]
+        self.reorders = self.inputs != list(range(len(named)))
+        self.has_floats = any(form.dtype.is_floating_point for form in self.forms)
+        self.keeps_written = call.keywords.isdisjoint(call.written)  # An `out=` may be resized.
         self._spreads_nans = spreads_nans
         self._overwritten = len(overwritten)
         self.early = self._layout([]) if overwritten else None

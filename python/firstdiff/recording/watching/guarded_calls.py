@@ -15,12 +15,13 @@ from firstdiff.recording.stream.recorder import reason_of
 from firstdiff.recording.watching import recent_calls
 from firstdiff.recording.watching.guard import Guard, GuardedSignature, Layout, kinds_asked_for
 from firstdiff.recording.watching.nans import Nans, site_of
-from firstdiff.recording.watching.signatures import Signature
+from firstdiff.recording.watching.signatures import Operands, Signature
 from firstdiff.tensors.memory import current_stream, tensors_in
 
 OUT_OF_MEMORY = getattr(torch.cuda, "OutOfMemoryError", MemoryError)
 _Tensor = torch.Tensor
 _NO_TENSORS: list[Any] = []
+_OWN_FRAMES = 3  # Those of run(), run_operator() and __torch_dispatch__().
 
 
 def only_device(call: Call) -> torch.device | None:
@@ -64,12 +65,7 @@ class GuardedCalls:
             self._entries[serial % recent_calls.SIZE] = serial, tensor.data_ptr()
 
     def run(
-        self,
-        signature: Signature,
-        args: tuple[Any, ...],
-        kwargs: Any,
-        tensors: list[Any],
-        numbers: list[Any],
+        self, signature: Signature, args: tuple[Any, ...], kwargs: Any, operands: Operands
     ) -> Any:
         self.calls += 1
         guarded, places = signature.guarded, self._places
@@ -79,7 +75,9 @@ class GuardedCalls:
             self.scaled += 1
             return self._call(signature, args, kwargs)
         serial = self.serial = next(self._serials)
-        addresses = [tensors[i].data_ptr() for i in guarded.inputs]
+        tensors, numbers, addresses = operands.tensors, operands.numbers, operands.addresses
+        if guarded.reorders:
+            addresses = [addresses[i] for i in guarded.inputs]
         lease = (
             0
             if guarded.early is None
@@ -98,12 +96,12 @@ class GuardedCalls:
                 asked_for |= kinds_asked_for([it.item() for it in on_cpu if it.dim() == 0])
             if asked_for & HAS_NAN:
                 self._nans.has_asked_for_nan = True
-            place, operands = places.here(), addresses + outputs
+            place, all_addresses = places.here(_OWN_FRAMES), addresses + outputs
             self._entries[serial % recent_calls.SIZE] = (
                 serial,
                 signature,
                 layout,
-                operands,
+                all_addresses,
                 numbers,
                 on_cpu,
                 place,
@@ -112,7 +110,7 @@ class GuardedCalls:
                 stream = current_stream(guarded.gpu) if guarded.gpu >= 0 else 0
                 ignored = signature.harmless.get(site_of(place), 0) if signature.harmless else 0
                 memory = layout.memory.pack(
-                    stream, lease and checked(lease), serial, asked_for, ignored, *operands
+                    stream, lease and checked(lease), serial, asked_for, ignored, *all_addresses
                 )
                 status = self._guard.check(layout.words, memory)
                 if status:
@@ -156,17 +154,26 @@ def _laid_out(
     guarded: GuardedSignature, returned: Any, tensors: list[Any]
 ) -> tuple[Layout, list[int]]:
     """The layout for these results, which may depend on the data, and their addresses."""
-    if guarded.returns_one and isinstance(returned, _Tensor):
+    known, layout = guarded.laid_out
+    if guarded.returns_one and type(returned) is _Tensor:
+        # With floats among the operands, the signature decides all but the sizes.
+        forms: Any = returned.shape if guarded.has_floats else (returned.shape, returned.dtype)
+        if forms == known and layout.on_device:
+            return layout, [returned.data_ptr()]
         results: list[Any] = [returned]
-        forms: Any = returned.shape, returned.stride(), returned.dtype, type(returned)
     else:
         results = [] if returned is None else list(tensors_in(returned))
-        seen = set(map(id, results))
-        results += [tensors[i] for i in guarded.written if id(tensors[i]) not in seen]
-        forms = [
-            it if it is None else (it.shape, it.stride(), it.dtype, type(it)) for it in results
-        ]
-    known, layout = guarded.laid_out
+        forms = [it if it is None else (it.shape, it.dtype, type(it)) for it in results]
+        if guarded.written:
+            seen = set(map(id, results))
+            results += [
+                it for it in map(tensors.__getitem__, guarded.written) if id(it) not in seen
+            ]
+            forms += (
+                [len(results)]
+                if guarded.keeps_written
+                else [it.shape for it in results if it is not None]
+            )
     if forms != known:
         layout = guarded.lay_out(results, tensors)
         guarded.laid_out = forms, layout

@@ -6,16 +6,19 @@ from __future__ import annotations
 import functools
 import itertools
 import re
+from operator import attrgetter
 from typing import Any, Hashable, Iterable, Iterator, NamedTuple
 
 import torch
 
+from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call, encode
 from firstdiff.calls.operator_table import row_of
 from firstdiff.recording.intercept.dispatch import OperatorKind
 from firstdiff.recording.watching.schedule import Turn
 from firstdiff.runtime.settings import Settings, concerns_some, quick_readers
+from firstdiff.tensors.dtypes import COMPLEX_DTYPES
 from firstdiff.tensors.stored_form import flags_of
 
 _Tensor = torch.Tensor
@@ -26,6 +29,9 @@ _KEY_VALUES = frozenset(
 _SPREADING = re.compile(
     r"mm_?$|mv_?$|dot$|linear$|conv|attention|(batch|layer|group|rms)_norm|softmax|loss|cross_entropy"
 )
+_PLAIN_TENSORS = {torch.Tensor, torch.nn.Parameter}
+_COMPLEX = frozenset(COMPLEX_DTYPES.values())
+_shape_of, _dtype_of = attrgetter("shape"), attrgetter("dtype")
 _SUMS = ("sum", "mean")
 _SMALL_NUMBER = 8  # Up to here a number may be an axis, and so is kept exactly in a rough key.
 
@@ -42,6 +48,8 @@ class Operator:
         self.switches = quick_readers(functools.partial(concerns_some, short))
         # Only these have kernels that may conjugate or negate lazily although no operand is lazy.
         self.may_be_lazy = not self.is_idle and not row_of(self.name).translated
+        # PyTorch resolves a lazy negation before it calls any other operator.
+        self.may_get_negated = self.may_be_lazy or short in ("copy_", "_to_copy", "clone", "neg_")
         self.is_sum = short in _SUMS
         self.spreads_nans = self.is_sum or _SPREADING.search(short) is not None
         self.is_cast = short == "_to_copy"
@@ -49,35 +57,65 @@ class Operator:
         self.writes = kind.has_schema and schemas.writes(kind.func)
 
 
-def flatten(values: Iterable[Any], key: list[Any], tensors: list[Any], numbers: list[Any]) -> None:
-    """Raises for a tensor without strides or memory, such as a sparse one."""
-    for value in values:
-        kind = type(value)
-        if kind in _KEY_VALUES:
-            key.append(value)
-        elif isinstance(value, _Tensor):
-            tensors.append(value)
-            key += (
-                value.shape,
-                value.stride(),
-                value.dtype,
-                value.device,
-                value.data_ptr() & 15,
-                value.is_conj() + 2 * value.is_neg(),
-            )
-        elif isinstance(value, (list, tuple)):
-            key.append(-len(value))
-            flatten(value, key, tensors, numbers)
+class Operands:
+    """A call's key, its tensors with their addresses, and its floats."""
+
+    __slots__ = ("addresses", "key", "numbers", "tensors")
+
+    def __init__(self, operator: Operator, common: Hashable, args: Any, kwargs: Any) -> None:
+        """Raises for a tensor without strides or memory, such as a sparse one."""
+        self.key: list[Any] = [operator, common]
+        self.tensors: list[Any] = []
+        self.addresses: list[int] = []
+        self.numbers: list[Any] = []
+        self._add(args)
+        if kwargs:
+            self.key += kwargs
+            self._add(kwargs.values())
+        for read in operator.switches:
+            self.key.append(read())
+        if operator.may_get_negated:
+            self.key += map(_Tensor.is_neg, self.tensors)
+        if operator.writes and len(set(self.addresses)) < len(self.addresses):
+            self.key.append(str(list(map(self.addresses.index, self.addresses))))  # x.div_(x.data)
+
+    def _add(self, values: Iterable[Any]) -> None:
+        key = self.key
+        for value in values:
+            kind = type(value)
+            if kind in _KEY_VALUES:
+                key.append(value)
+            elif kind is list or kind is tuple:
+                key.append(-len(value))
+                self._add_list(value)
+            elif isinstance(value, _Tensor):
+                address, dtype = value.data_ptr(), value.dtype
+                self.tensors.append(value)
+                self.addresses.append(address)
+                key += value.shape, value.stride(), dtype, value.get_device(), address & 15
+                if dtype in _COMPLEX:
+                    key += value.is_conj(), value.is_neg()
+            elif isinstance(value, (list, tuple)):
+                self._add([list(value)])
+            else:
+                key.append(kind)
+                if isinstance(value, (float, complex)):
+                    self.numbers.append(value)
+
+    def _add_list(self, values: Any) -> None:
+        """An optimiser's lists have hundreds of tensors, which map() takes far more quickly."""
+        kinds = set(map(type, values))
+        if kinds <= _KEY_VALUES:
+            self.key += values
+        elif kinds <= _PLAIN_TENSORS and _COMPLEX.isdisjoint(map(_dtype_of, values)):
+            addresses = list(map(_Tensor.data_ptr, values))
+            self.tensors += values
+            self.addresses += addresses
+            for read in (_dtype_of, _shape_of, _Tensor.stride, _Tensor.get_device):
+                self.key += map(read, values)
+            self.key.append(functools.reduce(int.__or__, addresses) & 15)
         else:
-            key.append(kind)
-            if isinstance(value, (float, complex)):
-                numbers.append(value)
-
-
-def aliases_of(tensors: list[Any]) -> Hashable:
-    """Which of them begin at the same address, as in x.div_(x.detach())."""
-    addresses = [tensor.data_ptr() for tensor in tensors]
-    return len(set(addresses)) < len(addresses) and str(list(map(addresses.index, addresses)))
+            self._add(values)
 
 
 def rough_key(key: Iterable[Any]) -> Hashable:
@@ -97,7 +135,7 @@ class Slot(NamedTuple):
     """Stands for a tensor or a float among a call's arguments."""
 
     is_tensor: bool
-    position: int  # Among those that flatten() lists.
+    position: int  # Among those that Operands lists.
 
 
 def _with_slots(value: Any, tensors: Iterator[int], numbers: Iterator[int]) -> Any:
@@ -115,6 +153,8 @@ class Signature:
     def __init__(self, operator: Operator, args: tuple[Any, ...], kwargs: Any, turn: Turn) -> None:
         call = schemas.bind(operator.func, args, kwargs)
         encode(call)
+        if call.is_on("meta"):
+            raise UnsupportedError("it computes nothing")
         self.operator, self.turn = operator, turn
         self.settings = Settings()
         self.keywords = list(kwargs)

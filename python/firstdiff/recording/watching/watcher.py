@@ -6,8 +6,10 @@ No error here reaches the script: the operator is listed as not judged, or watch
 from __future__ import annotations
 
 import _thread
+import os
 import threading
 import time
+import weakref
 from typing import Any, Callable, Hashable, Iterable
 
 import torch
@@ -39,10 +41,9 @@ from firstdiff.recording.watching.nans import Nans
 from firstdiff.recording.watching.recent_calls import RecentCalls
 from firstdiff.recording.watching.schedule import Schedule
 from firstdiff.recording.watching.signatures import (
+    Operands,
     Operator,
     Signature,
-    aliases_of,
-    flatten,
     rough_key,
 )
 from firstdiff.runtime.settings import Settings, concerns_all, quick_readers
@@ -53,6 +54,16 @@ _IDLE_SECONDS = 1.0
 _NEVER = 1 << 62
 _COMMON_SWITCHES = [it for it in quick_readers(concerns_all) if it is not torch.is_grad_enabled]
 _is_capturing: Callable[[], bool] = getattr(torch._C, "_cuda_isCurrentStreamCapturing", bool)
+
+_WATCHERS: weakref.WeakSet[Watcher] = weakref.WeakSet()
+
+
+def _turn_off_in_fork() -> None:
+    for watcher in list(_WATCHERS):
+        watcher.is_on = False
+
+
+os.register_at_fork(after_in_child=_turn_off_in_fork)
 
 
 class Watcher(Observer):
@@ -82,15 +93,16 @@ class Watcher(Observer):
         self._counts = {"signatures": 0, "judged": 0, "signatures_judged": 0}
         self._not_judged: dict[str, str] = {}
         self.is_on = True
+        _WATCHERS.add(self)
         self._read_common_switches()
         places.names.on_step.append(self._read_common_switches)
 
     def is_live(self) -> bool:
-        return self.is_on and not self._children.is_forked()
+        return self.is_on
 
     def is_needed(self) -> bool:
         """finish() frees memory, which would spoil the capture of a CUDA graph."""
-        return self.is_on or is_capturing_graph()
+        return self.is_on or self._children.is_forked() or is_capturing_graph()
 
     def coverage(self) -> Message:
         lines = [f"{what}: {reason}" for what, reason in list(self._not_judged.items())]
@@ -123,22 +135,13 @@ class Watcher(Observer):
         if not (self._selection.takes_all or self._selection.takes(self.places.here()[1])):
             with resolving_lazy_views():
                 return operator.func(*args, **kwargs)
-        tensors: list[Any] = []
-        numbers: list[Any] = []
         try:
-            key = [operator, self._common_switches]
-            flatten(args, key, tensors, numbers)
-            if kwargs:
-                key += kwargs
-                flatten(kwargs.values(), key, tensors, numbers)
-            for read in operator.switches:
-                key.append(read())
-            if operator.writes:
-                key.append(aliases_of(tensors))
-            signature = self._signatures.get(tuple(key)) or self._new(operator, key, args, kwargs)
+            operands = Operands(operator, self._common_switches, args, kwargs)
+            key = tuple(operands.key)
+            signature = self._signatures.get(key) or self._new(operator, key, args, kwargs)
         except Exception as error:
             return self._run_unwatched(operator, args, kwargs, reason_of(error))
-        if not tensors and is_tracing():
+        if not operands.tensors and is_tracing():
             return operator.func(*args, **kwargs)
         if signature.guarded is not None and signature.guarded.gpu >= 0 and _is_capturing():
             self.list_unseen(*CUDA_GRAPH)
@@ -151,8 +154,8 @@ class Watcher(Observer):
             and not is_tracing()
             and not is_capturing_graph()
         ):
-            return self._run_judged(signature, args, kwargs, tensors, numbers)
-        result = guarded.run(signature, args, kwargs, tensors, numbers)
+            return self._run_judged(signature, args, kwargs, operands)
+        result = guarded.run(signature, args, kwargs, operands)
         if guarded.has_catch or guarded.serial >= self._settles_at:
             self._take_catches()
         return result
@@ -161,7 +164,7 @@ class Watcher(Observer):
         self, operator: Operator, args: tuple[Any, ...], kwargs: Any, reason: str
     ) -> Any:
         call = schemas.bind(operator.func, args, kwargs)
-        if not call.is_on("meta"):
+        if not call.is_on("meta") and not is_tracing():
             try:
                 encode(call)
             except Exception as error:  # It gives the better reason.
@@ -175,9 +178,9 @@ class Watcher(Observer):
         self._common_switches = repr([read() for read in _COMMON_SWITCHES])
 
     def _new(
-        self, operator: Operator, key: list[Any], args: tuple[Any, ...], kwargs: Any
+        self, operator: Operator, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: Any
     ) -> Signature:
-        signature = self._older_signatures.get(tuple(key))
+        signature = self._older_signatures.get(key)
         if signature is None:
             _, module, line, node, _ = self.places.here()
             turn = self._schedule.turn_of_new(rough_key(key), (operator, module, line, node))
@@ -189,23 +192,18 @@ class Watcher(Observer):
             self._counts["signatures"] += 1
         if len(self._signatures) >= _MOST_SIGNATURES:
             self._older_signatures, self._signatures = self._signatures, {}
-        self._signatures[tuple(key)] = signature
+        self._signatures[key] = signature
         return signature
 
     def _run_judged(
-        self,
-        signature: Signature,
-        args: tuple[Any, ...],
-        kwargs: Any,
-        tensors: list[Any],
-        numbers: list[Any],
+        self, signature: Signature, args: tuple[Any, ...], kwargs: Any, operands: Operands
     ) -> Any:
         func = signature.operator.func
         call = schemas.bind(func, args, kwargs)
         with resolving_lazy_views():
             result, outcome, seconds = self._judged(
                 call,
-                lambda: self.guarded.run(signature, args, kwargs, tensors, numbers),
+                lambda: self.guarded.run(signature, args, kwargs, operands),
                 schemas.is_random(func, call),
             )
         self._schedule.note_judging(signature.turn, seconds)

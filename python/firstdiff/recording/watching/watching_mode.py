@@ -28,7 +28,7 @@ class WatchingMode(ObservingMode):
     ) -> Any:
         self._note_operator()
         operator = self._operators.get(id(func))
-        if operator is None or types or not operator.is_plain or not self._watcher.is_live():
+        if operator is None or types or not operator.is_plain or not self._watcher.is_on:
             with resolving_lazy_views():
                 return self.dispatch(func, types, args, kwargs or _NO_KEYWORDS)
         if operator.is_idle:
