@@ -40,6 +40,8 @@ Report report_saying(const std::string& words, size_t count) {
     report.layers.push_back({words,
                              words,
                              {output, output},
+                             Origin{1, words, words, words},
+                             {},
                              verdict,
                              side,
                              true,
