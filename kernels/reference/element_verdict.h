@@ -127,19 +127,37 @@ inline ElementVerdict judge_element(const Context& context, const Estimate& esti
   return {.right = right, .nonfinite = !is_finite(value), .ratio = right ? 0 : kInfinity};
 }
 
+struct TileVerdict {
+  ElementVerdict verdict;
+  bool is_doubtful = true;
+};
+
 /// Judges a product's element from a tile's sums. A tile's squares may overflow or underflow, and
-/// its sums are never thorough, so a doubtful element is computed again on its own.
+/// its sums are never thorough, so a doubtful element must be computed again on its own.
+template <class Reference>
+TileVerdict judge_by_sums(const Reference& reference, const Context& context, int64_t position,
+                          double total, double squares) {
+  if (!is_finite(squares) || !is_finite(total)) return {};
+  const Arithmetic& arithmetic = context.arithmetic;
+  // With this margin, an element that fails here also fails with exactly summed squares.
+  Sum sum{total, squares * 1.01, reference.size.depth};
+  for (;;) {
+    const ElementVerdict verdict =
+        judge_element(context, reference.finish(context, position, sum), position);
+    if (verdict.right || (squares > 1e-25 && !arithmetic.thorough)) return {verdict, false};
+    // A thorough sum has at least this drift, which is most of that of a long one on tensor cores.
+    const double least_drift = arithmetic.thorough ? drift_with(arithmetic, sum, 0) : 0;
+    if (!(least_drift > sum.drift)) return {};
+    sum.drift = least_drift;
+  }
+}
+
 template <class Reference>
 ElementVerdict judge_from_tile(const Reference& reference, const Context& context, int64_t position,
                                double total, double squares) {
-  if (is_finite(squares) && is_finite(total)) {
-    // With this margin, an element that fails here also fails with exactly summed squares.
-    const Sum sum{total, squares * 1.01, reference.size.depth};
-    const ElementVerdict verdict =
-        judge_element(context, reference.finish(context, position, sum), position);
-    if (verdict.right || (squares > 1e-25 && !context.arithmetic.thorough)) return verdict;
-  }
-  return judge_element(context, reference.element(context, position), position);
+  const auto [verdict, is_doubtful] = judge_by_sums(reference, context, position, total, squares);
+  return is_doubtful ? judge_element(context, reference.element(context, position), position)
+                     : verdict;
 }
 
 /// A size and a position in one word, so that an atomic maximum finds the largest and, among equal

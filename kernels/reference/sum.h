@@ -70,6 +70,18 @@ double peak_of(const Walk& walk) {
   return math::max(peak, math::sqrt(squares / kLanes));
 }
 
+/// The whole drift, given `of_terms`, the total of the biased roundings of single terms.
+inline double drift_with(const Arithmetic& arithmetic, const Sum& sum, double of_terms) {
+  double drift = of_terms;
+  // Tensor cores also truncate the running sum, once for each group of 8 terms.
+  if (arithmetic.truncating)
+    drift += static_cast<double>(sum.terms) / 8 * arithmetic.compute.roundoff() * sum.scale();
+  // The referee's own float64 sum drifts as well.
+  if (arithmetic.compute.is_float64()) return 2 * drift;
+  // The drift is capped in float32: a sum that stalls there is a fault of the algorithm.
+  return arithmetic.compute.is_narrow() ? drift : math::min(drift, sum.scale() / 16);
+}
+
 /// A running sum is a multiple of its spacing, so adding a term rounds that term to a multiple,
 /// whatever the sum's value. These errors cancel for varied terms but add up for repeated or tiny
 /// ones. Their total is computed for each spacing that the last stretch of the sum passes through.
@@ -87,18 +99,9 @@ double drift_of(const Arithmetic& arithmetic, const Sum& sum, const Walk& walk) 
     }
     truncated += math::trunc(term / top * 2) * top / 2 - term;
   });
-  double drift = 0;
+  double drift = arithmetic.truncating ? magnitude(truncated) : 0;
   for (const double total : rounded) drift = math::max(drift, magnitude(total));
-  if (arithmetic.truncating) {
-    // Tensor cores truncate each term, and the running sum once for each group of terms.
-    const double groups = static_cast<double>(sum.terms) / 8;
-    drift = math::max(drift, magnitude(truncated)) +
-            groups * arithmetic.compute.roundoff() * sum.scale();
-  }
-  // The referee's own float64 sum drifts as well.
-  if (arithmetic.compute.is_float64()) return 2 * drift;
-  // The drift is capped in float32: a sum that stalls there is a fault of the algorithm.
-  return arithmetic.compute.is_narrow() ? drift : math::min(drift, sum.scale() / 16);
+  return drift_with(arithmetic, sum, drift);
 }
 
 /// Whether sum_of() does no more than Sum::add().

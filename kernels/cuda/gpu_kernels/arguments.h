@@ -24,6 +24,18 @@ struct Batch {
   int64_t count = 0;
 };
 
+/// The elements that a product's sums leave in doubt, for `judge` to take with a thread for each.
+/// A thread of a tile would take its 32 in turn, and hold up its whole warp for each.
+struct DoubtfulElements {
+  int64_t* positions = nullptr;
+  int64_t room = 0;
+};
+
+struct JudgingResults {
+  ErrorStatistics statistics;
+  int64_t doubtful = 0;  ///< Those that found no room were judged at once.
+};
+
 /// Each kernel takes a pointer to one of the following in GPU memory.
 struct OpArguments {
   Context context;
@@ -31,7 +43,8 @@ struct OpArguments {
   int32_t stage = -1;
   uint32_t* failures = nullptr;
   Batch batch;
-  ErrorStatistics statistics;
+  DoubtfulElements doubtful;
+  JudgingResults results;
 };
 
 struct DigestArguments {

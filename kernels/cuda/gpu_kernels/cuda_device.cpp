@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <tuple>
 
 #include "formats/core/sample.h"
 #include "kernels/cpu/cpu_device.h"
@@ -21,6 +22,8 @@ constexpr std::chrono::nanoseconds kShortLaunch = std::chrono::milliseconds(100)
 
 /// One thread or tile adds this many terms in under half a second, even on a slow GPU.
 constexpr int64_t kLongestWatchedSum = 1 << 17;
+
+constexpr int64_t kMostDoubtful = 1 << 18;
 
 /// How many terms one element or row has. They cannot be split among several launches.
 int64_t terms_of(const Invocation& invocation) {
@@ -133,16 +136,32 @@ class CudaDevice final : public Device {
     if (invocation.tiled()) division = Division::kTiles;
     const char* kernel = kKernels.at(static_cast<size_t>(division));
     if (!can_run(invocation, kernel)) return judge_on_cpu(invocation);
-    const Buffer arguments = run_op(invocation, kernel, division);
-    ErrorStatistics statistics;
-    gpu_.download(std::as_writable_bytes(std::span(&statistics, 1)),
-                  arguments.get() + offsetof(OpArguments, statistics));
-    return statistics;
+    if (division == Division::kElements)
+      return results_of(run_op(invocation, kernel, division)).statistics;
+
+    const int64_t room = std::min(invocation.target().size, kMostDoubtful);
+    const Buffer list = gpu_.allocate(room * int64_t{sizeof(int64_t)});
+    DoubtfulElements doubtful{reinterpret_cast<int64_t*>(list.get()), room};
+    JudgingResults results = results_of(run_op(invocation, kernel, division, doubtful));
+    if (results.doubtful == 0) return results.statistics;
+    if (!can_run(invocation, "judge")) return judge_on_cpu(invocation);
+    doubtful.room = std::min(room, results.doubtful);
+    results.statistics.merge(
+        results_of(run_op(invocation, "judge", Division::kDoubtful, doubtful)).statistics);
+    return results.statistics;
   }
 
  private:
-  /// A thread for each element, a warp for each, or a block for each tile.
-  enum class Division { kElements, kWarps, kTiles };
+  /// A thread for each element, a warp for each, a block for each tile, or a thread for each
+  /// doubtful element.
+  enum class Division { kElements, kWarps, kTiles, kDoubtful };
+
+  JudgingResults results_of(const Buffer& arguments) {
+    JudgingResults results;
+    gpu_.download(std::as_writable_bytes(std::span(&results, 1)),
+                  arguments.get() + offsetof(OpArguments, results));
+    return results;
+  }
 
   /// One block of memory holds the arguments, the jobs and the results, so that each goes one way
   /// in one transfer.
@@ -227,22 +246,28 @@ class CudaDevice final : public Device {
   }
 
   /// Sends the arguments, the operands and the op in one block, and returns that block.
-  Buffer run_op(const Invocation& invocation, const char* kernel, Division division) {
+  Buffer run_op(const Invocation& invocation, const char* kernel, Division division,
+                DoubtfulElements doubtful = {}) {
     const bool in_tiles = division == Division::kTiles;
     const int64_t threads_each = division == Division::kWarps ? kWarpThreads : 1;
     const Operand& target = invocation.target();
-    const int64_t end = in_tiles ? tiles_of(invocation) : target.end;
+    auto [first, end] = std::pair(target.begin, target.end);
+    if (in_tiles || division == Division::kDoubtful)
+      std::tie(first, end) = std::pair(0, in_tiles ? tiles_of(invocation) : doubtful.room);
     const int64_t wave = int64_t{gpu_.multiprocessors()} * (in_tiles ? 1 : kBlockThreads);
-    Batch batch{.first = in_tiles ? 0 : target.begin};
-    batch.count = std::min(end - batch.first, gpu_.has_watchdog() ? wave : end);
+    Batch batch{first, std::min(end - first, gpu_.has_watchdog() ? wave : end)};
 
     const auto operands = std::as_bytes(std::span(invocation.operands));
     std::vector<std::byte> block(sizeof(OpArguments));
     block.insert(block.end(), operands.begin(), operands.end());
     block.insert(block.end(), invocation.reference.begin(), invocation.reference.end());
     Buffer buffer = gpu_.allocate(std::ssize(block));
-    OpArguments arguments{invocation.settings, buffer.get() + sizeof(OpArguments) + operands.size(),
-                          invocation.stage, invocation.failures, batch};
+    OpArguments arguments{invocation.settings,
+                          buffer.get() + sizeof(OpArguments) + operands.size(),
+                          invocation.stage,
+                          invocation.failures,
+                          batch,
+                          doubtful};
     arguments.context.operands =
         reinterpret_cast<const Operand*>(buffer.get() + sizeof(OpArguments));
     std::memcpy(block.data(), &arguments, sizeof arguments);

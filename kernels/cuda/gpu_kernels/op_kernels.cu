@@ -45,7 +45,7 @@ class Counter {
 
   FIRSTDIFF_DEVICE void finish() {
     __syncthreads();
-    ErrorStatistics& statistics = arguments_.statistics;
+    ErrorStatistics& statistics = arguments_.results.statistics;
     if (gpu::thread() < kBins)
       gpu::atomic_add(statistics.histogram[gpu::thread()], histogram()[gpu::thread()]);
     gpu::atomic_add(statistics.extremes.failing, extremes_.failing);
@@ -84,11 +84,27 @@ FIRSTDIFF_DEVICE void fill_table(const Reference& op, const Context& context, in
 }
 
 template <class Reference>
+FIRSTDIFF_DEVICE void judge_or_defer(const Reference& op, OpArguments& arguments, Counter& counter,
+                                     int64_t position, double total, double squares) {
+  const Context& context = arguments.context;
+  auto [verdict, is_doubtful] = judge_by_sums(op, context, position, total, squares);
+  if (is_doubtful) {
+    const int64_t place = __atomic_fetch_add(&arguments.results.doubtful, 1, __ATOMIC_RELAXED);
+    if (place < arguments.doubtful.room) {
+      arguments.doubtful.positions[place] = position;
+      return;
+    }
+    verdict = judge_element(context, op.element(context, position), position);
+  }
+  counter.add(verdict, position);
+}
+
+template <class Reference>
 FIRSTDIFF_DEVICE void judge_product(const Reference& op, OpArguments& arguments) {
   if constexpr (Product<Reference>) {
     Counter counter(arguments);
     const auto visit = [&](int64_t position, double total, double squares) {
-      counter.add(judge_from_tile(op, arguments.context, position, total, squares), position);
+      judge_or_defer(op, arguments, counter, position, total, squares);
     };
     for_each_in_tile(op, arguments.context, arguments.batch.first + gpu::block(), visit);
     counter.finish();
@@ -121,9 +137,8 @@ FIRSTDIFF_DEVICE void judge_by_warps(const Reference& op, OpArguments& arguments
       }
       total = gpu::warp_sum(total);
       squares = gpu::warp_sum(squares);
-      const int64_t position = op.position(batch, m, n);
       if (i % kWarpThreads == 0)
-        counter.add(judge_from_tile(op, context, position, total, squares), position);
+        judge_or_defer(op, arguments, counter, op.position(batch, m, n), total, squares);
     });
     counter.finish();
   }
@@ -143,10 +158,13 @@ FIRSTDIFF_KERNEL void compute(const OpArguments* __restrict arguments) {
   });
 }
 
+/// If there is a list of doubtful elements, the batch counts those.
 FIRSTDIFF_KERNEL void judge(OpArguments* arguments) {
   const Context& context = arguments->context;
+  const int64_t* listed = arguments->doubtful.positions;
   Counter counter(*arguments);
-  for_each_in(arguments->batch, [&](int64_t position) {
+  for_each_in(arguments->batch, [&](int64_t i) {
+    const int64_t position = listed == nullptr ? i : listed[i];
     counter.add(judge_element(context, op_of(*arguments).element(context, position), position),
                 position);
   });

@@ -91,7 +91,7 @@ def every_kind():
     dist.all_reduce(values(5, dtype=torch.complex64))
     dist.all_reduce(values())
     dist.all_reduce(values(0))
-    if BACKEND == "nccl":
+    if BACKEND == "nccl" and hasattr(Op, "unbox"):
         dist.all_reduce(values(50, dtype=torch.float16), dist._make_nccl_premul_sum(0.3))
     later = values(3, 4)
     work = dist.all_reduce(later, async_op=True)

@@ -132,6 +132,8 @@ class Collective:
         """What this rank's values are multiplied by."""
         if self.reduction != "premul_sum":
             return 1.0
+        if not hasattr(distributed.ReduceOp, "unbox"):
+            raise UnsupportedError("this PyTorch does not show the factor of a PREMUL_SUM")
         return float(_unboxed(distributed.ReduceOp, self._arguments["reduce_op"]).__getstate__()[1])
 
     def written(self, returned: Any) -> list[torch.Tensor]:
