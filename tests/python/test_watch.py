@@ -4,6 +4,7 @@ import gc
 import inspect
 import json
 import random
+import re
 import sys
 import threading
 import weakref
@@ -263,7 +264,12 @@ def test_what_the_program_removes_again_is_no_finding(program):
             x.log().mul(3).long()
             (normal(2, 2) + tensor([0.0, 1.0]).log()).softmax(1)
 
-    assert watched(run)[1]["first_nan"] is None
+    _, report = watched(run)
+    assert report["first_nan"] is None
+    listed = "\n".join(report["coverage"]["not_judged"])
+    assert re.search(
+        r"NaNs from aten::div.Tensor at test_watch.py:\d+: the program removed", listed
+    )
     with firstdiff.record("all.h5", quiet=True) as recording:
         run()
     assert recording.summary()["first_nan"] is None

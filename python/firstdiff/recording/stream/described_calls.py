@@ -69,7 +69,9 @@ class DescribedCall:
         self._call, self._random = call, random
         self.storages = CallStorages(storages)
         self.inputs: list[torch.Tensor] = []
-        key = settings_key(call.name) if settings is None else [_compact(settings.switches)]
+        key: list[Any] = (
+            settings_key(call.name) if settings is None else [_compact(settings.switches)]
+        )
         key += call.name, random, *call.keywords
         given, unread = call.given, call.unread
         for name, value in call.arguments.items():

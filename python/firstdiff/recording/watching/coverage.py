@@ -44,7 +44,7 @@ def coverage_text(coverage: Message) -> str:
 def conclusion_text(summary: Message) -> str:
     """The last line of a report. `summary` has the verdict, the findings and the coverage."""
     fault, nan = summary["first_divergence"], summary["first_nan"]
-    detail = "no fault in the calls that were judged, and no NaN in those that were checked"
+    detail = "no fault in the calls that were judged, and no lasting NaN in those checked"
     if fault or nan:
         found = fault or nan
         what = "a fault" if fault else "no faulty kernel, but " * (found["cause"] != "unknown")

@@ -6,6 +6,8 @@ or an infinity and masks it in the next line, as PyTorch's own gradient of a nor
 
 from __future__ import annotations
 
+from typing import Callable
+
 from firstdiff.core.library import HAS_INFINITY, HAS_NAN
 from firstdiff.recording.stream.places import Place
 from firstdiff.recording.watching.guard import Catch, Guard
@@ -22,8 +24,15 @@ def site_of(place: Place) -> tuple[object, ...]:
 
 
 class Nans:
-    def __init__(self, guard: Guard, recent: RecentCalls, judge: Judge) -> None:
+    def __init__(
+        self,
+        guard: Guard,
+        recent: RecentCalls,
+        judge: Judge,
+        list_unseen: Callable[[str, str], None],
+    ) -> None:
         self._guard, self._recent, self._judge = guard, recent, judge
+        self._list_unseen = list_unseen
         self.waiting: list[SavedCall] = []
         self._removed: SavedCall | None = None  # The latest NaN that seemed to do no harm.
         self._infinity: SavedCall | None = None  # The first of the latest step that had one.
@@ -78,8 +87,7 @@ class Nans:
                 return
             saved = self.waiting.pop(0)
             if self._recent.is_removed(saved.serial, saved.is_nan, self._guard.made_by):
-                _ignore(saved)
-                self._removed = saved if saved.is_nan else self._removed
+                self._take_removed(saved)
             elif saved.is_nan:
                 origin = self._origin_of(saved)
                 self._judge.has_last_finding = origin is self._written or self._write(origin)
@@ -96,6 +104,14 @@ class Nans:
             else None
         )
         return earlier if earlier is not None and earlier.place[0] == nan.place[0] else nan
+
+    def _take_removed(self, saved: SavedCall) -> None:
+        _ignore(saved)
+        self._removed = saved if saved.is_nan else self._removed
+        _, _, (file, line), node, _ = saved.place
+        what = f"{'NaNs' if saved.is_nan else 'infinities'} from {saved.signature.operator.name}"
+        where = f"{node and ' in '}{node}{file and f' at {file}:{line}'}"
+        self._list_unseen(what + where, "the program removed the first that it made")
 
     def _take_infinity(self, saved: SavedCall) -> None:
         _ignore(saved)  # It would be caught at every step, and a NaN from it is caught anyway.

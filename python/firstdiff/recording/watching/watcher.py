@@ -82,7 +82,7 @@ class Watcher(Observer):
         self._schedule = Schedule(judges_all)
         self.guard, recent = Guard(), RecentCalls()
         self._judge = Judge(path, places, findings, self._bundle_notes)
-        self._nans = Nans(self.guard, recent, self._judge)
+        self._nans = Nans(self.guard, recent, self._judge, self._list)
         self.guarded = GuardedCalls(places, self.guard, recent, self._nans, self._list)
         self._settles_at = _NEVER  # A serial number.
         self._has_timer = False
