@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 
+#include <algorithm>
 #include "formats/core/tensor.h"
 
 namespace firstdiff::testing {
