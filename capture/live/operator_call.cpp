@@ -189,7 +189,7 @@ bool OperatorCall::is_small_and_on_gpu() const {
 
 /// The referee reads the operands where they lie, so its objection counts only if they have not
 /// changed since their digests were taken.
-bool OperatorCall::operands_have_changed() {
+bool OperatorCall::operands_have_changed() const {
   Summaries now;
   const auto has_changed = [&](const auto& entry) {
     return now.of(entry.second.bytes()).digests != entry.second.digests;

@@ -14,7 +14,7 @@ namespace firstdiff::live {
 class OperatorCall {
  public:
   /// Throws Unsupported if an operand is not all in memory.
-  OperatorCall(const Begin& begin, Naming naming, std::span<const LiveStorage> storages);
+  OperatorCall(const Begin& begin, Naming names, std::span<const LiveStorage> storages);
 
   /// Takes the results. A translation that the op's shape rule refuses gets a line in `notes`.
   void end(End end, std::span<const LiveStorage> storages, Notes& notes);
@@ -58,7 +58,7 @@ class OperatorCall {
   Device& best_device();
   CallOnDevice on_device(Device& device);
   void find_nonfinite(Device& device, const Call& call);
-  bool operands_have_changed();
+  [[nodiscard]] bool operands_have_changed() const;
   void check_surroundings();
 
   std::vector<OutputView> results_;  ///< As PyTorch returned them.

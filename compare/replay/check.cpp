@@ -22,6 +22,18 @@ void require_recorded_digests(const Recording& recording, const LayerRun& layer)
   }
 }
 
+/// Returns false if the layer has to keep its stored finding.
+bool judge_again(LayerRun& layer, const Layer& described, LayerRecord& record) {
+  if (layer.inputs_known()) record.nonfinite = layer.record().nonfinite;
+  if (!layer.inputs_known() || !is_known_op(described.op) || needs_the_run(record.finding)) {
+    layer.inherit(record.finding);
+    return false;
+  }
+  layer.judge();
+  record.finding = layer.record().finding;
+  return true;
+}
+
 /// Recomputes a stored failure's first element from the operands that were kept with it.
 void confirm_from_evidence(const Call& call, Finding& finding) {
   const auto element = recompute_from_evidence(call, finding);
@@ -99,17 +111,9 @@ void rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance, De
       LayerRun layer(memory, index, progress);
       layer.load(transfer, outputs, record.launch);
       require_recorded_digests(recording, layer);
-      if (layer.inputs_known()) record.nonfinite = layer.record().nonfinite;
-      recomputed =
-          layer.inputs_known() && is_known_op(described.op) && !needs_the_run(record.finding);
-      if (recomputed) {
-        layer.judge();
-        record.finding = layer.record().finding;
-        if (explained != nullptr && explained->layer == index)
-          judge(device, layer.preserved(), record.launch.method, &explained->outputs);
-      } else {
-        layer.inherit(record.finding);
-      }
+      recomputed = judge_again(layer, described, record);
+      if (recomputed && explained != nullptr && explained->layer == index)
+        judge(device, layer.preserved(), record.launch.method, &explained->outputs);
       if (details != nullptr) details->take_alone(index, layer);
     } else {
       memory.pass_over(index);
