@@ -5,7 +5,6 @@
 
 #include "base/enum_names.h"
 #include "base/profile.h"
-#include "capture/live/background.h"
 #include "capture/live/guest.h"
 #include "capture/live/session.h"
 #include "capture/watch/nan_guard.h"
@@ -19,7 +18,6 @@ constexpr int64_t kWriterHasGone = -2;
 constexpr int64_t kUnsupported = -3;
 
 thread_local std::string last_text;
-std::mutex turn;
 
 template <class Work>
 int64_t status_of(const Work& work) {
@@ -47,17 +45,9 @@ int64_t status_of(const Work& work) {
 /// Sessions share the GPUs' devices, which serve one thread at a time.
 template <class Work>
 int64_t status_in_turn(const Work& work) {
+  static std::mutex turn;
   const std::lock_guard lock(turn);
-  live::wait_for_background();
   return status_of(work);
-}
-
-template <class Work>
-int64_t status_in_turn(live::Session* session, const Work& work) {
-  return status_in_turn([&] {
-    session->report_background_failure();
-    return work();
-  });
 }
 
 using live::Session;
@@ -103,7 +93,7 @@ int64_t firstdiff_shared_memory(Session* session) {
 
 int64_t firstdiff_begin(Session* session, const char* json, const char* naming, int64_t length,
                         const void* storages, int64_t count) {
-  return status_in_turn(session, [&] {
+  return status_in_turn([&] {
     const Timed timed("beginning operators");
     session->begin(json, {naming, static_cast<size_t>(length)}, storages_of(storages, count));
   });
@@ -111,13 +101,13 @@ int64_t firstdiff_begin(Session* session, const char* json, const char* naming, 
 
 int64_t firstdiff_look(Session* session, const char* json, const char* naming, int64_t length,
                        const void* storages, int64_t count) {
-  return status_in_turn(session, [&] {
+  return status_in_turn([&] {
     session->look(json, {naming, static_cast<size_t>(length)}, storages_of(storages, count));
   });
 }
 
 int64_t firstdiff_end(Session* session, const char* json, const void* storages, int64_t count) {
-  return status_in_turn(session, [&] {
+  return status_in_turn([&] {
     const Timed timed("ending operators");
     return session->end(json, storages_of(storages, count));
   });
@@ -130,19 +120,15 @@ int64_t firstdiff_start_reference(Session* session, int64_t socket) {
 
 /// Returns twice the verdict's number, plus 1 if the call made a NaN or an infinity.
 int64_t firstdiff_finish(Session* session) {
-  return status_in_turn(session, [&] {
+  return status_in_turn([&] {
     Session::Outcome outcome = session->finish();
     last_text = std::move(outcome.note);
     return 2 * static_cast<int64_t>(outcome.verdict) + (outcome.has_nonfinite ? 1 : 0);
   });
 }
 
-int64_t firstdiff_wait(Session* session) {
-  return status_in_turn(session, [] {});
-}
-
 int64_t firstdiff_drop_call(Session* session) {
-  return status_in_turn(session, [&] { session->drop_call(); });
+  return status_in_turn([&] { session->drop_call(); });
 }
 
 int64_t firstdiff_adopt(Session* session, Session* judge) {
@@ -150,7 +136,7 @@ int64_t firstdiff_adopt(Session* session, Session* judge) {
 }
 
 int64_t firstdiff_notice(Session* session, const char* json) {
-  return status_in_turn(session, [&] { session->take(live::parse_notice(json)); });
+  return status_in_turn([&] { session->take(live::parse_notice(json)); });
 }
 
 int64_t firstdiff_guard_open(NanGuard** guard) {

@@ -125,8 +125,9 @@ OperatorCall::CallOnDevice OperatorCall::on_device(Device& device) {
   for (size_t i = 0; i < placed_inputs.size(); ++i)
     moved.call.inputs.push_back(
         brought(placed_inputs[i], layer.op == kOpaque || i < own_inputs.size()));
+  // A rule may read an undefined one too, such as the seed that attention leaves on the CPU.
   for (const OutputView& output : outputs)
-    moved.call.outputs.push_back(brought(after.view(output.view), output.role != Role::kUndefined));
+    moved.call.outputs.push_back(brought(after.view(output.view), true));
   return moved;
 }
 
@@ -176,15 +177,6 @@ void OperatorCall::judge_opaque(Channel& channel) {
   } catch (const OutOfMemory&) {
     record.finding = {.note = "there was no room for the referee"};
   }
-}
-
-bool OperatorCall::is_small_and_on_gpu() const {
-  constexpr int64_t kMostBytes = int64_t{16} << 20;
-  int64_t bytes = 0;
-  for (const auto& [number, part] : after.parts()) bytes += part.end - part.first;
-  const auto is_on_gpu = [](const auto& entry) { return entry.second.storage.gpu >= 0; };
-  return bytes <= kMostBytes && std::ranges::all_of(before.parts(), is_on_gpu) &&
-         std::ranges::all_of(after.parts(), is_on_gpu);
 }
 
 /// The referee reads the operands where they lie, so its objection counts only if they have not

@@ -29,9 +29,6 @@ class OperatorCall {
   /// After either of those.
   void conclude();
 
-  /// Whether all its memory is on a GPU, and holding on to its results costs little of that.
-  [[nodiscard]] bool is_small_and_on_gpu() const;
-
   [[nodiscard]] int64_t gpu() const { return std::max(before.gpu(), after.gpu()); }
 
   Naming naming;

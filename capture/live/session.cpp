@@ -1,6 +1,5 @@
 #include "capture/live/session.h"
 
-#include "capture/live/background.h"
 #include "capture/live/guest.h"
 #include "capture/pytorch/growing_bundle.h"
 
@@ -46,36 +45,14 @@ void Session::look(const std::string& json, std::string_view naming,
   recorder().look_at(reader);
 }
 
-Session::Next Session::end(const std::string& json, std::span<const LiveStorage> storages) {
+bool Session::end(const std::string& json, std::span<const LiveStorage> storages) {
   OperatorCall& call = current();
   Notes notes;
   call.end(*descriptions_.end(json), storages, notes);
   recorder_ ? recorder_->add_results(call) : call.summarize_results();
+  if (call.layer.op != kOpaque) call.judge_translated(recorder_.has_value(), notes);
   if (recorder_) recorder_->add_notes(notes);
-  if (call.layer.op == kOpaque) return Next::kStartReference;
-  if (!recorder_ || !call.is_small_and_on_gpu()) {
-    judge_translated();
-    return Next::kFinish;
-  }
-  start_in_background([this] {
-    try {
-      judge_translated();
-      finish();
-    } catch (...) {
-      background_failure_ = std::current_exception();
-    }
-  });
-  return Next::kKeepOperands;
-}
-
-void Session::judge_translated() {
-  Notes notes;
-  current().judge_translated(recorder_.has_value(), notes);
-  if (recorder_) recorder_->add_notes(notes);
-}
-
-void Session::report_background_failure() {
-  if (background_failure_) std::rethrow_exception(background_failure_);
+  return call.layer.op == kOpaque;
 }
 
 void Session::start_reference(OwnedDescriptor socket) {

@@ -25,15 +25,8 @@ class Session {
   void look(const std::string& json, std::string_view naming,
             std::span<const LiveStorage> storages);
 
-  /// What Python must do next. python/firstdiff/core/session.py has the same numbers.
-  enum class Next {
-    kFinish,
-    kStartReference,  ///< The call is opaque.
-    /// Nothing, but keep the operands alive until the next call. A recorder judges a small layer on
-    /// a GPU in the background, which takes about as long as Python needs to get to the next.
-    kKeepOperands,
-  };
-  Next end(const std::string& json, std::span<const LiveStorage> storages);
+  /// Returns whether the call is opaque, in which case start_reference() comes next.
+  bool end(const std::string& json, std::span<const LiveStorage> storages);
   /// Serves Python's reference on a thread of its own, through this socket.
   void start_reference(OwnedDescriptor socket);
 
@@ -52,19 +45,14 @@ class Session {
   /// Frees the copies of the last call's operands.
   void drop_call();
 
-  /// Throws what the work in the background threw, once that has ended.
-  void report_background_failure();
-
  private:
   OperatorCall& current();
-  void judge_translated();
 
   std::shared_ptr<Spill> spill_;
   Descriptions descriptions_;
   std::optional<Recorder> recorder_;
   std::unique_ptr<OperatorCall> call_;
   std::future<void> reference_;
-  std::exception_ptr background_failure_;
 };
 
 }  // namespace firstdiff::live

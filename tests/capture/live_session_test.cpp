@@ -54,7 +54,7 @@ class LiveSession : public ::testing::Test {
     const std::string json = text(R"({{"outputs": [{{"view": {0}}}],
         "translation": {{"op": "relu", "inputs": [{{"view": {0}}}], "outputs": [{0}]}}}})",
                                   view_json());
-    EXPECT_EQ(session->end(json, storages()), live::Session::Next::kFinish);
+    EXPECT_FALSE(session->end(json, storages()));
     return session->finish().verdict;
   }
 

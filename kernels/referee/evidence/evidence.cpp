@@ -37,6 +37,11 @@ void Evidence::keep_if_closer(const Scan& scan) {
   failures_.reset();
 }
 
+void Evidence::forget_scans() {
+  closest_ = closest_tight_ = std::nullopt;
+  failures_.reset();
+}
+
 Place Evidence::place_of(uint64_t rank) const { return {layer_.output(), ranked_position(rank)}; }
 
 Recomputer::Result Evidence::element(uint64_t rank, const Arithmetic& arithmetic) {

@@ -51,6 +51,7 @@ class Evidence {
 
   /// Keeps the scan of a permitted prediction, if it leaves fewer elements unexplained.
   void keep_if_closer(const Scan& scan);
+  void forget_scans();
   [[nodiscard]] bool has_scan() const { return closest_.has_value(); }
   [[nodiscard]] const Scan& closest() const { return closest_.value(); }
   [[nodiscard]] const Scan& closest_tight() const { return closest_tight_.value(); }

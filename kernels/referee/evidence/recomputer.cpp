@@ -100,6 +100,11 @@ class Recomputer::PerThread {
   std::deque<LazyTable> tables_;
 };
 
+bool is_large_norm(const Plan& plan, const Call& call) {
+  constexpr int64_t kFewestElements = 1 << 18;
+  return plan.moments && call.inputs.front().count() >= kFewestElements;
+}
+
 std::vector<Place> spread_places(int output, int64_t size, int64_t most) {
   const int64_t count = std::min(size, most);
   std::vector<Place> places;
@@ -143,9 +148,10 @@ int64_t Recomputer::effort() const {
 
 bool Recomputer::is_worth_threads(int64_t places) const {
   constexpr int64_t kFewestTerms = 32768;
-  return places > 1 && plan_.kernel->product != nullptr &&
-         main_thread_->readers.front().mode == OperandReader::Mode::kPlain &&
-         plan_.kernel->product->size(plan_.reference.data()).depth >= kFewestTerms / places;
+  if (places <= 1 || main_thread_->readers.front().mode != OperandReader::Mode::kPlain)
+    return false;
+  if (plan_.kernel->product == nullptr) return is_large_norm(plan_, call_);
+  return plan_.kernel->product->size(plan_.reference.data()).depth >= kFewestTerms / places;
 }
 
 std::vector<Recomputer::Result> Recomputer::compute(std::span<const Place> places,

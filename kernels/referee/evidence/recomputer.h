@@ -56,6 +56,9 @@ class Recomputer {
   std::map<Place, double> truths_;  ///< Caches the true results, for all ways of narrowing.
 };
 
+/// Whether it is a norm, or the gradient of one, whose sums may have millions of terms.
+bool is_large_norm(const Plan& plan, const Call& call);
+
 /// Up to `most` places from all over an output of `size` elements.
 std::vector<Place> spread_places(int output, int64_t size, int64_t most);
 

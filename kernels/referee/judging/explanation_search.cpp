@@ -10,17 +10,15 @@ class ExplanationSearch {
  public:
   ExplanationSearch(const LayerFacts& layer, bool tiles, RowResults* rows)
       : layer_(layer), evidence_(layer, tiles), rows_(rows) {
-    if (rows_ != nullptr) rows_->clear();
-    for (const Explanation& row : explanations_for(layer)) {
-      if (decision_) {
-        if (rows_ == nullptr) break;
-        pass_over(row);
-      } else if (row.find_fault != nullptr) {
-        seek_fault(row);
-      } else {
-        try_arithmetic(row);
-      }
+    // A thorough sum has one thread for all its terms, which takes minutes for a batch of images.
+    // It only widens a row's bounds, so a large norm that passes without it needs none.
+    if (is_large_norm(layer.plan(), layer.call())) {
+      try_rows(Effort::kPlainSums);
+      if (decision_ && decision_->verdict == Verdict::kRounding) return;
+      decision_.reset();
+      evidence_.forget_scans();
     }
+    try_rows(Effort::kFull);
     if (!decision_) decision_ = {Verdict::kWrong, evidence_.closest()};
   }
 
@@ -49,6 +47,25 @@ class ExplanationSearch {
     std::string cause;  ///< The lower precision, or a sentence on the fault.
   };
 
+  /// With plain sums, only a pass counts.
+  enum class Effort { kPlainSums, kFull };
+
+  void try_rows(Effort effort) {
+    if (rows_ != nullptr) rows_->clear();
+    for (const Explanation& row : explanations_for(layer_)) {
+      if (decision_) {
+        if (rows_ == nullptr) break;
+        pass_over(row);
+      } else if (row.find_fault == nullptr) {
+        try_arithmetic(row, effort);
+      } else if (effort == Effort::kFull) {
+        seek_fault(row);
+      } else {
+        break;
+      }
+    }
+  }
+
   void log(std::string name, RowOutcome outcome, std::string reason = "") {
     if (rows_ != nullptr) rows_->push_back({std::move(name), outcome, std::move(reason)});
   }
@@ -67,12 +84,14 @@ class ExplanationSearch {
     if (fault) decision_ = {Verdict::kWrong, evidence_.closest(), *fault};
   }
 
-  void try_arithmetic(const Explanation& row) {
+  void try_arithmetic(const Explanation& row, Effort effort) {
     std::vector<Prediction> predictions = row.predict(layer_);
     if (predictions.empty()) log(row.name, RowOutcome::kDoesNotApply, row.applies);
     for (Prediction& prediction : predictions) {
       const std::string name =
           prediction.variant.empty() ? row.name : text("{}: {}", row.name, prediction.variant);
+      if (effort == Effort::kPlainSums && prediction.permitted)
+        prediction.arithmetic.thorough = false;
       const Objection objection = try_prediction(row, prediction);
       if (!decision_) {
         log(name, RowOutcome::kDoesNotFit, objection);

@@ -26,7 +26,6 @@ _PARAMETERS = {
     "end": "hbbn",
     "start_reference": "hn",
     "finish": "h",
-    "wait": "h",
     "drop_call": "h",
     "adopt": "hh",
     "notice": "hb",

@@ -13,7 +13,6 @@ from firstdiff.core.library import checked, last_text, library
 # In rising order of precedence, as in formats/core/findings.h.
 _VERDICTS = ("identical", "rounding", "incomplete", "precision", "wrong", "unstable", "crashed")
 _STORAGE_BYTES = 7 * 8  # Of a LiveStorage.
-FINISH, START_REFERENCE, KEEP_OPERANDS = range(3)  # As Session::Next.
 
 _sockets: set[int] = set()
 
@@ -75,14 +74,12 @@ class CoreSession:
         look = self._library.firstdiff_look
         checked(look(self._open_handle(), text, naming, len(naming), storages, count))
 
-    def end(self, text: bytes, storages: bytes) -> int:
-        """Returns what comes next: FINISH, START_REFERENCE or KEEP_OPERANDS."""
+    def end(self, text: bytes, storages: bytes) -> bool:
+        """Returns whether the call needs a reference from Python."""
         count = len(storages) // _STORAGE_BYTES
-        return checked(self._library.firstdiff_end(self._open_handle(), text, storages, count))
-
-    def wait(self) -> None:
-        """Waits for the work that goes on after KEEP_OPERANDS, as every other method does too."""
-        checked(self._library.firstdiff_wait(self._open_handle()))
+        return bool(
+            checked(self._library.firstdiff_end(self._open_handle(), text, storages, count))
+        )
 
     def start_reference(self, socket: int) -> None:
         """The core closes the socket."""

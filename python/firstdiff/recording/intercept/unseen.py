@@ -49,12 +49,6 @@ def noticing_unseen_kernels(observer: Observer) -> Iterator[None]:
         observer.list_unseen(*CUDA_GRAPH, always=True)
         return replay(graph)
 
-    def after_last_operator(*args: Any, **kwargs: Any) -> Any:
-        """The core's work would spoil a capture, and must not read memory that is given back."""
-        function, *rest = args
-        observer.expect_change([])
-        return function(*rest, **kwargs)
-
     def run_script(*args: Any, **kwargs: Any) -> Any:
         run, *operands = args
         result = run(*operands, **kwargs)
@@ -66,8 +60,6 @@ def noticing_unseen_kernels(observer: Observer) -> Iterator[None]:
         for kind in (torch._C.ScriptFunction, torch._C.ScriptMethod):
             stack.enter_context(wrapped(kind, "__call__", run_script))
         stack.enter_context(wrapped(torch.cuda.CUDAGraph, "replay", replay_graph))
-        stack.enter_context(wrapped(torch.cuda.CUDAGraph, "capture_begin", after_last_operator))
-        stack.enter_context(wrapped(torch._C, "_cuda_emptyCache", after_last_operator))
         for module, noticing in (
             ("torch._dynamo.eval_frame", _noticing_compiled_code),
             ("triton.runtime.jit", _noticing_triton),

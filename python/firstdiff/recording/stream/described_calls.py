@@ -12,7 +12,7 @@ import torch
 from firstdiff.base.channel import Channel, Message
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call, encode, encode_lazy_results, gpu_number
-from firstdiff.core.session import KEEP_OPERANDS, START_REFERENCE, CoreSession, Outcome
+from firstdiff.core.session import CoreSession, Outcome
 from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.referee.judging.exchange import answer_with_reference
 from firstdiff.runtime.settings import Settings, permissions_of, settings_key
@@ -168,13 +168,9 @@ class DescribedCall:
         end["translation"] = translation if len(storages.all) == count else None
         return end
 
-    def end(self, session: CoreSession, results: bytes) -> Outcome | None:
-        """Has the call judged. `results` is what describe_results() returned. After None, judging
-        goes on, and the operands must stay as they are until the session is next used."""
-        step = session.end(results, self.storages.packed())
-        if step == KEEP_OPERANDS:
-            return None
-        if step == START_REFERENCE:
+    def end(self, session: CoreSession, results: bytes) -> Outcome:
+        """Has the call judged. `results` is what describe_results() returned."""
+        if session.end(results, self.storages.packed()):
             ours, theirs = socket.socketpair()
             with ours, contextlib.suppress(EOFError, ConnectionError):
                 session.start_reference(theirs.detach())

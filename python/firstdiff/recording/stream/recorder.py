@@ -29,7 +29,7 @@ from firstdiff.recording.stream.script_line import script_line
 from firstdiff.recording.stream.selection import Selection
 from firstdiff.runtime.kernel_names import KernelNames
 from firstdiff.runtime.stack import describe_stack
-from firstdiff.tensors.memory import storage_of, tensors_in, wait_for_gpus
+from firstdiff.tensors.memory import tensors_in, wait_for_gpus
 from firstdiff.tensors.storages import Storages
 
 _OPERATORS_PER_SWEEP = 4096
@@ -66,7 +66,6 @@ class Recorder(Observer):
         self._kernels = KernelNames()
         self._gpu: int | None = None
         self._count = 0
-        self._held: list[Any] = []  # The storages of an operator that is still being judged.
         self._stack_sent_at: tuple[int, int | None] | None = None
         self._is_finished = False
         self._listed: set[tuple[str, str]] = set()
@@ -179,15 +178,7 @@ class Recorder(Observer):
             yield False
             return
         with InterruptsDeferred(), self._lock:
-            self._release_operands()
             yield self.is_live()
-
-    def _release_operands(self) -> None:
-        """Waits until the last operator has been judged, after which its memory may change."""
-        if self._held and self.is_live():
-            with self._connection.ending_on_error():
-                self._session.wait()
-        self._held = []
 
     def _send_stack(self) -> None:
         """Libraries load late, and the script may crash, so the stack is sent more than once."""
@@ -215,9 +206,6 @@ class Recorder(Observer):
     def _begin(self, call: Call, random: bool) -> DescribedCall | None:
         """None if the call is left out, or cannot be recorded and is only listed."""
         described = self._describe(call, random) if self.is_live() else None
-        if described is None:
-            self._release_operands()
-        self._held = []
         self._running_on = threading.get_ident()
         return described
 
@@ -274,8 +262,7 @@ class Recorder(Observer):
             self._abandon(described, error)
             raise
         try:
-            present = [result for result in results if result is not None]
-            if not present:
+            if all(result is None for result in results):
                 self._session.notice({})  # It has given nothing that a layer could hold.
                 return
             try:
@@ -284,8 +271,7 @@ class Recorder(Observer):
                 self._fail(f"it was not recorded: {reason_of(error)}", crashed=False)
                 self.expect_change(results)
                 return
-            if described.end(self._session, text) is None:
-                self._held = list(map(storage_of, described.inputs + present))
+            described.end(self._session, text)
         except BaseException as error:
             self._connection.end_after(error)
 

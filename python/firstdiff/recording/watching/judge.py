@@ -63,9 +63,7 @@ class Judge:
             return self._refusal or _unjudged(UnsupportedError("it gave no tensor"))
         try:
             wait_for_streams(described.gpus)
-            outcome = described.end(self._session, described.describe_results(results, []))
-            assert outcome is not None  # Only a recorder judges in the background.
-            return outcome
+            return described.end(self._session, described.describe_results(results, []))
         except Exception as error:
             return _unjudged(error)
 

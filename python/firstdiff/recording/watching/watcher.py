@@ -86,6 +86,7 @@ class Watcher(Observer):
         self.guarded = GuardedCalls(places, self.guard, recent, self._nans, self._list)
         self._settles_at = _NEVER  # A serial number.
         self._has_timer = False
+        self._capturing_at = -1  # The serial number at which a CUDA graph's capture was last seen.
         # Signatures that go unused while the first of these fills up are forgotten.
         self._signatures: dict[Hashable, Signature] = {}
         self._older_signatures: dict[Hashable, Signature] = {}
@@ -115,6 +116,8 @@ class Watcher(Observer):
         return {**counts, "not_judged": lines + self.notes}
 
     def list_unseen(self, what: str, reason: str, always: bool = False) -> None:
+        if is_capturing_graph():
+            self._capturing_at = self.guarded.serial
         if not self.is_within_operator():
             self._list(what, reason)
 
@@ -261,9 +264,10 @@ class Watcher(Observer):
                     _thread.start_new_thread(self._settle_once_idle, ())
 
     def _settle_once_idle(self) -> None:
-        """A program may stop calling operators right after a NaN, and be ended by force later."""
+        """A program may stop calling operators right after a NaN, and be ended by force later.
+        A capture only looks idle, and waiting for the GPU on this thread would spoil it."""
         serial = -1
-        while serial != self.guarded.serial:
+        while serial != self.guarded.serial or serial == self._capturing_at:
             serial = self.guarded.serial
             time.sleep(_IDLE_SECONDS)
             with self._lock:
