@@ -72,7 +72,7 @@ class DescribedCall:
         key: list[Any] = (
             settings_key(call.name) if settings is None else [_compact(settings.switches)]
         )
-        key += call.name, random, *call.keywords
+        key += [call.name, random, *call.keywords]
         given, unread = call.given, call.unread
         for name, value in call.arguments.items():
             if given is None or name in given:

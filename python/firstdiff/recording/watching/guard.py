@@ -129,7 +129,7 @@ class GuardedSignature:
         self._device = device
         self.returns_one = len(call.result_names) == 1 and len(self.written) <= 1
         # The shapes, strides and dtypes of the last results, and the layout for them.
-        self.laid_out: tuple[Any, Layout] = None, self._layout([])
+        self.laid_out: tuple[Any, Layout] = (None, self._layout([]))
 
     def _layout(self, outputs: list[tuple[TensorForm, bool]]) -> Layout:
         return Layout(
