@@ -57,5 +57,5 @@ def test_each_trait_is_explained_and_names_real_arguments():
         assert set(row.traits) <= explained, name
         schemas = torch._C._jit_get_schemas_for_operator(name)
         arguments = {argument.name for schema in schemas for argument in schema.arguments}
-        for trait in ("sums", "sums16", "stored_after", "coordinates") if schemas else ():
+        for trait in ("sums", "sums16", "stored_after", "coordinates", "spoils") if schemas else ():
             assert set(row.traits.get(trait, ())) <= arguments, name

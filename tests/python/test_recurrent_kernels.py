@@ -6,10 +6,12 @@ import judging
 import pytest
 import torch
 from judging import Spoil
+from planted_faults import Planted
 from stand_in_kernels import KERNEL, SPOILS, call_of, findings, verdicts
 from torch import nn
 
 import firstdiff
+from firstdiff.calls.operator_table import row_of
 from firstdiff.referee.rules.rnn import dropout_mask as rnn_draw
 
 pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
@@ -193,3 +195,14 @@ def test_onednn_lstm(program):
         step(plain), step(deep)
     report = program.replay("b.h5")
     assert all(layer["judged"] for layer in report["layers"])
+
+
+def test_a_fault_is_named_though_the_kernel_changes_an_input_as_cudnn_does(program, monkeypatch):
+    x, reserve = torch.randn(9), torch.randn(9)
+    monkeypatch.setitem(row_of("aten::atan2").traits, "spoils", ["other"])
+    with (
+        Planted("atan2", lambda result: (result.add_(1), reserve.zero_())),
+        firstdiff.record("b.h5", quiet=True) as recording,
+    ):
+        torch.atan2(x, reserve)
+    assert recording.summary()["first_divergence"]["verdict"] == "wrong", recording.report

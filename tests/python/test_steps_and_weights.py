@@ -70,6 +70,20 @@ def test_only_the_chosen_steps_are_recorded_and_the_bundle_is_finished_after_the
     assert (report["verdict"], {row["step"] for row in report["layers"]}) == ("identical", {3, 4})
 
 
+def test_the_steps_do_not_end_within_the_capture_of_a_cuda_graph(program, monkeypatch):
+    model = Net()
+    with firstdiff.record("b.h5", model, steps=0, quiet=True) as recording:
+        train(model, 1)
+        with monkeypatch.context() as patch:
+            patch.setattr(torch.cuda, "is_initialized", lambda: True)
+            patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+            train(model, 1)
+        assert recording.verdict is None
+        train(model, 1)
+        assert recording.verdict == "incomplete"
+    assert "CUDA graph" in recording.report
+
+
 def test_a_module_that_is_called_only_once_is_not_the_model(program):
     encoder, model = nn.Linear(2, 2), Net()
     with firstdiff.record("b.h5", steps=6, quiet=True):

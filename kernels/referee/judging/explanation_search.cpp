@@ -10,9 +10,9 @@ class ExplanationSearch {
  public:
   ExplanationSearch(const LayerFacts& layer, bool tiles, RowResults* rows)
       : layer_(layer), evidence_(layer, tiles), rows_(rows) {
-    // A thorough sum has one thread for all its terms, which takes minutes for a batch of images.
-    // It only widens a row's bounds, so a large norm that passes without it needs none.
-    if (is_large_norm(layer.plan(), layer.call())) {
+    // The 16-bit gradients of norms often need a later row. A thorough sum has one thread for all
+    // its terms, which takes minutes for a batch of images, and only widens that row's bounds.
+    if (layer.is_half_gradient() && is_large_norm(layer.plan(), layer.call())) {
       try_rows(Effort::kPlainSums);
       if (decision_ && decision_->verdict == Verdict::kRounding) return;
       decision_.reset();
@@ -90,7 +90,7 @@ class ExplanationSearch {
     for (Prediction& prediction : predictions) {
       const std::string name =
           prediction.variant.empty() ? row.name : text("{}: {}", row.name, prediction.variant);
-      if (effort == Effort::kPlainSums && prediction.permitted)
+      if (effort == Effort::kPlainSums && prediction.permitted && !prediction.loose)
         prediction.arithmetic.thorough = false;
       const Objection objection = try_prediction(row, prediction);
       if (!decision_) {

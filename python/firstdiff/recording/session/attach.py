@@ -18,6 +18,14 @@ def has_modes() -> bool:
     return tuple(map(int, torch.__version__.split(".")[:2])) >= (1, 13)
 
 
+def _is_capturing_graph() -> bool:
+    if not has_modes():
+        return False
+    from firstdiff.recording.intercept.dispatch import is_capturing_graph
+
+    return is_capturing_graph()
+
+
 @contextlib.contextmanager
 def attached(
     names: ModuleNames,
@@ -40,6 +48,8 @@ def attached(
     def follow_steps() -> None:
         if threading.get_ident() != thread or is_wanted() == was_wanted[0]:
             return
+        if was_wanted[0] and _is_capturing_graph():
+            return  # Leaving waits for the GPU and frees memory, which would spoil the capture.
         was_wanted[0] = not was_wanted[0]
         if was_wanted[0]:
             observation.enter_context(observing(modes_below))

@@ -12,6 +12,7 @@ import torch
 from firstdiff.base.channel import Channel, Message
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call, encode, encode_lazy_results, gpu_number
+from firstdiff.calls.operator_table import row_of
 from firstdiff.core.session import CoreSession, Outcome
 from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.referee.judging.exchange import answer_with_reference
@@ -40,13 +41,14 @@ class _Signature:
         on_gpu = call.is_on("cuda")
         self.encoded, inputs = encode(call)
         self.encoded.update(settings=settings.switches, autocast=settings.autocast, gpu=on_gpu)
+        changed = [*call.written, *row_of(call.name).traits.get("spoils", ())]
         begin = {
             "call": call.name,
             "arguments": _compact(self.encoded),
             "random": random,
             "permissions": permissions_of(call.operator, settings.switches, on_gpu),
             "inputs": [storages.view(tensor, name) for name, tensor in inputs],
-            "written": [storages.view(tensor) for _, tensor in call.tensors(call.written)],
+            "written": [storages.view(tensor) for _, tensor in call.tensors(changed)],
         }
         self.begin = _compact(begin).encode()
         self.ends: dict[Hashable, bytes] = {}

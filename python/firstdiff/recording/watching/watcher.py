@@ -102,8 +102,7 @@ class Watcher(Observer):
         return self.is_on
 
     def is_needed(self) -> bool:
-        """finish() frees memory, which would spoil the capture of a CUDA graph."""
-        return self.is_on or self._children.is_forked() or is_capturing_graph()
+        return self.is_on or self._children.is_forked()
 
     def coverage(self) -> Message:
         lines = [f"{what}: {reason}" for what, reason in list(self._not_judged.items())]
