@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "kernels/referee/judging/referee.h"
+#include "kernels/reference/difference.h"
 #include "kernels/reference/kernel.h"
 #include "tests/support/layer_bench.h"
 
