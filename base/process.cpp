@@ -101,14 +101,17 @@ std::optional<std::string> Channel::receive() {
   return message;
 }
 
+std::pair<OwnedDescriptor, OwnedDescriptor> socket_pair() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    fail("cannot start a worker: {}", system_error_text(errno));
+  return {OwnedDescriptor(ends[0]), OwnedDescriptor(ends[1])};
+}
+
 WorkerProcess::WorkerProcess(const std::filesystem::path& program, std::vector<std::string> words,
                              const std::map<std::string, std::string>& environment) {
-  std::array<int, 2> sockets{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) != 0) {
-    fail("cannot start a worker: {}", system_error_text(errno));
-  }
-  channel_.emplace(OwnedDescriptor(sockets[0]));
-  const OwnedDescriptor given(sockets[1]);
+  auto [ours, given] = socket_pair();
+  channel_.emplace(std::move(ours));
   // Duplicating a descriptor onto itself would leave it to be closed at exec.
   const OwnedDescriptor theirs(fcntl(given.get(), F_DUPFD_CLOEXEC, kWorkerSocket + 1));
 

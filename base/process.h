@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/descriptor.h"
@@ -45,6 +46,9 @@ class Channel {
  private:
   OwnedDescriptor socket_;
 };
+
+/// Two connected sockets for a worker, which no program inherits.
+std::pair<OwnedDescriptor, OwnedDescriptor> socket_pair();
 
 class WorkerProcess {
  public:

@@ -1,7 +1,6 @@
 #include "capture/pytorch/fork_server.h"
 
 #include <poll.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
@@ -49,11 +48,8 @@ ForkServerTask::Result ForkServerTask::run(Worker& worker) const {
 
 ForkServer::ForkServer(const std::string& python, const std::string& device,
                        const Supervision& supervision) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    fail("cannot start a worker: {}", system_error_text(errno));
-  const OwnedDescriptor asking(ends[0]);
-  const OwnedDescriptor listening = inheritable(OwnedDescriptor(ends[1]));
+  const auto [asking, other_end] = socket_pair();
+  const OwnedDescriptor listening = inheritable(other_end);
   worker_.emplace(ForkServerTask::kName, to_bytes(ForkServerTask{python, device, listening.get()}),
                   supervision);
   socket_ = inheritable(asking);

@@ -15,11 +15,9 @@ namespace {
 
 /// Makes a channel, and returns its other end.
 OwnedDescriptor connect_channel(std::optional<Channel>& channel) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    fail("cannot start a Python: {}", system_error_text(errno));
-  channel.emplace(OwnedDescriptor(ends[0]));
-  return OwnedDescriptor(ends[1]);
+  auto [ours, theirs] = socket_pair();
+  channel.emplace(std::move(ours));
+  return std::move(theirs);
 }
 
 bool send_descriptors(int socket, char letter, const std::array<int, 3>& descriptors) {

@@ -7,19 +7,6 @@
 #include "kernels/core/views.h"
 
 namespace firstdiff::pytorch {
-namespace {
-
-constexpr int64_t kPieceBytes = 16 * kChunkBytes;
-
-/// Calls visit(offset, room) for each piece of that many bytes, with host memory of its size.
-template <class Visit>
-void for_each_piece(int64_t bytes, const Visit& visit) {
-  std::vector<std::byte> room(static_cast<size_t>(std::min(kPieceBytes, bytes)));
-  for (int64_t at = 0; at < bytes; at += kPieceBytes)
-    visit(at, std::span(room).first(static_cast<size_t>(std::min(kPieceBytes, bytes - at))));
-}
-
-}  // namespace
 
 PreparedRequest::PreparedRequest(const std::string& task, const Call& call) {
   const Layer& layer = *call.layer;
@@ -77,10 +64,13 @@ void send_bytes(Channel& channel, Memory& memory, const std::byte* from, int64_t
     channel.write_all(reinterpret_cast<const char*>(from), static_cast<size_t>(bytes));
     return;
   }
-  for_each_piece(bytes, [&](int64_t at, std::span<std::byte> piece) {
+  constexpr int64_t kPieceBytes = 16 * kChunkBytes;
+  std::vector<std::byte> piece;
+  for (int64_t at = 0; at < bytes; at += kPieceBytes) {
+    piece.resize(static_cast<size_t>(std::min(kPieceBytes, bytes - at)));
     memory.download(piece, from + at);
     channel.write_all(reinterpret_cast<const char*>(piece.data()), piece.size());
-  });
+  }
 }
 
 }  // namespace firstdiff::pytorch

@@ -15,6 +15,8 @@ class PreparedRequest {
   PreparedRequest(const std::string& task, const Call& call);
 
   Request& request() { return request_; }
+  [[nodiscard]] const std::vector<Storage>& blocks() const { return request_.blocks; }
+  [[nodiscard]] const std::byte* start_of_block(size_t block) const { return starts_.at(block); }
 
  private:
   void gather_blocks(std::span<const View> inputs);

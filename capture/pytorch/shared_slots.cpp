@@ -51,20 +51,13 @@ void SharedSlots::wait_for_signal() {
 
 void SharedSlots::signal() { channel_.write_all(".", 1); }
 
-void SharedSlots::send_blocks(const Request& request, const Call& call) {
+void SharedSlots::send_blocks(const PreparedRequest& prepared) {
   const Timed timed("sending operands to Python");
-  const std::span inputs = std::span(call.inputs).last(request.inputs.size());
-  std::vector<const std::byte*> starts(request.blocks.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const std::byte*& start = starts.at(request.inputs[i].storage);
-    const auto* data = static_cast<const std::byte*>(inputs[i].data);
-    start = start == nullptr ? data : std::min(start, data);
-  }
   piece_ = 0;
-  for (size_t i = 0; i < starts.size(); ++i) {
-    for_each_slot(request.blocks[i].bytes, [&](int64_t at, std::span<std::byte> slot) {
+  for (size_t i = 0; i < prepared.blocks().size(); ++i) {
+    for_each_slot(prepared.blocks()[i].bytes, [&](int64_t at, std::span<std::byte> slot) {
       if (piece_ >= kSlotCount) wait_for_signal();
-      device_.memory().download(slot, starts[i] + at);
+      device_.memory().download(slot, prepared.start_of_block(i) + at);
       signal();
     });
   }

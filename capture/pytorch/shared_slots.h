@@ -5,7 +5,7 @@
 // the sender needs again. So both work at once. python/firstdiff/replay/slots.py is the other end.
 #pragma once
 
-#include "capture/pytorch/messages.h"
+#include "capture/pytorch/requests.h"
 #include "kernels/core/backend.h"
 #include "kernels/core/device.h"
 
@@ -19,8 +19,7 @@ class SharedSlots {
   /// Makes such a file. Throws an Error.
   static OwnedDescriptor new_file();
 
-  /// Sends the blocks of a request to run the call.
-  void send_blocks(const Request& request, const Call& call);
+  void send_blocks(const PreparedRequest& prepared);
 
   /// Receives results of these types, in row-major order. One whose view is absent is dropped.
   void receive_results(const std::vector<TensorType>& types, const std::vector<View>& views);

@@ -93,7 +93,7 @@ class TorchBackend final : public Backend {
     PreparedRequest prepared(task, call);
     prepared.request().all_on_gpu = !recorded_on_gpu_;
     send_message(python_->channel(), prepared.request());
-    if (task == "run") slots_.send_blocks(prepared.request(), call);
+    if (task == "run") slots_.send_blocks(prepared);
   }
 
   Launch run_in_python(const Call& call) {
