@@ -338,10 +338,11 @@ def test_threads_and_inference_mode_are_watched(program):
 def test_an_excluded_module_is_not_watched(program):
     class Roots(nn.Module):
         def forward(self, x):
-            return x.sqrt().nan_to_num()
+            return x.sqrt()
 
     model = nn.Sequential(Roots(), nn.ReLU())
     assert watched(lambda: model(tensor([-1.0])), model, exclude="0")[1]["first_nan"] is None
+    assert watched(lambda: model(tensor([-1.0])), model)[1]["first_nan"]["layer"] == "0/sqrt"
 
 
 def test_work_that_is_not_judged_is_listed(program):
