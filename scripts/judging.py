@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import firstdiff
 from firstdiff.base.program import find_program
-from firstdiff.calls.call import Call
+from firstdiff.calls.call import operator_of
 from firstdiff.calls.schemas import bind
 from firstdiff.recording.intercept import dispatch, recording_mode
 
@@ -48,7 +48,7 @@ class _Faults(TorchDispatchMode):
     ) -> Any:
         with dispatch.resolving_lazy_views():
             returned, spoil = func(*args, **(kwargs or {})), self.spoil
-        if spoil is None or Call(func._schema.name, {}).operator != spoil.operator:
+        if spoil is None or operator_of(func._schema.name) != spoil.operator:
             return returned
         if spoil.shared or _is_the_scripts_call():
             self.spoil = spoil if spoil.shared else None

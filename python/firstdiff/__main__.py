@@ -7,9 +7,8 @@ import sys
 
 from firstdiff import Error
 from firstdiff.base.program import find_program
+from firstdiff.base.verdicts import EXIT_USAGE
 from firstdiff.launch.plan.plan import keep_plan_from_children
-
-EXIT_USAGE = 2
 
 
 def main() -> None:

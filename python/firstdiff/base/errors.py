@@ -21,6 +21,10 @@ def error_text(error: BaseException) -> str:
     return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0][:300]}"
 
 
+def reason_of(error: Exception) -> str:
+    return str(error) if isinstance(error, UnsupportedError) else error_text(error)
+
+
 def _is_from_library(error: BaseException) -> bool:
     """Testing libraries do not count, since they assert only what the script asks them to."""
     for frame, _ in list(traceback.walk_tb(error.__traceback__))[-1:]:

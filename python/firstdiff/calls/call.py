@@ -35,6 +35,11 @@ _CONSTANTS: dict[str, Any] = {
 }
 
 
+def operator_of(name: str) -> str:
+    """Takes "aten::add.Tensor" to "add"."""
+    return name.partition("::")[2].partition(".")[0]
+
+
 @dataclass
 class Call:
     """`arguments` holds every argument of the schema, in the schema's order."""
@@ -51,7 +56,7 @@ class Call:
     @property
     def operator(self) -> str:
         """The name without namespace and overload, such as "add_"."""
-        return self.name.partition("::")[2].partition(".")[0]
+        return operator_of(self.name)
 
     def tensors(self, names: Any = None) -> list[tuple[str, torch.Tensor]]:
         """The tensors in the named arguments, or in all, each with its argument's name."""

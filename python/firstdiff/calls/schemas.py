@@ -46,10 +46,10 @@ def only_loads(operator: Any) -> bool:
     return "loads" in row_of(operator._schema.name).traits
 
 
-def gives_no_tensor(operator: Any) -> bool:
-    """True for one such as `equal`, which only reads."""
+def only_reads(operator: Any) -> bool:
+    """True for one of PyTorch's own, such as `equal`, that neither writes nor gives a tensor."""
     schema = _schema_of(operator)
-    return not schema.written and not schema.returns_tensors
+    return schema.name.startswith("aten::") and not schema.written and not schema.returns_tensors
 
 
 def writes(operator: Any) -> bool:

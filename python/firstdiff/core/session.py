@@ -8,10 +8,9 @@ import os
 from typing import NamedTuple
 
 from firstdiff.base.channel import Message
+from firstdiff.base.verdicts import VERDICTS, is_at_least
 from firstdiff.core.library import checked, last_text, library
 
-# In rising order of precedence, as in formats/core/findings.h.
-_VERDICTS = ("identical", "rounding", "incomplete", "precision", "wrong", "unstable", "crashed")
 _STORAGE_BYTES = 7 * 8  # Of a LiveStorage.
 
 _sockets: set[int] = set()
@@ -33,7 +32,7 @@ class Outcome(NamedTuple):
 
     @property
     def is_fault(self) -> bool:
-        return self.verdict in _VERDICTS[_VERDICTS.index("precision") :]
+        return is_at_least(self.verdict, "precision")
 
 
 class CoreSession:
@@ -87,7 +86,7 @@ class CoreSession:
 
     def finish(self) -> Outcome:
         status = checked(self._library.firstdiff_finish(self._open_handle()))
-        verdict = _VERDICTS[status >> 1]
+        verdict = VERDICTS[status >> 1]
         note = last_text() if verdict == "incomplete" else ""
         return Outcome(verdict, bool(status & 1), note)
 

@@ -22,11 +22,11 @@ from typing import NamedTuple
 import torch
 
 from firstdiff.base.channel import Channel
+from firstdiff.base.processes import die_with_parent, status_if_ended
 from firstdiff.replay import worker
 from firstdiff.runtime.kernel_names import KernelNames
 from firstdiff.runtime.stack import describe_stack
 
-_SET_PARENT_DEATH_SIGNAL = 1
 _SMALL = b"s"
 _BYTES_PER_SPARE = 4 << 30  # Free GPU memory for a spare, a fork that is ending, and a margin.
 _LONGEST_WAIT = 30  # Seconds. A process that is stuck in the driver never ends.
@@ -152,12 +152,11 @@ class _Server:
 
     def _reap(self) -> None:
         for fork in [fork for fork in self._forks if fork.control is None]:
-            pid, raw = os.waitpid(fork.pid, os.WNOHANG)
-            if pid == 0:
+            status = status_if_ended(fork.pid)
+            if status is None:
                 continue
             self._forks.remove(fork)
             if fork.asker is not None:
-                status = -os.WTERMSIG(raw) if os.WIFSIGNALED(raw) else os.WEXITSTATUS(raw)
                 with contextlib.suppress(ConnectionError):
                     fork.asker.send({"status": status})
                 fork.asker.close()
@@ -204,7 +203,7 @@ def _prepare(gpu: int, kernels: KernelNames) -> int:
 
 
 def _run_fork(birth: _Birth, server: int, gpu: int) -> None:
-    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    die_with_parent()
     if os.getppid() != server:
         return
     torch.default_generator.seed()  # As in a new Python, each run draws other numbers.

@@ -16,6 +16,7 @@ import torch
 
 from firstdiff.base.channel import Message
 from firstdiff.base.errors import UnsupportedError
+from firstdiff.calls.call import operator_of
 from firstdiff.calls.operator_table import row_of
 
 _C: Any = torch._C
@@ -326,7 +327,7 @@ class Settings:
 @functools.lru_cache(maxsize=None)
 def _readers_for(name: str) -> tuple[Callable[[], Any], ...]:
     """An operator that has no translation may call any other, so every switch counts for it."""
-    operator = name.partition("::")[2].partition(".")[0]
+    operator = operator_of(name)
     is_simple = row_of(name).translated and not _matches(_PRODUCT, operator)
     chosen = quick_readers(
         lambda it: not is_simple or it.concerns in (_ANY, _NONE) or _matches(it.concerns, operator)

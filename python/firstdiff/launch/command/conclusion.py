@@ -84,7 +84,7 @@ def conclude(
         say(report.text())
         if json_output is not None:
             first = foremost(processes)
-            json_output.write(report.json(), first.name.replace(" ", "") if first else "process0")
+            json_output.write(report.json(), first.label if first else "process0")
         return report.exit_code(options.fail_on)
     finally:
         for process in processes:

@@ -18,6 +18,7 @@ from typing import Callable, NoReturn
 from firstdiff.base.channel import Channel
 from firstdiff.base.errors import Error
 from firstdiff.base.program import find_program
+from firstdiff.base.verdicts import EXIT_USAGE
 from firstdiff.launch.command.collector import Collector, say
 from firstdiff.launch.command.conclusion import conclude
 from firstdiff.launch.command.options import parse, session_options
@@ -27,8 +28,6 @@ from firstdiff.launch.plan.plan import Plan
 from firstdiff.launch.process.session import SESSIONS
 from firstdiff.launch.results.json_output import JsonOutput
 from firstdiff.launch.results.places import Places
-
-EXIT_USAGE = 2
 
 
 def _places_for(name: str, force: bool) -> Places:

@@ -11,8 +11,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from firstdiff.base.verdicts import LEVELS
 from firstdiff.launch.plan.plan import STARTUP
-from firstdiff.launch.results.stored_findings import LEVELS
 
 _FORMS = "SCRIPT [ARG...] | -m MODULE [ARG...] | -- COMMAND..."
 _DESCRIPTIONS = {

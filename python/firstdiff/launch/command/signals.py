@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import resource
 import select
@@ -12,8 +11,8 @@ import sys
 from typing import Any, NoReturn
 
 from firstdiff.base.errors import Error
+from firstdiff.base.processes import die_with_parent, status_if_ended
 
-_SET_PARENT_DEATH_SIGNAL = 1
 _JOB_CONTROL = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT}
 _AWAITED = {int(number) for number in set(signal.Signals) - _JOB_CONTROL}
 _SECONDS_FOR_WITNESS = 0.1
@@ -56,16 +55,16 @@ class Signals:
     def wait_for(self, child: int) -> int:
         """Returns the status as run() does. Only Ctrl-C ends the wait."""
         while True:
-            ended, status = os.waitpid(child, os.WNOHANG)
-            if ended:
-                return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+            status = status_if_ended(child)
+            if status is not None:
+                return status
             if signal.sigwait(_AWAITED) == signal.SIGINT:
                 return -signal.SIGINT
 
 
 def _start(words: list[str], mask: set[Any], **options: Any) -> subprocess.Popen[bytes]:
     def prepare() -> None:
-        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+        die_with_parent()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     try:

@@ -8,7 +8,7 @@ from firstdiff.launch.results.process import Process, foremost
 
 def _move(places: Places, process: Process, may_be_main: bool) -> None:
     assert process.bundle is not None
-    process.bundle = places.move(process.bundle, process.name.replace(" ", ""), may_be_main)
+    process.bundle = places.move(process.bundle, process.label, may_be_main)
 
 
 def take_new_bundle(process: Process) -> bool:

@@ -11,15 +11,9 @@ import time
 from pathlib import Path
 from typing import Iterator
 
+from firstdiff.base.files import identity_of
+
 _SECONDS_FOR_LOCK = 10
-
-
-def _identity(file: Path) -> tuple[int, int] | None:
-    try:
-        status = file.stat()
-    except FileNotFoundError:
-        return None
-    return status.st_ino, status.st_mtime_ns
 
 
 class Places:
@@ -34,11 +28,11 @@ class Places:
         stem, suffix = re.escape(self.main.stem), re.escape(self.main.suffix)
         pattern = re.compile(rf"{stem}(\.(rank|process)\d+(-\d+)?)?{suffix}")
         files = [file for file in self.main.parent.iterdir() if pattern.fullmatch(file.name)]
-        self._earlier = {file: _identity(file) for file in sorted(files) if file.exists()}
+        self._earlier = {file: identity_of(file) for file in sorted(files) if file.exists()}
 
     def earlier_files(self) -> list[Path]:
         """Those that were there at the start, and still are."""
-        return [file for file, identity in self._earlier.items() if _identity(file) == identity]
+        return [file for file, identity in self._earlier.items() if identity_of(file) == identity]
 
     def provisional(self) -> Path:
         return self._beside(f"new-{secrets.token_hex(4)}").absolute()
@@ -56,7 +50,7 @@ class Places:
         return self.main.with_name(f"{self.main.stem}.{label}{self.main.suffix}")
 
     def _is_free(self, name: Path) -> bool:
-        return _identity(name) in (None, self._earlier.get(name))
+        return identity_of(name) in (None, self._earlier.get(name))
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:

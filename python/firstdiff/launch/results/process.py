@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from firstdiff.base.channel import Message
-
-FINDINGS = ("first_divergence", "first_nan")
+from firstdiff.base.verdicts import FINDINGS, has_finding
 
 
 @dataclass(eq=False)
@@ -33,6 +32,11 @@ class Process:
     def name(self) -> str:
         return f"process {self.number}" if self.rank is None else f"rank {self.rank}"
 
+    @property
+    def label(self) -> str:
+        """Its part of a file's name."""
+        return self.name.replace(" ", "")
+
     def take(self, summary: Message, text: str) -> None:
         self.summary, self.text = summary, text
         if summary["rank"] is not None:
@@ -42,7 +46,7 @@ class Process:
         return self.provisional.name in self.text
 
     def has_finding(self) -> bool:
-        return any(map(self.summary.get, FINDINGS))
+        return has_finding(self.summary)
 
     def order_of(self, kind: str) -> tuple[int, bool, float]:
         """Within a step, a NaN that came from another rank may be noticed before the one that

@@ -6,12 +6,9 @@ import contextlib
 import json
 
 from firstdiff.base.channel import Message
-from firstdiff.launch.results.process import FINDINGS, Process, first_with, foremost, in_order
+from firstdiff.base.verdicts import EXIT_FAILURE, EXIT_INCOMPLETE, FINDINGS, JSON_SCHEMA, VERDICTS
+from firstdiff.launch.results.process import Process, first_with, foremost, in_order
 from firstdiff.recording.watching.coverage import conclusion_text, coverage_text, merged
-
-EXIT_FAILURE, EXIT_INCOMPLETE = 1, 125
-# As in compare/result/report.h. The last that any process has is the verdict of all.
-_VERDICTS = ("identical", "rounding", "incomplete", "precision", "wrong", "unstable", "crashed")
 
 
 def finding_text(process: Process) -> str:
@@ -57,7 +54,7 @@ class Report:
 
     def verdict(self) -> str:
         verdicts = [it.summary["verdict"] or "incomplete" for it in self._worked]
-        return max(verdicts + ["incomplete"] * self._is_incomplete, key=_VERDICTS.index)
+        return max(verdicts + ["incomplete"] * self._is_incomplete, key=VERDICTS.index)
 
     def exit_code(self, fail_on: str | None) -> int:
         """For a program that has itself exited with 0."""
@@ -101,7 +98,12 @@ class Report:
 
     def json(self) -> Message:
         """The whole report of the foremost process, with the findings of them all."""
-        report: Message = {"schema": 1, "command": self._command, "layers": [], "notes": []}
+        report: Message = {
+            "schema": JSON_SCHEMA,
+            "command": self._command,
+            "layers": [],
+            "notes": [],
+        }
         if self._first is not None:
             with contextlib.suppress(FileNotFoundError):
                 report.update(json.loads(self._first.json_file.read_bytes()))

@@ -6,10 +6,8 @@ import json
 import subprocess
 
 from firstdiff.base.program import find_program
-from firstdiff.launch.results.process import FINDINGS, Process
-
-LEVELS = ("bits", "precision", "wrong")
-_FAILS_EVERY_LEVEL = ("wrong", "unstable", "crashed")
+from firstdiff.base.verdicts import EXIT_INCOMPLETE, FINDINGS, LEVELS, is_at_least
+from firstdiff.launch.results.process import Process
 
 
 def read_stored_findings(process: Process) -> None:
@@ -21,8 +19,8 @@ def read_stored_findings(process: Process) -> None:
         return
     report = json.loads(done.stdout)
     passes = dict.fromkeys(LEVELS, done.returncode)
-    if report["verdict"] not in _FAILS_EVERY_LEVEL:
-        passes["wrong"] = 125
+    if not is_at_least(report["verdict"], "wrong"):
+        passes["wrong"] = EXIT_INCOMPLETE
     summary = {key: report.get(key) for key in ("verdict", *FINDINGS)}
     unknown = {"rank": None, "found_at": None, "coverage": process.summary.get("coverage")}
     process.take({**summary, **unknown, "passes": passes}, done.stderr.decode(errors="replace"))

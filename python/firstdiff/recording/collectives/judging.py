@@ -11,7 +11,7 @@ from typing import Any, Callable, Iterator
 
 import torch
 
-from firstdiff.base.errors import UnsupportedError, error_text
+from firstdiff.base.errors import UnsupportedError, reason_of
 from firstdiff.calls.operator_table import row_of
 from firstdiff.recording.collectives.history import History
 from firstdiff.recording.collectives.meeting import Meeting, MeetingPlace
@@ -145,5 +145,4 @@ class Collectives:
         try:
             yield
         except Exception as error:
-            is_ours = isinstance(error, UnsupportedError)
-            self._observer.list_unseen(what, str(error) if is_ours else error_text(error))
+            self._observer.list_unseen(what, reason_of(error))

@@ -100,7 +100,7 @@ class OperatorKind:
         self.is_idle = self.has_schema and schemas.is_idle(func)
         self.is_view = self.has_schema and not self.is_composite and schemas.is_view(func)
         self.only_loads = self.has_schema and schemas.only_loads(func)
-        self.only_reads = self.has_schema and schemas.gives_no_tensor(func)
+        self.only_reads = self.has_schema and schemas.only_reads(func)
         self.is_collective = self.has_schema and is_collective(func)
         self.computes = not (self.is_composite or self.is_idle or self.only_loads)
 

@@ -50,7 +50,7 @@ class RecordingMode(ObservingMode):
         if kind.is_idle:
             return self._run_idle(func, args, kwargs)
         call = schemas.bind(func, args, kwargs)
-        if kind.only_reads and call.name.startswith("aten::"):
+        if kind.only_reads:
             self._recorder.check_read([tensor for _, tensor in call.tensors()], call.operator)
             return func(*args, **kwargs)
         self._thread.is_loading &= not kind.computes

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Callable, ContextManager, Iterable, Iterator
 from firstdiff.base.channel import Message
 from firstdiff.base.errors import Error, cuts_short, error_text
 from firstdiff.base.rank import own_rank
+from firstdiff.base.verdicts import EXIT_INCOMPLETE, FINDINGS, LEVELS, has_finding
 from firstdiff.recording.session.session import Session, as_list
 from firstdiff.recording.stream.connection import Connection
 from firstdiff.recording.stream.steps import chosen_steps
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from firstdiff.recording.stream.places import Places
 
 _MOST_NODES = 1 << 20
-_EXIT_INCOMPLETE = 125
 
 
 class Recording(Session):
@@ -66,8 +66,8 @@ class Recording(Session):
         self.on_closed: Callable[[], None] = lambda: None  # With `steps`, before the block ends.
 
     def summary(self) -> Message:
-        passes = dict.fromkeys(["bits", "precision", "wrong"], _EXIT_INCOMPLETE)
-        unknown = dict.fromkeys(["first_divergence", "first_nan", "coverage", "found_at"])
+        passes = dict.fromkeys(LEVELS, EXIT_INCOMPLETE)
+        unknown = dict.fromkeys([*FINDINGS, "coverage", "found_at"])
         return {
             **unknown,
             "verdict": self.verdict,
@@ -137,7 +137,7 @@ class Recording(Session):
             self.verdict, self.report = "incomplete", f"firstdiff: no bundle was written: {loss}\n"
             is_lost = True
         else:
-            if self._findings.get("first_divergence") or self._findings.get("first_nan"):
+            if has_finding(self._findings):
                 self._findings["found_at"] = time.time()
         if not self._quiet or is_lost:
             print(self.report, end="", file=sys.stderr)

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Callable, ContextManager, Iterable, Iterator
 
 from firstdiff.base.channel import Message
-from firstdiff.base.errors import Error
+from firstdiff.base.files import require_writable_folder
 from firstdiff.base.rank import own_rank
+from firstdiff.base.verdicts import FINDINGS, JSON_SCHEMA
 from firstdiff.core.library import library
 from firstdiff.recording.session.session import Session
 from firstdiff.recording.watching.coverage import (
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from firstdiff.recording.watching.watcher import Watcher
 
 _MOST_NODES = 1 << 15
-_SCHEMA = 1  # As in compare/report/json_parts.h.
 
 
 class Watch(Session):
@@ -100,10 +100,8 @@ class Watch(Session):
 
     def _open(self) -> None:
         library()
-        if self._json and not os.access(Path(self._json).parent, os.W_OK | os.X_OK):
-            raise Error(
-                f"cannot write {self._json}: its folder is missing, or may not be written to"
-            )
+        if self._json:
+            require_writable_folder(self._json)
         self._findings = FindingWriter(self.path, self._force, self._children)
         self._findings.on_written = self._announce
 
@@ -151,16 +149,14 @@ class Watch(Session):
         summary = self.summary()
         lists: Message = {"layers": [], "outputs": [], "notes": []}
         report = {
-            "schema": _SCHEMA,
+            "schema": JSON_SCHEMA,
             "command": "watch",
             "first_bit_difference": None,
             "stacks": None,
             **lists,
         }
         report.update(self._findings.whole_report)
-        report.update(
-            {key: summary[key] for key in ("verdict", "first_divergence", "first_nan", "coverage")}
-        )
+        report.update({key: summary[key] for key in ("verdict", *FINDINGS, "coverage")})
         partial = Path(f"{self._json}.{os.getpid()}.partial")
         try:
             partial.write_text(json_text.dumps(report, indent=1) + "\n")

@@ -9,7 +9,7 @@ from typing import Callable, Optional, Tuple
 import torch
 
 from firstdiff.recording.stream.module_names import ModuleNames, running_node
-from firstdiff.recording.stream.script_line import script_place
+from firstdiff.recording.stream.script_line import line_text, script_place
 
 # The step, the module, the file and line, autograd's node, and whether the loss is scaled. It is a
 # plain tuple, as one is made for every operator.
@@ -104,6 +104,10 @@ class Places:
         return remade or self._nodes.get(number) or self._older_nodes.get(number, _NOWHERE)
 
 
+def nowhere(step: int | None) -> Place:
+    return (step, *_NOWHERE, "", False)
+
+
 def layer_name(place: Place, operator: str) -> str:
     _, module, _, node, _ = place
     return f"{module + '/' if module else ''}{'backward/' if node else ''}{operator}"
@@ -111,7 +115,7 @@ def layer_name(place: Place, operator: str) -> str:
 
 def naming_of(place: Place, layer: str, weights: list[str]) -> bytes:
     """For parse_naming() in capture/live/descriptions.h."""
-    step, module, (file, line), node, is_loss_scaled = place
-    source = f"{file}:{line}" if file else ""
+    step, module, line, node, is_loss_scaled = place
+    source = line_text(line)
     fields = [layer, "" if step is None else str(step), module, source, node, "1" * is_loss_scaled]
     return "\0".join([*fields, *weights, ""]).encode(errors="replace")

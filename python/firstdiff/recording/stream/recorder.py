@@ -15,7 +15,7 @@ from typing import Any, Callable, Hashable, Iterable, Iterator
 import torch
 
 from firstdiff.base.channel import Message
-from firstdiff.base.errors import UnsupportedError, error_text
+from firstdiff.base.errors import UnsupportedError, error_text, reason_of
 from firstdiff.base.rank import own_rank
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call
@@ -24,7 +24,7 @@ from firstdiff.recording.stream.connection import Connection
 from firstdiff.recording.stream.described_calls import DescribedCall, look_at
 from firstdiff.recording.stream.interrupts import InterruptsDeferred
 from firstdiff.recording.stream.observer import Observer
-from firstdiff.recording.stream.places import Place, Places, layer_name, naming_of
+from firstdiff.recording.stream.places import Place, Places, layer_name, naming_of, nowhere
 from firstdiff.recording.stream.script_line import script_line
 from firstdiff.recording.stream.selection import Selection
 from firstdiff.runtime.kernel_names import KernelNames
@@ -34,10 +34,6 @@ from firstdiff.tensors.storages import Storages
 
 _OPERATORS_PER_SWEEP = 4096
 _STORAGES_PER_LOOK = 256
-
-
-def reason_of(error: Exception) -> str:
-    return str(error) if isinstance(error, UnsupportedError) else error_text(error)
 
 
 def stack_notice(gpu: int | None) -> Message:
@@ -160,8 +156,7 @@ class Recorder(Observer):
     def finish(self, is_cut_short: bool) -> None:
         """Looks for unseen writes after the last operator, and sends the final state."""
         if not is_cut_short:
-            nowhere = self.places.names.steps.step, "", ("", 0), "", False
-            self._look(nowhere, "the end", self._storages.all_watched)
+            self._look(nowhere(self.places.names.steps.step), "the end", self._storages.all_watched)
         with self._locked() as is_live:
             self._is_finished = True  # Other threads may go on.
             self._kernels.close()

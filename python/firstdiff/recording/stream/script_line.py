@@ -31,10 +31,14 @@ def script_place(frame: FrameType | None) -> tuple[str, int]:
     return "", 0
 
 
-def script_line() -> str:
+def line_text(place: tuple[str, int]) -> str:
     """Such as "train.py:40"."""
-    file, line = script_place(sys._getframe(1))
+    file, line = place
     return f"{file}:{line}" if file else ""
+
+
+def script_line() -> str:
+    return line_text(script_place(sys._getframe(1)))
 
 
 def is_called_through(modules: tuple[str, ...]) -> bool:

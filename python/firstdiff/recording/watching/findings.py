@@ -11,13 +11,12 @@ from typing import Any, Callable
 
 from firstdiff.base.channel import Message
 from firstdiff.base.errors import Error
+from firstdiff.base.files import identity_of, require_writable_folder
 from firstdiff.base.rank import own_rank
+from firstdiff.base.verdicts import has_finding
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.connection import Connection, Written
-
-
-def _identity(path: Path) -> tuple[int, int] | None:
-    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
+from firstdiff.recording.stream.script_line import line_text
 
 
 class FindingWriter:
@@ -31,9 +30,8 @@ class FindingWriter:
             raise Error(f"cannot write {path}: it is a folder")
         if self._path.exists() and not force:
             raise Error(f"{path} exists; replace it with force=True or --force")
-        if not os.access(self._path.parent, os.W_OK | os.X_OK):
-            raise Error(f"cannot write {path}: its folder is missing, or may not be written to")
-        self._replaceable = _identity(self._path)
+        require_writable_folder(path)
+        self._replaceable = identity_of(self._path)
         self.written: Written | None = None
         self.found_at: float | None = None
         self.whole_report: Message = {}
@@ -44,13 +42,13 @@ class FindingWriter:
     ) -> None:
         """A later finding replaces the one before it. `outline` serves if no bundle can."""
         found_at = time.time()
-        if _identity(self._path) not in (None, self._replaceable):
+        if identity_of(self._path) not in (None, self._replaceable):
             # Another process of the job has a finding too.
             rank = own_rank()
             label = f"process{os.getpid()}" if rank is None else f"rank{rank}"
             self._path = self._path.with_name(f"{self._path.stem}.{label}{self._path.suffix}")
             self._replaceable = None
-        is_ours = self._replaceable is not None and _identity(self._path) == self._replaceable
+        is_ours = self._replaceable is not None and identity_of(self._path) == self._replaceable
         path = self._shown if self._shown.absolute() == self._path else self._path
         try:
             self.written = self._bundle({"path": str(path), "force": is_ours}, add_layer, notes)
@@ -58,7 +56,7 @@ class FindingWriter:
             self.written = outline._replace(
                 report=f"{outline.report}No bundle of it was written: {error}\n"
             )
-        self._replaceable, self.found_at = _identity(self._path), found_at
+        self._replaceable, self.found_at = identity_of(self._path), found_at
         self.on_written()
 
     def _bundle(
@@ -73,7 +71,7 @@ class FindingWriter:
                 add_layer(connection)
             connection.notes += notes
             written = connection.close(is_cut_short=False)
-            if not (written.summary.get("first_divergence") or written.summary.get("first_nan")):
+            if not has_finding(written.summary):
                 raise Error(written.report.strip())
             self.whole_report = json.loads(report.read_bytes())
         return written
@@ -81,9 +79,9 @@ class FindingWriter:
 
 def outline_of(layer: str, place: Any, verdict: str, value: str | None) -> Written:
     """What is known of a finding without its bundle. `value` is "nan" or "inf" if it made one."""
-    step, module, (file, line), node, _ = place
+    step, module, line, node, _ = place
     where = {"layer": layer, "index": None, "step": step, "module": module, "node": node or None}
-    where.update(source=f"{file}:{line}" if file else None, rank=own_rank())
+    where.update(source=line_text(line) or None, rank=own_rank())
     is_fault = verdict not in ("rounding", "incomplete")
     summary = {
         "first_divergence": {**where, "verdict": verdict, "side": "capture"} if is_fault else None,

@@ -7,11 +7,11 @@ from typing import Any, Callable
 
 import torch
 
+from firstdiff.base.errors import reason_of
 from firstdiff.calls.call import Call, gpu_number
 from firstdiff.core.library import HAS_NAN, checked
 from firstdiff.recording.intercept.dispatch import resolving_lazy_views
 from firstdiff.recording.stream.places import Places
-from firstdiff.recording.stream.recorder import reason_of
 from firstdiff.recording.watching import recent_calls
 from firstdiff.recording.watching.guard import Guard, GuardedSignature, Layout, kinds_asked_for
 from firstdiff.recording.watching.nans import Nans, site_of

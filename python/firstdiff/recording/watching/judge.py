@@ -7,15 +7,15 @@ from typing import Any, Callable, Hashable
 
 import torch
 
-from firstdiff.base.errors import UnsupportedError
+from firstdiff.base.errors import UnsupportedError, reason_of
 from firstdiff.calls import schemas
-from firstdiff.calls.call import Call
+from firstdiff.calls.call import Call, operator_of
 from firstdiff.calls.invoke import below_autograd
 from firstdiff.core.session import CoreSession, Outcome
 from firstdiff.recording.stream.connection import Connection
 from firstdiff.recording.stream.described_calls import DescribedCall
-from firstdiff.recording.stream.places import Place, Places, layer_name, naming_of
-from firstdiff.recording.stream.recorder import reason_of, stack_notice, weight_names
+from firstdiff.recording.stream.places import Place, Places, layer_name, naming_of, nowhere
+from firstdiff.recording.stream.recorder import stack_notice, weight_names
 from firstdiff.recording.watching.findings import FindingWriter, outline_of
 from firstdiff.recording.watching.saved_call import SavedCall
 from firstdiff.runtime.settings import Settings
@@ -37,7 +37,7 @@ class Judge:
         self._described: DescribedCall | None = None
         self._refusal: Outcome | None = None
         self._layer = ""
-        self._place: Place = (None, "", ("", 0), "", False)
+        self._place = nowhere(None)
         self.has_last_finding = False  # An infinity is not the last, since a NaN may follow.
 
     def close(self) -> None:
@@ -101,7 +101,7 @@ class Judge:
     def keep_without_operands(
         self, call: str, place: Place, gpu: int, value: str, reason: str
     ) -> None:
-        layer = layer_name(place, Call(call, {}).operator)
+        layer = layer_name(place, operator_of(call))
 
         def add_layer(connection: Connection) -> None:
             connection.session.notice(stack_notice(gpu if gpu >= 0 else None))

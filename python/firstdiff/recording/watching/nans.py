@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Callable
 
 from firstdiff.core.library import HAS_INFINITY, HAS_NAN
-from firstdiff.recording.stream.places import Place
+from firstdiff.recording.stream.places import Place, nowhere
 from firstdiff.recording.watching.guard import Catch, Guard
 from firstdiff.recording.watching.judge import Judge
 from firstdiff.recording.watching.recent_calls import FOLLOWED_CALLS, RecentCalls
@@ -59,11 +59,7 @@ class Nans:
                     "it was reported too late to tell where",
                 )
                 self._judge.keep_without_operands(
-                    "unseen::an earlier operator",
-                    (here[0], "", ("", 0), "", False),
-                    -1,
-                    value,
-                    reason,
+                    "unseen::an earlier operator", nowhere(here[0]), -1, value, reason
                 )
                 self._judge.has_last_finding = catch.made == HAS_NAN
             elif not self._was_asked_for(saved) and self._write(saved, only_if_fault=True):

@@ -13,7 +13,7 @@ import torch
 
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls import schemas
-from firstdiff.calls.call import Call, encode
+from firstdiff.calls.call import Call, encode, operator_of
 from firstdiff.calls.operator_table import row_of
 from firstdiff.recording.intercept.dispatch import OperatorKind
 from firstdiff.recording.watching.schedule import Turn
@@ -43,8 +43,8 @@ class Operator:
         self.func = kind.func
         self.name = schemas.name_of(kind.func) if kind.has_schema else ""
         self.is_plain = kind.has_schema and not kind.is_composite
-        self.is_idle = kind.is_idle or (kind.only_reads and self.name.startswith("aten::"))
-        short = Call(self.name, {}).operator
+        self.is_idle = kind.is_idle or kind.only_reads
+        short = operator_of(self.name)
         self.switches = quick_readers(functools.partial(concerns_some, short))
         # Only these have kernels that may conjugate or negate lazily although no operand is lazy.
         self.may_be_lazy = not self.is_idle and not row_of(self.name).translated
@@ -150,8 +150,9 @@ def _with_slots(value: Any, tensors: Iterator[int], numbers: Iterator[int]) -> A
 class Signature:
     """It holds no tensor, and raises UnsupportedError for a call that a bundle cannot hold."""
 
-    def __init__(self, operator: Operator, args: tuple[Any, ...], kwargs: Any, turn: Turn) -> None:
-        call = schemas.bind(operator.func, args, kwargs)
+    def __init__(
+        self, operator: Operator, call: Call, args: tuple[Any, ...], kwargs: Any, turn: Turn
+    ) -> None:
         encode(call)
         if call.is_on("meta"):
             raise UnsupportedError("it computes nothing")

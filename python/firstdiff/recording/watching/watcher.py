@@ -15,7 +15,7 @@ from typing import Any, Callable, Hashable, Iterable
 import torch
 
 from firstdiff.base.channel import Message
-from firstdiff.base.errors import error_text
+from firstdiff.base.errors import error_text, reason_of
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call, encode
 from firstdiff.core.session import Outcome
@@ -30,7 +30,6 @@ from firstdiff.recording.stream.interrupts import InterruptsDeferred
 from firstdiff.recording.stream.observer import Observer
 from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.recording.stream.places import Places
-from firstdiff.recording.stream.recorder import reason_of
 from firstdiff.recording.stream.selection import Selection
 from firstdiff.recording.watching.coverage import coverage_text
 from firstdiff.recording.watching.findings import FindingWriter
@@ -186,8 +185,8 @@ class Watcher(Observer):
         if signature is None:
             _, module, line, node, _ = self.places.here()
             turn = self._schedule.turn_of_new(rough_key(key), (operator, module, line, node))
-            signature = Signature(operator, args, kwargs, turn)
             call = schemas.bind(operator.func, args, kwargs)
+            signature = Signature(operator, call, args, kwargs, turn)
             device = only_device(call)
             if device is not None:
                 signature.guarded = GuardedSignature(call, device, operator.spreads_nans)
