@@ -95,7 +95,8 @@ int64_t firstdiff_begin(Session* session, const char* json, const char* naming, 
                         const void* storages, int64_t count) {
   return status_in_turn([&] {
     const Timed timed("beginning operators");
-    session->begin(json, {naming, static_cast<size_t>(length)}, storages_of(storages, count));
+    return session->begin(json, {naming, static_cast<size_t>(length)},
+                          storages_of(storages, count));
   });
 }
 
@@ -104,6 +105,11 @@ int64_t firstdiff_look(Session* session, const char* json, const char* naming, i
   return status_in_turn([&] {
     session->look(json, {naming, static_cast<size_t>(length)}, storages_of(storages, count));
   });
+}
+
+int64_t firstdiff_hand_over(Session* session, const char* json, const void* storages,
+                            int64_t count) {
+  return status_in_turn([&] { return session->hand_over(json, storages_of(storages, count)); });
 }
 
 int64_t firstdiff_end(Session* session, const char* json, const void* storages, int64_t count) {
@@ -137,6 +143,14 @@ int64_t firstdiff_adopt(Session* session, Session* judge) {
 
 int64_t firstdiff_notice(Session* session, const char* json) {
   return status_in_turn([&] { session->take(live::parse_notice(json)); });
+}
+
+/// Returns 1 if any GPU memory was freed.
+int64_t firstdiff_step_back(Session* session) {
+  return status_in_turn([&] {
+    const bool had_copies = session->step_back();
+    return live::empty_guest_caches() || had_copies;
+  });
 }
 
 int64_t firstdiff_guard_open(NanGuard** guard) {
@@ -181,7 +195,7 @@ int64_t firstdiff_guard_made_by(NanGuard* guard, int64_t serial) {
 }
 
 /// Returns 1 if any GPU memory was freed.
-int64_t firstdiff_step_back(NanGuard* guard) {
+int64_t firstdiff_guard_step_back(NanGuard* guard) {
   return status_of([&] {
     const bool had_copies = guard->step_back();
     return live::empty_guest_caches() || had_copies;

@@ -152,6 +152,10 @@ def unchanged(name: str, missing: list[str], check: Check) -> None:
     check.expect(report["verdict"] == "incomplete" and named, f"{missing} among {listed}")
 
 
+def checks_itself(name: str, check: Check) -> None:
+    check.expect(check.python(PROGRAMS / name) == "all as expected\n", "its checks to hold")
+
+
 def switches(check: Check) -> None:
     """A replay that failed to set one of the switches would give other bits."""
     check.python("-m", "firstdiff", "record", "-o", "b.h5", PROGRAMS / "switches.py")
@@ -208,6 +212,8 @@ def main() -> int:
         "bisection": partial(bisection, str(Path(options.old_stack).resolve())),
         "device fault": device_fault,
         "switches": switches,
+        "lone NaNs": partial(checks_itself, "lone_nans.py"),
+        "routine calls": partial(checks_itself, "routine_calls.py"),
         "split-K tail": partial(fault, "split_k_tail.py", "mm:", [0, 0]),
         "pooling": partial(fault, "pooling_backward.py", "avg_pool2d_backward", [0, 0, 0, 1]),
         "mask dtype": partial(fault, "mask_dtype.py", "cudnn_attention:y", [0, 0, 0, 0]),

@@ -14,15 +14,22 @@ namespace {
 constexpr unsigned kDefaultFloatMode = 0x1F80;
 
 struct GuestGpu {
-  GuestGpu(const cuda::DriverApi& driver, int64_t number) : gpu(driver, static_cast<int>(number)) {}
+  GuestGpu(const cuda::DriverApi& driver, int64_t number, bool has_own_stream)
+      : gpu(driver, static_cast<int>(number)) {
+    if (!has_own_stream) return;
+    own_stream =
+        make_handle(driver.create_stream, driver.destroy_stream, cuda::cu::kStreamNonBlocking);
+    gpu.join_stream(own_stream.get());
+  }
 
   cuda::DriverGpu gpu;
+  cuda::Handle own_stream;
   std::unique_ptr<Device> device = make_cuda_device(gpu);
 };
 
 // These are never destroyed, since the driver may have shut down before our destructors would run.
 std::atomic<const cuda::DriverApi*> guest_driver = nullptr;
-auto* const kGuestGpus = new std::map<int64_t, GuestGpu>;
+auto* const kGuestGpus = new std::map<std::pair<int64_t, bool>, GuestGpu>;
 std::mutex guest_gpus_mutex;
 
 thread_local void* hosts_context = nullptr;
@@ -33,14 +40,19 @@ void save_hosts_context() {
   has_hosts_context = driver != nullptr && driver->get_context.status(&hosts_context) == 0;
 }
 
-GuestGpu& opened_gpu(int64_t number) {
+GuestGpu& opened_gpu(int64_t number, bool has_own_stream) {
   const std::lock_guard lock(guest_gpus_mutex);
   if (guest_driver == nullptr) guest_driver = new cuda::DriverApi;
   if (!has_hosts_context) save_hosts_context();
-  return kGuestGpus->try_emplace(number, *guest_driver, number).first->second;
+  return kGuestGpus->try_emplace({number, has_own_stream}, *guest_driver, number, has_own_stream)
+      .first->second;
 }
 
+char own_stream_mark = 0;
+
 }  // namespace
+
+void* const kOwnStream = &own_stream_mark;
 
 GuestScope::GuestScope() : float_mode_(_mm_getcsr()) {
   _mm_setcsr(kDefaultFloatMode);
@@ -52,19 +64,19 @@ GuestScope::~GuestScope() {
   _mm_setcsr(float_mode_);
 }
 
-cuda::DriverGpu& guest_gpu(int64_t number) { return opened_gpu(number).gpu; }
+cuda::DriverGpu& guest_gpu(int64_t number) { return opened_gpu(number, false).gpu; }
 
 Device& guest_device(int64_t gpu, void* stream) {
   if (gpu < 0) return cpu_device();
-  GuestGpu& opened = opened_gpu(gpu);
-  opened.gpu.join_stream(stream);
+  GuestGpu& opened = opened_gpu(gpu, stream == kOwnStream);
+  if (stream != kOwnStream) opened.gpu.join_stream(stream);
   return *opened.device;
 }
 
 bool empty_guest_caches() {
   const std::lock_guard lock(guest_gpus_mutex);
   bool freed = false;
-  for (auto& [number, opened] : *kGuestGpus) freed |= opened.gpu.empty_cache();
+  for (auto& [key, opened] : *kGuestGpus) freed |= opened.gpu.empty_cache();
   return freed;
 }
 

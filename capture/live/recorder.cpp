@@ -47,6 +47,11 @@ void Recorder::add_notes(const Notes& notes) {
   }
 }
 
+void Recorder::give_up(const std::string& reason) {
+  pytorch::Additions last{.notes = {anonymous(reason)}};
+  stream_.send_alone(last);
+}
+
 void Recorder::take(const Notice& notice) {
   pytorch::Additions more{.stack = notice.stack,
                           .rank = notice.rank,

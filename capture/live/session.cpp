@@ -19,24 +19,46 @@ std::shared_ptr<Spill> shared_spill(const std::filesystem::path& bundle) {
 
 Session::Session(const RecorderOptions& options) : spill_(shared_spill(options.path)) {
   if (options.socket >= 0) recorder_.emplace(options);
+  // A full bundle must hold every input of an operator that crashes.
+  if (recorder_ && options.keep == Keep::kDigest) routine_.emplace(*recorder_);
+}
+
+void Session::catch_up() {
+  if (!routine_) return;
+  if (const std::optional<BegunCall> begun = routine_->catch_up()) start(*begun);
 }
 
 Recorder& Session::recorder() {
   if (!recorder_) fail("this session records nothing");
+  catch_up();
   return *recorder_;
 }
 
 OperatorCall& Session::current() {
+  catch_up();
   if (!call_) fail("no operator has begun");
   return *call_;
 }
 
-void Session::begin(const std::string& json, std::string_view naming,
+bool Session::begin(const std::string& json, std::string_view naming,
                     std::span<const LiveStorage> storages) {
   drop_call();
-  call_ =
-      std::make_unique<OperatorCall>(*descriptions_.begin(json), parse_naming(naming), storages);
+  const BegunCall begun{
+      descriptions_.begin(json), std::string(naming), {storages.begin(), storages.end()}};
+  if (routine_ && routine_->begin(begun)) return true;
+  catch_up();
+  start(begun);
+  return false;
+}
+
+void Session::start(const BegunCall& begun) {
+  begin_ = begun.begin;
+  call_ = std::make_unique<OperatorCall>(*begin_, parse_naming(begun.naming), begun.storages);
   recorder_ ? recorder_->begin(*call_) : call_->before.take_digests(call_->summaries_before);
+}
+
+bool Session::hand_over(const std::string& json, std::span<const LiveStorage> storages) {
+  return routine_ && routine_->end(descriptions_.end(json), storages);
 }
 
 void Session::look(const std::string& json, std::string_view naming,
@@ -48,7 +70,8 @@ void Session::look(const std::string& json, std::string_view naming,
 bool Session::end(const std::string& json, std::span<const LiveStorage> storages) {
   OperatorCall& call = current();
   Notes notes;
-  call.end(*descriptions_.end(json), storages, notes);
+  end_ = descriptions_.end(json);
+  call.end(*end_, storages, notes);
   recorder_ ? recorder_->add_results(call) : call.summarize_results();
   if (call.layer.op != kOpaque) call.judge_translated(recorder_.has_value(), notes);
   if (recorder_) recorder_->add_notes(notes);
@@ -71,6 +94,7 @@ Session::Outcome Session::finish() {
   Outcome outcome{call.record.finding.verdict, call.record.nonfinite.has_value(),
                   call.record.finding.note};
   if (!recorder_) return outcome;
+  if (routine_) routine_->learn(begin_, end_, call);
   recorder_->finish(call);
   drop_call();
   return outcome;
@@ -90,6 +114,12 @@ void Session::take(const Notice& notice) {
     return drop_call();
   }
   recorder().take(notice);
+}
+
+bool Session::step_back() {
+  if (!routine_ || !routine_->has_memory()) return false;
+  if (const std::optional<BegunCall> begun = routine_->step_back()) start(*begun);
+  return true;
 }
 
 void Session::drop_call() {

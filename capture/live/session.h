@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "capture/live/recorder.h"
+#include "capture/live/routine_calls.h"
 #include "kernels/cpu/spill.h"
 
 namespace firstdiff::live {
@@ -17,14 +18,18 @@ class Session {
   /// A socket of -1 means that there is no recorder.
   explicit Session(const RecorderOptions& options);
 
+  /// It waits for the routine calls first.
   Recorder& recorder();
 
-  void begin(const std::string& json, std::string_view naming,
+  /// Returns whether the call is routine, so that hand_over() may take the place of end().
+  bool begin(const std::string& json, std::string_view naming,
              std::span<const LiveStorage> storages);
   /// The "inputs" of the JSON are the memory to look at.
   void look(const std::string& json, std::string_view naming,
             std::span<const LiveStorage> storages);
 
+  /// Returns whether it is done with the call, whose operator need not have finished on its GPU.
+  bool hand_over(const std::string& json, std::span<const LiveStorage> storages);
   /// Returns whether the call is opaque, in which case start_reference() comes next.
   bool end(const std::string& json, std::span<const LiveStorage> storages);
   /// Serves Python's reference on a thread of its own, through this socket.
@@ -45,12 +50,20 @@ class Session {
   /// Frees the copies of the last call's operands.
   void drop_call();
 
+  /// Gives the memory for routine calls to the program. Returns whether there was any.
+  bool step_back();
+
  private:
+  void start(const BegunCall& begun);
+  void catch_up();
   OperatorCall& current();
 
   std::shared_ptr<Spill> spill_;
   Descriptions descriptions_;
   std::optional<Recorder> recorder_;
+  std::optional<RoutineCalls> routine_;
+  std::shared_ptr<const Begin> begin_;  ///< These two describe `call_`.
+  std::shared_ptr<const End> end_;
   std::unique_ptr<OperatorCall> call_;
   std::future<void> reference_;
 };

@@ -35,8 +35,10 @@ const ViewSummary& Summaries::of(const PlacedView& placed, bool with_sample) {
 void Summaries::complete() {
   const Timed timed("digesting operands");
   std::map<Device*, std::vector<Entry*>> waiting;
-  for (Entry& entry : entries_) {
-    if (!entry.summary) waiting[entry.placed.device].push_back(&entry);
+  for (Summaries* each = this; each != nullptr; each = each->companion_) {
+    for (Entry& entry : each->entries_) {
+      if (!entry.summary) waiting[entry.placed.device].push_back(&entry);
+    }
   }
   for (const auto& [device, entries] : waiting) {
     std::vector<SummaryRequest> requests;

@@ -24,6 +24,9 @@ class Summaries {
   const ViewSummary& of(const PlacedView& placed, bool with_sample = false);
   void complete();
 
+  /// From now on complete() also does that for `other`, whose memory must be ready.
+  void complete_with(Summaries& other) { companion_ = &other; }
+
  private:
   struct Entry {
     PlacedView placed;
@@ -35,6 +38,7 @@ class Summaries {
 
   std::deque<Entry> entries_;
   std::multimap<const void*, Entry*> by_address_;
+  Summaries* companion_ = nullptr;
 };
 
 }  // namespace firstdiff::live

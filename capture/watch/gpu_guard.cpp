@@ -17,7 +17,6 @@ namespace {
 constexpr int64_t kSmallestReserve = int64_t{16} << 20;
 constexpr int64_t kLargestReserve = int64_t{2} << 30;
 constexpr int64_t kReserveStep = int64_t{256} << 20;
-constexpr int64_t kMostBytesForOneBlock = 64 << 10;
 constexpr int64_t kBytesPerBlock = int64_t{64} * kBlockThreads;
 
 int64_t power_of_two_above(int64_t bytes) {
@@ -31,9 +30,7 @@ class GpuGuard final : public DeviceGuard {
     if (ptx == nullptr || !gpu.load(ptx))
       fail<StackUnavailable>("firstdiff's kernels do not run on this GPU");
     prepare_ = {gpu.function(ptx, "prepare_few"), gpu.function(ptx, "prepare_many")};
-    scan_ = {gpu.function(ptx, "scan_few"), gpu.function(ptx, "scan_many")};
-    decide_ = {gpu.function(ptx, "decide_few"), gpu.function(ptx, "decide_many")};
-    scan_and_decide_.few = gpu.function(ptx, "scan_and_decide");
+    check_ = {gpu.function(ptx, "check_few"), gpu.function(ptx, "check_many")};
     claims_ = gpu.allocate(sizeof(GuardClaims));
     catches_ = gpu.allocate_staging(2 * sizeof(GuardCatch));
     made_log_ = gpu.allocate_staging(sizeof(MadeLog));
@@ -47,7 +44,7 @@ class GpuGuard final : public DeviceGuard {
       grow_early_copies(lease, request.early_bytes);
     lease.has_copies = request.early_bytes <= lease.early_bytes;
     complete(request, lease);
-    launch(prepare_, request, lease, blocks_for(request.early_bytes, 4));
+    launch(prepare_, request, lease, blocks_for(request.early_bytes));
   }
 
   void check(GuardRequest& request, GuardLease& lease) override {
@@ -58,13 +55,7 @@ class GpuGuard final : public DeviceGuard {
     if (can_keep && fits) request.call.reserve = reserve_.get();
     complete(request, lease);
     const int64_t input_bytes = request.operands[request.call.inputs].reserve_at;
-    const int64_t output_bytes = request.reserve_bytes - input_bytes;
-    if (has_few(request) && output_bytes <= kMostBytesForOneBlock) {
-      launch(scan_and_decide_, request, lease, 1);
-    } else {
-      launch(scan_, request, lease, blocks_for(output_bytes, 4));
-      launch(decide_, request, lease, blocks_for(input_bytes, 1));
-    }
+    launch(check_, request, lease, blocks_for(request.reserve_bytes - input_bytes));
     if (can_keep && !fits) save_at_once(request);
   }
 
@@ -106,9 +97,8 @@ class GpuGuard final : public DeviceGuard {
     gpu_.driver().wait_for_stream(nullptr);
   }
 
-  [[nodiscard]] int64_t blocks_for(int64_t bytes, int per_multiprocessor) const {
-    return std::min(bytes / kBytesPerBlock + 1,
-                    int64_t{per_multiprocessor} * gpu_.multiprocessors());
+  [[nodiscard]] int64_t blocks_for(int64_t bytes) const {
+    return std::min(bytes / kBytesPerBlock + 1, int64_t{4} * gpu_.multiprocessors());
   }
 
   void grow_early_copies(GuardLease& lease, int64_t bytes) {
@@ -195,9 +185,7 @@ class GpuGuard final : public DeviceGuard {
 
   cuda::DriverGpu& gpu_;
   Kernels prepare_;
-  Kernels scan_;
-  Kernels decide_;
-  Kernels scan_and_decide_;
+  Kernels check_;
   Buffer claims_;
   Buffer catches_;
   Buffer made_log_;

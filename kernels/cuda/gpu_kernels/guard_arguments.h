@@ -23,6 +23,7 @@ struct GuardScores {
   std::array<int64_t, kValueKindCount> made{};
   std::array<int64_t, kValueKindCount> had{};
   uint32_t finished_blocks = 0;
+  uint32_t taken_shares = 0;  ///< Of the inputs.
 };
 
 /// A call that made a NaN or an infinity. It lies in host memory.

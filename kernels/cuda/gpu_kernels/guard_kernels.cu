@@ -1,7 +1,7 @@
 // Looks for a NaN or an infinity that an operator's inputs did not have, while the host goes on.
 //
-// `prepare` runs before an operator that overwrites an input, `scan` after every operator, and
-// `decide` after that. The last returns at once unless `scan` has found something.
+// `prepare` runs before an operator that overwrites an input, and `check` after every operator. It
+// reads the inputs only if it has found something in the results.
 #include "kernels/cuda/gpu_kernels/intrinsics.cuh"
 
 #pragma clang force_cuda_host_device begin
@@ -20,10 +20,14 @@ struct Share {
   int64_t first;
   int64_t stride;
 
+  /// The part of the grid's thread with this number.
+  FIRSTDIFF_DEVICE static Share of(int64_t thread, int operand) {
+    const auto threads = static_cast<uint32_t>(gpu::blocks() * gpu::block_threads());
+    return {static_cast<uint32_t>(thread + 7 * gpu::block_threads() * operand) % threads, threads};
+  }
+
   FIRSTDIFF_DEVICE static Share of_grid(int operand) {
-    const auto block =
-        static_cast<uint32_t>(gpu::block() + operand * 7) % static_cast<uint32_t>(gpu::blocks());
-    return {block * gpu::block_threads() + gpu::thread(), gpu::blocks() * gpu::block_threads()};
+    return of(gpu::block() * gpu::block_threads() + gpu::thread(), operand);
   }
 };
 
@@ -154,22 +158,46 @@ FIRSTDIFF_DEVICE bool claim(uint32_t& claimed) {
   });
 }
 
+/// Blocks cannot wait for each other. So each warp that knows of a find takes shares of the inputs
+/// until none is left.
+template <class Arguments>
+FIRSTDIFF_DEVICE void scan_inputs_after_a_find(const Arguments& arguments) {
+  const GuardedCall& call = arguments.call;
+  __syncthreads();
+  const bool has_find = ask_once([&]() __attribute__((always_inline)) {
+    const ValueKinds made = noted_kinds(call.scores->made, call.serial);
+    return (new_kinds(made, call.asked_for, call.spreads) & ~call.ignored) != 0;
+  });
+  if (!has_find) return;
+  constexpr int kLanes = 32;
+  const int lane = gpu::thread() % kLanes;
+  ValueKinds had = 0;
+  while (true) {
+    const int64_t first =
+        kLanes *
+        int64_t{gpu::from_first_lane(
+            lane == 0 ? __atomic_fetch_add(&call.scores->taken_shares, 1, __ATOMIC_RELAXED) : 0)};
+    if (first >= gpu::blocks() * gpu::block_threads()) break;
+    for (int i = 0; i < call.inputs; ++i) {
+      const void* data = as_it_was(arguments.operands[i]);
+      if (data != nullptr) had |= kinds_in(arguments.operands[i], data, Share::of(first + lane, i));
+    }
+  }
+  note_kinds(call.scores->had, had, call.serial);
+}
+
+/// For the last block, once the results and any inputs have been scanned.
 template <class Arguments>
 FIRSTDIFF_DEVICE void decide(const Arguments& arguments) {
   const GuardedCall& call = arguments.call;
   const ValueKinds made = noted_kinds(call.scores->made, call.serial);
-  if (made != 0 && gpu::block() == 0 && gpu::thread() == 0)
+  if (made == 0) return;
+  if (gpu::thread() == 0) {
+    call.scores->taken_shares = 0;
     (*call.made_log)[call.serial % kMadeLogSize] = made_log_entry(call.serial, made);
-  if ((new_kinds(made, call.asked_for, call.spreads) & ~call.ignored) == 0) return;
-  ValueKinds had = 0;
-  for (int i = 0; i < call.inputs; ++i) {
-    const void* data = as_it_was(arguments.operands[i]);
-    if (data != nullptr) had |= kinds_in(arguments.operands[i], data, Share::of_grid(i));
   }
-  note_kinds(call.scores->had, had, call.serial);
-  if (!is_last_block(call.scores->finished_blocks)) return;
-
-  had = noted_kinds(call.scores->had, call.serial) | call.asked_for;
+  if ((new_kinds(made, call.asked_for, call.spreads) & ~call.ignored) == 0) return;
+  const ValueKinds had = noted_kinds(call.scores->had, call.serial) | call.asked_for;
   const ValueKinds news = new_kinds(made, had, call.spreads) & ~call.ignored;
   const int which = news == kHasNan ? kNanCatch : kInfinityCatch;
   if (news == 0 || !claim((*call.claims)[which])) return;
@@ -190,20 +218,21 @@ FIRSTDIFF_DEVICE void decide(const Arguments& arguments) {
   __atomic_store_n(&caught.serial, call.serial, __ATOMIC_RELAXED);
 }
 
-}  // namespace
-
-FIRSTDIFF_KERNEL void prepare_few(const FewGuardedOperands arguments) { prepare(arguments); }
-FIRSTDIFF_KERNEL void scan_few(const FewGuardedOperands arguments) { scan(arguments); }
-FIRSTDIFF_KERNEL void decide_few(const FewGuardedOperands arguments) { decide(arguments); }
-/// Both in one launch, for a single block.
-FIRSTDIFF_KERNEL void scan_and_decide(const FewGuardedOperands arguments) {
+template <class Arguments>
+FIRSTDIFF_DEVICE void check(const Arguments& arguments) {
   scan(arguments);
-  __nvvm_membar_gl();
+  scan_inputs_after_a_find(arguments);
+  if (!is_last_block(arguments.call.scores->finished_blocks)) return;
+  scan_inputs_after_a_find(arguments);
   __syncthreads();
   decide(arguments);
 }
+
+}  // namespace
+
+FIRSTDIFF_KERNEL void prepare_few(const FewGuardedOperands arguments) { prepare(arguments); }
+FIRSTDIFF_KERNEL void check_few(const FewGuardedOperands arguments) { check(arguments); }
 FIRSTDIFF_KERNEL void prepare_many(const ManyGuardedOperands arguments) { prepare(arguments); }
-FIRSTDIFF_KERNEL void scan_many(const ManyGuardedOperands arguments) { scan(arguments); }
-FIRSTDIFF_KERNEL void decide_many(const ManyGuardedOperands arguments) { decide(arguments); }
+FIRSTDIFF_KERNEL void check_many(const ManyGuardedOperands arguments) { check(arguments); }
 
 }  // namespace firstdiff

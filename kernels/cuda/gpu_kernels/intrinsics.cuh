@@ -58,6 +58,12 @@ FIRSTDIFF_DEVICE double warp_sum(double value) {
   return value;
 }
 
+/// The value of a warp's first thread. All of its threads must call this.
+FIRSTDIFF_DEVICE uint32_t from_first_lane(uint32_t value) {
+  asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
+  return value;
+}
+
 FIRSTDIFF_DEVICE void atomic_add(uint64_t& to, uint64_t value) {
   if (value != 0) __atomic_fetch_add(&to, value, __ATOMIC_RELAXED);
 }

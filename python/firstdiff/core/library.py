@@ -23,12 +23,14 @@ _PARAMETERS = {
     "shared_memory": "h",
     "begin": "hbbnbn",
     "look": "hbbnbn",
+    "hand_over": "hbbn",
     "end": "hbbn",
     "start_reference": "hn",
     "finish": "h",
     "drop_call": "h",
     "adopt": "hh",
     "notice": "hb",
+    "step_back": "h",
     "guard_open": "h",
     "guard_close": "h",
     "guard_prepare": "hbb",
@@ -37,7 +39,7 @@ _PARAMETERS = {
     "guard_rearm": "h",
     "guard_has_catch": "h",
     "guard_made_by": "hn",
-    "step_back": "h",
+    "guard_step_back": "h",
 }
 
 

@@ -63,15 +63,24 @@ class CoreSession:
     def shared_memory(self) -> int:
         return checked(self._library.firstdiff_shared_memory(self._open_handle()))
 
-    def begin(self, text: bytes, naming: bytes, storages: bytes) -> None:
+    def begin(self, text: bytes, naming: bytes, storages: bytes) -> bool:
+        """Returns whether the call is routine, so that hand_over() may end it."""
         count = len(storages) // _STORAGE_BYTES
         begin = self._library.firstdiff_begin
-        checked(begin(self._open_handle(), text, naming, len(naming), storages, count))
+        return checked(begin(self._open_handle(), text, naming, len(naming), storages, count)) > 0
 
     def look(self, text: bytes, naming: bytes, storages: bytes) -> None:
         count = len(storages) // _STORAGE_BYTES
         look = self._library.firstdiff_look
         checked(look(self._open_handle(), text, naming, len(naming), storages, count))
+
+    def hand_over(self, text: bytes, storages: bytes) -> bool:
+        """Returns whether the core will do the rest. If not, end() comes next."""
+        count = len(storages) // _STORAGE_BYTES
+        return (
+            checked(self._library.firstdiff_hand_over(self._open_handle(), text, storages, count))
+            > 0
+        )
 
     def end(self, text: bytes, storages: bytes) -> bool:
         """Returns whether the call needs a reference from Python."""
@@ -95,6 +104,10 @@ class CoreSession:
 
     def adopt(self, judge: CoreSession) -> None:
         checked(self._library.firstdiff_adopt(self._open_handle(), judge._open_handle()))
+
+    def step_back(self) -> bool:
+        """Gives its GPU memory to the script. Returns whether it had any."""
+        return checked(self._library.firstdiff_step_back(self._open_handle())) > 0
 
     def notice(self, notice: Message) -> None:
         checked(self._library.firstdiff_notice(self._open_handle(), json.dumps(notice).encode()))

@@ -23,6 +23,7 @@ from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.observer import Observer
 
+OUT_OF_MEMORY = getattr(torch.cuda, "OutOfMemoryError", MemoryError)
 _FRAMES: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
 _CAN_SKIP_CODE = hasattr(_FRAMES, "set_code_exec_strategy")
 _KEYS = torch._C.DispatchKey
@@ -164,6 +165,16 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
             with self._pushed(), _tracking_views():
                 return func._op_dk(_KEYS.CompositeImplicitAutograd, *args, **kwargs)
         return self.observe(kind, args, kwargs)
+
+    def run_making_room(self, func: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
+        """Runs the operator again if it lacked memory that firstdiff can give up."""
+        try:
+            return func(*args, **kwargs)
+        except OUT_OF_MEMORY:
+            # An operator that writes to an argument may have begun to, and cannot run again.
+            if not self._observer.step_back() or schemas.writes(func):
+                raise
+        return func(*args, **kwargs)
 
     def begin_thread(self) -> None:
         """Runs first on each thread that is followed, and before each task of a pool."""

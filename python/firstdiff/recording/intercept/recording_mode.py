@@ -59,13 +59,13 @@ class RecordingMode(ObservingMode):
         ):
             return self._recorder.run_unrecorded(call, lambda: func(*args, **kwargs))
         return self._recorder.run(
-            call, lambda: func(*args, **kwargs), schemas.is_random(func, call)
+            call, lambda: self.run_making_room(func, args, kwargs), schemas.is_random(func, call)
         )
 
     def _run_idle(self, func: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
         if func is _ITEM:
             self._recorder.check_read(args[:1], "item")
-        result = func(*args, **kwargs)
+        result = self.run_making_room(func, args, kwargs)
         if (
             schemas.allocates(func)
             and not self._thread.is_loading

@@ -49,6 +49,20 @@ def noticing_unseen_kernels(observer: Observer) -> Iterator[None]:
         observer.list_unseen(*CUDA_GRAPH, always=True)
         return replay(graph)
 
+    def begin_capture(begin: Any, *args: Any, **kwargs: Any) -> Any:
+        observer.note_capture(True)
+        try:
+            return begin(*args, **kwargs)
+        except BaseException:
+            observer.note_capture(False)
+            raise
+
+    def end_capture(end: Any, graph: Any) -> Any:
+        try:
+            return end(graph)
+        finally:
+            observer.note_capture(False)
+
     def run_script(*args: Any, **kwargs: Any) -> Any:
         run, *operands = args
         result = run(*operands, **kwargs)
@@ -60,6 +74,8 @@ def noticing_unseen_kernels(observer: Observer) -> Iterator[None]:
         for kind in (torch._C.ScriptFunction, torch._C.ScriptMethod):
             stack.enter_context(wrapped(kind, "__call__", run_script))
         stack.enter_context(wrapped(torch.cuda.CUDAGraph, "replay", replay_graph))
+        stack.enter_context(wrapped(torch.cuda.CUDAGraph, "capture_begin", begin_capture))
+        stack.enter_context(wrapped(torch.cuda.CUDAGraph, "capture_end", end_capture))
         for module, noticing in (
             ("torch._dynamo.eval_frame", _noticing_compiled_code),
             ("triton.runtime.jit", _noticing_triton),

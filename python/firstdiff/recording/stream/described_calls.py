@@ -32,6 +32,11 @@ def _compact(message: Message) -> str:
     return json.dumps(message, separators=(",", ":"))
 
 
+def may_be_routine(on_gpu: bool) -> bool:
+    """See capture/live/routine_calls.h. On a CPU the referee would only compete with the script."""
+    return on_gpu
+
+
 class _Signature:
     def __init__(
         self, call: Call, random: bool, settings: Settings, storages: CallStorages
@@ -46,6 +51,7 @@ class _Signature:
             "call": call.name,
             "arguments": _compact(self.encoded),
             "random": random,
+            "may_be_routine": may_be_routine(on_gpu),
             "permissions": permissions_of(call.operator, settings.switches, on_gpu),
             "inputs": [storages.view(tensor, name) for name, tensor in inputs],
             "written": [storages.view(tensor) for _, tensor in call.tensors(changed)],
@@ -88,6 +94,7 @@ class DescribedCall:
             known[tuple(key)] = signature
         self._signature = signature
         self.gpus = signature.gpus
+        self.is_routine = False
 
     def _add_to_key(self, key: list[Any], value: Any, read: list[torch.Tensor] | None) -> None:
         kind = type(value)
@@ -126,7 +133,7 @@ class DescribedCall:
         return bool(self.gpus) and not self._signature.has_steady_kernels
 
     def begin(self, session: CoreSession, naming: bytes) -> None:
-        session.begin(self._signature.begin, naming, self.storages.packed())
+        self.is_routine = session.begin(self._signature.begin, naming, self.storages.packed())
 
     def describe_results(self, results: Sequence[torch.Tensor | None], kernels: list[str]) -> bytes:
         signature = self._signature
@@ -169,6 +176,10 @@ class DescribedCall:
         # Later calls would lack a storage that only the translator met, as one that was resized.
         end["translation"] = translation if len(storages.all) == count else None
         return end
+
+    def hand_over(self, session: CoreSession, results: bytes) -> bool:
+        """In place of end(), if it returns True. The operator need not have been waited for."""
+        return session.hand_over(results, self.storages.packed())
 
     def end(self, session: CoreSession, results: bytes) -> Outcome:
         """Has the call judged. `results` is what describe_results() returned."""

@@ -34,5 +34,13 @@ class Observer(abc.ABC):
         """Lists work that was not judged. With `always`, include= and exclude= do not apply."""
 
     @abc.abstractmethod
+    def note_capture(self, is_capturing: bool) -> None:
+        """While a CUDA graph is captured, no other thread of ours may use the GPU."""
+
+    @abc.abstractmethod
+    def step_back(self) -> bool:
+        """Gives GPU memory to the script. Returns whether there was any."""
+
+    @abc.abstractmethod
     def expect_change(self, values: Iterable[Any]) -> None:
         """Marks tensors that may be written by work that is left out, or is already listed."""

@@ -153,6 +153,16 @@ class Recorder(Observer):
                     place, name, f"unseen::{what}", f"{reason} ({line})" if line else reason
                 )
 
+    def note_capture(self, is_capturing: bool) -> None:
+        with self._locked() as is_live, self._connection.ending_on_error():
+            if is_live and is_capturing:
+                self._session.notice({})  # It waits for the routine calls.
+
+    def step_back(self) -> bool:
+        with self._locked() as is_live, self._connection.ending_on_error():
+            return is_live and self._session.step_back()
+        return False
+
     def finish(self, is_cut_short: bool) -> None:
         """Looks for unseen writes after the last operator, and sends the final state."""
         if not is_cut_short:
@@ -251,6 +261,8 @@ class Recorder(Observer):
         if described is None:
             self.expect_change(results)
             return
+        if described.is_routine and self._hand_over(described, results, kernels):
+            return
         try:
             wait_for_gpus(described.gpus)  # Also for a copy, whose result may be on no GPU.
         except BaseException as error:
@@ -269,6 +281,20 @@ class Recorder(Observer):
             described.end(self._session, text)
         except BaseException as error:
             self._connection.end_after(error)
+
+    def _hand_over(
+        self, described: DescribedCall, results: list[torch.Tensor | None], kernels: list[str]
+    ) -> bool:
+        """Returns whether nothing is left to do for the call."""
+        try:
+            text = described.describe_results(results, kernels)
+        except Exception:  # The usual way lists it, with the reason.
+            return False
+        try:
+            return described.hand_over(self._session, text)
+        except BaseException as error:
+            self._connection.end_after(error)
+            return True
 
     def _fail(self, reason: str, crashed: bool) -> None:
         if self.is_live():

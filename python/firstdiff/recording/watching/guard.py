@@ -205,7 +205,7 @@ class Guard:
 
     def step_back(self) -> bool:
         """Gives its GPU memory to the script. Returns whether it had any."""
-        return bool(self._library.firstdiff_step_back(self._handle) > 0)
+        return bool(self._library.firstdiff_guard_step_back(self._handle) > 0)
 
     def close(self) -> None:
         """Another thread may still call the guard, so only its memory goes."""

@@ -10,7 +10,7 @@ import torch
 from firstdiff.base.errors import reason_of
 from firstdiff.calls.call import Call, gpu_number
 from firstdiff.core.library import HAS_NAN, checked
-from firstdiff.recording.intercept.dispatch import resolving_lazy_views
+from firstdiff.recording.intercept.dispatch import OUT_OF_MEMORY, resolving_lazy_views
 from firstdiff.recording.stream.places import Places
 from firstdiff.recording.watching import recent_calls
 from firstdiff.recording.watching.guard import Guard, GuardedSignature, Layout, kinds_asked_for
@@ -18,7 +18,6 @@ from firstdiff.recording.watching.nans import Nans, site_of
 from firstdiff.recording.watching.signatures import Operands, Signature
 from firstdiff.tensors.memory import current_stream, tensors_in
 
-OUT_OF_MEMORY = getattr(torch.cuda, "OutOfMemoryError", MemoryError)
 _Tensor = torch.Tensor
 _NO_TENSORS: list[Any] = []
 _OWN_FRAMES = 3  # Those of run(), run_operator() and __torch_dispatch__().

@@ -43,6 +43,7 @@ class Operator:
         self.func = kind.func
         self.name = schemas.name_of(kind.func) if kind.has_schema else ""
         self.is_plain = kind.has_schema and not kind.is_composite
+        self.is_view = kind.is_view
         self.is_idle = kind.is_idle or kind.only_reads
         short = operator_of(self.name)
         self.switches = quick_readers(functools.partial(concerns_some, short))

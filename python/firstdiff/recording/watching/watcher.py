@@ -85,7 +85,7 @@ class Watcher(Observer):
         self.guarded = GuardedCalls(places, self.guard, recent, self._nans, self._list)
         self._settles_at = _NEVER  # A serial number.
         self._has_timer = False
-        self._capturing_at = -1  # The serial number at which a CUDA graph's capture was last seen.
+        self._is_capturing = False  # Whether any thread is capturing a CUDA graph.
         # Signatures that go unused while the first of these fills up are forgotten.
         self._signatures: dict[Hashable, Signature] = {}
         self._older_signatures: dict[Hashable, Signature] = {}
@@ -114,14 +114,19 @@ class Watcher(Observer):
         return {**counts, "not_judged": lines + self.notes}
 
     def list_unseen(self, what: str, reason: str, always: bool = False) -> None:
-        if is_capturing_graph():
-            self._capturing_at = self.guarded.serial
         if not self.is_within_operator():
             self._list(what, reason)
 
     def _list(self, what: str, reason: str) -> None:
         if len(self._not_judged) < _MOST_LISTED:
             self._not_judged.setdefault(what, reason)
+
+    def note_capture(self, is_capturing: bool) -> None:
+        with self._lock:
+            self._is_capturing = is_capturing
+
+    def step_back(self) -> bool:
+        return self.guard.step_back()
 
     def expect_change(self, values: Iterable[Any]) -> None:
         """Nothing is assumed of memory between two calls."""
@@ -253,7 +258,7 @@ class Watcher(Observer):
                 self._nans.settle(None if settles_all else self.guarded.serial)
 
         with InterruptsDeferred(), self._lock:
-            if self.is_live() and not is_capturing_graph():
+            if self.is_live() and not (self._is_capturing or is_capturing_graph()):
                 self._or_stop(take)
                 due = self._nans.due_at()
                 self._settles_at = _NEVER if due is None else due
@@ -265,7 +270,7 @@ class Watcher(Observer):
         """A program may stop calling operators right after a NaN, and be ended by force later.
         A capture only looks idle, and waiting for the GPU on this thread would spoil it."""
         serial = -1
-        while serial != self.guarded.serial or serial == self._capturing_at:
+        while serial != self.guarded.serial or self._is_capturing:
             serial = self.guarded.serial
             time.sleep(_IDLE_SECONDS)
             with self._lock:

@@ -8,7 +8,6 @@ import torch
 
 from firstdiff.recording.intercept.dispatch import ObservingMode, OperatorKind, resolving_lazy_views
 from firstdiff.recording.stream.children_notice import ChildrenNotice
-from firstdiff.recording.watching.guarded_calls import OUT_OF_MEMORY
 from firstdiff.recording.watching.signatures import Operator
 from firstdiff.recording.watching.watcher import Watcher
 
@@ -31,6 +30,8 @@ class WatchingMode(ObservingMode):
         if operator is None or types or not operator.is_plain or not self._watcher.is_on:
             with resolving_lazy_views():
                 return self.dispatch(func, types, args, kwargs or _NO_KEYWORDS)
+        if operator.is_view:
+            return func(*args, **(kwargs or _NO_KEYWORDS))
         if operator.is_idle:
             return self._run_idle(operator, args, kwargs or _NO_KEYWORDS)
         return self._watcher.run_operator(operator, args, kwargs or _NO_KEYWORDS)
@@ -44,12 +45,7 @@ class WatchingMode(ObservingMode):
 
     def _run_idle(self, operator: Operator, args: tuple[Any, ...], kwargs: Any) -> Any:
         func = operator.func
-        try:
-            result = func(*args, **kwargs)
-        except OUT_OF_MEMORY:
-            if not self._watcher.guard.step_back():
-                raise
-            result = func(*args, **kwargs)
+        result = self.run_making_room(func, args, kwargs)
         if func is _ITEM:
             self._watcher.look_for_catches()
         elif operator.allocates:

@@ -1,0 +1,127 @@
+#include "capture/live/routine_calls.h"
+
+#include <algorithm>
+
+#include "capture/live/guest.h"
+
+namespace firstdiff::live {
+namespace {
+
+constexpr size_t kMostRoutines = 2048;
+/// Beside the work on larger operands, waiting for an operator costs little.
+constexpr int64_t kMostBytes = Backlog::kRingBytes / 3;
+
+bool may_be_index(const Tensor& view) {
+  return !is_float(view.type.dtype) && view.type.dtype != DType::kBool;
+}
+
+/// Whether they are small, all on one device and stream, and hold the inputs.
+bool can_copy(const BegunCall& call) {
+  int64_t bytes = 0;
+  for (const LiveStorage& storage : call.storages) {
+    const LiveStorage& first = call.storages.front();
+    if (storage.gpu != first.gpu || (storage.address == nullptr && storage.bytes > 0)) return false;
+    bytes += storage.bytes;
+  }
+  return !call.storages.empty() && bytes <= kMostBytes &&
+         std::ranges::all_of(call.begin->inputs, [&](const Tensor& view) {
+           return byte_range(view).second <= call.storages.at(view.storage).bytes;
+         });
+}
+
+void record(Recorder& recorder, const BegunCall& begun, const End& end,
+            std::span<const LiveStorage> storages_after) {
+  OperatorCall call(*begun.begin, parse_naming(begun.naming), begun.storages);
+  Notes notes;
+  try {
+    call.end(end, storages_after, notes);
+    call.summaries_before.complete_with(call.summaries_after);
+    recorder.add_inputs(call);
+    recorder.add_results(call);
+    call.judge_translated(true, notes);
+    call.conclude();
+  } catch (const DeviceFault& fault) {
+    const std::string reason = text(
+        "the GPU failed in {} or in one of the {} operators after it, which are not recorded; "
+        "a recording that keeps everything names the operator: {}",
+        call.naming.layer, Backlog::kMostJobs, fault.what());
+    recorder.give_up(reason);
+    fail("{}", reason);
+  }
+  recorder.add_notes(notes);
+  recorder.finish(call);
+}
+
+}  // namespace
+
+void RoutineCalls::learn(std::shared_ptr<const Begin> begin, std::shared_ptr<const End> end,
+                         const OperatorCall& call) {
+  if (!begin->may_be_routine || begin->random || std::ranges::any_of(begin->inputs, may_be_index) ||
+      call.layer.op == kOpaque || call.record.finding.verdict != Verdict::kRounding) {
+    return;
+  }
+  if (ends_.size() == kMostRoutines) ends_.clear();
+  ends_[std::move(begin)] = std::move(end);
+}
+
+bool RoutineCalls::has_backlog_on(int64_t gpu) {
+  if (std::exchange(may_allocate_, false)) {
+    try {
+      backlog_.emplace(gpu);
+    } catch (const OutOfMemory&) {
+      return false;
+    }
+  }
+  return backlog_ && backlog_->gpu() == gpu;
+}
+
+bool RoutineCalls::begin(const BegunCall& call) {
+  copied_.reset();
+  if (!ends_.contains(call.begin) || !can_copy(call) || !has_backlog_on(call.storages[0].gpu))
+    return false;
+  Backlog& backlog = backlog_.value();
+  backlog.discard_copies();
+  BegunCall copied = call;
+  if (!std::ranges::all_of(copied.storages, [&](LiveStorage& it) { return backlog.copy(it); }))
+    return false;
+  originals_ = call.storages;
+  copied_ = std::move(copied);
+  return true;
+}
+
+bool RoutineCalls::end(const std::shared_ptr<const End>& end,
+                       std::span<const LiveStorage> storages) {
+  if (!copied_ || ends_.at(copied_->begin) != end) return false;
+  Backlog& backlog = backlog_.value();
+  void* stream = copied_->storages[0].stream;
+  std::vector<LiveStorage> after(storages.begin(), storages.end());
+  for (const OutputView& output : end->outputs) {
+    LiveStorage& storage = after.at(output.view.storage);
+    if (storage.stream == kOwnStream) continue;  // It holds an earlier output too.
+    if (storage.gpu != backlog.gpu() || storage.bytes > kMostBytes || !backlog.copy(storage))
+      return false;
+    storage.stream = kOwnStream;
+  }
+  for (LiveStorage& storage : copied_->storages) storage.stream = kOwnStream;
+  backlog.add(stream, [this, begun = std::move(*copied_), end, after = std::move(after)] {
+    record(recorder_, begun, *end, after);
+  });
+  copied_.reset();
+  return true;
+}
+
+std::optional<BegunCall> RoutineCalls::catch_up() {
+  std::optional<BegunCall> begun = std::exchange(copied_, std::nullopt);
+  if (backlog_) backlog_->wait();
+  return begun;
+}
+
+std::optional<BegunCall> RoutineCalls::step_back() {
+  std::optional<BegunCall> begun = catch_up();
+  if (begun) begun->storages = originals_;
+  may_allocate_ = false;
+  backlog_.reset();
+  return begun;
+}
+
+}  // namespace firstdiff::live

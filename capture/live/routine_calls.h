@@ -1,0 +1,56 @@
+// Records routine calls from copies of their operands, so that the program need not wait for them.
+//
+// A call is routine if one with the same descriptions has passed. An operator that takes indices
+// never is: it may stop the GPU on some values, and the copies that are waiting would be lost.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "capture/live/backlog.h"
+#include "capture/live/recorder.h"
+
+namespace firstdiff::live {
+
+/// A call whose operator has not ended.
+struct BegunCall {
+  std::shared_ptr<const Begin> begin;
+  std::string naming;
+  std::vector<LiveStorage> storages;
+};
+
+/// Until catch_up() returns, another thread may be using the recorder.
+class RoutineCalls {
+ public:
+  explicit RoutineCalls(Recorder& recorder) : recorder_(recorder) {}
+
+  /// Call it for each call that has been recorded in the usual way.
+  void learn(std::shared_ptr<const Begin> begin, std::shared_ptr<const End> end,
+             const OperatorCall& call);
+
+  /// Returns whether it has taken the call on, and copied its operands.
+  bool begin(const BegunCall& call);
+  /// Returns whether it has copied the results too, and will record the call.
+  bool end(const std::shared_ptr<const End>& end, std::span<const LiveStorage> storages);
+
+  /// Waits for all calls that have ended. One that has only begun is given back with its copies,
+  /// which last until the next begin().
+  std::optional<BegunCall> catch_up();
+
+  /// The same, but it then frees its memory for good, and gives the call back without copies.
+  std::optional<BegunCall> step_back();
+  [[nodiscard]] bool has_memory() const { return backlog_.has_value(); }
+
+ private:
+  bool has_backlog_on(int64_t gpu);
+
+  Recorder& recorder_;
+  std::map<std::shared_ptr<const Begin>, std::shared_ptr<const End>> ends_;
+  std::optional<BegunCall> copied_;
+  std::vector<LiveStorage> originals_;  ///< Of `copied_`.
+  bool may_allocate_ = true;
+  std::optional<Backlog> backlog_;
+};
+
+}  // namespace firstdiff::live
