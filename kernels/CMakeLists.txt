@@ -23,6 +23,7 @@ file(CONFIGURE OUTPUT op_files.h CONTENT
 if(FIRSTDIFF_HAS_CUDA)
   firstdiff_add_ptx(tensor_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/gpu_kernels/tensor_kernels.cu)
   firstdiff_add_ptx(guard_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/gpu_kernels/guard_kernels.cu)
+  firstdiff_add_ptx(copy_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/gpu_kernels/copy_kernels.cu)
   firstdiff_add_ptx(health_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/gpu_kernels/health_kernels.cu)
   firstdiff_add_ptx(tensor_core_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/gpu_kernels/tensor_core_kernels.cu
                     --no-cuda-gpu-arch=sm_35 --cuda-gpu-arch=sm_70)

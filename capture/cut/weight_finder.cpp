@@ -23,7 +23,8 @@ ArrayPtr in_layout(const ArrayPtr& array, const WeightFinder::Layout& layout) {
 
 }  // namespace
 
-void WeightFinder::add(ArrayPtr array) {
+void WeightFinder::add(ArrayPtr array, const std::string& name) {
+  by_name_[name] = array;
   const int64_t count = element_count(array->type().shape);
   by_count_.emplace(count, std::move(array));
 }
@@ -32,13 +33,15 @@ ArrayPtr WeightFinder::find(const Tensor& weight, const Storage& storage,
                             const std::vector<uint64_t>& digests) {
   const int64_t count = element_count(weight.type.shape);
   const Shape plain = contiguous_strides(weight.type.shape);
-  if (ArrayPtr found = find_view({weight.type, plain, 0, count}, digests)) return found;
+  if (ArrayPtr found = find_view({weight.type, plain, 0, count}, digests, weight.name))
+    return found;
   return find_view(
       {weight.type, weight.strides, weight.offset, storage.bytes / size_of(weight.type.dtype)},
-      digests);
+      digests, weight.name);
 }
 
-ArrayPtr WeightFinder::find_view(const Layout& layout, const std::vector<uint64_t>& digests) {
+ArrayPtr WeightFinder::find_view(const Layout& layout, const std::vector<uint64_t>& digests,
+                                 const std::string& name) {
   const auto [known, is_new] = hashed_.try_emplace(
       {layout.type.dtype, layout.type.shape, layout.strides, layout.offset, layout.count});
   auto& [waiting, by_digests] = known->second;
@@ -49,6 +52,8 @@ ArrayPtr WeightFinder::find_view(const Layout& layout, const std::vector<uint64_
       waiting.insert(type.shape == layout.type.shape ? waiting.end() : waiting.begin(),
                      entry->second);
   }
+  if (const auto named = by_name_.find(name); named != by_name_.end())
+    std::ranges::stable_partition(waiting, [&](const ArrayPtr& it) { return it != named->second; });
   for (; !by_digests.contains(digests) && !waiting.empty(); waiting.pop_back())
     by_digests[digests_of(*in_layout(waiting.back(), layout))] = waiting.back();
   const auto found = by_digests.find(digests);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <string>
 #include <tuple>
 #include <vector>
 
@@ -12,7 +13,8 @@ namespace firstdiff {
 /// Each array is hashed once for each layout that a weight asks for.
 class WeightFinder {
  public:
-  void add(ArrayPtr array);
+  /// A weight of the same name tries this array first.
+  void add(ArrayPtr array, const std::string& name = {});
   [[nodiscard]] bool empty() const { return by_count_.empty(); }
 
   /// A file may hold the weight itself, or the storage of which it is a transposed or partial view.
@@ -27,7 +29,8 @@ class WeightFinder {
   };
 
  private:
-  ArrayPtr find_view(const Layout& layout, const std::vector<uint64_t>& digests);
+  ArrayPtr find_view(const Layout& layout, const std::vector<uint64_t>& digests,
+                     const std::string& name);
 
   struct Hashed {
     std::vector<ArrayPtr> waiting;  ///< Those of the layout's shape come last, and are tried first.
@@ -35,6 +38,7 @@ class WeightFinder {
   };
 
   std::multimap<int64_t, ArrayPtr> by_count_;
+  std::map<std::string, ArrayPtr> by_name_;
   std::map<std::tuple<DType, Shape, Shape, int64_t, int64_t>, Hashed> hashed_;
 };
 

@@ -1,6 +1,7 @@
 #include "capture/live/backlog.h"
 
 #include <chrono>
+#include <utility>
 
 #include "base/profile.h"
 #include "capture/live/guest.h"
@@ -13,17 +14,11 @@ constexpr std::chrono::microseconds kNap{500};
 
 }  // namespace
 
-Backlog::Backlog(int64_t gpu) : gpu_(gpu) {
+Backlog::Backlog(int64_t gpu) : gpu_(gpu), queue_(gpu, kMostJobs) {
   Memory& memory = guest_device(gpu, kOwnStream).memory();
   if (memory.free_bytes() < kLeastFreeBytes) fail<OutOfMemory>("the program may need this memory");
   ring_ = memory.allocate(kRingBytes);
-  if (gpu >= 0) {
-    const cuda::DriverApi& driver = guest_gpu(gpu).driver();
-    while (events_.size() < kMostJobs) {
-      events_.push_back(
-          make_handle(driver.create_event, driver.destroy_event, cuda::cu::kEventWithoutTiming));
-    }
-  }
+  changes_ = memory.allocate_staging(kMostJobs * sizeof(int32_t));
   thread_ = std::thread([this] { serve(); });
 }
 
@@ -52,6 +47,17 @@ void Backlog::wait() {
   wait_until([&] { return jobs_.empty(); });
 }
 
+int32_t& Backlog::has_changed(size_t slot) const {
+  return reinterpret_cast<int32_t*>(changes_.get())[slot];
+}
+
+void Backlog::prepare_job() {
+  taken_ = given_;
+  unflushed_.clear();
+  wait_until([&] { return jobs_.size() < kMostJobs; });
+  has_changed(next_slot_) = 0;
+}
+
 bool Backlog::copy(LiveStorage& storage) {
   const auto skew = static_cast<int64_t>(reinterpret_cast<uintptr_t>(storage.address) % kAlignment);
   const int64_t room = (skew + storage.bytes) / kAlignment * kAlignment + kAlignment;
@@ -61,35 +67,28 @@ bool Backlog::copy(LiveStorage& storage) {
   wait_until([&] { return start + room - freed_ <= kRingBytes; });
   taken_ = start + room;
   std::byte* copy = ring_.get() + start % kRingBytes + skew;
-  guest_device(gpu_, storage.stream).memory().copy(copy, storage.address, storage.bytes);
+  unflushed_.push_back({copy, storage.address, storage.bytes});
   storage.address = copy;
   return true;
 }
 
-void Backlog::add(void* stream, std::function<void()> work) {
-  wait_until([&] { return jobs_.size() < kMostJobs; });
-  void* event = gpu_ < 0 ? nullptr : events_[added_++ % kMostJobs].get();
-  if (event != nullptr) {
-    const cuda::DriverGpu& gpu = guest_gpu(gpu_);
-    gpu.enter();
-    gpu.driver().record_event(event, stream);
-  }
-  given_ = taken_;
-  const std::lock_guard lock(mutex_);
-  jobs_.push_back({std::move(work), event, given_});
-  if (is_asleep_) changed_.notify_all();
+void Backlog::compare(const LiveStorage& copy, const LiveStorage& original) {
+  unflushed_.push_back({copy.address, original.address, original.bytes, &has_changed(next_slot_)});
 }
 
-void Backlog::run(const Job& job) const {
-  if (job.event != nullptr) {
-    const cuda::DriverGpu& gpu = guest_gpu(gpu_);
-    gpu.enter();
-    // Otherwise a capture of a CUDA graph on any thread would be spoiled by this one's waits.
-    int mode = cuda::cu::kRelaxedCapture;
-    gpu.driver().exchange_capture_mode(&mode);
-    gpu.driver().wait_for_event(job.event);
-  }
-  job.work();
+void Backlog::flush(void* stream) {
+  queue_.copy(unflushed_, stream);
+  unflushed_.clear();
+}
+
+void Backlog::add(void* stream, Work work) {
+  flush(stream);
+  const size_t slot = std::exchange(next_slot_, (next_slot_ + 1) % kMostJobs);
+  queue_.set_mark(slot, stream);
+  given_ = taken_;
+  const std::lock_guard lock(mutex_);
+  jobs_.push_back({std::move(work), slot, given_});
+  if (is_asleep_) changed_.notify_all();
 }
 
 void Backlog::wait_for_job(std::unique_lock<std::mutex>& lock) {
@@ -109,7 +108,8 @@ void Backlog::serve() {
     lock.unlock();
     std::exception_ptr failure;
     try {
-      run(job);
+      queue_.wait_for_mark(job.slot);
+      job.work(has_changed(job.slot) != 0);
     } catch (...) {
       failure = std::current_exception();
     }

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "capture/live/descriptions.h"
-#include "kernels/cuda/driver/shared_library.h"
+#include "capture/live/program_queue.h"
 
 namespace firstdiff::live {
 
@@ -21,7 +21,11 @@ class Backlog {
   static constexpr int64_t kRingBytes = int64_t{128} << 20;
   static constexpr size_t kMostJobs = 256;
 
-  /// Throws OutOfMemory unless the device has many times the ring's size to spare.
+  /// It is told whether a storage that was given to compare() had changed.
+  using Work = std::function<void(bool has_changed)>;
+
+  /// Throws OutOfMemory unless the device has many times the ring's size to spare, and
+  /// StackUnavailable.
   explicit Backlog(int64_t gpu);
   Backlog(const Backlog&) = delete;
   Backlog& operator=(const Backlog&) = delete;
@@ -30,35 +34,40 @@ class Backlog {
 
   [[nodiscard]] int64_t gpu() const { return gpu_; }
 
-  /// Queues a copy on the storage's stream, and points the storage to it. It waits for earlier jobs
-  /// to make room, and returns false if that is not enough.
-  bool copy(LiveStorage& storage);
+  /// Gives up the copies that no job owns, and waits until there is room for another job.
+  void prepare_job();
 
-  /// Frees the copies that were made since the last job. Nothing may be using them.
-  void discard_copies() { taken_ = given_; }
+  /// Points the storage to a place for its copy. It waits for earlier jobs to make room, and
+  /// returns false if that is not enough.
+  bool copy(LiveStorage& storage);
+  void compare(const LiveStorage& copy, const LiveStorage& original);
+  /// Queues what those two have been asked for.
+  void flush(void* stream);
 
   /// The job begins once `stream` has come this far. It must use kOwnStream.
-  void add(void* stream, std::function<void()> work);
+  void add(void* stream, Work work);
 
   /// Returns when all jobs are done.
   void wait();
 
  private:
   struct Job {
-    std::function<void()> work;
-    void* event = nullptr;
+    Work work;
+    size_t slot = 0;
     int64_t copies_end = 0;
   };
 
+  [[nodiscard]] int32_t& has_changed(size_t slot) const;
   void wait_until(const std::function<bool()>& holds);
   void wait_for_job(std::unique_lock<std::mutex>& lock);
   void serve();
-  void run(const Job& job) const;
 
   int64_t gpu_;
+  ProgramQueue queue_;
   Buffer ring_;
-  std::vector<cuda::Handle> events_;
-  size_t added_ = 0;
+  Buffer changes_;  ///< In host memory.
+  std::vector<OperandCopy> unflushed_;
+  size_t next_slot_ = 0;
   // Bytes of the ring, counted without wrapping: handed out, and handed on to jobs.
   int64_t taken_ = 0;
   int64_t given_ = 0;

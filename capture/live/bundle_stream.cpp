@@ -26,7 +26,7 @@ std::string BundleStream::write(const std::string& label, const Packed& values,
     unsent_.push_back(std::move(piece));
     if (values.bytes() > kLargestInMessage) {
       pytorch::Additions only_values;
-      send_alone(only_values);
+      send_now(only_values);
     }
   } while (done < values.bytes());
   return dataset_name(datasets_++);
@@ -55,10 +55,10 @@ void BundleStream::send(Recording& recording, pytorch::Additions more) {
   more.layers = std::exchange(graph.layers, {});
   more.layer_records = std::exchange(recording.layers, {});
   more.notes = std::exchange(recording.notes, {});
-  send_alone(more);
+  send_now(more);
 }
 
-void BundleStream::send_alone(pytorch::Additions& additions) {
+void BundleStream::send_now(pytorch::Additions& additions) {
   const Timed timed("sending to the writer");
   additions.values = std::exchange(unsent_, {});
   if (!channel_.send(to_bytes(additions))) throw pytorch::Hangup();

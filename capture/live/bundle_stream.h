@@ -23,10 +23,8 @@ class BundleStream {
   /// it, so that only the writer holds them.
   void send(Recording& recording, pytorch::Additions more = {});
 
-  /// Adds only the values that write() has not yet sent.
-  void send_alone(pytorch::Additions& additions);
-
  private:
+  void send_now(pytorch::Additions& additions);
   int64_t wait_for_room(int64_t bytes);
 
   int socket_;

@@ -210,9 +210,9 @@ void OperatorCall::check_surroundings() {
   }
 }
 
-void OperatorCall::conclude() {
+void OperatorCall::conclude(bool had_other_writer) {
   check_surroundings();
-  if (is_failure(record.finding.verdict) && operands_have_changed())
+  if (is_failure(record.finding.verdict) && (had_other_writer || operands_have_changed()))
     record.finding = {.note = "one of its operands was written before it could be judged"};
 }
 

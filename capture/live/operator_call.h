@@ -26,8 +26,8 @@ class OperatorCall {
   void judge_translated(bool cpu_may_help, Notes& notes);
   /// Python computes the right results at the channel's other end.
   void judge_opaque(Channel& channel);
-  /// After either of those.
-  void conclude();
+  /// After either of those. With `had_other_writer`, an input changed while the operator ran.
+  void conclude(bool had_other_writer = false);
 
   [[nodiscard]] int64_t gpu() const { return std::max(before.gpu(), after.gpu()); }
 

@@ -37,7 +37,7 @@ Recorder::Recorder(const RecorderOptions& options)
             return stream_.write(label, values, base);
           }) {
   for (const std::filesystem::path& file : options.weights) {
-    for (auto& [key, array] : open_arrays(file)) checkpoint_.add(std::move(array));
+    for (auto& [key, array] : open_arrays(file)) checkpoint_.add(std::move(array), key);
   }
 }
 
@@ -45,11 +45,6 @@ void Recorder::add_notes(const Notes& notes) {
   for (const Note& note : notes) {
     if (noted_.insert(note.detail).second) recording_.notes.push_back(note);
   }
-}
-
-void Recorder::give_up(const std::string& reason) {
-  pytorch::Additions last{.notes = {anonymous(reason)}};
-  stream_.send_alone(last);
 }
 
 void Recorder::take(const Notice& notice) {

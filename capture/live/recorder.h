@@ -34,8 +34,6 @@ class Recorder {
 
   void take(const Notice& notice);
   void add_notes(const Notes& notes);
-  /// Ends the recording with a note, and without the layer that is half made.
-  void give_up(const std::string& reason);
 
  private:
   void check_memory(OperatorCall& reader);

@@ -30,24 +30,15 @@ bool can_copy(const BegunCall& call) {
 }
 
 void record(Recorder& recorder, const BegunCall& begun, const End& end,
-            std::span<const LiveStorage> storages_after) {
+            std::span<const LiveStorage> storages_after, bool had_other_writer) {
   OperatorCall call(*begun.begin, parse_naming(begun.naming), begun.storages);
   Notes notes;
-  try {
-    call.end(end, storages_after, notes);
-    call.summaries_before.complete_with(call.summaries_after);
-    recorder.add_inputs(call);
-    recorder.add_results(call);
-    call.judge_translated(true, notes);
-    call.conclude();
-  } catch (const DeviceFault& fault) {
-    const std::string reason = text(
-        "the GPU failed in {} or in one of the {} operators after it, which are not recorded; "
-        "a recording that keeps everything names the operator: {}",
-        call.naming.layer, Backlog::kMostJobs, fault.what());
-    recorder.give_up(reason);
-    fail("{}", reason);
-  }
+  call.end(end, storages_after, notes);
+  call.summaries_before.complete_with(call.summaries_after);
+  recorder.add_inputs(call);
+  recorder.add_results(call);
+  call.judge_translated(true, notes);
+  call.conclude(had_other_writer);
   recorder.add_notes(notes);
   recorder.finish(call);
 }
@@ -70,6 +61,8 @@ bool RoutineCalls::has_backlog_on(int64_t gpu) {
       backlog_.emplace(gpu);
     } catch (const OutOfMemory&) {
       return false;
+    } catch (const StackUnavailable&) {
+      return false;
     }
   }
   return backlog_ && backlog_->gpu() == gpu;
@@ -80,10 +73,11 @@ bool RoutineCalls::begin(const BegunCall& call) {
   if (!ends_.contains(call.begin) || !can_copy(call) || !has_backlog_on(call.storages[0].gpu))
     return false;
   Backlog& backlog = backlog_.value();
-  backlog.discard_copies();
+  backlog.prepare_job();
   BegunCall copied = call;
   if (!std::ranges::all_of(copied.storages, [&](LiveStorage& it) { return backlog.copy(it); }))
     return false;
+  backlog.flush(call.storages[0].stream);
   originals_ = call.storages;
   copied_ = std::move(copied);
   return true;
@@ -102,10 +96,16 @@ bool RoutineCalls::end(const std::shared_ptr<const End>& end,
       return false;
     storage.stream = kOwnStream;
   }
-  for (LiveStorage& storage : copied_->storages) storage.stream = kOwnStream;
-  backlog.add(stream, [this, begun = std::move(*copied_), end, after = std::move(after)] {
-    record(recorder_, begun, *end, after);
-  });
+  for (int64_t i = 0; i < std::ssize(originals_); ++i) {
+    const auto is_here = [&](const Tensor& view) { return view.storage == i; };
+    if (std::ranges::none_of(copied_->begin->written, is_here))
+      backlog.compare(copied_->storages[i], originals_[i]);
+    copied_->storages[i].stream = kOwnStream;
+  }
+  backlog.add(stream,
+              [this, begun = std::move(*copied_), end, after = std::move(after)](bool has_changed) {
+                record(recorder_, begun, *end, after, has_changed);
+              });
   copied_.reset();
   return true;
 }

@@ -134,3 +134,17 @@ def test_the_script_gets_the_memory_when_it_runs_out(program, handed_over):
             x.tanh()
     assert len(handed_over) == 2
     assert len(program.report("check", "b.h5")["layers"]) == 6
+
+
+def test_an_input_that_changes_while_the_operator_runs_is_not_its_fault(program, handed_over):
+    x, turns = torch.ones(5), on_call(3)
+
+    def race(args):
+        """As if another stream had written just before the kernel read."""
+        return turns(args) and args[0].untyped_storage().fill_(0) is not None
+
+    with Planted("tanh", torch.Tensor.zero_, race), recording():
+        for _ in range(4):
+            x.tanh()
+    assert len(handed_over) == 3
+    assert unhealthy(program, 125) == {"tanh#4": "incomplete"}

@@ -34,6 +34,7 @@ _PRODUCT = (
     rf"{_BLAS}|{_LINALG}|{_CONV}|{_RNN}|.*attention.*|_scaled_.*mm.*|_euclidean_dist|_cdist_.*"
     "|affine_grid_generator"
 )
+_PLAIN_PRODUCT = "(add|b|badd)?mm"
 _ANY, _NONE = ".*", ""
 
 
@@ -328,7 +329,8 @@ class Settings:
 def _readers_for(name: str) -> tuple[Callable[[], Any], ...]:
     """An operator that has no translation may call any other, so every switch counts for it."""
     operator = operator_of(name)
-    is_simple = row_of(name).translated and not _matches(_PRODUCT, operator)
+    may_call_others = _matches(_PRODUCT, operator) and not _matches(_PLAIN_PRODUCT, operator)
+    is_simple = row_of(name).translated and not may_call_others
     chosen = quick_readers(
         lambda it: not is_simple or it.concerns in (_ANY, _NONE) or _matches(it.concerns, operator)
     )

@@ -73,5 +73,7 @@ try:
     with AfterTanh(200, lambda y: y[beyond]), recording() as recorded:
         loop(300).sum().item()
 except RuntimeError:
-    assert recorded.verdict == "incomplete" and "the GPU failed" in recorded.report, recorded.report
+    assert recorded.verdict == "incomplete" and "stopped recording" in recorded.report, (
+        recorded.report
+    )
     print("all as expected")

@@ -27,6 +27,7 @@ OUT_OF_MEMORY = getattr(torch.cuda, "OutOfMemoryError", MemoryError)
 _FRAMES: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
 _CAN_SKIP_CODE = hasattr(_FRAMES, "set_code_exec_strategy")
 _KEYS = torch._C.DispatchKey
+_FAKE_MODE: Any = getattr(getattr(torch._C, "_TorchDispatchModeKey", None), "FAKE", None)
 # PyTorch 1.13 knows these only by their names.
 _LAZY_KEYS: list[Any] = [getattr(_KEYS, name, name) for name in ("Conjugate", "Negative")]
 
@@ -74,8 +75,7 @@ def _has_no_values(kind: type) -> bool:
 
 
 def is_tracing() -> bool:
-    keys = getattr(torch._C, "_TorchDispatchModeKey", None)
-    return keys is not None and torch._C._get_dispatch_mode(keys.FAKE) is not None
+    return _FAKE_MODE is not None and torch._C._get_dispatch_mode(_FAKE_MODE) is not None
 
 
 def is_capturing_graph() -> bool:
@@ -97,6 +97,9 @@ class OperatorKind:
     def __init__(self, func: Any) -> None:
         self.func = func  # Kept alive, so that its id is not reused.
         self.has_schema = hasattr(func, "_schema")
+        # Calling `func` itself only adds a frame of Python's.
+        is_aten = self.has_schema and func._schema.name.startswith("aten::")
+        self.run = func._op if is_aten else func
         self.is_composite = self.has_schema and _is_composite(func)
         self.is_idle = self.has_schema and schemas.is_idle(func)
         self.is_view = self.has_schema and not self.is_composite and schemas.is_view(func)
@@ -140,7 +143,7 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
         raise NotImplementedError
 
     def dispatch(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
-        if any(map(_has_no_values, types)) or is_tracing():
+        if (types and any(map(_has_no_values, types))) or is_tracing():
             return func(*args, **kwargs)
         kind = kind_of(func)
         # The other ranks need this one's share in a collective even after it has stopped judging.
@@ -154,7 +157,9 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
             reason = "it is an operator that calls functions of its own"
             self._observer.list_unseen(func.name(), reason, always=True)
             return func(*args, **kwargs)
-        if any(it.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for it in types):
+        if types and any(
+            it.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for it in types
+        ):
             return NotImplemented  # The subclass turns this into calls on plain tensors.
         if is_capturing_graph():
             self._observer.list_unseen(*unseen.CUDA_GRAPH, always=True)
@@ -166,15 +171,15 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
                 return func._op_dk(_KEYS.CompositeImplicitAutograd, *args, **kwargs)
         return self.observe(kind, args, kwargs)
 
-    def run_making_room(self, func: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
+    def run_making_room(self, kind: OperatorKind, args: tuple[Any, ...], kwargs: Any) -> Any:
         """Runs the operator again if it lacked memory that firstdiff can give up."""
         try:
-            return func(*args, **kwargs)
+            return kind.run(*args, **kwargs)
         except OUT_OF_MEMORY:
             # An operator that writes to an argument may have begun to, and cannot run again.
-            if not self._observer.step_back() or schemas.writes(func):
+            if not self._observer.step_back() or schemas.writes(kind.func):
                 raise
-        return func(*args, **kwargs)
+        return kind.run(*args, **kwargs)
 
     def begin_thread(self) -> None:
         """Runs first on each thread that is followed, and before each task of a pool."""

@@ -40,15 +40,16 @@ class RecordingMode(ObservingMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         self._recorder.places.note_operator()
-        if not types and kind_of(func).is_view:
-            return func(*args, **(kwargs or {}))
+        kind = kind_of(func)
+        if kind.is_view and not types:
+            return kind.run(*args, **(kwargs or {}))
         with resolving_lazy_views():
             return self.dispatch(func, types, args, kwargs or {})
 
     def observe(self, kind: OperatorKind, args: tuple[Any, ...], kwargs: Any) -> Any:
         func = kind.func
         if kind.is_idle:
-            return self._run_idle(func, args, kwargs)
+            return self._run_idle(kind, args, kwargs)
         call = schemas.bind(func, args, kwargs)
         if kind.only_reads:
             self._recorder.check_read([tensor for _, tensor in call.tensors()], call.operator)
@@ -59,13 +60,14 @@ class RecordingMode(ObservingMode):
         ):
             return self._recorder.run_unrecorded(call, lambda: func(*args, **kwargs))
         return self._recorder.run(
-            call, lambda: self.run_making_room(func, args, kwargs), schemas.is_random(func, call)
+            call, lambda: self.run_making_room(kind, args, kwargs), schemas.is_random(func, call)
         )
 
-    def _run_idle(self, func: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
+    def _run_idle(self, kind: OperatorKind, args: tuple[Any, ...], kwargs: Any) -> Any:
+        func = kind.func
         if func is _ITEM:
             self._recorder.check_read(args[:1], "item")
-        result = self.run_making_room(func, args, kwargs)
+        result = self.run_making_room(kind, args, kwargs)
         if (
             schemas.allocates(func)
             and not self._thread.is_loading

@@ -92,8 +92,11 @@ class ModuleNames:
         module = None if found is None else found[2]()
         if found is None or module is None:
             return None
-        owned = (*module._parameters.values(), *module._buffers.values())
-        return found[:2] if any(it is tensor for it in owned) else None
+        for owned in (module._parameters, module._buffers):
+            for it in owned.values():
+                if it is tensor:
+                    return found[:2]
+        return None
 
     def _enter(self, module: torch.nn.Module, inputs: tuple[Any, ...]) -> None:
         if is_being_compiled():

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from typing import Callable, Optional, Tuple
 
 import torch
 
 from firstdiff.recording.stream.module_names import ModuleNames, running_node
-from firstdiff.recording.stream.script_line import line_text, script_place
+from firstdiff.recording.stream.script_line import line_text, place_above
 
 # The step, the module, the file and line, autograd's node, and whether the loss is scaled. It is a
 # plain tuple, as one is made for every operator.
@@ -49,7 +48,7 @@ class Places:
     def note_operator(self) -> None:
         """Call this for every operator. Autograd has made its node just before."""
         if _next_node() != self._thread.next_node:
-            forward = self.names.entered.name, script_place(sys._getframe(1).f_back)
+            forward = self.names.entered.name, place_above(2)
             self._note_nodes(self._thread, _next_node(), forward)
 
     def _note_late_nodes(self) -> None:
@@ -80,11 +79,11 @@ class Places:
         )
 
     def here(self, skipped_frames: int = 1) -> Place:
-        """That many frames are known to be ours. Looking at one makes Python build an object."""
+        """That many frames above this one are known to be ours."""
         names = self.names
         node, is_scaled = running_node(), self.scaling != NOT_SCALED and self.is_loss_scaled()
         if node is None or names.entered.stack:  # A checkpointed module runs forward again.
-            where = script_place(sys._getframe(skipped_frames))
+            where = place_above(skipped_frames + 1)
             return names.steps.step, names.entered.name, where, "", is_scaled
         name = node.name()
         if name == "torch::autograd::AccumulateGrad" and hasattr(node, "variable"):

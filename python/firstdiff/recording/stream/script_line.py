@@ -19,8 +19,13 @@ def _base_name(frame: FrameType) -> str:
     return name
 
 
-def script_place(frame: FrameType | None) -> tuple[str, int]:
-    """The innermost file and line outside PyTorch. They are "" and 0 on PyTorch's own threads."""
+def place_above(own_frames: int) -> tuple[str, int]:
+    """The innermost file and line outside PyTorch. They are "" and 0 on PyTorch's own threads.
+    It skips that many callers unseen, since looking at a frame makes Python build an object."""
+    try:
+        frame: FrameType | None = sys._getframe(own_frames + 1)
+    except ValueError:
+        frame = None
     while frame is not None:
         name = _base_names.get(frame.f_code.co_filename)
         if name is None:
@@ -38,7 +43,7 @@ def line_text(place: tuple[str, int]) -> str:
 
 
 def script_line() -> str:
-    return line_text(script_place(sys._getframe(1)))
+    return line_text(place_above(1))
 
 
 def is_called_through(modules: tuple[str, ...]) -> bool:

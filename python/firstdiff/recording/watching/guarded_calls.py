@@ -12,9 +12,9 @@ from firstdiff.calls.call import Call, gpu_number
 from firstdiff.core.library import HAS_NAN, checked
 from firstdiff.recording.intercept.dispatch import OUT_OF_MEMORY, resolving_lazy_views
 from firstdiff.recording.stream.places import Places
-from firstdiff.recording.watching import recent_calls
 from firstdiff.recording.watching.guard import Guard, GuardedSignature, Layout, kinds_asked_for
 from firstdiff.recording.watching.nans import Nans, site_of
+from firstdiff.recording.watching.recent_calls import RecentCalls
 from firstdiff.recording.watching.signatures import Operands, Signature
 from firstdiff.tensors.memory import current_stream, tensors_in
 
@@ -46,12 +46,12 @@ class GuardedCalls:
         self,
         places: Places,
         guard: Guard,
-        recent: recent_calls.RecentCalls,
+        recent: RecentCalls,
         nans: Nans,
         list_unseen: Callable[[str, str], None],
     ) -> None:
         self._places, self._guard, self._nans = places, guard, nans
-        self._entries = recent.entries
+        self._recent = recent
         self._list_unseen = list_unseen
         self._serials = itertools.count(1)
         self.serial = 0
@@ -60,8 +60,7 @@ class GuardedCalls:
 
     def note_allocation(self, tensor: torch.Tensor) -> None:
         if type(tensor) is _Tensor and tensor.layout is torch.strided:
-            serial = next(self._serials)
-            self._entries[serial % recent_calls.SIZE] = serial, tensor.data_ptr()
+            self._recent.add_allocation(next(self._serials), tensor.data_ptr())
 
     def run(
         self, signature: Signature, args: tuple[Any, ...], kwargs: Any, operands: Operands
@@ -95,16 +94,8 @@ class GuardedCalls:
                 asked_for |= kinds_asked_for([it.item() for it in on_cpu if it.dim() == 0])
             if asked_for & HAS_NAN:
                 self._nans.has_asked_for_nan = True
-            place, all_addresses = places.here(_OWN_FRAMES), addresses + outputs
-            self._entries[serial % recent_calls.SIZE] = (
-                serial,
-                signature,
-                layout,
-                all_addresses,
-                numbers,
-                on_cpu,
-                place,
-            )
+            place, all_addresses = places.here(_OWN_FRAMES), (*addresses, *outputs)
+            self._recent.add(serial, signature, layout, all_addresses, numbers, on_cpu, place)
             if layout.has_work or lease:
                 stream = current_stream(guarded.gpu) if guarded.gpu >= 0 else 0
                 ignored = signature.harmless.get(site_of(place), 0) if signature.harmless else 0
@@ -132,8 +123,8 @@ class GuardedCalls:
         try:
             if signature.is_lazy:
                 with resolving_lazy_views():
-                    return operator.func(*args, **kwargs)
-            return operator.func(*args, **kwargs)
+                    return operator.run(*args, **kwargs)
+            return operator.run(*args, **kwargs)
         except OUT_OF_MEMORY:
             # An operator that writes to an argument may have begun to, and cannot run again.
             if not self._guard.step_back() or operator.writes:

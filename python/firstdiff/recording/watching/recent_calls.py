@@ -3,7 +3,7 @@ became of it can be told only later still."""
 
 from __future__ import annotations
 
-from typing import Any, Callable, NamedTuple, Tuple
+from typing import Any, Callable, NamedTuple, Sequence, Tuple
 
 from firstdiff.core.library import HAS_INFINITY, HAS_NAN
 from firstdiff.recording.stream.places import Place
@@ -20,8 +20,8 @@ class RecentCall(NamedTuple):
     serial: int
     signature: Signature
     layout: Layout
-    addresses: list[int]  # One for each of the layout's forms.
-    numbers: list[Any]
+    addresses: Sequence[int]  # One for each of the layout's forms.
+    numbers: Sequence[Any]
     on_cpu: list[Any]  # Copies of the operands that a GPU's operator took from the CPU.
     place: Place
 
@@ -37,18 +37,41 @@ def _overlap(some: list[_Span], others: list[_Span]) -> bool:
 
 class RecentCalls:
     def __init__(self) -> None:
-        # Plain tuples, which are quicker to make. An allocation has only its number and address.
-        self.entries: list[Any] = [None] * SIZE
+        # A list for each field, since one object for each call would live long enough to bring on
+        # Python's full garbage collections, which take 0.4 s with transformers loaded.
+        self._serials = [0] * SIZE  # An allocation has only a negative number and an address.
+        self._fields: list[list[Any]] = [[None] * SIZE for _ in RecentCall._fields[1:]]
+
+    def add(
+        self,
+        serial: int,
+        signature: Signature,
+        layout: Layout,
+        addresses: tuple[int, ...],
+        numbers: list[Any],
+        on_cpu: list[Any],
+        place: Place,
+    ) -> None:
+        slot, fields = serial % SIZE, self._fields
+        fields[0][slot], fields[1][slot], fields[2][slot] = signature, layout, addresses
+        fields[3][slot], fields[4][slot], fields[5][slot] = tuple(numbers), on_cpu, place
+        self._serials[slot] = serial
+
+    def add_allocation(self, serial: int, address: int) -> None:
+        self._fields[2][serial % SIZE], self._serials[serial % SIZE] = address, -serial
 
     def find(self, serial: int) -> RecentCall | None:
-        entry = self.entries[serial % SIZE]
-        return RecentCall(*entry) if entry and entry[0] == serial and len(entry) > 2 else None
+        slot = serial % SIZE
+        if self._serials[slot] != serial:
+            return None
+        return RecentCall(serial, *(field[slot] for field in self._fields))
 
     def reads_fresh_memory(self, call: RecentCall) -> bool:
         """Whether its first input came from `empty`, and no operator has written to it since."""
         first = call.spans()[0][:1]
         for serial in range(call.serial - 1, max(call.serial - SIZE, 0), -1):
-            if self.entries[serial % SIZE] == (serial, call.addresses[0]):
+            slot = serial % SIZE
+            if (self._serials[slot], self._fields[2][slot]) == (-serial, call.addresses[0]):
                 return True
             earlier = self.find(serial)
             if earlier is not None and _overlap(earlier.spans()[1], first):

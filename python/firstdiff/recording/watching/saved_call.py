@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from typing import Any
+from typing import Any, Sequence
 
 import torch
 
@@ -32,7 +32,7 @@ def _span(tensor: torch.Tensor) -> torch.Tensor:
     return storage_range(memory, int(memory.storage_offset()), extent(memory))
 
 
-def _filled(value: Any, tensors: list[torch.Tensor], numbers: list[Any]) -> Any:
+def _filled(value: Any, tensors: list[torch.Tensor], numbers: Sequence[Any]) -> Any:
     if isinstance(value, Slot):
         return (tensors if value.is_tensor else numbers)[value.position]
     return [_filled(it, tensors, numbers) for it in value] if isinstance(value, list) else value

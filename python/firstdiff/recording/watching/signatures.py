@@ -40,7 +40,7 @@ class Operator:
     """What `watch` knows of an operator."""
 
     def __init__(self, kind: OperatorKind) -> None:
-        self.func = kind.func
+        self.kind, self.func, self.run = kind, kind.func, kind.run
         self.name = schemas.name_of(kind.func) if kind.has_schema else ""
         self.is_plain = kind.has_schema and not kind.is_composite
         self.is_view = kind.is_view
@@ -78,7 +78,8 @@ class Operands:
         if operator.may_get_negated:
             self.key += map(_Tensor.is_neg, self.tensors)
         if operator.writes and len(set(self.addresses)) < len(self.addresses):
-            self.key.append(str(list(map(self.addresses.index, self.addresses))))  # x.div_(x.data)
+            last_at = dict(zip(self.addresses, itertools.count()))  # As in x.div_(x.data).
+            self.key.append(str(list(map(last_at.get, self.addresses))))
 
     def _add(self, values: Iterable[Any]) -> None:
         key = self.key

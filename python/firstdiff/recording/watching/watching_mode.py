@@ -31,7 +31,7 @@ class WatchingMode(ObservingMode):
             with resolving_lazy_views():
                 return self.dispatch(func, types, args, kwargs or _NO_KEYWORDS)
         if operator.is_view:
-            return func(*args, **(kwargs or _NO_KEYWORDS))
+            return operator.run(*args, **(kwargs or _NO_KEYWORDS))
         if operator.is_idle:
             return self._run_idle(operator, args, kwargs or _NO_KEYWORDS)
         return self._watcher.run_operator(operator, args, kwargs or _NO_KEYWORDS)
@@ -44,9 +44,8 @@ class WatchingMode(ObservingMode):
         return self._watcher.run_operator(operator, args, kwargs)
 
     def _run_idle(self, operator: Operator, args: tuple[Any, ...], kwargs: Any) -> Any:
-        func = operator.func
-        result = self.run_making_room(func, args, kwargs)
-        if func is _ITEM:
+        result = self.run_making_room(operator.kind, args, kwargs)
+        if operator.func is _ITEM and args[0].is_cuda:
             self._watcher.look_for_catches()
         elif operator.allocates:
             self._watcher.guarded.note_allocation(result)
