@@ -14,8 +14,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import firstdiff
 from firstdiff.base.program import find_program
 from firstdiff.calls.call import operator_of
+from firstdiff.calls.lazy_views import resolving_lazy_views
 from firstdiff.calls.schemas import bind
-from firstdiff.recording.intercept import dispatch, recording_mode
+from firstdiff.recording import intercept
 
 Name = TypeVar("Name")
 Layer = dict[str, Any]
@@ -37,7 +38,7 @@ class Spoil(NamedTuple):
 def _is_the_scripts_call() -> bool:
     """The recorder calls operators too, as when it copies from a GPU."""
     modules = (str(frame.f_globals["__name__"]) for frame, _ in traceback.walk_stack(None))
-    return next(it for it in modules if it.startswith("firstdiff.")) == recording_mode.__name__
+    return next(it for it in modules if it.startswith("firstdiff.")).startswith(intercept.__name__)
 
 
 class _Faults(TorchDispatchMode):
@@ -46,7 +47,7 @@ class _Faults(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        with dispatch.resolving_lazy_views():
+        with resolving_lazy_views():
             returned, spoil = func(*args, **(kwargs or {})), self.spoil
         if spoil is None or operator_of(func._schema.name) != spoil.operator:
             return returned

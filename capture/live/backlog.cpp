@@ -9,7 +9,7 @@
 namespace firstdiff::live {
 namespace {
 
-constexpr int64_t kLeastFreeBytes = 16 * Backlog::kRingBytes;
+constexpr int64_t kLeastFreeBytes = 8 * Backlog::kRingBytes;
 constexpr std::chrono::microseconds kNap{500};
 
 }  // namespace

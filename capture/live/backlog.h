@@ -18,7 +18,7 @@ namespace firstdiff::live {
 /// Once a job has thrown, the later ones are dropped, and every method throws the same.
 class Backlog {
  public:
-  static constexpr int64_t kRingBytes = int64_t{128} << 20;
+  static constexpr int64_t kRingBytes = int64_t{256} << 20;
   static constexpr size_t kMostJobs = 256;
 
   /// It is told whether a storage that was given to compare() had changed.

@@ -213,7 +213,7 @@ void OperatorCall::check_surroundings() {
 void OperatorCall::conclude(bool had_other_writer) {
   check_surroundings();
   if (is_failure(record.finding.verdict) && (had_other_writer || operands_have_changed()))
-    record.finding = {.note = "one of its operands was written before it could be judged"};
+    record.finding = {.note = kOperandWasWritten};
 }
 
 }  // namespace firstdiff::live

@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kMostRoutines = 2048;
 /// Beside the work on larger operands, waiting for an operator costs little.
-constexpr int64_t kMostBytes = Backlog::kRingBytes / 3;
+constexpr int64_t kMostBytes = Backlog::kRingBytes / 4;
 
 bool may_be_index(const Tensor& view) {
   return !is_float(view.type.dtype) && view.type.dtype != DType::kBool;

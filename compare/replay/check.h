@@ -10,9 +10,9 @@ namespace firstdiff {
 
 class DetailCollector;
 
-/// Whether the finding is of instability or stray writes, which stored values cannot show.
+/// Whether the finding is of instability, stray writes or a race, which stored values cannot show.
 inline bool needs_the_run(const Finding& finding) {
-  return finding.verdict == Verdict::kUnstable ||
+  return finding.verdict == Verdict::kUnstable || finding.note == kOperandWasWritten ||
          (is_failure(finding.verdict) && finding.failing == 0);
 }
 

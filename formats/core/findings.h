@@ -84,4 +84,8 @@ struct Finding {
   bool operator==(const Finding&) const = default;
 };
 
+/// The note of a layer whose stored inputs may not be those that its kernel read.
+constexpr const char* kOperandWasWritten =
+    "one of its operands was written before it could be judged";
+
 }  // namespace firstdiff

@@ -87,7 +87,7 @@ def test_an_unseen_write_is_listed_and_no_operator_is_blamed(program, handed_ove
 
 
 def test_copies_go_round_the_ring_and_larger_operands_go_the_usual_way(program, handed_over):
-    x, large = torch.ones(1_500_001)[1:], torch.ones(12_000_000)
+    x, large = torch.ones(1_500_001)[1:], torch.ones(17_000_000)
     with Planted("neg", lambda y: y[-1].add_(1), on_call(29)), recording():
         for _ in range(30):
             x = x.neg()
@@ -147,4 +147,5 @@ def test_an_input_that_changes_while_the_operator_runs_is_not_its_fault(program,
         for _ in range(4):
             x.tanh()
     assert len(handed_over) == 3
-    assert unhealthy(program, 125) == {"tanh#4": "incomplete"}
+    assert set(unhealthy(program, 125)) == {"tanh#4", "unseen write before the end"}
+    assert program.replay("b.h5", status=125)["first_divergence"] is None

@@ -75,7 +75,13 @@ class _Schema:
         self.result_names = [result.name for result in schema.returns]
         self.returns_tensors = any("Tensor" in str(result.type) for result in schema.returns)
         self.traits = row_of(self.name).traits
-        self.is_seeded = torch.Tag.nondeterministic_seeded in operator.tags
+        self.may_draw = (
+            "generator" in self.defaults or torch.Tag.nondeterministic_seeded in operator.tags
+        )
+        self.may_be_random = self.may_draw or not {"dropout_p", "dropout"}.isdisjoint(self.defaults)
+        self.may_write = bool(
+            self.written or self.traits.keys() & {"statistics", "writes", "ignores_self"}
+        )
 
 
 _SCHEMAS: dict[int, _Schema] = {}
@@ -88,14 +94,20 @@ def _schema_of(operator: Any) -> _Schema:
 def bind(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
     schema = _schema_of(operator)
     given = dict(zip(schema.defaults, args), **kwargs)
+    keywords = schema.keywords.union(kwargs)
     call = Call(
         schema.name,
         {**schema.defaults, **given},
-        given=set(given),
-        keywords=schema.keywords.union(kwargs),
-        written=list(schema.written),
-        result_names=schema.result_names,
+        set(given),
+        keywords,
+        [],
+        set(),
+        schema.result_names,
+        {},
     )
+    if not schema.may_write:
+        return call
+    call.written += schema.written
     traits = schema.traits
     if "statistics" in traits and call.arguments.get("training", True):
         call.written += ["running_mean", "running_var"]
@@ -120,9 +132,8 @@ def _shares_memory(call: Call, name: str) -> bool:
 def is_random(operator: Any, call: Call) -> bool:
     """PyTorch tags every fused attention as random, even without dropout. Its backward pass is
     given the seed, and draws nothing new."""
-    arguments = call.arguments
-    may_draw = "generator" in arguments or _schema_of(operator).is_seeded
-    if not (may_draw or "dropout_p" in arguments or "dropout" in arguments):
+    schema = _schema_of(operator)
+    if not schema.may_be_random:
         return False
     if any(name in call.arguments for name in _SEEDS) or call.arguments.get("num_layers") == 1:
         return False
@@ -131,7 +142,7 @@ def is_random(operator: Any, call: Call) -> bool:
     for name in ("dropout_p", "dropout"):
         if name in call.arguments:
             return bool(call.arguments[name])
-    return may_draw
+    return schema.may_draw
 
 
 def undefined_results(call: Call) -> set[int]:

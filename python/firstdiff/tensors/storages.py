@@ -46,9 +46,9 @@ class KnownStorage:
 
 
 def _may_be_loaded_into(tensor: torch.Tensor) -> bool:
-    """Memory that cannot be resized belongs to NumPy, a file or another process, which may write
-    the next batch into it. Parameters are assumed never to be overwritten in that way."""
-    if tensor.is_cuda or any(isinstance(it, torch.nn.Parameter) for it in (tensor, tensor._base)):
+    """Host memory that cannot be resized belongs to NumPy, a file or another process, which may
+    write the next batch into it. Parameters are assumed never to be overwritten in that way."""
+    if any(isinstance(it, torch.nn.Parameter) for it in (tensor, tensor._base)):
         return False
     return not getattr(storage_of(tensor), "resizable", lambda: True)()
 
@@ -79,7 +79,11 @@ class Storages:
         known.number, known.address, known.size = self._count, address, size
         known.misalignment = address % ALIGNMENT - misaligned * (address % _WIDEST_ELEMENT)
         known.gpu = tensor.get_device() if tensor.is_cuda else -1
-        known.watched = self._watching and not misaligned and not _may_be_loaded_into(tensor)
+        known.watched = (
+            self._watching
+            and not misaligned
+            and (known.gpu >= 0 or not _may_be_loaded_into(tensor))
+        )
         known.is_result, known.reference = False, StorageWeakRef(storage)
         self._has_realigned |= misaligned
         self._count += 1
@@ -147,6 +151,7 @@ class CallStorages:
         self._find = storages.find
         self.all: list[KnownStorage] = []
         self._positions: dict[KnownStorage, int] = {}
+        self._packed = b""
 
     def position(self, tensor: torch.Tensor) -> int:
         known = self._find(tensor)
@@ -170,17 +175,12 @@ class CallStorages:
         return {known.gpu for known in self.all if known.gpu >= 0}
 
     def packed(self) -> bytes:
-        return b"".join(
-            [
-                _LIVE_STORAGE.pack(
-                    it.number,
-                    it.address,
-                    it.size,
-                    it.misalignment,
-                    it.gpu,
-                    it.watched,
-                    current_stream(it.gpu) if it.gpu >= 0 else 0,
-                )
-                for it in self.all
-            ]
-        )
+        """Only the storages that are new since the last time are packed anew."""
+        gpu, stream = -1, 0
+        for it in self.all[len(self._packed) // _LIVE_STORAGE.size :]:
+            if it.gpu != gpu:
+                gpu, stream = it.gpu, current_stream(it.gpu) if it.gpu >= 0 else 0
+            self._packed += _LIVE_STORAGE.pack(
+                it.number, it.address, it.size, it.misalignment, gpu, it.watched, stream
+            )
+        return self._packed

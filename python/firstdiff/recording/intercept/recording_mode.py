@@ -9,12 +9,14 @@ from typing import Any, Iterator
 import torch
 
 from firstdiff.calls import schemas
+from firstdiff.calls.lazy_views import resolving_lazy_views
 from firstdiff.recording.intercept.checkpoints import is_loading_checkpoint
 from firstdiff.recording.intercept.dispatch import (
     ObservingMode,
     OperatorKind,
+    is_capturing_graph,
+    is_tracing,
     kind_of,
-    resolving_lazy_views,
 )
 from firstdiff.recording.intercept.reads import checking_reads
 from firstdiff.recording.stream.children_notice import ChildrenNotice
@@ -43,6 +45,12 @@ class RecordingMode(ObservingMode):
         kind = kind_of(func)
         if kind.is_view and not types:
             return kind.run(*args, **(kwargs or {}))
+        if (
+            kind.is_work
+            and not (types or is_tracing() or is_capturing_graph())
+            and self._recorder.is_live()
+        ):
+            return self.observe(kind, args, kwargs or {})
         with resolving_lazy_views():
             return self.dispatch(func, types, args, kwargs or {})
 

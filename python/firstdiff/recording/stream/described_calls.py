@@ -12,19 +12,23 @@ import torch
 from firstdiff.base.channel import Channel, Message
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call, encode, encode_lazy_results, gpu_number
+from firstdiff.calls.lazy_views import may_make_lazy_views
 from firstdiff.calls.operator_table import row_of
 from firstdiff.core.session import CoreSession, Outcome
 from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.referee.judging.exchange import answer_with_reference
 from firstdiff.runtime.settings import Settings, permissions_of, settings_key
+from firstdiff.tensors.dtypes import COMPLEX_DTYPES
 from firstdiff.tensors.memory import ALIGNMENT, require_plain, wait_for_gpus
 from firstdiff.tensors.storages import CallStorages, Storages
+from firstdiff.tensors.stored_form import flags_of
 from firstdiff.translate import describe_translation
 
 _MOST_SIGNATURES = 1024
 _PLAIN_VALUES = frozenset(
     [bool, int, str, type(None), torch.dtype, torch.layout, torch.memory_format]
 )
+_COMPLEX = frozenset(COMPLEX_DTYPES.values())
 _HAS_LAZY_VIEWS = hasattr(torch.Tensor, "is_neg")
 
 
@@ -57,6 +61,9 @@ class _Signature:
             "written": [storages.view(tensor) for _, tensor in call.tensors(changed)],
         }
         self.begin = _compact(begin).encode()
+        self.is_lazy = may_make_lazy_views(call.name) or any(
+            flags_of(it) for _, it in call.tensors()
+        )
         self.ends: dict[Hashable, bytes] = {}
         self.kernels: tuple[str, ...] | None = None
         self.has_steady_kernels = False
@@ -93,7 +100,7 @@ class DescribedCall:
             signature = _Signature(call, random, settings or Settings(), self.storages)
             known[tuple(key)] = signature
         self._signature = signature
-        self.gpus = signature.gpus
+        self.gpus, self.is_lazy = signature.gpus, signature.is_lazy
         self.is_routine = False
 
     def _add_to_key(self, key: list[Any], value: Any, read: list[torch.Tensor] | None) -> None:
@@ -102,14 +109,16 @@ class DescribedCall:
             key += kind, value
         elif isinstance(value, torch.Tensor):
             try:
+                dtype = value.dtype
+                if _HAS_LAZY_VIEWS and (dtype in _COMPLEX or value.is_neg()):
+                    key += "flags", value.is_conj(), value.is_neg()
                 key += (
                     value.shape,
                     value.stride(),
                     value.storage_offset(),
-                    value.dtype,
+                    dtype,
                     value.device,
                     value.requires_grad,
-                    _HAS_LAZY_VIEWS and value.is_conj() + 2 * value.is_neg(),
                     self.storages.position(value),
                 )
             except Exception:

@@ -19,6 +19,7 @@ from firstdiff.base.errors import UnsupportedError, error_text, reason_of
 from firstdiff.base.rank import own_rank
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call
+from firstdiff.calls.lazy_views import resolving_lazy_views
 from firstdiff.core.library import library
 from firstdiff.recording.stream.connection import Connection
 from firstdiff.recording.stream.described_calls import DescribedCall, look_at
@@ -34,6 +35,7 @@ from firstdiff.tensors.storages import Storages
 
 _OPERATORS_PER_SWEEP = 4096
 _STORAGES_PER_LOOK = 256
+_OWN_FRAMES = 5  # From _describe() up to the dispatch mode or the hook.
 
 
 def stack_notice(gpu: int | None) -> Message:
@@ -73,22 +75,28 @@ class Recorder(Observer):
         return not self._is_finished and self._connection.is_open()
 
     def run(self, call: Call, function: Callable[[], Any], random: bool = False) -> Any:
-        """As around(), which would add a tenth to the time of a small operator."""
+        """As around(), which would add a tenth to the time of a small operator. It is for a
+        dispatch mode, and resolves lazy views where there may be any."""
         if not self.is_live():  # In a forked child, the lock may never be released.
-            return function()
+            with resolving_lazy_views():
+                return function()
         with InterruptsDeferred(), self._lock:
             described = self._begin(call, random)
             kernels: list[str] = []
             try:
-                if described is not None and described.wants_kernel_names():
-                    with self._kernels.watching(True) as kernels:
+                if described is None or described.is_lazy or described.wants_kernel_names():
+                    wants_names = described is not None and described.wants_kernel_names()
+                    with resolving_lazy_views(), self._kernels.watching(wants_names) as kernels:
                         returned = function()
                 else:
                     returned = function()
             except BaseException as error:
                 self._abandon(described, error)
                 raise
-            self._end(call, described, returned, kernels)
+            self._running_on = None
+            if not (described and self._hand_over(described, call.raw_results(returned), kernels)):
+                with resolving_lazy_views():
+                    self._end(call, described, returned, kernels)
             return returned
 
     @contextlib.contextmanager
@@ -128,7 +136,7 @@ class Recorder(Observer):
 
     def run_unrecorded(self, call: Call, function: Callable[[], Any]) -> Any:
         """Holds the lock, so that no operator on another thread sees the memory half written."""
-        with self._locked():
+        with self._locked(), resolving_lazy_views():
             self.expect_change(tensor for _, tensor in call.tensors(call.written))
             return function()
 
@@ -216,7 +224,7 @@ class Recorder(Observer):
 
     def _describe(self, call: Call, random: bool) -> DescribedCall | None:
         try:
-            place = self.places.here()
+            place = self.places.here(_OWN_FRAMES)
             if not self._selection.takes(place[1]):
                 return None
             name = layer_name(place, call.operator)
@@ -261,8 +269,6 @@ class Recorder(Observer):
         if described is None:
             self.expect_change(results)
             return
-        if described.is_routine and self._hand_over(described, results, kernels):
-            return
         try:
             wait_for_gpus(described.gpus)  # Also for a copy, whose result may be on no GPU.
         except BaseException as error:
@@ -286,6 +292,8 @@ class Recorder(Observer):
         self, described: DescribedCall, results: list[torch.Tensor | None], kernels: list[str]
     ) -> bool:
         """Returns whether nothing is left to do for the call."""
+        if not described.is_routine:
+            return False
         try:
             text = described.describe_results(results, kernels)
         except Exception:  # The usual way lists it, with the reason.

@@ -9,14 +9,15 @@ import torch
 
 from firstdiff.base.errors import reason_of
 from firstdiff.calls.call import Call, gpu_number
+from firstdiff.calls.lazy_views import resolving_lazy_views
 from firstdiff.core.library import HAS_NAN, checked
-from firstdiff.recording.intercept.dispatch import OUT_OF_MEMORY, resolving_lazy_views
+from firstdiff.recording.intercept.dispatch import OUT_OF_MEMORY
 from firstdiff.recording.stream.places import Places
 from firstdiff.recording.watching.guard import Guard, GuardedSignature, Layout, kinds_asked_for
 from firstdiff.recording.watching.nans import Nans, site_of
 from firstdiff.recording.watching.recent_calls import RecentCalls
 from firstdiff.recording.watching.signatures import Operands, Signature
-from firstdiff.tensors.memory import current_stream, tensors_in
+from firstdiff.tensors.memory import tensors_in
 
 _Tensor = torch.Tensor
 _NO_TENSORS: list[Any] = []
@@ -76,15 +77,13 @@ class GuardedCalls:
         tensors, numbers, addresses = operands.tensors, operands.numbers, operands.addresses
         if guarded.reorders:
             addresses = [addresses[i] for i in guarded.inputs]
-        lease = (
-            0
-            if guarded.early is None
-            else self._guard.prepare(*_before(guarded, serial, 0, addresses))
-        )
+        stream, lease = operands.stream, 0
+        if guarded.early is not None:
+            lease = self._guard.prepare(*_before(guarded, stream, serial, 0, addresses))
         try:
             result = self._call(signature, args, kwargs)
         except BaseException:
-            self._give_back(guarded, serial, lease, addresses)
+            self._give_back(guarded, stream, serial, lease, addresses)
             raise
         try:
             layout, outputs = _laid_out(guarded, result, tensors)
@@ -97,7 +96,6 @@ class GuardedCalls:
             place, all_addresses = places.here(_OWN_FRAMES), (*addresses, *outputs)
             self._recent.add(serial, signature, layout, all_addresses, numbers, on_cpu, place)
             if layout.has_work or lease:
-                stream = current_stream(guarded.gpu) if guarded.gpu >= 0 else 0
                 ignored = signature.harmless.get(site_of(place), 0) if signature.harmless else 0
                 memory = layout.memory.pack(
                     stream, lease and checked(lease), serial, asked_for, ignored, *all_addresses
@@ -107,16 +105,16 @@ class GuardedCalls:
                     self.has_catch = bool(checked(status))
             self.checked += 1
         except Exception as error:
-            self._give_back(guarded, serial, lease, addresses)
+            self._give_back(guarded, stream, serial, lease, addresses)
             self._list_unseen(f"NaNs from {signature.operator.name}", reason_of(error))
         return result
 
     def _give_back(
-        self, guarded: GuardedSignature, serial: int, lease: int, addresses: list[int]
+        self, guarded: GuardedSignature, stream: int, serial: int, lease: int, addresses: list[int]
     ) -> None:
         """A check without outputs only ends the lease."""
         if lease > 0:
-            self._guard.check(*_before(guarded, serial, lease, addresses))
+            self._guard.check(*_before(guarded, stream, serial, lease, addresses))
 
     def _call(self, signature: Signature, args: tuple[Any, ...], kwargs: Any) -> Any:
         operator = signature.operator
@@ -133,10 +131,9 @@ class GuardedCalls:
 
 
 def _before(
-    guarded: GuardedSignature, serial: int, lease: int, addresses: list[int]
+    guarded: GuardedSignature, stream: int, serial: int, lease: int, addresses: list[int]
 ) -> tuple[bytes, bytes]:
     early: Any = guarded.early
-    stream = current_stream(guarded.gpu) if guarded.gpu >= 0 else 0
     return early.words, early.memory.pack(stream, lease, serial, 0, 0, *addresses)
 
 

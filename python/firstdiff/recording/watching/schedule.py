@@ -12,7 +12,7 @@ import random
 import time
 from typing import Hashable
 
-_SHARE_OF_LATER_CALLS = 0.03
+_SHARE_OF_LATER_CALLS = 0.02
 _SHARE_OF_NEW_SIZES = 0.05
 _SECONDS_FOR_NEW_SIZES = 2.0  # On top of that share.
 _SIZES_OF_A_LINE = 4

@@ -14,7 +14,7 @@ import torch
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call, encode, operator_of
-from firstdiff.calls.operator_table import row_of
+from firstdiff.calls.lazy_views import may_make_lazy_views
 from firstdiff.recording.intercept.dispatch import OperatorKind
 from firstdiff.recording.watching.schedule import Turn
 from firstdiff.runtime.settings import Settings, concerns_some, quick_readers
@@ -47,8 +47,7 @@ class Operator:
         self.is_idle = kind.is_idle or kind.only_reads
         short = operator_of(self.name)
         self.switches = quick_readers(functools.partial(concerns_some, short))
-        # Only these have kernels that may conjugate or negate lazily although no operand is lazy.
-        self.may_be_lazy = not self.is_idle and not row_of(self.name).translated
+        self.may_be_lazy = may_make_lazy_views(self.name)
         # PyTorch resolves a lazy negation before it calls any other operator.
         self.may_get_negated = self.may_be_lazy or short in ("copy_", "_to_copy", "clone", "neg_")
         self.is_sum = short in _SUMS
@@ -61,7 +60,7 @@ class Operator:
 class Operands:
     """A call's key, its tensors with their addresses, and its floats."""
 
-    __slots__ = ("addresses", "key", "numbers", "tensors")
+    __slots__ = ("addresses", "key", "numbers", "stream", "tensors")
 
     def __init__(self, operator: Operator, common: Hashable, args: Any, kwargs: Any) -> None:
         """Raises for a tensor without strides or memory, such as a sparse one."""
@@ -69,6 +68,7 @@ class Operands:
         self.tensors: list[Any] = []
         self.addresses: list[int] = []
         self.numbers: list[Any] = []
+        self.stream = 0  # PyTorch's current one, which is set for a guarded call on a GPU.
         self._add(args)
         if kwargs:
             self.key += kwargs
@@ -168,4 +168,5 @@ class Signature:
         # The kinds that it is known to make at a place in the script, where they do no harm.
         self.harmless: dict[Hashable, int] = {}
         self.guarded: Any = None  # A GuardedSignature, unless its results need no check.
+        self.gpu = -1  # That on which the guard checks it.
         self.is_lazy = operator.may_be_lazy or any(flags_of(it) for _, it in call.tensors())

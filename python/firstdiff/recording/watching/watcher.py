@@ -18,11 +18,11 @@ from firstdiff.base.channel import Message
 from firstdiff.base.errors import error_text, reason_of
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call, encode
+from firstdiff.calls.lazy_views import resolving_lazy_views
 from firstdiff.core.session import Outcome
 from firstdiff.recording.intercept.dispatch import (
     is_capturing_graph,
     is_tracing,
-    resolving_lazy_views,
 )
 from firstdiff.recording.intercept.unseen import CUDA_GRAPH
 from firstdiff.recording.stream.children_notice import ChildrenNotice
@@ -46,6 +46,7 @@ from firstdiff.recording.watching.signatures import (
     rough_key,
 )
 from firstdiff.runtime.settings import Settings, concerns_all, quick_readers
+from firstdiff.tensors.memory import current_stream
 
 _MOST_SIGNATURES = 1 << 12
 _MOST_LISTED = 1000
@@ -149,7 +150,9 @@ class Watcher(Observer):
             return self._run_unwatched(operator, args, kwargs, reason_of(error))
         if not operands.tensors and is_tracing():
             return operator.func(*args, **kwargs)
-        if signature.guarded is not None and signature.guarded.gpu >= 0 and _is_capturing():
+        if signature.gpu >= 0:
+            operands.stream = current_stream(signature.gpu)
+        if operands.stream and _is_capturing():  # The default stream cannot be captured.
             self.list_unseen(*CUDA_GRAPH)
             return operator.func(*args, **kwargs)
         turn, guarded = signature.turn, self.guarded
@@ -195,6 +198,7 @@ class Watcher(Observer):
             device = only_device(call)
             if device is not None:
                 signature.guarded = GuardedSignature(call, device, operator.spreads_nans)
+                signature.gpu = signature.guarded.gpu
             self._counts["signatures"] += 1
         if len(self._signatures) >= _MOST_SIGNATURES:
             self._older_signatures, self._signatures = self._signatures, {}
