@@ -95,8 +95,15 @@ int64_t firstdiff_begin(Session* session, const char* json, const char* naming, 
                         const void* storages, int64_t count) {
   return status_in_turn([&] {
     const Timed timed("beginning operators");
-    return session->begin(json, {naming, static_cast<size_t>(length)},
-                          storages_of(storages, count));
+    session->begin(json, {naming, static_cast<size_t>(length)}, storages_of(storages, count));
+  });
+}
+
+int64_t firstdiff_begin_routine(Session* session, const char* json, const char* naming,
+                                int64_t length, const void* storages, int64_t count) {
+  return status_in_turn([&] {
+    return session->begin_routine(json, {naming, static_cast<size_t>(length)},
+                                  storages_of(storages, count));
   });
 }
 

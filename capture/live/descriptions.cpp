@@ -6,8 +6,7 @@
 
 namespace firstdiff::live {
 
-BOOST_DESCRIBE_STRUCT(Begin, (),
-                      (call, arguments, random, may_be_routine, permissions, inputs, written))
+BOOST_DESCRIBE_STRUCT(Begin, (), (call, arguments, random, permissions, inputs, written))
 BOOST_DESCRIBE_STRUCT(TranslatedOperand, (), (view, constant, drawn))
 BOOST_DESCRIBE_STRUCT(Translation, (), (op, attributes, inputs, outputs))
 BOOST_DESCRIBE_STRUCT(End, (), (outputs, translation, arguments, kernels))

@@ -33,7 +33,6 @@ struct Begin {
   std::string call;
   SharedText arguments;
   bool random = false;
-  bool may_be_routine = false;  ///< See routine_calls.h.
   Permissions permissions;
   std::vector<Tensor> inputs;   ///< Each has the name of its argument.
   std::vector<Tensor> written;  ///< The operands that are written, whether or not they are read.

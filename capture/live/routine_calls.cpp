@@ -7,13 +7,8 @@
 namespace firstdiff::live {
 namespace {
 
-constexpr size_t kMostRoutines = 2048;
 /// Beside the work on larger operands, waiting for an operator costs little.
 constexpr int64_t kMostBytes = Backlog::kRingBytes / 4;
-
-bool may_be_index(const Tensor& view) {
-  return !is_float(view.type.dtype) && view.type.dtype != DType::kBool;
-}
 
 /// Whether they are small, all on one device and stream, and hold the inputs.
 bool can_copy(const BegunCall& call) {
@@ -45,16 +40,6 @@ void record(Recorder& recorder, const BegunCall& begun, const End& end,
 
 }  // namespace
 
-void RoutineCalls::learn(std::shared_ptr<const Begin> begin, std::shared_ptr<const End> end,
-                         const OperatorCall& call) {
-  if (!begin->may_be_routine || begin->random || std::ranges::any_of(begin->inputs, may_be_index) ||
-      call.layer.op == kOpaque || call.record.finding.verdict != Verdict::kRounding) {
-    return;
-  }
-  if (ends_.size() == kMostRoutines) ends_.clear();
-  ends_[std::move(begin)] = std::move(end);
-}
-
 bool RoutineCalls::has_backlog_on(int64_t gpu) {
   if (std::exchange(may_allocate_, false)) {
     try {
@@ -68,24 +53,22 @@ bool RoutineCalls::has_backlog_on(int64_t gpu) {
   return backlog_ && backlog_->gpu() == gpu;
 }
 
-bool RoutineCalls::begin(const BegunCall& call) {
+bool RoutineCalls::begin(BegunCall call) {
   copied_.reset();
-  if (!ends_.contains(call.begin) || !can_copy(call) || !has_backlog_on(call.storages[0].gpu))
-    return false;
+  if (!can_copy(call) || !has_backlog_on(call.storages[0].gpu)) return false;
   Backlog& backlog = backlog_.value();
   backlog.prepare_job();
-  BegunCall copied = call;
-  if (!std::ranges::all_of(copied.storages, [&](LiveStorage& it) { return backlog.copy(it); }))
+  originals_ = call.storages;
+  if (!std::ranges::all_of(call.storages, [&](LiveStorage& it) { return backlog.copy(it); }))
     return false;
   backlog.flush(call.storages[0].stream);
-  originals_ = call.storages;
-  copied_ = std::move(copied);
+  copied_ = std::move(call);
   return true;
 }
 
 bool RoutineCalls::end(const std::shared_ptr<const End>& end,
                        std::span<const LiveStorage> storages) {
-  if (!copied_ || ends_.at(copied_->begin) != end) return false;
+  if (!copied_) return false;
   Backlog& backlog = backlog_.value();
   void* stream = copied_->storages[0].stream;
   std::vector<LiveStorage> after(storages.begin(), storages.end());

@@ -1,10 +1,7 @@
 // Records routine calls from copies of their operands, so that the program need not wait for them.
-//
-// A call is routine if one with the same descriptions has passed. An operator that takes indices
-// never is: it may stop the GPU on some values, and the copies that are waiting would be lost.
+// python/firstdiff/recording/stream/routines.py decides which calls are routine.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 
@@ -25,12 +22,8 @@ class RoutineCalls {
  public:
   explicit RoutineCalls(Recorder& recorder) : recorder_(recorder) {}
 
-  /// Call it for each call that has been recorded in the usual way.
-  void learn(std::shared_ptr<const Begin> begin, std::shared_ptr<const End> end,
-             const OperatorCall& call);
-
   /// Returns whether it has taken the call on, and copied its operands.
-  bool begin(const BegunCall& call);
+  bool begin(BegunCall call);
   /// Returns whether it has copied the results too, and will record the call.
   bool end(const std::shared_ptr<const End>& end, std::span<const LiveStorage> storages);
 
@@ -46,7 +39,6 @@ class RoutineCalls {
   bool has_backlog_on(int64_t gpu);
 
   Recorder& recorder_;
-  std::map<std::shared_ptr<const Begin>, std::shared_ptr<const End>> ends_;
   std::optional<BegunCall> copied_;
   std::vector<LiveStorage> originals_;  ///< Of `copied_`.
   bool may_allocate_ = true;

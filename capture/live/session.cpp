@@ -18,9 +18,7 @@ std::shared_ptr<Spill> shared_spill(const std::filesystem::path& bundle) {
 }  // namespace
 
 Session::Session(const RecorderOptions& options) : spill_(shared_spill(options.path)) {
-  if (options.socket >= 0) recorder_.emplace(options);
-  // A full bundle must hold every input of an operator that crashes.
-  if (recorder_ && options.keep == Keep::kDigest) routine_.emplace(*recorder_);
+  if (options.socket >= 0) routine_.emplace(recorder_.emplace(options));
 }
 
 void Session::catch_up() {
@@ -40,20 +38,23 @@ OperatorCall& Session::current() {
   return *call_;
 }
 
-bool Session::begin(const std::string& json, std::string_view naming,
+void Session::begin(const std::string& json, std::string_view naming,
                     std::span<const LiveStorage> storages) {
   drop_call();
-  const BegunCall begun{
-      descriptions_.begin(json), std::string(naming), {storages.begin(), storages.end()}};
-  if (routine_ && routine_->begin(begun)) return true;
   catch_up();
-  start(begun);
-  return false;
+  start({descriptions_.begin(json), std::string(naming), {storages.begin(), storages.end()}});
+}
+
+bool Session::begin_routine(const std::string& json, std::string_view naming,
+                            std::span<const LiveStorage> storages) {
+  drop_call();
+  return routine_ &&
+         routine_->begin(
+             {descriptions_.begin(json), std::string(naming), {storages.begin(), storages.end()}});
 }
 
 void Session::start(const BegunCall& begun) {
-  begin_ = begun.begin;
-  call_ = std::make_unique<OperatorCall>(*begin_, parse_naming(begun.naming), begun.storages);
+  call_ = std::make_unique<OperatorCall>(*begun.begin, parse_naming(begun.naming), begun.storages);
   recorder_ ? recorder_->begin(*call_) : call_->before.take_digests(call_->summaries_before);
 }
 
@@ -70,8 +71,7 @@ void Session::look(const std::string& json, std::string_view naming,
 bool Session::end(const std::string& json, std::span<const LiveStorage> storages) {
   OperatorCall& call = current();
   Notes notes;
-  end_ = descriptions_.end(json);
-  call.end(*end_, storages, notes);
+  call.end(*descriptions_.end(json), storages, notes);
   recorder_ ? recorder_->add_results(call) : call.summarize_results();
   if (call.layer.op != kOpaque) call.judge_translated(recorder_.has_value(), notes);
   if (recorder_) recorder_->add_notes(notes);
@@ -94,7 +94,6 @@ Session::Outcome Session::finish() {
   Outcome outcome{call.record.finding.verdict, call.record.nonfinite.has_value(),
                   call.record.finding.note};
   if (!recorder_) return outcome;
-  if (routine_) routine_->learn(begin_, end_, call);
   recorder_->finish(call);
   drop_call();
   return outcome;

@@ -21,15 +21,20 @@ class Session {
   /// It waits for the routine calls first.
   Recorder& recorder();
 
-  /// Returns whether the call is routine, so that hand_over() may take the place of end().
-  bool begin(const std::string& json, std::string_view naming,
+  void begin(const std::string& json, std::string_view naming,
              std::span<const LiveStorage> storages);
   /// The "inputs" of the JSON are the memory to look at.
   void look(const std::string& json, std::string_view naming,
             std::span<const LiveStorage> storages);
 
-  /// Returns whether it is done with the call, whose operator need not have finished on its GPU.
+  /// In place of begin(), for a call whose like has been translated. If it returns false it has
+  /// done nothing.
+  bool begin_routine(const std::string& json, std::string_view naming,
+                     std::span<const LiveStorage> storages);
+  /// After that, in place of end() and finish(), unless it returns false. The operator need not
+  /// have finished on its GPU.
   bool hand_over(const std::string& json, std::span<const LiveStorage> storages);
+
   /// Returns whether the call is opaque, in which case start_reference() comes next.
   bool end(const std::string& json, std::span<const LiveStorage> storages);
   /// Serves Python's reference on a thread of its own, through this socket.
@@ -62,8 +67,6 @@ class Session {
   Descriptions descriptions_;
   std::optional<Recorder> recorder_;
   std::optional<RoutineCalls> routine_;
-  std::shared_ptr<const Begin> begin_;  ///< These two describe `call_`.
-  std::shared_ptr<const End> end_;
   std::unique_ptr<OperatorCall> call_;
   std::future<void> reference_;
 };

@@ -8,7 +8,7 @@ from torch import nn
 import firstdiff
 from firstdiff.core.session import CoreSession
 from firstdiff.recording.intercept.dispatch import OUT_OF_MEMORY
-from firstdiff.recording.stream import described_calls
+from firstdiff.recording.stream import routines
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def handed_over(monkeypatch):
         taken.extend([None] * is_taken)
         return is_taken
 
-    monkeypatch.setattr(described_calls, "may_be_routine", lambda _: True)
+    monkeypatch.setattr(routines, "gains_by_routine", lambda _: True)
     monkeypatch.setattr(CoreSession, "hand_over", counting)
     return taken
 
@@ -55,7 +55,7 @@ def train(path):
 def test_the_bundle_is_the_same_as_without_them(program, handed_over, monkeypatch):
     train("routine.h5")
     count = len(handed_over)
-    monkeypatch.setattr(described_calls, "may_be_routine", lambda _: False)
+    monkeypatch.setattr(routines, "gains_by_routine", lambda _: False)
     train("usual.h5")
     assert len(handed_over) == count > 40
     assert program.report("compare", "usual.h5", "routine.h5")["verdict"] == "identical"

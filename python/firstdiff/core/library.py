@@ -22,6 +22,7 @@ _PARAMETERS = {
     "close": "h",
     "shared_memory": "h",
     "begin": "hbbnbn",
+    "begin_routine": "hbbnbn",
     "look": "hbbnbn",
     "hand_over": "hbbn",
     "end": "hbbn",

@@ -63,10 +63,15 @@ class CoreSession:
     def shared_memory(self) -> int:
         return checked(self._library.firstdiff_shared_memory(self._open_handle()))
 
-    def begin(self, text: bytes, naming: bytes, storages: bytes) -> bool:
-        """Returns whether the call is routine, so that hand_over() may end it."""
+    def begin(self, text: bytes, naming: bytes, storages: bytes) -> None:
         count = len(storages) // _STORAGE_BYTES
         begin = self._library.firstdiff_begin
+        checked(begin(self._open_handle(), text, naming, len(naming), storages, count))
+
+    def begin_routine(self, text: bytes, naming: bytes, storages: bytes) -> bool:
+        """Returns whether it has copied the operands. If not, the call has not begun."""
+        count = len(storages) // _STORAGE_BYTES
+        begin = self._library.firstdiff_begin_routine
         return checked(begin(self._open_handle(), text, naming, len(naming), storages, count)) > 0
 
     def look(self, text: bytes, naming: bytes, storages: bytes) -> None:

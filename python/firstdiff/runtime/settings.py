@@ -287,11 +287,7 @@ NOT_RECORDED = {
 
 _READERS = [(name, it.read, it.usual) for name, it in SWITCHES.items() if it.read is not None]
 _MOST_THREADS = 256
-_AUTOCAST_READERS: list[Callable[[], Any]] = (
-    [functools.partial(torch.is_autocast_enabled, device) for device in ("cuda", "cpu")]
-    if hasattr(torch, "get_autocast_dtype")
-    else [torch.is_autocast_enabled, getattr(torch, "is_autocast_cpu_enabled", bool)]
-)
+_may_autocast: Callable[[], bool] = getattr(_C, "_is_any_autocast_enabled", lambda: True)
 
 
 def quick_readers(chosen: Callable[[Switch], bool] = bool) -> tuple[Callable[[], Any], ...]:
@@ -331,16 +327,15 @@ def _readers_for(name: str) -> tuple[Callable[[], Any], ...]:
     operator = operator_of(name)
     may_call_others = _matches(_PRODUCT, operator) and not _matches(_PLAIN_PRODUCT, operator)
     is_simple = row_of(name).translated and not may_call_others
-    chosen = quick_readers(
+    return quick_readers(
         lambda it: not is_simple or it.concerns in (_ANY, _NONE) or _matches(it.concerns, operator)
     )
-    return (*chosen, *_AUTOCAST_READERS)
 
 
 def settings_key(name: str) -> list[Any]:
     """It changes with the settings that may bear on an operator such as "aten::add.Tensor"."""
     values = [read() for read in _readers_for(name)]
-    if values[-1] or values[-2]:
+    if _may_autocast():
         values.append(autocast_dtype())
     return values
 

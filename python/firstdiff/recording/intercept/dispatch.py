@@ -28,6 +28,8 @@ _FRAMES: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
 _CAN_SKIP_CODE = hasattr(_FRAMES, "set_code_exec_strategy")
 _KEYS = torch._C.DispatchKey
 _FAKE_MODE: Any = getattr(getattr(torch._C, "_TorchDispatchModeKey", None), "FAKE", None)
+# PyTorch 1.13 knows these only by their names.
+_LAZY_KEYS: list[Any] = [getattr(_KEYS, name, name) for name in ("Conjugate", "Negative")]
 
 
 def _is_composite(operator: Any) -> bool:
@@ -51,6 +53,20 @@ def _tracking_views() -> Any:
     """Composite operators branch on `requires_grad`, which a view inherits only under this key."""
     guard = getattr(torch._C, "_SetExcludeDispatchKeyGuard", None)
     return guard(_KEYS.ADInplaceOrView, False) if guard else contextlib.nullcontext()
+
+
+class resolving_lazy_views:
+    """Turns on two keys that PyTorch turns off below a mode. Without them, a kernel that conjugates
+    or negates lazily, as that of `linalg_pinv` does, computes something else."""
+
+    def __enter__(self) -> None:
+        self._excluded = list(filter(torch._C._dispatch_tls_is_dispatch_key_excluded, _LAZY_KEYS))
+        for key in self._excluded:
+            torch._C._dispatch_tls_set_dispatch_key_excluded(key, False)
+
+    def __exit__(self, *_: object) -> None:
+        for key in self._excluded:
+            torch._C._dispatch_tls_set_dispatch_key_excluded(key, True)
 
 
 def _has_no_values(kind: type) -> bool:
@@ -81,19 +97,15 @@ class OperatorKind:
     def __init__(self, func: Any) -> None:
         self.func = func  # Kept alive, so that its id is not reused.
         self.has_schema = hasattr(func, "_schema")
+        self.name = schemas.name_of(func) if self.has_schema else ""
         # Calling `func` itself only adds a frame of Python's.
-        is_aten = self.has_schema and func._schema.name.startswith("aten::")
-        self.run = func._op if is_aten else func
+        self.run = func._op if self.name.startswith("aten::") else func
         self.is_composite = self.has_schema and _is_composite(func)
         self.is_idle = self.has_schema and schemas.is_idle(func)
         self.is_view = self.has_schema and not self.is_composite and schemas.is_view(func)
         self.only_loads = self.has_schema and schemas.only_loads(func)
         self.only_reads = self.has_schema and schemas.only_reads(func)
         self.is_collective = self.has_schema and is_collective(func)
-        # dispatch() hands it to observe(), unless something is unusual about the call.
-        self.is_work = self.has_schema and not (
-            self.is_composite or self.is_idle or self.only_reads or self.is_collective
-        )
         self.computes = not (self.is_composite or self.is_idle or self.only_loads)
 
 

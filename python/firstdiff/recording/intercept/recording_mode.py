@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from typing import Any, Iterator
 
 import torch
 
 from firstdiff.calls import schemas
-from firstdiff.calls.lazy_views import resolving_lazy_views
 from firstdiff.recording.intercept.checkpoints import is_loading_checkpoint
 from firstdiff.recording.intercept.dispatch import (
     ObservingMode,
@@ -17,11 +17,13 @@ from firstdiff.recording.intercept.dispatch import (
     is_capturing_graph,
     is_tracing,
     kind_of,
+    resolving_lazy_views,
 )
 from firstdiff.recording.intercept.reads import checking_reads
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.recorder import Recorder
 from firstdiff.recording.stream.script_line import is_called_through
+from firstdiff.tensors.memory import tensors_in
 
 # These modules write lengths, offsets and indices into CPU tensors directly, without operators.
 _FILLING_MODULES = ("torch.nn.", "torch.autograd.graph", "torch.functional", "torch.serialization")
@@ -36,6 +38,7 @@ class RecordingMode(ObservingMode):
     def __init__(self, recorder: Recorder, children: ChildrenNotice) -> None:
         super().__init__(recorder, children, judges_all=True)
         self._recorder = recorder
+        self._routine_names = recorder.routines.names
         self._thread = _Thread()
 
     def __torch_dispatch__(
@@ -45,14 +48,26 @@ class RecordingMode(ObservingMode):
         kind = kind_of(func)
         if kind.is_view and not types:
             return kind.run(*args, **(kwargs or {}))
-        if (
-            kind.is_work
-            and not (types or is_tracing() or is_capturing_graph())
-            and self._recorder.is_live()
-        ):
-            return self.observe(kind, args, kwargs or {})
+        if kind.name in self._routine_names and not (types or self._is_unusual(kind, args)):
+            function = functools.partial(self.run_making_room, kind, args, kwargs or {})
+            returned = self._recorder.run_routine(func, kind.name, function, args, kwargs or {})
+            if returned is not NotImplemented:
+                return returned
         with resolving_lazy_views():
             return self.dispatch(func, types, args, kwargs or {})
+
+    def _is_unusual(self, kind: OperatorKind, args: tuple[Any, ...]) -> bool:
+        """Whether dispatch() or observe() might do anything else than record the call."""
+        return (
+            self._thread.is_loading
+            or is_tracing()
+            or is_capturing_graph()
+            or (
+                kind.only_loads
+                and not self._recorder.is_result(next(tensors_in(args)))
+                and is_loading_checkpoint()
+            )
+        )
 
     def observe(self, kind: OperatorKind, args: tuple[Any, ...], kwargs: Any) -> Any:
         func = kind.func

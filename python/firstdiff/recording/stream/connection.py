@@ -34,6 +34,7 @@ class Connection:
         self._children = children
         self._final_reply: Message | None = None
         self._error_text = ""
+        self.keeps_digests = opening.get("keep") == "digest"
         self.notes: list[str] = []  # For the bundle.
         program = find_program()
         notices, their_notices = socket.socketpair()

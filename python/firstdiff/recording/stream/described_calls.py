@@ -12,33 +12,24 @@ import torch
 from firstdiff.base.channel import Channel, Message
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call, encode, encode_lazy_results, gpu_number
-from firstdiff.calls.lazy_views import may_make_lazy_views
 from firstdiff.calls.operator_table import row_of
 from firstdiff.core.session import CoreSession, Outcome
 from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.referee.judging.exchange import answer_with_reference
 from firstdiff.runtime.settings import Settings, permissions_of, settings_key
-from firstdiff.tensors.dtypes import COMPLEX_DTYPES
 from firstdiff.tensors.memory import ALIGNMENT, require_plain, wait_for_gpus
 from firstdiff.tensors.storages import CallStorages, Storages
-from firstdiff.tensors.stored_form import flags_of
 from firstdiff.translate import describe_translation
 
 _MOST_SIGNATURES = 1024
 _PLAIN_VALUES = frozenset(
     [bool, int, str, type(None), torch.dtype, torch.layout, torch.memory_format]
 )
-_COMPLEX = frozenset(COMPLEX_DTYPES.values())
 _HAS_LAZY_VIEWS = hasattr(torch.Tensor, "is_neg")
 
 
 def _compact(message: Message) -> str:
     return json.dumps(message, separators=(",", ":"))
-
-
-def may_be_routine(on_gpu: bool) -> bool:
-    """See capture/live/routine_calls.h. On a CPU the referee would only compete with the script."""
-    return on_gpu
 
 
 class _Signature:
@@ -55,15 +46,11 @@ class _Signature:
             "call": call.name,
             "arguments": _compact(self.encoded),
             "random": random,
-            "may_be_routine": may_be_routine(on_gpu),
             "permissions": permissions_of(call.operator, settings.switches, on_gpu),
             "inputs": [storages.view(tensor, name) for name, tensor in inputs],
             "written": [storages.view(tensor) for _, tensor in call.tensors(changed)],
         }
         self.begin = _compact(begin).encode()
-        self.is_lazy = may_make_lazy_views(call.name) or any(
-            flags_of(it) for _, it in call.tensors()
-        )
         self.ends: dict[Hashable, bytes] = {}
         self.kernels: tuple[str, ...] | None = None
         self.has_steady_kernels = False
@@ -81,7 +68,7 @@ class DescribedCall:
         settings: Settings | None = None,
     ) -> None:
         """Without `settings` it takes the present ones."""
-        self._call, self._random = call, random
+        self._call, self.is_random = call, random
         self.storages = CallStorages(storages)
         self.inputs: list[torch.Tensor] = []
         key: list[Any] = (
@@ -100,8 +87,8 @@ class DescribedCall:
             signature = _Signature(call, random, settings or Settings(), self.storages)
             known[tuple(key)] = signature
         self._signature = signature
-        self.gpus, self.is_lazy = signature.gpus, signature.is_lazy
-        self.is_routine = False
+        self.gpus, self.text = signature.gpus, signature.begin
+        self.is_translated = False  # It is known after end().
 
     def _add_to_key(self, key: list[Any], value: Any, read: list[torch.Tensor] | None) -> None:
         kind = type(value)
@@ -109,16 +96,14 @@ class DescribedCall:
             key += kind, value
         elif isinstance(value, torch.Tensor):
             try:
-                dtype = value.dtype
-                if _HAS_LAZY_VIEWS and (dtype in _COMPLEX or value.is_neg()):
-                    key += "flags", value.is_conj(), value.is_neg()
                 key += (
                     value.shape,
                     value.stride(),
                     value.storage_offset(),
-                    dtype,
+                    value.dtype,
                     value.device,
                     value.requires_grad,
+                    _HAS_LAZY_VIEWS and value.is_conj() + 2 * value.is_neg(),
                     self.storages.position(value),
                 )
             except Exception:
@@ -142,7 +127,7 @@ class DescribedCall:
         return bool(self.gpus) and not self._signature.has_steady_kernels
 
     def begin(self, session: CoreSession, naming: bytes) -> None:
-        self.is_routine = session.begin(self._signature.begin, naming, self.storages.packed())
+        session.begin(self.text, naming, self.storages.packed())
 
     def describe_results(self, results: Sequence[torch.Tensor | None], kernels: list[str]) -> bytes:
         signature = self._signature
@@ -155,7 +140,7 @@ class DescribedCall:
             if result is not None:
                 self.storages.all[key[-1]].is_result = True  # Its key ends with its position.
         # The translation of a random operator depends on what it drew.
-        text = None if self._random else signature.ends.get(tuple(key))
+        text = None if self.is_random else signature.ends.get(tuple(key))
         if text is None:
             if len(signature.ends) >= _MOST_SIGNATURES // 64:
                 signature.ends.clear()
@@ -186,13 +171,10 @@ class DescribedCall:
         end["translation"] = translation if len(storages.all) == count else None
         return end
 
-    def hand_over(self, session: CoreSession, results: bytes) -> bool:
-        """In place of end(), if it returns True. The operator need not have been waited for."""
-        return session.hand_over(results, self.storages.packed())
-
     def end(self, session: CoreSession, results: bytes) -> Outcome:
         """Has the call judged. `results` is what describe_results() returned."""
-        if session.end(results, self.storages.packed()):
+        self.is_translated = not session.end(results, self.storages.packed())
+        if not self.is_translated:
             ours, theirs = socket.socketpair()
             with ours, contextlib.suppress(EOFError, ConnectionError):
                 session.start_reference(theirs.detach())

@@ -19,13 +19,13 @@ from firstdiff.base.errors import UnsupportedError, error_text, reason_of
 from firstdiff.base.rank import own_rank
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call
-from firstdiff.calls.lazy_views import resolving_lazy_views
 from firstdiff.core.library import library
 from firstdiff.recording.stream.connection import Connection
 from firstdiff.recording.stream.described_calls import DescribedCall, look_at
 from firstdiff.recording.stream.interrupts import InterruptsDeferred
 from firstdiff.recording.stream.observer import Observer
 from firstdiff.recording.stream.places import Place, Places, layer_name, naming_of, nowhere
+from firstdiff.recording.stream.routines import BareCall, Routine, Routines
 from firstdiff.recording.stream.script_line import script_line
 from firstdiff.recording.stream.selection import Selection
 from firstdiff.runtime.kernel_names import KernelNames
@@ -35,7 +35,7 @@ from firstdiff.tensors.storages import Storages
 
 _OPERATORS_PER_SWEEP = 4096
 _STORAGES_PER_LOOK = 256
-_OWN_FRAMES = 5  # From _describe() up to the dispatch mode or the hook.
+_FRAMES_OF_ROUTINE = 3  # Those of _begin_routine(), run_routine() and __torch_dispatch__().
 
 
 def stack_notice(gpu: int | None) -> Message:
@@ -61,6 +61,9 @@ class Recorder(Observer):
         self._selection = selection
         self._storages = Storages(watching=sees_all)
         self._signatures: dict[Hashable, Any] = {}
+        self.routines = Routines(self._storages)
+        # A full bundle must hold every input of an operator that crashes.
+        self._has_routines = connection.keeps_digests
         self._kernels = KernelNames()
         self._gpu: int | None = None
         self._count = 0
@@ -75,29 +78,74 @@ class Recorder(Observer):
         return not self._is_finished and self._connection.is_open()
 
     def run(self, call: Call, function: Callable[[], Any], random: bool = False) -> Any:
-        """As around(), which would add a tenth to the time of a small operator. It is for a
-        dispatch mode, and resolves lazy views where there may be any."""
+        """As around(), which would add a tenth to the time of a small operator."""
         if not self.is_live():  # In a forked child, the lock may never be released.
-            with resolving_lazy_views():
-                return function()
+            return function()
         with InterruptsDeferred(), self._lock:
             described = self._begin(call, random)
             kernels: list[str] = []
             try:
-                if described is None or described.is_lazy or described.wants_kernel_names():
-                    wants_names = described is not None and described.wants_kernel_names()
-                    with resolving_lazy_views(), self._kernels.watching(wants_names) as kernels:
+                if described is not None and described.wants_kernel_names():
+                    with self._kernels.watching(True) as kernels:
                         returned = function()
                 else:
                     returned = function()
             except BaseException as error:
-                self._abandon(described, error)
+                self._abandon(error, described is not None)
+                raise
+            self._end(call, described, returned, kernels)
+            return returned
+
+    def run_routine(
+        self, operator: Any, name: str, function: Callable[[], Any], args: Any, kwargs: Any
+    ) -> Any:
+        """As run(), but unless the call is routine it does nothing, and returns NotImplemented."""
+        if not self.is_live():
+            return NotImplemented
+        with InterruptsDeferred(), self._lock:
+            begun = self._begin_routine(name, args, kwargs)
+            if begun is None:
+                return NotImplemented
+            bare, routine = begun
+            self._running_on = threading.get_ident()
+            try:
+                returned = function()
+            except BaseException as error:
+                self._abandon(error)
                 raise
             self._running_on = None
-            if not (described and self._hand_over(described, call.raw_results(returned), kernels)):
-                with resolving_lazy_views():
-                    self._end(call, described, returned, kernels)
+            try:
+                if bare.key_of_results(returned) == routine.results and self._session.hand_over(
+                    routine.end, bare.storages.packed()
+                ):
+                    return returned
+                call = schemas.bind(operator, args, kwargs)
+                described = DescribedCall(self._signatures, self._storages, call, random=False)
+            except BaseException as error:
+                self._connection.end_after(error)
+                return returned
+            self._end(call, described, returned, [])
             return returned
+
+    def _begin_routine(self, name: str, args: Any, kwargs: Any) -> tuple[BareCall, Routine] | None:
+        try:
+            bare = BareCall(self._storages, name, args, kwargs)
+        except Exception:  # run() will list it, with the reason.
+            return None
+        routine = self.routines.by_key.get(bare.key)
+        try:
+            place = self.places.here(_FRAMES_OF_ROUTINE)
+            if routine is None or not self._selection.matches(place[1]):
+                return None
+            layer = layer_name(place, routine.operator)
+            naming = naming_of(place, layer, weight_names(self.places, layer, bare.tensors))
+            self._count_call()
+            if self._session.begin_routine(routine.begin, naming, bare.storages.packed()):
+                self._selection.takes(place[1])
+                return bare, routine
+        except BaseException as error:
+            self._connection.end_after(error)
+        return None
 
     @contextlib.contextmanager
     def around(self, call: Call) -> Iterator[list[Any]]:
@@ -109,7 +157,7 @@ class Recorder(Observer):
                 with self._kernels.watching(bool(described and described.gpus)) as kernels:
                     yield returned
             except BaseException as error:
-                self._abandon(described, error)
+                self._abandon(error, described is not None)
                 raise
             self._end(call, described, returned[0], kernels)
 
@@ -120,10 +168,13 @@ class Recorder(Observer):
                     if tensor is not None:
                         self._storages.forget(tensor)
 
+    def is_result(self, tensor: torch.Tensor | None) -> bool:
+        """Whether a recorded operator has computed it."""
+        return tensor is not None and self._storages.is_result(tensor)
+
     def reads_results(self, call: Call) -> bool:
-        """Whether one of its inputs was computed by a recorded operator."""
         names = [name for name in call.arguments if name not in call.unread]
-        return any(self._storages.is_result(tensor) for _, tensor in call.tensors(names))
+        return any(self.is_result(tensor) for _, tensor in call.tensors(names))
 
     def watch_fresh(self, tensor: torch.Tensor) -> None:
         """Records what uninitialised memory holds, so that a later write to it can be found."""
@@ -136,7 +187,7 @@ class Recorder(Observer):
 
     def run_unrecorded(self, call: Call, function: Callable[[], Any]) -> Any:
         """Holds the lock, so that no operator on another thread sees the memory half written."""
-        with self._locked(), resolving_lazy_views():
+        with self._locked():
             self.expect_change(tensor for _, tensor in call.tensors(call.written))
             return function()
 
@@ -224,7 +275,7 @@ class Recorder(Observer):
 
     def _describe(self, call: Call, random: bool) -> DescribedCall | None:
         try:
-            place = self.places.here(_OWN_FRAMES)
+            place = self.places.here()
             if not self._selection.takes(place[1]):
                 return None
             name = layer_name(place, call.operator)
@@ -246,18 +297,21 @@ class Recorder(Observer):
     def _prepare_for(self, described: DescribedCall) -> None:
         if self._count == 0:
             self.on_work()
-        self._count += 1
-        is_first_on_gpu = bool(described.gpus) and self._gpu is None
-        if is_first_on_gpu:
+        if described.gpus and self._gpu is None:
             self._gpu = described.gpus[0]
-        if is_first_on_gpu or self._count & (self._count - 1) == 0:
+            self._send_stack()
+        self._count_call()
+
+    def _count_call(self) -> None:
+        self._count += 1
+        if self._count & (self._count - 1) == 0:
             self._send_stack()
         if self._count % _OPERATORS_PER_SWEEP == 0:
             self._session.notice({"ended": self._storages.take_ended()})
 
-    def _abandon(self, described: DescribedCall | None, error: BaseException) -> None:
+    def _abandon(self, error: BaseException, has_begun: bool = True) -> None:
         self._running_on = None
-        if described is not None:
+        if has_begun:
             self._fail(f"it raised {error_text(error)}", schemas.is_device_fault(error))
 
     def _end(
@@ -272,7 +326,7 @@ class Recorder(Observer):
         try:
             wait_for_gpus(described.gpus)  # Also for a copy, whose result may be on no GPU.
         except BaseException as error:
-            self._abandon(described, error)
+            self._abandon(error)
             raise
         try:
             if all(result is None for result in results):
@@ -284,25 +338,12 @@ class Recorder(Observer):
                 self._fail(f"it was not recorded: {reason_of(error)}", crashed=False)
                 self.expect_change(results)
                 return
-            described.end(self._session, text)
+            has_passed = described.end(self._session, text).verdict == "rounding"
+            is_steady = not (described.is_random or described.wants_kernel_names())
+            if self._has_routines and has_passed and is_steady and described.is_translated:
+                self.routines.learn(call, returned, described.text, text)
         except BaseException as error:
             self._connection.end_after(error)
-
-    def _hand_over(
-        self, described: DescribedCall, results: list[torch.Tensor | None], kernels: list[str]
-    ) -> bool:
-        """Returns whether nothing is left to do for the call."""
-        if not described.is_routine:
-            return False
-        try:
-            text = described.describe_results(results, kernels)
-        except Exception:  # The usual way lists it, with the reason.
-            return False
-        try:
-            return described.hand_over(self._session, text)
-        except BaseException as error:
-            self._connection.end_after(error)
-            return True
 
     def _fail(self, reason: str, crashed: bool) -> None:
         if self.is_live():

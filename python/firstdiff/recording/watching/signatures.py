@@ -14,7 +14,7 @@ import torch
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call, encode, operator_of
-from firstdiff.calls.lazy_views import may_make_lazy_views
+from firstdiff.calls.operator_table import row_of
 from firstdiff.recording.intercept.dispatch import OperatorKind
 from firstdiff.recording.watching.schedule import Turn
 from firstdiff.runtime.settings import Settings, concerns_some, quick_readers
@@ -41,13 +41,14 @@ class Operator:
 
     def __init__(self, kind: OperatorKind) -> None:
         self.kind, self.func, self.run = kind, kind.func, kind.run
-        self.name = schemas.name_of(kind.func) if kind.has_schema else ""
+        self.name = kind.name
         self.is_plain = kind.has_schema and not kind.is_composite
         self.is_view = kind.is_view
         self.is_idle = kind.is_idle or kind.only_reads
         short = operator_of(self.name)
         self.switches = quick_readers(functools.partial(concerns_some, short))
-        self.may_be_lazy = may_make_lazy_views(self.name)
+        # Only these have kernels that may conjugate or negate lazily although no operand is lazy.
+        self.may_be_lazy = not self.is_idle and not row_of(self.name).translated
         # PyTorch resolves a lazy negation before it calls any other operator.
         self.may_get_negated = self.may_be_lazy or short in ("copy_", "_to_copy", "clone", "neg_")
         self.is_sum = short in _SUMS

@@ -6,8 +6,7 @@ from typing import Any
 
 import torch
 
-from firstdiff.calls.lazy_views import resolving_lazy_views
-from firstdiff.recording.intercept.dispatch import ObservingMode, OperatorKind
+from firstdiff.recording.intercept.dispatch import ObservingMode, OperatorKind, resolving_lazy_views
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.watching.signatures import Operator
 from firstdiff.recording.watching.watcher import Watcher

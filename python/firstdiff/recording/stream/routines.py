@@ -1,0 +1,106 @@
+"""Routine calls: those that repeat one that has passed. The core judges them from copies while the
+script goes on (capture/live/routine_calls.h), and they are known again by their bare arguments."""
+
+from __future__ import annotations
+
+from typing import Any, Hashable, Iterable, NamedTuple
+
+import torch
+
+from firstdiff.calls.call import Call
+from firstdiff.runtime.settings import settings_key
+from firstdiff.tensors.memory import tensors_in
+from firstdiff.tensors.storages import CallStorages, Storages
+
+_MOST_ROUTINES = 1024
+_Tensor = torch.Tensor
+
+
+def gains_by_routine(call: Call) -> bool:
+    """On a CPU the referee would only compete with the script."""
+    return call.is_on("cuda")
+
+
+class Routine(NamedTuple):
+    operator: str
+    begin: bytes  # The two descriptions for the core.
+    end: bytes
+    results: list[Any]  # From BareCall.key_of_results().
+
+
+class BareCall:
+    """Calls with equal keys have equal descriptions. It raises for a tensor without memory."""
+
+    __slots__ = ("key", "storages", "tensors")
+
+    def __init__(self, storages: Storages, name: str, args: Any, kwargs: Any) -> None:
+        self.storages = CallStorages(storages)
+        self.tensors: list[torch.Tensor] = []
+        key = settings_key(name)
+        key.append(name)
+        self._add(key, args)
+        if kwargs:
+            key += kwargs
+            self._add(key, kwargs.values())
+        self.key: Hashable = tuple(key)
+
+    def _add(self, key: list[Any], values: Iterable[Any]) -> None:
+        for value in values:
+            if isinstance(value, _Tensor):
+                self.tensors.append(value)
+                key += (
+                    value.shape,
+                    value.stride(),
+                    value.storage_offset(),
+                    value.dtype,
+                    value.get_device(),
+                    value.requires_grad,
+                    value.is_neg(),
+                    self.storages.position(value),
+                )
+            elif isinstance(value, (list, tuple)):
+                key.append(len(value))
+                self._add(key, value)
+            else:  # Equal numbers may differ in their type, or in the sign of zero.
+                key.append(repr(value))
+
+    def key_of_results(self, returned: Any) -> list[Any]:
+        key: list[Any] = []
+        for it in (returned,) if type(returned) is _Tensor else tensors_in(returned):
+            if it is None:
+                key.append(None)
+            else:
+                position = self.storages.position(it)
+                self.storages.all[position].is_result = True
+                key += it.shape, it.stride(), it.storage_offset(), it.dtype, position
+        return key
+
+
+class Routines:
+    def __init__(self, storages: Storages) -> None:
+        self._storages = storages
+        self.names: set[str] = set()  # Of the operators that have any.
+        self.by_key: dict[Hashable, Routine] = {}
+
+    def learn(self, call: Call, returned: Any, begin: bytes, end: bytes) -> None:
+        """Takes a translated call that has passed, and is not random.
+
+        An operator that takes indices never becomes routine: it may stop the GPU on some values,
+        and the copies that are waiting would be lost. Nor does one that may resize an argument.
+        """
+        dtypes = {tensor.dtype for _, tensor in call.tensors()}
+        if (
+            not gains_by_routine(call)
+            or call.given is None
+            or call.unread
+            or not call.keywords.isdisjoint(call.written)
+            or not all(it.is_floating_point or it is torch.bool for it in dtypes)
+        ):
+            return
+        given = {name: value for name, value in call.arguments.items() if name in call.given}
+        kwargs = {name: given.pop(name) for name in list(given) if name in call.keywords}
+        bare = BareCall(self._storages, call.name, given.values(), kwargs)
+        if len(self.by_key) >= _MOST_ROUTINES:
+            self.by_key.clear()
+        self.by_key[bare.key] = Routine(call.operator, begin, end, bare.key_of_results(returned))
+        self.names.add(call.name)
