@@ -1,5 +1,6 @@
 """Timing both sides in turn, and the table of results."""
 
+import gc
 import os
 import statistics
 import subprocess
@@ -57,6 +58,7 @@ def run_process(*words: str | Path, expect: str = "", status: int = 0) -> Run:
 
 
 def run_function(function: Callable[[], object]) -> Run:
+    gc.collect()  # Neither side is to pay for the other's garbage.
     start = time.perf_counter()
     function()
     return Run(time.perf_counter() - start)

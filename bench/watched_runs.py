@@ -1,6 +1,7 @@
 """The cost of firstdiff.watch, beside the plain program or an empty dispatch mode."""
 
 import contextlib
+import gc
 import time
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +22,7 @@ class EmptyMode(TorchDispatchMode):
 
 def mean_time(work: Work, runs: int) -> Run:
     """A mean, since the calls that are picked at random would not show in a median."""
+    gc.collect()  # A full collection takes as long as a step, and earlier work may have one due.
     start = time.perf_counter()
     for _ in range(runs):
         work()

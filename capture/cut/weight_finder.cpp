@@ -23,10 +23,31 @@ ArrayPtr in_layout(const ArrayPtr& array, const WeightFinder::Layout& layout) {
 
 }  // namespace
 
+std::vector<uint64_t> WeightFinder::Candidate::digests_in(const Layout& layout) {
+  const std::lock_guard lock(mutex);
+  if (layout.type != array->type() || !is_contiguous(layout.type.shape, layout.strides))
+    return digests_of(*in_layout(array, layout));
+  if (!digests) digests = digests_of(*array);
+  return *digests;
+}
+
 void WeightFinder::add(ArrayPtr array, const std::string& name) {
-  by_name_[name] = array;
-  const int64_t count = element_count(array->type().shape);
-  by_count_.emplace(count, std::move(array));
+  Candidate& added = arrays_.emplace_back(std::move(array), name);
+  by_count_.emplace(element_count(added.array->type().shape), &added);
+}
+
+void WeightFinder::read_ahead() {
+  if (reader_.joinable()) return;
+  reader_ = std::jthread([this](const std::stop_token& stop) {
+    for (auto it = arrays_.begin(); it != arrays_.end() && !stop.stop_requested(); ++it) {
+      const TensorType& type = it->array->type();
+      try {
+        it->digests_in({type, contiguous_strides(type.shape)});
+      } catch (const std::exception&) {
+        return;  // find() meets the same error if it needs the array.
+      }
+    }
+  });
 }
 
 ArrayPtr WeightFinder::find(const Tensor& weight, const Storage& storage,
@@ -47,15 +68,14 @@ ArrayPtr WeightFinder::find_view(const Layout& layout, const std::vector<uint64_
   auto& [waiting, by_digests] = known->second;
   const auto [first, end] = by_count_.equal_range(layout.count);
   for (auto entry = first; is_new && entry != end; ++entry) {
-    const TensorType& type = entry->second->type();
+    const TensorType& type = entry->second->array->type();
     if (is_float(type.dtype) == is_float(layout.type.dtype))
       waiting.insert(type.shape == layout.type.shape ? waiting.end() : waiting.begin(),
                      entry->second);
   }
-  if (const auto named = by_name_.find(name); named != by_name_.end())
-    std::ranges::stable_partition(waiting, [&](const ArrayPtr& it) { return it != named->second; });
+  std::ranges::stable_partition(waiting, [&](const Candidate* it) { return it->name != name; });
   for (; !by_digests.contains(digests) && !waiting.empty(); waiting.pop_back())
-    by_digests[digests_of(*in_layout(waiting.back(), layout))] = waiting.back();
+    by_digests[waiting.back()->digests_in(layout)] = waiting.back()->array;
   const auto found = by_digests.find(digests);
   return found == by_digests.end() ? nullptr : in_layout(found->second, layout);
 }

@@ -109,6 +109,7 @@ bool Recorder::add_left_out_weight(OperatorCall& call, const Tensor& view, Summa
   for (const Tensor& layout : {in_memory_order(view), view}) {
     const PlacedView placed = call.before.view(layout);
     if (!checkpoint_.find(layout, storage, summaries.of(placed).digests)) continue;
+    checkpoint_.read_ahead();  // The model is likely to use the rest too.
     const TensorId id = flow_.write(layout);
     graph_.sources.push_back({.tensor = id, .kind = SourceKind::kWeight, .left_out = true});
     keep(id, placed, summaries, Stored::kNothing);

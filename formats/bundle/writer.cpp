@@ -35,6 +35,11 @@ std::unique_ptr<H5::H5File> create_bundle_file(DriverFile& output) {
   // HDF5 1.10's format is the first that checksums the index of chunks as well as the headers. It
   // also needs no index for a dataset of one chunk, which saves 2 kB.
   access.setLibverBounds(H5F_LIBVER_V110, H5F_LIBVER_V110);
+  // Headers are written once. A large cache would only leave them all to the closing of the file.
+  H5AC_cache_config_t cache{.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+  check_hdf5(H5Pget_mdc_config(access.getId(), &cache));
+  cache.min_size = cache.initial_size = size_t{128} << 10;
+  check_hdf5(H5Pset_mdc_config(access.getId(), &cache));
   auto file = std::make_unique<H5::H5File>("bundle", H5F_ACC_TRUNC, creation, access);
   write_attribute(*file, kFormatAttribute, kFormatName);
   write_attribute(*file, kVersionAttribute, kBundleVersion);

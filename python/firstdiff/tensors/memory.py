@@ -20,6 +20,8 @@ _PIECE_BYTES = 64 << 20
 current_stream: Callable[[int], int] = getattr(
     torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
 )
+# Whether that stream is capturing a CUDA graph, which the default stream, 0, never is.
+is_capturing: Callable[[], bool] = getattr(torch._C, "_cuda_isCurrentStreamCapturing", bool)
 
 
 def wait_for_gpus(gpus: Iterable[int]) -> None:

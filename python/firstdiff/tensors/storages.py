@@ -44,6 +44,11 @@ class KnownStorage:
     size: int
     watched: bool  # If so, a change that no recorded operator made counts as unseen work.
 
+    def packed(self, stream: int) -> bytes:
+        return _LIVE_STORAGE.pack(
+            self.number, self.address, self.size, self.misalignment, self.gpu, self.watched, stream
+        )
+
 
 def _may_be_loaded_into(tensor: torch.Tensor) -> bool:
     """Host memory that cannot be resized belongs to NumPy, a file or another process, which may
@@ -151,7 +156,6 @@ class CallStorages:
         self._find = storages.find
         self.all: list[KnownStorage] = []
         self._positions: dict[KnownStorage, int] = {}
-        self._packed = b""
 
     def position(self, tensor: torch.Tensor) -> int:
         known = self._find(tensor)
@@ -175,12 +179,6 @@ class CallStorages:
         return {known.gpu for known in self.all if known.gpu >= 0}
 
     def packed(self) -> bytes:
-        """Only the storages that are new since the last time are packed anew."""
-        gpu, stream = -1, 0
-        for it in self.all[len(self._packed) // _LIVE_STORAGE.size :]:
-            if it.gpu != gpu:
-                gpu, stream = it.gpu, current_stream(it.gpu) if it.gpu >= 0 else 0
-            self._packed += _LIVE_STORAGE.pack(
-                it.number, it.address, it.size, it.misalignment, gpu, it.watched, stream
-            )
-        return self._packed
+        return b"".join(
+            [it.packed(current_stream(it.gpu) if it.gpu >= 0 else 0) for it in self.all]
+        )

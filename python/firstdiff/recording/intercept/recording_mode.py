@@ -14,7 +14,6 @@ from firstdiff.recording.intercept.checkpoints import is_loading_checkpoint
 from firstdiff.recording.intercept.dispatch import (
     ObservingMode,
     OperatorKind,
-    is_capturing_graph,
     is_tracing,
     kind_of,
     resolving_lazy_views,
@@ -61,7 +60,6 @@ class RecordingMode(ObservingMode):
         return (
             self._thread.is_loading
             or is_tracing()
-            or is_capturing_graph()
             or (
                 kind.only_loads
                 and not self._recorder.is_result(next(tensors_in(args)))

@@ -123,7 +123,8 @@ class DescribedCall:
             key += kind, isinstance(value, (int, float, complex, str)) and repr(value)
 
     def wants_kernel_names(self) -> bool:
-        """Once two calls in a row have launched the same kernels, later ones are taken to do so."""
+        """Later calls are taken to launch the same kernels as two in a row did, or as one that
+        launched a single kernel, and so tried no others."""
         return bool(self.gpus) and not self._signature.has_steady_kernels
 
     def begin(self, session: CoreSession, naming: bytes) -> None:
@@ -132,7 +133,7 @@ class DescribedCall:
     def describe_results(self, results: Sequence[torch.Tensor | None], kernels: list[str]) -> bytes:
         signature = self._signature
         if self.wants_kernel_names():
-            signature.has_steady_kernels = signature.kernels == tuple(kernels)
+            signature.has_steady_kernels = len(kernels) == 1 or signature.kernels == tuple(kernels)
             signature.kernels = tuple(kernels)
         key: list[Any] = [signature.kernels]
         for result in results:

@@ -30,7 +30,7 @@ from firstdiff.recording.stream.script_line import script_line
 from firstdiff.recording.stream.selection import Selection
 from firstdiff.runtime.kernel_names import KernelNames
 from firstdiff.runtime.stack import describe_stack
-from firstdiff.tensors.memory import tensors_in, wait_for_gpus
+from firstdiff.tensors.memory import is_capturing, tensors_in, wait_for_gpus
 from firstdiff.tensors.storages import Storages
 
 _OPERATORS_PER_SWEEP = 4096
@@ -116,7 +116,7 @@ class Recorder(Observer):
             self._running_on = None
             try:
                 if bare.key_of_results(returned) == routine.results and self._session.hand_over(
-                    routine.end, bare.storages.packed()
+                    routine.end, bare.packed
                 ):
                     return returned
                 call = schemas.bind(operator, args, kwargs)
@@ -133,15 +133,22 @@ class Recorder(Observer):
         except Exception:  # run() will list it, with the reason.
             return None
         routine = self.routines.by_key.get(bare.key)
+        if routine is None or (bare.stream and is_capturing()):
+            return None
         try:
             place = self.places.here(_FRAMES_OF_ROUTINE)
-            if routine is None or not self._selection.matches(place[1]):
+            if not (self._selection.takes_all or self._selection.matches(place[1])):
                 return None
             layer = layer_name(place, routine.operator)
-            naming = naming_of(place, layer, weight_names(self.places, layer, bare.tensors))
+            weights = (
+                weight_names(self.places, layer, bare.tensors) if bare.may_read_weights else []
+            )
             self._count_call()
-            if self._session.begin_routine(routine.begin, naming, bare.storages.packed()):
-                self._selection.takes(place[1])
+            if self._session.begin_routine(
+                routine.begin, naming_of(place, layer, weights), bare.packed
+            ):
+                if not self._selection.takes_all:
+                    self._selection.takes(place[1])
                 return bare, routine
         except BaseException as error:
             self._connection.end_after(error)

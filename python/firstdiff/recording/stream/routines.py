@@ -9,10 +9,11 @@ import torch
 
 from firstdiff.calls.call import Call
 from firstdiff.runtime.settings import settings_key
-from firstdiff.tensors.memory import tensors_in
-from firstdiff.tensors.storages import CallStorages, Storages
+from firstdiff.tensors.memory import current_stream, tensors_in
+from firstdiff.tensors.storages import KnownStorage, Storages
 
 _MOST_ROUTINES = 1024
+_MOST_TENSORS = 64
 _Tensor = torch.Tensor
 
 
@@ -31,11 +32,15 @@ class Routine(NamedTuple):
 class BareCall:
     """Calls with equal keys have equal descriptions. It raises for a tensor without memory."""
 
-    __slots__ = ("key", "storages", "tensors")
+    __slots__ = ("_find", "_storages", "key", "may_read_weights", "packed", "stream", "tensors")
 
     def __init__(self, storages: Storages, name: str, args: Any, kwargs: Any) -> None:
-        self.storages = CallStorages(storages)
+        self._find = storages.find
+        self._storages: list[KnownStorage] = []
         self.tensors: list[torch.Tensor] = []
+        self.packed = b""  # As CallStorages.packed(). A routine call uses one device only.
+        self.stream = 0
+        self.may_read_weights = False
         key = settings_key(name)
         key.append(name)
         self._add(key, args)
@@ -44,19 +49,32 @@ class BareCall:
             self._add(key, kwargs.values())
         self.key: Hashable = tuple(key)
 
+    def _position(self, known: KnownStorage) -> int:
+        storages = self._storages
+        if known in storages:
+            return storages.index(known)
+        if not storages and known.gpu >= 0:
+            self.stream = current_stream(known.gpu)
+        self.packed += known.packed(self.stream)
+        storages.append(known)
+        return len(storages) - 1
+
     def _add(self, key: list[Any], values: Iterable[Any]) -> None:
         for value in values:
             if isinstance(value, _Tensor):
+                known = self._find(value)
                 self.tensors.append(value)
+                if not known.is_result:
+                    self.may_read_weights = True
                 key += (
                     value.shape,
                     value.stride(),
                     value.storage_offset(),
                     value.dtype,
-                    value.get_device(),
                     value.requires_grad,
                     value.is_neg(),
-                    self.storages.position(value),
+                    known.gpu,
+                    self._position(known),
                 )
             elif isinstance(value, (list, tuple)):
                 key.append(len(value))
@@ -70,9 +88,9 @@ class BareCall:
             if it is None:
                 key.append(None)
             else:
-                position = self.storages.position(it)
-                self.storages.all[position].is_result = True
-                key += it.shape, it.stride(), it.storage_offset(), it.dtype, position
+                known = self._find(it)
+                known.is_result = True
+                key += it.shape, it.stride(), it.storage_offset(), it.dtype, self._position(known)
         return key
 
 
@@ -88,9 +106,11 @@ class Routines:
         An operator that takes indices never becomes routine: it may stop the GPU on some values,
         and the copies that are waiting would be lost. Nor does one that may resize an argument.
         """
-        dtypes = {tensor.dtype for _, tensor in call.tensors()}
+        tensors = [tensor for _, tensor in call.tensors()]
+        dtypes = {tensor.dtype for tensor in tensors}
         if (
-            not gains_by_routine(call)
+            not 0 < len(tensors) <= _MOST_TENSORS
+            or not gains_by_routine(call)
             or call.given is None
             or call.unread
             or not call.keywords.isdisjoint(call.written)

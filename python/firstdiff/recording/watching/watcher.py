@@ -46,14 +46,13 @@ from firstdiff.recording.watching.signatures import (
     rough_key,
 )
 from firstdiff.runtime.settings import Settings, concerns_all, quick_readers
-from firstdiff.tensors.memory import current_stream
+from firstdiff.tensors.memory import current_stream, is_capturing
 
 _MOST_SIGNATURES = 1 << 12
 _MOST_LISTED = 1000
 _IDLE_SECONDS = 1.0
 _NEVER = 1 << 62
 _COMMON_SWITCHES = [it for it in quick_readers(concerns_all) if it is not torch.is_grad_enabled]
-_is_capturing: Callable[[], bool] = getattr(torch._C, "_cuda_isCurrentStreamCapturing", bool)
 
 _WATCHERS: weakref.WeakSet[Watcher] = weakref.WeakSet()
 
@@ -152,7 +151,7 @@ class Watcher(Observer):
             return operator.func(*args, **kwargs)
         if signature.gpu >= 0:
             operands.stream = current_stream(signature.gpu)
-        if operands.stream and _is_capturing():  # The default stream cannot be captured.
+        if operands.stream and is_capturing():
             self.list_unseen(*CUDA_GRAPH)
             return operator.func(*args, **kwargs)
         turn, guarded = signature.turn, self.guarded
