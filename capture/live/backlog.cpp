@@ -15,20 +15,18 @@ constexpr std::chrono::microseconds kNap{500};
 }  // namespace
 
 Backlog::Backlog(int64_t gpu) : gpu_(gpu), queue_(gpu, kMostJobs) {
-  Memory& memory = guest_device(gpu, kOwnStream).memory();
+  Memory& memory = guest_device(gpu, own_stream(0)).memory();
   if (memory.free_bytes() < kLeastFreeBytes) fail<OutOfMemory>("the program may need this memory");
   ring_ = memory.allocate(kRingBytes);
   changes_ = memory.allocate_staging(kMostJobs * sizeof(int32_t));
-  thread_ = std::thread([this] { serve(); });
+  for (int i = 0; i < kOwnStreams; ++i) threads_.emplace_back([this, i] { serve(own_stream(i)); });
 }
 
 Backlog::~Backlog() {
-  {
-    const std::lock_guard lock(mutex_);
-    is_ending_ = true;
-  }
-  changed_.notify_all();
-  thread_.join();
+  const std::lock_guard lock(mutex_);
+  is_ending_ = true;
+  added_.notify_all();
+  turn_ended_.notify_all();
 }
 
 void Backlog::wait_until(const std::function<bool()>& holds) {
@@ -36,8 +34,8 @@ void Backlog::wait_until(const std::function<bool()>& holds) {
   if (!failure_ && !holds()) {
     const Timed timed("waiting for the backlog");
     awaited_ = &holds;
-    changed_.notify_all();
-    changed_.wait(lock, [&] { return failure_ || holds(); });
+    added_.notify_all();
+    awaited_holds_.wait(lock, [&] { return failure_ || holds(); });
     awaited_ = nullptr;
   }
   if (failure_) std::rethrow_exception(failure_);
@@ -88,36 +86,50 @@ void Backlog::add(void* stream, Work work) {
   given_ = taken_;
   const std::lock_guard lock(mutex_);
   jobs_.push_back({std::move(work), slot, given_});
-  if (is_asleep_) changed_.notify_all();
+  if (asleep_ > 0) added_.notify_one();
 }
 
 void Backlog::wait_for_job(std::unique_lock<std::mutex>& lock) {
-  const auto has_news = [&] { return is_ending_ || !jobs_.empty(); };
-  if (changed_.wait_for(lock, kNap, has_news)) return;
-  is_asleep_ = true;
-  changed_.wait(lock, has_news);
-  is_asleep_ = false;
+  const auto has_news = [&] { return is_ending_ || running_ < jobs_.size(); };
+  if (added_.wait_for(lock, kNap, has_news)) return;
+  ++asleep_;
+  added_.wait(lock, has_news);
+  --asleep_;
 }
 
-void Backlog::serve() {
+void Backlog::run(const Job& job, void* stream) {
+  const auto wait_for_turn = [&] {
+    std::unique_lock lock(mutex_);
+    turn_ended_.wait(lock, [&] { return is_ending_ || &job == &jobs_.front(); });
+    if (is_ending_) fail("the recording has ended");
+  };
+  try {
+    queue_.wait_for_mark(job.slot);
+    job.work({stream, has_changed(job.slot) != 0, wait_for_turn});
+  } catch (...) {
+    wait_for_turn();  // The earlier jobs may still succeed.
+    throw;
+  }
+  wait_for_turn();
+}
+
+void Backlog::serve(void* stream) {
   std::unique_lock lock(mutex_);
-  while (!failure_) {
-    wait_for_job(lock);
-    if (is_ending_) return;
-    const Job job = std::move(jobs_.front());
+  for (wait_for_job(lock); !is_ending_; wait_for_job(lock)) {
+    const Job& job = jobs_[running_++];
     lock.unlock();
-    std::exception_ptr failure;
     try {
-      queue_.wait_for_mark(job.slot);
-      job.work(has_changed(job.slot) != 0);
+      run(job, stream);
+      lock.lock();
+      freed_ = job.copies_end;
+      jobs_.pop_front();
+      --running_;
     } catch (...) {
-      failure = std::current_exception();
+      lock.lock();
+      if (!std::exchange(is_ending_, true)) failure_ = std::current_exception();
     }
-    lock.lock();
-    failure_ = failure;
-    freed_ = job.copies_end;
-    jobs_.pop_front();
-    if (awaited_ != nullptr && (failure_ || (*awaited_)())) changed_.notify_all();
+    turn_ended_.notify_all();
+    if (awaited_ != nullptr && (failure_ || (*awaited_)())) awaited_holds_.notify_one();
   }
 }
 

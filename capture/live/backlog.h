@@ -1,4 +1,4 @@
-// Work on copies of the program's operands, which a thread does while the program goes on.
+// Work on copies of the program's operands, which other threads do while the program goes on.
 #pragma once
 
 #include <condition_variable>
@@ -21,15 +21,21 @@ class Backlog {
   static constexpr int64_t kRingBytes = int64_t{256} << 20;
   static constexpr size_t kMostJobs = 256;
 
-  /// It is told whether a storage that was given to compare() had changed.
-  using Work = std::function<void(bool has_changed)>;
+  /// Several jobs run at once, each on its own stream. Once one has called `wait_for_turn`, all
+  /// earlier ones are done.
+  struct Setting {
+    void* stream = nullptr;
+    bool has_changed = false;  ///< Of a storage that was given to compare().
+    std::function<void()> wait_for_turn;
+  };
+  using Work = std::function<void(const Setting&)>;
 
   /// Throws OutOfMemory unless the device has many times the ring's size to spare, and
   /// StackUnavailable.
   explicit Backlog(int64_t gpu);
   Backlog(const Backlog&) = delete;
   Backlog& operator=(const Backlog&) = delete;
-  /// Drops the jobs that have not begun.
+  /// Drops the jobs whose turn has not come.
   ~Backlog();
 
   [[nodiscard]] int64_t gpu() const { return gpu_; }
@@ -44,7 +50,7 @@ class Backlog {
   /// Queues what those two have been asked for.
   void flush(void* stream);
 
-  /// The job begins once `stream` has come this far. It must use kOwnStream.
+  /// The job begins once `stream` has come this far.
   void add(void* stream, Work work);
 
   /// Returns when all jobs are done.
@@ -60,7 +66,8 @@ class Backlog {
   [[nodiscard]] int32_t& has_changed(size_t slot) const;
   void wait_until(const std::function<bool()>& holds);
   void wait_for_job(std::unique_lock<std::mutex>& lock);
-  void serve();
+  void run(const Job& job, void* stream);
+  void serve(void* stream);
 
   int64_t gpu_;
   ProgramQueue queue_;
@@ -73,15 +80,18 @@ class Backlog {
   int64_t given_ = 0;
 
   std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<Job> jobs_;  ///< The first is running.
+  std::condition_variable added_;
+  std::condition_variable turn_ended_;
+  std::condition_variable awaited_holds_;
+  std::deque<Job> jobs_;
+  size_t running_ = 0;  ///< The first jobs.
   int64_t freed_ = 0;
   std::exception_ptr failure_;
   // Waking a thread costs about as much as a small job, so each side does it only when it must.
   const std::function<bool()>* awaited_ = nullptr;
-  bool is_asleep_ = false;
+  int asleep_ = 0;
   bool is_ending_ = false;
-  std::thread thread_;
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace firstdiff::live

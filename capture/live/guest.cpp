@@ -2,6 +2,8 @@
 
 #include <xmmintrin.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -29,7 +31,7 @@ struct GuestGpu {
 
 // These are never destroyed, since the driver may have shut down before our destructors would run.
 std::atomic<const cuda::DriverApi*> guest_driver = nullptr;
-auto* const kGuestGpus = new std::map<std::pair<int64_t, bool>, GuestGpu>;
+auto* const kGuestGpus = new std::map<std::pair<int64_t, void*>, GuestGpu>;
 std::mutex guest_gpus_mutex;
 
 thread_local void* hosts_context = nullptr;
@@ -40,19 +42,20 @@ void save_hosts_context() {
   has_hosts_context = driver != nullptr && driver->get_context.status(&hosts_context) == 0;
 }
 
-GuestGpu& opened_gpu(int64_t number, bool has_own_stream) {
+/// `own` is null for the GPU that serves PyTorch's streams.
+GuestGpu& opened_gpu(int64_t number, void* own) {
   const std::lock_guard lock(guest_gpus_mutex);
   if (guest_driver == nullptr) guest_driver = new cuda::DriverApi;
   if (!has_hosts_context) save_hosts_context();
-  return kGuestGpus->try_emplace({number, has_own_stream}, *guest_driver, number, has_own_stream)
+  return kGuestGpus->try_emplace({number, own}, *guest_driver, number, own != nullptr)
       .first->second;
 }
 
-char own_stream_mark = 0;
+std::array<char, kOwnStreams> own_stream_marks;
 
 }  // namespace
 
-void* const kOwnStream = &own_stream_mark;
+void* own_stream(int number) { return &own_stream_marks.at(number); }
 
 GuestScope::GuestScope() : float_mode_(_mm_getcsr()) {
   _mm_setcsr(kDefaultFloatMode);
@@ -64,12 +67,14 @@ GuestScope::~GuestScope() {
   _mm_setcsr(float_mode_);
 }
 
-cuda::DriverGpu& guest_gpu(int64_t number) { return opened_gpu(number, false).gpu; }
+cuda::DriverGpu& guest_gpu(int64_t number) { return opened_gpu(number, nullptr).gpu; }
 
 Device& guest_device(int64_t gpu, void* stream) {
   if (gpu < 0) return cpu_device();
-  GuestGpu& opened = opened_gpu(gpu, stream == kOwnStream);
-  if (stream != kOwnStream) opened.gpu.join_stream(stream);
+  const bool is_own =
+      std::ranges::any_of(own_stream_marks, [&](char& it) { return &it == stream; });
+  GuestGpu& opened = opened_gpu(gpu, is_own ? stream : nullptr);
+  if (!is_own) opened.gpu.join_stream(stream);
   return *opened.device;
 }
 

@@ -25,9 +25,11 @@ class GuestScope {
 /// The GPU that PyTorch knows by this number. It stays open until the process ends.
 cuda::DriverGpu& guest_gpu(int64_t number);
 
-/// Stands for a stream of firstdiff's own. Its Device is another than that of PyTorch's streams, so
-/// another thread can use it.
-extern void* const kOwnStream;
+constexpr int kOwnStreams = 2;
+
+/// Stands for one of firstdiff's own streams. Each has a Device apart from that of PyTorch's
+/// streams, so that a thread of ours can use it.
+void* own_stream(int number);
 
 /// The CPU for -1. A GPU's later work is queued on the stream.
 Device& guest_device(int64_t gpu, void* stream);

@@ -289,6 +289,12 @@ void Recorder::add_results(OperatorCall& call) {
   }
 }
 
+void Recorder::adopt(OperatorCall& call) {
+  add_inputs(call);
+  add_results(call);
+  finish(call);
+}
+
 void Recorder::finish(OperatorCall& call) {
   Finding& finding = call.record.finding;
   if (!finding.evidence.empty() && ++with_evidence_ > kLayersWithEvidence) finding.evidence.clear();

@@ -20,14 +20,14 @@ class Recorder {
 
   /// Before the operator runs: sends it with its inputs, so that they survive if it crashes.
   void begin(OperatorCall& call);
-  /// In place of begin(), for an operator that has run already.
-  void add_inputs(OperatorCall& call);
   /// After OperatorCall::end(): sends the results' values, which are stored while it is judged.
   void add_results(OperatorCall& call);
   /// After OperatorCall::conclude().
   void finish(OperatorCall& call);
   /// In place of the last two.
   void fail(OperatorCall& call, const Failure& failure);
+  /// In place of all those, for a call that has been judged already.
+  void adopt(OperatorCall& call);
 
   /// Looks for unseen writes to memory that no operator is about to use.
   void look_at(OperatorCall& reader);
@@ -36,6 +36,7 @@ class Recorder {
   void add_notes(const Notes& notes);
 
  private:
+  void add_inputs(OperatorCall& call);
   void check_memory(OperatorCall& reader);
   void add_source(OperatorCall& call, Tensor view, SourceKind kind, Summaries& summaries);
   bool add_left_out_weight(OperatorCall& call, const Tensor& view, Summaries& summaries);

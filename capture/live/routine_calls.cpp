@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "capture/live/guest.h"
-
 namespace firstdiff::live {
 namespace {
 
@@ -24,18 +22,22 @@ bool can_copy(const BegunCall& call) {
          });
 }
 
-void record(Recorder& recorder, const BegunCall& begun, const End& end,
-            std::span<const LiveStorage> storages_after, bool had_other_writer) {
+void record(Recorder& recorder, BegunCall begun, const End& end,
+            std::vector<LiveStorage> storages_after, const Backlog::Setting& setting) {
+  for (auto* storages : {&begun.storages, &storages_after}) {
+    for (LiveStorage& storage : *storages) storage.stream = setting.stream;
+  }
   OperatorCall call(*begun.begin, parse_naming(begun.naming), begun.storages);
   Notes notes;
   call.end(end, storages_after, notes);
   call.summaries_before.complete_with(call.summaries_after);
-  recorder.add_inputs(call);
-  recorder.add_results(call);
+  call.before.take_digests(call.summaries_before);
+  call.summarize_results();
   call.judge_translated(true, notes);
-  call.conclude(had_other_writer);
+  call.conclude(setting.has_changed);
+  setting.wait_for_turn();
   recorder.add_notes(notes);
-  recorder.finish(call);
+  recorder.adopt(call);
 }
 
 }  // namespace
@@ -74,21 +76,20 @@ bool RoutineCalls::end(const std::shared_ptr<const End>& end,
   std::vector<LiveStorage> after(storages.begin(), storages.end());
   for (const OutputView& output : end->outputs) {
     LiveStorage& storage = after.at(output.view.storage);
-    if (storage.stream == kOwnStream) continue;  // It holds an earlier output too.
+    if (storage.address != storages[output.view.storage].address)
+      continue;  // It holds an earlier output too.
     if (storage.gpu != backlog.gpu() || storage.bytes > kMostBytes || !backlog.copy(storage))
       return false;
-    storage.stream = kOwnStream;
   }
   for (int64_t i = 0; i < std::ssize(originals_); ++i) {
     const auto is_here = [&](const Tensor& view) { return view.storage == i; };
     if (std::ranges::none_of(copied_->begin->written, is_here))
       backlog.compare(copied_->storages[i], originals_[i]);
-    copied_->storages[i].stream = kOwnStream;
   }
-  backlog.add(stream,
-              [this, begun = std::move(*copied_), end, after = std::move(after)](bool has_changed) {
-                record(recorder_, begun, *end, after, has_changed);
-              });
+  backlog.add(stream, [this, begun = std::move(*copied_), end,
+                       after = std::move(after)](const Backlog::Setting& setting) {
+    record(recorder_, begun, *end, after, setting);
+  });
   copied_.reset();
   return true;
 }

@@ -17,7 +17,7 @@ struct BegunCall {
   std::vector<LiveStorage> storages;
 };
 
-/// Until catch_up() returns, another thread may be using the recorder.
+/// Until catch_up() returns, other threads may be using the recorder.
 class RoutineCalls {
  public:
   explicit RoutineCalls(Recorder& recorder) : recorder_(recorder) {}

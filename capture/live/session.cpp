@@ -100,10 +100,7 @@ Session::Outcome Session::finish() {
 }
 
 void Session::adopt(Session& judge) {
-  OperatorCall& call = judge.current();
-  recorder().add_inputs(call);
-  recorder().add_results(call);
-  recorder().finish(call);
+  recorder().adopt(judge.current());
   judge.drop_call();
 }
 
