@@ -152,6 +152,10 @@ int64_t firstdiff_notice(Session* session, const char* json) {
   return status_in_turn([&] { session->take(live::parse_notice(json)); });
 }
 
+int64_t firstdiff_wait_before_exit(Session* session) {
+  return status_of([&] { session->wait_before_exit(); });
+}
+
 /// Returns 1 if any GPU memory was freed.
 int64_t firstdiff_step_back(Session* session) {
   return status_in_turn([&] {

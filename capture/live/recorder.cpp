@@ -291,6 +291,8 @@ void Recorder::add_results(OperatorCall& call) {
 
 void Recorder::adopt(OperatorCall& call) {
   add_inputs(call);
+  // Views are numbered as they are first read, so the order must be that of begin().
+  for (const Tensor& view : call.inputs) flow_.read(view);
   add_results(call);
   finish(call);
 }

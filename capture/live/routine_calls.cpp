@@ -38,6 +38,7 @@ void record(Recorder& recorder, BegunCall begun, const End& end,
   setting.wait_for_turn();
   recorder.add_notes(notes);
   recorder.adopt(call);
+  --recorder.shared_memory().unsent_calls();
 }
 
 }  // namespace
@@ -86,6 +87,7 @@ bool RoutineCalls::end(const std::shared_ptr<const End>& end,
     if (std::ranges::none_of(copied_->begin->written, is_here))
       backlog.compare(copied_->storages[i], originals_[i]);
   }
+  ++recorder_.shared_memory().unsent_calls();
   backlog.add(stream, [this, begun = std::move(*copied_), end,
                        after = std::move(after)](const Backlog::Setting& setting) {
     record(recorder_, begun, *end, after, setting);

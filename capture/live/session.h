@@ -55,6 +55,9 @@ class Session {
   /// Frees the copies of the last call's operands.
   void drop_call();
 
+  /// As SharedMemory::wait_for_unsent_calls().
+  void wait_before_exit() { recorder_.value().shared_memory().wait_for_unsent_calls(); }
+
   /// Gives the memory for routine calls to the program. Returns whether there was any.
   bool step_back();
 

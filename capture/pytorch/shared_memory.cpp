@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
+#include <thread>
 
 #include "base/error.h"
 
@@ -45,6 +47,11 @@ std::optional<int64_t> SharedMemory::reserve(int64_t bytes) {
   if (place + bytes - std::max(released, skipped_to_) > capacity_) return std::nullopt;
   reserved_ = place + bytes;
   return place;
+}
+
+void SharedMemory::wait_for_unsent_calls() {
+  for (int waited = 0; waited < 1000 && unsent_calls() > 0; ++waited)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 std::span<std::byte> SharedMemory::at(int64_t place, int64_t bytes) const {

@@ -34,9 +34,15 @@ class SharedMemory {
   /// Whether the operator itself runs now, and not the core's work around it.
   std::atomic<bool>& operator_runs() { return header().operator_runs; }
 
+  /// The calls that have run, and that other threads of the core have yet to send.
+  std::atomic<int64_t>& unsent_calls() { return header().unsent_calls; }
+  /// For a process that is about to end. It gives up after a second, since a GPU may hang.
+  void wait_for_unsent_calls();
+
  private:
   struct Header {
     std::atomic<int64_t> released;
+    std::atomic<int64_t> unsent_calls;
     std::atomic<bool> operator_runs;
   };
 

@@ -1,5 +1,9 @@
 """Routine calls are recorded from copies, on another thread. Here the CPU stands in for a GPU."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 from planted_faults import Planted
@@ -42,10 +46,16 @@ def unhealthy(program, status):
 
 def train(path):
     torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(40, 40), nn.BatchNorm1d(40), nn.ReLU(True), nn.Dropout())
+    model = nn.Sequential(
+        nn.Linear(40, 40),
+        nn.BatchNorm1d(40),
+        nn.ReLU(True),
+        nn.Dropout(),
+        nn.TransformerEncoderLayer(40, 2, 16, 0.0),
+    )
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
     with recording(path, model) as recorded:
-        for _ in range(4):
+        for _ in range(3):
             optimizer.zero_grad()
             model(torch.randn(9, 41)[:, 1:]).square().mean().backward()
             optimizer.step()
@@ -149,3 +159,28 @@ def test_an_input_that_changes_while_the_operator_runs_is_not_its_fault(program,
     assert len(handed_over) == 3
     assert set(unhealthy(program, 125)) == {"tanh#4", "unseen write before the end"}
     assert program.replay("b.h5", status=125)["first_divergence"] is None
+
+
+# The referee takes far longer than a product does, so the last calls are still waiting.
+ENDS_AT_ONCE = """
+import os, signal, sys, torch, firstdiff
+from planted_faults import Planted
+from firstdiff.recording.stream import routines
+routines.gains_by_routine = lambda _: True
+x, calls = torch.ones(64, 64), iter(range(99))
+with Planted("mm", lambda y: y.add_(1), lambda _: next(calls) == 39):
+    with firstdiff.record("b.h5", keep="digest"):
+        for _ in range(40):
+            x @ x
+        os._exit(0) if sys.argv[1] == "exit" else os.kill(os.getpid(), signal.SIGTERM)
+"""
+
+
+@pytest.mark.parametrize("way", ["exit", "signal"])
+def test_the_calls_that_are_waiting_are_kept_when_the_script_ends_at_once(
+    program, monkeypatch, way
+):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=":")
+    # The writer holds the pipes until the bundle is there.
+    subprocess.run([sys.executable, "-c", ENDS_AT_ONCE, way], capture_output=True, timeout=100)
+    assert unhealthy(program, 1) == {"mm#40": "wrong", "the rest": "incomplete"}

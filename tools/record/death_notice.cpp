@@ -5,8 +5,8 @@
 
 namespace firstdiff {
 
-DeathNotice::DeathNotice(OwnedDescriptor socket, void (*on_notice)(Cause))
-    : socket_(std::move(socket)), listener_([this, on_notice] {
+DeathNotice::DeathNotice(OwnedDescriptor socket, std::function<void(Cause)> on_notice)
+    : socket_(std::move(socket)), listener_([this, on_notice = std::move(on_notice)] {
         pollfd watched{.fd = socket_.get(), .events = POLLIN, .revents = 0};
         while (poll(&watched, 1, -1) < 0) {
         }

@@ -1,6 +1,7 @@
 // Notice from a recorded script that a signal is ending it (death_notice.py in python/).
 #pragma once
 
+#include <functional>
 #include <thread>
 
 #include "base/descriptor.h"
@@ -13,7 +14,7 @@ class DeathNotice {
   enum class Cause { kNone, kCrash, kSigterm };
 
   /// Calls `on_notice` on another thread, once cause() has its answer.
-  DeathNotice(OwnedDescriptor socket, void (*on_notice)(Cause));
+  DeathNotice(OwnedDescriptor socket, std::function<void(Cause)> on_notice);
   DeathNotice(const DeathNotice&) = delete;
   DeathNotice& operator=(const DeathNotice&) = delete;
   ~DeathNotice();

@@ -33,7 +33,9 @@ std::string exception_text(const std::exception& error) {
 /// Makes Python's writes fail, after which it reads the last reply.
 void stop_listening() { shutdown(STDIN_FILENO, SHUT_RD); }
 
-void end_with_the_script(DeathNotice::Cause cause) {
+/// Only one of the script's threads is held up, so the core can still send what it has judged.
+void end_with_the_script(DeathNotice::Cause cause, pytorch::SharedMemory& shared) {
+  shared.wait_for_unsent_calls();
   stop_listening();
   if (cause == DeathNotice::Cause::kSigterm) kill(getpid(), SIGTERM);
 }
@@ -95,8 +97,9 @@ pytorch::Reply reply_for(Report& report, const pytorch::Opening& opening,
 pytorch::Reply record_and_report(Channel& channel) {
   const pytorch::Event first = pytorch::receive_event(channel);
   const pytorch::Opening& opening = first.opening.value();
+  pytorch::SharedMemory shared(OwnedDescriptor(dup(static_cast<int>(opening.shared_memory))));
   const DeathNotice notice(OwnedDescriptor(static_cast<int>(opening.death_notice)),
-                           end_with_the_script);
+                           [&](DeathNotice::Cause cause) { end_with_the_script(cause, shared); });
   std::filesystem::path path = opening.path;
   if (!opening.force && is_regular_file(path))
     fail("{} exists; replace it with force=True or --force", path.string());

@@ -31,6 +31,7 @@ _PARAMETERS = {
     "drop_call": "h",
     "adopt": "hh",
     "notice": "hb",
+    "wait_before_exit": "h",
     "step_back": "h",
     "guard_open": "h",
     "guard_close": "h",

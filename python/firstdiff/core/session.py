@@ -110,6 +110,10 @@ class CoreSession:
     def adopt(self, judge: CoreSession) -> None:
         checked(self._library.firstdiff_adopt(self._open_handle(), judge._open_handle()))
 
+    def wait_before_exit(self) -> None:
+        """Gives the routine calls a second. It may be called beside any method but close()."""
+        checked(self._library.firstdiff_wait_before_exit(self._open_handle()))
+
     def step_back(self) -> bool:
         """Gives its GPU memory to the script. Returns whether it had any."""
         return checked(self._library.firstdiff_step_back(self._open_handle())) > 0

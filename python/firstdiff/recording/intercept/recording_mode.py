@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import threading
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 import torch
 
@@ -19,6 +20,7 @@ from firstdiff.recording.intercept.dispatch import (
     resolving_lazy_views,
 )
 from firstdiff.recording.intercept.reads import checking_reads
+from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.recorder import Recorder
 from firstdiff.recording.stream.script_line import is_called_through
@@ -110,5 +112,12 @@ class RecordingMode(ObservingMode):
 def recording_operators(
     recorder: Recorder, children: ChildrenNotice, modes_below: int
 ) -> Iterator[None]:
-    with checking_reads(recorder), RecordingMode(recorder, children).installed(modes_below):
+    def exit_at_once(leave: Callable[[int], None], status: int) -> None:
+        try:
+            recorder.wait_before_exit()
+        finally:
+            leave(status)
+
+    mode = RecordingMode(recorder, children)
+    with wrapped(os, "_exit", exit_at_once), checking_reads(recorder), mode.installed(modes_below):
         yield

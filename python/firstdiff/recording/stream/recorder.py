@@ -140,9 +140,7 @@ class Recorder(Observer):
             if not (self._selection.takes_all or self._selection.matches(place[1])):
                 return None
             layer = layer_name(place, routine.operator)
-            weights = (
-                weight_names(self.places, layer, bare.tensors) if bare.may_read_weights else []
-            )
+            weights = weight_names(self.places, layer, bare.tensors)
             self._count_call()
             if self._session.begin_routine(
                 routine.begin, naming_of(place, layer, weights), bare.packed
@@ -223,6 +221,11 @@ class Recorder(Observer):
         with self._locked() as is_live, self._connection.ending_on_error():
             if is_live and is_capturing:
                 self._session.notice({})  # It waits for the routine calls.
+
+    def wait_before_exit(self) -> None:
+        """It takes no lock, since a watchdog's thread may be ending a script that hangs."""
+        if self.is_live():
+            self._session.wait_before_exit()
 
     def step_back(self) -> bool:
         with self._locked() as is_live, self._connection.ending_on_error():

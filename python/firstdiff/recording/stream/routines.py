@@ -17,9 +17,9 @@ _MOST_TENSORS = 64
 _Tensor = torch.Tensor
 
 
-def gains_by_routine(call: Call) -> bool:
+def gains_by_routine(device: torch.device) -> bool:
     """On a CPU the referee would only compete with the script."""
-    return call.is_on("cuda")
+    return device.type == "cuda"
 
 
 class Routine(NamedTuple):
@@ -32,7 +32,7 @@ class Routine(NamedTuple):
 class BareCall:
     """Calls with equal keys have equal descriptions. It raises for a tensor without memory."""
 
-    __slots__ = ("_find", "_storages", "key", "may_read_weights", "packed", "stream", "tensors")
+    __slots__ = ("_find", "_storages", "key", "packed", "stream", "tensors")
 
     def __init__(self, storages: Storages, name: str, args: Any, kwargs: Any) -> None:
         self._find = storages.find
@@ -40,7 +40,6 @@ class BareCall:
         self.tensors: list[torch.Tensor] = []
         self.packed = b""  # As CallStorages.packed(). A routine call uses one device only.
         self.stream = 0
-        self.may_read_weights = False
         key = settings_key(name)
         key.append(name)
         self._add(key, args)
@@ -64,8 +63,6 @@ class BareCall:
             if isinstance(value, _Tensor):
                 known = self._find(value)
                 self.tensors.append(value)
-                if not known.is_result:
-                    self.may_read_weights = True
                 key += (
                     value.shape,
                     value.stride(),
@@ -108,9 +105,11 @@ class Routines:
         """
         tensors = [tensor for _, tensor in call.tensors()]
         dtypes = {tensor.dtype for tensor in tensors}
+        devices = {it.device for it in (*tensors, *tensors_in(returned)) if it is not None}
         if (
             not 0 < len(tensors) <= _MOST_TENSORS
-            or not gains_by_routine(call)
+            or len(devices) > 1
+            or not gains_by_routine(tensors[0].device)
             or call.given is None
             or call.unread
             or not call.keywords.isdisjoint(call.written)
