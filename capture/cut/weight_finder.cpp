@@ -73,7 +73,8 @@ ArrayPtr WeightFinder::find_view(const Layout& layout, const std::vector<uint64_
       waiting.insert(type.shape == layout.type.shape ? waiting.end() : waiting.begin(),
                      entry->second);
   }
-  std::ranges::stable_partition(waiting, [&](const Candidate* it) { return it->name != name; });
+  std::stable_partition(waiting.begin(), waiting.end(),
+                        [&](const Candidate* it) { return it->name != name; });
   for (; !by_digests.contains(digests) && !waiting.empty(); waiting.pop_back())
     by_digests[waiting.back()->digests_in(layout)] = waiting.back()->array;
   const auto found = by_digests.find(digests);

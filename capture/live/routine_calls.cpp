@@ -57,7 +57,6 @@ bool RoutineCalls::has_backlog_on(int64_t gpu) {
 }
 
 bool RoutineCalls::begin(BegunCall call) {
-  copied_.reset();
   if (!can_copy(call) || !has_backlog_on(call.storages[0].gpu)) return false;
   Backlog& backlog = backlog_.value();
   backlog.prepare_job();

@@ -26,6 +26,8 @@ class RoutineCalls {
   bool begin(BegunCall call);
   /// Returns whether it has copied the results too, and will record the call.
   bool end(const std::shared_ptr<const End>& end, std::span<const LiveStorage> storages);
+  /// Forgets a call that has only begun.
+  void drop_call() { copied_.reset(); }
 
   /// Waits for all calls that have ended. One that has only begun is given back with its copies,
   /// which last until the next begin().

@@ -119,6 +119,7 @@ bool Session::step_back() {
 }
 
 void Session::drop_call() {
+  if (routine_) routine_->drop_call();
   reference_ = {};
   call_.reset();
 }

@@ -1,5 +1,6 @@
 """Routine calls are recorded from copies, on another thread. Here the CPU stands in for a GPU."""
 
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -159,6 +160,32 @@ def test_an_input_that_changes_while_the_operator_runs_is_not_its_fault(program,
     assert len(handed_over) == 3
     assert set(unhealthy(program, 125)) == {"tanh#4", "unseen write before the end"}
     assert program.replay("b.h5", status=125)["first_divergence"] is None
+
+
+@pytest.mark.parametrize("moment", ["before", "within", "after"])
+@pytest.mark.parametrize(("operator", "layers"), [("tanh", 5), ("tanh_", 6)])
+def test_ctrl_c_loses_no_call_that_left_a_trace(
+    program, handed_over, monkeypatch, moment, operator, layers
+):
+    x, turn, interrupts = torch.ones(5), on_call(2 + (moment == "within")), 0
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def interrupt_at(name):
+        return name == moment and turn(None) and signal.raise_signal(signal.SIGINT)
+
+    for name, method in (("before", "__init__"), ("after", "key_of_results")):
+        original = getattr(routines.BareCall, method)
+        monkeypatch.setattr(
+            routines.BareCall, method, lambda *a, n=name, f=original: interrupt_at(n) or f(*a)
+        )
+    with Planted(operator, None, lambda _: interrupt_at("within")), recording():
+        for _ in range(6):
+            try:
+                getattr(x, operator)()
+            except KeyboardInterrupt:
+                interrupts += 1
+    signal.signal(signal.SIGINT, handler)
+    assert (interrupts, len(program.report("check", "b.h5")["layers"])) == (1, layers)
 
 
 # The referee takes far longer than a product does, so the last calls are still waiting.

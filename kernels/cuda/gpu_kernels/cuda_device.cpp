@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "formats/core/sample.h"
+#include "kernels/core/views.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cpu/host_mirror.h"
 #include "kernels/cuda/driver/gpu.h"
@@ -39,6 +40,13 @@ bool is_thin_product(const Invocation& invocation) {
   constexpr int64_t kLeastDepth = int64_t{8} * kWarpThreads;
   return invocation.allow_tiles && invocation.kernel->product != nullptr &&
          is_float(invocation.target().dtype) && terms_of(invocation) >= kLeastDepth;
+}
+
+/// Whether a few threads would each go through many terms, as for the argmax of one token's logits.
+bool is_quicker_on_cpu(const Invocation& invocation) {
+  const auto is_small = [](const Operand& it) { return !it.present() || reach_of(it) <= 1 << 20; };
+  return invocation.target().size <= 8 && terms_of(invocation) >= 4096 &&
+         std::ranges::all_of(invocation.operands, is_small);
 }
 
 /// Where the results of one view of a `summarize` launch lie among all, in words.
@@ -135,7 +143,8 @@ class CudaDevice final : public Device {
     Division division = is_thin_product(invocation) ? Division::kWarps : Division::kElements;
     if (invocation.tiled()) division = Division::kTiles;
     const char* kernel = kKernels.at(static_cast<size_t>(division));
-    if (!can_run(invocation, kernel)) return judge_on_cpu(invocation);
+    if (is_quicker_on_cpu(invocation) || !can_run(invocation, kernel))
+      return judge_on_cpu(invocation);
     if (division == Division::kElements)
       return results_of(run_op(invocation, kernel, division)).statistics;
 

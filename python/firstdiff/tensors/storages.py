@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import struct
 from typing import Iterator
 
@@ -62,7 +63,7 @@ class Storages:
     def __init__(self, watching: bool) -> None:
         self._watching = watching
         self._known: dict[tuple[int, bool], KnownStorage] = {}
-        self._count = 0
+        self._numbers = itertools.count()
         self._ended: list[int] = []
         self._has_realigned = False
 
@@ -80,8 +81,8 @@ class Storages:
             if known.address == address and known.size == size:
                 return known
             self._ended.append(known.number)
-        known = self._known[key] = KnownStorage()
-        known.number, known.address, known.size = self._count, address, size
+        known = KnownStorage()
+        known.number, known.address, known.size = next(self._numbers), address, size
         known.misalignment = address % ALIGNMENT - misaligned * (address % _WIDEST_ELEMENT)
         known.gpu = tensor.get_device() if tensor.is_cuda else -1
         known.watched = (
@@ -91,7 +92,7 @@ class Storages:
         )
         known.is_result, known.reference = False, StorageWeakRef(storage)
         self._has_realigned |= misaligned
-        self._count += 1
+        self._known[key] = known  # Last, since Ctrl-C may break this off.
         return known
 
     def forget(self, tensor: torch.Tensor) -> None:

@@ -22,7 +22,7 @@ from firstdiff.recording.intercept.dispatch import (
 from firstdiff.recording.intercept.reads import checking_reads
 from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.children_notice import ChildrenNotice
-from firstdiff.recording.stream.recorder import Recorder
+from firstdiff.recording.stream.routine_recorder import RoutineRecorder
 from firstdiff.recording.stream.script_line import is_called_through
 from firstdiff.tensors.memory import tensors_in
 
@@ -36,16 +36,17 @@ class _Thread(threading.local):
 
 
 class RecordingMode(ObservingMode):
-    def __init__(self, recorder: Recorder, children: ChildrenNotice) -> None:
+    def __init__(self, recorder: RoutineRecorder, children: ChildrenNotice) -> None:
         super().__init__(recorder, children, judges_all=True)
         self._recorder = recorder
-        self._routine_names = recorder.routines.names
+        self._routine_names = recorder.routines.writes.keys()
+        self._note_operator = recorder.places.note_operator
         self._thread = _Thread()
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        self._recorder.places.note_operator()
+        self._note_operator()
         kind = kind_of(func)
         if kind.is_view and not types:
             return kind.run(*args, **(kwargs or {}))
@@ -110,7 +111,7 @@ class RecordingMode(ObservingMode):
 
 @contextlib.contextmanager
 def recording_operators(
-    recorder: Recorder, children: ChildrenNotice, modes_below: int
+    recorder: RoutineRecorder, children: ChildrenNotice, modes_below: int
 ) -> Iterator[None]:
     def exit_at_once(leave: Callable[[int], None], status: int) -> None:
         try:

@@ -99,13 +99,15 @@ class Recording(Session):
     def _recording(self, places: Places, modes_below: int) -> Iterator[None]:
         from firstdiff.recording.session.attach import has_modes
         from firstdiff.recording.stream.recorder import Recorder
+        from firstdiff.recording.stream.routine_recorder import RoutineRecorder
 
         self._has_begun = True
-        recorder = Recorder(self._connection, places, self._selection, sees_all=has_modes())
+        given = self._connection, places, self._selection
+        recorder = RoutineRecorder(*given) if has_modes() else Recorder(*given, sees_all=False)
         recorder.on_work = self.on_work
         with contextlib.ExitStack() as stack:
             stack.push(lambda _kind, error, _traceback: recorder.finish(cuts_short(error)))
-            if has_modes():
+            if isinstance(recorder, RoutineRecorder):
                 from firstdiff.recording.intercept.recording_mode import recording_operators
 
                 stack.enter_context(recording_operators(recorder, self._children, modes_below))

@@ -128,6 +128,7 @@ class Connection:
         if self._final_reply is None:
             with contextlib.suppress(Exception):
                 self._socket.shutdown(socket.SHUT_WR)
+            self.session.close()  # It frees GPU memory while the bundle is finished.
             with contextlib.suppress(Exception):
                 while True:
                     self._receive_reply()

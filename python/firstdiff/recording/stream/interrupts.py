@@ -12,6 +12,12 @@ from typing import Any
 _SIGNALS = [
     int(getattr(signal, f"SIG{it}")) for it in ("INT", "TERM", "HUP", "ALRM", "USR1", "USR2")
 ]
+_USUAL_HANDLERS = [signal.default_int_handler]
+
+
+def has_only_ctrl_c() -> bool:
+    """Whether KeyboardInterrupt is all that a signal can raise."""
+    return list(filter(callable, map(_signal.getsignal, _SIGNALS))) == _USUAL_HANDLERS
 
 
 class InterruptsDeferred:

@@ -25,17 +25,15 @@ from firstdiff.recording.stream.described_calls import DescribedCall, look_at
 from firstdiff.recording.stream.interrupts import InterruptsDeferred
 from firstdiff.recording.stream.observer import Observer
 from firstdiff.recording.stream.places import Place, Places, layer_name, naming_of, nowhere
-from firstdiff.recording.stream.routines import BareCall, Routine, Routines
 from firstdiff.recording.stream.script_line import script_line
 from firstdiff.recording.stream.selection import Selection
 from firstdiff.runtime.kernel_names import KernelNames
 from firstdiff.runtime.stack import describe_stack
-from firstdiff.tensors.memory import is_capturing, tensors_in, wait_for_gpus
+from firstdiff.tensors.memory import tensors_in, wait_for_gpus
 from firstdiff.tensors.storages import Storages
 
 _OPERATORS_PER_SWEEP = 4096
 _STORAGES_PER_LOOK = 256
-_FRAMES_OF_ROUTINE = 3  # Those of _begin_routine(), run_routine() and __torch_dispatch__().
 
 
 def stack_notice(gpu: int | None) -> Message:
@@ -61,9 +59,6 @@ class Recorder(Observer):
         self._selection = selection
         self._storages = Storages(watching=sees_all)
         self._signatures: dict[Hashable, Any] = {}
-        self.routines = Routines(self._storages)
-        # A full bundle must hold every input of an operator that crashes.
-        self._has_routines = connection.keeps_digests
         self._kernels = KernelNames()
         self._gpu: int | None = None
         self._count = 0
@@ -95,62 +90,6 @@ class Recorder(Observer):
                 raise
             self._end(call, described, returned, kernels)
             return returned
-
-    def run_routine(
-        self, operator: Any, name: str, function: Callable[[], Any], args: Any, kwargs: Any
-    ) -> Any:
-        """As run(), but unless the call is routine it does nothing, and returns NotImplemented."""
-        if not self.is_live():
-            return NotImplemented
-        with InterruptsDeferred(), self._lock:
-            begun = self._begin_routine(name, args, kwargs)
-            if begun is None:
-                return NotImplemented
-            bare, routine = begun
-            self._running_on = threading.get_ident()
-            try:
-                returned = function()
-            except BaseException as error:
-                self._abandon(error)
-                raise
-            self._running_on = None
-            try:
-                if bare.key_of_results(returned) == routine.results and self._session.hand_over(
-                    routine.end, bare.packed
-                ):
-                    return returned
-                call = schemas.bind(operator, args, kwargs)
-                described = DescribedCall(self._signatures, self._storages, call, random=False)
-            except BaseException as error:
-                self._connection.end_after(error)
-                return returned
-            self._end(call, described, returned, [])
-            return returned
-
-    def _begin_routine(self, name: str, args: Any, kwargs: Any) -> tuple[BareCall, Routine] | None:
-        try:
-            bare = BareCall(self._storages, name, args, kwargs)
-        except Exception:  # run() will list it, with the reason.
-            return None
-        routine = self.routines.by_key.get(bare.key)
-        if routine is None or (bare.stream and is_capturing()):
-            return None
-        try:
-            place = self.places.here(_FRAMES_OF_ROUTINE)
-            if not (self._selection.takes_all or self._selection.matches(place[1])):
-                return None
-            layer = layer_name(place, routine.operator)
-            weights = weight_names(self.places, layer, bare.tensors)
-            self._count_call()
-            if self._session.begin_routine(
-                routine.begin, naming_of(place, layer, weights), bare.packed
-            ):
-                if not self._selection.takes_all:
-                    self._selection.takes(place[1])
-                return bare, routine
-        except BaseException as error:
-            self._connection.end_after(error)
-        return None
 
     @contextlib.contextmanager
     def around(self, call: Call) -> Iterator[list[Any]]:
@@ -221,11 +160,6 @@ class Recorder(Observer):
         with self._locked() as is_live, self._connection.ending_on_error():
             if is_live and is_capturing:
                 self._session.notice({})  # It waits for the routine calls.
-
-    def wait_before_exit(self) -> None:
-        """It takes no lock, since a watchdog's thread may be ending a script that hangs."""
-        if self.is_live():
-            self._session.wait_before_exit()
 
     def step_back(self) -> bool:
         with self._locked() as is_live, self._connection.ending_on_error():
@@ -348,12 +282,13 @@ class Recorder(Observer):
                 self._fail(f"it was not recorded: {reason_of(error)}", crashed=False)
                 self.expect_change(results)
                 return
-            has_passed = described.end(self._session, text).verdict == "rounding"
-            is_steady = not (described.is_random or described.wants_kernel_names())
-            if self._has_routines and has_passed and is_steady and described.is_translated:
-                self.routines.learn(call, returned, described.text, text)
+            if described.end(self._session, text).verdict == "rounding":
+                self._note_passed(call, described, returned, text)
         except BaseException as error:
             self._connection.end_after(error)
+
+    def _note_passed(self, call: Call, described: DescribedCall, returned: Any, end: bytes) -> None:
+        """For a subclass. `end` is what describe_results() gave."""
 
     def _fail(self, reason: str, crashed: bool) -> None:
         if self.is_live():

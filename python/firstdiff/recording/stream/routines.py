@@ -94,7 +94,9 @@ class BareCall:
 class Routines:
     def __init__(self, storages: Storages) -> None:
         self._storages = storages
-        self.names: set[str] = set()  # Of the operators that have any.
+        self.writes: dict[
+            str, bool
+        ] = {}  # For each operator that has any: whether one of them does.
         self.by_key: dict[Hashable, Routine] = {}
 
     def learn(self, call: Call, returned: Any, begin: bytes, end: bytes) -> None:
@@ -121,5 +123,5 @@ class Routines:
         bare = BareCall(self._storages, call.name, given.values(), kwargs)
         if len(self.by_key) >= _MOST_ROUTINES:
             self.by_key.clear()
+        self.writes[call.name] = bool(call.written) or self.writes.get(call.name, False)
         self.by_key[bare.key] = Routine(call.operator, begin, end, bare.key_of_results(returned))
-        self.names.add(call.name)
