@@ -1,6 +1,7 @@
 #include "capture/live/backlog.h"
 
 #include <chrono>
+#include <system_error>
 #include <utility>
 
 #include "base/profile.h"
@@ -19,7 +20,12 @@ Backlog::Backlog(int64_t gpu) : gpu_(gpu), queue_(gpu, kMostJobs) {
   if (memory.free_bytes() < kLeastFreeBytes) fail<OutOfMemory>("the program may need this memory");
   ring_ = memory.allocate(kRingBytes);
   changes_ = memory.allocate_staging(kMostJobs * sizeof(int32_t));
-  for (int i = 0; i < kOwnStreams; ++i) threads_.emplace_back([this, i] { serve(own_stream(i)); });
+  try {
+    for (int i = 0; i < kOwnStreams; ++i)
+      threads_.emplace_back([this, i] { serve(own_stream(i)); });
+  } catch (const std::system_error&) {
+    if (threads_.empty()) fail<OutOfMemory>("the system allows no more threads");
+  }
 }
 
 Backlog::~Backlog() {

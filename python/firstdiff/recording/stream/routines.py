@@ -94,9 +94,8 @@ class BareCall:
 class Routines:
     def __init__(self, storages: Storages) -> None:
         self._storages = storages
-        self.writes: dict[
-            str, bool
-        ] = {}  # For each operator that has any: whether one of them does.
+        # For each operator that has routines: whether one of them writes to an argument.
+        self.writes: dict[str, bool] = {}
         self.by_key: dict[Hashable, Routine] = {}
 
     def learn(self, call: Call, returned: Any, begin: bytes, end: bytes) -> None:

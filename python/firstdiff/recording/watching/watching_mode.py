@@ -45,7 +45,7 @@ class WatchingMode(ObservingMode):
 
     def _run_idle(self, operator: Operator, args: tuple[Any, ...], kwargs: Any) -> Any:
         result = self.run_making_room(operator.kind, args, kwargs)
-        if operator.func is _ITEM and args[0].is_cuda:
+        if operator.func is _ITEM:
             self._watcher.look_for_catches()
         elif operator.allocates:
             self._watcher.guarded.note_allocation(result)
