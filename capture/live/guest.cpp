@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "kernels/cpu/cpu_device.h"
+#include "kernels/cuda/gpu_kernels/ptx.h"
 
 namespace firstdiff::live {
 namespace {
@@ -68,6 +69,13 @@ GuestScope::~GuestScope() {
 }
 
 cuda::DriverGpu& guest_gpu(int64_t number) { return opened_gpu(number, nullptr).gpu; }
+
+const char* require_kernels(cuda::DriverGpu& gpu, const char* name) {
+  const char* ptx = embedded_ptx(name);
+  if (ptx == nullptr || !gpu.load(ptx))
+    fail<StackUnavailable>("firstdiff's kernels do not run on this GPU");
+  return ptx;
+}
 
 Device& guest_device(int64_t gpu, void* stream) {
   if (gpu < 0) return cpu_device();

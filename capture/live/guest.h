@@ -25,6 +25,9 @@ class GuestScope {
 /// The GPU that PyTorch knows by this number. It stays open until the process ends.
 cuda::DriverGpu& guest_gpu(int64_t number);
 
+/// Loads the module of this name, and returns its PTX. Throws StackUnavailable.
+const char* require_kernels(cuda::DriverGpu& gpu, const char* name);
+
 constexpr int kOwnStreams = 2;
 
 /// Stands for one of firstdiff's own streams. Each has a Device apart from that of PyTorch's

@@ -4,7 +4,6 @@
 
 #include "capture/live/guest.h"
 #include "kernels/cuda/gpu_kernels/arguments.h"
-#include "kernels/cuda/gpu_kernels/ptx.h"
 
 namespace firstdiff::live {
 namespace {
@@ -22,10 +21,7 @@ void copy_on_host(const OperandCopy& operand) {
 ProgramQueue::ProgramQueue(int64_t gpu, size_t marks) {
   if (gpu < 0) return;
   gpu_ = &guest_gpu(gpu);
-  const char* ptx = embedded_ptx("copy_kernels");
-  if (ptx == nullptr || !gpu_->load(ptx))
-    fail<StackUnavailable>("firstdiff's kernels do not run on this GPU");
-  kernel_ = gpu_->function(ptx, "copy_operands");
+  kernel_ = gpu_->function(require_kernels(*gpu_, "copy_kernels"), "copy_operands");
   const cuda::DriverApi& driver = gpu_->driver();
   while (events_.size() < marks) {
     events_.push_back(

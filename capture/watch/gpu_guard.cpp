@@ -9,7 +9,6 @@
 #include "capture/live/guest.h"
 #include "capture/watch/device_guards.h"
 #include "kernels/cuda/gpu_kernels/arguments.h"
-#include "kernels/cuda/gpu_kernels/ptx.h"
 
 namespace firstdiff::watch {
 namespace {
@@ -26,9 +25,7 @@ int64_t power_of_two_above(int64_t bytes) {
 class GpuGuard final : public DeviceGuard {
  public:
   explicit GpuGuard(cuda::DriverGpu& gpu) : gpu_(gpu) {
-    const char* ptx = embedded_ptx("guard_kernels");
-    if (ptx == nullptr || !gpu.load(ptx))
-      fail<StackUnavailable>("firstdiff's kernels do not run on this GPU");
+    const char* ptx = live::require_kernels(gpu, "guard_kernels");
     prepare_ = {gpu.function(ptx, "prepare_few"), gpu.function(ptx, "prepare_many")};
     check_ = {gpu.function(ptx, "check_few"), gpu.function(ptx, "check_many")};
     claims_ = gpu.allocate(sizeof(GuardClaims));

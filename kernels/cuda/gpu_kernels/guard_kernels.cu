@@ -5,6 +5,7 @@
 #include "kernels/cuda/gpu_kernels/intrinsics.cuh"
 
 #pragma clang force_cuda_host_device begin
+#include "kernels/cuda/gpu_kernels/arguments.h"
 #include "kernels/cuda/gpu_kernels/guard_arguments.h"
 #pragma clang force_cuda_host_device end
 
@@ -169,12 +170,11 @@ FIRSTDIFF_DEVICE void scan_inputs_after_a_find(const Arguments& arguments) {
     return (new_kinds(made, call.asked_for, call.spreads) & ~call.ignored) != 0;
   });
   if (!has_find) return;
-  constexpr int kLanes = 32;
-  const int lane = gpu::thread() % kLanes;
+  const int lane = gpu::thread() % kWarpThreads;
   ValueKinds had = 0;
   while (true) {
     const int64_t first =
-        kLanes *
+        kWarpThreads *
         int64_t{gpu::from_first_lane(
             lane == 0 ? __atomic_fetch_add(&call.scores->taken_shares, 1, __ATOMIC_RELAXED) : 0)};
     if (first >= gpu::blocks() * gpu::block_threads()) break;

@@ -79,9 +79,6 @@ class _Schema:
             "generator" in self.defaults or torch.Tag.nondeterministic_seeded in operator.tags
         )
         self.may_be_random = self.may_draw or not {"dropout_p", "dropout"}.isdisjoint(self.defaults)
-        self.may_write = bool(
-            self.written or self.traits.keys() & {"statistics", "writes", "ignores_self"}
-        )
 
 
 _SCHEMAS: dict[int, _Schema] = {}
@@ -94,20 +91,14 @@ def _schema_of(operator: Any) -> _Schema:
 def bind(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
     schema = _schema_of(operator)
     given = dict(zip(schema.defaults, args), **kwargs)
-    keywords = schema.keywords.union(kwargs)
     call = Call(
         schema.name,
         {**schema.defaults, **given},
-        set(given),
-        keywords,
-        [],
-        set(),
-        schema.result_names,
-        {},
+        given=set(given),
+        keywords=schema.keywords.union(kwargs),
+        written=list(schema.written),
+        result_names=schema.result_names,
     )
-    if not schema.may_write:
-        return call
-    call.written += schema.written
     traits = schema.traits
     if "statistics" in traits and call.arguments.get("training", True):
         call.written += ["running_mean", "running_var"]

@@ -54,7 +54,7 @@ class KnownStorage:
 def _may_be_loaded_into(tensor: torch.Tensor) -> bool:
     """Host memory that cannot be resized belongs to NumPy, a file or another process, which may
     write the next batch into it. Parameters are assumed never to be overwritten in that way."""
-    if any(isinstance(it, torch.nn.Parameter) for it in (tensor, tensor._base)):
+    if tensor.is_cuda or any(isinstance(it, torch.nn.Parameter) for it in (tensor, tensor._base)):
         return False
     return not getattr(storage_of(tensor), "resizable", lambda: True)()
 
@@ -85,11 +85,7 @@ class Storages:
         known.number, known.address, known.size = next(self._numbers), address, size
         known.misalignment = address % ALIGNMENT - misaligned * (address % _WIDEST_ELEMENT)
         known.gpu = tensor.get_device() if tensor.is_cuda else -1
-        known.watched = (
-            self._watching
-            and not misaligned
-            and (known.gpu >= 0 or not _may_be_loaded_into(tensor))
-        )
+        known.watched = self._watching and not misaligned and not _may_be_loaded_into(tensor)
         known.is_result, known.reference = False, StorageWeakRef(storage)
         self._has_realigned |= misaligned
         self._known[key] = known  # Last, since Ctrl-C may break this off.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 import torch
 from torch.utils import _python_dispatch
@@ -116,6 +116,19 @@ def kind_of(func: Any) -> OperatorKind:
     return _KINDS.get(id(func)) or _KINDS.setdefault(id(func), OperatorKind(func))
 
 
+def run_making_room(
+    step_back: Callable[[], bool], kind: OperatorKind, args: tuple[Any, ...], kwargs: Any
+) -> Any:
+    """Runs the operator again if it lacked memory, and step_back() has given some up."""
+    try:
+        return kind.run(*args, **kwargs)
+    except OUT_OF_MEMORY:
+        # An operator that writes to an argument may have begun to, and cannot run again.
+        if not step_back() or schemas.writes(kind.func):
+            raise
+    return kind.run(*args, **kwargs)
+
+
 class ObservingMode(_python_dispatch.TorchDispatchMode):
     """Deals with the calls that are not a plain operator's work on plain tensors. A subclass
     defines __torch_dispatch__, which goes through dispatch(), and observe() for the rest."""
@@ -143,7 +156,7 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
         raise NotImplementedError
 
     def dispatch(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
-        if (types and any(map(_has_no_values, types))) or is_tracing():
+        if any(map(_has_no_values, types)) or is_tracing():
             return func(*args, **kwargs)
         kind = kind_of(func)
         # The other ranks need this one's share in a collective even after it has stopped judging.
@@ -157,9 +170,7 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
             reason = "it is an operator that calls functions of its own"
             self._observer.list_unseen(func.name(), reason, always=True)
             return func(*args, **kwargs)
-        if types and any(
-            it.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for it in types
-        ):
+        if any(it.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for it in types):
             return NotImplemented  # The subclass turns this into calls on plain tensors.
         if is_capturing_graph():
             self._observer.list_unseen(*unseen.CUDA_GRAPH, always=True)
@@ -170,16 +181,6 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
             with self._pushed(), _tracking_views():
                 return func._op_dk(_KEYS.CompositeImplicitAutograd, *args, **kwargs)
         return self.observe(kind, args, kwargs)
-
-    def run_making_room(self, kind: OperatorKind, args: tuple[Any, ...], kwargs: Any) -> Any:
-        """Runs the operator again if it lacked memory that firstdiff can give up."""
-        try:
-            return kind.run(*args, **kwargs)
-        except OUT_OF_MEMORY:
-            # An operator that writes to an argument may have begun to, and cannot run again.
-            if not self._observer.step_back() or schemas.writes(kind.func):
-                raise
-        return kind.run(*args, **kwargs)
 
     def begin_thread(self) -> None:
         """Runs first on each thread that is followed, and before each task of a pool."""

@@ -18,6 +18,7 @@ from firstdiff.recording.intercept.dispatch import (
     is_tracing,
     kind_of,
     resolving_lazy_views,
+    run_making_room,
 )
 from firstdiff.recording.intercept.reads import checking_reads
 from firstdiff.recording.intercept.wrapping import wrapped
@@ -41,6 +42,7 @@ class RecordingMode(ObservingMode):
         self._recorder = recorder
         self._routine_names = recorder.routines.writes.keys()
         self._note_operator = recorder.places.note_operator
+        self._run = functools.partial(run_making_room, recorder.step_back)
         self._thread = _Thread()
 
     def __torch_dispatch__(
@@ -51,7 +53,7 @@ class RecordingMode(ObservingMode):
         if kind.is_view and not types:
             return kind.run(*args, **(kwargs or {}))
         if kind.name in self._routine_names and not (types or self._is_unusual(kind, args)):
-            function = functools.partial(self.run_making_room, kind, args, kwargs or {})
+            function = functools.partial(self._run, kind, args, kwargs or {})
             returned = self._recorder.run_routine(func, kind.name, function, args, kwargs or {})
             if returned is not NotImplemented:
                 return returned
@@ -84,14 +86,14 @@ class RecordingMode(ObservingMode):
         ):
             return self._recorder.run_unrecorded(call, lambda: func(*args, **kwargs))
         return self._recorder.run(
-            call, lambda: self.run_making_room(kind, args, kwargs), schemas.is_random(func, call)
+            call, lambda: self._run(kind, args, kwargs), schemas.is_random(func, call)
         )
 
     def _run_idle(self, kind: OperatorKind, args: tuple[Any, ...], kwargs: Any) -> Any:
         func = kind.func
         if func is _ITEM:
             self._recorder.check_read(args[:1], "item")
-        result = self.run_making_room(kind, args, kwargs)
+        result = self._run(kind, args, kwargs)
         if (
             schemas.allocates(func)
             and not self._thread.is_loading

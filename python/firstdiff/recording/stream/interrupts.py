@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` makes each result an enum, slowly.
-import itertools
 import signal
 import threading
 from typing import Any
@@ -27,10 +26,9 @@ class InterruptsDeferred:
         self._handlers: dict[int, Any] = {}
         self._pending: list[tuple[int, Any]] = []
         if threading.get_ident() == threading.main_thread().ident:
-            for number in itertools.compress(
-                _SIGNALS, map(callable, map(_signal.getsignal, _SIGNALS))
-            ):
-                self._handlers[number] = _signal.signal(number, self._put_off)
+            for number in _SIGNALS:
+                if callable(_signal.getsignal(number)):
+                    self._handlers[number] = _signal.signal(number, self._put_off)
 
     def _put_off(self, number: int, frame: Any) -> None:
         self._pending.append((number, frame))

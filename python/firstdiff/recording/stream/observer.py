@@ -38,9 +38,5 @@ class Observer(abc.ABC):
         """While a CUDA graph is captured, no other thread of ours may use the GPU."""
 
     @abc.abstractmethod
-    def step_back(self) -> bool:
-        """Gives GPU memory to the script. Returns whether there was any."""
-
-    @abc.abstractmethod
     def expect_change(self, values: Iterable[Any]) -> None:
         """Marks tensors that may be written by work that is left out, or is already listed."""

@@ -162,6 +162,7 @@ class Recorder(Observer):
                 self._session.notice({})  # It waits for the routine calls.
 
     def step_back(self) -> bool:
+        """Gives GPU memory to the script. Returns whether there was any."""
         with self._locked() as is_live, self._connection.ending_on_error():
             return is_live and self._session.step_back()
         return False

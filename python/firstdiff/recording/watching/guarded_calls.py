@@ -10,7 +10,11 @@ import torch
 from firstdiff.base.errors import reason_of
 from firstdiff.calls.call import Call, gpu_number
 from firstdiff.core.library import HAS_NAN, checked
-from firstdiff.recording.intercept.dispatch import OUT_OF_MEMORY, resolving_lazy_views
+from firstdiff.recording.intercept.dispatch import (
+    OperatorKind,
+    resolving_lazy_views,
+    run_making_room,
+)
 from firstdiff.recording.stream.places import Places
 from firstdiff.recording.watching.guard import Guard, GuardedSignature, Layout, kinds_asked_for
 from firstdiff.recording.watching.nans import Nans, site_of
@@ -51,7 +55,7 @@ class GuardedCalls:
         list_unseen: Callable[[str, str], None],
     ) -> None:
         self._places, self._guard, self._nans = places, guard, nans
-        self._recent = recent
+        self._recent, self._step_back = recent, guard.step_back
         self._list_unseen = list_unseen
         self._serials = itertools.count(1)
         self.serial = 0
@@ -66,12 +70,13 @@ class GuardedCalls:
         self, signature: Signature, args: tuple[Any, ...], kwargs: Any, operands: Operands
     ) -> Any:
         self.calls += 1
-        guarded, places = signature.guarded, self._places
+        guarded, places, kind = signature.guarded, self._places, signature.operator.kind
+        call = _run_resolving if signature.is_lazy else run_making_room
         if guarded is None:
-            return self._call(signature, args, kwargs)
+            return call(self._step_back, kind, args, kwargs)
         if places.scaling and places.is_loss_scaled():
             self.scaled += 1
-            return self._call(signature, args, kwargs)
+            return call(self._step_back, kind, args, kwargs)
         serial = self.serial = next(self._serials)
         tensors, numbers, addresses = operands.tensors, operands.numbers, operands.addresses
         if guarded.reorders:
@@ -80,7 +85,7 @@ class GuardedCalls:
         if guarded.early is not None:
             lease = self._guard.prepare(*_before(guarded, stream, serial, 0, addresses))
         try:
-            result = self._call(signature, args, kwargs)
+            result = call(self._step_back, kind, args, kwargs)
         except BaseException:
             self._give_back(guarded, stream, serial, lease, addresses)
             raise
@@ -115,18 +120,12 @@ class GuardedCalls:
         if lease > 0:
             self._guard.check(*_before(guarded, stream, serial, lease, addresses))
 
-    def _call(self, signature: Signature, args: tuple[Any, ...], kwargs: Any) -> Any:
-        operator = signature.operator
-        try:
-            if signature.is_lazy:
-                with resolving_lazy_views():
-                    return operator.run(*args, **kwargs)
-            return operator.run(*args, **kwargs)
-        except OUT_OF_MEMORY:
-            # An operator that writes to an argument may have begun to, and cannot run again.
-            if not self._guard.step_back() or operator.writes:
-                raise
-        return self._call(signature, args, kwargs)
+
+def _run_resolving(
+    step_back: Callable[[], bool], kind: OperatorKind, args: tuple[Any, ...], kwargs: Any
+) -> Any:
+    with resolving_lazy_views():
+        return run_making_room(step_back, kind, args, kwargs)
 
 
 def _before(

@@ -169,5 +169,4 @@ class Signature:
         # The kinds that it is known to make at a place in the script, where they do no harm.
         self.harmless: dict[Hashable, int] = {}
         self.guarded: Any = None  # A GuardedSignature, unless its results need no check.
-        self.gpu = -1  # That on which the guard checks it.
         self.is_lazy = operator.may_be_lazy or any(flags_of(it) for _, it in call.tensors())

@@ -125,9 +125,6 @@ class Watcher(Observer):
         with self._lock:
             self._is_capturing = is_capturing
 
-    def step_back(self) -> bool:
-        return self.guard.step_back()
-
     def expect_change(self, values: Iterable[Any]) -> None:
         """Nothing is assumed of memory between two calls."""
 
@@ -149,8 +146,8 @@ class Watcher(Observer):
             return self._run_unwatched(operator, args, kwargs, reason_of(error))
         if not operands.tensors and is_tracing():
             return operator.func(*args, **kwargs)
-        if signature.gpu >= 0:
-            operands.stream = current_stream(signature.gpu)
+        if signature.guarded is not None and signature.guarded.gpu >= 0:
+            operands.stream = current_stream(signature.guarded.gpu)
         if operands.stream and is_capturing():
             self.list_unseen(*CUDA_GRAPH)
             return operator.func(*args, **kwargs)
@@ -197,7 +194,6 @@ class Watcher(Observer):
             device = only_device(call)
             if device is not None:
                 signature.guarded = GuardedSignature(call, device, operator.spreads_nans)
-                signature.gpu = signature.guarded.gpu
             self._counts["signatures"] += 1
         if len(self._signatures) >= _MOST_SIGNATURES:
             self._older_signatures, self._signatures = self._signatures, {}

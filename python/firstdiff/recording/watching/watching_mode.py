@@ -6,7 +6,12 @@ from typing import Any
 
 import torch
 
-from firstdiff.recording.intercept.dispatch import ObservingMode, OperatorKind, resolving_lazy_views
+from firstdiff.recording.intercept.dispatch import (
+    ObservingMode,
+    OperatorKind,
+    resolving_lazy_views,
+    run_making_room,
+)
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.watching.signatures import Operator
 from firstdiff.recording.watching.watcher import Watcher
@@ -44,7 +49,7 @@ class WatchingMode(ObservingMode):
         return self._watcher.run_operator(operator, args, kwargs)
 
     def _run_idle(self, operator: Operator, args: tuple[Any, ...], kwargs: Any) -> Any:
-        result = self.run_making_room(operator.kind, args, kwargs)
+        result = run_making_room(self._watcher.guard.step_back, operator.kind, args, kwargs)
         if operator.func is _ITEM:
             self._watcher.look_for_catches()
         elif operator.allocates:
