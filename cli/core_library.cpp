@@ -114,6 +114,14 @@ int64_t firstdiff_look(Session* session, const char* json, const char* naming, i
   });
 }
 
+/// Sets the flag of each input whose values have changed since the call began.
+int64_t firstdiff_changed_inputs(Session* session, char* flags, int64_t count) {
+  return status_in_turn([&] {
+    const std::vector<bool> changed = session->changed_inputs();
+    std::copy_n(changed.begin(), std::min(count, std::ssize(changed)), flags);
+  });
+}
+
 int64_t firstdiff_hand_over(Session* session, const char* json, const void* storages,
                             int64_t count) {
   return status_in_turn([&] { return session->hand_over(json, storages_of(storages, count)); });

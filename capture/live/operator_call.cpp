@@ -46,6 +46,23 @@ OperatorCall::OperatorCall(const Begin& begin, Naming names, std::span<const Liv
   layer.framework->on_gpu = before.gpu() >= 0;
 }
 
+std::vector<bool> OperatorCall::changed_inputs() {
+  Snapshot now;
+  for (const Tensor& view : inputs) now.include(before.parts().at(view.storage).storage, view);
+  now.freeze({});
+  Summaries summaries;
+  for (const Tensor& view : inputs) {
+    summaries.want(before.view(view));
+    summaries.want(now.view(view));
+  }
+  std::vector<bool> changed(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    changed[i] =
+        summaries.of(before.view(inputs[i])).digests != summaries.of(now.view(inputs[i])).digests;
+  }
+  return changed;
+}
+
 PlacedView OperatorCall::place(const TranslatedOperand& operand) {
   if (!operand.view) return {&cpu_device(), {}};
   if (!operand.constant) return (operand.drawn ? after : before).view(*operand.view);

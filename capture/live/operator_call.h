@@ -16,6 +16,9 @@ class OperatorCall {
   /// Throws Unsupported if an operand is not all in memory.
   OperatorCall(const Begin& begin, Naming names, std::span<const LiveStorage> storages);
 
+  /// For each input, whether its memory now differs from its copy. One without a copy never does.
+  std::vector<bool> changed_inputs();
+
   /// Takes the results. A translation that the op's shape rule refuses gets a line in `notes`.
   void end(End end, std::span<const LiveStorage> storages, Notes& notes);
 

@@ -35,6 +35,9 @@ class Session {
   /// have finished on its GPU.
   bool hand_over(const std::string& json, std::span<const LiveStorage> storages);
 
+  /// Between begin() and end(), once the call has finished.
+  std::vector<bool> changed_inputs() { return current().changed_inputs(); }
+
   /// Returns whether the call is opaque, in which case start_reference() comes next.
   bool end(const std::string& json, std::span<const LiveStorage> storages);
   /// Serves Python's reference on a thread of its own, through this socket.

@@ -33,13 +33,14 @@ struct ReferenceMessage {
   std::vector<int64_t> right;  ///< For each output, how many elements were within the allowance.
   bool on_gpu = false;
   bool is_ruled = false;  ///< A rule judged it, and not PyTorch's float64 alone.
+  std::string method;     ///< For a procedure: "against its source graph in float64".
   std::string refusal;
 };
 
 BOOST_DESCRIBE_STRUCT(OperandPart, (), (is_output, number, starts, sizes))
 BOOST_DESCRIBE_STRUCT(ReferenceMessage, (),
                       (wanted, piece, results, note, doubt, precision, asks, right, on_gpu,
-                       is_ruled, refusal))
+                       is_ruled, method, refusal))
 
 void send_part(Channel& channel, Device& device, const Call& call, const OperandPart& part) {
   const View& whole = part.is_output
@@ -67,6 +68,7 @@ ExpectedPiece receive_piece(Channel& channel, const ReferenceMessage& message,
 }
 
 std::string method_text(const Call& call, const ReferenceMessage& last) {
+  if (!last.method.empty()) return anonymous(last.method);
   if (last.on_gpu)
     return "by PyTorch's float64 on the GPU, which may share a kernel's faults of indexing";
   const Judging judging = operator_row(call.layer->call).judging;

@@ -40,9 +40,20 @@ def operator_of(name: str) -> str:
     return name.partition("::")[2].partition(".")[0]
 
 
+class Body:
+    """What a procedure computes, as plain data. Calls that share the object do the same."""
+
+    def __init__(self, data: Message) -> None:
+        self.data = data
+
+
 @dataclass
 class Call:
-    """`arguments` holds every argument of the schema, in the schema's order."""
+    """`arguments` holds every argument of the schema, in the schema's order.
+
+    A call with a `body` is that of a procedure: work that is one layer but no operator, such as a
+    compiled region. It has no schema, and its arguments are whatever it reads.
+    """
 
     name: str  # "aten::add_.Tensor"
     arguments: dict[str, Any]
@@ -52,6 +63,9 @@ class Call:
     unread: set[str] = field(default_factory=set)  # Arguments whose values the call ignores.
     result_names: list[str] = field(default_factory=list)
     lazy_results: dict[int, list[str]] = field(default_factory=dict)  # "neg" and "conj", by result.
+    body: Body | None = None
+    # Arguments that join `written` if their values change. Each must be a single tensor.
+    may_write: list[str] = field(default_factory=list)
 
     @property
     def operator(self) -> str:
@@ -163,7 +177,8 @@ def encode(call: Call) -> tuple[Message, list[tuple[str, torch.Tensor]]]:
         for name, value in call.arguments.items()
         if call.given is None or name in call.given
     ]
-    return {"arguments": arguments, "written": call.written}, inputs
+    body = {} if call.body is None else {"body": call.body.data}
+    return {"arguments": arguments, "written": list(call.written), **body}, inputs
 
 
 def encode_lazy_results(results: list[torch.Tensor | None]) -> list[Any]:
@@ -216,8 +231,10 @@ def decode(
     arguments = {key: _each(value_of, plain) for key, plain, _ in encoded["arguments"]}
     keywords = {key for key, _, is_keyword in encoded["arguments"] if is_keyword}
     written = [key for key in encoded["written"] if key in arguments]
-    lazy_results = dict(encoded.get("lazy_results", []))
-    return Call(name, arguments, keywords=keywords, written=written, lazy_results=lazy_results)
+    call = Call(name, arguments, keywords=keywords, written=written)
+    call.lazy_results = dict(encoded.get("lazy_results", []))
+    call.body = Body(encoded["body"]) if "body" in encoded else None
+    return call
 
 
 def operands_of(encoded: Message) -> Iterator[Message]:

@@ -24,6 +24,7 @@ _PARAMETERS = {
     "begin": "hbbnbn",
     "begin_routine": "hbbnbn",
     "look": "hbbnbn",
+    "changed_inputs": "hhn",
     "hand_over": "hbbn",
     "end": "hbbn",
     "start_reference": "hn",

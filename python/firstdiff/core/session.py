@@ -79,6 +79,12 @@ class CoreSession:
         look = self._library.firstdiff_look
         checked(look(self._open_handle(), text, naming, len(naming), storages, count))
 
+    def changed_inputs(self, count: int) -> list[int]:
+        """The positions of those of the call's `count` inputs that differ from their copies."""
+        flags = ctypes.create_string_buffer(count + 1)
+        checked(self._library.firstdiff_changed_inputs(self._open_handle(), flags, count))
+        return [i for i, flag in enumerate(flags.raw) if flag]
+
     def hand_over(self, text: bytes, storages: bytes) -> bool:
         """Returns whether the core will do the rest. If not, end() comes next."""
         count = len(storages) // _STORAGE_BYTES

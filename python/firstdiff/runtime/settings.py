@@ -36,6 +36,7 @@ _PRODUCT = (
 )
 _PLAIN_PRODUCT = "(add|b|badd)?mm"
 _ANY, _NONE = ".*", ""
+_REGIONS = ("compiled", "cuda_graph")  # They may hold operators of every kind.
 
 
 class Switch(NamedTuple):
@@ -385,13 +386,13 @@ def autocast_dtype() -> str | None:
 
 
 def _matches(kind: str, operator: str) -> bool:
-    return re.fullmatch(kind, operator) is not None
+    return kind != _NONE if operator in _REGIONS else re.fullmatch(kind, operator) is not None
 
 
 @functools.lru_cache(maxsize=None)
 def _fp32_switches(operator: str, on_gpu: bool) -> tuple[str, ...]:
     """The switches that may narrow its float32 operands. Any operator may fall back on a matmul."""
-    kinds = ["matmul"] + [kind for kind in ("conv", "rnn") if kind in operator]
+    kinds = ["matmul"] + [kind for kind in ("conv", "rnn") if _matches(f".*{kind}.*", operator)]
     if on_gpu:
         return tuple(f"{kind}_fp32" for kind in kinds)
     return tuple(f"mkldnn_{kind}_fp32" for kind in kinds if _matches(_PRODUCT, operator))

@@ -107,6 +107,7 @@ class OperatorKind:
         self.only_reads = self.has_schema and schemas.only_reads(func)
         self.is_collective = self.has_schema and is_collective(func)
         self.computes = not (self.is_composite or self.is_idle or self.only_loads)
+        self.writes = self.has_schema and schemas.writes(func)
 
 
 _KINDS: dict[int, OperatorKind] = {}
@@ -124,7 +125,7 @@ def run_making_room(
         return kind.run(*args, **kwargs)
     except OUT_OF_MEMORY:
         # An operator that writes to an argument may have begun to, and cannot run again.
-        if not step_back() or schemas.writes(kind.func):
+        if not step_back() or kind.writes:
             raise
     return kind.run(*args, **kwargs)
 

@@ -41,7 +41,7 @@ class _Signature:
         on_gpu = call.is_on("cuda")
         self.encoded, inputs = encode(call)
         self.encoded.update(settings=settings.switches, autocast=settings.autocast, gpu=on_gpu)
-        changed = [*call.written, *row_of(call.name).traits.get("spoils", ())]
+        changed = [*call.written, *call.may_write, *row_of(call.name).traits.get("spoils", ())]
         begin = {
             "call": call.name,
             "arguments": _compact(self.encoded),
@@ -51,6 +51,7 @@ class _Signature:
             "written": [storages.view(tensor) for _, tensor in call.tensors(changed)],
         }
         self.begin = _compact(begin).encode()
+        self.input_names = [name for name, _ in inputs]
         self.ends: dict[Hashable, bytes] = {}
         self.kernels: tuple[str, ...] | None = None
         self.has_steady_kernels = False
@@ -75,6 +76,8 @@ class DescribedCall:
             settings_key(call.name) if settings is None else [_compact(settings.switches)]
         )
         key += [call.name, random, *call.keywords]
+        if call.body is not None:
+            key += call.body, *call.written, None, *call.may_write
         given, unread = call.given, call.unread
         for name, value in call.arguments.items():
             if given is None or name in given:
@@ -130,12 +133,18 @@ class DescribedCall:
     def begin(self, session: CoreSession, naming: bytes) -> None:
         session.begin(self.text, naming, self.storages.packed())
 
+    def note_writes(self, session: CoreSession) -> None:
+        """Adds the arguments that have changed to the call's `written`, once it has finished."""
+        call, names = self._call, self._signature.input_names
+        changed = {names[i] for i in session.changed_inputs(len(names))}
+        call.written = [*call.written, *(it for it in call.may_write if it in changed)]
+
     def describe_results(self, results: Sequence[torch.Tensor | None], kernels: list[str]) -> bytes:
         signature = self._signature
         if self.wants_kernel_names():
             signature.has_steady_kernels = len(kernels) == 1 or signature.kernels == tuple(kernels)
             signature.kernels = tuple(kernels)
-        key: list[Any] = [signature.kernels]
+        key: list[Any] = [signature.kernels, *self._call.written]
         for result in results:
             self._add_to_key(key, result, [])
             if result is not None:
@@ -164,8 +173,11 @@ class DescribedCall:
             for i, result in present.items()
         ]
         lazy_results = encode_lazy_results(results)
-        if lazy_results:
-            end["arguments"] = _compact({**self._signature.encoded, "lazy_results": lazy_results})
+        news: Message = {"lazy_results": lazy_results} if lazy_results else {}
+        if call.written != self._signature.encoded["written"]:
+            news["written"] = call.written
+        if news:
+            end["arguments"] = _compact({**self._signature.encoded, **news})
         count = len(storages.all)
         translation = describe_translation(call, results, storages)
         # Later calls would lack a storage that only the translator met, as one that was resized.

@@ -7,7 +7,12 @@ import threading
 from typing import Any, Callable, Iterable
 
 from firstdiff.calls.call import Call
+from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.recording.stream.places import Places
+
+
+class _Procedure(threading.local):
+    is_running = False
 
 
 class Observer(abc.ABC):
@@ -16,10 +21,29 @@ class Observer(abc.ABC):
         self.notes = notes
         self._lock = threading.RLock()  # Autograd has a thread for each device.
         self._running_on: int | None = None  # The thread of the operator that holds the lock.
+        self._procedure = _Procedure()
 
     def is_within_operator(self) -> bool:
         """What an operator does, such as launching a Triton kernel, is part of its layer."""
-        return self._running_on == threading.get_ident()
+        return self._running_on == threading.get_ident() or self._procedure.is_running
+
+    def run_procedure(self, call: Call, function: Callable[[], Any], random: bool = False) -> Any:
+        """As run(), for a call with a body. Its operators and kernels are part of its layer."""
+        if self.is_within_operator() or not self.is_live():
+            return function()
+
+        def run_as_one() -> Any:
+            self._procedure.is_running = True
+            try:
+                return function()
+            finally:
+                self._procedure.is_running = False
+
+        with hidden_from_sessions():
+            return self._run_procedure(call, run_as_one, random)
+
+    @abc.abstractmethod
+    def _run_procedure(self, call: Call, function: Callable[[], Any], random: bool) -> Any: ...
 
     @abc.abstractmethod
     def is_live(self) -> bool:

@@ -91,6 +91,9 @@ class Recorder(Observer):
             self._end(call, described, returned, kernels)
             return returned
 
+    def _run_procedure(self, call: Call, function: Callable[[], Any], random: bool) -> Any:
+        return self.run(call, function, random)
+
     @contextlib.contextmanager
     def around(self, call: Call) -> Iterator[list[Any]]:
         """Records the call that the block makes. The block appends what that returned."""
@@ -264,9 +267,10 @@ class Recorder(Observer):
     ) -> None:
         """Raises what the GPU reports of the operator."""
         self._running_on = None
-        results = call.raw_results(returned)
         if described is None:
-            self.expect_change(results)
+            self.expect_change(
+                [*call.raw_results(returned), *map(call.arguments.get, call.may_write)]
+            )
             return
         try:
             wait_for_gpus(described.gpus)  # Also for a copy, whose result may be on no GPU.
@@ -274,6 +278,9 @@ class Recorder(Observer):
             self._abandon(error)
             raise
         try:
+            if call.may_write:
+                described.note_writes(self._session)
+            results = call.raw_results(returned)
             if all(result is None for result in results):
                 self._session.notice({})  # It has given nothing that a layer could hold.
                 return

@@ -8,7 +8,6 @@ from typing import Any, Callable, Hashable
 import torch
 
 from firstdiff.base.errors import UnsupportedError, reason_of
-from firstdiff.calls import schemas
 from firstdiff.calls.call import Call, operator_of
 from firstdiff.calls.invoke import below_autograd
 from firstdiff.core.session import CoreSession, Outcome
@@ -67,6 +66,16 @@ class Judge:
         except Exception as error:
             return _unjudged(error)
 
+    def note_writes(self) -> None:
+        """Call this before end(), if the call has arguments that it may write."""
+        if self._described is None:
+            return
+        try:
+            wait_for_streams(self._described.gpus)
+            self._described.note_writes(self._session)
+        except Exception as error:
+            self._described, self._refusal = None, _unjudged(error)
+
     def drop(self) -> None:
         self._described = None
         with contextlib.suppress(ConnectionError):
@@ -92,7 +101,7 @@ class Judge:
         try:
             with below_autograd():
                 call = saved.call()
-                random = schemas.is_random(saved.signature.operator.func, call)
+                random = saved.signature.operator.is_random(call)
                 self.begin(call, random, saved.place, saved.signature.settings)
                 return self.end(saved.put_results())
         except Exception as error:

@@ -7,7 +7,6 @@ from typing import Any, Sequence
 
 import torch
 
-from firstdiff.calls import schemas
 from firstdiff.calls.call import Call
 from firstdiff.core.library import HAS_NAN
 from firstdiff.recording.watching.guard import Catch, TensorForm
@@ -74,8 +73,7 @@ class SavedCall:
         ]
         values = _filled(signature.arguments, self._tensors, numbers)
         count = len(values) - len(signature.keywords)
-        return schemas.bind(
-            signature.operator.func,
+        return signature.operator.bind(
             tuple(values[:count]),
             dict(zip(signature.keywords, values[count:])),
         )

@@ -3,6 +3,7 @@ that are not floats, and the switches. This runs for every operator, so it is wr
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import re
@@ -55,7 +56,32 @@ class Operator:
         self.spreads_nans = self.is_sum or _SPREADING.search(short) is not None
         self.is_cast = short == "_to_copy"
         self.allocates = kind.has_schema and schemas.allocates(kind.func)
-        self.writes = kind.has_schema and schemas.writes(kind.func)
+        self.writes = kind.writes
+
+    def bind(self, args: tuple[Any, ...], kwargs: Any) -> Call:
+        return schemas.bind(self.func, args, kwargs)
+
+    def is_random(self, call: Call) -> bool:
+        return schemas.is_random(self.func, call)
+
+
+class Procedure(Operator):
+    """Presents the calls of one procedure as those of an operator. Each passes its arguments by
+    position, and what does the work as the keyword `function`."""
+
+    def __init__(self, call: Call, random: bool) -> None:
+        kind = OperatorKind(lambda *_, function: function())
+        kind.name, kind.writes = call.name, True  # It cannot be run twice.
+        super().__init__(kind)
+        self.may_be_lazy = self.may_get_negated = False
+        self._names, self._random = list(call.arguments), random
+        self._call = dataclasses.replace(call, arguments={})
+
+    def bind(self, args: tuple[Any, ...], kwargs: Any) -> Call:
+        return dataclasses.replace(self._call, arguments=dict(zip(self._names, args)))
+
+    def is_random(self, call: Call) -> bool:
+        return self._random
 
 
 class Operands:

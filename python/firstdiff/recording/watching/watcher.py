@@ -16,7 +16,6 @@ import torch
 
 from firstdiff.base.channel import Message
 from firstdiff.base.errors import error_text, reason_of
-from firstdiff.calls import schemas
 from firstdiff.calls.call import Call, encode
 from firstdiff.core.session import Outcome
 from firstdiff.recording.intercept.dispatch import (
@@ -42,6 +41,7 @@ from firstdiff.recording.watching.schedule import Schedule
 from firstdiff.recording.watching.signatures import (
     Operands,
     Operator,
+    Procedure,
     Signature,
     rough_key,
 )
@@ -89,6 +89,7 @@ class Watcher(Observer):
         # Signatures that go unused while the first of these fills up are forgotten.
         self._signatures: dict[Hashable, Signature] = {}
         self._older_signatures: dict[Hashable, Signature] = {}
+        self._procedures: dict[Hashable, Procedure] = {}
         self._common_switches: Hashable = None
         self._counts = {"signatures": 0, "judged": 0, "signatures_judged": 0}
         self._not_judged: dict[str, str] = {}
@@ -134,6 +135,15 @@ class Watcher(Observer):
         self.guarded.calls += 1
         return self._judged(call, function, random)[0]
 
+    def _run_procedure(self, call: Call, function: Callable[[], Any], random: bool) -> Any:
+        key = call.name, call.body, random, *call.arguments, *call.written, None, *call.may_write
+        procedure = self._procedures.get(key)
+        if procedure is None:
+            if len(self._procedures) >= _MOST_SIGNATURES:
+                self._procedures.clear()
+            procedure = self._procedures[key] = Procedure(call, random)
+        return self.run_operator(procedure, tuple(call.arguments.values()), {"function": function})
+
     def run_operator(self, operator: Operator, args: tuple[Any, ...], kwargs: Any) -> Any:
         if not (self._selection.takes_all or self._selection.takes(self.places.here()[1])):
             with resolving_lazy_views():
@@ -168,7 +178,7 @@ class Watcher(Observer):
     def _run_unwatched(
         self, operator: Operator, args: tuple[Any, ...], kwargs: Any, reason: str
     ) -> Any:
-        call = schemas.bind(operator.func, args, kwargs)
+        call = operator.bind(args, kwargs)
         if not call.is_on("meta") and not is_tracing():
             try:
                 encode(call)
@@ -189,7 +199,7 @@ class Watcher(Observer):
         if signature is None:
             _, module, line, node, _ = self.places.here()
             turn = self._schedule.turn_of_new(rough_key(key), (operator, module, line, node))
-            call = schemas.bind(operator.func, args, kwargs)
+            call = operator.bind(args, kwargs)
             signature = Signature(operator, call, args, kwargs, turn)
             device = only_device(call)
             if device is not None:
@@ -203,13 +213,12 @@ class Watcher(Observer):
     def _run_judged(
         self, signature: Signature, args: tuple[Any, ...], kwargs: Any, operands: Operands
     ) -> Any:
-        func = signature.operator.func
-        call = schemas.bind(func, args, kwargs)
+        call = signature.operator.bind(args, kwargs)
         with resolving_lazy_views():
             result, outcome, seconds = self._judged(
                 call,
                 lambda: self.guarded.run(signature, args, kwargs, operands),
-                schemas.is_random(func, call),
+                signature.operator.is_random(call),
             )
         self._schedule.note_judging(signature.turn, seconds)
         if outcome is not None and outcome.verdict != "incomplete" and not signature.is_judged:
@@ -230,6 +239,8 @@ class Watcher(Observer):
             try:
                 self._running_on = threading.get_ident()
                 result = function()
+                if call.may_write:
+                    self._judge.note_writes()
                 outcome = self._judge.end(call.raw_results(result))
                 if outcome.verdict == "incomplete":
                     self._list(call.name, outcome.note)
