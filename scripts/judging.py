@@ -14,9 +14,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import firstdiff
 from firstdiff.base.program import find_program
 from firstdiff.calls.call import operator_of
+from firstdiff.calls.kinds import resolving_lazy_views
 from firstdiff.calls.schemas import bind
 from firstdiff.recording import intercept
-from firstdiff.recording.intercept.dispatch import resolving_lazy_views
 
 Name = TypeVar("Name")
 Layer = dict[str, Any]

@@ -12,7 +12,7 @@ from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from firstdiff.calls import schemas
-from firstdiff.recording.intercept.dispatch import resolving_lazy_views
+from firstdiff.calls.kinds import resolving_lazy_views
 from firstdiff.tensors.memory import tensors_in
 
 

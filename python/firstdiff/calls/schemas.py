@@ -12,6 +12,7 @@ from firstdiff.calls.operator_table import row_of
 from firstdiff.tensors.memory import is_plain, storage_of
 
 _SEEDS = ("philox_seed", "philox_offset", "rng_state")
+_COLLECTIVES = ("c10d::", "_c10d_functional::", "symm_mem::", "_dtensor::shard_dim_alltoall")
 
 _FAILURE = re.compile(
     r"CUDA (driver )?error|CUBLAS_STATUS_(EXEC|INTERNAL)|CUDNN_STATUS_(EXEC|INTERNAL)"
@@ -36,6 +37,11 @@ def is_view(operator: Any) -> bool:
         return True
     aliases = [result.alias_info for result in operator._schema.returns]
     return bool(aliases) and all(alias is not None and not alias.is_write for alias in aliases)
+
+
+def is_collective(operator: Any) -> bool:
+    """Whether the operator communicates with other ranks, or waits for one that does."""
+    return bool(operator._schema.name.startswith(_COLLECTIVES))
 
 
 def allocates(operator: Any) -> bool:

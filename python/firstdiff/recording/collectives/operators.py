@@ -13,8 +13,6 @@ from firstdiff.tensors.dtypes import DTYPES, dtype_name
 from firstdiff.tensors.memory import tensors_in
 from firstdiff.tensors.pieces import CPU
 
-_NAMESPACES = ("c10d::", "_c10d_functional::", "symm_mem::", "_dtensor::shard_dim_alltoall")
-
 
 class Kind(NamedTuple):
     name: str
@@ -72,11 +70,6 @@ FORMS = {
     "_c10d_functional::reduce_scatter_tensor_coalesced": Form(_REDUCE_SCATTER, "inputs"),
     "_c10d_functional::all_to_all_single": Form(_ALL_TO_ALL, "input"),
 }
-
-
-def is_collective(func: Any) -> bool:
-    """Whether the operator communicates with other ranks, or waits for one that does."""
-    return bool(func._schema.name.startswith(_NAMESPACES))
 
 
 @functools.lru_cache(maxsize=None)

@@ -10,9 +10,15 @@ import torch
 from torch.utils import _python_dispatch
 from torch.utils._mode_utils import no_dispatch
 
-from firstdiff.calls import schemas
+from firstdiff.calls.kinds import (
+    OperatorKind,
+    has_no_values,
+    has_own_dispatch,
+    is_tracing,
+    kind_of,
+    run_composite,
+)
 from firstdiff.recording.collectives.judging import Collectives
-from firstdiff.recording.collectives.operators import is_collective
 from firstdiff.recording.intercept import unseen
 from firstdiff.recording.intercept.coalescing import noticing_coalescing
 from firstdiff.recording.intercept.ctc_lengths import passing_lengths_as_lists
@@ -26,56 +32,6 @@ from firstdiff.recording.stream.observer import Observer
 OUT_OF_MEMORY = getattr(torch.cuda, "OutOfMemoryError", MemoryError)
 _FRAMES: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
 _CAN_SKIP_CODE = hasattr(_FRAMES, "set_code_exec_strategy")
-_KEYS = torch._C.DispatchKey
-_FAKE_MODE: Any = getattr(getattr(torch._C, "_TorchDispatchModeKey", None), "FAKE", None)
-# PyTorch 1.13 knows these only by their names.
-_LAZY_KEYS: list[Any] = [getattr(_KEYS, name, name) for name in ("Conjugate", "Negative")]
-
-
-def _is_composite(operator: Any) -> bool:
-    """Whether it only calls other operators. The mode sees such a one only when autograd is off."""
-    name = operator.name() if callable(operator.name) else operator.name
-
-    def has(key: str) -> bool:
-        return bool(torch._C._dispatch_has_kernel_for_dispatch_key(name, getattr(_KEYS, key)))
-
-    try:
-        return (
-            hasattr(operator, "_op_dk")
-            and has("CompositeImplicitAutograd")
-            and not any(map(has, ("CPU", "CUDA", "CompositeExplicitAutograd")))
-        )
-    except RuntimeError:  # The dispatcher does not know it.
-        return False
-
-
-def _tracking_views() -> Any:
-    """Composite operators branch on `requires_grad`, which a view inherits only under this key."""
-    guard = getattr(torch._C, "_SetExcludeDispatchKeyGuard", None)
-    return guard(_KEYS.ADInplaceOrView, False) if guard else contextlib.nullcontext()
-
-
-class resolving_lazy_views:
-    """Turns on two keys that PyTorch turns off below a mode. Without them, a kernel that conjugates
-    or negates lazily, as that of `linalg_pinv` does, computes something else."""
-
-    def __enter__(self) -> None:
-        self._excluded = list(filter(torch._C._dispatch_tls_is_dispatch_key_excluded, _LAZY_KEYS))
-        for key in self._excluded:
-            torch._C._dispatch_tls_set_dispatch_key_excluded(key, False)
-
-    def __exit__(self, *_: object) -> None:
-        for key in self._excluded:
-            torch._C._dispatch_tls_set_dispatch_key_excluded(key, True)
-
-
-def _has_no_values(kind: type) -> bool:
-    """True for the fake tensors of tracing, and for the parameters of lazy modules."""
-    return kind.__module__.startswith("torch._subclasses") or "Uninitialized" in kind.__name__
-
-
-def is_tracing() -> bool:
-    return _FAKE_MODE is not None and torch._C._get_dispatch_mode(_FAKE_MODE) is not None
 
 
 def is_capturing_graph() -> bool:
@@ -89,32 +45,6 @@ def _new_tensor(*args: Any, **kwargs: Any) -> Any:
     new, kind, *rest = args
     with contextlib.nullcontext() if kind is torch.Tensor else no_dispatch():
         return new(kind, *rest, **kwargs)
-
-
-class OperatorKind:
-    """What a mode must know of an operator at each call, which is slow to find out."""
-
-    def __init__(self, func: Any) -> None:
-        self.func = func  # Kept alive, so that its id is not reused.
-        self.has_schema = hasattr(func, "_schema")
-        self.name = schemas.name_of(func) if self.has_schema else ""
-        # Calling `func` itself only adds a frame of Python's.
-        self.run = func._op if self.name.startswith("aten::") else func
-        self.is_composite = self.has_schema and _is_composite(func)
-        self.is_idle = self.has_schema and schemas.is_idle(func)
-        self.is_view = self.has_schema and not self.is_composite and schemas.is_view(func)
-        self.only_loads = self.has_schema and schemas.only_loads(func)
-        self.only_reads = self.has_schema and schemas.only_reads(func)
-        self.is_collective = self.has_schema and is_collective(func)
-        self.computes = not (self.is_composite or self.is_idle or self.only_loads)
-        self.writes = self.has_schema and schemas.writes(func)
-
-
-_KINDS: dict[int, OperatorKind] = {}
-
-
-def kind_of(func: Any) -> OperatorKind:
-    return _KINDS.get(id(func)) or _KINDS.setdefault(id(func), OperatorKind(func))
 
 
 def run_making_room(
@@ -157,7 +87,7 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
         raise NotImplementedError
 
     def dispatch(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
-        if any(map(_has_no_values, types)) or is_tracing():
+        if any(map(has_no_values, types)) or is_tracing():
             return func(*args, **kwargs)
         kind = kind_of(func)
         # The other ranks need this one's share in a collective even after it has stopped judging.
@@ -171,7 +101,7 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
             reason = "it is an operator that calls functions of its own"
             self._observer.list_unseen(func.name(), reason, always=True)
             return func(*args, **kwargs)
-        if any(it.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for it in types):
+        if any(map(has_own_dispatch, types)):
             return NotImplemented  # The subclass turns this into calls on plain tensors.
         if is_capturing_graph():
             self._observer.list_unseen(*unseen.CUDA_GRAPH, always=True)
@@ -179,8 +109,8 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
         if kind.is_collective:
             return self._collectives.run(func, args, kwargs)
         if kind.is_composite and not any(getattr(it, "is_nested", False) for it in args):
-            with self._pushed(), _tracking_views():
-                return func._op_dk(_KEYS.CompositeImplicitAutograd, *args, **kwargs)
+            with self._pushed():
+                return run_composite(func, args, kwargs)
         return self.observe(kind, args, kwargs)
 
     def begin_thread(self) -> None:

@@ -11,15 +11,9 @@ from typing import Any, Callable, Iterator
 import torch
 
 from firstdiff.calls import schemas
+from firstdiff.calls.kinds import OperatorKind, is_tracing, kind_of, resolving_lazy_views
 from firstdiff.recording.intercept.checkpoints import is_loading_checkpoint
-from firstdiff.recording.intercept.dispatch import (
-    ObservingMode,
-    OperatorKind,
-    is_tracing,
-    kind_of,
-    resolving_lazy_views,
-    run_making_room,
-)
+from firstdiff.recording.intercept.dispatch import ObservingMode, run_making_room
 from firstdiff.recording.intercept.reads import checking_reads
 from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.children_notice import ChildrenNotice

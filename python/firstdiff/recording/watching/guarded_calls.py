@@ -9,12 +9,9 @@ import torch
 
 from firstdiff.base.errors import reason_of
 from firstdiff.calls.call import Call, gpu_number
+from firstdiff.calls.kinds import OperatorKind, resolving_lazy_views
 from firstdiff.core.library import HAS_NAN, checked
-from firstdiff.recording.intercept.dispatch import (
-    OperatorKind,
-    resolving_lazy_views,
-    run_making_room,
-)
+from firstdiff.recording.intercept.dispatch import run_making_room
 from firstdiff.recording.stream.places import Places
 from firstdiff.recording.watching.guard import Guard, GuardedSignature, Layout, kinds_asked_for
 from firstdiff.recording.watching.nans import Nans, site_of

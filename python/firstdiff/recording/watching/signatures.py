@@ -15,8 +15,8 @@ import torch
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call, encode, operator_of
+from firstdiff.calls.kinds import OperatorKind
 from firstdiff.calls.operator_table import row_of
-from firstdiff.recording.intercept.dispatch import OperatorKind
 from firstdiff.recording.watching.schedule import Turn
 from firstdiff.runtime.settings import Settings, concerns_some, quick_readers
 from firstdiff.tensors.dtypes import COMPLEX_DTYPES

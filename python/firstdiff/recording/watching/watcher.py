@@ -17,12 +17,9 @@ import torch
 from firstdiff.base.channel import Message
 from firstdiff.base.errors import error_text, reason_of
 from firstdiff.calls.call import Call, encode
+from firstdiff.calls.kinds import is_tracing, resolving_lazy_views
 from firstdiff.core.session import Outcome
-from firstdiff.recording.intercept.dispatch import (
-    is_capturing_graph,
-    is_tracing,
-    resolving_lazy_views,
-)
+from firstdiff.recording.intercept.dispatch import is_capturing_graph
 from firstdiff.recording.intercept.unseen import CUDA_GRAPH
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.interrupts import InterruptsDeferred

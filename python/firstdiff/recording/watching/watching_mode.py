@@ -6,12 +6,8 @@ from typing import Any
 
 import torch
 
-from firstdiff.recording.intercept.dispatch import (
-    ObservingMode,
-    OperatorKind,
-    resolving_lazy_views,
-    run_making_room,
-)
+from firstdiff.calls.kinds import OperatorKind, resolving_lazy_views
+from firstdiff.recording.intercept.dispatch import ObservingMode, run_making_room
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.watching.signatures import Operator
 from firstdiff.recording.watching.watcher import Watcher
