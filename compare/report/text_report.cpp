@@ -7,6 +7,7 @@
 #include "compare/report/words.h"
 #include "compare/result/first_nan.h"
 #include "compare/result/verdict.h"
+#include "formats/core/element.h"
 
 namespace firstdiff {
 namespace {
@@ -16,6 +17,16 @@ constexpr size_t kMostSentences = 24;
 
 std::string value_text(const std::optional<double>& value, int digits) {
   return value ? text("{:.{}g}", *value, digits) : "unknown";
+}
+
+/// The two numbers in a byte of float4, the one in its lower half first.
+std::string float4_pair_text(double byte) {
+  const auto number = [](unsigned code) {
+    constexpr std::array kSizes{0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0};
+    return (code & 8U) != 0 ? -kSizes.at(code & 7U) : kSizes.at(code & 7U);
+  };
+  const auto bits = static_cast<uint8_t>(to_integer(byte));
+  return text("({:g}, {:g})", number(bits), number(bits >> 4U));
 }
 
 /// The fewest digits, from 6 on, that tell the values apart.
@@ -56,10 +67,14 @@ std::string heading(const char* title, const Report& report, const LayerReport& 
 std::string values_line(const LayerReport& layer, const ElementReport& element) {
   if (!element.position) return "";
   const int digits = digits_for(element);
-  std::string line = "  capture " + value_text(element.capture, digits);
-  if (layer.replay) line += "    replay " + value_text(element.replay, digits);
+  const bool is_pair = layer.outputs.at(element.output).type.dtype == DType::kFloat4Pair;
+  const auto shown = [&](const std::optional<double>& value) {
+    return is_pair && value ? float4_pair_text(*value) : value_text(value, digits);
+  };
+  std::string line = "  capture " + shown(element.capture);
+  if (layer.replay) line += "    replay " + shown(element.replay);
   if (element.reference) {
-    line += text("    float64 {}    allowed error {}", value_text(element.reference, digits),
+    line += text("    float64 {}    allowed error {}", shown(element.reference),
                  value_text(element.allowed, 2));
   }
   return line + "\n";

@@ -67,7 +67,9 @@ ArrayListing list_npy_folder(const std::filesystem::path& folder) {
 }
 
 TensorType type_in_npy(const TensorType& type) {
-  return {type.dtype == DType::kBFloat16 ? DType::kFloat32 : type.dtype, type.shape};
+  if (type.dtype == DType::kFloat4Pair) return {DType::kUInt8, type.shape};
+  const bool widens = type.dtype == DType::kBFloat16 || is_float8(type.dtype);
+  return {widens ? DType::kFloat32 : type.dtype, type.shape};
 }
 
 class NpyFileBytes final : public Array {
@@ -178,6 +180,7 @@ ArrayPtr ArrayFiles::open(const std::filesystem::path& path, const std::string& 
 
 ArrayPtr npy_file_bytes(ArrayPtr array) {
   std::string header = npy_header(type_in_npy(array->type()));
+  if (is_float8(array->type().dtype)) array = converted(std::move(array), DType::kFloat32);
   return std::make_shared<NpyFileBytes>(std::move(header), std::move(array));
 }
 

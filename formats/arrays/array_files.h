@@ -34,8 +34,8 @@ class ArrayFiles {
   std::map<std::filesystem::path, std::string> unnamed_array_keys_;
 };
 
-/// The bytes of the array's .npy file, made as they are read. npy has no bfloat16, so that becomes
-/// float32, which holds it exactly.
+/// The bytes of the array's .npy file, made as they are read. npy has no bfloat16 or float8, so
+/// those become float32, which holds them exactly. Pairs of float4 become uint8.
 ArrayPtr npy_file_bytes(ArrayPtr array);
 
 /// Writes the array's .npy file, one piece at a time.

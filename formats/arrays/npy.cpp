@@ -14,10 +14,11 @@ namespace {
 
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
-// In the order of DType. ml_dtypes' bfloat16 is saved as two bytes of no stated kind.
+// In the order of DType. ml_dtypes' bfloat16 is saved as two bytes of no stated kind. npy cannot
+// tell the floats of fewer bits apart, so the list ends before them.
 constexpr auto kNpyCodes = std::to_array<std::string_view>(
     {"f8", "f4", "f2", "V2", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "b1"});
-static_assert(kNpyCodes.size() == kDTypeCount);
+static_assert(kNpyCodes.size() == static_cast<size_t>(DType::kFloat8E4M3));
 
 // The Python dictionary literal at the start of the file.
 class NpyDictionary {
@@ -81,8 +82,10 @@ DType npy_dtype(std::string_view descr, const std::string& what) {
       descr.substr(std::min(descr.size(), descr.find_first_not_of("<>|=")));
   const auto* found = std::ranges::find(kNpyCodes, code);
   if (found == kNpyCodes.end()) {
+    std::vector<std::string> names = all_names<DType>();
+    names.resize(kNpyCodes.size());
     fail("{} holds NumPy dtype '{}'{}; the supported ones are {}", what, printable(descr),
-         code == "O" ? " (pickled Python objects)" : "", join(all_names<DType>(), ", "));
+         code == "O" ? " (pickled Python objects)" : "", join(names, ", "));
   }
   return static_cast<DType>(found - kNpyCodes.begin());
 }

@@ -14,7 +14,8 @@ constexpr uint64_t kLongestSafetensorsHeader = 100'000'000;  // The format's own
 
 // In the order of DType.
 constexpr auto kSafetensorsCodes = std::to_array<std::string_view>(
-    {"F64", "F32", "F16", "BF16", "I64", "I32", "I16", "I8", "U64", "U32", "U16", "U8", "BOOL"});
+    {"F64", "F32", "F16", "BF16", "I64", "I32", "I16", "I8", "U64", "U32", "U16", "U8", "BOOL",
+     "F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ", "F8_E8M0", "F4"});
 static_assert(kSafetensorsCodes.size() == kDTypeCount);
 
 ArrayPtr safetensors_array(const JsonNode& entry, const ArrayPtr& data, const std::string& what) {
@@ -25,6 +26,12 @@ ArrayPtr safetensors_array(const JsonNode& entry, const ArrayPtr& data, const st
   }
   TensorType type{static_cast<DType>(found - kSafetensorsCodes.begin()),
                   entry.at("shape").integers()};
+  if (type.dtype == DType::kFloat4Pair) {  // The file counts single codes.
+    if (type.shape.empty() || type.shape.back() % 2 != 0)
+      entry.reject(text("has dtype F4 and shape {}, whose rows are not whole bytes",
+                        index_text(type.shape)));
+    type.shape.back() /= 2;
+  }
   const std::vector<int64_t> range = entry.at("data_offsets").integers();
   if (range.size() != 2 || range[0] < 0 || range[1] < range[0] ||
       range[1] - range[0] != byte_count(type)) {

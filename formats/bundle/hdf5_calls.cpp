@@ -105,6 +105,13 @@ H5::DataType hdf5_type(DType dtype) {
     case DType::kUInt64: return {PredType::STD_U64LE};
     case DType::kUInt32: return {PredType::STD_U32LE};
     case DType::kUInt16: return {PredType::STD_U16LE};
+    // HDF5's floats cannot describe most of these, so their codes are stored.
+    case DType::kFloat8E4M3:
+    case DType::kFloat8E5M2:
+    case DType::kFloat8E4M3Fnuz:
+    case DType::kFloat8E5M2Fnuz:
+    case DType::kFloat8E8M0:
+    case DType::kFloat4Pair:
     case DType::kUInt8: return {PredType::STD_U8LE};
     case DType::kBool: return hdf5_boolean();
   }

@@ -22,10 +22,25 @@ enum class DType : int32_t {
   kUInt16,
   kUInt8,
   kBool,
+  kFloat8E4M3,
+  kFloat8E5M2,
+  kFloat8E4M3Fnuz,
+  kFloat8E5M2Fnuz,
+  kFloat8E8M0,
+  kFloat4Pair,
+};
+
+/// Which of a float's codes are not ordinary numbers.
+enum class SpecialCodes : int32_t {
+  kIeee,       ///< Those with the highest exponent are the infinities and NaNs.
+  kHighest,    ///< The highest of either sign is NaN, and there is no infinity.
+  kMinusZero,  ///< The code of -0 is NaN, and there is no infinity.
+  kUnsigned,   ///< The highest is NaN. There is no infinity, no sign and no zero.
 };
 
 struct DTypeTraits {
-  enum Kind { kFloat, kSigned, kUnsigned, kBool };
+  /// An element of the kind kPacked is a byte with two codes, which is handled as an integer.
+  enum Kind { kFloat, kSigned, kUnsigned, kBool, kPacked };
 
   const char* name = nullptr;
   Kind kind = kUnsigned;
@@ -35,6 +50,7 @@ struct DTypeTraits {
   int digits = 53;
   int min_exponent = -1022;
   int max_exponent = 1023;
+  SpecialCodes special = SpecialCodes::kIeee;
 };
 
 /// The table is a switch, because indexing an array would cost a GPU thread a load from memory.
@@ -53,6 +69,16 @@ struct DTypeTraits {
     case DType::kUInt16: return {"uint16", DTypeTraits::kUnsigned, 2};
     case DType::kUInt8: return {"uint8", DTypeTraits::kUnsigned, 1};
     case DType::kBool: return {"bool", DTypeTraits::kBool, 1};
+    case DType::kFloat8E4M3:
+      return {"float8_e4m3fn", DTypeTraits::kFloat, 1, 4, -6, 8, SpecialCodes::kHighest};
+    case DType::kFloat8E5M2: return {"float8_e5m2", DTypeTraits::kFloat, 1, 3, -14, 15};
+    case DType::kFloat8E4M3Fnuz:
+      return {"float8_e4m3fnuz", DTypeTraits::kFloat, 1, 4, -7, 7, SpecialCodes::kMinusZero};
+    case DType::kFloat8E5M2Fnuz:
+      return {"float8_e5m2fnuz", DTypeTraits::kFloat, 1, 3, -15, 15, SpecialCodes::kMinusZero};
+    case DType::kFloat8E8M0:
+      return {"float8_e8m0fnu", DTypeTraits::kFloat, 1, 1, -127, 127, SpecialCodes::kUnsigned};
+    case DType::kFloat4Pair: return {"float4_e2m1fn_x2", DTypeTraits::kPacked, 1};
   }
   return {};
 }
@@ -101,6 +127,7 @@ constexpr bool is_signed_integer(DType type) {
 constexpr bool is_narrow_float(DType type) { return is_float(type) && size_of(type) < 4; }
 /// Whether it is float16 or bfloat16, for which libraries have rules and kernels of their own.
 constexpr bool is_half(DType type) { return is_float(type) && size_of(type) == 2; }
+constexpr bool is_float8(DType type) { return is_float(type) && size_of(type) == 1; }
 
 /// Whether the float dtype `wide` is precise enough for every value of `type`.
 constexpr bool holds_every_value(DType wide, DType type) {

@@ -29,18 +29,21 @@ struct FloatFormat {
   int digits = 53;  ///< Significant bits, the implicit one included.
   int min_exponent = -1022;
   int max_exponent = 1023;
+  SpecialCodes special = SpecialCodes::kIeee;
 
   bool operator==(const FloatFormat&) const = default;
 
   [[nodiscard]] constexpr bool is_float64() const { return digits == 53; }
   /// Whether it is less precise than float32.
   [[nodiscard]] constexpr bool is_narrow() const { return digits < 24; }
+  [[nodiscard]] constexpr bool is_float8() const { return digits <= 4; }
 
   /// The largest relative error of rounding to nearest.
   [[nodiscard]] constexpr double roundoff() const { return power_of_two(-digits); }
   [[nodiscard]] constexpr double smallest_normal() const { return power_of_two(min_exponent); }
   [[nodiscard]] constexpr double largest() const {
-    return power_of_two(max_exponent) * (2 - 2 * roundoff());
+    return power_of_two(max_exponent) *
+           (2 - (special == SpecialCodes::kHighest ? 4 : 2) * roundoff());
   }
   /// The distance between neighbouring values around x.
   [[nodiscard]] constexpr double spacing(double x) const {
@@ -52,7 +55,7 @@ struct FloatFormat {
 /// Float64's for an integer or a bool.
 constexpr FloatFormat format_of(DType type) {
   const DTypeTraits traits = traits_of(type);
-  return {traits.digits, traits.min_exponent, traits.max_exponent};
+  return {traits.digits, traits.min_exponent, traits.max_exponent, traits.special};
 }
 
 constexpr FloatFormat tf32_format() { return {11, -126, 127}; }
@@ -89,6 +92,43 @@ constexpr uint16_t encode_float16(double x) {
     bits = (bits_of(rounded) >> 42U) - (uint64_t{1023 - 15} << 10U);
   }
   return static_cast<uint16_t>(bits | (bits_of(x) >> 63U << 15U));
+}
+
+/// Every kernel that reads an element has a copy of this, so it avoids the switch of traits_of().
+constexpr double decode_float8(DType type, uint8_t bits) {
+  if (type == DType::kFloat8E8M0) return bits == 0xFF ? kNaN : power_of_two(bits - 127);
+  const bool is_e4m3 = has_trait<&DTypeTraits::digits, 4>(type);
+  const bool is_fnuz = has_trait<&DTypeTraits::special, SpecialCodes::kMinusZero>(type);
+  const unsigned size = bits & 0x7FU;
+  const unsigned first_normal = is_e4m3 ? 8 : 4;
+  const auto exponent = static_cast<int>(size >> (is_e4m3 ? 3U : 2U));
+  const unsigned steps = exponent == 0 ? 2 * size : (size & (first_normal - 1)) + first_normal;
+  double value = steps * power_of_two(exponent - (is_e4m3 ? 10 : 17) - (is_fnuz ? 1 : 0));
+  if (is_fnuz ? bits == 0x80 : size > (is_e4m3 ? 0x7EU : 0x7CU)) return kNaN;
+  if (type == DType::kFloat8E5M2 && size == 0x7C) value = kInfinity;
+  return bits >= 0x80 ? -value : value;
+}
+
+/// What overflows becomes infinite, or NaN if the format has no infinity.
+constexpr uint8_t encode_float8(FloatFormat format, double x) {
+  const double rounded = round_to(format, x);
+  const bool is_fnuz = format.special == SpecialCodes::kMinusZero;
+  if (format.special == SpecialCodes::kUnsigned) {
+    if (!is_finite(rounded)) return 0xFF;
+    return rounded > 0 ? static_cast<uint8_t>(exponent_of(rounded) + 127) : 0;
+  }
+  const unsigned sign =
+      is_fnuz && rounded == 0 ? 0 : static_cast<unsigned>(bits_of(x) >> 63U << 7U);
+  if (!is_finite(rounded)) {
+    if (format.special == SpecialCodes::kIeee && !is_nan(x))
+      return static_cast<uint8_t>(sign | 0x7CU);
+    return is_fnuz ? 0x80 : 0x7F;
+  }
+  const int octaves = exponent_of(rounded) - format.min_exponent;
+  const auto steps = static_cast<unsigned>(magnitude(rounded) / format.spacing(rounded));
+  const unsigned below =
+      octaves > 0 ? static_cast<unsigned>(octaves) << static_cast<unsigned>(format.digits - 1) : 0;
+  return static_cast<uint8_t>(sign | (below + steps));
 }
 
 constexpr uint32_t encode_float32(double x) {
@@ -130,7 +170,9 @@ constexpr double decode(DType type, uint64_t bits) {
     case DType::kBFloat16: return __builtin_bit_cast(float, static_cast<uint32_t>(bits << 16U));
     case DType::kFloat64: return __builtin_bit_cast(double, bits);
     case DType::kUInt64: return static_cast<double>(bits);
-    default: return static_cast<double>(decode_integer(type, bits));
+    default:
+      if (is_float(type)) return decode_float8(type, static_cast<uint8_t>(bits));
+      return static_cast<double>(decode_integer(type, bits));
   }
 }
 
@@ -150,6 +192,7 @@ constexpr uint64_t encode(DType type, double x) {
     case DType::kFloat64: return bits_of(is_nan(x) ? kNaN : x);
     case DType::kBool: return x != 0 ? 1 : 0;
     default:
+      if (is_float(type)) return encode_float8(format_of(type), x);
       if (type == DType::kUInt64 && x >= 0x1p63 && x < 0x1p64) return static_cast<uint64_t>(x);
       return static_cast<uint64_t>(to_integer(x));
   }

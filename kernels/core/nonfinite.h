@@ -23,10 +23,19 @@ constexpr ValueKinds kHasNonfinite = kHasNan | kHasInfinity;
 struct Peaks {
   int32_t positive = 0;
   uint32_t negative = 0;
+  bool has_minus_zero = false;  ///< Only among floats of one byte, where it may be the NaN.
 
   constexpr void add(uint32_t top) {
     positive = static_cast<int32_t>(top) > positive ? static_cast<int32_t>(top) : positive;
     negative = top > negative ? top : negative;
+  }
+
+  constexpr void add_bytes(uint32_t four) {
+    for (unsigned shift = 0; shift < 32; shift += 8) {
+      const uint32_t top = four << shift & 0xFF000000U;
+      add(top);
+      has_minus_zero |= top == 0x80000000U;
+    }
   }
 
   /// Adds the floats of `bytes` bytes each that make up a word.
@@ -34,6 +43,10 @@ struct Peaks {
     const auto high = static_cast<uint32_t>(word >> 32U);
     const auto low = static_cast<uint32_t>(word);
     if (bytes == 8) return add(high | (low != 0 ? 1U : 0U));
+    if (bytes == 1) {
+      add_bytes(high);
+      return add_bytes(low);
+    }
     const uint32_t top = bytes == 4 ? ~0U : 0xFFFF0000U;
     add(high & top);
     add(low & top);
@@ -45,9 +58,15 @@ struct Peaks {
   /// A NaN hides the infinity of its sign.
   [[nodiscard]] constexpr ValueKinds kinds(DType dtype) const {
     if (!is_float(dtype)) return 0;
+    if (dtype == DType::kFloat8E8M0) return negative == 0xFF000000U ? kHasNan : 0;
+    if (dtype == DType::kFloat8E4M3)
+      return positive == 0x7F000000 || negative == 0xFF000000U ? kHasNan : 0;
+    if (has_trait<&DTypeTraits::special, SpecialCodes::kMinusZero>(dtype))
+      return has_minus_zero ? kHasNan : 0;
     // The patterns of the infinity, and of 1e9 or else the largest finite number.
     const bool is_double = dtype == DType::kFloat64;
-    const bool is_float16 = dtype == DType::kFloat16;
+    // E5M2 is the upper byte of a float16.
+    const bool is_float16 = dtype == DType::kFloat16 || dtype == DType::kFloat8E5M2;
     const uint32_t infinity = is_double ? 0x7FF00000 : (is_float16 ? 0x7C000000 : 0x7F800000);
     const uint32_t mask = is_double ? 0x41CDCD65 : (is_float16 ? 0x7BFF0000 : 0x4E6E0000);
     const auto above = static_cast<uint32_t>(positive);

@@ -34,6 +34,7 @@ Peaks peaks_of_run(const std::byte* data, int64_t bytes) {
 
 ValueKinds kinds_in_run(const std::byte* data, int64_t bytes, DType dtype) {
   if (!is_float(dtype)) return 0;
+  if (size_of(dtype) == 1) return peaks_of_run<1>(data, bytes).kinds(dtype);
   if (size_of(dtype) == 2) return peaks_of_run<2>(data, bytes).kinds(dtype);
   return (size_of(dtype) == 4 ? peaks_of_run<4> : peaks_of_run<8>)(data, bytes).kinds(dtype);
 }

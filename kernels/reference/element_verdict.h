@@ -7,7 +7,8 @@
 
 namespace firstdiff {
 
-/// Outputs and guard zones are filled with this byte before a layer runs: NaN in every float dtype.
+/// Outputs and guard zones are filled with this byte before a layer runs. It is NaN in every float
+/// dtype but the fnuz kinds of float8.
 constexpr uint8_t kMarkerByte = 0xFF;
 
 constexpr bool is_marker(DType dtype, uint64_t bits) {
@@ -36,15 +37,29 @@ inline int bin_of(double excess, double slack) {
       math::clamp<int64_t>(octaves + kOctavesBelowSlack * kBinsPerOctave, 1, kBins - 2));
 }
 
+/// Whether a float8 stands rightly for a number between `low` and `high` that is outside its range.
+/// Some kernels saturate, and others give a NaN if the format has no infinity.
+inline bool stands_for_overflow(const FloatFormat& format, double low, double high, double value) {
+  const bool above = round_to(format, high) == kInfinity;
+  const bool below = round_to(format, low) == -kInfinity;
+  if (is_nan(value)) return format.special != SpecialCodes::kIeee && (above || below);
+  if (format.special == SpecialCodes::kUnsigned && value == format.smallest_normal())
+    return low < value;
+  return (above && value == format.largest()) || (below && value == -format.largest());
+}
+
 /// A float is right if it is the rounding of some number within the slack of the reference.
 inline ElementVerdict judge_float(const FloatFormat& format, const Estimate& estimate,
                                   double value) {
   ElementVerdict verdict{.nonfinite = !is_finite(value)};
+  // A slack that has overflowed would accept anything, so it counts as 0.
+  const double slack = is_finite(estimate.slack) ? estimate.slack : 0;
+  if (format.is_float8() &&
+      stands_for_overflow(format, estimate.value - slack, estimate.value + slack, value))
+    return verdict;
   if (!is_finite(estimate.value)) {
     verdict.right = is_nan(estimate.value) ? is_nan(value) : value == estimate.value;
   } else {
-    // A slack that has overflowed would accept anything, so it counts as 0.
-    const double slack = is_finite(estimate.slack) ? estimate.slack : 0;
     verdict.right = value >= round_to(format, estimate.value - slack) &&
                     value <= round_to(format, estimate.value + slack) &&
                     value == round_to(format, value);

@@ -26,10 +26,10 @@ def npz_with_extras(path):
         archive.writestr("README.txt", "hello")
 
 
-def safetensors_with_float8(path):
+def safetensors_with_float6(path):
     header = json.dumps(
         {
-            "scale": {"dtype": "F8_E4M3", "shape": [4], "data_offsets": [0, 4]},
+            "scale": {"dtype": "F6_E2M3", "shape": [4], "data_offsets": [0, 4]},
             "x": {"dtype": "F32", "shape": [3], "data_offsets": [4, 16]},
         }
     ).encode()
@@ -47,7 +47,7 @@ def unnamed(path):
 
 
 @pytest.mark.parametrize(
-    "write", [npz_with_extras, safetensors_with_float8, folder_with_extras, unnamed]
+    "write", [npz_with_extras, safetensors_with_float6, folder_with_extras, unnamed]
 )
 def test_only_the_needed_entry_must_be_readable(firstdiff, write):
     write(firstdiff.folder / "given.npz")

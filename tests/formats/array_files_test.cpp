@@ -81,13 +81,15 @@ class ArrayFile : public ::testing::Test {
 };
 
 TEST_F(ArrayFile, EveryDTypeRoundTripsThroughNpy) {
-  const Values values{0, 1, 1, 0, 0, 1};
   for (const std::string& name : all_names<DType>()) {
     const auto dtype = parse_name<DType>(name, "dtype");
+    const double low = dtype == DType::kFloat8E8M0 ? 0x1p-127 : 0;
+    const Values values{low, 1, 1, low, low, 1};
+    DType in_file = dtype == DType::kFloat4Pair ? DType::kUInt8 : dtype;
+    if (dtype == DType::kBFloat16 || is_float8(dtype)) in_file = DType::kFloat32;
     write_npy(folder / "a.npy", *array_from_values({dtype, {2, 3}}, values));
     const ArrayPtr array = open_npy(folder / "a.npy");
-    EXPECT_EQ(array->type(),
-              (TensorType{dtype == DType::kBFloat16 ? DType::kFloat32 : dtype, {2, 3}}));
+    EXPECT_EQ(array->type(), (TensorType{in_file, {2, 3}}));
     EXPECT_EQ(read_values(*array), values) << name;
   }
 }
@@ -211,7 +213,7 @@ TEST_F(ArrayFile, ReadsSafetensorsAndExplainsBadOnes) {
   EXPECT_EQ(read_values(*all.at("w")), (Values{1, -2}));
   EXPECT_TRUE(fails_with([&] { arrays(file("BF16", "[2, 6]")); }, {"'w'", "truncated"}));
   EXPECT_TRUE(fails_with([&] { arrays(file("BF16", "[0, 5]")); }, {"takes 4 bytes"}));
-  EXPECT_TRUE(fails_with([&] { arrays(file("F8_E4M3", "[0, 2]")); }, {"F8_E4M3"}));
+  EXPECT_TRUE(fails_with([&] { arrays(file("F6_E2M3", "[0, 2]")); }, {"F6_E2M3"}));
   EXPECT_TRUE(fails_with([&] { arrays(file("U8", "[0, 2]").substr(0, 20)); }, {"truncated"}));
 }
 

@@ -46,7 +46,7 @@ TEST(DTypeTable, EveryFloatConvertsAsItsRowSays) {
     const auto dtype = parse_name<DType>(name, "dtype");
     SCOPED_TRACE(name);
     EXPECT_EQ(size_of(dtype), traits_of(dtype).bytes);
-    if (!is_float(dtype)) continue;
+    if (!is_float(dtype) || dtype == DType::kFloat8E8M0) continue;
     const FloatFormat format = format_of(dtype);
     const uint64_t first_normal = uint64_t{1} << static_cast<unsigned>(format.digits - 1);
     EXPECT_EQ(decode(dtype, 1), format.spacing(0));
@@ -70,7 +70,24 @@ TEST(Element, EverySixteenBitPatternRoundTrips) {
   }
 }
 
+TEST(Element, EveryFloat8PatternRoundTrips) {
+  for (const std::string& name : all_names<DType>()) {
+    const auto dtype = parse_name<DType>(name, "dtype");
+    for (uint64_t bits = 0; is_float8(dtype) && bits < 256; ++bits) {
+      const double value = decode(dtype, bits);
+      const uint64_t again = encode(dtype, value);
+      ASSERT_TRUE(is_nan(value) ? is_nan(decode(dtype, again)) : again == bits) << name << bits;
+    }
+  }
+}
+
 TEST(Element, DecodesKnownPatterns) {
+  EXPECT_EQ(decode(DType::kFloat8E4M3, 0x7E), 448);
+  EXPECT_EQ(decode(DType::kFloat8E5M2, 0xFB), -57344);
+  EXPECT_EQ(decode(DType::kFloat8E5M2, 0x7C), kInfinity);
+  EXPECT_EQ(decode(DType::kFloat8E4M3Fnuz, 0x7F), 240);
+  EXPECT_EQ(decode(DType::kFloat8E5M2Fnuz, 0x01), 0x1p-17);
+  EXPECT_EQ(decode(DType::kFloat8E8M0, 0), 0x1p-127);
   EXPECT_EQ(decode(DType::kFloat16, 0x3C00), 1);
   EXPECT_EQ(decode(DType::kFloat16, 0xFBFF), -65504);
   EXPECT_EQ(decode(DType::kFloat16, 0x0001), 0x1p-24);

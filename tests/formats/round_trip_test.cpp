@@ -30,10 +30,11 @@ class RoundTrip : public ::testing::Test {
     return random_bits({dtype, any_shape()}, random());
   }
 
-  /// npy has no bfloat16.
+  /// npy has no bfloat16, float8 or float4.
   ArrayPtr any_npy_array() {
     const ArrayPtr array = any_array();
-    return array->type().dtype == DType::kBFloat16 ? any_npy_array() : array;
+    const DType dtype = array->type().dtype;
+    return dtype == DType::kBFloat16 || dtype > DType::kBool ? any_npy_array() : array;
   }
 
   std::string any_bytes() {

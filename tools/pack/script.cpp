@@ -73,6 +73,7 @@ for _ in range(@RUNS@):
     for number, name in OUTPUTS.items():
         result = results[number].detach().cpu()
         result = torch.view_as_real(result.clone()) if result.is_complex() else result
+        result = result.view(torch.uint8) if "float4" in str(result.dtype) else result
         _, positions, right, allowed = expected[expected[:, 0] == number].t()
         values = result.reshape(-1)[positions.long()].double()
         wrong = (~((values - right).abs() <= allowed)).nonzero().flatten().tolist()
@@ -133,10 +134,14 @@ std::string operand_lines(const Model& model, const TorchCall& call, Script& scr
       });
       file = python_string(name);
     }
+    const bool is_packed = view.type.dtype == DType::kFloat4Pair;  // PyTorch cannot convert it.
     lines.push_back(text("    {} = operand({}, torch.{}, {}, {}, {}{})", operand.variable, file,
-                         name_of(view.type.dtype), index_text(view.type.shape),
-                         index_text(view.strides), view.offset,
+                         name_of(is_packed ? DType::kUInt8 : view.type.dtype),
+                         index_text(view.type.shape), index_text(view.strides), view.offset,
                          operand.on_host ? ", \"cpu\"" : ""));
+    if (is_packed)
+      lines.push_back(
+          text("    {} = {}.view(torch.float4_e2m1fn_x2)", operand.variable, operand.variable));
     for (const std::string& function : operand.views)
       lines.push_back(text("    {} = {}({})", operand.variable, function, operand.variable));
   }

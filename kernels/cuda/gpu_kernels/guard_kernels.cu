@@ -68,11 +68,12 @@ FIRSTDIFF_DEVICE ValueKinds kinds_in(const GuardedOperand& operand, const void* 
     for (int64_t i = share.first; i < count; i += share.stride) add(view.offset_of(i));
     return peaks.kinds(dtype);
   }
-  const int shift = size == 2 ? 1 : (size == 4 ? 2 : 3);
+  const int shift = size == 8 ? 3 : static_cast<int>(size / 2);
   const int64_t to_aligned = -reinterpret_cast<int64_t>(data) & 15;
   const int64_t head = to_aligned < operand.bytes ? to_aligned : operand.bytes;
   const int64_t count = (operand.bytes - head) / 16;
   const auto* aligned = reinterpret_cast<const Sixteen*>(static_cast<const char*>(data) + head);
+  if (size == 1) add_aligned<1>(peaks, aligned, count, share);
   if (size == 2) add_aligned<2>(peaks, aligned, count, share);
   if (size == 4) add_aligned<4>(peaks, aligned, count, share);
   if (size == 8) add_aligned<8>(peaks, aligned, count, share);
