@@ -23,7 +23,8 @@ struct Reference {
     if (is_float(to)) {
       // Wide values may pass through float32 on the way, and so be rounded twice.
       const bool wide = !holds_every_value(DType::kFloat32, from);
-      return {x.value, wide ? magnitude(x.value) * context.arithmetic.compute.roundoff() : 0};
+      const double value = to == DType::kFloat8E8M0 ? magnitude(x.value) : x.value;  // No sign.
+      return {value, wide ? magnitude(x.value) * context.arithmetic.compute.roundoff() : 0};
     }
     if (!is_float(from)) return x;
     const uint64_t bits = encode(to, x.value);
