@@ -25,7 +25,7 @@ ORDERS = {
     "tools": "common record inspect capture check compare stacks reduce pack bisect doctor matrix",
     "python/firstdiff": "base core tensors calls runtime translate referee recording launch replay",
     "python/firstdiff/launch": "plan process startup results command",
-    "python/firstdiff/referee": "core references rules judging",
+    "python/firstdiff/referee": "core low_bit references rules judging",
     "python/firstdiff/referee/rules": (
         "common attention choices formulas gradients linalg rnn sampling"
     ),

@@ -14,8 +14,8 @@ from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.call import Call, decode, operands_of
 from firstdiff.calls.operator_table import row_of
 from firstdiff.calls.unchecked_indices import require_indices_in_bounds
-from firstdiff.tensors.dtypes import DTYPES
-from firstdiff.tensors.memory import aligned_buffer, strided
+from firstdiff.tensors.dtypes import DTYPES, LOW_BIT_FLOATS
+from firstdiff.tensors.memory import aligned_buffer, movable, strided
 from firstdiff.tensors.pieces import upload_bytes
 
 _REGISTERING_MODULES = {
@@ -78,7 +78,11 @@ class Request:
         shape, strides, dtype = blank["shape"], blank["strides"], DTYPES[blank["dtype"]]
         count = 1 + sum(max(size - 1, 0) * stride for size, stride in zip(shape, strides))
         run = aligned_buffer(count, dtype, device, blank["at"])
-        return strided(run.fill_(float("nan") if dtype.is_floating_point else 0), 0, shape, strides)
+        if dtype in LOW_BIT_FLOATS:
+            movable(run).fill_(0xFF)  # A NaN in most of them.
+        else:
+            run.fill_(float("nan") if dtype.is_floating_point else 0)
+        return strided(run, 0, shape, strides)
 
     def _fill(self, run: torch.Tensor | None, size: int) -> None:
         """Takes the next block, and drops it if no operand lies in it."""

@@ -122,6 +122,11 @@ def _groups(given: Arguments) -> bool:
     return _are_offsets(given.get("offs"), length)
 
 
+def _weight_groups(given: Arguments) -> bool:
+    """There must be a scale for each group of the inner axis."""
+    return bool(len(given["qScaleAndZeros"]) * given["qGroupSize"] >= given["self"].shape[-1])
+
+
 def _unpacked(given: Arguments) -> bool:
     """For whole sequences, the tables of their starts are absent or evenly spaced."""
     for name, operand in (("cum_seq_q", "query"), ("cum_seq_k", "key")):
@@ -239,6 +244,8 @@ _CHECKS: dict[str, Callable[[Arguments], bool]] = {
     "_grouped_mm": _groups,
     "_scaled_grouped_mm": _groups,
     "_scaled_grouped_mm_v2": _groups,
+    "_weight_int4pack_mm": _weight_groups,
+    "_weight_int4pack_mm_for_cpu": _weight_groups,
     "_scaled_dot_product_flash_attention_backward": _unpacked,
     "_scaled_dot_product_cudnn_attention_backward": _unpacked,
     **{

@@ -13,7 +13,7 @@ from typing import Iterator, Sequence
 import torch
 
 from firstdiff.base.channel import Channel
-from firstdiff.tensors.memory import on_host
+from firstdiff.tensors.memory import movable, on_host
 
 SLOT_COUNT = 8
 SLOT_BYTES = 8 << 20
@@ -39,7 +39,7 @@ class Slots:
         """Sends the elements of each in row-major order."""
         number = 0
         for tensor in tensors:
-            packed = tensor.detach().contiguous()
+            packed = movable(tensor).detach().contiguous()
             for address, size in _pieces_on_host(packed):
                 if number >= SLOT_COUNT:
                     self._wait_for_signal()

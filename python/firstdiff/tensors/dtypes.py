@@ -11,12 +11,21 @@ def _present(names: str) -> dict[str, torch.dtype]:
     return {name: getattr(torch, name) for name in names.split() if hasattr(torch, name)}
 
 
-DTYPES = _present(
-    "float64 float32 float16 bfloat16 int64 int32 int16 int8 uint64 uint32 uint16 uint8 bool"
-)
+_FLOAT8S = _present("float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu")
+_FLOAT4_PAIRS = _present("float4_e2m1fn_x2")
+DTYPES = {
+    **_present("float64 float32 float16 bfloat16 int64 int32 int16 int8"),
+    **_present("uint64 uint32 uint16 uint8 bool"),
+    **_FLOAT8S,
+    **_FLOAT4_PAIRS,
+}
+FLOAT8S = frozenset(_FLOAT8S.values())
+FLOAT4_PAIRS = frozenset(_FLOAT4_PAIRS.values())  # PyTorch can neither convert nor fill these.
+# Kernels store results in these, but never compute in them.
+LOW_BIT_FLOATS = FLOAT8S | FLOAT4_PAIRS
 # A call's arguments may name these too. Their tensors are stored as real ones.
 COMPLEX_DTYPES = _present("complex32 complex64 complex128")
-# The floats that are narrower than float32, with their names in reports.
+# The floats of 16 bits, with their names in reports.
 NARROW_FLOATS = {torch.float16: "fp16", torch.bfloat16: "bf16"}
 _DTYPE_NAMES = {dtype: name for name, dtype in {**DTYPES, **COMPLEX_DTYPES}.items()}
 

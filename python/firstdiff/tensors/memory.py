@@ -9,7 +9,7 @@ import torch
 
 from firstdiff.base.channel import Channel, Message
 from firstdiff.base.errors import UnsupportedError
-from firstdiff.tensors.dtypes import dtype_name
+from firstdiff.tensors.dtypes import LOW_BIT_FLOATS, dtype_name
 
 ALIGNMENT = 256
 MAX_RANK = 8
@@ -125,9 +125,14 @@ def on_host(tensor: torch.Tensor, first: int, count: int) -> Iterator[tuple[int,
         yield piece.data_ptr(), length * size
 
 
+def movable(tensor: torch.Tensor) -> torch.Tensor:
+    """A low-bit float as bytes, since PyTorch lacks many of the kernels that would move it."""
+    return tensor.detach().view(torch.uint8) if tensor.dtype in LOW_BIT_FLOATS else tensor
+
+
 def send_values(channel: Channel, tensor: torch.Tensor) -> None:
     """Sends the elements in row-major order."""
-    packed = tensor.detach().contiguous()
+    packed = movable(tensor).detach().contiguous()
     for address, size in on_host(packed, int(packed.storage_offset()), packed.numel()):
         channel.send_memory(address, size)
 

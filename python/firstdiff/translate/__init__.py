@@ -11,7 +11,7 @@ import torch
 
 from firstdiff.base.channel import Message
 from firstdiff.calls.call import Call, json_float
-from firstdiff.tensors.dtypes import dtype_name
+from firstdiff.tensors.dtypes import LOW_BIT_FLOATS, dtype_name
 from firstdiff.tensors.storages import CallStorages
 from firstdiff.tensors.stored_form import lazy_flags
 from firstdiff.translate import (  # noqa: F401
@@ -35,9 +35,8 @@ def describe_translation(
     call: Call, results: list[torch.Tensor | None], storages: CallStorages
 ) -> Message | None:
     translator = TRANSLATORS.get(call.operator) if call.name.startswith("aten::") else None
-    takes_complex = call.operator in random_operators.DRAWN_PART_BY_PART
     if translator is None or not _is_understood(
-        [*call.arguments.values(), *results], takes_complex
+        [*call.arguments.values(), *results], call.operator
     ):
         return None
     try:
@@ -55,14 +54,17 @@ def describe_translation(
     }
 
 
-def _is_understood(value: Any, takes_complex: bool) -> bool:
-    """firstdiff's ops read memory as it is, so lazy views and most complex calls are left out."""
+def _is_understood(value: Any, operator: str) -> bool:
+    """firstdiff's ops read memory as it is, so lazy views and most complex calls are left out. So
+    is arithmetic on low-bit floats."""
     if isinstance(value, (list, tuple)):
-        return all(_is_understood(item, takes_complex) for item in value)
+        return all(_is_understood(item, operator) for item in value)
     if isinstance(value, torch.Tensor):
-        return not lazy_flags(value) and _is_understood(value.dtype, takes_complex)
+        return not lazy_flags(value) and _is_understood(value.dtype, operator)
     if isinstance(value, torch.dtype):
-        return takes_complex or not value.is_complex
+        if value in LOW_BIT_FLOATS:
+            return operator in data_movement.TAKING_LOW_BITS
+        return not value.is_complex or operator in random_operators.DRAWN_PART_BY_PART
     return not isinstance(value, complex)
 
 

@@ -13,6 +13,14 @@ from firstdiff.translate.registry import Constant, Results, Translation, transla
 
 _LARGE_TENSOR = 1 << 18
 _SMALL_SHARE = 64
+# These are also translated for float8 and float4.
+TAKING_LOW_BITS = frozenset(
+    (
+        *("clone", "_to_copy", "copy", "copy_", "cat", "stack", "repeat"),
+        *("embedding", "index_select", "gather", "index"),
+        *("zero_", "zeros", "zeros_like", "new_zeros"),
+    )
+)
 
 
 def _copy_of(source: Any, result: torch.Tensor) -> Translation:

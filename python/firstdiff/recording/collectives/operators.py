@@ -9,7 +9,7 @@ import torch
 from torch import distributed
 
 from firstdiff.base.errors import UnsupportedError
-from firstdiff.tensors.dtypes import DTYPES, dtype_name
+from firstdiff.tensors.dtypes import DTYPES, LOW_BIT_FLOATS, dtype_name
 from firstdiff.tensors.memory import tensors_in
 from firstdiff.tensors.pieces import CPU
 
@@ -226,7 +226,9 @@ class Collective:
             values = torch.view_as_real(values)
         if values.dtype == torch.bool:  # A back end may add bools as bytes.
             return values.view(torch.uint8) != 0
-        if self.reduction == "copy" and values.dtype not in DTYPES.values():
+        if self.reduction == "copy" and (
+            values.dtype not in DTYPES.values() or values.dtype in LOW_BIT_FLOATS
+        ):
             return values.view(values.shape or [1]).view(torch.uint8)
         dtype_name(values.dtype)
         return values

@@ -12,7 +12,14 @@ from firstdiff.core.library import HAS_NAN
 from firstdiff.recording.watching.guard import Catch, TensorForm
 from firstdiff.recording.watching.recent_calls import RecentCall
 from firstdiff.recording.watching.signatures import Slot
-from firstdiff.tensors.memory import ALIGNMENT, aligned_buffer, extent, storage_range, strided
+from firstdiff.tensors.memory import (
+    ALIGNMENT,
+    aligned_buffer,
+    extent,
+    movable,
+    storage_range,
+    strided,
+)
 from firstdiff.tensors.stored_form import in_memory, with_flags
 
 
@@ -22,7 +29,7 @@ def _tensor_of(form: TensorForm, address: int = 0, values: bytearray | None = No
     if values:
         run.copy_(torch.frombuffer(values, dtype=form.dtype))
     else:
-        run.zero_()
+        movable(run).zero_()
     return with_flags(strided(run, 0, form.shape, form.strides), form.flags)
 
 

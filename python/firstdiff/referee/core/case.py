@@ -39,7 +39,8 @@ def as_real(value: torch.Tensor) -> torch.Tensor:
 
 
 class Case:
-    """One call with the results that it gave. All tensors are contiguous, and on the CPU."""
+    """One call with the results that it gave. All tensors are contiguous, and on the CPU, except
+    that the operands of an operator with the trait `any_device` may be on a GPU."""
 
     def __init__(self, call: WidenedCall, results: list[Any], judged: list[int]) -> None:
         self._call, self._judged = call, judged

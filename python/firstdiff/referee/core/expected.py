@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import torch
 
+from firstdiff.tensors.dtypes import FLOAT8S, working_dtype
+
 # The program rounds float64 to 16 bits directly, but PyTorch goes through float32.
 _MARGIN = 1 - 2**-6
 
@@ -27,8 +29,12 @@ def right_elements(actual: torch.Tensor, expected: Expected) -> torch.Tensor:
         return actual == value
     slack = expected.slack * _MARGIN
     # 16-bit floats are compared in float32, since old releases cannot compare them.
-    wide = torch.promote_types(actual.dtype, torch.float32)
-    low, high = (end.to(actual.dtype).to(wide) for end in (value - slack, value + slack))
+    wide = working_dtype(actual.dtype)
+    ends = value - slack, value + slack
+    if actual.dtype in FLOAT8S:  # A result may saturate, whatever this release's own cast does.
+        limits = torch.finfo(actual.dtype)
+        ends = ends[0].clamp(limits.min, limits.max), ends[1].clamp(limits.min, limits.max)
+    low, high = (end.to(actual.dtype).to(wide) for end in ends)
     found = actual.to(wide)
     within = (found >= low) & (found <= high)
     is_finite = value.isfinite()  # Old releases have no `where` for bools.

@@ -15,7 +15,7 @@ from firstdiff.calls.operator_table import Row
 from firstdiff.referee.core import variations
 from firstdiff.referee.core.expected import Expected, fits
 from firstdiff.referee.core.runs import Precision, ResultPart, finite_size, typical_size
-from firstdiff.tensors.dtypes import NARROW_FLOATS, least_subnormal
+from firstdiff.tensors.dtypes import FLOAT8S, NARROW_FLOATS, least_subnormal
 from firstdiff.tensors.pieces import count_of
 
 _ROUNDINGS = 256  # What a kernel's formula may cost, in roundoffs of float32 or float64.
@@ -175,7 +175,9 @@ def _flushing(it: ResultPart, _: int) -> torch.Tensor:
 
 EXPLANATIONS = (
     Explanation(
-        "", lambda it: not _computes(it) and it.actual.dtype in NARROW_FLOATS, _through_float32
+        "",
+        lambda it: not _computes(it) and it.actual.dtype in {*NARROW_FLOATS, *FLOAT8S},
+        _through_float32,
     ),
     Explanation("", _computes, _arithmetic),
     Explanation("", _has("interpolates"), _interpolation),

@@ -13,7 +13,7 @@ from firstdiff.calls.call import Call
 from firstdiff.calls.operator_table import Row, row_of
 from firstdiff.referee.core import variations
 from firstdiff.referee.core.variations import Variation
-from firstdiff.tensors.dtypes import roundoff_of
+from firstdiff.tensors.dtypes import LOW_BIT_FLOATS, roundoff_of
 
 # Returns the float64 values of all parts, after the variation has changed the operands.
 Run = Callable[[Variation], List[torch.Tensor]]
@@ -34,7 +34,8 @@ class Precision(NamedTuple):
     @staticmethod
     def of(dtypes: Iterable[torch.dtype], permissions: Message) -> Precision:
         single = roundoff_of(torch.float32)
-        own = max((roundoff_of(it) for it in dtypes if it.is_floating_point), default=single)
+        floats = (torch.float32 if it in LOW_BIT_FLOATS else it for it in dtypes)
+        own = max((roundoff_of(it) for it in floats if it.is_floating_point), default=single)
         if own == single and permissions.get("bf16"):
             return Precision(single, roundoff_of(torch.bfloat16), True)
         if own == single and permissions.get("tf32"):

@@ -158,7 +158,7 @@ class OutputSender:
 
     def _send_by_rule(self, call: WidenedCall, section: Section) -> list[Output]:
         """Returns the outputs that are left to PyTorch's float64."""
-        if self._rule is None or self._device != CPU:
+        if self._rule is None or (self._device != CPU and "any_device" not in self._row.traits):
             return self._outputs
         all_outputs = outputs_of(self._request)
         results: list[torch.Tensor | None] = [None] * (max(it.result for it in all_outputs) + 1)

@@ -12,6 +12,7 @@ from firstdiff.referee.rules.formulas import (
     fourier,
     grouped_products,
     histograms,
+    low_bit_products,
     optimizers,
     quotients,
     region_pooling,
