@@ -189,6 +189,15 @@ def two_draws(check: Check) -> None:
     check.expect(found == ("_efficient_attention_forward", "wrong"), "the forward pass to be wrong")
 
 
+def dropped_result_scale(check: Check) -> None:
+    """_scaled_mm ignores the scale of a float8 result, which does no harm only if that is 1."""
+    program = PROGRAMS / "fp8_result_scale.py"
+    for bundle, scale in (("fault.h5", "0.25"), ("twin.h5", "1")):
+        check.python("-m", "firstdiff", "record", "-o", bundle, program, scale)
+    check.wrong(check.compare("fault.h5"), "both", "_scaled_mm", [0, 0])
+    check.healthy(check.compare("twin.h5"))
+
+
 def collectives(backend: str, ranks: int, verdicts: dict[str, list[str]], check: Check) -> None:
     """NCCL refuses two ranks on one GPU, and gloo does not. `verdicts` has one for each rank."""
     output = check.python(PROGRAMS / "collectives.py", backend, "cuda", str(ranks), *verdicts)
@@ -242,6 +251,10 @@ def main() -> int:
     for name in ("attention", "packed", "recurrent"):
         stories[f"fused {name}"] = partial(all_judged, f"fused_kernels.py {name}")
     stories["fused two draws"] = two_draws
+    stories["low-bit kernels"] = partial(checks_itself, "low_bit_kernels.py")
+    for name in ("inference", "inference_by_rows", "training", "training_by_rows"):
+        stories[f"low-bit Llama {name}"] = partial(all_judged, f"quantized_llama.py {name}")
+    stories["low-bit result scale"] = dropped_result_scale
     healthy = ("healthy", "training", "watched", "watched_fully")
     on_nccl = {name: ["rounding"] for name in healthy}
     on_nccl.update(spoiled=["wrong"], coalesced=["incomplete"])

@@ -5,6 +5,9 @@ from functools import partial
 
 import torch
 from judging import Spoil
+from planted_faults import Planted
+
+import firstdiff
 
 E4M3, E5M2, E8M0 = torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e8m0fnu
 FLOAT8S = (E4M3, E5M2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz, E8M0)
@@ -114,3 +117,18 @@ def integer_products():
         moved = torch._weight_int8pack_mm(x, b, scale.roll(1))
         calls[dtype, mean, "scale index"] = Spoil(call, "_weight_int8pack_mm", giving(moved))
     return calls
+
+
+def watched_nan(dtype, place, bundle):
+    """The verdict of `watch` on casts of which only a late one has a NaN, at `place` if any."""
+    values, calls = torch.linspace(-200, 200, 1003), itertools.count()
+    nan = torch.full([], torch.nan).to(dtype).view(torch.uint8)
+
+    def is_late(args):
+        return args[0] is values and next(calls) == 50 and place is not None
+
+    fault = Planted("_to_copy", lambda it: it.view(torch.uint8)[place].copy_(nan), is_late)
+    with fault, firstdiff.watch(bundle, quiet=True, force=True) as session:
+        for _ in range(60):
+            values.to(dtype)
+    return session.verdict

@@ -197,19 +197,7 @@ def test_the_fp8_accumulator_is_permitted_only_on_a_gpu(data, fast):
 
 @pytest.mark.parametrize("dtype", FLOAT8S)
 def test_watch_finds_the_nan_of_each_format(program, dtype):
-    healthy = torch.linspace(-200, 200, 1000)
-
-    def spoil(result):
-        result[777] = torch.nan
-
-    with (
-        Planted("_to_copy", spoil, lambda args: args[0][0] > 0),
-        firstdiff.watch("b.h5", quiet=True) as session,
-    ):
-        for _ in range(3):
-            healthy.to(dtype)
-        (-healthy).to(dtype)
-    assert session.verdict == "wrong"
+    assert low_bit_cases.watched_nan(dtype, 777, "b.h5") == "wrong"
     assert program.report("check", "b.h5", status=1)["first_divergence"]["index"] == [777]
 
 

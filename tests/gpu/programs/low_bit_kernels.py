@@ -1,6 +1,6 @@
 """Calls a Hopper card's low-bit kernels in many forms, with and without planted faults.
 
-It prints "all as expected", or else the calls that were misjudged.
+It prints "all as expected", or else the calls that were misjudged. An argument picks one family.
 """
 
 import itertools
@@ -132,9 +132,19 @@ def int4_products():
     return calls
 
 
+def missed_nans():
+    found = {}
+    for dtype, place in itertools.product(low_bit_cases.FLOAT8S, (None, 777, 1002)):
+        with torch.device("cuda"):
+            verdict = low_bit_cases.watched_nan(dtype, place, "nan.h5")
+        if verdict != ("rounding" if place is None else "wrong"):
+            found[dtype, place] = verdict
+    return found
+
+
 def main():
     torch.manual_seed(0)
-    found = {}
+    found = missed_nans() if sys.argv[1:] in ([], ["missed_nans"]) else {}
     for family in (
         low_bit_cases.casts,
         low_bit_cases.moves,

@@ -42,7 +42,7 @@ def _emulated_error(product: Product, so_far: Expected, actual: torch.Tensor) ->
                 continue
             rows, columns = batch.t()
             steps = emulated_fp8_sums(part.left.rows(rows), part.right.rows(columns), part.window)
-            more = finite(2 * steps[1] * abs(product.scale))
+            more = finite((2 * steps[1] * product.scale).abs())
             error[part.place][rows, columns] = more
             value, slack, found = (
                 it[part.place][rows, columns]

@@ -73,7 +73,7 @@ def _error_of_sums(
 
     def of_tile(part: Part, tile: Any, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
         root = (a.square() @ b.square().t()).sqrt()
-        return finite(error(part, sums[part.place][tile], root, a, b) * abs(product.scale))
+        return finite((error(part, sums[part.place][tile], root, a, b) * product.scale).abs())
 
     return _by_tiles(product, of_tile, rest)
 
@@ -84,8 +84,8 @@ def float32_sums(product: Product, value: torch.Tensor) -> torch.Tensor:
     def error(_: Part, sums: Any, root: Any, a: torch.Tensor, _b: Any) -> torch.Tensor:
         return float32_error(sums, root, a.shape[1])
 
-    bias = 0 if product.bias is None else product.bias * product.scale
-    last_steps = 4 * roundoff_of(torch.float32) * finite(value.abs() + abs(bias))
+    size = value.abs() + (0 if product.bias is None else (product.bias * product.scale).abs())
+    last_steps = 4 * roundoff_of(torch.float32) * finite(size)
     return _error_of_sums(product, value, error, math.inf) + last_steps
 
 
