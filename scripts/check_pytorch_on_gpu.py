@@ -21,6 +21,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "samples/pytorch"
 PROGRAMS = ROOT / "tests/gpu/programs"
+SEARCH_PATH = [str(ROOT / "python"), *filter(None, [os.environ.get("PYTHONPATH")])]
 Report = dict[str, Any]
 
 
@@ -37,7 +38,7 @@ class Check:
         done = subprocess.run(
             [sys.executable, *words],
             cwd=self.folder,
-            env={**os.environ, "PYTHONPATH": str(ROOT / "python")},
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(SEARCH_PATH)},
             capture_output=True,
             text=True,
         )

@@ -69,7 +69,7 @@ ExpectedPiece receive_piece(Channel& channel, const ReferenceMessage& message,
 
 std::string method_text(const Call& call, const ReferenceMessage& last) {
   if (!last.method.empty()) return anonymous(last.method);
-  if (last.on_gpu)
+  if (last.on_gpu && !last.is_ruled)
     return "by PyTorch's float64 on the GPU, which may share a kernel's faults of indexing";
   const Judging judging = operator_row(call.layer->call).judging;
   return judging_text(last.is_ruled || judging == Judging::kExact ? judging : Judging::kFramework);

@@ -211,6 +211,8 @@ TEST_F(ArrayFile, ReadsSafetensorsAndExplainsBadOnes) {
   const auto all = arrays(file("BF16", "[1, 5]"));
   ASSERT_EQ(all.size(), 1U);
   EXPECT_EQ(read_values(*all.at("w")), (Values{1, -2}));
+  EXPECT_EQ(read_values(*arrays(file("F8_E4M3", "[3, 5]")).at("w")), (Values{0, -2}));
+  EXPECT_EQ(arrays(file("F4", "[0, 1]")).at("w")->type(), (TensorType{DType::kFloat4Pair, {1}}));
   EXPECT_TRUE(fails_with([&] { arrays(file("BF16", "[2, 6]")); }, {"'w'", "truncated"}));
   EXPECT_TRUE(fails_with([&] { arrays(file("BF16", "[0, 5]")); }, {"takes 4 bytes"}));
   EXPECT_TRUE(fails_with([&] { arrays(file("F6_E2M3", "[0, 2]")); }, {"F6_E2M3"}));

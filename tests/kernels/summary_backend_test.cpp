@@ -48,6 +48,23 @@ std::vector<View> views_of_every_layout(std::byte* data, DType dtype) {
           make_view(data, {dtype, {33, 35}}, {0, 1})};
 }
 
+TEST(Summary, KnowsTheNansAndInfinitiesOfEachFloat8) {
+  for (const DType dtype : {DType::kFloat8E4M3, DType::kFloat8E5M2, DType::kFloat8E4M3Fnuz,
+                            DType::kFloat8E5M2Fnuz, DType::kFloat8E8M0}) {
+    for (unsigned code = 0; code < 256; ++code) {
+      std::vector<std::byte> bytes(300, std::byte{0x81});
+      bytes[code] = static_cast<std::byte>(code);
+      const Buffer values = on_tested_device(bytes);
+      const std::vector<SummaryRequest> requests{{contiguous_view(values.get(), {dtype, {300}})}};
+      const double value = decode(dtype, code);
+      const ValueKinds infinity = value > 0 ? kHasPlusInfinity : kHasMinusInfinity;
+      ASSERT_EQ(test_backend().device().summarize(requests).at(0).kinds,
+                is_nan(value) ? kHasNan : (is_finite(value) ? 0 : infinity))
+          << code;
+    }
+  }
+}
+
 TEST(Summary, HasTheDigestsAndTheSampleOfThePackedElements) {
   Device& device = test_backend().device();
   const Buffer noise =

@@ -193,6 +193,9 @@ def test_the_fp8_accumulator_is_permitted_only_on_a_gpu(data, fast):
     assert fits(result, explained(on_gpu, result))
     on_cpu = read_product("aten::_scaled_mm", given, on_gpu=False)
     assert not fast or not fits(result, explained(on_cpu, result))
+    exact = exact_product("aten::_scaled_mm", given).float()
+    for wrong in (exact * 1.1, exact * 0.6) if data in ("normal", "positive") else ():
+        assert not fits(wrong, explained(on_gpu, wrong))
 
 
 @pytest.mark.parametrize("dtype", FLOAT8S)

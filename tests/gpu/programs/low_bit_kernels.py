@@ -132,6 +132,17 @@ def int4_products():
     return calls
 
 
+def large_products():
+    """These are too large for the host, so the referee computes on the GPU."""
+    a, b = codes("normal", 32, 16384), codes("normal", 12288, 16384).t()
+    call = partial(torch._scaled_mm, a, b, scales(), scales(), out_dtype=torch.bfloat16)
+    return {
+        "float8": call,
+        "rows moved": Spoil(call, "_scaled_mm", lambda it: it.roll(1, 0)),
+        "int8": partial(torch._int_mm, a.view(torch.int8), b.view(torch.int8)),
+    }
+
+
 def missed_nans():
     found = {}
     for dtype, place in itertools.product(low_bit_cases.FLOAT8S, (None, 777, 1002)):
@@ -153,6 +164,7 @@ def main():
         block_products,
         grouped_products,
         int4_products,
+        large_products,
     ):
         if sys.argv[1:] in ([], [family.__name__]):
             with torch.device("cuda"):

@@ -116,6 +116,7 @@ def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference 
             )
     too_large = f"that would take {needed / 2**30:.1f} GiB of host memory"
     widens = floats and all(wider(call.name, it.dtype, True) != it.dtype for it in outputs)
+    widens = widens or "any_device" in row.traits  # Its rule widens integers too.
     if gpu is None or request["random"] or not widens or not encoded.get("gpu"):
         return {"refusal": too_large}
     last = gpu(channel, request)

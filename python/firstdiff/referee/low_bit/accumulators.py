@@ -15,6 +15,7 @@ from firstdiff.tensors.dtypes import roundoff_of
 _DEVIATIONS = 8
 _FRACTION_BITS = 13  # What the FP8 tensor cores of Ada and Hopper keep.
 _TERMS_AT_ONCE = 32
+_LARGEST_LOSS = 0.25  # A larger one passes only if the emulation shows it too.
 
 
 def float32_error(value: torch.Tensor, root: torch.Tensor, length: int) -> torch.Tensor:
@@ -23,16 +24,18 @@ def float32_error(value: torch.Tensor, root: torch.Tensor, length: int) -> torch
     return unit * (root + value.abs()) + length * torch.finfo(torch.float32).tiny
 
 
-def fp8_error(
-    value: torch.Tensor, root: torch.Tensor, total: torch.Tensor, length: int, window: int
-) -> torch.Tensor:
-    """`total` is the sum of the terms' magnitudes. Each term loses up to one step of the running
-    sum, towards zero. The losses are noise if the signs are mixed, and add up if they are alike."""
-    size = value.abs()
-    running = root + size * math.sqrt(window / length)
-    noise = _DEVIATIONS / 4 * math.sqrt(window) * running
-    drift = window / 2 * size * size / total.clamp(min=torch.finfo(torch.float64).tiny)
-    return 2.0**-_FRACTION_BITS * (noise + drift)
+def fp8_noise(value: torch.Tensor, root: torch.Tensor, length: int, window: int) -> torch.Tensor:
+    """Each term loses up to one step of the running sum, towards zero. With mixed signs, those
+    losses add up as noise does."""
+    running = root + value.abs() * math.sqrt(window / max(length, 1))
+    return 2.0**-_FRACTION_BITS * _DEVIATIONS / 4 * math.sqrt(window) * running
+
+
+def fp8_loss(value: torch.Tensor, total: torch.Tensor, window: int) -> torch.Tensor:
+    """The part of a sum that may be lost because its terms share a sign. `total` is the sum of
+    their magnitudes. On average, the steps of a growing sum are at most 3/8 of 2^-13 of its end."""
+    alike = value.abs() / total.clamp(min=torch.finfo(torch.float64).tiny)
+    return value * (2.0**-_FRACTION_BITS * 3 / 8 * window * alike).clamp(max=_LARGEST_LOSS)
 
 
 def _power_of_two_below(values: torch.Tensor) -> torch.Tensor:

@@ -35,6 +35,9 @@ class Product(NamedTuple):
     scale: torch.Tensor | float = 1.0
     weight_dtype: torch.dtype | None = None  # A kernel may round the right factor to this.
 
+    def has_fp8_sums(self) -> bool:
+        return any(part.window for part in self.parts)
+
 
 def _single(left: Factor, right: Factor, window: int = 0) -> Product:
     shape = [len(left.codes), len(right.codes)]
@@ -49,8 +52,8 @@ def _window(given: Arguments, left: Factor, on_gpu: bool) -> int:
 
 
 def _scaled(given: Arguments, on_gpu: bool) -> Product:
-    if "scale_a" not in given or given["scale_a"] is None or given["scale_b"] is None:
-        raise UndecidedError("it has no scales, as in PyTorch before 2.5")
+    if given.get("scale_a") is None or given.get("scale_b") is None:
+        raise UndecidedError("it has no scales, which only old releases of PyTorch allow")
     _require_usual_axes(given)
     left, right = plain_factor(given["self"]), plain_factor(given["mat2"].t())
     if "recipe_a" in given:
@@ -131,7 +134,7 @@ def _int4_weights(given: Arguments, codes: torch.Tensor) -> Product:
 
 def _int4_weights_on_gpu(given: Arguments, on_gpu: bool) -> Product:
     if not on_gpu:
-        raise UndecidedError("its weights are in the CPU's layout of PyTorch before 2.6")
+        raise UndecidedError("its weights are in a layout of an old release of PyTorch")
     codes = packing.from_gpu_order(packing.nibbles_of(given["mat2"]))
     return _int4_weights(given, codes)._replace(weight_dtype=torch.bfloat16)
 

@@ -9,7 +9,7 @@ from typing import Any, Callable
 import torch
 
 from firstdiff.referee.core.runs import finite
-from firstdiff.referee.low_bit.accumulators import float32_error, fp8_error
+from firstdiff.referee.low_bit.accumulators import float32_error, fp8_loss, fp8_noise
 from firstdiff.referee.low_bit.operators import READERS, Part, Product
 from firstdiff.tensors.dtypes import roundoff_of
 
@@ -45,7 +45,9 @@ def product_error(name: str, arguments: dict[str, Any], on_gpu: bool | None = No
     if name.startswith("aten::_int_mm"):
         return torch.zeros_like(value)
     error = float32_sums(product, value)
-    return error + rounded_weights(product) + fp8_sums(product, value)
+    if product.has_fp8_sums():
+        error += fp8_sums(product, value)
+    return error if product.weight_dtype is None else error + rounded_weights(product)
 
 
 def _by_tiles(product: Product, of_tile: Callable[..., torch.Tensor], rest: float) -> torch.Tensor:
@@ -68,41 +70,52 @@ def value_of(product: Product) -> torch.Tensor:
 def _error_of_sums(
     product: Product, value: torch.Tensor, error: Callable[..., torch.Tensor], rest: float
 ) -> torch.Tensor:
-    """error() is given a part, a tile's exact sums and roots of squares, and its factors' rows."""
+    """error() is given a part, a tile's exact sums, and the rows of each factor."""
     sums = value / product.scale - (0 if product.bias is None else product.bias)
 
     def of_tile(part: Part, tile: Any, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-        root = (a.square() @ b.square().t()).sqrt()
-        return finite((error(part, sums[part.place][tile], root, a, b) * product.scale).abs())
+        return finite(error(part, sums[part.place][tile], a, b) * product.scale)
 
     return _by_tiles(product, of_tile, rest)
+
+
+def _root_of_squares(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return (a.square() @ b.square().t()).sqrt()
 
 
 def float32_sums(product: Product, value: torch.Tensor) -> torch.Tensor:
     """The error of a kernel that adds and scales in float32."""
 
-    def error(_: Part, sums: Any, root: Any, a: torch.Tensor, _b: Any) -> torch.Tensor:
-        return float32_error(sums, root, a.shape[1])
+    def error(_: Part, sums: torch.Tensor, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        return float32_error(sums, _root_of_squares(a, b), a.shape[1])
 
     size = value.abs() + (0 if product.bias is None else (product.bias * product.scale).abs())
     last_steps = 4 * roundoff_of(torch.float32) * finite(size)
-    return _error_of_sums(product, value, error, math.inf) + last_steps
+    return _error_of_sums(product, value, error, math.inf).abs() + last_steps
 
 
-def fp8_sums(product: Product, value: torch.Tensor) -> torch.Tensor | float:
-    """What the FP8 accumulator adds to that."""
+def fp8_sums(
+    product: Product, value: torch.Tensor, actual: torch.Tensor | None = None
+) -> torch.Tensor:
+    """What the FP8 accumulator adds to that. It only ever shrinks a sum of one sign, so that loss
+    is left out where `actual` errs the other way."""
 
-    def error(part: Part, sums: Any, root: Any, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-        return fp8_error(sums, root, a.abs() @ b.abs().t(), max(a.shape[1], 1), part.window)
+    def noise(part: Part, sums: torch.Tensor, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        return fp8_noise(sums, _root_of_squares(a, b), a.shape[1], part.window)
 
-    has_accumulator = any(part.window for part in product.parts)
-    return _error_of_sums(product, value, error, 0) if has_accumulator else 0.0
+    def loss(part: Part, sums: torch.Tensor, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        return fp8_loss(sums, a.abs() @ b.abs().t(), part.window)
+
+    lost = _error_of_sums(product, value, loss, 0)
+    if actual is not None:
+        lost *= (value - actual.double()) * lost > 0
+    return _error_of_sums(product, value, noise, 0).abs() + lost.abs()
 
 
-def rounded_weights(product: Product) -> torch.Tensor | float:
+def rounded_weights(product: Product) -> torch.Tensor:
     """What a kernel adds to that if it rounds each weight to 16 bits."""
 
     def change(_part: Part, _tile: Any, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
         return finite(a @ (b.to(product.weight_dtype).double() - b).t()).abs()
 
-    return 0.0 if product.weight_dtype is None else _by_tiles(product, change, 0)
+    return _by_tiles(product, change, 0)

@@ -23,7 +23,7 @@ def _scaled_product(case: Case) -> Ruling:
 @judges("_int_mm")
 def _integer_product(case: Case) -> Ruling:
     """Float64 holds every sum of fewer than 2^37 such terms. One that overflows wraps around."""
-    exact = products.exact_product(case.name, case.given)
+    exact = products.exact_product(case.name, case.given).cpu()
     return {0: Expected(exact.long().to(case.results[0].dtype))}
 
 
@@ -59,7 +59,7 @@ def _packing_on_gpu(case: Case) -> Ruling:
     """Its operand has two codes in each byte, with the first in the upper half."""
     pairs = case.given["self"]
     if not case.on_gpu or pairs.dtype != torch.uint8:
-        raise UndecidedError("its weights are in a layout of PyTorch before 2.6")
+        raise UndecidedError("its weights are in a layout of an old release of PyTorch")
     codes = torch.stack([pairs >> 4, pairs & 15], -1).flatten(1)
     return {0: _packed(codes, case.results[0], packing.from_gpu_order)}
 
