@@ -71,9 +71,8 @@ def main() -> None:
         error = (found - exact).abs()
         shares = [float((error / it).max()) for it in (product_error(NAME, given), root)]
         whole = float(error.norm() / exact.norm())
-        print(
-            f"{data:9} {length:6}  {fast!s:6} {same:9.1%} {shares[0]:9.2f} {shares[1]:8.2g} {whole:9.2g}"
-        )
+        figures = f"{same:9.1%} {shares[0]:9.2f} {shares[1]:8.2g} {whole:9.2g}"
+        print(f"{data:9} {length:6}  {fast!s:6} {figures}")
 
 
 if __name__ == "__main__":

@@ -213,7 +213,11 @@ def test_a_faulty_product_is_replayed_reduced_and_packed(program, monkeypatch):
     first = program.replay("b.h5", status=1)["first_divergence"]
     assert (first["layer"], first["side"], first["index"]) == ("_scaled_mm", "capture", [3, 5])
     program.run("reduce", "b.h5", "-o", "small.h5", "--python", sys.executable)
-    program.run("pack", "small.h5", "-o", "r.zip", "--no-replay")
+    require_script_to_show(fault, program, "small.h5", monkeypatch)
+
+
+def require_script_to_show(fault, program, bundle, monkeypatch):
+    program.run("pack", bundle, "-o", "r.zip", "--no-replay")
     with zipfile.ZipFile("r.zip") as archive:
         archive.extractall("r")
     monkeypatch.setattr(sys, "argv", ["repro.py"])
@@ -224,12 +228,11 @@ def test_a_faulty_product_is_replayed_reduced_and_packed(program, monkeypatch):
         runpy.run_path("r/repro.py")
 
 
-def test_a_report_shows_both_numbers_of_a_float4_byte(program):
+def test_a_report_shows_both_numbers_of_a_float4_byte(program, monkeypatch):
     pairs = torch.full([4], 0xD1, dtype=torch.uint8).view(FLOAT4)
-    with (
-        Planted("clone", lambda it: it.view(torch.uint8)[2].add_(1)),
-        firstdiff.record("b.h5", quiet=True),
-    ):
+    fault = Planted("clone", lambda it: it.view(torch.uint8)[2].add_(1))
+    with fault, firstdiff.record("b.h5", quiet=True):
         pairs.clone()
     report = program.run("check", "b.h5", status=1)
     assert "capture (1, -3)" in report and "float64 (0.5, -3)" in report
+    require_script_to_show(fault, program, "b.h5", monkeypatch)
