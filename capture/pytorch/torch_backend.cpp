@@ -157,6 +157,10 @@ std::unique_ptr<PythonProcess> find_python(const PythonChoice& choice, const Sta
 
 }  // namespace
 
+bool calls_pytorch(const Backend& backend) {
+  return dynamic_cast<const TorchBackend*>(&backend) != nullptr;
+}
+
 bool is_small_case(const Graph& graph) {
   constexpr double kWorkPerCore = 5e8;  // It takes about a quarter of a second.
   double work = 0;

@@ -26,4 +26,6 @@ std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice
                                           const std::string& device, const StackFiles& stack,
                                           const BackendOpener& open, Notes& notes);
 
+bool calls_pytorch(const Backend& backend);
+
 }  // namespace firstdiff::pytorch

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "base/error.h"
+#include "capture/pytorch/composites.h"
 #include "capture/run/bundle_sources.h"
 #include "capture/run/precision.h"
 #include "compare/replay/check.h"
@@ -78,6 +79,17 @@ bool agree_after_rounding(const ArrayPtr& a, const ArrayPtr& b) {
   return true;
 }
 
+/// An input that a composite function is the first to read is a copy of what its operators read.
+bool is_copy_for_composite(const Graph& graph, TensorId source) {
+  const auto in_its_storage = [&](TensorId id) {
+    return id != kNoTensor && graph.tensor(id).storage == graph.tensor(source).storage;
+  };
+  const auto reader = std::ranges::find_if(graph.layers, [&](const Layer& layer) {
+    return std::ranges::any_of(layer.inputs, in_its_storage);
+  });
+  return reader != graph.layers.end() && pytorch::is_composite(*reader);
+}
+
 /// Bundles with different inputs could both be right, and would then pass as `rounding`.
 void require_same_sources(const Bundle& first, const Bundle& second) {
   const Recording& a = first.recording();
@@ -97,7 +109,7 @@ void require_same_sources(const Bundle& first, const Bundle& second) {
              agree_after_rounding(extract_tensor(first, tensor.name),
                                   extract_tensor(second, tensor.name));
     }
-    if (!same) {
+    if (!same && !is_copy_for_composite(a.graph, source.tensor)) {
       fail(
           "the bundles were captured with different values of '{}', so their outputs cannot be "
           "compared. Use the same --input and --seed for both, or `check` each alone",

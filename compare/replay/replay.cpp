@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "base/enum_names.h"
+#include "capture/pytorch/composites.h"
+#include "capture/pytorch/torch_backend.h"
 #include "capture/run/back_to_back.h"
 #include "capture/run/bundle_sources.h"
 #include "capture/run/precision.h"
@@ -67,6 +69,7 @@ class Replayer {
       comparison.measure();
       row.replay = layer.record();
       compare_sides(row, comparison.pairs(), options_.judge);
+      excuse_composite(layer.layer(), row);
       progress_.decided(index, row);
       if (details_ != nullptr) take_details(index, layer, comparison, row);
       seek_remedies_once(index, layer, row);
@@ -85,6 +88,15 @@ class Replayer {
             report.notes);
     for (int64_t index = 0; index < std::ssize(report.layers); ++index)
       progress_.decided(index, report.layers[index]);
+  }
+
+  /// Without PyTorch, a composite function is nothing but its operators, which have been replayed.
+  void excuse_composite(const Layer& layer, LayerReport& row) const {
+    if (row.verdict != Verdict::kIncomplete || row.capture.finding.verdict != Verdict::kRounding ||
+        layer.op != kOpaque || pytorch::calls_pytorch(backend_) || !pytorch::is_composite(layer))
+      return;
+    row.verdict = Verdict::kIdentical;
+    row.note = "only its operators were replayed, since this function is PyTorch's own";
   }
 
   void report_races(Report& report) {

@@ -27,7 +27,7 @@ ORDERS = {
     "python/firstdiff/launch": "plan process startup results command",
     "python/firstdiff/referee": "core low_bit references rules judging",
     "python/firstdiff/referee/rules": (
-        "common attention choices formulas gradients linalg rnn sampling"
+        "common attention choices composites formulas gradients linalg rnn sampling"
     ),
     "python/firstdiff/recording": "stream collectives intercept watching session",
 }

@@ -15,6 +15,9 @@ Cases loss_cases() {
       {"nll_loss", {scores, targets}},
       {"nll_loss", {scores, targets, weights}, {{"reduction", "sum"}}},
       {"nll_loss", {maps, target_maps, weights}, each},
+      {"cross_entropy", {scores, targets}},
+      {"cross_entropy", {scores, targets, weights}, {{"label_smoothing", 0.25}}},
+      {"cross_entropy", {maps, target_maps, weights}, each},
       {"nll_loss_backward", {total, scores, targets, weights, total}},
       {"nll_loss_backward", {{{2, 3, 4}}, maps, target_maps}, each},
   };

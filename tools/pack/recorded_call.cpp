@@ -48,6 +48,7 @@ class CallWriter {
     }
     call_.expression = text("{}(\n{}    )", operator_expression(layer_.call), arguments);
     call_.settings = switch_statements(recorded.at("settings"), layer_);
+    if (recorded.contains("composite")) apply_autocast(recorded.value("autocast", Json()));
     call_.results = framework_.results;
     for (const int64_t output : framework_.padded) call_.results.at(output) = -1;
     for (const Json& lazy : recorded.value("lazy_results", Json::array()))
@@ -56,6 +57,14 @@ class CallWriter {
   }
 
  private:
+  /// Autocast acts on the operators within a composite function.
+  void apply_autocast(const Json& dtype) {
+    for (const char* known : {"torch.float16", "torch.bfloat16"}) {
+      if (dtype == known)
+        call_.settings.push_back(text("torch.autocast(DEVICE, {}).__enter__()", known));
+    }
+  }
+
   /// The expected values are those in a lazy view's memory, so the script undoes its neg or conj.
   void apply_lazy_signs(size_t result, const std::set<std::string>& flags) {
     for (const char* flag : {"neg", "conj"}) {

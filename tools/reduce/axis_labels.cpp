@@ -178,7 +178,8 @@ class AxisLabeller {
              input(position)->type.dtype != DType::kBool;
     };
     bool indexed = false;
-    for (const char* start : {"gather", "scatter", "index", "nll_loss", "rotary", kOpaque}) {
+    for (const char* start :
+         {"gather", "scatter", "index", "nll_loss", "cross_entropy", "rotary", kOpaque}) {
       for (size_t position = 0; position < inputs_.size(); ++position)
         indexed |= layer_.op.starts_with(start) && is_index(position);
     }

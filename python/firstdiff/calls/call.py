@@ -66,6 +66,7 @@ class Call:
     body: Body | None = None
     # Arguments that join `written` if their values change. Each must be a single tensor.
     may_write: list[str] = field(default_factory=list)
+    composite: str = ""  # If its operators are layers too, the name of its own layer.
 
     @property
     def operator(self) -> str:
@@ -178,7 +179,8 @@ def encode(call: Call) -> tuple[Message, list[tuple[str, torch.Tensor]]]:
         if call.given is None or name in call.given
     ]
     body = {} if call.body is None else {"body": call.body.data}
-    return {"arguments": arguments, "written": list(call.written), **body}, inputs
+    composite = {"composite": True} if call.composite else {}
+    return {"arguments": arguments, "written": list(call.written), **body, **composite}, inputs
 
 
 def encode_lazy_results(results: list[torch.Tensor | None]) -> list[Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from firstdiff.calls import schemas
+from firstdiff.calls.operator_table import row_of
 
 _KEYS = torch._C.DispatchKey
 _FAKE_MODE: Any = getattr(getattr(torch._C, "_TorchDispatchModeKey", None), "FAKE", None)
@@ -81,6 +82,7 @@ class OperatorKind:
         # Calling `func` itself only adds a frame of Python's.
         self.run = func._op if self.name.startswith("aten::") else func
         self.is_composite = self.has_schema and _is_composite(func)
+        self.is_judged_whole = self.is_composite and "composite" in row_of(self.name).traits
         self.is_idle = self.has_schema and schemas.is_idle(func)
         self.is_view = self.has_schema and not self.is_composite and schemas.is_view(func)
         self.only_loads = self.has_schema and schemas.only_loads(func)

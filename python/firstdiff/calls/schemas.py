@@ -106,7 +106,7 @@ def bind(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         result_names=schema.result_names,
     )
     traits = schema.traits
-    if "statistics" in traits and call.arguments.get("training", True):
+    if "statistics" in traits and given.get("training", given.get("use_input_stats", True)):
         call.written += ["running_mean", "running_var"]
     if "writes" in traits:
         call.written += [name for name in traits["writes"] if given.get(name) is not None]

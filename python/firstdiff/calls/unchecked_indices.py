@@ -92,7 +92,8 @@ def _bag_gradient(given: Arguments) -> bool:
 
 def _labels(given: Arguments) -> bool:
     """Labels beyond a target's length are padding, and are not checked."""
-    targets, lengths = given["targets"], torch.as_tensor(given["target_lengths"]).tolist()
+    targets = given["targets"]
+    lengths = torch.as_tensor(given["target_lengths"]).reshape(-1).tolist()
     used = [row[:n] for row, n in zip(targets, lengths)] if targets.dim() == 2 else [targets]
     return all(_within(labels, 0, given["log_probs"].shape[-1]) for labels in used)
 
@@ -228,6 +229,7 @@ _CHECKS: dict[str, Callable[[Arguments], bool]] = {
     "_embedding_bag_backward": _bag_gradient,
     "_embedding_bag_dense_backward": _bag_gradient,
     "_embedding_bag_per_sample_weights_backward": _bag_gradient,
+    "ctc_loss": _labels,
     "_ctc_loss": _labels,
     "_ctc_loss_backward": _labels,
     "_cudnn_ctc_loss": _labels,

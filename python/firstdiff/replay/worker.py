@@ -10,6 +10,7 @@ import torch
 
 from firstdiff.base.channel import Channel, Message
 from firstdiff.base.errors import UnsupportedError, UploadError, error_text
+from firstdiff.calls.composites import recorded_autocast
 from firstdiff.calls.invoke import Request, below_autograd, invoke
 from firstdiff.calls.schemas import is_device_fault
 from firstdiff.referee.judging.exchange import answer_with_reference, send_results_from_gpu
@@ -88,7 +89,8 @@ class Worker:
         gpus = call.gpus_of_copy() or (() if self._gpu is None else (self._gpu,))
         if gpus:
             _mark_free_memory(message["outputs"], torch.device("cuda", gpus[-1]))
-        with self._kernels.watching(self._gpu is not None) as kernels:
+        autocast = recorded_autocast(request.encoded, next(iter(call.devices()), CPU))
+        with self._kernels.watching(self._gpu is not None) as kernels, autocast:
             results = invoke(call)
         for gpu in gpus:
             torch.cuda.synchronize(gpu)

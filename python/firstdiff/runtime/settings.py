@@ -29,7 +29,8 @@ _BLAS = (
 )
 _LINALG = r"_?linalg_(?!vector_norm).*|_?cholesky.*|triangular_solve|geqrf|ormqr|_symeig_helper"
 _CONV, _RNN = ".*conv.*", ".*rnn.*"
-_FLASH = f".*flash_attention(_backward)?|{_FUSED_BLOCK}"
+_CHOOSES_ATTENTION = f"scaled_dot_product_attention|{_FUSED_BLOCK}"
+_FLASH = f".*flash_attention(_backward)?|{_CHOOSES_ATTENTION}"
 _PRODUCT = (
     rf"{_BLAS}|{_LINALG}|{_CONV}|{_RNN}|.*attention.*|_scaled_.*mm.*|_euclidean_dist|_cdist_.*"
     "|affine_grid_generator"
@@ -188,7 +189,7 @@ def _library(concerns: str, kind: str) -> Switch:
 def _attention_order() -> Switch:
     """Only some releases list a fifth back end, for other makers' devices."""
     return _converted(
-        _plain([1, 2, 0, 3], _FUSED_BLOCK, "_get_sdp_priority_order"),
+        _plain([1, 2, 0, 3], _CHOOSES_ATTENTION, "_get_sdp_priority_order"),
         lambda order: [backend for backend in order if backend < 4],
         lambda order: order + [backend for backend in _C._get_sdp_priority_order() if backend >= 4],
     )._replace(raw=lambda: tuple(_C._get_sdp_priority_order()))  # It becomes part of a key.
@@ -241,12 +242,12 @@ SWITCHES: dict[str, Switch] = {
     "nnpack": _plain(True, _CONV, "_get_nnpack_enabled"),
     "native_aot": _plain(True, _NONE, "_get_native_aot_enabled"),
     "native_aot_masked": _plain(False, _NONE, "_get_native_aot_unconditional_masked"),
-    "flash_attention": _attention(_FUSED_BLOCK, "flash", "flash"),
-    "efficient_attention": _attention(_FUSED_BLOCK, "mem_efficient", "mem_efficient"),
-    "cudnn_attention": _attention(_FUSED_BLOCK, "cudnn", "cudnn"),
-    "math_attention": _attention(_FUSED_BLOCK, "math", "math"),
+    "flash_attention": _attention(_CHOOSES_ATTENTION, "flash", "flash"),
+    "efficient_attention": _attention(_CHOOSES_ATTENTION, "mem_efficient", "mem_efficient"),
+    "cudnn_attention": _attention(_CHOOSES_ATTENTION, "cudnn", "cudnn"),
+    "math_attention": _attention(_CHOOSES_ATTENTION, "math", "math"),
     "math_attention_in_16_bits": _plain(
-        False, _FUSED_BLOCK, "_get_math_sdp_allow_fp16_bf16_reduction"
+        False, _CHOOSES_ATTENTION, "_get_math_sdp_allow_fp16_bf16_reduction"
     ),
     "attention_order": _attention_order(),
     "flash_attention_3": _only_read(_attention(_FLASH, "fa3", "fa3", usual=False)),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from typing import Any, Callable, Iterator
 
@@ -21,17 +22,21 @@ from firstdiff.calls.kinds import (
 from firstdiff.recording.collectives.judging import Collectives
 from firstdiff.recording.intercept import unseen
 from firstdiff.recording.intercept.coalescing import noticing_coalescing
+from firstdiff.recording.intercept.composite_kernels import SEES_COMPOSITES, seeing_composites
 from firstdiff.recording.intercept.ctc_lengths import passing_lengths_as_lists
 from firstdiff.recording.intercept.loss_scaling import noticing_loss_scaling
 from firstdiff.recording.intercept.mode_stack import entered_above
 from firstdiff.recording.intercept.threads import Task, following_threads
 from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.children_notice import ChildrenNotice
+from firstdiff.recording.stream.composite_judge import CompositeJudge
 from firstdiff.recording.stream.observer import Observer
 
 OUT_OF_MEMORY = getattr(torch.cuda, "OutOfMemoryError", MemoryError)
 _FRAMES: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
 _CAN_SKIP_CODE = hasattr(_FRAMES, "set_code_exec_strategy")
+_ATTENTION = SEES_COMPOSITES and torch.ops.aten.scaled_dot_product_attention.default
+_DROPOUT = 4  # Its position among the arguments of attention.
 
 
 def is_capturing_graph() -> bool:
@@ -60,16 +65,70 @@ def run_making_room(
     return kind.run(*args, **kwargs)
 
 
+def _hide_from_compiler(function: Any) -> None:
+    """The compiler would trace our code between two graphs. PyTorch's wrapper against that imports
+    the compiler, which takes seconds, and slows every call."""
+    if _CAN_SKIP_CODE:
+        skip = _FRAMES._FrameAction.SKIP
+        _FRAMES.set_code_exec_strategy(function.__code__, _FRAMES._FrameExecStrategy(skip, skip))
+
+
+class _Thread(threading.local):
+    is_in_composite = False
+
+
+_thread = _Thread()
+_PLAIN_ARGUMENTS = frozenset(
+    [torch.Tensor, torch.nn.Parameter, type(None), bool, int, float, str, list]
+)
+
+
+def _is_for_referee(operator: Any, args: tuple[Any, ...]) -> bool:
+    """A subclass decides for itself what a function computes, and dropout leaves it open."""
+    if not _PLAIN_ARGUMENTS.issuperset(map(type, args)) and any(
+        has_no_values(type(it)) or has_own_dispatch(type(it))
+        for it in args
+        if isinstance(it, torch.Tensor)
+    ):
+        return False
+    has_dropout = operator is _ATTENTION and len(args) > _DROPOUT and args[_DROPOUT] != 0
+    return not (has_dropout or is_tracing())
+
+
+def _judge_composite(
+    function: Callable[[], Any], operator: Any, args: tuple[Any, ...], kwargs: Any
+) -> Any:
+    """Gives the outermost composite function to each session whose mode is on for this thread."""
+    if _thread.is_in_composite or not _is_for_referee(operator, args):
+        return function()
+    for position in range(torch._C._len_torch_dispatch_stack()):
+        mode = torch._C._get_dispatch_stack_at(position)
+        if isinstance(mode, ObservingMode) and mode.is_judging():
+            function = functools.partial(mode.composites.run, function, operator, args, kwargs)
+    _thread.is_in_composite = True
+    try:
+        return function()
+    finally:
+        _thread.is_in_composite = False
+
+
 class ObservingMode(_python_dispatch.TorchDispatchMode):
     """Deals with the calls that are not a plain operator's work on plain tensors. A subclass
     defines __torch_dispatch__, which goes through dispatch(), and observe() for the rest."""
 
     supports_higher_order_operators = True
 
-    def __init__(self, observer: Observer, children: ChildrenNotice, judges_all: bool) -> None:
+    def __init__(
+        self,
+        observer: Observer,
+        children: ChildrenNotice,
+        composites: CompositeJudge,
+        judges_all: bool,
+    ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._observer = observer
         self._children = children
+        self.composites = composites
         self._collectives = Collectives(observer, judges_all)
         self._first_thread = threading.get_ident()
 
@@ -82,6 +141,9 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         """Unless the compiler can be told to skip the mode's code, PyTorch must wrap it."""
         return not _CAN_SKIP_CODE
+
+    def is_judging(self) -> bool:
+        return self._observer.is_live() and not self._observer.is_within_operator()
 
     def observe(self, kind: OperatorKind, args: tuple[Any, ...], kwargs: Any) -> Any:
         raise NotImplementedError
@@ -109,8 +171,11 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
         if kind.is_collective:
             return self._collectives.run(func, args, kwargs)
         if kind.is_composite and not any(getattr(it, "is_nested", False) for it in args):
+            function = functools.partial(run_composite, func, args, kwargs)
             with self._pushed():
-                return run_composite(func, args, kwargs)
+                if SEES_COMPOSITES and kind.is_judged_whole:
+                    return _judge_composite(function, func, args, kwargs)
+                return function()
         return self.observe(kind, args, kwargs)
 
     def begin_thread(self) -> None:
@@ -124,8 +189,7 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
 
         # A thread that an operator starts belongs to its layer, and would wait forever for the
         # lock.
-        is_followed = self._observer.is_live() and not self._observer.is_within_operator()
-        return followed if is_followed else task
+        return followed if self.is_judging() else task
 
     def notice_module(self, inputs: tuple[Any, ...]) -> None:
         """Runs at each call of a module, even on a thread that is older than the mode."""
@@ -143,21 +207,14 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
         finally:
             _python_dispatch._pop_mode()
 
-    def _hide_from_compiler(self) -> None:
-        """The compiler would trace the mode's code between two graphs. PyTorch's wrapper against
-        that imports the compiler, which takes seconds, and slows every call."""
-        if _CAN_SKIP_CODE:
-            skip = _FRAMES._FrameAction.SKIP
-            code = type(self).__torch_dispatch__.__code__
-            _FRAMES.set_code_exec_strategy(code, _FRAMES._FrameExecStrategy(skip, skip))
-
     @contextlib.contextmanager
     def installed(self, modes_below: int) -> Iterator[None]:
         names = self._observer.places.names
         with contextlib.ExitStack() as stack:
             names.on_entry = self.notice_module
             stack.callback(setattr, names, "on_entry", None)
-            self._hide_from_compiler()
+            _hide_from_compiler(type(self).__torch_dispatch__)
+            stack.enter_context(seeing_composites(_judge_composite, _hide_from_compiler))
             stack.enter_context(passing_lengths_as_lists())
             stack.enter_context(wrapped(torch.Tensor, "__new__", _new_tensor))
             stack.enter_context(noticing_loss_scaling(self._observer.places))

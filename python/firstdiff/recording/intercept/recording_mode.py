@@ -17,6 +17,7 @@ from firstdiff.recording.intercept.dispatch import ObservingMode, run_making_roo
 from firstdiff.recording.intercept.reads import checking_reads
 from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.children_notice import ChildrenNotice
+from firstdiff.recording.stream.composite_recorder import CompositeRecorder
 from firstdiff.recording.stream.routine_recorder import RoutineRecorder
 from firstdiff.recording.stream.script_line import is_called_through
 from firstdiff.tensors.memory import tensors_in
@@ -32,7 +33,7 @@ class _Thread(threading.local):
 
 class RecordingMode(ObservingMode):
     def __init__(self, recorder: RoutineRecorder, children: ChildrenNotice) -> None:
-        super().__init__(recorder, children, judges_all=True)
+        super().__init__(recorder, children, CompositeRecorder(recorder), judges_all=True)
         self._recorder = recorder
         self._routine_names = recorder.routines.writes.keys()
         self._note_operator = recorder.places.note_operator

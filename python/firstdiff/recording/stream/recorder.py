@@ -10,7 +10,7 @@ import contextlib
 import itertools
 import json
 import threading
-from typing import Any, Callable, Hashable, Iterable, Iterator
+from typing import Any, Callable, ContextManager, Hashable, Iterable, Iterator
 
 import torch
 
@@ -30,7 +30,7 @@ from firstdiff.recording.stream.selection import Selection
 from firstdiff.runtime.kernel_names import KernelNames
 from firstdiff.runtime.stack import describe_stack
 from firstdiff.tensors.memory import tensors_in, wait_for_gpus
-from firstdiff.tensors.storages import Storages
+from firstdiff.tensors.storages import KnownStorage, Storages
 
 _OPERATORS_PER_SWEEP = 4096
 _STORAGES_PER_LOOK = 256
@@ -61,7 +61,8 @@ class Recorder(Observer):
         self._signatures: dict[Hashable, Any] = {}
         self._kernels = KernelNames()
         self._gpu: int | None = None
-        self._count = 0
+        self.count = 0  # Of the calls that have been recorded.
+        self._last_used: list[KnownStorage] = []
         self._stack_sent_at: tuple[int, int | None] | None = None
         self._is_finished = False
         self._listed: set[tuple[str, str]] = set()
@@ -107,6 +108,25 @@ class Recorder(Observer):
                 self._abandon(error, described is not None)
                 raise
             self._end(call, described, returned[0], kernels)
+
+    def add_finished(self, call: Call, write: Callable[[], None], returned: Any) -> None:
+        """Records a call that has been made. write() must do to its operands what it has done."""
+        with self._locked():
+            described = self._begin(call, random=False)
+            try:
+                write()
+            except BaseException as error:
+                self._abandon(error, described is not None)
+                raise
+            self._end(call, described, returned, [])
+
+    def alone(self) -> ContextManager[Any]:
+        """Keeps the operators of other threads waiting."""
+        return self._lock
+
+    def has_last_used(self, tensors: Iterable[torch.Tensor]) -> bool:
+        """Whether all are in memory that the last recorded call has read or given."""
+        return all(self._storages.find(it) in self._last_used for it in tensors)
 
     def expect_change(self, values: Iterable[Any]) -> None:
         with self._locked() as is_live:
@@ -226,7 +246,7 @@ class Recorder(Observer):
             place = self.places.here()
             if not self._selection.takes(place[1]):
                 return None
-            name = layer_name(place, call.operator)
+            name = layer_name(place, call.composite or call.operator)
             try:
                 described = DescribedCall(self._signatures, self._storages, call, random)
                 naming = naming_of(place, name, weight_names(self.places, name, described.inputs))
@@ -243,18 +263,20 @@ class Recorder(Observer):
         return None
 
     def _prepare_for(self, described: DescribedCall) -> None:
-        if self._count == 0:
+        if self.count == 0:
             self.on_work()
         if described.gpus and self._gpu is None:
             self._gpu = described.gpus[0]
             self._send_stack()
-        self._count_call()
+        self._count_call(described.storages.all)
 
-    def _count_call(self) -> None:
-        self._count += 1
-        if self._count & (self._count - 1) == 0:
+    def _count_call(self, storages: list[KnownStorage]) -> None:
+        """The list gets the storages of the call's results once it has run."""
+        self._last_used = storages
+        self.count += 1
+        if self.count & (self.count - 1) == 0:
             self._send_stack()
-        if self._count % _OPERATORS_PER_SWEEP == 0:
+        if self.count % _OPERATORS_PER_SWEEP == 0:
             self._session.notice({"ended": self._storages.take_ended()})
 
     def _abandon(self, error: BaseException, has_begun: bool = True) -> None:

@@ -29,9 +29,12 @@ class RoutineRecorder(Recorder):
         if (
             self._connection.keeps_digests
             and described.is_translated
-            and not (described.is_random or described.wants_kernel_names())
+            and not (described.is_random or call.composite or described.wants_kernel_names())
         ):
             self.routines.learn(call, returned, described.text, end)
+
+    def bare_call(self, name: str, args: Any, kwargs: Any) -> BareCall:
+        return BareCall(self._storages, name, args, kwargs)
 
     def wait_before_exit(self) -> None:
         """It takes no lock, since a watchdog's thread may be ending a script that hangs."""
@@ -107,7 +110,7 @@ class RoutineRecorder(Recorder):
             return None
         layer = layer_name(place, routine.operator)
         naming = naming_of(place, layer, weight_names(self.places, layer, bare.tensors))
-        self._count_call()
+        self._count_call(bare.storages)
         return (
             (bare, routine)
             if self._session.begin_routine(routine.begin, naming, bare.packed)

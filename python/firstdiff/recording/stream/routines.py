@@ -32,11 +32,11 @@ class Routine(NamedTuple):
 class BareCall:
     """Calls with equal keys have equal descriptions. It raises for a tensor without memory."""
 
-    __slots__ = ("_find", "_storages", "key", "packed", "stream", "tensors")
+    __slots__ = ("_find", "key", "packed", "storages", "stream", "tensors")
 
     def __init__(self, storages: Storages, name: str, args: Any, kwargs: Any) -> None:
         self._find = storages.find
-        self._storages: list[KnownStorage] = []
+        self.storages: list[KnownStorage] = []
         self.tensors: list[torch.Tensor] = []
         self.packed = b""  # As CallStorages.packed(). A routine call uses one device only.
         self.stream = 0
@@ -49,7 +49,7 @@ class BareCall:
         self.key: Hashable = tuple(key)
 
     def _position(self, known: KnownStorage) -> int:
-        storages = self._storages
+        storages = self.storages
         if known in storages:
             return storages.index(known)
         if not storages and known.gpu >= 0:

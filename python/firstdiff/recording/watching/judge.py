@@ -43,7 +43,7 @@ class Judge:
         self._session.close()
 
     def begin(self, call: Call, random: bool, place: Place, settings: Settings) -> None:
-        self._layer, self._place = layer_name(place, call.operator), place
+        self._layer, self._place = layer_name(place, call.composite or call.operator), place
         self._described = self._refusal = None
         try:
             described = DescribedCall(

@@ -17,6 +17,7 @@ import torch
 from firstdiff.base.channel import Message
 from firstdiff.base.errors import error_text, reason_of
 from firstdiff.calls.call import Call, encode
+from firstdiff.calls.composites import CompositeCall
 from firstdiff.calls.kinds import is_tracing, resolving_lazy_views
 from firstdiff.core.session import Outcome
 from firstdiff.recording.intercept.dispatch import is_capturing_graph
@@ -172,6 +173,35 @@ class Watcher(Observer):
             self._take_catches()
         return result
 
+    def due_composite(
+        self, operator: Operator, args: tuple[Any, ...], kwargs: Any
+    ) -> Signature | None:
+        """The signature of a composite function's call, if that is to be judged."""
+        if not (self._selection.takes_all or self._selection.matches(self.places.here()[1])):
+            return None
+        try:
+            operands = Operands(operator, self._common_switches, args, kwargs)
+            # It leaves out steps whose number is zero, as that of label smoothing may be.
+            key = (*operands.key, *map(bool, operands.numbers))
+            signature = self._signatures.get(key) or self._new(operator, key, args, kwargs)
+        except Exception:  # Its operators will be listed, with the reason.
+            return None
+        self.guarded.calls += 1
+        self.guarded.checked += 1  # The guard checks its operators.
+        turn = signature.turn
+        turn.countdown -= 1
+        return signature if turn.countdown < 0 and self._schedule.wants(turn) else None
+
+    def judge_composite(
+        self, signature: Signature, composite: CompositeCall, result: torch.Tensor
+    ) -> None:
+        def finish() -> torch.Tensor:
+            composite.write_copies()
+            return result
+
+        composite.show_casts(result)
+        self._note_judged(signature, *self._judged(composite.call, finish, random=False)[1:])
+
     def _run_unwatched(
         self, operator: Operator, args: tuple[Any, ...], kwargs: Any, reason: str
     ) -> Any:
@@ -217,11 +247,14 @@ class Watcher(Observer):
                 lambda: self.guarded.run(signature, args, kwargs, operands),
                 signature.operator.is_random(call),
             )
+        self._note_judged(signature, outcome, seconds)
+        return result
+
+    def _note_judged(self, signature: Signature, outcome: Outcome | None, seconds: float) -> None:
         self._schedule.note_judging(signature.turn, seconds)
         if outcome is not None and outcome.verdict != "incomplete" and not signature.is_judged:
             signature.is_judged = True
             self._counts["signatures_judged"] += 1
-        return result
 
     def _judged(
         self, call: Call, function: Callable[[], Any], random: bool

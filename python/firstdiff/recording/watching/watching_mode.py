@@ -9,6 +9,7 @@ import torch
 from firstdiff.calls.kinds import OperatorKind, resolving_lazy_views
 from firstdiff.recording.intercept.dispatch import ObservingMode, run_making_room
 from firstdiff.recording.stream.children_notice import ChildrenNotice
+from firstdiff.recording.watching.composite_watcher import CompositeWatcher
 from firstdiff.recording.watching.signatures import Operator
 from firstdiff.recording.watching.watcher import Watcher
 
@@ -18,7 +19,7 @@ _NO_KEYWORDS: dict[str, Any] = {}
 
 class WatchingMode(ObservingMode):
     def __init__(self, watcher: Watcher, children: ChildrenNotice) -> None:
-        super().__init__(watcher, children, watcher.judges_all)
+        super().__init__(watcher, children, CompositeWatcher(watcher), watcher.judges_all)
         self._watcher = watcher
         self._note_operator = watcher.places.note_operator
         self._operators: dict[int, Operator] = {}

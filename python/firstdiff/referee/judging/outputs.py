@@ -85,7 +85,7 @@ class OutputSender:
         self._outputs = [output for output in outputs_of(request) if not output.is_scratch]
         self._screens = sum(count_of(it.shape) for it in self._outputs) > SMALL_ELEMENTS
         self._row = row_of(request["call"])
-        self._rule = RULES.get(request["call"].partition(".")[0])
+        self._rule = RULES.get(request["call"]) or RULES.get(request["call"].partition(".")[0])
         allowance = least_allowance(self._row, precision_of(request))
         self._allowance = 0 if request["has_tolerance"] else allowance
         self._lazy_results = dict(json.loads(request["arguments"]).get("lazy_results", []))

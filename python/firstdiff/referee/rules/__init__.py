@@ -4,6 +4,7 @@
 
 from firstdiff.referee.rules.attention import fused
 from firstdiff.referee.rules.choices import box_suppression, max_pools, overwrites, sorting, unique
+from firstdiff.referee.rules.composites import interpolation, losses, norms, products
 from firstdiff.referee.rules.formulas import (
     collectives,
     ctc,

@@ -166,6 +166,33 @@ def _loss(case: Case) -> Ruling:
     return {0: _losses(_sequences(case, _with_batch(case), occupies=False))}
 
 
+@judges("ctc_loss")
+def _whole_loss(case: Case) -> Ruling:
+    """PyTorch's composite function, which reduces the losses of either kernel."""
+    given, scores, result = case.given, _with_batch(case), case.results[0]
+
+    def reduced(scores: torch.Tensor, zeroes_infinity: bool) -> Expected:
+        each = _losses(_sequences(case, scores, occupies=False))
+        value, slack = each.value, wide(each.slack)
+        if zeroes_infinity:
+            value = value.masked_fill(value == math.inf, 0)
+        if given["reduction"] == 1:  # A mean, of losses that are divided by their targets' lengths.
+            count = wide(_whole_numbers(given["target_lengths"])).clamp(min=1) * len(value)
+            value, slack = value / count, slack / count
+        if given["reduction"] != 0:
+            steps = (len(value) + 2) * roundoff_of(result.dtype)
+            value, slack = value.sum(), slack.sum() + steps * finite_size(value).sum()
+        return Expected(value.reshape(result.shape), slack.reshape(result.shape))
+
+    expected = reduced(scores, given["zero_infinity"])
+    if case.on_gpu and given["targets"].dtype == torch.int32 and not fits(result, expected):
+        for zeroes_infinity in {given["zero_infinity"], True}:  # As cuDNN may compute it.
+            by_cudnn = reduced(scores.log_softmax(-1), zeroes_infinity)
+            if fits(result, by_cudnn):
+                return {0: by_cudnn}
+    return {0: expected}
+
+
 @judges("_ctc_loss_backward")
 def _loss_gradient(case: Case) -> Ruling:
     scores = _with_batch(case)
