@@ -181,6 +181,19 @@ def all_judged(words: str, check: Check) -> None:
     check.healthy(check.compare("b.h5"))
 
 
+def strided_statistics(check: Check) -> None:
+    sample, python = SAMPLES / "strided_statistics.py", ("--python", sys.executable)
+    check.wrong(check.compare(check.record("b.h5", sample.name)), "both", "running_mean", [0])
+    check.python("-m", "firstdiff", "watch", "-o", "watched.h5", sample)
+    check.wrong(check.report("check", "watched.h5"), "capture", "running_mean", [0])
+    check.report("reduce", "b.h5", "-o", "small.h5", *python)
+    check.report("pack", "small.h5", "-o", "small.zip", *python)
+    check.python("-m", "zipfile", "-e", "small.zip", "small")
+    shown = check.python("small/repro.py")
+    check.log += shown
+    check.expect("WRONG" in shown and "running_" in shown, "the script to show the statistics")
+
+
 def two_draws(check: Check) -> None:
     """Over packed sequences, the memory-efficient kernel's two passes drop different weights."""
     program = PROGRAMS / "fused_kernels.py"
@@ -234,6 +247,7 @@ def main() -> int:
         "split_k_tail.py 11520",
         "pooling_backward.py nchw",
         "mask_dtype.py half",
+        "strided_statistics.py contiguous",
     ):
         stories[f"control {words}"] = partial(control, words)
     for name, missing in {
@@ -256,6 +270,9 @@ def main() -> int:
     for name in ("inference", "inference_by_rows", "training", "training_by_rows"):
         stories[f"low-bit Llama {name}"] = partial(all_judged, f"quantized_llama.py {name}")
     stories["low-bit result scale"] = dropped_result_scale
+    stories["composite statistics"] = strided_statistics
+    for name in ("float32", "bfloat16", "float16", "autocast"):
+        stories[f"composites {name}"] = partial(all_judged, f"composites.py {name}")
     healthy = ("healthy", "training", "watched", "watched_fully")
     on_nccl = {name: ["rounding"] for name in healthy}
     on_nccl.update(spoiled=["wrong"], coalesced=["incomplete"])

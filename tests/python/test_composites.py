@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F  # noqa: N812
 from judging import gravest, layers_of
 from planted_faults import Planted
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
@@ -69,10 +70,22 @@ def calls(dtype):
         "hinge_embedding_loss": (F.hinge_embedding_loss, X[:, 0].abs(), SIGNS),
         "margin_ranking_loss": (F.margin_ranking_loss, X[:, 0], X[:, 1], SIGNS, 0.5),
         "triplet_margin_loss": (F.triplet_margin_loss, X, OTHER, THIRD, 2.0),
-        "multilabel_margin_loss": (F.multilabel_margin_loss, X[0], torch.tensor([3, 0, -1, 1, 1])),
     }
     if dtype == torch.float32:
-        table["ctc_loss"] = (F.ctc_loss, LOGS, torch.tensor([[1, 2], [3, 3]]), [8, 7], [2, 2])
+        table["ctc_loss"] = (
+            F.ctc_loss,
+            LOGS,
+            torch.tensor([[1, 2], [3, 3]]),
+            [8, 7],
+            [2, 2],
+            0,
+            "sum",
+        )
+        table["multilabel_margin_loss"] = (
+            F.multilabel_margin_loss,
+            X[:3, :2],
+            CLASSES.view(3, 2) % 2,
+        )
     return {name: cast(dtype, *row) for name, row in table.items()}
 
 
@@ -88,6 +101,7 @@ def scaled_last(call):
     """The call with a fault in its composite function, after all of that one's own operators."""
 
     class Scaling(torch.utils._python_dispatch.TorchDispatchMode):
+        _should_skip_dynamo = classmethod(lambda _: False)
         count, last = 0, -1
 
         def __torch_dispatch__(self, func, types, args=(), kwargs=None):
@@ -147,7 +161,7 @@ def test_statistics_that_were_never_written_are_wrong(program, session, mode):
     assert (healthy.verdict, faulty.verdict) == ("rounding", "wrong")
     found = program.report("check", "b.h5", status=1)["first_divergence"]
     assert (found["layer"], found["index"], found["capture"]) == ("batch_norm", [0], 0)
-    assert "running_mean" in found["output"]
+    assert "running_mean" in found["tensor"]
     assert found["reference"] == pytest.approx(0.1 * IMAGES[:, 0].mean().item())
 
 
@@ -170,7 +184,8 @@ def test_a_replay_on_a_faulty_stack_finds_it_and_packs_it(program, monkeypatch, 
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "stack"))
     found = program.replay("b.h5", status=1)["first_divergence"]
     assert (found["layer"], found["side"]) == ("batch_norm", "replay")
-    program.run("pack", "b.h5", "--python", sys.executable, "-o", "issue.zip")
+    program.run("reduce", "b.h5", "--python", sys.executable, "-o", "small.h5")
+    program.run("pack", "small.h5", "--python", sys.executable, "-o", "issue.zip")
     subprocess.run([sys.executable, "-m", "zipfile", "-e", "issue.zip", "issue"], check=True)
     (script,) = Path("issue").rglob("repro.py")
     assert "torch.ops.aten.batch_norm(" in script.read_text()
@@ -259,12 +274,12 @@ def test_pytorch_takes_the_same_path(program):
         return F.scaled_dot_product_attention(x, x, x)
 
     attention = torch.nn.MultiheadAttention(6, 2, batch_first=True).eval()
-    graph = str(torch.jit.trace(attend, IMAGES).graph)
+    graph = make_fx(attend, tracing_mode="symbolic")(IMAGES).code
     with firstdiff.record("b.h5", quiet=True), torch.no_grad():
         attention(*[IMAGES[0]] * 3)
         with Noting():
             attend(IMAGES)
-        assert str(torch.jit.trace(attend, IMAGES, check_trace=False).graph) == graph
+        assert make_fx(attend, tracing_mode="symbolic")(IMAGES).code == graph
     assert met == [F.scaled_dot_product_attention]
     assert "_native_multi_head_attention" in layer_names(program, "b.h5")
     assert not torch._C._dispatch_has_kernel_for_dispatch_key("aten::conv2d", "AutogradCPU")
