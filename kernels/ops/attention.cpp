@@ -14,6 +14,7 @@ struct Reference {
   enum Stage { kScores, kTotals, kWeights, kStages };
 
   Attention attention;
+  bool finite_mask = false;  ///< A library may hide a key by adding a finite number to its score.
 
   [[nodiscard]] int64_t line_length(const Context& context) const {
     return context.output == 0 ? attention.value_width : 1;
@@ -61,10 +62,28 @@ struct Reference {
     if (!sees_no_key) return estimate;
     const double value = context.judging ? context.under_test(position).value : 0;
     estimate.exemption = Exemption::kDisputed;
-    return unspecified(estimate, context.output == 1 || value == 0 || !is_finite(value));
+    return unspecified(estimate, context.output == 1 || value == 0 || !is_finite(value) ||
+                                     (finite_mask && is_mix_of_values(context, position, value)));
   }
 
  private:
+  /// Whether some weights of the keys give this element of y.
+  [[nodiscard]] bool is_mix_of_values(const Context& context, int64_t position, double y) const {
+    const Operand& v = context.input(2);
+    const Token first = attention.key_of(query_of(context, position / attention.value_width), 0);
+    const Features values = attention.features(v, first, attention.value_width);
+    const int64_t start = values.start + position % attention.value_width * values.step;
+    const int64_t step = attention.strides_of(v, attention.value_width)[2];
+    const double margin = context.arithmetic.result.spacing(y);
+    bool has_lower = false;
+    bool has_higher = false;
+    for (int64_t key = 0; key < attention.keys; ++key) {
+      has_lower |= v.real(start + key * step) <= y + margin;
+      has_higher |= v.real(start + key * step) >= y - margin;
+    }
+    return has_lower && has_higher;
+  }
+
   [[nodiscard]] Token query_of(const Context& context, int64_t line) const {
     return Attention::token_of(line, attention.heads, attention.queries,
                                attention.packed && context.output == 0);
@@ -121,7 +140,8 @@ Plan plan(Signature& signature) {
   signature.expect_inputs(3, 4);
   const DType dtype = signature.float_dtype(0, 3);
   const Attention attention = read_attention(signature, 0, 3);
-  Plan result(Reference{attention}, dtype, attention_output_shape(attention));
+  Plan result(Reference{attention, signature.flag("finite_mask")}, dtype,
+              attention_output_shape(attention));
   if (signature.flag("logsumexp")) {
     result.outputs.push_back(
         {{compute_dtype(dtype), {attention.batches, attention.heads, attention.queries}}});

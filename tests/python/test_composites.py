@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-import torch.nn.functional as F  # noqa: N812
+import torch.nn.functional as F
 from judging import gravest, layers_of
 from planted_faults import Planted
 from torch.fx.experimental.proxy_tensor import make_fx

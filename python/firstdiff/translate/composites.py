@@ -82,6 +82,8 @@ def _attention(call: Call, results: Results) -> Translation:
     require(given["dropout_p"] == 0 and k.shape[:2] == v.shape[:2])
     require(q.shape[:2] == y.shape[:2] and k.shape[0] == y.shape[0])
     attributes = {"causal": given["is_causal"]}
+    if given["attn_mask"] is not None and given["attn_mask"].dtype == torch.bool:
+        attributes["finite_mask"] = True  # For cuDNN, PyTorch 2.11 hides a key by adding -65504.
     if given["scale"] is not None:
         attributes["scale"] = float(given["scale"])
     return Translation("attention", [q, k, v, given["attn_mask"]], [y], attributes)

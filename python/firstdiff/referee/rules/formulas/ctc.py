@@ -177,7 +177,8 @@ def _whole_loss(case: Case) -> Ruling:
         if zeroes_infinity:
             value = value.masked_fill(value == math.inf, 0)
         if given["reduction"] == 1:  # A mean, of losses that are divided by their targets' lengths.
-            count = wide(_whole_numbers(given["target_lengths"])).clamp(min=1) * len(value)
+            lengths = _whole_numbers(given["target_lengths"])
+            count = wide([float(max(it, 1) * len(value)) for it in lengths])
             value, slack = value / count, slack / count
         if given["reduction"] != 0:
             steps = (len(value) + 2) * roundoff_of(result.dtype)
