@@ -138,6 +138,31 @@ def test_a_wrong_whole_of_right_operators_is_found(dtype):
         assert (gravest(parts), whole["verdict"]) == ("rounding", "wrong"), name
 
 
+def test_a_large_loss_is_judged_in_pieces():
+    x, y, signs = values(600, 500), values(500, 600).t(), values(600).sign()
+    large = {
+        "l1": lambda: F.l1_loss(x, y, reduction="none"),
+        "cosine": lambda: F.cosine_embedding_loss(x, y, signs),
+        "shares": lambda: F.cross_entropy(x, y.softmax(1), x[0].abs()),
+    }
+    found = layers_of({**large, **{(name,): scaled_last(it) for name, it in large.items()}})
+    assert [it[-1]["verdict"] for it in found.values()] == ["rounding"] * 3 + ["wrong"] * 3
+
+
+def test_a_query_without_keys_may_give_any_mean_of_the_values(program):
+    def with_finite_mask(q, k, v, mask, *_):
+        """As PyTorch 2.11 does for cuDNN."""
+        return (q @ k.t() / 5**0.5 - 65504 * ~mask).softmax(1) @ v * factor
+
+    mask = torch.ones(6, 6, dtype=torch.bool).tril(-1)
+    for first_row, verdict in ((1, "rounding"), (1000, "incomplete")):
+        factor = torch.tensor([[first_row]] + [[1.0]] * 5)
+        with replaced("scaled_dot_product_attention", with_finite_mask):
+            with firstdiff.record(f"{verdict}.h5", quiet=True) as recording:
+                F.scaled_dot_product_attention(X, OTHER, THIRD, mask)
+        assert recording.verdict == verdict
+
+
 def updating_copies(x, weight, bias, mean, variance, training, momentum, eps, _):
     """As on cuDNN's path in PyTorch 2.11."""
     statistics = mean.contiguous(), variance.contiguous()

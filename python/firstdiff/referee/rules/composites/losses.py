@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, Callable
+from typing import Any, Callable, Iterable, Iterator
 
 import torch
 
@@ -12,7 +12,8 @@ from firstdiff.referee.core.case import Case, Expected, Ruling, UndecidedError, 
 from firstdiff.referee.rules.common.running_error import Bounded, wide
 from firstdiff.tensors.dtypes import least_subnormal, roundoff_of, working_dtype
 
-_NONE, _MEAN, _SUM = range(3)
+_NONE, _MEAN = 0, 1  # Reductions. The third is a sum.
+_PIECE_ELEMENTS = 1 << 18
 _FUNCTION_ROUNDINGS = 8  # CUDA's `exp`, `log` and `pow` are within four units in the last place.
 
 
@@ -20,13 +21,30 @@ class _Steps:
     """The arithmetic of one call. step() stands for storing a result in a tensor."""
 
     def __init__(self, case: Case) -> None:
-        self.given, self._wide = case.given, case.wide
-        tensors = [it for it in [*case.given.values(), case.results[0]] if torch.is_tensor(it)]
-        self._dtype = max((it.dtype for it in tensors if it.is_floating_point()), key=roundoff_of)
+        self.given = case.given
+        tensors = [it for it in case.given.values() if torch.is_tensor(it)]
+        dtypes = [it.dtype for it in (*tensors, case.results[0]) if it.is_floating_point()]
+        self._dtype = max(dtypes, key=roundoff_of)
         self._unit = roundoff_of(working_dtype(self._dtype))
+        self._shape = max((it.shape for it in tensors), key=lambda it: (len(it), it.numel()))
+        self._rows = slice(None)
+
+    def in_pieces(self, losses: Callable[[_Steps], Bounded]) -> Iterator[Bounded]:
+        """A few rows at a time, since each step takes several tensors of float64."""
+        rows = self._shape[0] if len(self._shape) > 1 else 1
+        count = max(_PIECE_ELEMENTS * rows // max(self._shape.numel(), 1), 1)
+        for first in range(0, rows, count):
+            self._rows = slice(first, first + count) if count < rows else slice(None)
+            yield losses(self)
 
     def operands(self, *names: str) -> list[Bounded]:
-        return [self.exact(self._wide[name].detach()) for name in names]
+        return [self.operand(name, len(self._shape)) for name in names]
+
+    def operand(self, name: str, rank: int) -> Bounded:
+        """With a lower rank than this, or with one row, it is broadcast to all rows."""
+        values = self.given[name].detach()
+        has_rows = values.dim() == rank > 0 and len(values) > 1
+        return self.exact(values[self._rows] if has_rows else values)
 
     def exact(self, value: Any) -> Bounded:
         return self._bounded(wide(value), wide(0))
@@ -56,16 +74,25 @@ class _Steps:
     def at_least_zero(self, x: Bounded) -> Bounded:
         return self._bounded(x.value.clamp(min=0), x.error)
 
-    def sum(self, x: Bounded, axis: int | None = None) -> Bounded:
+    def sum(self, x: Bounded, axis: int) -> Bounded:
+        error = x.error + self._share_of_sum(x.value.shape[axis]) * x.value.abs()
+        return self.step(self._bounded(x.value.sum(axis), error.sum(axis)))
+
+    def total(self, pieces: Iterable[Bounded]) -> tuple[Bounded, int]:
+        """The sum of all elements before it is stored, and their number."""
+        sums, count = wide([0.0] * 3), 0
+        for it in pieces:
+            parts = it.value, it.value.abs(), it.error.expand_as(it.value)
+            sums, count = (
+                sums + torch.stack([part.sum() for part in parts]),
+                count + it.value.numel(),
+            )
+        value, size, error = sums
+        return self._bounded(value, error + self._share_of_sum(count) * size), count
+
+    def _share_of_sum(self, count: int) -> float:
         """PyTorch adds in a tree, in at least float32."""
-
-        def total(values: torch.Tensor) -> torch.Tensor:
-            return values.sum() if axis is None else values.sum(axis)
-
-        count = x.value.numel() if axis is None else x.value.shape[axis]
-        share = self._unit * min(count, 32 + math.sqrt(count))
-        error = total(x.error.expand_as(x.value) + share * x.value.abs())
-        return self.step(self._bounded(total(x.value), error))
+        return self._unit * min(count, 32 + math.sqrt(count))
 
     def distance(self, x: Bounded, p: float) -> Bounded:
         """The p-norm along the last axis, which rises with the size of each element."""
@@ -93,12 +120,20 @@ def _reduced(losses: Callable[[_Steps], Bounded], case: Case) -> Ruling:
     if is_complex or not case.results[0].is_floating_point():
         return {}
     steps = _Steps(case)
-    each, reduction = losses(steps), case.given["reduction"]
-    if reduction == _MEAN:  # Dividing first keeps the sum from overflowing, as a mean does.
-        each = steps.step(steps.sum(each / steps.exact(each.value.numel())))
-    elif reduction == _SUM:
-        each = steps.sum(each)
-    return {0: Expected(each.value, each.slack())}
+    pieces, reduction = steps.in_pieces(losses), case.given["reduction"]
+    if reduction == _NONE:
+        parts = [(it.value.reshape(-1), it.slack().reshape(-1)) for it in pieces]
+        value, slack = (torch.cat(it).view(case.results[0].shape) for it in zip(*parts))
+        return {0: Expected(value, slack)}
+    loss, count = steps.total(pieces)
+    if reduction == _MEAN and case.operator == "cross_entropy_loss":
+        # It stores the sum, which may overflow, and divides it by the number of items.
+        scores = case.given["self"]
+        loss = steps.step(loss) / steps.exact(count // scores.shape[min(scores.dim() - 1, 1)])
+    elif reduction == _MEAN:  # A mean may store its sum too, but does not let that overflow.
+        loss = steps.step(loss / steps.exact(count))
+    loss = steps.step(loss)
+    return {0: Expected(loss.value, loss.slack())}
 
 
 @_loss("l1_loss")
@@ -148,7 +183,8 @@ def _ranking(steps: _Steps) -> Bounded:
 
 @_loss("cosine_embedding_loss")
 def _cosine(steps: _Steps) -> Bounded:
-    (first, second, target), step = steps.operands("input1", "input2", "target"), steps.step
+    (first, second), step = steps.operands("input1", "input2"), steps.step
+    target = steps.operand("target", 1)
 
     def product(a: Bounded, b: Bounded) -> Bounded:
         return steps.sum(step(a * b), -1)
@@ -195,9 +231,6 @@ def _cross_entropy(steps: _Steps) -> Bounded:
     if given["weight"] is not None:
         weight = wide(given["weight"].detach()).reshape(-1, *[1] * (x.value.dim() - axis - 1))
         terms = step(terms * steps.exact(weight))
-    if given["reduction"] == _MEAN:  # It stores the whole sum, which may overflow, and divides it.
-        whole = steps.sum(terms)
-        return whole / steps.exact(x.value.numel() // classes)
     return steps.sum(terms, axis) if given["reduction"] == _NONE else terms
 
 
