@@ -157,9 +157,9 @@ def test_a_query_without_keys_may_give_any_mean_of_the_values(program):
     mask = torch.ones(6, 6, dtype=torch.bool).tril(-1)
     for first_row, verdict in ((1, "rounding"), (1000, "incomplete")):
         factor = torch.tensor([[first_row]] + [[1.0]] * 5)
-        with replaced("scaled_dot_product_attention", with_finite_mask):
-            with firstdiff.record(f"{verdict}.h5", quiet=True) as recording:
-                F.scaled_dot_product_attention(X, OTHER, THIRD, mask)
+        recording = firstdiff.record(f"{verdict}.h5", quiet=True)
+        with replaced("scaled_dot_product_attention", with_finite_mask), recording:
+            F.scaled_dot_product_attention(X, OTHER, THIRD, mask)
         assert recording.verdict == verdict
 
 

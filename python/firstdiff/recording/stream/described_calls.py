@@ -77,7 +77,7 @@ class DescribedCall:
         )
         key += [call.name, random, *call.keywords]
         if call.body is not None:
-            key += call.body, *call.written, None, *call.may_write
+            key += [call.body, *call.written, None, *call.may_write]
         given, unread = call.given, call.unread
         for name, value in call.arguments.items():
             if given is None or name in given:
