@@ -153,8 +153,11 @@ def unchanged(name: str, missing: list[str], check: Check) -> None:
     check.expect(report["verdict"] == "incomplete" and named, f"{missing} among {listed}")
 
 
-def checks_itself(name: str, check: Check) -> None:
-    check.expect(check.python(PROGRAMS / name) == "all as expected\n", "its checks to hold")
+def checks_itself(words: str, check: Check) -> None:
+    name, *arguments = words.split()
+    check.expect(
+        check.python(PROGRAMS / name, *arguments) == "all as expected\n", "its checks to hold"
+    )
 
 
 def switches(check: Check) -> None:
@@ -265,6 +268,8 @@ def main() -> int:
         stories[f"model {name}"] = partial(all_judged, f"everyday_model.py {name}")
     for name in ("attention", "packed", "recurrent"):
         stories[f"fused {name}"] = partial(all_judged, f"fused_kernels.py {name}")
+    for name in ("operators", "launches", "arithmetic", "attention", "liger", "llama"):
+        stories[f"custom {name}"] = partial(checks_itself, f"custom_kernels.py {name}")
     stories["fused two draws"] = two_draws
     stories["low-bit kernels"] = partial(checks_itself, "low_bit_kernels.py")
     for name in ("inference", "inference_by_rows", "training", "training_by_rows"):

@@ -9,10 +9,10 @@ namespace firstdiff::live {
 BOOST_DESCRIBE_STRUCT(Begin, (), (call, arguments, random, permissions, inputs, written))
 BOOST_DESCRIBE_STRUCT(TranslatedOperand, (), (view, constant, drawn))
 BOOST_DESCRIBE_STRUCT(Translation, (), (op, attributes, inputs, outputs))
-BOOST_DESCRIBE_STRUCT(End, (), (outputs, translation, arguments, kernels))
+BOOST_DESCRIBE_STRUCT(End, (), (outputs, translation, arguments, kernels, random))
 BOOST_DESCRIBE_STRUCT(RecorderOptions, (), (path, keep, weights, socket))
 BOOST_DESCRIBE_STRUCT(Failure, (), (reason, crashed, nonfinite))
-BOOST_DESCRIBE_STRUCT(Notice, (), (failure, ended, stack, notes, rank, is_last, cut_short))
+BOOST_DESCRIBE_STRUCT(Notice, (), (failure, ended, stack, notes, rank, is_last, cut_short, suspect))
 
 namespace {
 

@@ -11,6 +11,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "capture/pytorch/additions.h"
 #include "capture/pytorch/messages.h"
 
 namespace firstdiff::live {
@@ -56,6 +57,7 @@ struct End {
   std::optional<Translation> translation;
   std::optional<SharedText> arguments;  ///< Replaces Begin's, if results are lazy views.
   std::vector<std::string> kernels;     ///< Mangled in the JSON, and readable once it is parsed.
+  bool random = false;  ///< It has drawn random numbers, though Begin did not say so.
 };
 
 /// What differs between calls of one signature, apart from their memory.
@@ -92,6 +94,7 @@ struct Notice {
   std::optional<int64_t> rank;
   bool is_last = false;
   bool cut_short = false;
+  std::optional<pytorch::SuspectNews> suspect;
 };
 Notice parse_notice(const std::string& json);
 

@@ -95,6 +95,7 @@ void OperatorCall::end(End end, std::span<const LiveStorage> storages, Notes& no
   }
   if (end.arguments) framework.arguments = *end.arguments;
   framework.on_gpu = gpu() >= 0;
+  framework.random |= end.random;
   for (const TranslatedOperand& operand : own_inputs) {
     placed_inputs.push_back(place(operand));
     if (operand.drawn) framework.arguments.clear();  // PyTorch would draw again.

@@ -51,7 +51,8 @@ void Recorder::take(const Notice& notice) {
   pytorch::Additions more{.stack = notice.stack,
                           .rank = notice.rank,
                           .is_last = notice.is_last,
-                          .cut_short = notice.cut_short};
+                          .cut_short = notice.cut_short,
+                          .suspect = notice.suspect};
   for (const int64_t storage : notice.ended) {
     if (const std::optional<StorageId> id = flow_.end(storage)) more.freed.push_back(*id);
   }

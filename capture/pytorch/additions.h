@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <boost/describe/class.hpp>
 #include "formats/core/recording.h"
 
 namespace firstdiff::pytorch {
@@ -26,6 +27,14 @@ struct BegunLayer {
   std::vector<uint64_t> input_digests;
 };
 
+/// News of a layer for which is_suspect() holds. Without a `use`, it gives the latest such layer
+/// its number.
+struct SuspectNews {
+  int64_t number = 0;
+  std::string use;  ///< A sentence on how the program has used the elements, which makes it wrong.
+};
+BOOST_DESCRIBE_STRUCT(SuspectNews, (), (number, use))
+
 /// The items that follow those of the earlier messages in each of a recording's lists.
 struct Additions {
   std::vector<ValuePiece> values;
@@ -42,6 +51,7 @@ struct Additions {
   std::optional<int64_t> rank;
   bool is_last = false;
   bool cut_short = false;  ///< An error other than a failed check ended the script.
+  std::optional<SuspectNews> suspect;
 };
 
 /// Adds a layer whose results are unknown. It gets one empty output.

@@ -1,11 +1,14 @@
 #include "capture/pytorch/growing_bundle.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/anonymous.h"
 #include "base/binary_codec.h"
 #include "base/profile.h"
 #include "capture/pytorch/torch_stack.h"
+#include "formats/core/custom_kernel.h"
+#include "formats/core/json.h"
 #include "kernels/cpu/host_memory.h"
 #include "kernels/referee/judging/referee.h"
 
@@ -99,9 +102,33 @@ void GrowingBundle::add(Additions additions) {
   move_to_end(recording_.notes, additions.notes);
   freed_.insert(additions.freed.begin(), additions.freed.end());
   begun_ = std::move(additions.begun);
+  if (additions.suspect) take(*additions.suspect);
   if (additions.layers.empty()) return;
   const Timed timed("describing layers");
   writer_.describe(recording_);
+}
+
+void GrowingBundle::take(const SuspectNews& news) {
+  std::vector<LayerRecord>& records = recording_.layers;
+  if (news.use.empty()) {
+    const auto latest = std::find_if(records.rbegin(), records.rend(),
+                                     [](const LayerRecord& it) { return is_suspect(it.finding); });
+    if (latest != records.rend()) suspects_[news.number] = records.rend() - latest - 1;
+    return;
+  }
+  const auto suspect = suspects_.extract(news.number);
+  if (!suspect || !is_suspect(records[suspect.mapped()].finding)) return;
+  Finding& finding = records[suspect.mapped()].finding;
+  finding.verdict = Verdict::kWrong;
+  finding.note = "judged by what needs no reference";
+  finding.diagnosis = {anonymous(news.use)};
+  // This tells a replay that the same elements are no padding (python/firstdiff/calls/call.py).
+  FrameworkCall& call = recording_.graph.layers[suspect.mapped()].framework.value();
+  nlohmann::json arguments = parse_json_text(call.arguments, "a call");
+  const Place first = finding.first_failures.front().place;
+  arguments["custom"]["used"] = {call.results.at(first.output), first.position, finding.failing};
+  call.arguments = arguments.dump();
+  writer_.describe_again(recording_);
 }
 
 void GrowingBundle::store(const ValuePiece& piece) {

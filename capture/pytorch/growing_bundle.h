@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <mutex>
 #include <set>
 
@@ -36,6 +37,7 @@ class GrowingBundle {
 
  private:
   void add(Additions additions);
+  void take(const SuspectNews& news);
   void store(const ValuePiece& piece);
 
   Spill spill_;
@@ -44,7 +46,8 @@ class GrowingBundle {
   Recording recording_;
   std::optional<BegunLayer> begun_;
   std::set<StorageId> freed_;
-  Buffer gathered_;  ///< A tensor that comes in several pieces.
+  std::map<int64_t, size_t> suspects_;  ///< The positions of their layers, by their numbers.
+  Buffer gathered_;                     ///< A tensor that comes in several pieces.
   int64_t gathered_bytes_ = 0;
   std::mutex at_work_;
 };

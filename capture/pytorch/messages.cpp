@@ -12,7 +12,7 @@ BOOST_DESCRIBE_STRUCT(Event, (),
                        corrupt_transfer, out_of_memory))
 BOOST_DESCRIBE_STRUCT(Request, (),
                       (task, call, arguments, permissions, blocks, inputs, outputs, random,
-                       has_tolerance, all_on_gpu, gpu))
+                       has_tolerance, all_on_gpu, gpu, imports))
 BOOST_DESCRIBE_STRUCT(Reply, (), (error, verdict, report, summary))
 
 nlohmann::json receive_json(Channel& channel) {

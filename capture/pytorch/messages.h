@@ -69,6 +69,7 @@ struct Request {
   bool has_tolerance = false;
   bool all_on_gpu = false;  ///< The bundle is from a CPU.
   int64_t gpu = -1;         ///< In a replay's first request, and for a recording's reference.
+  std::vector<std::string> imports;  ///< In a replay's first request, which is then answered.
 };
 
 /// A message to the Python process that is being recorded.

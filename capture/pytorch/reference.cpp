@@ -2,6 +2,7 @@
 #include "base/anonymous.h"
 #include "capture/pytorch/operator_table.h"
 #include "capture/pytorch/requests.h"
+#include "formats/core/element.h"
 #include "formats/core/schema.h"
 #include "kernels/referee/judging/expected_piece.h"
 #include "kernels/referee/judging/piecewise.h"
@@ -16,6 +17,16 @@ struct OperandPart {
   int64_t number = 0;
   Shape starts;
   Shape sizes;
+};
+
+/// What was seen of a custom kernel without its reference's values.
+struct Observation {
+  Verdict verdict = Verdict::kIncomplete;  ///< See is_suspect().
+  std::string sentence;
+  int64_t count = 0;  ///< Of elements. If there are any, the rest is about the first.
+  int64_t output = 0;
+  int64_t position = 0;
+  double value = 0;
 };
 
 /// A message with neither `wanted` nor `piece` is the last.
@@ -35,12 +46,14 @@ struct ReferenceMessage {
   bool is_ruled = false;  ///< A rule judged it, and not PyTorch's float64 alone.
   std::string method;     ///< For a procedure: "against its source graph in float64".
   std::string refusal;
+  std::optional<Observation> observed;
 };
 
 BOOST_DESCRIBE_STRUCT(OperandPart, (), (is_output, number, starts, sizes))
+BOOST_DESCRIBE_STRUCT(Observation, (), (verdict, sentence, count, output, position, value))
 BOOST_DESCRIBE_STRUCT(ReferenceMessage, (),
                       (wanted, piece, results, note, doubt, precision, asks, right, on_gpu,
-                       is_ruled, method, refusal))
+                       is_ruled, method, refusal, observed))
 
 void send_part(Channel& channel, Device& device, const Call& call, const OperandPart& part) {
   const View& whole = part.is_output
@@ -75,10 +88,25 @@ std::string method_text(const Call& call, const ReferenceMessage& last) {
   return judging_text(last.is_ruled || judging == Judging::kExact ? judging : Judging::kFramework);
 }
 
+Finding observed_finding(const Call& call, const Observation& seen) {
+  Finding finding{
+      .verdict = seen.verdict, .note = "judged by what needs no reference", .failing = seen.count};
+  if (is_failure(seen.verdict)) {
+    finding.diagnosis = {seen.sentence};
+  } else {
+    finding.note = text("there is no referee for {}. {}", call.layer->call, seen.sentence);
+  }
+  if (seen.count == 0) return finding;
+  finding.elements = call.outputs.at(seen.output).count();
+  finding.first_failures = {{{seen.output, seen.position}, seen.value, kNaN, kNaN}};
+  return finding;
+}
+
 Finding concluded(const Call& call, PiecewiseFinding& pieces, const ReferenceMessage& last) {
   for (int64_t output = 0; output < std::ssize(last.right); ++output)
     pieces.add_right(output, last.right[output]);
   Finding finding = pieces.whole();
+  if (last.observed && !is_failure(finding.verdict)) return observed_finding(call, *last.observed);
   if (!last.refusal.empty() && !is_failure(finding.verdict))
     return {.note =
                 text("there is no referee for {}: {}", call.layer->call, anonymous(last.refusal))};

@@ -15,7 +15,11 @@ PreparedRequest::PreparedRequest(const std::string& task, const Call& call) {
 
   const std::span inputs = std::span(call.inputs).subspan(framework.own_inputs);
   if (task == "reference") {
-    for (const View& view : inputs) request_.inputs.push_back({.type = type_of(view)});
+    for (const View& view : inputs) {
+      request_.inputs.push_back(
+          {.type = type_of(view),
+           .strides = {view.strides.begin(), view.strides.begin() + view.rank}});
+    }
     request_.random = framework.random;
     request_.has_tolerance = layer.permissions.tolerance.has_value();
   } else {

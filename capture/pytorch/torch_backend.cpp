@@ -20,14 +20,21 @@ namespace {
 class TorchBackend final : public Backend {
  public:
   TorchBackend(std::unique_ptr<PythonProcess> python, std::unique_ptr<Backend> native, int64_t gpu,
-               bool recorded_on_gpu, StackFiles stack)
+               bool recorded_on_gpu, StackFiles stack, const std::vector<std::string>& imports)
       : python_(std::move(python)),
         native_(std::move(native)),
         slots_(python_->channel(), python_->slots_file(), native_->device()),
         stack_(std::move(stack)),
         on_gpu_(gpu >= 0),
         recorded_on_gpu_(recorded_on_gpu) {
-    send_message(python_->channel(), Request{.gpu = gpu});
+    send_message(python_->channel(), Request{.gpu = gpu, .imports = imports});
+    if (imports.empty()) return;
+    try {
+      const Event answer = receive_event(python_->channel());
+      if (!answer.refusal.empty()) fail<StackUnavailable>("{}", answer.refusal);
+    } catch (const Hangup&) {
+      fail<StackUnavailable>("{} while it ran --import", python_->explain_end());
+    }
   }
 
   Device& device() override { return native_->device(); }
@@ -177,6 +184,8 @@ std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice
                                           const std::string& device, const StackFiles& stack,
                                           const BackendOpener& open, Notes& notes) {
   if (!has_framework_calls(graph)) {
+    if (!choice.imports.empty())
+      fail("--import is for a bundle that was recorded from PyTorch, and this one was not");
     if (choice.python.empty()) return open(device, stack, notes);
     fail("--python is for a bundle that was recorded from PyTorch, and this one was not");
   }
@@ -200,7 +209,7 @@ std::unique_ptr<Backend> open_backend_for(const Graph& graph, const PythonChoice
   const bool shares_gpu = wants_gpu && obstacle.empty();
   return std::make_unique<TorchBackend>(
       std::move(python), shares_gpu ? open(device, stack, notes) : open("cpu", {}, notes),
-      on_gpu ? gpu_ordinal(device) : -1, recorded_on_gpu, stack);
+      on_gpu ? gpu_ordinal(device) : -1, recorded_on_gpu, stack, choice.imports);
 }
 
 }  // namespace firstdiff::pytorch

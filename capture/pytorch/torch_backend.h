@@ -12,6 +12,7 @@ struct PythonChoice {
   int server = -1;  ///< The socket of a ForkServer for that Python, if there is one.
   /// The work is a small case of `reduce`. The CPU judges it sooner than a GPU would start.
   bool small = false;
+  std::vector<std::string> imports;  ///< Modules or files whose code the bundle may call.
 };
 
 constexpr const char* kNativeNote =

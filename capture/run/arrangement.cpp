@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/enum_names.h"
+#include "formats/core/custom_kernel.h"
 #include "kernels/core/views.h"
 #include "kernels/run/packed.h"
 
@@ -39,6 +40,8 @@ bool rearranges(const Call& call, Arrangement arrangement) {
 
 Launch run_arranged(Backend& backend, const Call& call, const Tuning& tuning) {
   if (!rearranges(call, tuning.arrangement)) return backend.run(call, tuning);
+  if (is_triton_launch(*call.layer))
+    fail<Unsupported>("a Triton kernel runs only in the layout that its arguments describe");
   Device& device = backend.device();
   std::vector<Buffer> buffers;
   Call moved = call;

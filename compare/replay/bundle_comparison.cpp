@@ -10,6 +10,7 @@
 #include "compare/replay/check.h"
 #include "compare/replay/detail_collector.h"
 #include "compare/replay/layer_comparison.h"
+#include "formats/core/custom_kernel.h"
 #include "kernels/cpu/cpu_device.h"
 
 namespace firstdiff {
@@ -90,6 +91,17 @@ bool is_copy_for_composite(const Graph& graph, TensorId source) {
   return reader != graph.layers.end() && pytorch::is_composite(*reader);
 }
 
+/// A kernel's output is one of its operands, and may hold anything before it is written.
+bool is_written_by_kernel(const Graph& graph, TensorId source) {
+  const auto is_in_its_storage = [&](const Output& output) {
+    return graph.tensor(output.tensor).storage == graph.tensor(source).storage;
+  };
+  return std::ranges::any_of(graph.layers, [&](const Layer& layer) {
+    return std::ranges::any_of(layer.outputs, is_in_its_storage) && is_custom_kernel(layer) &&
+           std::ranges::count(layer.inputs, source) > 0;
+  });
+}
+
 /// Bundles with different inputs could both be right, and would then pass as `rounding`.
 void require_same_sources(const Bundle& first, const Bundle& second) {
   const Recording& a = first.recording();
@@ -109,7 +121,8 @@ void require_same_sources(const Bundle& first, const Bundle& second) {
              agree_after_rounding(extract_tensor(first, tensor.name),
                                   extract_tensor(second, tensor.name));
     }
-    if (!same && !is_copy_for_composite(a.graph, source.tensor)) {
+    if (!same && !is_copy_for_composite(a.graph, source.tensor) &&
+        !is_written_by_kernel(a.graph, source.tensor)) {
       fail(
           "the bundles were captured with different values of '{}', so their outputs cannot be "
           "compared. Use the same --input and --seed for both, or `check` each alone",

@@ -7,6 +7,7 @@
 #include "capture/run/precision.h"
 #include "compare/replay/detail_collector.h"
 #include "compare/result/verdict.h"
+#include "formats/core/custom_kernel.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/referee/judging/referee.h"
 #include "kernels/shapes/catalog.h"
@@ -23,8 +24,14 @@ void require_recorded_digests(const Recording& recording, const LayerRun& layer)
 }
 
 /// Returns false if the layer has to keep its stored finding.
-bool judge_again(LayerRun& layer, const Layer& described, LayerRecord& record) {
+bool judge_again(LayerRun& layer, const Layer& described, LayerRecord& record,
+                 Backend* references) {
   if (layer.inputs_known()) record.nonfinite = layer.record().nonfinite;
+  if (references != nullptr && layer.inputs_known() &&
+      judge_stored_kernel(*references, layer.preserved(), record.finding)) {
+    layer.inherit(record.finding);
+    return true;
+  }
   if (!layer.inputs_known() || !is_known_op(described.op) || needs_the_run(record.finding)) {
     layer.inherit(record.finding);
     return false;
@@ -91,9 +98,17 @@ Report decided_alone(Report report) {
 
 }  // namespace
 
+bool judge_stored_kernel(Backend& backend, const Call& call, Finding& finding) {
+  if (!is_custom_kernel(*call.layer) || needs_the_run(finding)) return false;
+  const std::optional<Finding> found = backend.judge_opaque(call);
+  if (!found || found->verdict == Verdict::kIncomplete) return false;
+  finding = *found;
+  return true;
+}
+
 void rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Device& device,
              Progress& progress, const RecordTaker& take, Notes& notes, DetailCollector* details,
-             ExplainedLayer* explained) {
+             ExplainedLayer* explained, Backend* references) {
   const Recording& recording = bundle.recording();
   Transfer transfer(device);
   const std::optional<Graph> altered =
@@ -111,8 +126,9 @@ void rejudge(const Bundle& bundle, const std::optional<Tolerance>& tolerance, De
       LayerRun layer(memory, index, progress);
       layer.load(transfer, outputs, record.launch);
       require_recorded_digests(recording, layer);
-      recomputed = judge_again(layer, described, record);
-      if (recomputed && explained != nullptr && explained->layer == index)
+      recomputed = judge_again(layer, described, record, references);
+      if (recomputed && is_known_op(described.op) && explained != nullptr &&
+          explained->layer == index)
         judge(device, layer.preserved(), record.launch.method, &explained->outputs);
       if (details != nullptr) details->take_alone(index, layer);
     } else {
@@ -151,12 +167,12 @@ Report report_alone(const std::string& command, const Recording& recording) {
   return decided_alone(outline(command, recording));
 }
 
-Report check(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Device& device,
+Report check(const Bundle& bundle, const std::optional<Tolerance>& tolerance, Backend& backend,
              Progress& progress, DetailCollector* details, std::optional<int64_t> explained) {
   Report report = outline("check", bundle.recording());
   if (explained) report.explained = {*explained};
-  rejudge(bundle, tolerance, device, progress, into_capture_side(report), report.notes, details,
-          report.explained ? &*report.explained : nullptr);
+  rejudge(bundle, tolerance, backend.device(), progress, into_capture_side(report), report.notes,
+          details, report.explained ? &*report.explained : nullptr, &backend);
   return decided_alone(std::move(report));
 }
 

@@ -68,6 +68,7 @@ class Replayer {
       layer.examine(backend_, options_.run);
       comparison.measure();
       row.replay = layer.record();
+      judge_unjudged_kernel(layer, comparison, row.capture);
       compare_sides(row, comparison.pairs(), options_.judge);
       excuse_composite(layer.layer(), row);
       progress_.decided(index, row);
@@ -97,6 +98,17 @@ class Replayer {
       return;
     row.verdict = Verdict::kIdentical;
     row.note = "only its operators were replayed, since this function is PyTorch's own";
+  }
+
+  /// --import may give a reference that the recording did not have.
+  void judge_unjudged_kernel(const LayerRun& layer, const OutputComparison& comparison,
+                             LayerRecord& captured) {
+    if (captured.status != LayerStatus::kRan || captured.finding.verdict != Verdict::kIncomplete ||
+        !layer.ran() || layer.record().finding.verdict == Verdict::kIncomplete ||
+        captured.input_digests != layer.record().input_digests)
+      return;
+    if (const std::optional<Call> call = comparison.as_captured(layer.preserved()))
+      judge_stored_kernel(backend_, *call, captured.finding);
   }
 
   void report_races(Report& report) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/core/custom_kernel.h"
 #include "kernels/shapes/catalog.h"
 
 namespace firstdiff {
@@ -12,8 +13,9 @@ bool was_judged(const LayerRecord& record) {
 }
 
 std::optional<JudgedElement> first_failure(const Finding& finding) {
-  return finding.first_failures.empty() ? std::nullopt
-                                        : std::optional(finding.first_failures.front());
+  return finding.first_failures.empty() || !is_failure(finding.verdict)
+             ? std::nullopt
+             : std::optional(finding.first_failures.front());
 }
 
 /// The earliest failing element of the sides that are blamed.
@@ -25,8 +27,10 @@ ElementReport failing_element(const LayerReport& row, const Agreement& agreement
 
   const Place place = first->place;
   ElementReport element = agreement.values_at(place);
-  element.reference = first->reference;
-  element.allowed = first->allowed;
+  if (!lacks_reference(*first)) {
+    element.reference = first->reference;
+    element.allowed = first->allowed;
+  }
   // A value listed in the finding takes priority: in an unstable layer it may come from a repeat.
   const auto take_listed = [&](const Finding& finding, std::optional<double>& value) {
     for (const JudgedElement& listed : finding.first_failures) {

@@ -50,6 +50,8 @@ class BundleWriter {
   /// accepts the recording with the counts of described().
   void describe(const Recording& recording);
   [[nodiscard]] ItemCounts described() const;
+  /// As describe(), after items have changed all the same. It encodes them all again.
+  void describe_again(const Recording& recording);
 
   /// Makes write() throw from now on, even in the middle of a tensor. Any thread may call it.
   void interrupt();

@@ -131,6 +131,14 @@ void ManifestWriter::describe(const Recording& recording,
   append(addition);
 }
 
+void ManifestWriter::describe_again(const Recording& recording,
+                                    const std::function<void(int64_t)>& make_room) {
+  ManifestWriter fresh(limits_);
+  for (const auto& [name, entry] : datasets_) fresh.add_dataset(name, entry);
+  fresh.describe(recording, make_room);
+  *this = std::move(fresh);
+}
+
 EncodedManifest ManifestWriter::finish(const Recording& recording) {
   validate_manifest(recording, datasets_);
   nlohmann::json outline = manifest_outline(recording);

@@ -28,6 +28,9 @@ class ManifestWriter {
   /// is kept. It fails a little before the limits, so that finish() still has room.
   void describe(const Recording& recording, const std::function<void(int64_t)>& make_room);
 
+  /// Encodes all items afresh. If that throws, the earlier text stays.
+  void describe_again(const Recording& recording, const std::function<void(int64_t)>& make_room);
+
   /// How many items have been encoded. Those items must not change.
   [[nodiscard]] ItemCounts described() const;
 

@@ -170,6 +170,11 @@ void BundleWriter::describe(const Recording& recording) {
       recording, [&](int64_t bytes) { state_->store([&] { state_->make_room(bytes); }); });
 }
 
+void BundleWriter::describe_again(const Recording& recording) {
+  state_->manifest.describe_again(
+      recording, [&](int64_t bytes) { state_->store([&] { state_->make_room(bytes); }); });
+}
+
 ItemCounts BundleWriter::described() const { return state_->manifest.described(); }
 
 void BundleWriter::interrupt() { state_->interrupted = true; }

@@ -8,7 +8,8 @@ with firstdiff.watch("fault.h5", model):
 """
 
 from firstdiff.base.errors import Error
+from firstdiff.custom.front import reference
 from firstdiff.recording.session.recording import Recording, record
 from firstdiff.recording.session.watch import Watch, watch
 
-__all__ = ["Error", "Recording", "Watch", "record", "watch"]
+__all__ = ["Error", "Recording", "Watch", "record", "reference", "watch"]

@@ -23,7 +23,9 @@ ORDERS = {
     "capture": "stacks worker run record pytorch cut live watch",
     "compare": "result replay report",
     "tools": "common record inspect capture check compare stacks reduce pack bisect doctor matrix",
-    "python/firstdiff": "base core tensors calls runtime translate referee recording launch replay",
+    "python/firstdiff": (
+        "base core tensors calls runtime custom translate referee recording launch replay"
+    ),
     "python/firstdiff/launch": "plan process startup results command",
     "python/firstdiff/referee": "core low_bit references rules judging",
     "python/firstdiff/referee/rules": (

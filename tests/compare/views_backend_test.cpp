@@ -187,8 +187,7 @@ TEST_F(AwkwardGraph, TwoBundlesCompareWithoutAReferee) {
 }
 
 TEST_F(AwkwardGraph, CheckRebuildsTheStorages) {
-  const Report report =
-      check(captured({"element", "in_place", 7}), {}, test_backend().device(), quiet);
+  const Report report = check(captured({"element", "in_place", 7}), {}, test_backend(), quiet);
   const std::array expected{Verdict::kRounding, Verdict::kWrong, Verdict::kIncomplete,
                             Verdict::kRounding, Verdict::kRounding};
   for (size_t i = 0; i < expected.size(); ++i)

@@ -7,7 +7,6 @@ import queue
 import subprocess
 import sys
 import threading
-import types
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 
@@ -162,29 +161,6 @@ def test_a_write_by_a_module_that_is_left_out_is_an_ordinary_input(program, left
     with firstdiff.record("b.h5", model, exclude="1", quiet=True):
         model(torch.randn(8, 4))
     assert list(layers(program)) == ["randn", "0/addmm", "2/addmm"]
-
-
-def test_a_triton_kernel_is_listed_by_name(program, monkeypatch):
-    class JITFunction:
-        def __init__(self, fn):
-            self.fn = fn
-
-        def run(self, *args, grid, warmup, **kwargs):
-            return None if warmup else self.fn(*args, **kwargs)
-
-    def scale_kernel(x, run):
-        kernel(x, run)
-
-    torch._dynamo.reset()  # Imports it, before it could find the stand-in.
-    stand_in = types.SimpleNamespace(JITFunction=JITFunction)
-    monkeypatch.setitem(sys.modules, "triton.runtime.jit", stand_in)
-    with firstdiff.record("b.h5", quiet=True):
-        x = torch.ones(3)
-        JITFunction(kernel).run(x, 1, grid=1, warmup=True)
-        _, place = JITFunction(scale_kernel).run(x, run=2, grid=1, warmup=False), line_here()
-        assert x.sum() == 6
-    assert list(missing(program)) == ["scale_kernel"]
-    assert place in missing(program)["scale_kernel"]
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")

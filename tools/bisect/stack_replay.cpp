@@ -4,15 +4,19 @@
 #include "capture/stacks/cache.h"
 #include "capture/stacks/identity.h"
 #include "tools/bisect/candidate_stack.h"
+#include "tools/common/run_flags.h"
 
 namespace firstdiff {
 namespace {
 
 std::string bisection_identity(const ReplayTask& task, const StackDescription& python,
                                const Supervision& supervision, FailOn fail_on) {
+  std::string files = file_identity(task.bundle.path);
+  for (const std::filesystem::path& file : imported_files(task.python))
+    files += file_identity(file);
   return text("{} {} {} {} {} {} {} {}", FIRSTDIFF_VERSION, to_bytes(task), name_of(fail_on),
-              supervision.timeout.value_or(-1), std::filesystem::current_path().string(),
-              file_identity(task.bundle.path), stack_identity({}, python), machine_identity());
+              supervision.timeout.value_or(-1), std::filesystem::current_path().string(), files,
+              stack_identity({}, python), machine_identity());
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ struct CheckTask {
   std::optional<Tolerance> tolerance;
   bool details = false;              ///< Collect what only the HTML report shows.
   std::optional<int64_t> explained;  ///< The layer of --explain.
+  pytorch::PythonChoice python;      ///< It is started only for the references of --import.
 
   [[nodiscard]] Stage first_stage() const { return bundle.opening(); }
 
@@ -27,10 +28,12 @@ struct CheckTask {
     const Bundle opened = open_for_task(worker, bundle, Weights::kNeeded);
     announce_layers(worker, opened.recording().graph);
     Notes unreported;
-    Device& judge = load_backend(worker, device, unreported).device();
+    Backend& backend = python.imports.empty() ? load_backend(worker, device, unreported)
+                                              : load_backend(worker, device, unreported, python,
+                                                             opened.recording().graph);
     DetailCollector collector;
     Report report =
-        check(opened, tolerance, judge, worker, details ? &collector : nullptr, explained);
+        check(opened, tolerance, backend, worker, details ? &collector : nullptr, explained);
     collector.attach(report);
     return report;
   }
@@ -44,6 +47,8 @@ class CheckCommand final : public Command {
     options.push_back(text_option("--explain", "LAYER",
                                   "Also show what each explanation of this layer's errors found",
                                   explained_));
+    options.push_back(import_option(task_.python));
+    options.push_back(python_option(task_.python));
     add_place_options(options, task_.device, supervision_);
     add_weights_option(options, task_.bundle);
     add_tolerance_options(options, task_.tolerance);
@@ -52,7 +57,9 @@ class CheckCommand final : public Command {
   }
 
   int run() override {
-    output_.check(files_of({task_.bundle}));
+    if (task_.python.imports.empty() && !task_.python.python.empty())
+      fail("check runs no layer, so it needs --python only for the references of --import");
+    output_.check(files_of({.bundle = task_.bundle, .python = task_.python}));
     task_.details = output_.wants_details();
     if (!explained_.empty())
       task_.explained = find_layer(task_.bundle.path, explained_, supervision_, "--explain");

@@ -14,8 +14,16 @@ std::string place_words(const ReplayTask& replay, const Supervision& supervision
   for (const std::filesystem::path& stack : supervision.stacks)
     words += " --stack " + path_word(stack);
   if (!replay.python.python.empty()) words += " --python " + path_word(replay.python.python);
+  for (const std::string& module : replay.python.imports) words += " --import " + path_word(module);
   if (replay.python.native) words += " --native";
   return words + tuning_words(replay.options.run);
+}
+
+std::string shareable_import_words(const ReplayTask& replay) {
+  std::string words;
+  for (const std::filesystem::path module : replay.python.imports)
+    words += " --import " + path_word(module.filename());
+  return words;
 }
 
 std::string pack_words(const std::filesystem::path& bundle) {

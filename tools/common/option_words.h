@@ -12,6 +12,9 @@ std::string path_word(const std::filesystem::path& path);
 /// The options that change how layers run.
 std::string tuning_words(const RunOptions& run);
 
+/// Each --import, without the folders of files.
+std::string shareable_import_words(const ReplayTask& replay);
+
 /// The options that say where layers run, followed by tuning_words().
 std::string place_words(const ReplayTask& replay, const Supervision& supervision);
 

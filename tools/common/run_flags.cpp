@@ -31,6 +31,9 @@ std::string parse_algorithm(const std::string& typed) {
   return typed;
 }
 
+/// As import_named() in python/firstdiff/calls/imported.py tells a file from a module's name.
+bool is_python_file(const std::string& typed) { return typed.ends_with(".py"); }
+
 }  // namespace
 
 uint64_t parse_whole_number(const std::string& typed, const std::string& option) {
@@ -103,22 +106,46 @@ void add_weights_option(Options& options, BundleFiles& bundle) {
        Option::Kind::kRepeated});
 }
 
+Option python_option(pytorch::PythonChoice& python) {
+  return {"--python", "EXE",
+          "Replay a PyTorch bundle in this Python, or this environment (default: "
+          "$FIRSTDIFF_PYTHON, or else the one on the path)",
+          [&python](const std::string& typed) {
+            if (typed.empty()) fail("--python is empty");
+            std::error_code ignored;
+            const bool is_folder = typed.find('/') != std::string::npos &&
+                                   std::filesystem::is_directory(typed, ignored);
+            python.python =
+                is_folder ? (std::filesystem::path(typed) / "bin/python").string() : typed;
+          }};
+}
+
+Option import_option(pytorch::PythonChoice& python) {
+  return {"--import", "MODULE",
+          "Import this module or .py file first, and trust its custom operators, kernels and "
+          "references. May be repeated",
+          [&python](const std::string& typed) {
+            if (typed.empty()) fail("--import is empty");
+            std::error_code ignored;
+            if (is_python_file(typed) && !std::filesystem::is_regular_file(typed, ignored))
+              fail("--import names {}, and there is no such file", typed);
+            python.imports.push_back(typed);
+          },
+          Option::Kind::kRepeated};
+}
+
+std::vector<std::filesystem::path> imported_files(const pytorch::PythonChoice& python) {
+  std::vector<std::filesystem::path> files;
+  std::ranges::copy_if(python.imports, std::back_inserter(files), is_python_file);
+  return files;
+}
+
 void add_replay_options(Options& options, ReplayTask& replay, Supervision& supervision) {
   const Options added{
       flag_option("--chained",
                   "Let differences flow on, instead of continuing from the captured outputs",
                   replay.options.chained),
-      {"--python", "EXE",
-       "Replay a PyTorch bundle in this Python, or this environment (default: "
-       "$FIRSTDIFF_PYTHON, or else the one on the path)",
-       [&replay](const std::string& typed) {
-         if (typed.empty()) fail("--python is empty");
-         std::error_code ignored;
-         const bool is_folder =
-             typed.find('/') != std::string::npos && std::filesystem::is_directory(typed, ignored);
-         replay.python.python =
-             is_folder ? (std::filesystem::path(typed) / "bin/python").string() : typed;
-       }},
+      python_option(replay.python), import_option(replay.python),
       flag_option("--native",
                   "Replay a PyTorch bundle without PyTorch, to tell the library's fault from the "
                   "framework's",
@@ -136,10 +163,13 @@ void check_replay_options(const ReplayTask& replay, const Supervision& supervisi
                           const char* idle) {
   if (replay.python.native && !replay.python.python.empty())
     fail("give --python or --native, not both");
+  if (replay.python.native && !replay.python.imports.empty())
+    fail("give --import or --native, not both");
   // Ignoring these would pass off a result as that of a run that was never made.
   const char* run_option = first_run_option(replay.options.run);
-  const std::array<std::pair<const char*, bool>, 6> used{{
+  const std::array<std::pair<const char*, bool>, 7> used{{
       {"--python", !replay.python.python.empty()},
+      {"--import", !replay.python.imports.empty()},
       {"--native", replay.python.native},
       {"--stack", !supervision.stacks.empty()},
       {"--precision", replay.options.precision.has_value()},
@@ -157,6 +187,7 @@ std::vector<std::filesystem::path> files_of(const ReplayTask& replay,
   files.push_back(replay.bundle.path);
   files = with_files_below(std::move(files), ".npy");
   if (replay.python.python.find('/') != std::string::npos) files.emplace_back(replay.python.python);
+  std::ranges::copy(imported_files(replay.python), std::back_inserter(files));
   files.insert(files.end(), stacks.begin(), stacks.end());
   return files;
 }

@@ -17,7 +17,13 @@ void add_run_options(Options& options, std::optional<Precision>& precision, RunO
 
 void add_weights_option(Options& options, BundleFiles& bundle);
 
-/// --python, --native, --chained, --settings, and the options of the three functions above.
+Option python_option(pytorch::PythonChoice& python);
+Option import_option(pytorch::PythonChoice& python);
+
+/// Those of --import that are files, and not the names of modules.
+std::vector<std::filesystem::path> imported_files(const pytorch::PythonChoice& python);
+
+/// --native, --chained, --settings, and the options of the functions above.
 void add_replay_options(Options& options, ReplayTask& replay, Supervision& supervision);
 
 /// Throws if the options contradict each other, or if one is given though no layer runs. `idle`

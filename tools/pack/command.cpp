@@ -54,6 +54,7 @@ class PackCommand final : public Command {
     output_.check_with_output(target_, files_of(replay_));
     replay_.details = output_.wants_details();
     task_.options.replay_words = (replay_.python.native ? " --native" : "") +
+                                 shareable_import_words(replay_) +
                                  tuning_words(replay_.options.run) + rule_words(replay_.options);
     PendingFile zip(target_, force_);
     task_.bundle = replay_.bundle;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "capture/pytorch/operator_table.h"
+#include "formats/core/custom_kernel.h"
 #include "formats/core/json_fields.h"
 #include "kernels/core/backend.h"
 #include "tools/pack/python_text.h"
@@ -147,6 +148,11 @@ class CallWriter {
 
 TorchCall recorded_call(const Layer& layer) {
   const FrameworkCall& framework = layer.framework.value();
+  if (is_custom_kernel(layer)) {
+    fail<Unsupported>(
+        "{} is a custom kernel, whose code a bundle never holds; replay it with --import",
+        layer.call);
+  }
   if (framework.random || framework.arguments.empty()) fail<Unsupported>("it draws random numbers");
   try {
     return CallWriter(layer).run(parse_json_text(framework.arguments, "its call"));

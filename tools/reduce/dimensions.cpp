@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/core/custom_kernel.h"
 #include "kernels/cpu/cpu_catalog.h"
 #include "kernels/shapes/catalog.h"
 #include "tools/reduce/operands.h"
@@ -74,6 +75,7 @@ void add_twin_axes(const Graph& graph, const std::map<TensorId, TensorId>& leade
 }  // namespace
 
 std::vector<Dimension> dimensions_of(const Graph& graph) {
+  if (is_triton_launch(graph.layers[0])) return {};
   const auto leader_of = leading_operands(graph);
   if (!leader_of) return {};
   std::vector<Dimension> dimensions;

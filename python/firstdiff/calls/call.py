@@ -67,6 +67,9 @@ class Call:
     # Arguments that join `written` if their values change. Each must be a single tensor.
     may_write: list[str] = field(default_factory=list)
     composite: str = ""  # If its operators are layers too, the name of its own layer.
+    # For a custom kernel's call from a bundle: its "module", whether it "returns" tensors, whether
+    # it was allowed "tf32" or "bf16" within, and which suspect elements the program has "used".
+    custom: Message | None = None
 
     @property
     def operator(self) -> str:
@@ -235,6 +238,7 @@ def decode(
     written = [key for key in encoded["written"] if key in arguments]
     call = Call(name, arguments, keywords=keywords, written=written)
     call.lazy_results = dict(encoded.get("lazy_results", []))
+    call.custom = encoded.get("custom")
     call.body = Body(encoded["body"]) if "body" in encoded else None
     return call
 

@@ -12,6 +12,8 @@ import torch
 from firstdiff.base.channel import Message
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.call import Call, decode, operands_of
+from firstdiff.calls.custom_operators import has_own_referee
+from firstdiff.calls.imported import import_advice, is_imported_operator
 from firstdiff.calls.operator_table import row_of
 from firstdiff.calls.unchecked_indices import require_indices_in_bounds
 from firstdiff.tensors.dtypes import DTYPES, LOW_BIT_FLOATS
@@ -110,10 +112,14 @@ def _register(call: Call, module: str) -> None:
 
 
 def find_operator(call: Call) -> Any:
-    """Refuses an operator that operators.tsv does not allow in a replay."""
+    """Refuses an operator that operators.tsv does not allow in a replay, and --import has not."""
     overload = call.name.partition(".")[2] or "default"
-    if not row_of(call.name).replayable:
-        raise UnsupportedError(f"{call.name} is not among the operators that a bundle may call")
+    is_custom = not has_own_referee(call.name)
+    if not row_of(call.name).replayable and not (is_custom and is_imported_operator(call.name)):
+        advice = f"; {import_advice((call.custom or {}).get('module'))}" if is_custom else ""
+        raise UnsupportedError(
+            f"{call.name} is not among the operators that a bundle may call{advice}"
+        )
     namespace = call.name.partition("::")[0]
     if namespace in _REGISTERING_MODULES and not _is_registered(namespace, call.operator):
         _register(call, _REGISTERING_MODULES[namespace])

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from firstdiff.calls import schemas
+from firstdiff.calls.custom_operators import is_custom_operator
 from firstdiff.calls.operator_table import row_of
 
 _KEYS = torch._C.DispatchKey
@@ -89,6 +90,7 @@ class OperatorKind:
         self.only_reads = self.has_schema and schemas.only_reads(func)
         self.is_collective = self.has_schema and schemas.is_collective(func)
         self.computes = not (self.is_composite or self.is_idle or self.only_loads)
+        self.is_custom = self.computes and self.has_schema and is_custom_operator(self.name)
         self.writes = self.has_schema and schemas.writes(func)
 
 

@@ -10,9 +10,13 @@ import torch
 
 from firstdiff.base.channel import Channel, Message
 from firstdiff.base.errors import UnsupportedError, UploadError, error_text
+from firstdiff.calls.call import Call
 from firstdiff.calls.composites import recorded_autocast
-from firstdiff.calls.invoke import Request, below_autograd, invoke
+from firstdiff.calls.imported import import_named
+from firstdiff.calls.invoke import Request, below_autograd, find_operator, invoke
 from firstdiff.calls.schemas import is_device_fault
+from firstdiff.custom.observation import current
+from firstdiff.referee.judging.custom_kernels import is_custom
 from firstdiff.referee.judging.exchange import answer_with_reference, send_results_from_gpu
 from firstdiff.replay.scratch import HeldScratch
 from firstdiff.replay.slots import Slots
@@ -61,6 +65,7 @@ class Worker:
             answer_with_reference(self._channel, message, gpu)
 
     def _answer(self, request: Request) -> None:
+        current.observation = None
         try:
             results, kernels = self._run(request)
             types = [type_of(result) for result in results]
@@ -91,10 +96,27 @@ class Worker:
             _mark_free_memory(message["outputs"], torch.device("cuda", gpus[-1]))
         autocast = recorded_autocast(request.encoded, next(iter(call.devices()), CPU))
         with self._kernels.watching(self._gpu is not None) as kernels, autocast:
-            results = invoke(call)
+            results = _replay_custom(call, request) if is_custom(message) else invoke(call)
         for gpu in gpus:
             torch.cuda.synchronize(gpu)
         return [_fitted(results, it, self._scratch) for it in message["outputs"]], kernels
+
+
+def _replay_custom(call: Call, request: Request) -> list[torch.Tensor | None]:
+    if call.body is None:
+        find_operator(call)
+    from firstdiff.replay.custom_calls import replay_custom  # It needs PyTorch 1.13.
+
+    return replay_custom(call, request.encoded)
+
+
+def _import_all(words: list[str]) -> Message:
+    for word in words:
+        try:
+            import_named(word)
+        except (Exception, SystemExit) as error:
+            return {"refusal": f"--import {word} failed with {error_text(error)}"}
+    return {}
 
 
 def replay_device(recorded: str, gpu: int | None) -> torch.device:
@@ -143,10 +165,12 @@ def main(descriptor: int, slots: int, kernels: KernelNames | None = None) -> Non
     channel = Channel(socket.socket(fileno=descriptor))
     try:
         channel.send({"gpus": torch.cuda.device_count() if torch.cuda.is_available() else 0})
-        number = channel.receive()["gpu"]
-        gpu = number if number >= 0 else None
+        opening = channel.receive()
+        gpu = opening["gpu"] if opening["gpu"] >= 0 else None
         if gpu is not None:
             torch.cuda.set_device(gpu)
+        if opening["imports"]:
+            channel.send(_import_all(opening["imports"]))
         Worker(channel, Slots(channel, slots), gpu, kernels or KernelNames()).serve()
     except (EOFError, ConnectionError):
         return

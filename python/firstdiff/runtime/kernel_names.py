@@ -65,6 +65,23 @@ def _load_cupti() -> ctypes.CDLL | None:
     return cupti
 
 
+class _Thread(threading.local):
+    is_unnamed = False
+
+
+_thread = _Thread()
+
+
+@contextlib.contextmanager
+def unnamed() -> Iterator[None]:
+    """The block's kernels are firstdiff's own, although a call is being watched."""
+    was_unnamed, _thread.is_unnamed = _thread.is_unnamed, True
+    try:
+        yield
+    finally:
+        _thread.is_unnamed = was_unnamed
+
+
 class KernelNames:
     """Subscribes to CUPTI when it first watches a GPU. Names are left mangled."""
 
@@ -136,7 +153,7 @@ class KernelNames:
         if domain != _DRIVER_DOMAIN or call not in _LAUNCH_CALLS or not data:
             return
         symbol = _CallbackData.from_address(data).symbol_name
-        if not symbol:
+        if not symbol or _thread.is_unnamed:
             return
         name = symbol.decode(errors="replace")
         for names in self._watches.get(threading.get_ident(), ()):

@@ -10,6 +10,7 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from firstdiff.base.channel import Message
+from firstdiff.tensors.marks import mark
 from firstdiff.tensors.memory import (
     ALIGNMENT,
     bytes_of,
@@ -120,11 +121,11 @@ class Storages:
         """Takes memory that was just allocated, and returns whether it is watched.
 
         The allocator may hand a kernel the block that holds its previous result, and its write
-        would then not show. So the lowest bit of the first float is flipped.
+        would then not show. So floats are marked, or else the lowest bit of the first is flipped.
         """
         if tensor.numel() == 0 or not is_plain(tensor) or not self.find(tensor).watched:
             return False
-        if tensor.is_floating_point() or tensor.is_complex():
+        if (tensor.is_floating_point() or tensor.is_complex()) and not mark(tensor):
             bytes_of(storage_of(tensor))[:1].bitwise_xor_(1)
         return True
 

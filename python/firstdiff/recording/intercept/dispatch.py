@@ -24,9 +24,12 @@ from firstdiff.recording.intercept import unseen
 from firstdiff.recording.intercept.coalescing import noticing_coalescing
 from firstdiff.recording.intercept.composite_kernels import SEES_COMPOSITES, seeing_composites
 from firstdiff.recording.intercept.ctc_lengths import passing_lengths_as_lists
+from firstdiff.recording.intercept.custom_kernels import CustomKernels
 from firstdiff.recording.intercept.loss_scaling import noticing_loss_scaling
 from firstdiff.recording.intercept.mode_stack import entered_above
+from firstdiff.recording.intercept.referenced_functions import noticing_functions
 from firstdiff.recording.intercept.threads import Task, following_threads
+from firstdiff.recording.intercept.triton_launches import noticing_launches
 from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.composite_judge import CompositeJudge
@@ -130,6 +133,8 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
         self._children = children
         self.composites = composites
         self._collectives = Collectives(observer, judges_all)
+        self._kernels = CustomKernels(observer)
+        self._trails = self._kernels.trails
         self._first_thread = threading.get_ident()
 
     @classmethod
@@ -176,6 +181,8 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
                 if SEES_COMPOSITES and kind.is_judged_whole:
                     return _judge_composite(function, func, args, kwargs)
                 return function()
+        if kind.is_custom or self._trails:
+            return self._kernels.observe(self.observe, kind, args, kwargs)
         return self.observe(kind, args, kwargs)
 
     def begin_thread(self) -> None:
@@ -219,6 +226,9 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
             stack.enter_context(wrapped(torch.Tensor, "__new__", _new_tensor))
             stack.enter_context(noticing_loss_scaling(self._observer.places))
             stack.enter_context(unseen.noticing_unseen_kernels(self._observer))
+            stack.enter_context(noticing_launches(self._kernels))
+            stack.enter_context(noticing_functions(self._kernels))
+            stack.enter_context(self._kernels.noticing_prints())
             stack.enter_context(noticing_coalescing(self._collectives))
             stack.enter_context(following_threads(self._follow, self._observer))
             stack.enter_context(entered_above(self, modes_below))

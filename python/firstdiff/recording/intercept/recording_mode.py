@@ -47,7 +47,9 @@ class RecordingMode(ObservingMode):
         kind = kind_of(func)
         if kind.is_view and not types:
             return kind.run(*args, **(kwargs or {}))
-        if kind.name in self._routine_names and not (types or self._is_unusual(kind, args)):
+        if kind.name in self._routine_names and not (
+            types or self._trails or self._is_unusual(kind, args)
+        ):
             function = functools.partial(self._run, kind, args, kwargs or {})
             returned = self._recorder.run_routine(func, kind.name, function, args, kwargs or {})
             if returned is not NotImplemented:

@@ -32,17 +32,6 @@ def _noticing_compiled_code(observer: Observer, frames: Any) -> ContextManager[N
     return wrapped(frames, "_callback_from_stance", choose_callback)
 
 
-def _noticing_triton(observer: Observer, jit: Any) -> ContextManager[None]:
-    def run_kernel(*args: Any, **kwargs: Any) -> Any:
-        run, kernel, *operands = args  # The kernel's own keywords may have any name.
-        if not kwargs.get("warmup"):
-            observer.list_unseen(kernel.fn.__name__, "it is a Triton kernel")
-            observer.expect_change([*operands, *kwargs.values()])
-        return run(kernel, *operands, **kwargs)
-
-    return wrapped(jit.JITFunction, "run", run_kernel)
-
-
 @contextlib.contextmanager
 def noticing_unseen_kernels(observer: Observer) -> Iterator[None]:
     def replay_graph(replay: Any, graph: Any) -> Any:
@@ -76,9 +65,6 @@ def noticing_unseen_kernels(observer: Observer) -> Iterator[None]:
         stack.enter_context(wrapped(torch.cuda.CUDAGraph, "replay", replay_graph))
         stack.enter_context(wrapped(torch.cuda.CUDAGraph, "capture_begin", begin_capture))
         stack.enter_context(wrapped(torch.cuda.CUDAGraph, "capture_end", end_capture))
-        for module, noticing in (
-            ("torch._dynamo.eval_frame", _noticing_compiled_code),
-            ("triton.runtime.jit", _noticing_triton),
-        ):
-            stack.enter_context(once_imported(module, functools.partial(noticing, observer)))
+        noticing = functools.partial(_noticing_compiled_code, observer)
+        stack.enter_context(once_imported("torch._dynamo.eval_frame", noticing))
         yield

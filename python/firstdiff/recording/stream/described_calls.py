@@ -14,6 +14,8 @@ from firstdiff.calls import schemas
 from firstdiff.calls.call import Call, encode, encode_lazy_results, gpu_number
 from firstdiff.calls.operator_table import row_of
 from firstdiff.core.session import CoreSession, Outcome
+from firstdiff.custom.identity import custom_entry
+from firstdiff.custom.observation import Observation, current
 from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.referee.judging.exchange import answer_with_reference
 from firstdiff.runtime.settings import Settings, permissions_of, settings_key
@@ -41,6 +43,10 @@ class _Signature:
         on_gpu = call.is_on("cuda")
         self.encoded, inputs = encode(call)
         self.encoded.update(settings=settings.switches, autocast=settings.autocast, gpu=on_gpu)
+        custom = custom_entry(call)
+        if custom is not None:
+            self.encoded["custom"] = custom
+        self.is_custom = custom is not None
         changed = [*call.written, *call.may_write, *row_of(call.name).traits.get("spoils", ())]
         begin = {
             "call": call.name,
@@ -137,6 +143,9 @@ class DescribedCall:
         """Adds the arguments that have changed to the call's `written`, once it has finished."""
         call, names = self._call, self._signature.input_names
         changed = {names[i] for i in session.changed_inputs(len(names))}
+        seen = current.observation
+        if seen is not None and not (changed or call.written or seen.facts.get("returns")):
+            changed = set(names)  # A kernel that has written nothing must be judged too.
         call.written = [*call.written, *(it for it in call.may_write if it in changed)]
 
     def describe_results(self, results: Sequence[torch.Tensor | None], kernels: list[str]) -> bytes:
@@ -145,6 +154,9 @@ class DescribedCall:
             signature.has_steady_kernels = len(kernels) == 1 or signature.kernels == tuple(kernels)
             signature.kernels = tuple(kernels)
         key: list[Any] = [signature.kernels, *self._call.written]
+        seen = current.observation if signature.is_custom else None
+        if seen is not None:
+            key += seen.has_drawn, repr(seen.facts)
         for result in results:
             self._add_to_key(key, result, [])
             if result is not None:
@@ -154,10 +166,10 @@ class DescribedCall:
         if text is None:
             if len(signature.ends) >= _MOST_SIGNATURES // 64:
                 signature.ends.clear()
-            text = signature.ends[tuple(key)] = _compact(self._end(list(results))).encode()
+            text = signature.ends[tuple(key)] = _compact(self._end(list(results), seen)).encode()
         return text
 
-    def _end(self, results: list[torch.Tensor | None]) -> Message:
+    def _end(self, results: list[torch.Tensor | None], seen: Observation | None) -> Message:
         call, storages = self._call, self.storages
         present = {i: result for i, result in enumerate(results) if result is not None}
         for result in present.values():
@@ -176,6 +188,9 @@ class DescribedCall:
         news: Message = {"lazy_results": lazy_results} if lazy_results else {}
         if call.written != self._signature.encoded["written"]:
             news["written"] = call.written
+        if seen is not None:
+            news["custom"] = {**self._signature.encoded["custom"], **seen.facts}
+            end["random"] = seen.has_drawn
         if news:
             end["arguments"] = _compact({**self._signature.encoded, **news})
         count = len(storages.all)

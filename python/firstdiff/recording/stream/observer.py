@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import abc
+import functools
 import threading
 from typing import Any, Callable, Iterable
 
 from firstdiff.calls.call import Call
+from firstdiff.custom.observation import Kept
 from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.recording.stream.places import Places
 
@@ -16,6 +18,8 @@ class _Procedure(threading.local):
 
 
 class Observer(abc.ABC):
+    keeps_operands = False  # Whether every call's operands go into a bundle.
+
     def __init__(self, places: Places, notes: list[str]) -> None:
         self.places = places
         self.notes = notes
@@ -27,20 +31,27 @@ class Observer(abc.ABC):
         """What an operator does, such as launching a Triton kernel, is part of its layer."""
         return self._running_on == threading.get_ident() or self._procedure.is_running
 
+    def is_judging(self) -> bool:
+        """Whether the call that this thread is running will go to the referee."""
+        return self._running_on == threading.get_ident()
+
     def run_procedure(self, call: Call, function: Callable[[], Any], random: bool = False) -> Any:
         """As run(), for a call with a body. Its operators and kernels are part of its layer."""
         if self.is_within_operator() or not self.is_live():
             return function()
-
-        def run_as_one() -> Any:
-            self._procedure.is_running = True
-            try:
-                return function()
-            finally:
-                self._procedure.is_running = False
-
         with hidden_from_sessions():
-            return self._run_procedure(call, run_as_one, random)
+            return self._run_procedure(
+                call, functools.partial(self.run_within_layer, function), random
+            )
+
+    def run_within_layer(self, function: Callable[[], Any]) -> Any:
+        """What function() does is accounted for elsewhere, and makes no layer of its own."""
+        was_running, self._procedure.is_running = self._procedure.is_running, True
+        try:
+            with hidden_from_sessions():
+                return function()
+        finally:
+            self._procedure.is_running = was_running
 
     @abc.abstractmethod
     def _run_procedure(self, call: Call, function: Callable[[], Any], random: bool) -> Any: ...
@@ -52,6 +63,11 @@ class Observer(abc.ABC):
     @abc.abstractmethod
     def run(self, call: Call, function: Callable[[], Any], random: bool = False) -> Any:
         """Judges function(), which makes the call, and returns what that returns."""
+
+    @abc.abstractmethod
+    def note_suspect(self, kept: Callable[[], Kept | None]) -> Callable[[str], None]:
+        """The latest layer has elements that are a fault if the program uses them. It becomes
+        `wrong` when the returned function is given a sentence on that use."""
 
     @abc.abstractmethod
     def list_unseen(self, what: str, reason: str, always: bool = False) -> None:

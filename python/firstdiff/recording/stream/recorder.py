@@ -20,6 +20,7 @@ from firstdiff.base.rank import own_rank
 from firstdiff.calls import schemas
 from firstdiff.calls.call import Call
 from firstdiff.core.library import library
+from firstdiff.custom.observation import Kept
 from firstdiff.recording.stream.connection import Connection
 from firstdiff.recording.stream.described_calls import DescribedCall, look_at
 from firstdiff.recording.stream.interrupts import InterruptsDeferred
@@ -34,6 +35,7 @@ from firstdiff.tensors.storages import KnownStorage, Storages
 
 _OPERATORS_PER_SWEEP = 4096
 _STORAGES_PER_LOOK = 256
+_MOST_USES = 16  # For each, the writer has to describe all layers again.
 
 
 def stack_notice(gpu: int | None) -> Message:
@@ -50,6 +52,8 @@ def weight_names(places: Places, layer: str, inputs: list[torch.Tensor]) -> list
 
 
 class Recorder(Observer):
+    keeps_operands = True
+
     def __init__(
         self, connection: Connection, places: Places, selection: Selection, sees_all: bool
     ) -> None:
@@ -65,6 +69,8 @@ class Recorder(Observer):
         self._last_used: list[KnownStorage] = []
         self._stack_sent_at: tuple[int, int | None] | None = None
         self._is_finished = False
+        self._suspects = itertools.count()
+        self._uses = itertools.count()
         self._listed: set[tuple[str, str]] = set()
         self.on_work: Callable[[], None] = lambda: None
         with connection.ending_on_error():
@@ -134,6 +140,17 @@ class Recorder(Observer):
                 for tensor in tensors_in(list(values)):
                     if tensor is not None:
                         self._storages.forget(tensor)
+
+    def note_suspect(self, kept: Callable[[], Kept | None]) -> Callable[[str], None]:
+        number = next(self._suspects)
+
+        def send(use: str) -> None:
+            with self._locked() as is_live, self._connection.ending_on_error():
+                if is_live and (not use or next(self._uses) < _MOST_USES):
+                    self._session.notice({"suspect": {"number": number, "use": use}})
+
+        send("")
+        return send
 
     def is_result(self, tensor: torch.Tensor | None) -> bool:
         """Whether a recorded operator has computed it."""

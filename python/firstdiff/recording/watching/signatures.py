@@ -43,7 +43,7 @@ class Operator:
     def __init__(self, kind: OperatorKind) -> None:
         self.kind, self.func, self.run = kind, kind.func, kind.run
         self.name = kind.name
-        self.is_plain = kind.has_schema and not kind.is_composite
+        self.is_plain = kind.has_schema and not (kind.is_composite or kind.is_custom)
         self.is_view = kind.is_view
         self.is_idle = kind.is_idle or kind.only_reads
         short = operator_of(self.name)

@@ -20,13 +20,14 @@ from firstdiff.calls.call import Call, encode
 from firstdiff.calls.composites import CompositeCall
 from firstdiff.calls.kinds import is_tracing, resolving_lazy_views
 from firstdiff.core.session import Outcome
+from firstdiff.custom.observation import Kept
 from firstdiff.recording.intercept.dispatch import is_capturing_graph
 from firstdiff.recording.intercept.unseen import CUDA_GRAPH
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.interrupts import InterruptsDeferred
 from firstdiff.recording.stream.observer import Observer
 from firstdiff.recording.stream.own_work import hidden_from_sessions
-from firstdiff.recording.stream.places import Places
+from firstdiff.recording.stream.places import Place, Places
 from firstdiff.recording.stream.selection import Selection
 from firstdiff.recording.watching.coverage import coverage_text
 from firstdiff.recording.watching.findings import FindingWriter
@@ -126,6 +127,15 @@ class Watcher(Observer):
 
     def expect_change(self, values: Iterable[Any]) -> None:
         """Nothing is assumed of memory between two calls."""
+
+    def note_suspect(self, kept: Callable[[], Kept | None]) -> Callable[[str], None]:
+        place, copy = self.places.here(), kept()
+
+        def judge_again(use: str) -> None:
+            if copy is not None and self.is_on:
+                self._judged(copy.call, lambda: copy.finish(use), False, place)
+
+        return judge_again
 
     def run(self, call: Call, function: Callable[[], Any], random: bool = False) -> Any:
         if not self.is_live():
@@ -257,7 +267,7 @@ class Watcher(Observer):
             self._counts["signatures_judged"] += 1
 
     def _judged(
-        self, call: Call, function: Callable[[], Any], random: bool
+        self, call: Call, function: Callable[[], Any], random: bool, place: Place | None = None
     ) -> tuple[Any, Outcome | None, float]:
         """Returns what function() does, the outcome unless watching has ended, and the time."""
         with InterruptsDeferred(), self._lock:
@@ -265,7 +275,7 @@ class Watcher(Observer):
             if not self.is_on:
                 return function(), None, 0
             start = time.perf_counter()
-            self._judge.begin(call, random, self.places.here(), Settings())
+            self._judge.begin(call, random, place or self.places.here(), Settings())
             try:
                 self._running_on = threading.get_ident()
                 result = function()

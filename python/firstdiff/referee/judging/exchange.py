@@ -19,13 +19,16 @@ from firstdiff.base.channel import Channel, Message
 from firstdiff.base.errors import UnsupportedError, error_text
 from firstdiff.calls.call import decode, operands_of
 from firstdiff.calls.operator_table import row_of
+from firstdiff.custom.observation import current
 from firstdiff.referee.core.case import UndecidedError
 from firstdiff.referee.core.sections import WHOLE_CALL, Section, Splitter, splitter_for
 from firstdiff.referee.core.widened import wider
+from firstdiff.referee.judging import custom_kernels
 from firstdiff.referee.judging.lists import requests_by_place
 from firstdiff.referee.judging.outputs import OutputSender, StopRequestedError, outputs_of
 from firstdiff.referee.judging.own_process import in_own_process
 from firstdiff.referee.judging.slices import written_slice
+from firstdiff.referee.references import reference_for
 from firstdiff.tensors.pieces import CPU, count_of, pieces_of
 
 HOST_BYTES = 2 << 30  # For the operands of one call in float64.
@@ -37,15 +40,13 @@ def _refusal(error: Exception) -> Message:
     return {"refusal": str(error) if is_ours else error_text(error)}
 
 
-def _send_results(
-    channel: Channel,
-    request: Message,
+def _send_with(
+    outputs: OutputSender,
     device: torch.device,
     cut: Splitter | Section | None = None,
     threads: int = 1,
 ) -> Message:
     """Returns the last message, which the caller must send."""
-    outputs = OutputSender(channel, request, device)
     last: Message = {"right": outputs.right, "on_gpu": device != CPU}
     try:
         with warnings.catch_warnings():
@@ -61,6 +62,16 @@ def _send_results(
     except Exception as error:
         last.update(_refusal(error))
     return {**last, "is_ruled": outputs.is_ruled}
+
+
+def _send_results(
+    channel: Channel,
+    request: Message,
+    device: torch.device,
+    cut: Splitter | Section | None = None,
+    threads: int = 1,
+) -> Message:
+    return _send_with(OutputSender(channel, request, device), device, cut, threads)
 
 
 def send_results_from_gpu(channel: Channel, request: Message) -> Message:
@@ -85,7 +96,29 @@ def _joined(lasts: list[Message]) -> Message:
     return {**collections.ChainMap(*lasts), "right": list(map(sum, counts))}
 
 
+def _send_for_custom_kernel(channel: Channel, request: Message) -> Message:
+    call, seen = custom_kernels.outline_of(request), current.observation
+    current.observation = None
+    reference = reference_for(call)
+    if reference is None:
+        return custom_kernels.observed(request, call, seen)
+    if request["random"] or (seen is not None and seen.has_drawn):
+        return {"refusal": "it draws random numbers, which its reference cannot know"}
+    if _host_bytes(request) > HOST_BYTES:
+        return {"refusal": _too_large(request)}
+    request = custom_kernels.with_own_permissions(request, call)
+    sender = custom_kernels.ReferenceSender(channel, request, reference)
+    whose = "firstdiff's reference for it" if reference.is_shipped else "its reference"
+    return {**_send_with(sender, CPU), "method": f"against {whose} in float64"}
+
+
+def _too_large(request: Message) -> str:
+    return f"that would take {_host_bytes(request) / 2**30:.1f} GiB of host memory"
+
+
 def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference | None) -> Message:
+    if custom_kernels.is_custom(request):
+        return _send_for_custom_kernel(channel, request)
     written = written_slice(channel, request)
     if written is not None and _host_bytes(request, written) <= HOST_BYTES:
         return _send_results(channel, request, CPU, written)
@@ -114,7 +147,7 @@ def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference 
             return _send_results(
                 channel, request, CPU, cut, 1 if row.kind == "formula" else threads
             )
-    too_large = f"that would take {needed / 2**30:.1f} GiB of host memory"
+    too_large = _too_large(request)
     widens = floats and all(wider(call.name, it.dtype, True) != it.dtype for it in outputs)
     widens = widens or "any_device" in row.traits  # Its rule widens integers too.
     if gpu is None or request["random"] or not widens or not encoded.get("gpu"):

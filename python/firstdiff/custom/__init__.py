@@ -1,0 +1,1 @@
+"""Custom operators, Triton launches, and functions that have references."""

@@ -1,0 +1,85 @@
+"""Sees the operators within a custom operator or a function. This needs PyTorch 1.13."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, Iterator
+
+import torch
+from torch.utils import _python_dispatch
+
+from firstdiff.calls import schemas
+from firstdiff.calls.call import Call
+from firstdiff.calls.kinds import is_tracing, kind_of, resolving_lazy_views
+from firstdiff.custom.observation import Observation, current
+from firstdiff.custom.operands import split_arguments
+from firstdiff.runtime.compiler import CAN_SKIP_CODE, never_compiled
+from firstdiff.runtime.kernel_names import unnamed
+from firstdiff.runtime.settings import permissions_of, read_settings
+from firstdiff.tensors.marks import mark, replace_garbage
+from firstdiff.tensors.memory import is_capturing, wait_for_streams
+
+_PRODUCTS = ("mm", "conv", "rnn", "linear", "attention")
+
+
+class _InnerMode(_python_dispatch.TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, seen: Observation, is_tiny: bool) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._seen, self._is_tiny = seen, is_tiny
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return not CAN_SKIP_CODE
+
+    @never_compiled
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        with resolving_lazy_views():
+            result = func(*args, **(kwargs or {}))
+        kind = kind_of(func)
+        if type(result) is not torch.Tensor or not kind.has_schema or is_tracing():
+            return result
+        if schemas.allocates(func):
+            with unnamed():
+                if not (result.is_cuda and is_capturing()) and mark(result):
+                    replace_garbage(result, self._is_tiny)
+                    # The kernel may write it on another stream.
+                    wait_for_streams([result.get_device()] * result.is_cuda)
+        elif result.dtype == torch.float32 and any(part in kind.name for part in _PRODUCTS):
+            operator = Call(kind.name, {}).operator
+            allowed = permissions_of(operator, read_settings(), result.is_cuda)
+            self._seen.facts.update({name: True for name in ("tf32", "bf16") if allowed[name]})
+        return result
+
+
+@contextlib.contextmanager
+def looking_inside(seen: Observation, is_tiny: bool) -> Iterator[None]:
+    """Marks the memory that the block allocates, and notes the precision that its products have."""
+    mode = _InnerMode(seen, is_tiny)
+    _python_dispatch._push_mode(mode)
+    outer, current.inside = current.inside, seen
+    try:
+        yield
+    finally:
+        current.inside = outer
+        _python_dispatch._pop_mode()
+
+
+def run_operator_looking_inside(operator: Any, call: Call, seen: Observation, is_tiny: bool) -> Any:
+    """Goes straight to its kernel, since a mode sees nothing within a call that it has taken. That
+    would pass over any other mode, and so is done only if there is none."""
+    positional, keywords = split_arguments(call)
+    tensors = [tensor for _, tensor in call.tensors()]
+    if not tensors or torch._C._len_torch_dispatch_stack() or not hasattr(operator, "redispatch"):
+        return operator(*positional, **keywords)
+    keys = torch._C._dispatch_keys(max(tensors, key=lambda it: it.is_cuda))
+    keys &= torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.Python)
+    with looking_inside(seen, is_tiny):
+        return operator.redispatch(keys, *positional, **keywords)
