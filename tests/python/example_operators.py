@@ -60,5 +60,10 @@ def quantise(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return (x / scale).round().add(4 * is_faulty()).clamp(max=127).to(torch.int8), scale
 
 
+@torch.library.custom_op("example::square", mutates_args=())
+def square(x: torch.Tensor) -> torch.Tensor:
+    return (x @ x).float()
+
+
 def softmax(x):
     return torch.softmax(x + 0.1 * is_faulty() * x, -1)

@@ -211,12 +211,32 @@ def test_an_operator_runs_once(session):
     assert next(operators.calls) == first + 2
 
 
+@sessions
+def test_autocast_acts_within_an_operator_and_excuses_only_its_products(session, monkeypatch):
+    x, results = torch.randn(16, 16), []
+
+    @torch.autocast("cpu")
+    def work():
+        results.append(operators.square(x))
+        operators.silu(x)
+
+    work()
+    firstdiff.reference(operators.square, lambda x: x @ x)
+    firstdiff.reference(operators.silu, F.silu)
+    assert is_all_judged(run(session, work))
+    assert torch.equal(*results)
+    firstdiff.reference(operators.silu, lambda x: 1.002 * F.silu(x))
+    assert divergence(run(session, work))[:2] == ("silu", "wrong")
+
+
 def test_a_replay_needs_the_module_and_repeats_its_operators(program):
     def work():
         x = torch.randn(64, 8)
         operators.racing(x[0].clone())
         operators.reordered_sum(x)
         operators.noisy(x).neg()
+        with torch.autocast("cpu"):
+            operators.square(x[:8])
         operators.padded(x, 70)[:64].sum()
         operators.padded(x, 72).sum()
 
@@ -228,6 +248,7 @@ def test_a_replay_needs_the_module_and_repeats_its_operators(program):
     assert verdicts["racing"] == ("unstable", "replay")
     assert verdicts["reordered_sum"][0] in ("incomplete", "identical")
     assert verdicts["noisy"][0] == verdicts["padded"][0] == "identical"
+    assert verdicts["square"][0] == "identical"
     assert verdicts["padded#2"] == ("wrong", "both")
     assert not any(found[name]["judged"] for name in ("reordered_sum", "noisy", "padded"))
 

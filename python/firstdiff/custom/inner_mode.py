@@ -15,11 +15,23 @@ from firstdiff.custom.observation import Observation, current
 from firstdiff.custom.operands import split_arguments
 from firstdiff.runtime.compiler import CAN_SKIP_CODE, never_compiled
 from firstdiff.runtime.kernel_names import unnamed
-from firstdiff.runtime.settings import permissions_of, read_settings
+from firstdiff.runtime.settings import autocast_dtype, permissions_of, read_settings
 from firstdiff.tensors.marks import mark, replace_garbage
 from firstdiff.tensors.memory import is_capturing, wait_for_streams
 
-_PRODUCTS = ("mm", "conv", "rnn", "linear", "attention")
+_PRODUCTS = (
+    "mm",
+    "matmul",
+    "mv",
+    "dot",
+    "einsum",
+    "linear",
+    "conv",
+    "rnn",
+    "lstm",
+    "gru",
+    "attention",
+)
 
 
 class _InnerMode(_python_dispatch.TorchDispatchMode):
@@ -28,6 +40,7 @@ class _InnerMode(_python_dispatch.TorchDispatchMode):
     def __init__(self, seen: Observation, is_tiny: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._seen, self._is_tiny = seen, is_tiny
+        self._autocast = autocast_dtype()
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -52,7 +65,10 @@ class _InnerMode(_python_dispatch.TorchDispatchMode):
                     replace_garbage(result, self._is_tiny)
                     # The kernel may write it on another stream.
                     wait_for_streams([result.get_device()] * result.is_cuda)
-        elif result.dtype == torch.float32 and any(part in kind.name for part in _PRODUCTS):
+        elif str(result.dtype) == self._autocast and any(it in kind.name for it in _PRODUCTS):
+            # Float16 has the precision of TF32.
+            self._seen.facts["bf16" if result.dtype == torch.bfloat16 else "tf32"] = True
+        elif result.dtype == torch.float32 and any(it in kind.name for it in _PRODUCTS):
             operator = Call(kind.name, {}).operator
             allowed = permissions_of(operator, read_settings(), result.is_cuda)
             self._seen.facts.update({name: True for name in ("tf32", "bf16") if allowed[name]})
@@ -70,6 +86,24 @@ def looking_inside(seen: Observation, is_tiny: bool) -> Iterator[None]:
     finally:
         current.inside = outer
         _python_dispatch._pop_mode()
+
+
+@contextlib.contextmanager
+def with_callers_autocast(name: str) -> Iterator[None]:
+    """PyTorch turns autocast off below a mode. Without one, it acts within a custom operator,
+    unless that has a rule of its own for autocast."""
+    native: Any = torch._C
+    keys = [native.DispatchKey.AutocastCPU, native.DispatchKey.AutocastCUDA]
+    with native._RestorePythonTLSSnapshot():
+        keys = [key for key in keys if not native._dispatch_tls_is_dispatch_key_excluded(key)]
+    keys = [key for key in keys if not native._dispatch_has_kernel_for_dispatch_key(name, key)]
+    for key in keys:
+        native._dispatch_tls_set_dispatch_key_excluded(key, False)
+    try:
+        yield
+    finally:
+        for key in keys:
+            native._dispatch_tls_set_dispatch_key_excluded(key, True)
 
 
 def run_operator_looking_inside(operator: Any, call: Call, seen: Observation, is_tiny: bool) -> Any:

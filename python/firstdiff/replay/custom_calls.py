@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import Any, Callable
+from typing import Any, Callable, ContextManager
 
 import torch
 
@@ -40,13 +40,15 @@ def _find_function(call: Call) -> Callable[..., Any]:
     return FUNCTIONS[identity]
 
 
-def _run_function(
-    function: Callable[..., Any], autocast: Any, seen: Observation, call: Call
-) -> Any:
-    dtype, device = _AUTOCAST_DTYPES.get(autocast), "cuda" if call.is_on("cuda") else "cpu"
-    casting = contextlib.nullcontext() if dtype is None else torch.autocast(device, dtype)
-    with casting, looking_inside(seen, is_tiny=False):
+def _run_function(function: Callable[..., Any], seen: Observation, call: Call) -> Any:
+    with looking_inside(seen, is_tiny=False):
         return without_dictionaries(call_again(function, call))
+
+
+def _autocasting(call: Call, encoded: Message) -> ContextManager[Any]:
+    dtype = _AUTOCAST_DTYPES.get(str(encoded.get("autocast")))
+    device = "cuda" if call.is_on("cuda") else "cpu"
+    return contextlib.nullcontext() if dtype is None else torch.autocast(device, dtype)
 
 
 def invoke_custom(call: Call) -> list[torch.Tensor | None]:
@@ -78,13 +80,13 @@ def replay_custom(call: Call, encoded: Message) -> list[torch.Tensor | None]:
         abilities = abilities_of(kernel.fn)
         is_exact, is_compared = abilities.is_repeatable, not abilities.scatters
     else:
-        run = functools.partial(_run_function, _find_function(call), encoded.get("autocast"), seen)
-    with below_autograd():
+        run = functools.partial(_run_function, _find_function(call), seen)
+    with below_autograd(), _autocasting(call, encoded):
         returned = run(call)
-    with below_autograd(), unnamed():
-        examination.look_at(returned)
-        results = call.results(returned)
-        if is_compared:
-            examination.repeat(run, is_exact)
+        with unnamed():
+            examination.look_at(returned)
+            results = call.results(returned)
+            if is_compared:
+                examination.repeat(run, is_exact)
     current.observation = seen
     return results

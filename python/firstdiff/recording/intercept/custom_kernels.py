@@ -15,7 +15,7 @@ from firstdiff.calls.call import Call
 from firstdiff.calls.kinds import OperatorKind, has_no_values, is_tracing
 from firstdiff.custom.examination import Examination, fresh_outputs
 from firstdiff.custom.identity import PYTHON
-from firstdiff.custom.inner_mode import run_operator_looking_inside
+from firstdiff.custom.inner_mode import run_operator_looking_inside, with_callers_autocast
 from firstdiff.custom.observation import current
 from firstdiff.recording.intercept.trails import Trail
 from firstdiff.recording.intercept.wrapping import wrapped
@@ -176,7 +176,8 @@ class CustomKernels:
         if examined is None:
             examined = self._kinds[id(kind)] = copy.copy(kind)
             examined.run = lambda *args, **kwargs: self._run_operator(kind, args, kwargs)
-        with self._making_layer(lambda: schemas.bind(kind.func, args, kwargs)):
+        making = self._making_layer(lambda: schemas.bind(kind.func, args, kwargs))
+        with making, with_callers_autocast(kind.name):
             return observe(examined, args, kwargs)
 
     def _follow(

@@ -64,13 +64,13 @@ def observed(request: Message, call: Call, seen: Observation | None) -> Message:
 
 
 def with_own_permissions(request: Message, call: Call) -> Message:
-    """Triton multiplies float32 in TF32 unless it is told not to, whatever PyTorch's switches say.
-    Within a function, autocast applies."""
-    encoded, permissions = json.loads(request["arguments"]), dict(request["permissions"])
-    facts = {**({} if call.body is None else call.body.data), **(call.custom or {})}
-    casts = encoded.get("autocast") if "context" in facts else None
-    permissions["tf32"] |= bool((facts.get("tf32") and encoded.get("gpu")) or casts)
-    permissions["bf16"] |= bool(facts.get("bf16") or casts == str(torch.bfloat16))
+    """Adds what the products within the call were allowed. On a GPU, Triton multiplies float32 in
+    TF32 unless it is told not to, whatever PyTorch's switches say."""
+    permissions, facts = dict(request["permissions"]), call.custom or {}
+    by_triton = call.body is not None and call.body.data.get("tf32")
+    on_gpu = json.loads(request["arguments"]).get("gpu")
+    permissions["tf32"] |= bool(facts.get("tf32") or (by_triton and on_gpu))
+    permissions["bf16"] |= bool(facts.get("bf16"))
     return {**request, "permissions": permissions}
 
 
@@ -81,7 +81,9 @@ def _apart_from_the_program() -> Iterator[None]:
     hooks = torch.autograd.graph.saved_tensors_hooks(lambda it: it.detach(), lambda it: it)
     current.runs_reference = True
     try:
-        with torch.inference_mode(False), torch._C.DisableTorchFunction(), hooks:
+        with torch.inference_mode(
+            False
+        ), torch._C.DisableTorchFunction(), hooks, torch._C._DisableAutocast():
             yield
     finally:
         current.runs_reference = False
