@@ -32,6 +32,8 @@ _PRODUCTS = (
     "gru",
     "attention",
 )
+# PyTorch 1.13 knows these only by their names.
+_CAST_KEYS = [getattr(torch._C.DispatchKey, it, it) for it in ("AutocastCPU", "AutocastCUDA")]
 
 
 class _InnerMode(_python_dispatch.TorchDispatchMode):
@@ -93,9 +95,8 @@ def with_callers_autocast(name: str) -> Iterator[None]:
     """PyTorch turns autocast off below a mode. Without one, it acts within a custom operator,
     unless that has a rule of its own for autocast."""
     native: Any = torch._C
-    keys = [native.DispatchKey.AutocastCPU, native.DispatchKey.AutocastCUDA]
-    with native._RestorePythonTLSSnapshot():
-        keys = [key for key in keys if not native._dispatch_tls_is_dispatch_key_excluded(key)]
+    with torch.overrides.enable_reentrant_dispatch():
+        keys = [key for key in _CAST_KEYS if not native._dispatch_tls_is_dispatch_key_excluded(key)]
     keys = [key for key in keys if not native._dispatch_has_kernel_for_dispatch_key(name, key)]
     for key in keys:
         native._dispatch_tls_set_dispatch_key_excluded(key, False)

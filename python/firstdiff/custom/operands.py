@@ -60,5 +60,5 @@ def _in_copies(value: Any, copies: dict[int, torch.Tensor]) -> Any:
     memory = copies[storage_of(value)._cdata]
     offset = memory.storage_offset() // value.element_size() + value.storage_offset()
     made = torch.empty(0, dtype=value.dtype, device=value.device)
-    made.set_(storage_of(memory), offset, value.shape, value.stride())
+    made.set_(storage_of(memory).untyped(), offset, value.shape, value.stride())
     return made.requires_grad_(value.requires_grad)

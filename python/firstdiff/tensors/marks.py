@@ -71,9 +71,11 @@ def _write_mantissas(tensor: torch.Tensor) -> None:
 
 def mark(tensor: torch.Tensor) -> bool:
     """Takes a tensor that was just allocated, and returns whether it could be marked."""
+    from torch.utils._mode_utils import no_dispatch  # It needs PyTorch 1.13.
+
     if not _can_hold_marks(tensor):
         return False
-    with torch._C._DisableTorchDispatch():  # The program's own modes must not see this.
+    with no_dispatch():  # The program's own modes must not see this.
         _write_mantissas(tensor)
     _recent.append(storage_of(tensor)._cdata)
     return True

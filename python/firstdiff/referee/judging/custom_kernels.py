@@ -81,9 +81,9 @@ def _apart_from_the_program() -> Iterator[None]:
     hooks = torch.autograd.graph.saved_tensors_hooks(lambda it: it.detach(), lambda it: it)
     current.runs_reference = True
     try:
-        with torch.inference_mode(
-            False
-        ), torch._C.DisableTorchFunction(), hooks, torch._C._DisableAutocast():
+        with torch.inference_mode(False), torch._C.DisableTorchFunction(), hooks, torch.autocast(
+            "cpu", enabled=False
+        ):
             yield
     finally:
         current.runs_reference = False

@@ -14,7 +14,7 @@ from firstdiff.custom.identity import PYTHON, TRITON, Identity, is_custom_proced
 from firstdiff.custom.operands import split_arguments
 from firstdiff.custom.registry import REFERENCES
 from firstdiff.referee.references.shipped import SHIPPED, Shipped
-from firstdiff.tensors.memory import tensors_in
+from firstdiff.tensors.memory import storage_of, tensors_in
 
 _CONTEXTS = ("ctx", "_ctx", "context", "_")
 
@@ -34,10 +34,10 @@ class Reference(NamedTuple):
         # For a kernel that only writes, a reference may return what is to be written.
         written = [tensor for _, tensor in call.tensors(call.written)]
         values = [it for it in tensors_in(returned) if it is not None]
-        memory = {tensor.untyped_storage().data_ptr() for tensor in written}
+        memory = {storage_of(tensor).data_ptr() for tensor in written}
         if len(values) == len(written):
             for target, value in zip(written, values):
-                if value.untyped_storage().data_ptr() not in memory:
+                if storage_of(value).data_ptr() not in memory:
                     target.copy_(value.reshape(target.shape))
         return call.raw_results(None)
 
