@@ -7,11 +7,11 @@ import torch
 PROMPT_TOKENS = 128
 
 
-def make_llama(device: str) -> Any:
+def make_llama(device: str, layers: int = 22) -> Any:
     """On a CPU it is far smaller, for a quick try."""
     from transformers import LlamaConfig, LlamaForCausalLM
 
-    width, layers = (256, 2) if device == "cpu" else (2048, 22)
+    width, layers = (256, 2) if device == "cpu" else (2048, layers)
     config = LlamaConfig(
         hidden_size=width,
         intermediate_size=width * 11 // 4,

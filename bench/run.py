@@ -26,6 +26,7 @@ PARTS = [
     "watch_generation",
     "watch_resnet",
     "watch_llama",
+    "watch_compiled",
     "watch_small",
 ]
 

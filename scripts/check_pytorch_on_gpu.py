@@ -22,6 +22,18 @@ ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "samples/pytorch"
 PROGRAMS = ROOT / "tests/gpu/programs"
 SEARCH_PATH = [str(ROOT / "python"), *filter(None, [os.environ.get("PYTHONPATH")])]
+REGIONS = [
+    "resnet50",
+    "transformer",
+    "dynamic",
+    "flex",
+    "reduce_overhead",
+    "fp8_training",
+    "fp8_inference",
+    "graphed_training",
+    "graphed_attention",
+    "graphed_callables",
+]
 Report = dict[str, Any]
 
 
@@ -131,6 +143,22 @@ def device_fault(check: Check) -> None:
 def fault(sample: str, tensor: str, index: list[int], check: Check) -> None:
     check.wrong(check.compare(check.record("fault.h5", sample)), "both", tensor, index)
     check.healthy(check.compare("fault.h5", "--device", "cpu", "--judge", "replay"))
+
+
+def miscompile(sample: str, twin: str, operator: str, check: Check) -> None:
+    report = check.compare(check.record("fault.h5", sample))
+    first = report.get("first_divergence") or {"layer": ""}
+    found = ("compiled" in first["layer"], first.get("verdict"), first.get("side"))
+    check.expect(found == (True, "wrong", "both"), "a region that is wrong on both sides")
+    check.healthy(check.report("check", check.record("twin.h5", sample, twin)))
+    python = ("--python", sys.executable)
+    check.report("reduce", "fault.h5", "-o", "small.h5", *python)
+    check.report("pack", "small.h5", "-o", "small.zip", *python)
+    check.python("-m", "zipfile", "-e", "small.zip", "small")
+    script, shown = Path(check.folder, "small/repro.py"), check.python("small/repro.py")
+    source = script.read_text() if script.exists() else ""
+    check.log += source[source.find("def region") : source.find("def load")] + shown
+    check.expect("WRONG" in shown and operator in source, f"a script that compiles {operator}")
 
 
 def control(words: str, check: Check) -> None:
@@ -254,9 +282,7 @@ def main() -> int:
     ):
         stories[f"control {words}"] = partial(control, words)
     for name, missing in {
-        "cuda_graph.py": ["CUDA graph"],
         "triton_kernel.py": ["double_kernel", "unseen write before max"],
-        "compiled.py": ["compiled code"],
         "fused_script.py": ["fused code"],
         "ordinary.py": [],
     }.items():
@@ -271,6 +297,13 @@ def main() -> int:
     for name in ("operators", "launches", "arithmetic", "attention", "liger", "llama"):
         stories[f"custom {name}"] = partial(checks_itself, f"custom_kernels.py {name}")
     stories["fused two draws"] = two_draws
+    for name in REGIONS:
+        stories[f"region {name}"] = partial(all_judged, f"compiled.py {name}")
+    stories["region faults of CUDA graphs"] = partial(checks_itself, "cuda_graphs.py")
+    stories["miscompiled pooling"] = partial(miscompile, "compiled_pooling.py", "11", "avg_pool2d")
+    stories["miscompiled attention"] = partial(
+        miscompile, "compiled_attention.py", "transpose", "softmax"
+    )
     stories["low-bit kernels"] = partial(checks_itself, "low_bit_kernels.py")
     for name in ("inference", "inference_by_rows", "training", "training_by_rows"):
         stories[f"low-bit Llama {name}"] = partial(all_judged, f"quantized_llama.py {name}")

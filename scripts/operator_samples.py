@@ -57,7 +57,7 @@ def _weights_like(result: torch.Tensor) -> torch.Tensor:
     return torch.tensor(values, dtype=result.dtype, device=result.device).view(result.shape)
 
 
-def _run(function: Any, sample: Any, backward: bool) -> None:
+def run_sample(function: Any, sample: Any, backward: bool) -> None:
     returned = function(sample.input, *sample.args, **sample.kwargs)
     if not backward:
         return
@@ -96,19 +96,28 @@ def with_own_targets(call: OperatorCall) -> OperatorCall:
     return OperatorCall(call.operator, args, kwargs)
 
 
-def samples(
-    entry: Entry, device: str, most: int, seed: int
-) -> Iterator[tuple[Callable[[], None], list[OperatorCall]]]:
-    """Returns a limited number of samples, each as a function that runs it forward and backward,
-    with the operators that it calls. Samples for which PyTorch itself raises are left out."""
+def chosen_samples(entry: Entry, device: str, most: int, seed: int) -> tuple[list[Any], bool]:
+    """Also returns whether the function has a gradient, which the samples then require."""
     function, dtype = functions()[entry.name], getattr(torch, entry.dtype)
     backward = function.supports_autograd and function.supports_dtype(dtype, device)
     backward = backward and dtype in function.supported_backward_dtypes(torch.device(device).type)
     warnings.simplefilter("ignore")
     torch.manual_seed(seed)
     made = list(function.sample_inputs(device, dtype, requires_grad=backward, set_seed=False))
-    for sample in random.Random(f"{entry} {seed}").sample(made, min(most, len(made))):
-        run, collector = functools.partial(_run, function, sample, backward), _Collector()
+    return random.Random(f"{entry} {seed}").sample(made, min(most, len(made))), backward
+
+
+def samples(
+    entry: Entry, device: str, most: int, seed: int
+) -> Iterator[tuple[Callable[[], None], list[OperatorCall]]]:
+    """Returns a limited number of samples, each as a function that runs it forward and backward,
+    with the operators that it calls. Samples for which PyTorch itself raises are left out."""
+    function, (chosen, backward) = (
+        functions()[entry.name],
+        chosen_samples(entry, device, most, seed),
+    )
+    for sample in chosen:
+        run, collector = functools.partial(run_sample, function, sample, backward), _Collector()
         with contextlib.suppress(RuntimeError, AssertionError):
             with collector:
                 run()

@@ -56,9 +56,10 @@ struct Event {
   std::string out_of_memory;
 };
 
-/// The bytes of `blocks` follow the message. An input's `storage` is an index into `blocks`.
+/// The bytes of `blocks` follow a request to run or to cut. An input's `storage` is an index into
+/// `blocks`.
 struct Request {
-  std::string task;  ///< "run", "reference", "describe" or "libraries".
+  std::string task;  ///< "run", "cut", "reference", "describe" or "libraries".
   std::string call;
   std::string arguments;
   Permissions permissions;

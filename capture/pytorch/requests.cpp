@@ -14,17 +14,9 @@ PreparedRequest::PreparedRequest(const std::string& task, const Call& call) {
   request_ = {task, layer.call, framework.arguments, layer.permissions};
 
   const std::span inputs = std::span(call.inputs).subspan(framework.own_inputs);
-  if (task == "reference") {
-    for (const View& view : inputs) {
-      request_.inputs.push_back(
-          {.type = type_of(view),
-           .strides = {view.strides.begin(), view.strides.begin() + view.rank}});
-    }
-    request_.random = framework.random;
-    request_.has_tolerance = layer.permissions.tolerance.has_value();
-  } else {
-    gather_blocks(inputs);
-  }
+  gather_blocks(inputs);
+  request_.random = framework.random;
+  request_.has_tolerance = layer.permissions.tolerance.has_value();
   for (int64_t i = 0; i < std::ssize(call.outputs); ++i) {
     const Role role = layer.outputs[i].role;
     const bool padded = std::ranges::count(framework.padded, i) > 0;

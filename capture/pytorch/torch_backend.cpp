@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "capture/pytorch/python_choice.h"
 #include "capture/pytorch/python_process.h"
+#include "capture/pytorch/region_cut.h"
 #include "capture/pytorch/requests.h"
 #include "capture/pytorch/shared_slots.h"
 #include "capture/pytorch/torch_stack.h"
@@ -17,7 +18,7 @@
 namespace firstdiff::pytorch {
 namespace {
 
-class TorchBackend final : public Backend {
+class TorchBackend final : public Backend, public RegionCutter {
  public:
   TorchBackend(std::unique_ptr<PythonProcess> python, std::unique_ptr<Backend> native, int64_t gpu,
                bool recorded_on_gpu, StackFiles stack, const std::vector<std::string>& imports)
@@ -75,6 +76,13 @@ class TorchBackend final : public Backend {
     });
   }
 
+  std::optional<RegionCut> cut_region(const Call& call) override {
+    return guarded([&] {
+      ask("cut", call);
+      return receive_region_cut(python_->channel(), *call.layer);
+    });
+  }
+
   void run_without_waits(int64_t /*layers*/, const std::function<void()>& /*work*/) override {
     fail("--no-sync needs --native: under PyTorch, each layer's operands pass through the host");
   }
@@ -100,7 +108,7 @@ class TorchBackend final : public Backend {
     PreparedRequest prepared(task, call);
     prepared.request().all_on_gpu = !recorded_on_gpu_;
     send_message(python_->channel(), prepared.request());
-    if (task == "run") slots_.send_blocks(prepared);
+    if (task != "reference") slots_.send_blocks(prepared);
   }
 
   Launch run_in_python(const Call& call) {

@@ -27,11 +27,11 @@ ORDERS = {
         "base core tensors calls runtime custom translate referee recording launch replay"
     ),
     "python/firstdiff/launch": "plan process startup results command",
-    "python/firstdiff/referee": "core low_bit references rules judging",
+    "python/firstdiff/referee": "core low_bit references rules regions judging",
     "python/firstdiff/referee/rules": (
         "common attention choices composites formulas gradients linalg rnn sampling"
     ),
-    "python/firstdiff/recording": "stream collectives intercept watching session",
+    "python/firstdiff/recording": "stream collectives regions intercept watching session",
 }
 
 

@@ -96,7 +96,7 @@ def test_compiled_code_runs_compiled_and_is_listed(program):
     with firstdiff.record("b.h5", model, quiet=True):
         found = compiled(x)
     assert torch.equal(found, 2 * model(x))
-    assert verdicts(program, 125)["OptimizedModule/compiled code"] == "incomplete"
+    assert verdicts(program, 1)["compiled"] == "wrong"
 
 
 def test_a_model_can_be_exported_and_a_compiled_function_can_read_values(program):

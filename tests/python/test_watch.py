@@ -348,7 +348,7 @@ def test_an_excluded_module_is_not_watched(program):
 def test_work_that_is_not_judged_is_listed(program):
     def run():
         torch.eye(3, device=DEVICE).to_sparse().mul(2)
-        torch.compile(torch.cos, backend="eager")(normal(3))
+        torch.compile(torch.rand_like, backend="eager")(normal(3))
 
     missed = " ".join(watched(run)[1]["coverage"]["not_judged"])
     assert "sparse" in missed and "compiled code" in missed

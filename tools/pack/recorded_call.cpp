@@ -3,10 +3,13 @@
 #include <set>
 
 #include "capture/pytorch/operator_table.h"
+#include "capture/pytorch/region_cut.h"
 #include "formats/core/custom_kernel.h"
 #include "formats/core/json_fields.h"
 #include "kernels/core/backend.h"
 #include "tools/pack/python_text.h"
+#include "tools/pack/recorded_values.h"
+#include "tools/pack/region_source.h"
 #include "tools/pack/switches.h"
 #include "tools/pack/torch_call.h"
 
@@ -47,7 +50,10 @@ class CallWriter {
         arguments += text("        **{{{}: {}}},\n", python_string(name), value);
       }
     }
-    call_.expression = text("{}(\n{}    )", operator_expression(layer_.call), arguments);
+    const bool is_region = pytorch::is_compiled_region(layer_);
+    if (is_region) call_.definitions = region_definitions(layer_, recorded);
+    call_.expression = text(
+        "{}(\n{}    )", is_region ? kRegionRunner : operator_expression(layer_.call), arguments);
     call_.settings = switch_statements(recorded.at("settings"), layer_);
     if (recorded.contains("composite")) apply_autocast(recorded.value("autocast", Json()));
     call_.results = framework_.results;
@@ -74,36 +80,12 @@ class CallWriter {
     }
   }
 
-  static std::string real_number(const Json& value) {
-    return value.is_string() ? text("float({})", python_string(value.get<std::string>()))
-                             : python_real(value.get<double>());
-  }
-
   std::string expression(const std::string& name, const Json& value) {
-    if (value.is_null()) return "None";
-    if (value.is_boolean()) return python_bool(value.get<bool>());
-    if (value.is_number_float()) return python_real(value.get<double>());
-    if (value.is_number()) return value.dump();
-    if (value.is_string()) return python_string(value.get<std::string>());
-    if (value.is_array()) {
-      std::vector<std::string> items;
-      for (const Json& item : value) items.push_back(expression(name, item));
-      return text("[{}]", join(items, ", "));
-    }
     if (value.contains("on")) return operand(name, value);
-    if (value.contains("float")) return real_number(value["float"]);
-    if (value.contains("imag"))
-      return text("complex({}, {})", real_number(value.at("real")), real_number(value["imag"]));
-    for (const char* known : {"complex32", "complex64", "complex128"}) {
-      if (value.value("dtype", "") == known) return text("torch.{}", known);
-    }
-    if (value.contains("dtype")) return "torch." + name_of(dtype_in(value));
-    if (value.contains("device")) return is_host(value["device"]) ? "\"cpu\"" : "DEVICE";
-    for (const char* known :
-         {"strided", "contiguous_format", "preserve_format", "channels_last", "channels_last_3d"}) {
-      if (value.at("constant") == known) return text("torch.{}", known);
-    }
-    fail<Unsupported>("its argument '{}' is of no known kind", name);
+    if (!value.is_array()) return recorded_value(value, framework_.on_gpu);
+    std::vector<std::string> items;
+    for (const Json& item : value) items.push_back(expression(name, item));
+    return text("[{}]", join(items, ", "));
   }
 
   static DType dtype_in(const Json& object) {

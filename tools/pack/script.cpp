@@ -185,6 +185,7 @@ Script write_script(const Model& model, const Finding& fault, bool on_gpu) {
                                   "all(t is not r for r in results)]",
                                   join(call.written, ", "));
   for (const std::string& statement : call.afterwards) written += "\n    " + statement;
+  if (!call.definitions.empty()) settings.push_back("\n" + call.definitions);
   script.source =
       filled(kScriptTemplate,
              {{"LAYER", shown_name(layer.name)},

@@ -77,6 +77,7 @@ std::string literal(const Json& value) {
 bool is_left_out(std::string_view name, const Json& value, const Layer& layer) {
   if (name.find("attention") != std::string::npos)
     return layer.call.find("attention") == std::string::npos &&
+           !layer.call.starts_with("region::") &&
            layer.call.find("transformer") == std::string::npos;
   if (name == "matmul_fp32") return value != "bfx9";
   if (!name.starts_with("mkldnn_") || !name.ends_with("_fp32")) return false;

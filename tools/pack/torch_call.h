@@ -18,6 +18,7 @@ struct TorchOperand {
 
 struct TorchCall {
   std::vector<std::string> settings;  ///< Statements that set switches.
+  std::string definitions;            ///< Functions that `expression` calls.
   std::vector<TorchOperand> operands;
   std::string expression;
   std::vector<std::string> written;     ///< Expressions for what it writes without returning it.

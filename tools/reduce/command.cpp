@@ -84,7 +84,7 @@ Tool reduce_tool() {
           .command = make_command<ReduceCommand>,
           .tasks = {task_entry<TryCaseTask>(), task_entry<CaptureCaseTask>(),
                     task_entry<RecomputeTask>(), task_entry<CutLayerTask>(),
-                    task_entry<pytorch::ForkServerTask>()}};
+                    task_entry<CutRegionTask>(), task_entry<pytorch::ForkServerTask>()}};
 }
 
 }  // namespace firstdiff

@@ -4,7 +4,9 @@
 #include <numeric>
 
 #include "base/enum_names.h"
+#include "base/pending_file.h"
 #include "capture/pytorch/fork_server.h"
+#include "capture/pytorch/region_cut.h"
 #include "tools/inspect/inspect_task.h"
 #include "tools/reduce/search.h"
 #include "tools/reduce/tasks.h"
@@ -46,11 +48,11 @@ class Reducer {
         layer_(layer),
         fault_(replayed_.layers[layer].replay->finding),
         search_(fault_, [this](const Case& wanted) { return try_case(wanted); }) {
+    const Recording recording = inspect_bundle({request_.replay.bundle.path}, supervision);
+    is_region_ = pytorch::is_compiled_region(recording.graph.layers.at(layer));
     // In both cases, the replay gave the layer other inputs than the bundle has.
     must_recompute_ =
-        layer > 0 &&
-        (request_.replay.options.chained ||
-         lacks_outputs_before(inspect_bundle({request_.replay.bundle.path}, supervision), layer));
+        layer > 0 && (request_.replay.options.chained || lacks_outputs_before(recording, layer));
     if (fault_.verdict == Verdict::kUnstable)
       request_.replay.options.run.repeat =
           std::max(request_.replay.options.run.repeat, kUnstableRepeats);
@@ -60,7 +62,9 @@ class Reducer {
     std::vector<int64_t> all(static_cast<size_t>(layer_ + 1));
     std::iota(all.begin(), all.end(), 0);
     recompute_inputs_of({layer_});
-    if (!search_.try_alone(layer_)) {
+    if (search_.try_alone(layer_)) {
+      cut_region();
+    } else {
       recompute_inputs_of(all);
       if (!search_.try_with_earlier(layer_)) return give_up("did not come back in a new process");
     }
@@ -75,6 +79,29 @@ class Reducer {
   }
 
  private:
+  /// If a few nodes of a compiled region are wrong too, the search goes on with their bundle.
+  void cut_region() {
+    if (fault_.verdict != Verdict::kWrong || !is_region_) return;
+    supervision_.begin("compiling fewer of the region's nodes");
+    const std::filesystem::path& path = cut_.emplace(request_.output, true).path();
+    auto tried = attempt(CutRegionTask{source(), layer_, path}, supervision_);
+    if (tried.was_interrupted()) return;
+    const CutRegionTask::Result cut = tried.take_result();
+    runs_ += cut.runs;
+    if (cut.finding.verdict != Verdict::kWrong) return;
+    const ReplayTask whole = request_.replay;
+    const bool recomputed = std::exchange(must_recompute_, false);
+    request_.replay.bundle = {path};
+    CaseSearch search(cut.finding, [this](const Case& wanted) { return try_case(wanted); });
+    if (!search.try_alone(0)) {
+      std::tie(request_.replay, must_recompute_) = std::pair(whole, recomputed);
+      return;
+    }
+    std::tie(search_, fault_) = std::pair(std::move(search), cut.finding);
+    request_.notes.push_back(text("its source graph was cut from {} to {}",
+                                  count_text(cut.nodes_before, "node"), cut.nodes));
+  }
+
   /// Empty if the fault does not show this time.
   std::optional<ReduceResult> capture(const CaseSearch& search) {
     supervision_.begin(text("run {}: capturing {}", ++runs_, search.describe(search.smallest())));
@@ -129,6 +156,8 @@ class Reducer {
   Finding fault_;
   CaseSearch search_;
   bool must_recompute_ = false;
+  bool is_region_ = false;
+  std::optional<PendingFile> cut_;
   int64_t runs_ = 0;
 };
 

@@ -1,6 +1,8 @@
 #include "tools/reduce/tasks.h"
 
 #include "capture/cut/rewrite.h"
+#include "capture/pytorch/region_cut.h"
+#include "capture/run/host_values.h"
 #include "compare/replay/check.h"
 #include "tools/reduce/case_run.h"
 #include "tools/reduce/recomputed_operands.h"
@@ -76,6 +78,25 @@ Report CaptureCaseTask::run(Worker& worker) const {
   Report report = capture_and_report(worker, model, backend, options, output, replay.details);
   report.notes.insert(report.notes.end(), on_device.begin(), on_device.end());
   return report;
+}
+
+CutRegionTask::Result CutRegionTask::run(Worker& worker) const {
+  const ReplayTask& replay = source.replay;
+  const Bundle bundle = open_source(worker, source);
+  const Model whole = CaseRun(bundle, {.layers = {layer}}, replay.options).model();
+  announce_layers(worker, whole.graph);
+  Notes unreported;
+  Backend& backend = backend_for(worker, replay, bundle, whole.graph, unreported);
+  auto* cutter = dynamic_cast<pytorch::RegionCutter*>(&backend);
+  if (cutter == nullptr || whole.graph.layers.size() > 1) return {};
+  Transfer transfer(backend.device());
+  GraphMemory memory(whole.graph, backend.device(), model_sources(whole, transfer));
+  std::optional<pytorch::RegionCut> cut = cutter->cut_region(memory.prepare(0));
+  if (!cut) return {};
+  cut->model.graph.name = whole.graph.name;
+  const Report report =
+      capture_and_report(worker, cut->model, backend, {.run = replay.options.run}, output, false);
+  return {report.layers.back().capture.finding, cut->nodes_before, cut->nodes, cut->runs};
 }
 
 Report CutLayerTask::run(Worker& worker) const {

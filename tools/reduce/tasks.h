@@ -56,6 +56,24 @@ struct CaptureCaseTask {
   Report run(Worker& worker) const;
 };
 
+/// Cuts a compiled region down to fewer nodes, and writes their bundle.
+struct CutRegionTask {
+  static constexpr const char* kName = "cut_region";
+  struct Result {
+    Finding finding;  ///< That of the bundle, or `incomplete` if there is none.
+    int64_t nodes_before = 0;
+    int64_t nodes = 0;
+    int64_t runs = 0;
+  };
+
+  CaseSource source;
+  int64_t layer = 0;
+  std::filesystem::path output;
+
+  [[nodiscard]] Stage first_stage() const { return source.replay.bundle.opening(); }
+  Result run(Worker& worker) const;
+};
+
 /// Writes a bundle of one layer as it was recorded. Nothing runs.
 struct CutLayerTask {
   static constexpr const char* kName = "cut_layer";

@@ -174,7 +174,7 @@ def encode(call: Call) -> tuple[Message, list[tuple[str, torch.Tensor]]]:
                 return {**described, "blank": {**type_of(memory), **place}}
             inputs.append((name, value))
             return {**described, "input": len(inputs) - 1}
-        return _encode_value(name, value)
+        return encode_value(name, value)
 
     arguments = [
         [name, _each(functools.partial(plain, name), value), name in call.keywords]
@@ -192,7 +192,7 @@ def encode_lazy_results(results: list[torch.Tensor | None]) -> list[Any]:
     return [[position, each] for position, each in enumerate(flags) if each]
 
 
-def _encode_value(name: str, value: Any) -> Any:
+def encode_value(name: str, value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
     if value is None or isinstance(value, (bool, int, float, str)):
@@ -207,6 +207,16 @@ def _encode_value(name: str, value: Any) -> Any:
         if value is known or (type(value) is type(known) and value == known):
             return {"constant": constant}
     raise UnsupportedError(f"its argument '{name}' is a {type(value).__name__}")
+
+
+def decode_value(plain: Message, device: Callable[[str], torch.device]) -> Any:
+    if "imag" in plain:
+        return complex(float(plain["real"]), float(plain["imag"]))
+    if "float" in plain:
+        return float(plain["float"])
+    if "dtype" in plain:
+        return {**DTYPES, **COMPLEX_DTYPES}[plain["dtype"]]
+    return device(plain["device"]) if "device" in plain else _CONSTANTS[plain["constant"]]
 
 
 def decode(
@@ -225,13 +235,7 @@ def decode(
             return plain
         if "on" in plain:
             return with_flags(tensor(plain), [flag for flag in FLAGS if plain.get(flag)])
-        if "imag" in plain:
-            return complex(float(plain["real"]), float(plain["imag"]))
-        if "float" in plain:
-            return float(plain["float"])
-        if "dtype" in plain:
-            return {**DTYPES, **COMPLEX_DTYPES}[plain["dtype"]]
-        return device(plain["device"]) if "device" in plain else _CONSTANTS[plain["constant"]]
+        return decode_value(plain, device)
 
     arguments = {key: _each(value_of, plain) for key, plain, _ in encoded["arguments"]}
     keywords = {key for key, _, is_keyword in encoded["arguments"] if is_keyword}

@@ -135,8 +135,14 @@ def find_operator(call: Call) -> Any:
 
 def invoke(call: Call) -> list[torch.Tensor | None]:
     """Calls the operator below autograd, if a replay may call it, and returns its results."""
-    operator = find_operator(call)
+    find_operator(call)
     require_indices_in_bounds(call)
+    return invoke_unchecked(call)
+
+
+def invoke_unchecked(call: Call) -> list[torch.Tensor | None]:
+    """Its indices must have been checked. That waits for the GPU, which a capture cannot."""
+    operator = find_operator(call)
     positional = [value for name, value in call.arguments.items() if name not in call.keywords]
     keywords = {name: call.arguments[name] for name in call.keywords}
     if "addresses" in row_of(call.name).traits:  # The operand filled its storage when recorded.

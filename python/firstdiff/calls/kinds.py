@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
+from typing import Any, Iterator
 
 import torch
+from torch.utils import _python_dispatch
 
 from firstdiff.calls import schemas
 from firstdiff.calls.custom_operators import is_custom_operator
@@ -38,6 +39,16 @@ def _tracking_views() -> Any:
     """Composite operators branch on `requires_grad`, which a view inherits only under this key."""
     guard = getattr(torch._C, "_SetExcludeDispatchKeyGuard", None)
     return guard(_KEYS.ADInplaceOrView, False) if guard else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def pushed(mode: Any) -> Iterator[None]:
+    """Like `with mode`, but without the state that `with` keeps, which threads would share."""
+    _python_dispatch._push_mode(mode)
+    try:
+        yield
+    finally:
+        _python_dispatch._pop_mode()
 
 
 def run_composite(operator: Any, args: tuple[Any, ...], kwargs: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import socket
 import warnings
+from typing import Callable
 
 import torch
 
@@ -16,7 +17,6 @@ from firstdiff.calls.imported import import_named
 from firstdiff.calls.invoke import Request, below_autograd, find_operator, invoke
 from firstdiff.calls.schemas import is_device_fault
 from firstdiff.custom.observation import current
-from firstdiff.referee.judging.custom_kernels import is_custom
 from firstdiff.referee.judging.exchange import answer_with_reference, send_results_from_gpu
 from firstdiff.replay.scratch import HeldScratch
 from firstdiff.replay.slots import Slots
@@ -51,7 +51,15 @@ class Worker:
                 self._answer_with_reference(message)
             else:
                 sizes = [block["bytes"] for block in message["blocks"]]
-                self._answer(Request(message, self._slots.receive(sizes)))
+                answer = self._cut if message["task"] == "cut" else self._answer
+                answer(Request(message, self._slots.receive(sizes)))
+
+    def _cut(self, request: Request) -> None:
+        from firstdiff.replay.region_cutting import send_cut_region  # It needs PyTorch 2.
+
+        call = self._prepared_call(request)
+        with below_autograd():
+            send_cut_region(self._channel, call, request, self._device_for(request), self._gpu)
 
     def _answer_with_reference(self, message: Message) -> None:
         """Applies the call's recorded settings, since an earlier call may have changed them."""
@@ -61,6 +69,7 @@ class Worker:
             self._channel.send({"refusal": error_text(error)})
             return
         gpu = None if self._gpu is None else send_results_from_gpu
+        message["gpu"] = -1 if self._gpu is None else self._gpu
         with below_autograd():  # As in a recording. Rules write to tensors that require gradients.
             answer_with_reference(self._channel, message, gpu)
 
@@ -81,22 +90,33 @@ class Worker:
         self._channel.send({"results": types, "kernels": kernels})
         self._slots.send(results)
 
-    def _run(self, request: Request) -> tuple[list[torch.Tensor], list[str]]:
-        message = request.message
+    def _device_for(self, request: Request) -> Callable[[str], torch.device]:
+        all_on_gpu = request.message["all_on_gpu"]
+        return lambda recorded: replay_device("cuda" if all_on_gpu else recorded, self._gpu)
 
-        def device(recorded: str) -> torch.device:
-            return replay_device("cuda" if message["all_on_gpu"] else recorded, self._gpu)
-
-        call = request.receive_call(device)
+    def _prepared_call(self, request: Request) -> Call:
+        call = request.receive_call(self._device_for(request))
         self._scratch.restore(call)
         recorded = request.encoded["settings"]
-        apply_settings(with_permissions(call.operator, recorded, message["permissions"]))
+        apply_settings(with_permissions(call.operator, recorded, request.message["permissions"]))
+        return call
+
+    def _invoke(self, call: Call, request: Request) -> list[torch.Tensor | None]:
+        if not call.name.startswith("region::"):
+            return invoke(call)
+        from firstdiff.replay.regions import run_region_again  # It needs PyTorch 2.
+
+        with below_autograd():
+            return list(run_region_again(call, self._device_for(request), invoke))
+
+    def _run(self, request: Request) -> tuple[list[torch.Tensor], list[str]]:
+        message, call = request.message, self._prepared_call(request)
         gpus = call.gpus_of_copy() or (() if self._gpu is None else (self._gpu,))
         if gpus:
             _mark_free_memory(message["outputs"], torch.device("cuda", gpus[-1]))
         autocast = recorded_autocast(request.encoded, next(iter(call.devices()), CPU))
         with self._kernels.watching(self._gpu is not None) as kernels, autocast:
-            results = _replay_custom(call, request) if is_custom(message) else invoke(call)
+            results = self._invoke(call, request)
         for gpu in gpus:
             torch.cuda.synchronize(gpu)
         return [_fitted(results, it, self._scratch) for it in message["outputs"]], kernels

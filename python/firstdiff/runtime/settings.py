@@ -298,6 +298,10 @@ def quick_readers(chosen: Callable[[Switch], bool] = bool) -> tuple[Callable[[],
     return tuple(dict.fromkeys(filter(None, (it.raw or it.read for it in present))))
 
 
+def is_product(operator: str) -> bool:
+    return _matches(_PRODUCT, operator)
+
+
 def concerns_all(switch: Switch) -> bool:
     return switch.concerns == _ANY
 

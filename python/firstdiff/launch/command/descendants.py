@@ -6,6 +6,7 @@ import contextlib
 import os
 from pathlib import Path
 
+from firstdiff.base.processes import serves_compiler
 from firstdiff.launch.plan.plan import STARTUP
 
 _MARK = os.fsencode(STARTUP / "sitecustomize.py")
@@ -38,11 +39,12 @@ class Descendants:
         self._parents.update((pid, _parent(pid)) for pid in new)
         self._undecided = (self._undecided & living) | set(filter(self._is_below_launcher, new))
         for pid in sorted(self._undecided):
-            mappings = _read(pid, "maps")
+            command_line, mappings = os.fsdecode(_read(pid, "cmdline")), _read(pid, "maps")
             # The stack is listed last, so it is missing if the process ended while we read.
             if b"libtorch_python" in mappings and b"[stack]" in mappings:
                 self._undecided.remove(pid)
-                if _MARK not in mappings and self._parents[pid] not in self.unreached:
+                is_reached = _MARK in mappings or serves_compiler(command_line)
+                if not is_reached and self._parents[pid] not in self.unreached:
                     self.unreached[pid] = ascii(os.fsdecode(_read(pid, "comm").strip()))[1:-1]
 
     def is_recorder_running(self, served: set[int]) -> bool:

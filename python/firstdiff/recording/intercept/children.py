@@ -15,6 +15,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
+from firstdiff.base.processes import serves_compiler
 from firstdiff.recording.intercept.wrapping import wrapped
 
 _PYTHON = re.compile(r"python[\d.]*|.*\.py")
@@ -41,6 +42,8 @@ def starts_python(command: Any) -> bool:
     if not isinstance(command, (list, tuple)):
         command = ["sh", command]
     words = [os.fsdecode(word) for word in command if isinstance(word, (str, bytes, os.PathLike))]
+    if serves_compiler("\0".join([*words, ""])):
+        return False
     if words and _STARTERS.fullmatch(words[0].rpartition("/")[2]):
         return any(map(_is_python, re.findall(r"""[^\s;&|()'"\0]+""", " ".join(words[1:]))))
     return any(map(_is_python, words[:1]))

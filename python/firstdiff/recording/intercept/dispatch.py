@@ -17,13 +17,16 @@ from firstdiff.calls.kinds import (
     has_own_dispatch,
     is_tracing,
     kind_of,
+    pushed,
     run_composite,
 )
 from firstdiff.recording.collectives.judging import Collectives
 from firstdiff.recording.intercept import unseen
 from firstdiff.recording.intercept.coalescing import noticing_coalescing
+from firstdiff.recording.intercept.compiler_hook import observing_compiled_code
 from firstdiff.recording.intercept.composite_kernels import SEES_COMPOSITES, seeing_composites
 from firstdiff.recording.intercept.ctc_lengths import passing_lengths_as_lists
+from firstdiff.recording.intercept.cuda_graphs import following_cuda_graphs
 from firstdiff.recording.intercept.custom_kernels import CustomKernels
 from firstdiff.recording.intercept.loss_scaling import noticing_loss_scaling
 from firstdiff.recording.intercept.mode_stack import entered_above
@@ -34,10 +37,10 @@ from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.composite_judge import CompositeJudge
 from firstdiff.recording.stream.observer import Observer
+from firstdiff.recording.stream.own_work import CAN_SKIP_CODE, never_compiled
 
 OUT_OF_MEMORY = getattr(torch.cuda, "OutOfMemoryError", MemoryError)
-_FRAMES: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
-_CAN_SKIP_CODE = hasattr(_FRAMES, "set_code_exec_strategy")
+CAPTURED_ELSEWHERE = ("CUDA graph", "its capture was not followed")
 _ATTENTION = SEES_COMPOSITES and torch.ops.aten.scaled_dot_product_attention.default
 _DROPOUT = 4  # Its position among the arguments of attention.
 
@@ -66,14 +69,6 @@ def run_making_room(
         if not step_back() or kind.writes:
             raise
     return kind.run(*args, **kwargs)
-
-
-def _hide_from_compiler(function: Any) -> None:
-    """The compiler would trace our code between two graphs. PyTorch's wrapper against that imports
-    the compiler, which takes seconds, and slows every call."""
-    if _CAN_SKIP_CODE:
-        skip = _FRAMES._FrameAction.SKIP
-        _FRAMES.set_code_exec_strategy(function.__code__, _FRAMES._FrameExecStrategy(skip, skip))
 
 
 class _Thread(threading.local):
@@ -145,10 +140,11 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         """Unless the compiler can be told to skip the mode's code, PyTorch must wrap it."""
-        return not _CAN_SKIP_CODE
+        return not CAN_SKIP_CODE
 
     def is_judging(self) -> bool:
-        return self._observer.is_live() and not self._observer.is_within_operator()
+        observer = self._observer
+        return observer.is_live() and not (observer.divert or observer.is_within_operator())
 
     def observe(self, kind: OperatorKind, args: tuple[Any, ...], kwargs: Any) -> Any:
         raise NotImplementedError
@@ -171,13 +167,13 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
         if any(map(has_own_dispatch, types)):
             return NotImplemented  # The subclass turns this into calls on plain tensors.
         if is_capturing_graph():
-            self._observer.list_unseen(*unseen.CUDA_GRAPH, always=True)
+            self._observer.list_unseen(*CAPTURED_ELSEWHERE, always=True)
             return func(*args, **kwargs)
         if kind.is_collective:
             return self._collectives.run(func, args, kwargs)
         if kind.is_composite and not any(getattr(it, "is_nested", False) for it in args):
             function = functools.partial(run_composite, func, args, kwargs)
-            with self._pushed():
+            with pushed(self):
                 if SEES_COMPOSITES and kind.is_judged_whole:
                     return _judge_composite(function, func, args, kwargs)
                 return function()
@@ -191,7 +187,7 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
     def _follow(self, task: Task) -> Task:
         def followed(*args: Any, **kwargs: Any) -> Any:
             self.begin_thread()
-            with self._pushed():
+            with pushed(self):
                 return task(*args, **kwargs)
 
         # A thread that an operator starts belongs to its layer, and would wait forever for the
@@ -206,26 +202,19 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
             self._observer.list_unseen("another thread", reason, always=True)
 
     @contextlib.contextmanager
-    def _pushed(self) -> Iterator[None]:
-        """Like `with self`, but without the state that `with` keeps, which threads would share."""
-        _python_dispatch._push_mode(self)
-        try:
-            yield
-        finally:
-            _python_dispatch._pop_mode()
-
-    @contextlib.contextmanager
     def installed(self, modes_below: int) -> Iterator[None]:
         names = self._observer.places.names
         with contextlib.ExitStack() as stack:
             names.on_entry = self.notice_module
             stack.callback(setattr, names, "on_entry", None)
-            _hide_from_compiler(type(self).__torch_dispatch__)
-            stack.enter_context(seeing_composites(_judge_composite, _hide_from_compiler))
+            never_compiled(type(self).__torch_dispatch__)
+            stack.enter_context(seeing_composites(_judge_composite, never_compiled))
             stack.enter_context(passing_lengths_as_lists())
             stack.enter_context(wrapped(torch.Tensor, "__new__", _new_tensor))
             stack.enter_context(noticing_loss_scaling(self._observer.places))
             stack.enter_context(unseen.noticing_unseen_kernels(self._observer))
+            stack.enter_context(observing_compiled_code(self._observer))
+            stack.enter_context(following_cuda_graphs(self._observer))
             stack.enter_context(noticing_launches(self._kernels))
             stack.enter_context(noticing_functions(self._kernels))
             stack.enter_context(self._kernels.noticing_prints())

@@ -9,6 +9,7 @@ from typing import Any, Callable, ContextManager, Iterator
 
 import torch
 
+from firstdiff.recording.intercept.compiler_hook import keeping_source_graphs
 from firstdiff.recording.intercept.imports import once_imported
 from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.module_names import ModuleNames
@@ -66,6 +67,7 @@ def attached(
         names.start()
         stack.callback(names.stop)
         stack.enter_context(once_imported("torch.export._trace", partial(_unhooked_export, names)))
+        stack.enter_context(keeping_source_graphs(names))
         stack.enter_context(observation)
         names.on_step.append(follow_steps)
         follow_steps()

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import threading
 import weakref
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 import torch
 from torch.nn.modules import module as modules
 
+from firstdiff.base.threads import THIS_THREAD
 from firstdiff.recording.stream.steps import StepCounter
 
 # torch.compile traces hooks too, and would break its graph at ours.
@@ -18,6 +19,12 @@ is_being_compiled: Callable[[], bool] = getattr(
 )
 # The node of autograd's that is running. Old releases cannot tell.
 running_node: Callable[[], Any] = getattr(torch._C, "_current_autograd_node", lambda: None)
+
+
+def _uncompiled(module: torch.nn.Module) -> torch.nn.Module:
+    """What torch.compile wraps around a module stands for it, since its own call is compiled."""
+    inner = module._modules.get("_orig_mod")
+    return module if inner is None else inner
 
 
 class _Entered(threading.local):
@@ -30,6 +37,7 @@ class ModuleNames:
     """Tracks modules with global hooks, since hooks on a module turn off its fast paths."""
 
     def __init__(self, model: torch.nn.Module | None) -> None:
+        model = None if model is None else _uncompiled(model)
         self._named = model is not None
         self._names: dict[int, str] = {}
         self._modules: dict[int, Any] = {}  # Weak references.
@@ -98,10 +106,27 @@ class ModuleNames:
                     return found[:2]
         return None
 
+    def _count(self, module: torch.nn.Module) -> None:
+        # A checkpointed module runs again within the backward pass.
+        if running_node() is None and self.steps.count(module):
+            for notice in list(self.on_step):
+                notice()
+
+    def note_compiled_call(self, stand_in: torch.nn.Module, operands: Sequence[Any]) -> None:
+        """Compiled code calls no hooks. It counts as a call of the given model if it takes that
+        one's first parameter, but not its gradient. Otherwise `stand_in` counts as a module."""
+        given = self.steps.given
+        if given is None and not self.entered.stack:
+            self._count(stand_in)
+        elif given is not None and given not in self.entered.stack:
+            first, taken = next(given.parameters(), None), set(map(id, operands))
+            if first is not None and id(first) in taken and id(first.grad) not in taken:
+                self._count(given)
+
     def _enter(self, module: torch.nn.Module, inputs: tuple[Any, ...]) -> None:
-        if is_being_compiled():
+        if is_being_compiled() or THIS_THREAD.is_referee:
             return
-        entered = self.entered
+        entered, module = self.entered, _uncompiled(module)
         stack = entered.stack
         if id(module) not in self._names:
             # If no model was given, the first outermost module with children counts as the model.
@@ -110,19 +135,17 @@ class ModuleNames:
             parts = [entered.name, "" if is_model else type(module).__name__]
             self._add_names(module, ".".join(filter(None, parts)))
         may_be_model = not stack or (module is self.steps.given and module not in stack)
-        # A checkpointed module runs again within the backward pass.
-        if may_be_model and running_node() is None and self.steps.count(module):
-            for notice in list(self.on_step):
-                notice()
+        if may_be_model:
+            self._count(module)
         stack.append(module)
         entered.name = self._names[id(module)]
         if self.on_entry is not None:
             self.on_entry(inputs)
 
     def _leave(self, module: torch.nn.Module, *_: Any) -> None:
-        if is_being_compiled():
+        if is_being_compiled() or THIS_THREAD.is_referee:
             return
-        entered = self.entered
+        entered, module = self.entered, _uncompiled(module)
         stack = entered.stack
         if stack and stack[-1] is module:
             stack.pop()

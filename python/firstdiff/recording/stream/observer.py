@@ -7,6 +7,7 @@ import functools
 import threading
 from typing import Any, Callable, Iterable
 
+from firstdiff.base.threads import THIS_THREAD
 from firstdiff.calls.call import Call
 from firstdiff.custom.observation import Kept
 from firstdiff.recording.stream.own_work import hidden_from_sessions
@@ -26,10 +27,16 @@ class Observer(abc.ABC):
         self._lock = threading.RLock()  # Autograd has a thread for each device.
         self._running_on: int | None = None  # The thread of the operator that holds the lock.
         self._procedure = _Procedure()
+        # While a CUDA graph is captured, this gives what takes a procedure that is part of it.
+        self.divert: Callable[[Call], Any] | None = None
 
     def is_within_operator(self) -> bool:
         """What an operator does, such as launching a Triton kernel, is part of its layer."""
-        return self._running_on == threading.get_ident() or self._procedure.is_running
+        return (
+            self._running_on == threading.get_ident()
+            or self._procedure.is_running
+            or THIS_THREAD.is_referee
+        )
 
     def is_judging(self) -> bool:
         """Whether the call that this thread is running will go to the referee."""
@@ -40,9 +47,8 @@ class Observer(abc.ABC):
         if self.is_within_operator() or not self.is_live():
             return function()
         with hidden_from_sessions():
-            return self._run_procedure(
-                call, functools.partial(self.run_within_layer, function), random
-            )
+            run = (self.divert and self.divert(call)) or self._run_procedure
+            return run(call, functools.partial(self.run_within_layer, function), random)
 
     def run_within_layer(self, function: Callable[[], Any]) -> Any:
         """What function() does is accounted for elsewhere, and makes no layer of its own."""
@@ -76,6 +82,10 @@ class Observer(abc.ABC):
     @abc.abstractmethod
     def note_capture(self, is_capturing: bool) -> None:
         """While a CUDA graph is captured, no other thread of ours may use the GPU."""
+
+    @abc.abstractmethod
+    def stop_watching(self, values: Iterable[Any]) -> None:
+        """Marks tensors whose memory may be written at any time, as in a CUDA graph's pool."""
 
     @abc.abstractmethod
     def expect_change(self, values: Iterable[Any]) -> None:

@@ -51,6 +51,11 @@ class Places:
             forward = self.names.entered.name, place_above(2)
             self._note_nodes(self._thread, _next_node(), forward)
 
+    def note_region(self) -> None:
+        """Call note_operator() before a region runs, and this afterwards."""
+        self._thread.last = self.names.entered.name, place_above(1)
+        self._note_late_nodes()
+
     def _note_late_nodes(self) -> None:
         """An in-place operator on a view gets more nodes after it has run."""
         thread, end = self._thread, _next_node()

@@ -178,10 +178,13 @@ class Recorder(Observer):
     def enter_module(self, inputs: Iterable[Any]) -> None:
         """A module that is left out may write to its inputs, so they are no longer watched."""
         if not self._selection.matches(self.places.names.entered.name):
-            with self._locked() as is_live:
-                for tensor in tensors_in(list(inputs)):
-                    if is_live and tensor is not None:
-                        self._storages.stop_watching(tensor)
+            self.stop_watching(inputs)
+
+    def stop_watching(self, values: Iterable[Any]) -> None:
+        with self._locked() as is_live:
+            for tensor in tensors_in(list(values)):
+                if is_live and tensor is not None:
+                    self._storages.stop_watching(tensor)
 
     def list_unseen(self, what: str, reason: str, always: bool = False) -> None:
         """It is listed once for each module and line, or with `always` once in all."""

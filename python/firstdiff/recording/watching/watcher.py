@@ -21,8 +21,7 @@ from firstdiff.calls.composites import CompositeCall
 from firstdiff.calls.kinds import is_tracing, resolving_lazy_views
 from firstdiff.core.session import Outcome
 from firstdiff.custom.observation import Kept
-from firstdiff.recording.intercept.dispatch import is_capturing_graph
-from firstdiff.recording.intercept.unseen import CUDA_GRAPH
+from firstdiff.recording.intercept.dispatch import CAPTURED_ELSEWHERE, is_capturing_graph
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.interrupts import InterruptsDeferred
 from firstdiff.recording.stream.observer import Observer
@@ -128,6 +127,8 @@ class Watcher(Observer):
     def expect_change(self, values: Iterable[Any]) -> None:
         """Nothing is assumed of memory between two calls."""
 
+    stop_watching = expect_change
+
     def note_suspect(self, kept: Callable[[], Kept | None]) -> Callable[[str], None]:
         place, copy = self.places.here(), kept()
 
@@ -167,7 +168,7 @@ class Watcher(Observer):
         if signature.guarded is not None and signature.guarded.gpu >= 0:
             operands.stream = current_stream(signature.guarded.gpu)
         if operands.stream and is_capturing():
-            self.list_unseen(*CUDA_GRAPH)
+            self.list_unseen(*CAPTURED_ELSEWHERE)
             return operator.func(*args, **kwargs)
         turn, guarded = signature.turn, self.guarded
         turn.countdown -= 1

@@ -24,7 +24,7 @@ class UndecidedError(Exception):
     """Nothing can judge the call. The message says why."""
 
 
-def _with_defaults(call: Call) -> dict[str, Any]:
+def with_defaults(call: Call) -> dict[str, Any]:
     name, _, overload = call.name.partition(".")
     schemas = torch._C._jit_get_schemas_for_operator(name)  # Old operators lack `_schema`.
     declared: list[Any] = next((it.arguments for it in schemas if it.overload_name == overload), [])
@@ -46,7 +46,7 @@ class Case:
         self._call, self._judged = call, judged
         self._wide: dict[str, Any] | None = None
         self.name, self.operator = call.as_given.name, call.as_given.operator
-        self.given = _with_defaults(call.as_given)  # Values before the call. Do not write to them.
+        self.given = with_defaults(call.as_given)  # Values before the call. Do not write to them.
         self.results = results  # None where there is none.
         self.on_gpu = call.on_gpu
         self.permissions: Message = call.permissions
@@ -56,7 +56,7 @@ class Case:
     def wide(self) -> dict[str, Any]:
         """The arguments, with floats in float64."""
         if self._wide is None:
-            self._wide = _with_defaults(self._call.in_float64())
+            self._wide = with_defaults(self._call.in_float64())
         return self._wide
 
     def by_framework(self) -> Ruling:
@@ -66,7 +66,7 @@ class Case:
     def by_formula(self, formula: Formula) -> Ruling:
         """The formula takes arguments in float64, and gives None for results that it leaves out."""
         return self._explained(
-            lambda variation: formula(_with_defaults(self._call.in_float64(variation)))
+            lambda variation: formula(with_defaults(self._call.in_float64(variation)))
         )
 
     def _explained(self, run: Callable[[Variation | None], Sequence[Any]]) -> Ruling:

@@ -78,7 +78,7 @@ class WidenedCall:
 
         call = self._copy(dtype_for, variation)
         if widen:
-            _widen_dtypes(call)
+            widen_dtypes(call)
         return [None if result is None else result.detach() for result in invoke(call)]
 
     def in_float64(self, variation: Variation | None = None) -> Call:
@@ -132,7 +132,7 @@ def _is_scale(call: Call, name: str) -> bool:
     return name in ("inv_scale", "grad_scale", "found_inf") or call.operator == "_amp_update_scale_"
 
 
-def _widen_dtypes(call: Call) -> None:
+def widen_dtypes(call: Call) -> None:
     for name, value in call.arguments.items():
         if isinstance(value, torch.dtype) and value.is_floating_point:
             call.arguments[name] = torch.float64

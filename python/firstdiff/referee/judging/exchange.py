@@ -117,6 +117,10 @@ def _too_large(request: Message) -> str:
 
 
 def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference | None) -> Message:
+    if request["call"].startswith("region::"):
+        from firstdiff.referee.judging.regions import send_region_results  # It needs PyTorch 2.
+
+        return send_region_results(channel, request, request["gpu"])
     if custom_kernels.is_custom(request):
         return _send_for_custom_kernel(channel, request)
     written = written_slice(channel, request)

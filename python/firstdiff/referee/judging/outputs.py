@@ -14,7 +14,7 @@ from firstdiff.calls.call import operands_of
 from firstdiff.calls.operator_table import row_of
 from firstdiff.referee import rules  # noqa: F401  (Importing registers them.)
 from firstdiff.referee.core.case import RULES, Case, UndecidedError, as_real
-from firstdiff.referee.core.expected import Expected
+from firstdiff.referee.core.expected import Expected, right_elements
 from firstdiff.referee.core.explanations import explain, least_allowance
 from firstdiff.referee.core.runs import ResultPart, typical_size
 from firstdiff.referee.core.sections import WHOLE_CALL, Section, Splitter
@@ -128,6 +128,25 @@ class OutputSender:
             else:
                 value = before.double() if before.is_floating_point() else before
                 self._send_piece(WHOLE_CALL, piece, Expected(value))
+
+    def whole_actual(self, output: Output) -> torch.Tensor:
+        return self._actual(WHOLE_CALL, _Piece(output, whole(output.shape)), self._device)
+
+    def send_expected(self, output: Output, expected: Expected, actual: torch.Tensor) -> None:
+        """For an output whose bounds are known. Most pieces that fit them are only counted."""
+        slack = torch.as_tensor(expected.slack, device=actual.device).expand(actual.shape)
+        is_right = right_elements(actual, expected)
+        for piece in _pieces(WHOLE_CALL, output):
+            value = piece.box.of(expected.value)
+            kind = _kind_of(piece, value)
+            is_known = kind in self._shown and not self._request["has_tolerance"]
+            if is_known and value.numel() > 0 and bool(piece.box.of(is_right).all()):
+                self.right[output.number] += value.numel()
+                continue
+            if value.numel() > 0:
+                self._shown.add(kind)
+            part = expected._replace(value=value.cpu(), slack=piece.box.of(slack).cpu())
+            self._send_piece(WHOLE_CALL, piece, part)
 
     def _send_doubtful(self, sections: list[Section], threads: int) -> None:
         """Screens the sections in parallel, and sends those that did not pass, in order."""

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import torch
 
 from firstdiff.referee.core.case import UndecidedError
-from firstdiff.tensors.pieces import CPU
 
 _TOP_LEFT, _BOTTOM_RIGHT = 1, 2  # The values of `custom_mask_type`.
 
@@ -75,8 +74,10 @@ class AttentionCall:
     def scores_bias(self, sequence: Sequence, heads: slice, rows: slice) -> torch.Tensor:
         """What is added to these scores, in float64. It is minus infinity for a hidden key."""
         queries, keys = length(sequence.queries), length(sequence.keys)
-        i = torch.arange(rows.start, rows.stop, dtype=torch.float64, device=CPU).unsqueeze(1)
-        ahead = torch.arange(keys, dtype=torch.float64, device=CPU) - i
+        i = torch.arange(
+            rows.start, rows.stop, dtype=torch.float64, device=self.q.device
+        ).unsqueeze(1)
+        ahead = torch.arange(keys, dtype=torch.float64, device=self.q.device) - i
         bias = torch.zeros_like(ahead).unsqueeze(0)
         if self.bias is not None:
             whole = self.bias.expand(*self.q.shape[:3], self.k.shape[2])

@@ -1,0 +1,206 @@
+"""Makes a layer of a compiled region's backward pass, whatever nodes its back end gave autograd.
+
+Hooks on those nodes collect the gradients that arrive from outside, and those that leave.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any, Callable, Optional, Sequence, Tuple
+
+import torch
+from torch.autograd.function import BackwardCFunction
+
+from firstdiff.calls.call import Body, Call
+from firstdiff.calls.regions.compiled_call import GRADIENT, operand_names
+from firstdiff.recording.regions.layers import run_region_call
+from firstdiff.recording.stream.module_names import is_being_compiled, running_node
+from firstdiff.recording.stream.observer import Observer
+from firstdiff.recording.stream.own_work import hidden_from_sessions, never_compiled
+
+Edge = Tuple[int, int]  # The number of one of the region's nodes, and one of that node's inputs.
+_OPERAND = -1  # In place of a node's number. The second number is then the operand's position.
+Gradients = Sequence[Optional[torch.Tensor]]
+
+_WHAT = "gradient of compiled code"
+_ENGINE: Any = torch.autograd.Variable._execution_engine
+
+
+class _Pass:
+    def __init__(self) -> None:
+        self.sent: dict[Edge, list[torch.Tensor]] = {}
+        self.arrived: dict[int, torch.Tensor] = {}
+        self.nodes_begun = 0
+        self.obstacle = ""
+
+
+class Gradient:
+    """Make it before the forward pass, and call follow() after that."""
+
+    def __init__(
+        self, observer: Observer, body: Body, operands: list[Any], written: list[int]
+    ) -> None:
+        self._observer, self._body = observer, body
+        self._edges: list[list[Edge | None]] = []
+        self._results: dict[Edge, int] = {}
+        self._result_count = 0
+        self._pass: _Pass | None = None
+        self._first_node = torch.autograd._get_sequence_nr()
+        self._operands: list[Any] = list(operands)
+        # A leaf is known by its id, and any other operand by its node and its place there.
+        self._positions: dict[Any, int] = {}
+        for position, value in enumerate(operands):
+            if isinstance(value, torch.Tensor) and value.requires_grad:
+                node = value.grad_fn
+                self._positions[id(value) if node is None else (node, value.output_nr)] = position
+                if node is not None:  # Its later nodes would lead back to these hooks.
+                    self._operands[position] = value.detach().requires_grad_()
+        for position in written:
+            value = operands[position]
+            self._operands[position] = value.detach().clone().requires_grad_(value.requires_grad)
+
+    def follow(self, results: Sequence[Any]) -> None:
+        """None stands for a result whose gradient is no work of the region's."""
+        self._versions = self._present_versions()
+        self._result_count = len(results)
+        positions, self._positions = self._positions, {}
+        nodes: dict[Any, int] = {}
+        for position, result in enumerate(results):
+            if result is not None and self._is_own(result.grad_fn):
+                number = nodes.setdefault(result.grad_fn, len(nodes))
+                self._results.setdefault((number, result.output_nr), position)
+        order = list(nodes)
+        for node in order:
+            edges: list[Edge | None] = []
+            for after, slot in node.next_functions:
+                key = id(after.variable) if hasattr(after, "variable") else (after, slot)
+                if after is None or key in positions:
+                    edges.append(None if after is None else (_OPERAND, positions[key]))
+                elif self._is_own(after):
+                    if after not in nodes:
+                        nodes[after] = len(order)
+                        order.append(after)
+                    edges.append((nodes[after], slot))
+                else:
+                    self._observer.list_unseen(_WHAT, "it does not end at the region's operands")
+                    return
+            self._edges.append(edges)
+        for number, node in enumerate(order):
+            self._hook(number, node)
+
+    def _is_own(self, node: Any) -> bool:
+        if node is None or hasattr(node, "variable"):
+            return False
+        return bool(self._first_node <= node._sequence_nr() < torch.autograd._get_sequence_nr())
+
+    def _present_versions(self) -> list[int]:
+        tensors = (it for it in self._operands if isinstance(it, torch.Tensor))
+        return [it._version for it in tensors if not it.is_inference()]
+
+    def _hook(self, number: int, node: Any) -> None:
+        node.register_prehook(functools.partial(self._before, number))
+        node.register_hook(functools.partial(self._after, number))
+        if isinstance(node, BackwardCFunction):
+            wanted = [i for i, is_wanted in enumerate(node.needs_input_grad) if is_wanted]
+            for name in ("apply", "apply_boxed"):
+                earlier = vars(node).get(name)
+                setattr(node, name, functools.partial(self._apply, number, wanted, name, earlier))
+
+    @never_compiled
+    def _before(self, number: int, gradients: Gradients) -> None:
+        if is_being_compiled() or not self._observer.is_live():
+            return
+        if self._pass is None:
+            self._pass = _Pass()
+            _ENGINE.queue_callback(self._finish)  # A pass may leave some of the nodes out.
+        state = self._pass
+        state.nodes_begun += 1
+        with hidden_from_sessions(), torch.no_grad():
+            for slot, total in enumerate(gradients):
+                if total is not None:
+                    self._arrive(state, (number, slot), total)
+
+    def _arrive(self, state: _Pass, edge: Edge, total: torch.Tensor) -> None:
+        own = _sum(state.sent.pop(edge, []))
+        if edge in self._results:
+            state.arrived[self._results[edge]] = total if own is None else total - own
+        elif own is None or not (own is total or torch.allclose(own, total, 0, 0, True)):
+            state.obstacle = "a gradient came into it by another way than through its results"
+
+    @never_compiled
+    def _apply(self, number: int, wanted: list[int], name: str, earlier: Any, *args: Any) -> Any:
+        """A node that is written in Python, as the compiler's is, runs as part of the layer."""
+        node, state = running_node(), self._pass
+        function = earlier or functools.partial(getattr(type(node), name), node)
+        if state is None:
+            return function(*args)
+        if state.nodes_begun < len(self._edges):
+            return self._observer.run_within_layer(lambda: function(*args))
+        returned = []
+
+        def run() -> None:
+            returned.append(function(*args))
+            values = returned[0] if isinstance(returned[0], (tuple, list)) else returned
+            edges = filter(None, self._edges[number])
+            self._send(state, zip(edges, (values[i] for i in wanted if i < len(values))))
+
+        self._finish(run)
+        return returned[0]
+
+    @never_compiled
+    def _after(self, number: int, gradients: Gradients, _: Gradients) -> None:
+        if is_being_compiled() or self._pass is None:
+            return
+        self._send(self._pass, zip(self._edges[number], gradients))
+        if self._pass.nodes_begun == len(self._edges):
+            self._finish()
+
+    @staticmethod
+    def _send(state: _Pass, gradients: Any) -> None:
+        for edge, gradient in gradients:
+            if edge is not None and gradient is not None:
+                state.sent.setdefault(edge, []).append(gradient)
+
+    @never_compiled
+    def _finish(self, last_node: Callable[[], None] = lambda: None) -> None:
+        state, self._pass = self._pass, None
+        if state is None:
+            return
+        operands = self._operands
+        if self._present_versions() != self._versions:
+            state.obstacle = "an operand of its forward pass has been changed since"
+        if not torch._C._autograd._get_current_graph_task_keep_graph():
+            self._operands = []
+        if state.obstacle:
+            self._observer.list_unseen(_WHAT, state.obstacle)
+            self._observer.run_within_layer(last_node)
+            return
+        arguments = dict(zip(operand_names(len(operands)), operands))
+        for position, name in enumerate(operand_names(self._result_count, "g")):
+            arguments[name] = state.arrived.get(position)
+
+        def run() -> list[torch.Tensor | None]:
+            last_node()
+            return _leaving(state, operands)
+
+        run_region_call(self._observer, Call(GRADIENT, arguments, body=self._body), run)
+
+
+def _sum(gradients: list[torch.Tensor]) -> torch.Tensor | None:
+    return functools.reduce(operator.add, gradients) if gradients else None
+
+
+def _leaving(state: _Pass, operands: list[Any]) -> list[torch.Tensor | None]:
+    """A pass that wants every gradient takes a missing one for zeros."""
+    wants_all = torch.autograd._is_checkpoint_valid()
+    leaving: list[torch.Tensor | None] = []
+    for position, operand in enumerate(operands):
+        total = _sum(state.sent.get((_OPERAND, position), []))
+        if total is None:
+            if wants_all and getattr(operand, "requires_grad", False):
+                total = torch.zeros_like(operand)
+        elif total.dtype != operand.dtype or total.shape != operand.shape:
+            total = total.sum_to_size(operand.shape).to(operand.dtype)  # As autograd will.
+        leaving.append(total)
+    return leaving

@@ -1,0 +1,24 @@
+"""Has an observer judge the call of a region."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, Callable
+
+from firstdiff.calls.call import Call
+from firstdiff.calls.invoke import below_autograd
+from firstdiff.recording.stream.observer import Observer
+from firstdiff.referee.judging.regions import SUSPECTS
+
+
+def run_region_call(
+    observer: Observer, call: Call, function: Callable[[], Any], random: bool = False
+) -> Any:
+    """If the region's operators were as far off as the region itself, one of their kernels may be
+    at fault. They then run once more, on copies, as ordinary layers."""
+    returned = observer.run_procedure(call, function, random)
+    suspects, SUSPECTS.run = SUSPECTS.run, None
+    if suspects is not None:
+        with contextlib.suppress(Exception), below_autograd():  # The observer lists what raises.
+            suspects()
+    return returned

@@ -1,0 +1,354 @@
+"""Compiled code runs as compiled, and is judged against its source graph."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from faulty_back_ends import (
+    changing_results,
+    clobbering_operand,
+    sine_for_tanh,
+    spoil,
+    without_writes,
+    wrong_tanh_gradient,
+)
+from torch import nn
+from torch.nn.attention.flex_attention import BlockMask, create_block_mask, flex_attention
+from torch.utils.checkpoint import checkpoint
+
+import firstdiff
+
+FORWARD, GRADIENT = "compiled", "backward/compiled"
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler(program):
+    torch._dynamo.reset()
+    torch.manual_seed(0)
+
+
+def recorded(work, model=None, session=firstdiff.record, **options):
+    with session("b.h5", model, quiet=True, force=True, json="b.json", **options):
+        work()
+    return json.loads(Path("b.json").read_text())
+
+
+def regions(report):
+    return [it for it in report["layers"] if "compiled" in it["layer"]]
+
+
+def assert_all_judged(report, *calls):
+    assert [
+        (it["layer"], it["capture"]["note"], it["capture"]["worst"])
+        for it in report["layers"]
+        if it["verdict"] != "rounding"
+    ] == []
+    assert [it["layer"].rpartition("#")[0] or it["layer"] for it in regions(report)] == list(calls)
+
+
+def small_net():
+    return nn.Sequential(
+        nn.Conv2d(3, 8, 3),
+        nn.BatchNorm2d(8),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Flatten(),
+        nn.Linear(72, 5),
+    )
+
+
+def chain(x, w):
+    return (F.relu(x @ w).add(1).log().tanh() * 3).softmax(1).square()
+
+
+def operands(**options):
+    return torch.randn(6, 8, **options), torch.randn(8, 7, **options)
+
+
+@pytest.mark.parametrize("session", [firstdiff.record, firstdiff.watch])
+def test_a_miscompile_stays_and_is_named_at_its_element(session):
+    x, w = operands()
+    compiled = torch.compile(chain, backend=changing_results(spoil((4, 2), 1e-3)))
+    results = []
+    report = recorded(lambda: results.append(compiled(x, w)), session=session)
+    assert float((results[0] - chain(x, w))[4, 2]) == pytest.approx(1e-3, rel=1e-3)
+    first = report["first_divergence"]
+    assert (report["verdict"], first["layer"], first["index"]) == ("wrong", "compiled", [4, 2])
+    assert first["source"].startswith("test_compiled_regions.py:")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "change"),
+    [
+        (torch.float32, lambda y: y * 1.0005),
+        (torch.bfloat16, lambda y: y * 1.05),
+        (torch.float32, lambda y: y.double()),
+        (torch.float32, lambda y: y[:, :-1]),
+        (torch.float32, spoil((0, 0), float("nan"))),
+    ],
+)
+def test_small_errors_and_other_forms_are_wrong(dtype, change):
+    compiled = torch.compile(lambda x, w: F.gelu(x @ w), backend=changing_results(change))
+    assert recorded(lambda: compiled(*operands(dtype=dtype)))["verdict"] == "wrong"
+
+
+def test_a_result_in_fewer_bits_is_a_fault_of_precision():
+    compiled = torch.compile(chain, backend=changing_results(lambda y: y.half().float()))
+    assert recorded(lambda: compiled(*operands()))["verdict"] == "precision"
+
+
+@pytest.mark.parametrize("session", [firstdiff.record, firstdiff.watch])
+def test_a_wrong_gradient_is_named(session):
+    compiled = torch.compile(chain, backend=wrong_tanh_gradient)
+    report = recorded(
+        lambda: compiled(*operands(requires_grad=True)).sum().backward(), session=session
+    )
+    assert (report["verdict"], report["first_divergence"]["layer"]) == (
+        "wrong",
+        "backward/compiled",
+    )
+
+
+def test_a_wrong_gradient_of_ordinary_nodes_is_named():
+    compiled = torch.compile(chain, backend=changing_results(lambda y: 2 * y - y.detach()))
+    report = recorded(lambda: compiled(*operands(requires_grad=True)).sum().backward())
+    assert [it["verdict"] for it in regions(report)] == ["rounding", "wrong"]
+
+
+def test_a_lost_gradient_is_no_pass():
+    compiled = torch.compile(chain, backend=changing_results(torch.detach))
+    assert recorded(lambda: compiled(*operands(requires_grad=True)))["verdict"] == "incomplete"
+
+
+def test_statistics_that_are_not_updated_are_wrong():
+    compiled = torch.compile(small_net(), backend=without_writes)
+    with torch.no_grad():
+        assert recorded(lambda: compiled(torch.randn(4, 3, 8, 8)))["verdict"] == "wrong"
+
+
+def test_a_write_to_an_operand_is_wrong():
+    compiled = torch.compile(chain, backend=clobbering_operand)
+    report = recorded(lambda: compiled(*operands()))
+    assert (report["verdict"], report["first_divergence"]["index"]) == ("wrong", [1, 2])
+
+
+def train(back_end, autocast=False):
+    torch.manual_seed(0)
+    model = small_net()
+    compiled = torch.compile(model, backend=back_end, fullgraph=True)
+
+    def steps():
+        for batch in (4, 6, 7):
+            with torch.autocast("cpu", enabled=autocast):
+                y = compiled(torch.randn(batch, 3, 8, 8))
+            y.float().square().mean().backward()
+
+    return model, steps
+
+
+@pytest.mark.parametrize(("back_end", "autocast"), [("eager", False), ("aot_eager", True)])
+def test_training_with_dynamic_shapes_keeps_its_bits_and_replays(program, back_end, autocast):
+    plain, steps = train(back_end, autocast)
+    steps()
+    torch._dynamo.reset()
+    model, steps = train(back_end, autocast)
+    report = recorded(steps, model)
+    assert_all_judged(report, *[FORWARD, GRADIENT] * 3)
+    assert [it["step"] for it in regions(report)] == [0, 0, 1, 1, 2, 2]
+    for ours, theirs in zip(model.state_dict().values(), plain.state_dict().values(), strict=True):
+        assert torch.equal(ours, theirs)
+    assert all(
+        torch.equal(a.grad, b.grad)
+        for a, b in zip(model.parameters(), plain.parameters(), strict=True)
+    )
+    assert program.replay("b.h5")["verdict"] == "identical"
+
+
+def test_inductor_is_judged_and_compiles_again_in_a_replay(program):
+    compiled = torch.compile(lambda x, w: (x @ w).tanh())
+    report = recorded(lambda: compiled(*operands(requires_grad=True)).sum().backward())
+    assert_all_judged(report, FORWARD, GRADIENT)
+    assert program.replay("b.h5")["verdict"] == "identical"
+
+
+class Doubled(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x.sin()
+
+    @staticmethod
+    def backward(_, gradient):
+        return 2 * gradient
+
+
+def with_break(x, w):
+    y = x @ w
+    torch._dynamo.graph_break()
+    return y.exp()
+
+
+def with_used_result(x, w):
+    y = (x @ w).sin()
+    return y.cos() + y, y, y[1:], x.t()
+
+
+def with_write(x, w):
+    y = x * 2
+    torch._dynamo.graph_break()
+    return (y.mul_(3) + 1).sin() @ w, y
+
+
+HEALTHY = {
+    "graph break": with_break,
+    "results that it uses": with_used_result,
+    "write with a gradient": with_write,
+    "own gradient": lambda x, w: Doubled.apply(x @ w),
+    "checkpoint": lambda x, w: checkpoint(chain, x, w, use_reentrant=False),
+    "cond": lambda x, w: torch.cond(x.sum() > 0, torch.sin, torch.cos, [x @ w]),
+    "ties": lambda x, w: x.round().topk(3).values + w[:6, :3].round().argsort(1),
+    "bits": lambda x, w: (
+        ((x @ w).detach().view(torch.int32) & -65536).view(torch.float32) + x[:, :7]
+    ),
+    "overflow": lambda x, w: ((x @ w).half() * 2e4).float().tanh(),
+    "empty": lambda x, w: (x @ w, torch.empty(5), x.new_ones(()).expand(3, 2)),
+}
+
+
+@pytest.mark.parametrize("back_end", ["eager", "aot_eager"])
+@pytest.mark.parametrize("name", HEALTHY)
+def test_healthy_regions_pass(name, back_end):
+    def work():
+        results = torch.compile(HEALTHY[name], backend=back_end)(*operands(requires_grad=True))
+        results = results if isinstance(results, tuple) else [results]
+        sum(it.sum() for it in results if it.requires_grad).backward()
+
+    report = recorded(work)
+    assert_all_judged(
+        report, *[it["layer"].rpartition("#")[0] or it["layer"] for it in regions(report)]
+    )
+    assert {it["layer"].rpartition("#")[0] or it["layer"] for it in regions(report)} == {
+        FORWARD,
+        GRADIENT,
+    }
+
+
+def test_a_region_within_a_checkpoint_passes():
+    compiled = torch.compile(chain, backend="aot_eager")
+
+    def work():
+        x, w = operands(requires_grad=True)
+        checkpoint(lambda x: compiled(x.sin(), w), x, use_reentrant=False).sum().backward()
+
+    assert_all_judged(recorded(work), FORWARD, GRADIENT)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_flex_attention_is_held_to_its_blocks(program):
+    q, k, v = torch.randn(3, 1, 2, 256, 16)
+    causal = create_block_mask(lambda b, h, i, j: i >= j, None, None, 256, 256, device="cpu")
+    report = recorded(
+        lambda: flex_attention(q, k, v, lambda s, b, h, i, j: s + (i - j) / 64, causal)
+    )
+    assert [it["verdict"] for it in regions(report)] == ["rounding"]
+    assert program.replay("b.h5")["verdict"] == "identical"
+    # Without a compiler, PyTorch attends to the blocks that this mask leaves out.
+    diagonal = BlockMask.from_kv_blocks(
+        torch.ones(1, 1, 2, dtype=torch.int32),
+        torch.tensor([[[[0, 1], [1, 0]]]], dtype=torch.int32),
+    )
+    assert recorded(lambda: flex_attention(q, k, v, block_mask=diagonal))["verdict"] == "wrong"
+
+
+def test_code_that_was_compiled_before_the_block_is_judged():
+    compiled = torch.compile(chain, backend=sine_for_tanh)
+    compiled(*operands())
+    assert recorded(lambda: compiled(*operands()))["verdict"] == "wrong"
+    assert recorded(lambda: compiled(*operands()))["verdict"] == "wrong"
+
+
+def test_a_compiled_function_counts_as_a_step():
+    model = nn.Linear(8, 2)
+    step = torch.compile(lambda x: model(x).sum(), backend="aot_eager")
+    for given in (model, None):
+        report = recorded(lambda: [step(torch.randn(3, 8)) for _ in range(4)], given, steps="2:3")
+        assert [it["step"] for it in regions(report)] == [2]
+
+
+def test_a_region_that_draws_is_listed_and_its_library_calls_are_judged():
+    def work():
+        torch.manual_seed(1)
+        return torch.compile(lambda x, w: F.dropout(x @ w), backend="aot_eager")(*operands())
+
+    results = [work()]
+    report = recorded(lambda: results.append(work()))
+    assert torch.equal(*results)
+    verdicts = {it["layer"].rpartition("/")[2]: it["verdict"] for it in report["layers"]}
+    assert (verdicts["compiled code"], verdicts["mm"]) == ("incomplete", "rounding")
+
+
+calls = []
+
+
+@torch.library.custom_op("regions::counted", mutates_args=())
+def counted(x: torch.Tensor) -> torch.Tensor:
+    calls.append(1)
+    return x * 2
+
+
+@torch.library.custom_op("regions::halved", mutates_args=())
+def halved(x: torch.Tensor) -> torch.Tensor:
+    return x / 2.01
+
+
+counted.register_fake(torch.empty_like)
+halved.register_fake(torch.empty_like)
+
+
+def test_a_custom_operator_without_a_reference_runs_once_and_is_no_pass():
+    compiled = torch.compile(lambda x: counted(x.sin()) + 1, backend="aot_eager")
+    assert recorded(lambda: compiled(torch.randn(4)))["verdict"] == "incomplete"
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize(("divisor", "verdict"), [(2, "wrong"), (2.01, "rounding")])
+def test_a_custom_operator_is_held_to_its_reference(divisor, verdict):
+    firstdiff.reference("regions::halved", lambda x: x / divisor)
+    compiled = torch.compile(lambda x: halved(x.sin()) + 1, backend="aot_eager")
+    assert recorded(lambda: compiled(torch.randn(4)))["verdict"] == verdict
+
+
+def test_a_faulty_library_kernel_within_a_region_is_named():
+    def faulty(x):
+        return torch.special.expm1(x) + 1.01 if x.dtype == torch.float32 else x.expm1() + 1
+
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("exp", faulty, "CPU")
+        compiled = torch.compile(lambda x: x.exp() * 2, backend="aot_eager")
+        report = recorded(lambda: compiled(torch.randn(5)))
+    assert (report["verdict"], report["first_divergence"]["layer"]) == ("wrong", "exp")
+
+
+def test_watch_finds_a_nan_in_a_late_call():
+    compiled = torch.compile(lambda x: x.log() * 2, backend="aot_eager")
+    inputs = [torch.full([4], 40.5 - step) for step in range(50)]
+    report = recorded(lambda: [compiled(it) for it in inputs], session=firstdiff.watch)
+    assert (report["first_nan"]["layer"], report["first_nan"]["cause"]) == (
+        "compiled",
+        "mathematics",
+    )
+
+
+@pytest.mark.parametrize("back_end", [sine_for_tanh, wrong_tanh_gradient])
+def test_reduce_keeps_only_the_operator_that_is_miscompiled(program, back_end):
+    compiled = torch.compile(chain, backend=back_end)
+    recorded(lambda: compiled(*operands(requires_grad=True)).sum().backward())
+    options = ["--python", sys.executable, "--import", sys.modules[back_end.__module__].__file__]
+    if back_end is sine_for_tanh:
+        report = program.replay("b.h5", status=1)
+        assert "--import faulty_back_ends" in json.dumps(regions(report)[0])
+    report = program.report("reduce", "b.h5", "-o", "small.h5", *options)
+    assert "its source graph was cut from 8 nodes to 1" in report["notes"]
+    assert report["verdict"] == "wrong"
