@@ -88,9 +88,10 @@ std::string method_text(const Call& call, const ReferenceMessage& last) {
   return judging_text(last.is_ruled || judging == Judging::kExact ? judging : Judging::kFramework);
 }
 
-Finding observed_finding(const Call& call, const Observation& seen) {
-  Finding finding{
-      .verdict = seen.verdict, .note = "judged by what needs no reference", .failing = seen.count};
+Finding observed_finding(const Call& call, const Observation& seen, const std::string& method) {
+  Finding finding{.verdict = seen.verdict,
+                  .note = method.empty() ? "judged by what needs no reference" : "judged " + method,
+                  .failing = seen.count};
   if (is_failure(seen.verdict)) {
     finding.diagnosis = {seen.sentence};
   } else {
@@ -106,7 +107,8 @@ Finding concluded(const Call& call, PiecewiseFinding& pieces, const ReferenceMes
   for (int64_t output = 0; output < std::ssize(last.right); ++output)
     pieces.add_right(output, last.right[output]);
   Finding finding = pieces.whole();
-  if (last.observed && !is_failure(finding.verdict)) return observed_finding(call, *last.observed);
+  if (last.observed && !is_failure(finding.verdict))
+    return observed_finding(call, *last.observed, last.method);
   if (!last.refusal.empty() && !is_failure(finding.verdict))
     return {.note =
                 text("there is no referee for {}: {}", call.layer->call, anonymous(last.refusal))};

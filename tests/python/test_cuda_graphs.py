@@ -25,7 +25,10 @@ class StandInGraph:
         self._followed.end_capture()
 
     def replay(self, change=lambda result: result):
-        self._followed.replay(lambda: self.result.copy_(change(self._work(self))))
+        def launch():
+            self.result.copy_(change(self._work(self)))
+
+        self._followed.replay(launch)
 
 
 def report_of(run, session=firstdiff.record):

@@ -173,7 +173,7 @@ class _Cutter:
         needed = {kept[-1]}
         for number in reversed(kept):
             if number in needed:
-                needed |= {it.get("node") for it in _references(self.nodes[number])}
+                needed |= {it.get("node", -1) for it in _references(self.nodes[number])}
         if not needed.issuperset(kept) and self.is_wrong([it for it in kept if it in needed]):
             kept = [it for it in kept if it in needed]
         for number in kept[:_MOST_SINGLE_TRIES] if len(kept) > 2 else []:

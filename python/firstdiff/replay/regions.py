@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
-from typing import Any, Callable, Sequence
+from typing import Any, Sequence
 
 import torch
 
@@ -18,6 +18,7 @@ from firstdiff.calls.regions.playing import Device
 from firstdiff.calls.regions.source_graph import graph_module
 from firstdiff.calls.regions.tape import Step
 from firstdiff.referee.regions.tracing import traced
+from firstdiff.replay.custom_calls import invoke_custom
 from firstdiff.runtime.settings import apply_settings
 
 Results = Sequence[Any]
@@ -42,17 +43,17 @@ def run_compiled(call: Call, device: Device) -> Results:
     return run_region(call, run, device)
 
 
-def _run_cuda_graph(call: Call, device: Device, run_other: Callable[[Call], Results]) -> Results:
+def _run_cuda_graph(call: Call, device: Device) -> Results:
     def perform(_: Step, inner: Call) -> Results:
         if inner.name.startswith("region::"):
             return run_compiled(inner, device)
-        return invoke_unchecked(inner) if inner.name.startswith("aten::") else run_other(inner)
+        return invoke_unchecked(inner) if inner.name.startswith("aten::") else invoke_custom(inner)
 
     apply_settings(body_of(call)["settings"])
     if device("cuda").type != "cuda":
         return run_tape(call, perform, device)
     copies = {name: operand.clone() for name, operand in call.arguments.items()}
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):  # Libraries set themselves up at their first call.
         run_tape(dataclasses.replace(call, arguments=copies), perform, device)
@@ -63,9 +64,9 @@ def _run_cuda_graph(call: Call, device: Device, run_other: Callable[[Call], Resu
     return results
 
 
-def run_region_again(call: Call, device: Device, run_other: Callable[[Call], Results]) -> Results:
+def run_region_again(call: Call, device: Device) -> Results:
     """The trace refuses whatever a bundle may not call, and indices that point outside."""
     traced(call, device)
     if call.name == CUDA_GRAPH:
-        return _run_cuda_graph(call, device, run_other)
+        return _run_cuda_graph(call, device)
     return run_compiled(call, device)

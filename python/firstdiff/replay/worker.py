@@ -17,6 +17,7 @@ from firstdiff.calls.imported import import_named
 from firstdiff.calls.invoke import Request, below_autograd, find_operator, invoke
 from firstdiff.calls.schemas import is_device_fault
 from firstdiff.custom.observation import current
+from firstdiff.referee.judging.custom_kernels import is_custom
 from firstdiff.referee.judging.exchange import answer_with_reference, send_results_from_gpu
 from firstdiff.replay.scratch import HeldScratch
 from firstdiff.replay.slots import Slots
@@ -103,11 +104,11 @@ class Worker:
 
     def _invoke(self, call: Call, request: Request) -> list[torch.Tensor | None]:
         if not call.name.startswith("region::"):
-            return invoke(call)
+            return _replay_custom(call, request) if is_custom(request.message) else invoke(call)
         from firstdiff.replay.regions import run_region_again  # It needs PyTorch 2.
 
         with below_autograd():
-            return list(run_region_again(call, self._device_for(request), invoke))
+            return list(run_region_again(call, self._device_for(request)))
 
     def _run(self, request: Request) -> tuple[list[torch.Tensor], list[str]]:
         message, call = request.message, self._prepared_call(request)

@@ -108,7 +108,7 @@ class SourceGraph:
     def _note_sizes(self, inputs: list[fx.Node], known: dict[fx.Node, Any], add: Any) -> None:
         """Dynamo passes a dynamic size as a number. Reading it from its tensor keeps it dynamic
         when the graph is compiled again."""
-        places = {}
+        places: dict[Any, list[Any]] = {}
         for node in inputs:
             example = node.meta.get("example_value")
             if isinstance(example, torch.Tensor) and "input" in known[node]:

@@ -24,7 +24,7 @@ _OPERATORS = "torch.ops.aten"
 
 def _read() -> dict[str, list[str]]:
     text = (pkgutil.get_data("firstdiff.calls.regions", "functions.tsv") or b"").decode()
-    table = collections.defaultdict(list)
+    table: dict[str, list[str]] = collections.defaultdict(list)
     for line in text.splitlines():
         if not line.startswith("#"):
             kind, *names = line.split()

@@ -14,7 +14,7 @@ from firstdiff.recording.intercept.imports import once_imported
 from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.module_names import ModuleNames
 from firstdiff.recording.stream.observer import Observer
-from firstdiff.recording.stream.own_work import CAN_SKIP_CODE
+from firstdiff.runtime.compiler import CAN_SKIP_CODE
 
 # Those of the present sessions. Compiled code outlives the one in which it was made.
 _NAMES: list[ModuleNames] = []

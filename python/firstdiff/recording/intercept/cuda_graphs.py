@@ -71,7 +71,7 @@ class FollowedGraph:
         self._capture.look_for_other_nodes()
         self._capturing.close()
 
-    def replay(self, function: Callable[[], Any]) -> None:
+    def replay(self, function: Callable[[], None]) -> None:
         from firstdiff.recording.regions.layers import run_region_call
 
         observer = self._observer

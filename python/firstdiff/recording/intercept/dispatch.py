@@ -37,7 +37,7 @@ from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.composite_judge import CompositeJudge
 from firstdiff.recording.stream.observer import Observer
-from firstdiff.recording.stream.own_work import CAN_SKIP_CODE, never_compiled
+from firstdiff.runtime.compiler import CAN_SKIP_CODE, never_compiled
 
 OUT_OF_MEMORY = getattr(torch.cuda, "OutOfMemoryError", MemoryError)
 CAPTURED_ELSEWHERE = ("CUDA graph", "its capture was not followed")

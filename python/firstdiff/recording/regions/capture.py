@@ -14,7 +14,8 @@ from firstdiff.calls.regions.compiled_call import FORWARD, operand_names
 from firstdiff.calls.regions.graph_call import CUDA_GRAPH
 from firstdiff.calls.regions.tape import Slot, TapeWriter, fills_storage
 from firstdiff.recording.stream.observer import Observer
-from firstdiff.recording.stream.own_work import hidden_from_sessions, never_compiled
+from firstdiff.recording.stream.own_work import hidden_from_sessions
+from firstdiff.runtime.compiler import never_compiled
 from firstdiff.tensors.dtypes import DTYPES
 from firstdiff.tensors.memory import bytes_of, storage_of
 

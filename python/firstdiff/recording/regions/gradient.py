@@ -17,7 +17,9 @@ from firstdiff.calls.regions.compiled_call import GRADIENT, operand_names
 from firstdiff.recording.regions.layers import run_region_call
 from firstdiff.recording.stream.module_names import is_being_compiled, running_node
 from firstdiff.recording.stream.observer import Observer
-from firstdiff.recording.stream.own_work import hidden_from_sessions, never_compiled
+from firstdiff.recording.stream.own_work import hidden_from_sessions
+from firstdiff.recording.stream.places import next_node
+from firstdiff.runtime.compiler import never_compiled
 
 Edge = Tuple[int, int]  # The number of one of the region's nodes, and one of that node's inputs.
 _OPERAND = -1  # In place of a node's number. The second number is then the operand's position.
@@ -46,7 +48,7 @@ class Gradient:
         self._results: dict[Edge, int] = {}
         self._result_count = 0
         self._pass: _Pass | None = None
-        self._first_node = torch.autograd._get_sequence_nr()
+        self._first_node = next_node()
         self._operands: list[Any] = list(operands)
         # A leaf is known by its id, and any other operand by its node and its place there.
         self._positions: dict[Any, int] = {}
@@ -92,7 +94,7 @@ class Gradient:
     def _is_own(self, node: Any) -> bool:
         if node is None or hasattr(node, "variable"):
             return False
-        return bool(self._first_node <= node._sequence_nr() < torch.autograd._get_sequence_nr())
+        return bool(self._first_node <= node._sequence_nr() < next_node())
 
     def _present_versions(self) -> list[int]:
         tensors = (it for it in self._operands if isinstance(it, torch.Tensor))

@@ -1,4 +1,4 @@
-"""Hides firstdiff's own work from the compiler, and from a session that lies around this one.
+"""Hides firstdiff's own operators from a session that lies around this one.
 
 There is such a session when a program with its own `with` block runs below `firstdiff record` or
 `watch`. The referee makes NaNs and infinities on purpose, which that would take for findings.
@@ -7,23 +7,9 @@ There is such a session when a program with its own `with` block runs below `fir
 from __future__ import annotations
 
 import contextlib
-from typing import Any, Callable, Iterator, TypeVar
+from typing import Iterator
 
 import torch
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-_FRAMES: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
-CAN_SKIP_CODE = hasattr(_FRAMES, "set_code_exec_strategy")
-
-
-def never_compiled(function: Function) -> Function:
-    """The compiler would trace code of ours that runs between two graphs. PyTorch's wrapper against
-    that imports the compiler, which takes seconds, and slows every call."""
-    if CAN_SKIP_CODE:
-        skip = _FRAMES._FrameAction.SKIP
-        _FRAMES.set_code_exec_strategy(function.__code__, _FRAMES._FrameExecStrategy(skip, skip))
-    return function
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ Place = Tuple[Optional[int], str, Tuple[str, int], str, bool]
 _Forward = Tuple[str, Tuple[str, int]]
 
 # The number that this thread's next node of autograd's will have.
-_next_node: Callable[[], int] = getattr(torch.autograd, "_get_sequence_nr", int)
+next_node: Callable[[], int] = getattr(torch.autograd, "_get_sequence_nr", int)
 _running_pass: Callable[[], int] = getattr(torch._C, "_current_graph_task_id", int)
 _NOWHERE: _Forward = ("", ("", 0))
 _LONGEST_GAP = 4096
@@ -26,7 +26,7 @@ NOT_SCALED, BACKWARD_SCALED, ALL_SCALED = range(3)
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.next_node = _next_node()
+        self.next_node = next_node()
         self.last = _NOWHERE
         # The nodes that checkpointing has made within a backward pass, and the number of that pass.
         self.remade: dict[int, _Forward] = {}
@@ -47,9 +47,9 @@ class Places:
 
     def note_operator(self) -> None:
         """Call this for every operator. Autograd has made its node just before."""
-        if _next_node() != self._thread.next_node:
+        if next_node() != self._thread.next_node:
             forward = self.names.entered.name, place_above(2)
-            self._note_nodes(self._thread, _next_node(), forward)
+            self._note_nodes(self._thread, next_node(), forward)
 
     def note_region(self) -> None:
         """Call note_operator() before a region runs, and this afterwards."""
@@ -58,7 +58,7 @@ class Places:
 
     def _note_late_nodes(self) -> None:
         """An in-place operator on a view gets more nodes after it has run."""
-        thread, end = self._thread, _next_node()
+        thread, end = self._thread, next_node()
         if end != thread.next_node:
             self._note_nodes(thread, end, thread.last)
 

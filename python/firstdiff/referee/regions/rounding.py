@@ -144,7 +144,7 @@ class Rounding:
             most = min(most, bits_of(DTYPES[step.kernel_dtype]) - _MARGIN_BITS)
         return [
             self._rounded(result.double(), DTYPES[slot.dtype], most)
-            if result is not None and _float_dtypes([slot])
+            if result is not None and slot is not None and DTYPES[slot.dtype] in WIDENED
             else result
             for slot, result in zip(step.results, results)
         ]
@@ -174,7 +174,7 @@ class RangeLimits(Rounding):
             return results
         return [
             limited(result, DTYPES[slot.dtype])
-            if result is not None and _float_dtypes([slot])
+            if result is not None and slot is not None and DTYPES[slot.dtype] in WIDENED
             else result
             for slot, result in zip(step.results, super().after(step, call, results))
         ]

@@ -17,7 +17,7 @@ from firstdiff.calls.regions.compiled_call import FORWARD, GRADIENT, body_of, ru
 from firstdiff.calls.regions.graph_call import CUDA_GRAPH, run_tape
 from firstdiff.calls.regions.playing import Device
 from firstdiff.calls.regions.source_graph import graph_module
-from firstdiff.calls.regions.tape import Step, Tape, TapeWriter
+from firstdiff.calls.regions.tape import Step, Tape, TapeWriter, without_repeats
 from firstdiff.calls.unchecked_indices import require_indices_in_bounds
 from firstdiff.referee.references import reference_for
 from firstdiff.referee.regions.block_masks import with_blocks_in_mask
@@ -128,8 +128,10 @@ class _Tracer(_python_dispatch.TorchDispatchMode):
         with kinds.pushed(self):
             returned = _each_tensor(lambda it: torch.empty_like(it, device=device), shapes)
             for target, value in zip(call.raw_results(returned), values):
-                if target is not None:
-                    target.copy_(_required(call, value))
+                if target is not None and value is not None:
+                    target.copy_(value)
+                elif target is not None:
+                    _require_scratch(call)
         return returned
 
     def _by_reference(self, call: Call) -> list[torch.Tensor | None]:
@@ -138,7 +140,7 @@ class _Tracer(_python_dispatch.TorchDispatchMode):
             raise UnsupportedError(f"it calls {call.name}, which has no reference")
         floats = [it.dtype for _, it in call.tensors() if it.dtype in WIDENED]
         arguments = _each_tensor(
-            lambda it: it.detach().double() if it.dtype in WIDENED else it, call.arguments
+            lambda it: _in_float64(it) if it.dtype in WIDENED else it, call.arguments
         )
         narrowest = max(floats, key=lambda it: torch.finfo(it).eps, default=torch.float32)
         self.writer.kernel_dtype = dtype_name(narrowest)
@@ -159,17 +161,28 @@ class _Tracer(_python_dispatch.TorchDispatchMode):
         if row_of(call.name).replayable:
             return invoke(call)
         values = self._by_reference(call)
-        return [slot and _required(call, value) for slot, value in zip(step.results, values)]
+        if any(slot and value is None for slot, value in zip(step.results, values)):
+            _require_scratch(call)
+        return values
+
+
+def _in_float64(tensor: torch.Tensor) -> torch.Tensor:
+    """It keeps the strides, since a kernel's other arguments may hold them."""
+    strides = tensor.stride()
+    wide = tensor.new_empty_strided(tensor.shape, strides, dtype=torch.float64)
+    without_repeats(wide, strides).copy_(without_repeats(tensor.detach(), strides))
+    return wide
 
 
 def _each_tensor(convert: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
     return _pytree.tree_map_only(torch.Tensor, convert, value)
 
 
-def _required(call: Call, value: torch.Tensor | None) -> torch.Tensor:
-    if value is None:
+def _require_scratch(call: Call) -> None:
+    """For a call whose reference has left a result out. Ours do so only with scratch memory."""
+    reference = reference_for(call)
+    if reference is None or not reference.is_shipped:
         raise UnsupportedError(f"the reference of {call.name} leaves a result out")
-    return value
 
 
 def traced(call: Call, device: Device) -> Trace:
