@@ -42,12 +42,14 @@ def step():
     torch.manual_seed(0)
     model, x = nn.Sequential(nn.Linear(5, 7), nn.BatchNorm1d(7), nn.GELU()), torch.randn(4, 5)
     head = torch.compile(lambda y: y.softmax(1) * 2, backend="aot_eager")
-    return torch.no_grad()(lambda _=None: head(model(x)))
+    step = torch.no_grad()(lambda _=None: head(model(x)))
+    step.warm_up = torch.no_grad()(lambda: head(torch.ones(4, 7)))
+    return step
 
 
 def test_a_replay_is_one_layer_that_is_judged_and_runs_again(program, step):
     def run():
-        step()
+        step.warm_up()
         graph = StandInGraph(step)
         graph.replay()
         graph.replay()
@@ -65,7 +67,7 @@ def test_a_wrong_replay_is_named_at_its_element(program, step, session):
         result[3, 5:] = 0
         return result
 
-    report = report_of(lambda: (step(), StandInGraph(step).replay(stale_tail)), session)
+    report = report_of(lambda: (step.warm_up(), StandInGraph(step).replay(stale_tail)), session)
     first = report["first_divergence"]
     assert (first["verdict"], first["layer"], first["index"]) == ("wrong", "cuda_graph", [3, 5])
 
@@ -82,4 +84,4 @@ def test_a_graph_with_a_kernel_that_was_not_seen_is_neither_passed_nor_blamed(pr
 
     report = report_of(lambda: StandInGraph(work).replay())
     assert report["verdict"] == "incomplete"
-    assert "kernels that no operator launched" in report["layers"][-1]["capture"]["note"]
+    assert "kernels that no operator launched" in report["layers"][0]["capture"]["note"]

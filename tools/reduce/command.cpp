@@ -62,8 +62,9 @@ class ReduceCommand final : public Command {
     if (!layer_.empty())
       return supervise_cut(request_, find_layer(request_.replay.bundle.path, layer_, supervision_),
                            supervision_);
-    const PendingFile scratch(target_, true);
-    return supervise_reduction(request_, supervision_, scratch.path());
+    const PendingFile operands(target_, true);
+    const PendingFile cut(target_, true);
+    return supervise_reduction(request_, supervision_, {operands.path(), cut.path()});
   }
 
   ReduceRequest request_;

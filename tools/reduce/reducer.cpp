@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "base/enum_names.h"
-#include "base/pending_file.h"
 #include "capture/pytorch/fork_server.h"
 #include "capture/pytorch/region_cut.h"
 #include "tools/inspect/inspect_task.h"
@@ -39,7 +38,7 @@ bool lacks_outputs_before(const Recording& recording, int64_t layer) {
 
 class Reducer {
  public:
-  Reducer(ReduceRequest request, const Supervision& supervision, std::filesystem::path scratch,
+  Reducer(ReduceRequest request, const Supervision& supervision, ReduceScratch scratch,
           Report replayed, int64_t layer)
       : request_(std::move(request)),
         supervision_(supervision),
@@ -83,7 +82,7 @@ class Reducer {
   void cut_region() {
     if (fault_.verdict != Verdict::kWrong || !is_region_) return;
     supervision_.begin("compiling fewer of the region's nodes");
-    const std::filesystem::path& path = cut_.emplace(request_.output, true).path();
+    const std::filesystem::path& path = scratch_.cut;
     auto tried = attempt(CutRegionTask{source(), layer_, path}, supervision_);
     if (tried.was_interrupted()) return;
     const CutRegionTask::Result cut = tried.take_result();
@@ -115,7 +114,7 @@ class Reducer {
   void recompute_inputs_of(const std::vector<int64_t>& layers) {
     if (!must_recompute_) return;
     supervision_.begin("recomputing inputs");
-    supervise(RecomputeTask{request_.replay, layers, scratch_}, supervision_);
+    supervise(RecomputeTask{request_.replay, layers, scratch_.operands}, supervision_);
   }
 
   CaseResult try_case(const Case& wanted) {
@@ -124,7 +123,7 @@ class Reducer {
   }
 
   [[nodiscard]] CaseSource source() const {
-    return {request_.replay, must_recompute_ ? scratch_ : ""};
+    return {request_.replay, must_recompute_ ? scratch_.operands : ""};
   }
 
   [[nodiscard]] Notes notes(const CaseSearch& search) const {
@@ -150,21 +149,20 @@ class Reducer {
 
   ReduceRequest request_;
   const Supervision& supervision_;
-  std::filesystem::path scratch_;
+  ReduceScratch scratch_;
   Report replayed_;
   int64_t layer_;
   Finding fault_;
   CaseSearch search_;
   bool must_recompute_ = false;
   bool is_region_ = false;
-  std::optional<PendingFile> cut_;
   int64_t runs_ = 0;
 };
 
 }  // namespace
 
 ReduceResult supervise_reduction(ReduceRequest request, const Supervision& supervision,
-                                 const std::filesystem::path& scratch) {
+                                 const ReduceScratch& scratch) {
   const pytorch::ForkServer server(request.replay.python.python, request.replay.device,
                                    supervision);
   request.replay.python.server = server.socket();

@@ -12,15 +12,21 @@ struct ReduceRequest {
   Notes notes;  ///< For the bundle that is written.
 };
 
+/// Files that a reduction may write on its way.
+struct ReduceScratch {
+  std::filesystem::path operands;  ///< Those that the bundle lacks.
+  std::filesystem::path cut;       ///< The bundle of a compiled region with fewer nodes.
+};
+
 struct ReduceResult {
   /// The report on the new bundle. If none was written, it is the replay's, with a note on why.
   Report report;
   std::optional<Reduction> reduction;  ///< Empty if nothing was written.
 };
 
-/// Writes the smallest case that fails. `scratch` is an empty file that may be overwritten.
+/// Writes the smallest case that fails. The files of `scratch` are empty.
 ReduceResult supervise_reduction(ReduceRequest request, const Supervision& supervision,
-                                 const std::filesystem::path& scratch);
+                                 const ReduceScratch& scratch);
 
 /// Writes one layer as the bundle has it. Nothing runs.
 ReduceResult supervise_cut(const ReduceRequest& request, int64_t layer,

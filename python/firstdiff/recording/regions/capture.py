@@ -114,7 +114,7 @@ class Capture(_python_dispatch.TorchDispatchMode):
         self.is_random |= random
         if call.name != FORWARD:  # Nothing runs now, so nothing shows what a kernel writes.
             call.written = [*call.written, *call.may_write]
-        if not call.operator.endswith(("copy", "copy_")):  # A kernel takes such a number along.
+        if call.is_on("cuda") and "copy" not in call.operator:  # A kernel takes such numbers along.
             call.arguments = {name: _own_number(it) for name, it in call.arguments.items()}
         begun: list[Any] = []
         if not self.obstacle:

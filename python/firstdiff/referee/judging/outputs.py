@@ -32,6 +32,7 @@ SMALL_ELEMENTS = 1 << 23  # Outputs up to this size are neither cut nor screened
 # The most result elements that are held for the runs with varied operands.
 BATCH_ELEMENTS = 1 << 24
 _SECTIONS_FOR_A_THREAD = 8
+_INTEGERS = -1  # A kind of piece, which says nothing of the noise.
 
 
 class Output(NamedTuple):
@@ -138,7 +139,7 @@ class OutputSender:
         is_right = right_elements(actual, expected)
         for piece in _pieces(WHOLE_CALL, output):
             value = piece.box.of(expected.value)
-            kind = _kind_of(piece, value)
+            kind = _kind_of(piece, value) if value.is_floating_point() else _INTEGERS
             is_known = kind in self._shown and not self._request["has_tolerance"]
             if is_known and value.numel() > 0 and bool(piece.box.of(is_right).all()):
                 self.right[output.number] += value.numel()
