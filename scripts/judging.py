@@ -1,5 +1,6 @@
 """Records many small calls at once, with faults planted beneath the recorder."""
 
+import contextlib
 import json
 import subprocess
 import tempfile
@@ -70,7 +71,9 @@ def layers_of(calls: Mapping[Name, Callable[[], Any] | Spoil]) -> dict[Name, lis
     model = torch.nn.ModuleList(Named() for _ in calls)
     with tempfile.TemporaryDirectory() as folder:
         bundle, faults = Path(folder) / "b.h5", _Faults()  # type: ignore[no-untyped-call]
-        with faults, firstdiff.record(bundle, model, keep="digest", quiet=True):
+        is_spoiled = any(isinstance(call, Spoil) for call in calls.values())
+        mode = faults if is_spoiled else contextlib.nullcontext()  # It turns torch.compile off.
+        with mode, firstdiff.record(bundle, model, keep="digest", quiet=True):
             for case, call in zip(model, calls.values(), strict=True):
                 faults.spoil = call if isinstance(call, Spoil) else None
                 case(call.call if isinstance(call, Spoil) else call)

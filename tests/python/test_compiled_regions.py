@@ -1,7 +1,9 @@
 """Compiled code runs as compiled, and is judged against its source graph."""
 
 import json
+import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -21,6 +23,7 @@ from torch.utils.checkpoint import checkpoint
 
 import firstdiff
 
+HERE = Path(__file__).parent
 FORWARD, GRADIENT = "compiled", "backward/compiled"
 
 
@@ -235,6 +238,16 @@ def test_healthy_regions_pass(name, back_end):
     }
 
 
+def test_graphs_within_a_graph_compile_again(program):
+    def work():
+        for name in ("own gradient", "checkpoint", "cond"):
+            compiled = torch.compile(HEALTHY[name], backend="aot_eager")
+            compiled(*operands(requires_grad=True)).sum().backward()
+
+    assert_all_judged(recorded(work), *[FORWARD, GRADIENT] * 3)
+    assert program.replay("b.h5")["verdict"] == "identical"
+
+
 def test_a_region_within_a_checkpoint_passes():
     compiled = torch.compile(chain, backend="aot_eager")
 
@@ -341,14 +354,29 @@ def test_watch_finds_a_nan_in_a_late_call():
     )
 
 
-@pytest.mark.parametrize("back_end", [sine_for_tanh, wrong_tanh_gradient])
-def test_reduce_keeps_only_the_operator_that_is_miscompiled(program, back_end):
-    compiled = torch.compile(chain, backend=back_end)
-    recorded(lambda: compiled(*operands(requires_grad=True)).sum().backward())
-    options = ["--python", sys.executable, "--import", sys.modules[back_end.__module__].__file__]
-    if back_end is sine_for_tanh:
-        report = program.replay("b.h5", status=1)
-        assert "--import faulty_back_ends" in json.dumps(regions(report)[0])
+def test_reduce_keeps_only_the_operator_that_is_miscompiled(program):
+    recorded(lambda: torch.compile(chain, backend=sine_for_tanh)(*operands()))
+    (region,) = regions(program.replay("b.h5", status=1))
+    assert "--import faulty_back_ends" in region["replay"]["note"]
+    options = ["--python", sys.executable, "--import", HERE / "faulty_back_ends.py"]
     report = program.report("reduce", "b.h5", "-o", "small.h5", *options)
     assert "its source graph was cut from 8 nodes to 1" in report["notes"]
     assert report["verdict"] == "wrong"
+
+
+def test_the_script_compiles_the_operator_whose_gradient_is_wrong(program, monkeypatch):
+    torch._dynamo.lookup_backend("aot_eager")
+    back_ends = torch._dynamo.backends.registry._COMPILER_FNS
+    monkeypatch.setitem(back_ends, "aot_eager", wrong_tanh_gradient)
+    compiled = torch.compile(chain, backend="aot_eager", dynamic=True)
+    recorded(lambda: compiled(*operands(requires_grad=True)).sum().backward())
+    monkeypatch.setenv("PYTHONPATH", str(HERE))
+    options = ["--python", sys.executable, "--import", "faulty_aot_eager"]
+    program.run("reduce", "b.h5", "-o", "small.h5", *options)
+    program.run("pack", "small.h5", "-o", "small.zip", *options)
+    zipfile.ZipFile("small.zip").extractall("small")
+    source = Path("small/repro.py").read_text()
+    assert "v0 = x0.tanh()\n    return" in source and "torch.compile(region" in source
+    for start, status in (("import faulty_aot_eager", 1), ("", 0)):
+        code = f"{start}\nimport runpy; runpy.run_path('small/repro.py')"
+        assert subprocess.run([sys.executable, "-c", code]).returncode == status

@@ -108,6 +108,8 @@ class GraphWriter {
     const auto target = node[0].get<std::string>();
     if (!is_allowed_target(target))
       fail<Unsupported>("{} is not among the functions that a bundle may call", target);
+    if (target.ends_with("autograd_function_apply"))
+      fail<Unsupported>("its graph has a function with a gradient of its own");
     std::vector<std::string> arguments = values(node.at(1));
     for (const auto& [key, item] : node.at(2).items()) {
       if (!is_python_name(key)) fail<Unsupported>("its graph has a keyword that is no name");

@@ -187,6 +187,15 @@ def _method(name: str) -> Callable[..., Any]:
     return method
 
 
+def _as_one_function(apply: Any, passes: list[Any], options: Message) -> Any:
+    """Dynamo cannot read the node that it makes of an autograd function, so it is to keep this."""
+
+    def own_gradient(*operands: Any) -> Any:
+        return apply(*passes, *operands, **options)
+
+    return torch.compiler.allow_in_graph(own_gradient)  # type: ignore[no-untyped-call]
+
+
 class _Builder:
     def __init__(self, data: Message, device: Callable[[str], torch.device]) -> None:
         self._device = device
@@ -213,7 +222,11 @@ class _Builder:
             return self._graph.call_method(name, args, kwargs)
         if space == ATTRIBUTES:
             return self._graph.call_function(getattr, (args[0], name))
-        return self._graph.call_function(targets.function_named(target), args, kwargs)
+        function = targets.function_named(target)
+        if name == "autograd_function_apply":
+            passes = [getattr(self._root, it.target) for it in args[:2]]
+            function, args, kwargs = _as_one_function(function, passes, kwargs), args[2:], {}
+        return self._graph.call_function(function, args, kwargs)
 
     def _value(self, plain: Any) -> Any:
         if isinstance(plain, list):

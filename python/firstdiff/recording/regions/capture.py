@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Callable
 
 import torch
-from torch.utils import _python_dispatch
+from torch.utils import _python_dispatch, _pytree
 
 from firstdiff.base.errors import UnsupportedError, reason_of
 from firstdiff.calls import kinds, schemas
@@ -18,6 +19,8 @@ from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.runtime.compiler import never_compiled
 from firstdiff.tensors.dtypes import DTYPES
 from firstdiff.tensors.memory import bytes_of, storage_of
+
+_PRIVATE = re.compile(r"[./\\]")
 
 
 class Capture(_python_dispatch.TorchDispatchMode):
@@ -112,6 +115,11 @@ class Capture(_python_dispatch.TorchDispatchMode):
         """Captures what function() launches, and returns what it returns."""
         self.look_for_other_nodes()
         self.is_random |= random
+        if any(
+            isinstance(it, str) and _PRIVATE.search(it)
+            for it in _pytree.tree_leaves(call.arguments)
+        ):
+            self.obstacle = f"{call.name} takes text that may be a path, which no bundle keeps"
         if call.name != FORWARD:  # Nothing runs now, so nothing shows what a kernel writes.
             call.written = [*call.written, *call.may_write]
         if call.is_on("cuda") and "copy" not in call.operator:  # A kernel takes such numbers along.

@@ -1,1 +1,1 @@
-"""The referee of regions: it runs their operators again in float64 (docs/internals/regions.md)."""
+"""The referee of regions: it runs their operators again (docs/internals/region-bounds.md)."""

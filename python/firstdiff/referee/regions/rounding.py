@@ -1,5 +1,5 @@
 """Rounds the values of a float64 run as kernels might, but on a coarser grid that is shifted at
-random. docs/internals/regions.md gives the reasons for these figures."""
+random. docs/internals/region-bounds.md gives the reasons for these figures."""
 
 from __future__ import annotations
 
