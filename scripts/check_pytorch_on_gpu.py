@@ -28,8 +28,6 @@ REGIONS = [
     "dynamic",
     "flex",
     "reduce_overhead",
-    "fp8_training",
-    "fp8_inference",
     "graphed_training",
     "graphed_attention",
     "graphed_callables",
@@ -202,13 +200,18 @@ def training_step(name: str, precision: str, check: Check) -> None:
     check.healthy(check.compare("step.h5", "--device", "cpu", "--chained"))
 
 
-def all_judged(words: str, check: Check) -> None:
-    """The program prints the same as without a recording, and every layer passes on both sides."""
+def judged_alone(words: str, check: Check) -> None:
+    """The program prints the same as without a recording, and every layer passes."""
     program, argument = words.split()
     alone = check.python(PROGRAMS / program, argument)
     recorded = check.python("-m", "firstdiff", "record", "-o", "b.h5", PROGRAMS / program, argument)
     check.expect(recorded == alone != "", f"{alone!r}, not {recorded!r}")
     check.healthy(check.report("check", "b.h5"))
+
+
+def all_judged(words: str, check: Check) -> None:
+    """They pass in a replay too."""
+    judged_alone(words, check)
     check.healthy(check.compare("b.h5"))
 
 
@@ -299,6 +302,8 @@ def main() -> int:
     stories["fused two draws"] = two_draws
     for name in REGIONS:
         stories[f"region {name}"] = partial(all_judged, f"compiled.py {name}")
+    for name in ("fp8_inference", "fp8_training"):  # A bundle does not hold torchao's code.
+        stories[f"region {name}"] = partial(judged_alone, f"compiled.py {name}")
     stories["region faults of CUDA graphs"] = partial(checks_itself, "cuda_graphs.py")
     stories["miscompiled pooling"] = partial(miscompile, "compiled_pooling.py", "11", "avg_pool2d")
     stories["miscompiled attention"] = partial(

@@ -24,7 +24,7 @@ ORDERS = {
     "compare": "result replay report",
     "tools": "common record inspect capture check compare stacks reduce pack bisect doctor matrix",
     "python/firstdiff": (
-        "base core tensors calls runtime custom translate referee recording launch replay"
+        "base core tensors calls runtime regions custom translate referee recording launch replay"
     ),
     "python/firstdiff/launch": "plan process startup results command",
     "python/firstdiff/referee": "core low_bit references rules regions judging",

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from firstdiff.base.errors import UnsupportedError
-from firstdiff.calls.regions import back_ends
-from firstdiff.calls.regions.source_graph import graph_module
+from firstdiff.regions import back_ends
+from firstdiff.regions.source_graph import graph_module
 
 X = {"input": 0}
 

@@ -1,5 +1,5 @@
 // The graph is JSON from an untrusted bundle. The rules are those of a replay, which are in
-// python/firstdiff/calls/regions/.
+// python/firstdiff/regions/.
 #include "tools/pack/region_source.h"
 
 #include <algorithm>
@@ -37,8 +37,7 @@ def flex_attention(q, k, v, score, mask, scale, options, score_tensors, mask_ten
 const std::set<std::string>& listed_as(const std::string& kind) {
   static const auto table = [] {
     std::map<std::string, std::set<std::string>> rows;
-    std::istringstream lines(
-        pytorch::embedded_python().at("firstdiff/calls/regions/functions.tsv"));
+    std::istringstream lines(pytorch::embedded_python().at("firstdiff/regions/functions.tsv"));
     for (std::string line; std::getline(lines, line);) {
       std::istringstream words(line);
       std::string first;

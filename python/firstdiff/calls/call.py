@@ -66,6 +66,7 @@ class Call:
     body: Body | None = None
     # Arguments that join `written` if their values change. Each must be a single tensor.
     may_write: list[str] = field(default_factory=list)
+    spoiled: list[str] = field(default_factory=list)  # Inputs whose memory it may reuse.
     composite: str = ""  # If its operators are layers too, the name of its own layer.
     # For a custom kernel's call from a bundle: its "module", whether it "returns" tensors, whether
     # it was allowed "tf32" or "bf16" within, and which suspect elements the program has "used".

@@ -11,12 +11,12 @@ import torch
 from firstdiff.base.channel import Channel, Message
 from firstdiff.calls.call import Body, Call, encode
 from firstdiff.calls.invoke import Request
-from firstdiff.calls.regions.compiled_call import GRADIENT, body_of, operand_names, run_region
-from firstdiff.calls.regions.playing import Device
-from firstdiff.calls.regions.source_graph import graph_module
 from firstdiff.referee.regions.rounding import product_bits_for
 from firstdiff.referee.regions.tracing import traced
 from firstdiff.referee.regions.verdict import RegionVerdict
+from firstdiff.regions.compiled_call import GRADIENT, body_of, operand_names, run_region
+from firstdiff.regions.playing import Device
+from firstdiff.regions.source_graph import graph_module
 from firstdiff.replay.regions import run_compiled
 from firstdiff.tensors.memory import send_values, type_of
 from firstdiff.tensors.stored_form import in_memory

@@ -11,13 +11,13 @@ import torch
 
 from firstdiff.calls.call import Call
 from firstdiff.calls.invoke import invoke_unchecked
-from firstdiff.calls.regions import back_ends
-from firstdiff.calls.regions.compiled_call import body_of, run_region
-from firstdiff.calls.regions.graph_call import CUDA_GRAPH, run_tape
-from firstdiff.calls.regions.playing import Device
-from firstdiff.calls.regions.source_graph import graph_module
-from firstdiff.calls.regions.tape import Step
 from firstdiff.referee.regions.tracing import traced
+from firstdiff.regions import back_ends
+from firstdiff.regions.compiled_call import body_of, run_region
+from firstdiff.regions.graph_call import CUDA_GRAPH, run_tape
+from firstdiff.regions.playing import Device
+from firstdiff.regions.source_graph import graph_module
+from firstdiff.regions.tape import Step
 from firstdiff.replay.custom_calls import invoke_custom
 from firstdiff.runtime.settings import apply_settings
 

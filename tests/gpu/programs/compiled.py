@@ -58,7 +58,8 @@ def fp8_inference():
     from torchao import quantization
 
     model = llama().bfloat16().eval()
-    quantization.quantize_(model, quantization.Float8DynamicActivationFloat8WeightConfig())
+    recipe = quantization.Float8DynamicActivationFloat8WeightConfig(set_inductor_config=False)
+    quantization.quantize_(model, recipe)
     with torch.no_grad():
         show(torch.compile(model)(torch.randint(1024, (4, 64), device=DEVICE)).logits)
 

@@ -40,7 +40,10 @@ from firstdiff.recording.stream.observer import Observer
 from firstdiff.runtime.compiler import CAN_SKIP_CODE, never_compiled
 
 OUT_OF_MEMORY = getattr(torch.cuda, "OutOfMemoryError", MemoryError)
-CAPTURED_ELSEWHERE = ("CUDA graph", "its capture was not followed")
+CAPTURED_ELSEWHERE = (
+    "CUDA graph",
+    "an operator ran beside its capture, or it was captured in another way",
+)
 _ATTENTION = SEES_COMPOSITES and torch.ops.aten.scaled_dot_product_attention.default
 _DROPOUT = 4  # Its position among the arguments of attention.
 

@@ -11,11 +11,11 @@ from torch.utils import _python_dispatch, _pytree
 from firstdiff.base.errors import UnsupportedError, reason_of
 from firstdiff.calls import kinds, schemas
 from firstdiff.calls.call import Body, Call
-from firstdiff.calls.regions.compiled_call import FORWARD, operand_names
-from firstdiff.calls.regions.graph_call import CUDA_GRAPH
-from firstdiff.calls.regions.tape import Slot, TapeWriter, fills_storage
 from firstdiff.recording.stream.observer import Observer
 from firstdiff.recording.stream.own_work import hidden_from_sessions
+from firstdiff.regions.compiled_call import FORWARD, operand_names
+from firstdiff.regions.graph_call import CUDA_GRAPH
+from firstdiff.regions.tape import Slot, TapeWriter, fills_storage
 from firstdiff.runtime.compiler import never_compiled
 from firstdiff.tensors.dtypes import DTYPES
 from firstdiff.tensors.memory import bytes_of, storage_of
@@ -79,7 +79,7 @@ class Capture(_python_dispatch.TorchDispatchMode):
             with kinds.pushed(self):
                 return kinds.run_composite(func, args, kwargs)
         call = schemas.bind(func, args, kwargs)
-        if not self._is_captured(call.devices()):
+        if not (kind.is_idle or self._is_captured(call.devices())):
             return func(*args, **kwargs)
 
         def run() -> Any:
@@ -95,7 +95,7 @@ class Capture(_python_dispatch.TorchDispatchMode):
     def _run_idle(self, run: Callable[[], Any], allocates: bool) -> Any:
         self.look_for_other_nodes()
         result = run()
-        if allocates and not self.obstacle:
+        if allocates and not self.obstacle and self._is_captured([result.device]):
             with hidden_from_sessions():
                 self._guarded(lambda: self._writer.slot(result, is_new=True))
         self._nodes = self._count_nodes()
@@ -148,11 +148,12 @@ class Capture(_python_dispatch.TorchDispatchMode):
             raise UnsupportedError(self.obstacle)
         tape = self._writer.tape
         written = {slot.storage for step in tape.steps for slot in step.results if slot}
-        operands, pooled = {}, []
+        operands, pooled, freed = {}, [], set()
         for number, view in sorted(self._views.items()):
             storage = torch.UntypedStorage._new_with_weak_ptr(self._writer.references[number].cdata)
             is_pooled = storage is None or number not in self._inputs
             if storage is None and number in self._inputs:  # An earlier graph's pool still has it.
+                freed.add(number)
                 address, device = self._inputs[number]
                 size = tape.storages[number][0]
                 storage = torch._C._construct_storage_from_data_pointer(address, device, size)
@@ -167,6 +168,7 @@ class Capture(_python_dispatch.TorchDispatchMode):
         call = Call(CUDA_GRAPH, dict(zip(names, operands.values())))
         call.written = [name for name, number in names.items() if number in written]
         call.unread = {name for name, number in names.items() if number not in self._inputs}
+        call.spoiled = [name for name, number in names.items() if number in freed]
         views = {name: self._views[number] for name, number in names.items()}
         call.body = Body({"tape": tape, "operands": views, "settings": settings})
         return call, pooled

@@ -13,14 +13,14 @@ from firstdiff.base.channel import Message
 from firstdiff.base.errors import reason_of
 from firstdiff.calls.call import Body, Call
 from firstdiff.calls.kinds import is_tracing
-from firstdiff.calls.regions.back_ends import describe_back_end, uses_cuda_graphs
-from firstdiff.calls.regions.compiled_call import FORWARD, autocast_state, operand_names
-from firstdiff.calls.regions.source_graph import SourceGraph
 from firstdiff.recording.regions.gradient import Gradient
 from firstdiff.recording.regions.layers import run_region_call
 from firstdiff.recording.regions.survey import written_by
 from firstdiff.recording.stream.observer import Observer
 from firstdiff.recording.stream.own_work import hidden_from_sessions
+from firstdiff.regions.back_ends import describe_back_end
+from firstdiff.regions.compiled_call import FORWARD, autocast_state, operand_names
+from firstdiff.regions.source_graph import SourceGraph
 from firstdiff.tensors.memory import is_capturing, storage_of
 
 COMPILED_CODE = "compiled code"
@@ -104,8 +104,6 @@ class CompiledRegion:
         if stops:
             raise stops.pop()
         observer.places.note_region()
-        if uses_cuda_graphs(self._back_end):
-            observer.stop_watching(returned)
         if gradient is not None:
             own = self._own_results(observer, operands, returned)
             gradient.follow([*own, *map(arguments.get, self._computed)])

@@ -13,12 +13,12 @@ import torch
 from torch.autograd.function import BackwardCFunction
 
 from firstdiff.calls.call import Body, Call
-from firstdiff.calls.regions.compiled_call import GRADIENT, operand_names
 from firstdiff.recording.regions.layers import run_region_call
 from firstdiff.recording.stream.module_names import is_being_compiled, running_node
 from firstdiff.recording.stream.observer import Observer
 from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.recording.stream.places import next_node
+from firstdiff.regions.compiled_call import GRADIENT, operand_names
 from firstdiff.runtime.compiler import never_compiled
 
 Edge = Tuple[int, int]  # The number of one of the region's nodes, and one of that node's inputs.

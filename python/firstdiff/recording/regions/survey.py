@@ -10,9 +10,9 @@ import torch
 
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.call import Call, encode
-from firstdiff.calls.regions.tape import Slot
 from firstdiff.referee.regions.own_thread import on_own_thread
 from firstdiff.referee.regions.tracing import Trace, traced
+from firstdiff.regions.tape import Slot
 from firstdiff.tensors.memory import bytes_of, storage_of
 from firstdiff.tensors.pieces import CPU, count_of
 from firstdiff.tensors.stored_form import flags_of, with_flags

@@ -47,7 +47,12 @@ class _Signature:
         if custom is not None:
             self.encoded["custom"] = custom
         self.is_custom = custom is not None
-        changed = [*call.written, *call.may_write, *row_of(call.name).traits.get("spoils", ())]
+        changed = [
+            *call.written,
+            *call.may_write,
+            *call.spoiled,
+            *row_of(call.name).traits.get("spoils", ()),
+        ]
         begin = {
             "call": call.name,
             "arguments": _compact(self.encoded),

@@ -11,16 +11,16 @@ import torch
 from firstdiff.base.channel import Channel, Message
 from firstdiff.calls.call import Call, decode
 from firstdiff.calls.invoke import invoke
-from firstdiff.calls.regions.compiled_call import body_of
-from firstdiff.calls.regions.graph_call import CUDA_GRAPH
-from firstdiff.calls.regions.playing import Device, Memory, play
-from firstdiff.calls.regions.tape import Slot, without_repeats
 from firstdiff.referee.core.widened import fetch
 from firstdiff.referee.judging.outputs import Output, OutputSender, StopRequestedError, outputs_of
 from firstdiff.referee.regions.own_thread import on_own_thread
 from firstdiff.referee.regions.rounding import product_bits_for
 from firstdiff.referee.regions.tracing import Trace, traced
 from firstdiff.referee.regions.verdict import EAGER_AGREES, RegionVerdict
+from firstdiff.regions.compiled_call import body_of
+from firstdiff.regions.graph_call import CUDA_GRAPH
+from firstdiff.regions.playing import Device, Memory, play
+from firstdiff.regions.tape import Slot, without_repeats
 from firstdiff.tensors.dtypes import DTYPES, dtype_name
 from firstdiff.tensors.pieces import CPU, whole
 

@@ -26,8 +26,7 @@ def on_own_thread(work: Callable[[], Result], device: torch.device) -> Result:
         try:
             if stream is not None:
                 torch.cuda.set_stream(stream)
-            # The thread that autograd has for a GPU may be the one that is waiting for us.
-            with torch.autograd.set_multithreading_enabled(False), below_autograd():
+            with below_autograd():
                 outcome.set_result(work())
         except BaseException as error:
             outcome.set_exception(error)

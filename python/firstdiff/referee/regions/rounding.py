@@ -15,9 +15,9 @@ from torch.utils import _pytree
 from firstdiff.base.channel import Message
 from firstdiff.calls.call import Call
 from firstdiff.calls.operator_table import row_of
-from firstdiff.calls.regions.tape import Step
 from firstdiff.referee.core.runs import finite
 from firstdiff.referee.regions.widening import WIDENED
+from firstdiff.regions.tape import Step
 from firstdiff.runtime.settings import is_product, permissions_of
 from firstdiff.tensors.dtypes import DTYPES, NARROW_FLOATS, least_subnormal, roundoff_of
 

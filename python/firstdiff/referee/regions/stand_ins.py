@@ -8,8 +8,8 @@ from typing import Any, Callable, Dict, Iterator, List, NamedTuple
 import torch
 
 from firstdiff.calls.call import operator_of
-from firstdiff.calls.regions.tape import Step
 from firstdiff.referee.rules.attention.calls import AttentionCall, Sequence, length
+from firstdiff.regions.tape import Step
 from firstdiff.tensors.dtypes import DTYPES, working_dtype
 
 StandIn = Callable[[Step, Dict[str, Any]], List[Any]]

@@ -13,15 +13,15 @@ from firstdiff.calls import kinds, schemas
 from firstdiff.calls.call import Call
 from firstdiff.calls.invoke import invoke
 from firstdiff.calls.operator_table import row_of
-from firstdiff.calls.regions.compiled_call import FORWARD, GRADIENT, body_of, run_region
-from firstdiff.calls.regions.graph_call import CUDA_GRAPH, run_tape
-from firstdiff.calls.regions.playing import Device
-from firstdiff.calls.regions.source_graph import graph_module
-from firstdiff.calls.regions.tape import Step, Tape, TapeWriter, without_repeats
 from firstdiff.calls.unchecked_indices import require_indices_in_bounds
 from firstdiff.referee.references import reference_for
 from firstdiff.referee.regions.block_masks import with_blocks_in_mask
 from firstdiff.referee.regions.widening import WIDENED
+from firstdiff.regions.compiled_call import FORWARD, GRADIENT, body_of, run_region
+from firstdiff.regions.graph_call import CUDA_GRAPH, run_tape
+from firstdiff.regions.playing import Device
+from firstdiff.regions.source_graph import graph_module
+from firstdiff.regions.tape import Step, Tape, TapeWriter, without_repeats
 from firstdiff.runtime.settings import apply_settings, read_settings
 from firstdiff.tensors.dtypes import dtype_name
 from firstdiff.tensors.memory import bytes_of, storage_of

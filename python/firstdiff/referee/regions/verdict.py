@@ -10,13 +10,13 @@ import torch
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.call import Call, operator_of
 from firstdiff.calls.invoke import invoke
-from firstdiff.calls.regions.playing import Device, Memory, play
-from firstdiff.calls.regions.tape import Step
 from firstdiff.referee.core.expected import Expected
 from firstdiff.referee.regions.rounding import RangeLimits, Rounding, computes
 from firstdiff.referee.regions.spread import Spread
 from firstdiff.referee.regions.tracing import Trace
 from firstdiff.referee.regions.wide_run import run_wide
+from firstdiff.regions.playing import Device, Memory, play
+from firstdiff.regions.tape import Step
 from firstdiff.tensors.dtypes import roundoff_of, working_dtype
 
 _ROUNDS = (2, 6, 16, 32)  # The number of runs with roundings, for as long as a result fails.

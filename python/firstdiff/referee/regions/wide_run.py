@@ -9,8 +9,6 @@ from torch.utils import _pytree
 
 from firstdiff.calls.call import Call
 from firstdiff.calls.invoke import invoke
-from firstdiff.calls.regions.playing import Device, play
-from firstdiff.calls.regions.tape import Slot, Step
 from firstdiff.referee.core.case import with_defaults
 from firstdiff.referee.core.widened import widen_dtypes, wider
 from firstdiff.referee.low_bit.products import exact_product, is_low_bit_product, product_error
@@ -18,6 +16,8 @@ from firstdiff.referee.regions.rounding import Rounding
 from firstdiff.referee.regions.stand_ins import STAND_INS
 from firstdiff.referee.regions.tracing import Trace
 from firstdiff.referee.regions.widening import WIDENED, WideMemory
+from firstdiff.regions.playing import Device, play
+from firstdiff.regions.tape import Slot, Step
 from firstdiff.tensors.dtypes import DTYPES, LOW_BIT_FLOATS
 from firstdiff.tensors.pieces import CPU
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import torch
 
-from firstdiff.calls.regions.playing import Device, Memory
-from firstdiff.calls.regions.tape import Slot, Tape, elements_of
+from firstdiff.regions.playing import Device, Memory
+from firstdiff.regions.tape import Slot, Tape, elements_of
 from firstdiff.tensors.dtypes import DTYPES
 
 # Rounding to fewer bits than these is the program's own choice, so the reference does it too.

@@ -16,14 +16,14 @@ from firstdiff.base.channel import Message
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.imported import require_imported
 from firstdiff.calls.operator_table import OPERATORS, row_of
-from firstdiff.calls.regions import flex_attention
+from firstdiff.regions import flex_attention
 
 METHODS, ATTRIBUTES = "Tensor", "attribute"
 _OPERATORS = "torch.ops.aten"
 
 
 def _read() -> dict[str, list[str]]:
-    text = (pkgutil.get_data("firstdiff.calls.regions", "functions.tsv") or b"").decode()
+    text = (pkgutil.get_data("firstdiff.regions", "functions.tsv") or b"").decode()
     table: dict[str, list[str]] = collections.defaultdict(list)
     for line in text.splitlines():
         if not line.startswith("#"):

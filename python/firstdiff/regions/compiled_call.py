@@ -52,6 +52,15 @@ def _autocasting(state: dict[str, str], device: Callable[[str], torch.device]) -
             torch.set_autocast_dtype(kind, was)
 
 
+@contextlib.contextmanager
+def _above_autograd(has_gradients: bool) -> Iterator[None]:
+    """Autograd stays on this thread, since its own for a GPU may be the one that waits for us.
+    Leaving inference mode resets that switch, so it comes first."""
+    with torch.inference_mode(False), torch.autograd.set_multithreading_enabled(False):  # noqa: SIM117
+        with torch.set_grad_enabled(has_gradients):
+            yield
+
+
 def run_region(
     call: Call, function: Callable[..., Any], device: Callable[[str], torch.device]
 ) -> list[torch.Tensor | None]:
@@ -59,7 +68,7 @@ def run_region(
     pass runs under autocast too, as the compiler assumes."""
     body = body_of(call)
     given = {name: call.arguments[name] for name in operand_names(body["graph"]["inputs"])}
-    with torch.inference_mode(False), torch.set_grad_enabled(body["grad"]):
+    with _above_autograd(body["grad"]):
         # Autograd lets nothing write to a leaf.
         operands = {
             name: value.clone() if name in body["computed"] else value

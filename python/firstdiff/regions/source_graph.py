@@ -12,8 +12,8 @@ from torch import fx
 from firstdiff.base.channel import Message
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.call import decode_value, encode_value
-from firstdiff.calls.regions import targets
-from firstdiff.calls.regions.targets import ATTRIBUTES, METHODS, Foreign
+from firstdiff.regions import targets
+from firstdiff.regions.targets import ATTRIBUTES, METHODS, Foreign
 
 # Inductor writes some strings into the code that it generates, so no other text may come from a
 # bundle. This is enough for modes and for einsum's formulas.

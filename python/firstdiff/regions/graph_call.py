@@ -8,9 +8,9 @@ from typing import Any, Callable, Sequence
 import torch
 
 from firstdiff.calls.call import Call
-from firstdiff.calls.regions.compiled_call import body_of
-from firstdiff.calls.regions.playing import Device, Memory, play
-from firstdiff.calls.regions.tape import Slot, Step, Tape
+from firstdiff.regions.compiled_call import body_of
+from firstdiff.regions.playing import Device, Memory, play
+from firstdiff.regions.tape import Slot, Step, Tape
 from firstdiff.tensors.memory import extent, storage_range
 from firstdiff.tensors.stored_form import in_memory
 

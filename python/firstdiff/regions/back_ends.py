@@ -11,7 +11,7 @@ import torch
 from firstdiff.base.channel import Message
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.imported import require_imported
-from firstdiff.calls.regions.targets import TABLE
+from firstdiff.regions.targets import TABLE
 
 _OWN_BACK_ENDS = TABLE["back_end"]
 
