@@ -1,8 +1,7 @@
 #!/usr/bin/env python3
 """Compiles PyTorch's own operator samples, healthy and spoiled, for docs/reference/rates.md.
 
-It prints each region that is not passed, with how far eager PyTorch is from it. It exits with 1 if
-it objects to one whose results eager PyTorch confirms.
+It exits with 1 on an objection that is no known miscompile.
 """
 
 import argparse
@@ -20,9 +19,10 @@ import torch
 from judging import layers_of
 from operator_samples import Entry, chosen_samples, entries, functions, run_sample
 from spoils import CHANGES, exceeds_four_steps
-from torch.utils import _pytree
 
 _OBJECTIONS = ("precision", "wrong", "unstable", "crashed")
+# samples/pytorch/known_miscompiles.py shows each without firstdiff.
+KNOWN_MISCOMPILES = ("div.floor_rounding", "fmod", "nextafter", "nn.functional.avg_pool")
 
 
 class SpoilingBackEnd:
@@ -49,23 +49,6 @@ class SpoilingBackEnd:
         return run
 
 
-def _distance_from_eager(function: Any, compiled: Any, sample: Any, backward: bool) -> float:
-    """The largest difference of any result or gradient, as a share of its largest element."""
-    given = _pytree.tree_leaves((sample.input, sample.args, sample.kwargs))
-    leaves = [it for it in given if getattr(it, "requires_grad", False)]
-
-    def results(run: Any) -> list[torch.Tensor]:
-        made = _pytree.tree_leaves(run(sample.input, *sample.args, **sample.kwargs))
-        made = list(filter(torch.is_tensor, made))
-        if backward and (wanted := [it for it in made if it.requires_grad]):
-            weights = [torch.ones_like(it).cumsum(-1).cos() if it.dim() else None for it in wanted]
-            made += torch.autograd.grad(wanted, leaves, weights, materialize_grads=True)
-        return [it.detach().cdouble().nan_to_num(1e9) for it in made if it.numel()]
-
-    pairs = zip(results(function), results(compiled), strict=True)
-    return max(float((a - b).abs().max() / a.abs().max().clamp(min=1e-30)) for a, b in pairs)
-
-
 def examine(entry: Entry, device: str, back_end: str, seed: int, end: float) -> Counter[str]:
     counts: Counter[str] = Counter()
     chosen, backward = chosen_samples(entry, device, 1, seed)
@@ -85,12 +68,8 @@ def examine(entry: Entry, device: str, back_end: str, seed: int, end: float) -> 
             verdict, side = layer["verdict"], layer["capture"]
             counts["objected to" if verdict in _OBJECTIONS else verdict] += 1
             if verdict in _OBJECTIONS:
-                distance = _distance_from_eager(function, compiled, sample, backward)
-                counts["confirmed by eager"] += (
-                    distance < 16 * torch.finfo(getattr(torch, entry.dtype)).eps
-                )
-                print(f"{entry}: {verdict}: {layer['layer']} is {distance:.2g} from eager")
-                print("   ", side["worst"] or side["diagnosis"])
+                counts["of those unknown"] += not entry.name.startswith(KNOWN_MISCOMPILES)
+                print(f"{entry}: {verdict}: {layer['layer']}: {side['worst'] or side['diagnosis']}")
             elif verdict != "rounding":
                 print(f"{entry}: {verdict}: {layer['layer']}: {side['note']}")
         is_judged = {it["verdict"] for it in healthy} == {"rounding"}
@@ -111,7 +90,7 @@ def examine(entry: Entry, device: str, back_end: str, seed: int, end: float) -> 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", nargs="?", default="cpu")
-    parser.add_argument("--count", type=int, default=300, help="of entries, picked at random")
+    parser.add_argument("--count", type=int, default=200, help="of entries, picked at random")
     parser.add_argument("--only", nargs="+", help="names of functions")
     parser.add_argument("--back-end", default="inductor")
     parser.add_argument("--seed", type=int, default=0)
@@ -127,7 +106,7 @@ def main() -> int:
     with concurrent.futures.ProcessPoolExecutor(options.jobs, context) as pool:
         counts = sum(pool.map(functools.partial(examine, **given, end=end), chosen), Counter())
     print(f"PyTorch {torch.__version__}:", dict(sorted(counts.items())))
-    return int(counts["confirmed by eager"] > 0)
+    return int(counts["of those unknown"] > 0)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Compiled code runs as compiled, and is judged against its source graph."""
 
+import gc
 import json
 import subprocess
 import sys
@@ -119,6 +120,49 @@ def test_a_wrong_gradient_of_ordinary_nodes_is_named():
     compiled = torch.compile(chain, backend=changing_results(lambda y: 2 * y - y.detach()))
     report = recorded(lambda: compiled(*operands(requires_grad=True)).sum().backward())
     assert [it["verdict"] for it in regions(report)] == ["rounding", "wrong"]
+
+
+def test_an_infinity_of_the_other_sign_is_wrong():
+    compiled = torch.compile(lambda x: x.sin().tril().log(), backend=changing_results(torch.abs))
+    assert recorded(lambda: compiled(torch.zeros(3, 3)))["verdict"] == "wrong"
+
+
+def test_a_missing_result_is_wrong():
+    back_end = changing_results(lambda y: y if y.dim() else None)
+    compiled = torch.compile(lambda x: (x.sin(), x.sum()), backend=back_end)
+    assert recorded(lambda: compiled(torch.ones(3)))["verdict"] == "wrong"
+
+
+def test_a_module_may_be_frozen_between_the_passes():
+    x, w = operands(requires_grad=True)
+
+    def work():
+        y = torch.compile(chain, backend="aot_eager")(x, w.requires_grad_(False))
+        w.requires_grad_()
+        y.sum().backward()
+
+    assert_all_judged(recorded(work), FORWARD, GRADIENT)
+
+
+def test_an_operand_that_changes_between_the_passes_is_no_fault():
+    def work():
+        x, w = operands()
+        y = torch.compile(lambda x, w: (x @ (w * 2)).tanh(), backend="aot_eager")(
+            x.requires_grad_(), w
+        )
+        w.data.mul_(0.9)
+        y.sum().backward()
+
+    assert [it["verdict"] for it in regions(recorded(work))] == ["rounding", "incomplete"]
+
+
+def test_a_compiled_optimiser_is_judged_in_one_session_after_another():
+    for _ in range(2):
+        model = nn.Linear(4, 3)
+        model(torch.randn(2, 4)).sum().backward()
+        step = torch.compile(torch.optim.AdamW(model.parameters()).step, backend="aot_eager")
+        gc.collect()
+        assert_all_judged(recorded(step), FORWARD)
 
 
 def test_a_lost_gradient_is_no_pass():

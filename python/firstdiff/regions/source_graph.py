@@ -18,6 +18,7 @@ from firstdiff.regions.targets import ATTRIBUTES, METHODS, Foreign
 # Inductor writes some strings into the code that it generates, so no other text may come from a
 # bundle. This is enough for modes and for einsum's formulas.
 _HARMLESS_TEXT = re.compile(r"[A-Za-z0-9_ ,.>-]*")
+_COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
 _ASSERTION = re.compile(r"\._(assert|check)")
 
 Reader = Callable[[Any], Any]
@@ -135,7 +136,9 @@ class SourceGraph:
         args = node.args
         if node.op == "call_module":
             raise UnsupportedError("its graph calls a module that Dynamo did not look into")
-        if node.op == "call_method":
+        if node.op == "call_method" and target in _COMPARISONS:
+            name = f"operator.{target.strip('_')}"
+        elif node.op == "call_method":
             name, target = f"{METHODS}.{target}", _method(target)
         elif target is getattr and targets.is_allowed(f"{ATTRIBUTES}.{args[1]}"):
             name, args = f"{ATTRIBUTES}.{args[1]}", args[:1]

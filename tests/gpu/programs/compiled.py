@@ -107,11 +107,16 @@ def flex():
 
 
 def reduce_overhead():
-    model = nn.Sequential(nn.Linear(64, 64), nn.BatchNorm1d(64), nn.GELU()).to(DEVICE)
-    compiled = torch.compile(model, mode="reduce-overhead")
+    model = nn.Sequential(nn.Linear(64, 64), nn.BatchNorm1d(64), nn.Sigmoid()).to(DEVICE)
+
+    @torch.compile(mode="reduce-overhead")
+    def loss_of(x):
+        """Some of these probabilities are within rounding of 1, beyond which the kernel stops."""
+        return nn.functional.binary_cross_entropy(model(x) ** 1e-4, x.sigmoid())
+
     for _ in range(5):
-        y = compiled(torch.randn(8, 64, device=DEVICE))
-        y.square().sum().backward()
+        y = loss_of(torch.randn(8, 64, device=DEVICE))
+        y.backward()
         show(y, model[0].weight.grad)
         model.zero_grad()
 

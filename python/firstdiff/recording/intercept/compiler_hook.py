@@ -60,7 +60,8 @@ def _retire_unkept_code() -> None:
     from torch._dynamo import convert_frame, eval_frame
 
     for code in filter(None, [reference() for reference in convert_frame.input_codes.seen]):
-        compiled = [entry.code for entry in eval_frame._debug_get_cache_entry_list(code)]
+        entries = eval_frame._debug_get_cache_entry_list(code)
+        compiled = [entry.code for entry in entries if entry.code is not None]
         if {name for it in compiled for name in it.co_names if name.startswith(_PREFIX)} - _KEPT:
             _RETIRED.extend(compiled)
             eval_frame.reset_code(code)  # type: ignore[attr-defined]

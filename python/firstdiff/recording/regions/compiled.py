@@ -31,10 +31,11 @@ class CompiledRegion:
 
     def __init__(self, graph: torch.fx.GraphModule, examples: list[Any], back_end: Any) -> None:
         self._obstacle = ""
-        self._body: Body | None = None  # It is set at the first call, with the next three.
+        self._body: Body | None = None  # It is set at the first call, with the next four.
         self._written: list[str] = []
         self._may_write: list[str] = []
         self._computed: list[str] = []
+        self._has_gradient = False
         try:
             self._source = SourceGraph(graph, examples)
             self._names = operand_names(self._source.data["inputs"])
@@ -53,12 +54,18 @@ class CompiledRegion:
         if observer.is_within_operator() or not observer.is_live() or is_tracing():
             return function(*args)
         operands = [] if self._obstacle else self._source.operands(args)
-        if self._body is None and not self._obstacle and not _is_capturing():
+        is_first = self._body is None and not self._obstacle
+        if is_first and not _is_capturing():
             self._survey(dict(zip(self._names, operands)))
         if self._body is None:
             reason = self._obstacle or "it first ran while a CUDA graph was captured"
             observer.list_unseen(COMPILED_CODE, f"its own kernels cannot be judged, since {reason}")
-            return function(*args)
+            try:
+                return function(*args)
+            except Exception:
+                if is_first:  # The survey met the same error, and a later call may not.
+                    self._obstacle = ""
+                raise
         return self._run_judged(observer, self._body, operands, functools.partial(function, *args))
 
     def _survey(self, arguments: dict[str, Any]) -> None:
@@ -70,6 +77,12 @@ class CompiledRegion:
                 self._written = written_by(Call(FORWARD, arguments, body=Body(data)))
         except Exception as error:
             self._obstacle = reason_of(error)
+            return
+        self._has_gradient = torch.is_grad_enabled() or any(self._differentiable)
+        self._has_gradient &= any(getattr(it, "requires_grad", False) for it in arguments.values())
+        storages = {storage_of(arguments[name])._cdata for name in self._written}
+        if self._has_gradient and len(storages) < len(self._written):
+            self._obstacle = "it has a gradient, and writes to memory that two operands share"
             return
         self._computed = [it for it in self._written if arguments[it].grad_fn is not None]
         # A wrong kernel may write to any operand, but copying the weights would cost too much.
@@ -86,10 +99,8 @@ class CompiledRegion:
         arguments = dict(zip(self._names, operands))
         call = Call(FORWARD, arguments, written=self._written, body=body, may_write=self._may_write)
         gradient = None
-        if any(self._differentiable) or self._computed:
-            with hidden_from_sessions():
-                written = [int(name[1:]) for name in self._written]
-                gradient = Gradient(observer, body, operands, written)
+        if self._has_gradient:
+            gradient = Gradient(observer, body, operands, [int(it[1:]) for it in self._written])
         stops: list[BaseException] = []
 
         def run() -> Any:

@@ -5,6 +5,7 @@ Hooks on those nodes collect the gradients that arrive from outside, and those t
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 from typing import Any, Callable, Optional, Sequence, Tuple
@@ -13,12 +14,13 @@ import torch
 from torch.autograd.function import BackwardCFunction
 
 from firstdiff.calls.call import Body, Call
+from firstdiff.recording.regions.kept_operands import KeptOperands
 from firstdiff.recording.regions.layers import run_region_call
 from firstdiff.recording.stream.module_names import is_being_compiled, running_node
 from firstdiff.recording.stream.observer import Observer
 from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.recording.stream.places import next_node
-from firstdiff.regions.compiled_call import GRADIENT, operand_names
+from firstdiff.regions.compiled_call import GRADIENT, autocast_state, operand_names
 from firstdiff.runtime.compiler import never_compiled
 
 Edge = Tuple[int, int]  # The number of one of the region's nodes, and one of that node's inputs.
@@ -49,22 +51,21 @@ class Gradient:
         self._result_count = 0
         self._pass: _Pass | None = None
         self._first_node = next_node()
-        self._operands: list[Any] = list(operands)
+        is_captured = observer.divert is not None
+        # Within a capture the copies become part of the graph, and nothing can be read.
+        with contextlib.nullcontext() if is_captured else hidden_from_sessions():
+            self._kept: KeptOperands | None = KeptOperands(operands, written, not is_captured)
+        hooks = torch._C._autograd._top_saved_tensors_default_hooks(False)
+        self._has_hooks = hooks is not None and not hooks[0].__module__.startswith("torch.")
         # A leaf is known by its id, and any other operand by its node and its place there.
         self._positions: dict[Any, int] = {}
         for position, value in enumerate(operands):
             if isinstance(value, torch.Tensor) and value.requires_grad:
                 node = value.grad_fn
                 self._positions[id(value) if node is None else (node, value.output_nr)] = position
-                if node is not None:  # Its later nodes would lead back to these hooks.
-                    self._operands[position] = value.detach().requires_grad_()
-        for position in written:
-            value = operands[position]
-            self._operands[position] = value.detach().clone().requires_grad_(value.requires_grad)
 
     def follow(self, results: Sequence[Any]) -> None:
         """None stands for a result whose gradient is no work of the region's."""
-        self._versions = self._present_versions()
         self._result_count = len(results)
         positions, self._positions = self._positions, {}
         nodes: dict[Any, int] = {}
@@ -88,6 +89,8 @@ class Gradient:
                     self._observer.list_unseen(_WHAT, "it does not end at the region's operands")
                     return
             self._edges.append(edges)
+        if len(order) > 1 and self._observer.divert is not None:
+            return  # The capture takes their operators one by one.
         for number, node in enumerate(order):
             self._hook(number, node)
 
@@ -96,9 +99,13 @@ class Gradient:
             return False
         return bool(self._first_node <= node._sequence_nr() < next_node())
 
-    def _present_versions(self) -> list[int]:
-        tensors = (it for it in self._operands if isinstance(it, torch.Tensor))
-        return [it._version for it in tensors if not it.is_inference()]
+    def _doubt(self, kept: KeptOperands, autocast: dict[str, str]) -> str:
+        """What may explain a gradient that differs from its source's."""
+        if self._has_hooks:
+            return "the program's own hooks kept its tensors for the backward pass"
+        if autocast not in ({}, self._body.data["autocast"]):
+            return "its backward pass ran under another autocast than its forward pass"
+        return "an operand was changed after its forward pass" if kept.have_changed() else ""
 
     def _hook(self, number: int, node: Any) -> None:
         node.register_prehook(functools.partial(self._before, number))
@@ -169,15 +176,16 @@ class Gradient:
         state, self._pass = self._pass, None
         if state is None:
             return
-        operands = self._operands
-        if self._present_versions() != self._versions:
-            state.obstacle = "an operand of its forward pass has been changed since"
-        if not torch._C._autograd._get_current_graph_task_keep_graph():
-            self._operands = []
-        if state.obstacle:
-            self._observer.list_unseen(_WHAT, state.obstacle)
+        kept = self._kept
+        is_whole = state.nodes_begun == len(self._edges)
+        if is_whole and not torch._C._autograd._get_current_graph_task_keep_graph():
+            self._kept = None
+        if state.obstacle or kept is None:
+            self._observer.list_unseen(_WHAT, state.obstacle or "it ran again after it was freed")
             self._observer.run_within_layer(last_node)
             return
+        with hidden_from_sessions():
+            operands = kept.values()
         arguments = dict(zip(operand_names(len(operands)), operands))
         for position, name in enumerate(operand_names(self._result_count, "g")):
             arguments[name] = state.arrived.get(position)
@@ -186,7 +194,10 @@ class Gradient:
             last_node()
             return _leaving(state, operands)
 
-        run_region_call(self._observer, Call(GRADIENT, arguments, body=self._body), run)
+        doubt = functools.partial(self._doubt, kept, autocast_state())
+        run_region_call(
+            self._observer, Call(GRADIENT, arguments, body=self._body), run, doubt=doubt
+        )
 
 
 def _sum(gradients: list[torch.Tensor]) -> torch.Tensor | None:

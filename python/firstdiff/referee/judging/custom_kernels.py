@@ -45,6 +45,19 @@ def outline_of(request: Message) -> Call:
     )
 
 
+def writes_to_twin(request: Message) -> bool:
+    """Whether an operator, which may read that tensor again, gets a written one a second time."""
+    encoded = json.loads(request["arguments"])
+    places = {
+        name: [request["inputs"][plain["input"]][key] for key in ("storage", "offset", "strides")]
+        for name, plain, _ in encoded["arguments"]
+        if isinstance(plain, dict) and "input" in plain and "body" not in encoded
+    }
+    return any(
+        [*places.values()].count(places[it]) > 1 for it in encoded["written"] if it in places
+    )
+
+
 def observed(request: Message, call: Call, seen: Observation | None) -> Message:
     """The last message for a call that has no reference."""
     oddity = None if seen is None else seen.oddity

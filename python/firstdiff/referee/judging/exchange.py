@@ -104,6 +104,10 @@ def _send_for_custom_kernel(channel: Channel, request: Message) -> Message:
         return custom_kernels.observed(request, call, seen)
     if request["random"] or (seen is not None and seen.has_drawn):
         return {"refusal": "it draws random numbers, which its reference cannot know"}
+    if custom_kernels.writes_to_twin(request):
+        return {
+            "refusal": "it writes to a tensor that it takes twice, and its reference takes copies"
+        }
     if _host_bytes(request) > HOST_BYTES:
         return {"refusal": _too_large(request)}
     request = custom_kernels.with_own_permissions(request, call)

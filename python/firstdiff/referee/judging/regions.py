@@ -17,7 +17,7 @@ from firstdiff.referee.regions.own_thread import on_own_thread
 from firstdiff.referee.regions.rounding import product_bits_for
 from firstdiff.referee.regions.tracing import Trace, traced
 from firstdiff.referee.regions.verdict import EAGER_AGREES, RegionVerdict
-from firstdiff.regions.compiled_call import body_of
+from firstdiff.regions.compiled_call import FORWARD, body_of
 from firstdiff.regions.graph_call import CUDA_GRAPH
 from firstdiff.regions.playing import Device, Memory, play
 from firstdiff.regions.tape import Slot, without_repeats
@@ -25,13 +25,16 @@ from firstdiff.tensors.dtypes import DTYPES, dtype_name
 from firstdiff.tensors.pieces import CPU, whole
 
 
-class _Suspects(threading.local):
-    """After a region whose operators were as far off as it was, `run` calls those one by one."""
+class _PresentRegion(threading.local):
+    """What the referee and a recording tell each other of the region that this thread runs."""
 
-    run: Callable[[], object] | None = None
+    def __init__(self) -> None:
+        self.doubt: Callable[[], str] = str
+        # If its operators were as far off as it was, this calls them one by one.
+        self.suspects: Callable[[], object] | None = None
 
 
-SUSPECTS = _Suspects()
+PRESENT = _PresentRegion()
 
 
 def _received_call(channel: Channel, request: Message, device: Device) -> Call:
@@ -70,6 +73,7 @@ def _other_form(output: Output, trace: Trace) -> str:
 class _Answer:
     def __init__(self, channel: Channel, request: Message, gpu: torch.device) -> None:
         self._channel, self._request, self._gpu = channel, request, gpu
+        self._doubt = PRESENT.doubt
         self.suspects: Callable[[], object] | None = None
 
     def _device(self, kind: str) -> torch.device:
@@ -82,6 +86,9 @@ class _Answer:
         last: Message = {"method": f"against {source} in float64"}
         trace, outputs = traced(call, self._device), outputs_of(request)
         faults = list(filter(None, (_other_form(it, trace) for it in outputs)))
+        missing = {i for i, it in enumerate(trace.results) if it} - {it.result for it in outputs}
+        if missing and call.name == FORWARD:
+            faults.append(f"It gives no result {min(missing)}, where its source gives a tensor.")
         if faults:
             return {**last, "observed": {"verdict": "wrong", "sentence": faults[0]}}
         sender = OutputSender(self._channel, request, self._gpu)
@@ -89,6 +96,9 @@ class _Answer:
         settings = body_of(call).get("settings") or json.loads(request["arguments"])["settings"]
         bits = product_bits_for(settings, request["permissions"], self._gpu != CPU)
         verdict = RegionVerdict(trace, self._device, bits, actual)
+        doubt = self._doubt() if verdict.failing else ""
+        if doubt:
+            return {"refusal": doubt}
         try:
             for output in outputs:
                 expected = verdict.expected(output.result)
@@ -113,5 +123,5 @@ def send_region_results(channel: Channel, request: Message, gpu: int) -> Message
     device = CPU if gpu < 0 else torch.device("cuda", gpu)
     answer = _Answer(channel, request, device)
     last = on_own_thread(answer.send, device)
-    SUSPECTS.run = answer.suspects
+    PRESENT.suspects = answer.suspects
     return last

@@ -29,7 +29,7 @@ _ONE_ROUNDING = re.compile(
     r"(_foreach_)?(abs|add|div|mul|r?sub|sqrt|reciprocal|threshold_backward|arange|index_put"
     r"|_index_put_impl|index_copy|put|scatter)_?"
 )
-_OPEN_TIES = re.compile(r"sort|topk|kthvalue|(nan)?median|mode|(arg|cum)?(max|min)|.*max_pool.d.*")
+OPEN_TIES = re.compile(r"sort|topk|kthvalue|(nan)?median|mode|(arg|cum)?(max|min)|.*max_pool.d.*")
 # Operands of fused attention that stand for its weights, which it rounds to 16 bits.
 _WEIGHED = ("value", "grad_out", "grad_out_")
 
@@ -85,11 +85,12 @@ class Rounding:
         self._product_bits = product_bits
 
     def _on_grid(self, values: torch.Tensor, bits: int) -> torch.Tensor:
-        """Equal values stay equal, and the order stays too, as under real rounding."""
+        """As under real rounding, equal values stay equal, and a probability stays in range."""
         shift = 1 + self._random.random()
         scaled = values * shift
         split = scaled * (2.0 ** (_DOUBLE_BITS - bits) + 1)
-        return (split - (split - scaled)).div_(shift)
+        moved = (split - (split - scaled)).div_(shift)
+        return torch.where(values.abs() <= 1, moved.clamp(-1, 1), moved)
 
     def _working_bits(self, step: Step, call: Call) -> int:
         dtypes = _float_dtypes(step.slots())
@@ -107,7 +108,7 @@ class Rounding:
             if narrow and _has_fraction(value) and "scale" not in name and abs(value) < math.inf:
                 # Kernels differ in whether they round a number to their operands' dtype.
                 call.arguments[name] = value * (1 + self._random.uniform(-1, 1) / 2 ** min(narrow))
-        if _OPEN_TIES.fullmatch(call.operator) and not call.arguments.get("stable"):
+        if OPEN_TIES.fullmatch(call.operator) and not call.arguments.get("stable"):
             self._break_ties(step, call)
         elif _is_formula(step, call):
             bits = self._working_bits(step, call)
@@ -117,9 +118,8 @@ class Rounding:
                 call.arguments[name] = _each_float(value, self._nudged, own)
 
     def _nudged(self, values: torch.Tensor, bits: int) -> torch.Tensor:
-        """A whole number may be a count, and a probability or a cosine must stay in its range."""
+        """A whole number may be a count."""
         moved = self._on_grid(values, bits)
-        moved = torch.where(values.abs() <= 1, moved.clamp(-1, 1), moved)
         return torch.where(moved.isfinite() & (values != values.round()), moved, values)
 
     def _break_ties(self, step: Step, call: Call) -> None:
@@ -164,10 +164,17 @@ class Rounding:
 class RangeLimits(Rounding):
     """Lets each result overflow or underflow a little sooner than its dtype would."""
 
+    def before(self, step: Step, call: Call) -> None:
+        """Kernels may take the subnormal numbers of float32 for zero."""
+        super().before(step, call)
+        if computes(step) and torch.float64 not in _float_dtypes(step.inputs):
+            call.arguments = _each_float(call.arguments, _flushed, 0)
+
     def after(self, step: Step, call: Call, results: Sequence[Any]) -> Sequence[Any]:
         def limited(values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
             size = values.abs()
-            values = values.masked_fill(size < least_subnormal(dtype), 0)
+            least = least_subnormal(dtype) if dtype == torch.float16 else torch.finfo(dtype).tiny
+            values = values.masked_fill(size < least, 0)
             return torch.where(size > torch.finfo(dtype).max * 15 / 16, values * math.inf, values)
 
         if _only_moves(step, call):
@@ -178,6 +185,10 @@ class RangeLimits(Rounding):
             else result
             for slot, result in zip(step.results, super().after(step, call, results))
         ]
+
+
+def _flushed(values: torch.Tensor, _: int) -> torch.Tensor:
+    return values.masked_fill(values.abs() < torch.finfo(torch.float32).tiny, 0)
 
 
 def _each_float(value: Any, change: Callable[[torch.Tensor, int], torch.Tensor], bits: int) -> Any:

@@ -41,6 +41,10 @@ class Spread:
         self._typical_change = max(self._typical_change, _root_mean_square(change))
         self._may_be_nonfinite = self._may_be_nonfinite | ~values.isfinite()
         self._is_open = self._is_open | (values.isfinite() & ~self.exact.isfinite())
+        self._is_open = self._is_open | self._has_other_sign(values)
+
+    def _has_other_sign(self, values: torch.Tensor) -> torch.Tensor:
+        return self.exact.isinf() & (values == -self.exact)
 
     def open_where_different(self, values: torch.Tensor) -> None:
         if self._is_float:
@@ -52,7 +56,8 @@ class Spread:
         if not self._is_float:
             return Expected(torch.where(self._is_open, actual, self.exact))
         actual = actual.double()
-        is_free = self._is_open | (self._may_be_nonfinite & ~actual.isfinite())
+        is_nonfinite = ~actual.isfinite() & ~self._has_other_sign(actual)
+        is_free = self._is_open | (self._may_be_nonfinite & is_nonfinite)
         value = torch.where(is_free, actual, self.exact)
         least = (finite_size(self.exact) + typical_size(self.exact)) * self._least_share
         least += self._least_error
@@ -66,6 +71,8 @@ class Spread:
         return Expected(value, finite(slack).clamp(max=most), note)
 
     def allows(self, actual: torch.Tensor) -> bool:
+        if self._is_float and bool((self._has_other_sign(actual.double()) & ~self._is_open).any()):
+            return False
         return fits(actual, self.expected(actual))
 
     def error_of(self, actual: torch.Tensor) -> float:

@@ -86,6 +86,9 @@ class _Tracer(_python_dispatch.TorchDispatchMode):
             if schemas.allocates(func) and not result.is_meta:
                 self.writer.slot(result, is_new=True)
             return result
+        if kind.name == "prims::fma":  # Dynamo writes optimisers' steps with it.
+            with kinds.pushed(self):
+                return args[0] * args[1] + args[2]
         call = schemas.bind(func, args, kwargs)
         if schemas.is_random(func, call):
             raise UnsupportedError("it draws random numbers")

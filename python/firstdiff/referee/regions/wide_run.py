@@ -12,7 +12,7 @@ from firstdiff.calls.invoke import invoke
 from firstdiff.referee.core.case import with_defaults
 from firstdiff.referee.core.widened import widen_dtypes, wider
 from firstdiff.referee.low_bit.products import exact_product, is_low_bit_product, product_error
-from firstdiff.referee.regions.rounding import Rounding
+from firstdiff.referee.regions.rounding import OPEN_TIES, Rounding
 from firstdiff.referee.regions.stand_ins import STAND_INS
 from firstdiff.referee.regions.tracing import Trace
 from firstdiff.referee.regions.widening import WIDENED, WideMemory
@@ -21,7 +21,7 @@ from firstdiff.regions.tape import Slot, Step
 from firstdiff.tensors.dtypes import DTYPES, LOW_BIT_FLOATS
 from firstdiff.tensors.pieces import CPU
 
-_INDEX_DTYPES = ("int64", "int32")
+_INDICES = frozenset(["index", "indices", "target", "offsets", "repeats", "source"])
 
 
 def _is_low_bit_dtype(value: Any) -> bool:
@@ -34,7 +34,7 @@ class _Run(WideMemory):
     ) -> None:
         super().__init__(trace.tape, trace.given, device, fresh_byte)
         self._rounding = rounding
-        self._cast_from_floats: set[int] = set()  # The storages of such integers.
+        self._from_floats: set[int] = set()  # The storages of integers that depend on them.
 
     def call_of(self, step: Step) -> Call:
         on_gpu = self.device("cuda") != CPU and "cuda" in (
@@ -58,7 +58,7 @@ class _Run(WideMemory):
     def perform(self, step: Step, call: Call) -> Sequence[Any]:
         if self._rounding is not None:
             self._rounding.before(step, call)
-        if self._may_index_outside(step, call):
+        if self._may_be_refused(step, call):
             # The CPU raises an error where a GPU would end the script's context.
             call.arguments = _pytree.tree_map_only(torch.Tensor, torch.Tensor.cpu, call.arguments)
         results = self._results(step, call)
@@ -74,18 +74,15 @@ class _Run(WideMemory):
         stand_in = STAND_INS.get(call.operator)
         return invoke(call) if stand_in is None else stand_in(step, with_defaults(call))
 
-    def _may_index_outside(self, step: Step, call: Call) -> bool:
-        """Another rounding may take an integer that was cast from a float out of its range."""
-        reads_cast = any(it.storage in self._cast_from_floats for it in step.inputs)
-        is_cast = call.operator in ("_to_copy", "copy_") and any(
-            DTYPES[it.dtype].is_floating_point for it in step.inputs
-        )
-        if reads_cast or is_cast:
-            integers = (it for it in step.results if it and not DTYPES[it.dtype].is_floating_point)
-            self._cast_from_floats.update(it.storage for it in integers if it.dtype != "bool")
-        return not is_cast and any(
-            it.storage in self._cast_from_floats and it.dtype in _INDEX_DTYPES for it in step.inputs
-        )
+    def _may_be_refused(self, step: Step, call: Call) -> bool:
+        """Another rounding may take a probability, or an index made from floats, out of range."""
+        reads_derived = any(it.storage in self._from_floats for it in step.inputs)
+        reads_floats = any(DTYPES[it.dtype].is_floating_point for it in step.inputs)
+        if (reads_derived or reads_floats) and not OPEN_TIES.fullmatch(call.operator):
+            made = (it for it in step.results if it and not DTYPES[it.dtype].is_floating_point)
+            self._from_floats.update(it.storage for it in made)
+        takes_indices = not _INDICES.isdisjoint(call.arguments)
+        return (reads_derived and takes_indices) or call.operator == "binary_cross_entropy"
 
 
 def run_wide(
