@@ -56,9 +56,11 @@ class Spread:
         if not self._is_float:
             return Expected(torch.where(self._is_open, actual, self.exact))
         actual = actual.double()
-        is_nonfinite = ~actual.isfinite() & ~self._has_other_sign(actual)
-        is_free = self._is_open | (self._may_be_nonfinite & is_nonfinite)
-        value = torch.where(is_free, actual, self.exact)
+        is_reversed = self._has_other_sign(actual)
+        is_free = self._is_open | (self._may_be_nonfinite & ~actual.isfinite() & ~is_reversed)
+        # Any infinity fits one that is expected, so the largest number stands for it there.
+        value = torch.where(is_reversed, self.exact.nan_to_num(), self.exact)
+        value = torch.where(is_free, actual, value)
         least = (finite_size(self.exact) + typical_size(self.exact)) * self._least_share
         least += self._least_error
         slack = _FACTOR * self._change + typical_size(self._change) + least
@@ -71,8 +73,6 @@ class Spread:
         return Expected(value, finite(slack).clamp(max=most), note)
 
     def allows(self, actual: torch.Tensor) -> bool:
-        if self._is_float and bool((self._has_other_sign(actual.double()) & ~self._is_open).any()):
-            return False
         return fits(actual, self.expected(actual))
 
     def error_of(self, actual: torch.Tensor) -> float:
