@@ -330,8 +330,12 @@ def test_a_compiled_function_counts_as_a_step():
     model = nn.Linear(8, 2)
     step = torch.compile(lambda x: model(x).sum(), backend="aot_eager")
     for given in (model, None):
-        report = recorded(lambda: [step(torch.randn(3, 8)) for _ in range(4)], given, steps="2:3")
-        assert [it["step"] for it in regions(report)] == [2]
+        report = recorded(
+            lambda: [step(torch.ones(3, 8)).cos() for _ in range(4)], given, steps="2:3"
+        )
+        names = [(it["layer"], it["step"]) for it in report["layers"]]
+        assert names == [("compiled", 2), ("cos", 2), ("ones", 2)]
+        assert torch.ones(1).item() == 1
 
 
 def test_a_region_that_draws_is_listed_and_its_library_calls_are_judged():

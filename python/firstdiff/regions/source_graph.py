@@ -196,7 +196,7 @@ def _as_one_function(apply: Any, passes: list[Any], options: Message) -> Any:
     def own_gradient(*operands: Any) -> Any:
         return apply(*passes, *operands, **options)
 
-    return torch.compiler.allow_in_graph(own_gradient)  # type: ignore[no-untyped-call]
+    return torch.compiler.allow_in_graph(own_gradient)
 
 
 class _Builder:

@@ -148,12 +148,12 @@ class Capture(_python_dispatch.TorchDispatchMode):
             raise UnsupportedError(self.obstacle)
         tape = self._writer.tape
         written = {slot.storage for step in tape.steps for slot in step.results if slot}
-        operands, pooled, freed = {}, [], set()
+        operands, pooled, freed = {}, [], []
         for number, view in sorted(self._views.items()):
             storage = torch.UntypedStorage._new_with_weak_ptr(self._writer.references[number].cdata)
             is_pooled = storage is None or number not in self._inputs
             if storage is None and number in self._inputs:  # An earlier graph's pool still has it.
-                freed.add(number)
+                freed.append(number)
                 address, device = self._inputs[number]
                 size = tape.storages[number][0]
                 storage = torch._C._construct_storage_from_data_pointer(address, device, size)
