@@ -248,7 +248,16 @@ def with_write(x, w):
     return (y.mul_(3) + 1).sin() @ w, y
 
 
+def with_autocast(x, w):
+    with torch.autocast("cpu"):
+        y = x @ w
+        with torch.autocast("cpu", enabled=False):
+            y = y.float() @ w.T
+    return y @ w
+
+
 HEALTHY = {
+    "autocast": with_autocast,
     "graph break": with_break,
     "results that it uses": with_used_result,
     "write with a gradient": with_write,
@@ -284,11 +293,11 @@ def test_healthy_regions_pass(name, back_end):
 
 def test_graphs_within_a_graph_compile_again(program):
     def work():
-        for name in ("own gradient", "checkpoint", "cond"):
+        for name in ("own gradient", "checkpoint", "cond", "autocast"):
             compiled = torch.compile(HEALTHY[name], backend="aot_eager")
             compiled(*operands(requires_grad=True)).sum().backward()
 
-    assert_all_judged(recorded(work), *[FORWARD, GRADIENT] * 3)
+    assert_all_judged(recorded(work), *[FORWARD, GRADIENT] * 4)
     assert program.replay("b.h5")["verdict"] == "identical"
 
 

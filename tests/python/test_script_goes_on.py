@@ -106,7 +106,7 @@ def test_a_model_can_be_exported_and_a_compiled_function_can_read_values(program
         exported = torch.export.export(model, (x,), strict=True).module()
         assert torch.equal(exported(x), model(x))
         assert compiled(x) == [[2] * 3] * 2 + [str(x)]
-    assert verdicts(program, 125)["Linear/addmm"] == "rounding"
+    assert verdicts(program, 0)["Linear/addmm"] == "rounding"
 
 
 def test_nothing_is_read_while_a_cuda_graph_is_captured(program, monkeypatch):

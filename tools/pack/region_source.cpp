@@ -91,8 +91,19 @@ class GraphWriter {
     if (++depth_ > kDeepestGraph || inputs > kMostInputs)
       fail<Unsupported>("its graph is too large");
     std::string lines = text("def {}({}):\n", name, join(numbered('x', inputs), ", "));
-    for (int64_t number = 0; const Json& node : graph.at("nodes"))
-      lines += text("    v{} = {}\n", number++, call(node));
+    std::string indent = "    ";
+    for (int64_t number = -1; const Json& node : graph.at("nodes")) {
+      ++number;
+      if (node.at(0) == "torch.amp.autocast_mode._enter_autocast") {
+        lines += text("{}with torch.autocast({}):\n", indent, join(values(node.at(1)), ", "));
+        indent += "    ";
+      } else if (node[0] == "torch.amp.autocast_mode._exit_autocast" && indent.size() > 4) {
+        if (lines.ends_with(":\n")) lines += indent + "pass\n";
+        indent.resize(indent.size() - 4);
+      } else {
+        lines += text("{}v{} = {}\n", indent, number, call(node));
+      }
+    }
     lines += text("    return {}\n\n\n", value(graph.at("outputs")));
     definitions += lines;
     --depth_;

@@ -75,7 +75,8 @@ void add_twin_axes(const Graph& graph, const std::map<TensorId, TensorId>& leade
 }  // namespace
 
 std::vector<Dimension> dimensions_of(const Graph& graph) {
-  if (is_triton_launch(graph.layers[0])) return {};
+  // Their arguments or their graphs hold their operands' sizes.
+  if (is_triton_launch(graph.layers[0]) || graph.layers[0].call.starts_with("region::")) return {};
   const auto leader_of = leading_operands(graph);
   if (!leader_of) return {};
   std::vector<Dimension> dimensions;

@@ -19,6 +19,7 @@ from firstdiff.regions.targets import ATTRIBUTES, METHODS, Foreign
 # bundle. This is enough for modes and for einsum's formulas.
 _HARMLESS_TEXT = re.compile(r"[A-Za-z0-9_ ,.>-]*")
 _COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
+_AUTOCAST = re.compile(r"\w+ = torch\.amp\.autocast_mode\._(enter|exit)_autocast(\(.*\))")
 _ASSERTION = re.compile(r"\._(assert|check)")
 
 Reader = Callable[[Any], Any]
@@ -199,6 +200,21 @@ def _as_one_function(apply: Any, passes: list[Any], options: Message) -> Any:
     return torch.compiler.allow_in_graph(own_gradient)
 
 
+def _with_autocast_blocks(code: list[str]) -> list[str]:
+    """Dynamo writes a block's ends as two calls, which some releases cannot compile again."""
+    lines, depth = [], 0
+    for line in "".join(code).splitlines():
+        entered = _AUTOCAST.match(line)
+        if entered and entered[1] == "exit":
+            lines.append("    " * depth + "pass\n")
+            depth -= 1
+        else:
+            statement = f"with torch.autocast{entered[2]}:" if entered else line
+            lines.append("    " * depth + statement + "\n")
+            depth += bool(entered)
+    return lines
+
+
 class _Builder:
     def __init__(self, data: Message, device: Callable[[str], torch.device]) -> None:
         self._device = device
@@ -213,6 +229,7 @@ class _Builder:
         self._graph.output(self._value(data["outputs"]))
 
     def module(self) -> fx.GraphModule:
+        self._graph.on_generate_code(lambda _: _with_autocast_blocks)
         return fx.GraphModule(self._root, self._graph)
 
     def _call(self, target: Any, args: tuple[Any, ...], kwargs: Message) -> fx.Node:

@@ -58,7 +58,7 @@ with recording() as recorded, torch.cuda.stream(side):
     captured = loop(300)
     graph.capture_end()
 graph.replay()
-assert torch.equal(plain, captured) and recorded.verdict == "incomplete", recorded.report
+assert torch.equal(plain, captured) and recorded.verdict == "rounding", recorded.report
 
 del graph
 with recording() as recorded:
