@@ -10,6 +10,9 @@ from firstdiff.referee.core.expected import Expected, fits
 from firstdiff.referee.core.runs import finite, finite_size, typical_size
 
 _FACTOR = 1.5
+# Coarser roundings cannot move a result by much more than its size. Such runs are then only twice
+# as far off as real ones, and not 8 times.
+_LOST_MARGIN = 4
 
 
 def _root_mean_square(values: torch.Tensor) -> float:
@@ -63,7 +66,8 @@ class Spread:
         value = torch.where(is_free, actual, value)
         least = (finite_size(self.exact) + typical_size(self.exact)) * self._least_share
         least += self._least_error
-        slack = _FACTOR * self._change + typical_size(self._change) + least
+        change = _FACTOR * self._change + typical_size(self._change)
+        slack = change * (_LOST_MARGIN if self.is_vague else 1) + least
         # All elements together are held more tightly than any single one can be.
         most = _FACTOR * self._typical_change + _root_mean_square(least)
         error = _root_mean_square(finite(actual - value))
