@@ -148,7 +148,8 @@ class Capture(_python_dispatch.TorchDispatchMode):
             raise UnsupportedError(self.obstacle)
         tape = self._writer.tape
         written = {slot.storage for step in tape.steps for slot in step.results if slot}
-        operands, pooled, freed = {}, [], []
+        operands, pooled = {}, []
+        freed: list[int] = []
         for number, view in sorted(self._views.items()):
             storage = torch.UntypedStorage._new_with_weak_ptr(self._writer.references[number].cdata)
             is_pooled = storage is None or number not in self._inputs

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import torch
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
@@ -100,7 +101,8 @@ class CompiledRegion:
         call = Call(FORWARD, arguments, written=self._written, body=body, may_write=self._may_write)
         gradient = None
         if self._has_gradient:
-            gradient = Gradient(observer, body, operands, [int(it[1:]) for it in self._written])
+            with _listing_errors(observer):
+                gradient = Gradient(observer, body, operands, [int(it[1:]) for it in self._written])
         stops: list[BaseException] = []
 
         def run() -> Any:
@@ -116,8 +118,9 @@ class CompiledRegion:
             raise stops.pop()
         observer.places.note_region()
         if gradient is not None:
-            own = self._own_results(observer, operands, returned)
-            gradient.follow([*own, *map(arguments.get, self._computed)])
+            with _listing_errors(observer):
+                own = self._own_results(observer, operands, returned)
+                gradient.follow([*own, *map(arguments.get, self._computed)])
         return returned
 
     def _own_results(self, observer: Observer, operands: list[Any], returned: Any) -> list[Any]:
@@ -129,6 +132,15 @@ class CompiledRegion:
             return own
         given = {storage_of(it)._cdata for it in operands if isinstance(it, torch.Tensor)}
         return [None if it is None or storage_of(it)._cdata in given else it for it in own]
+
+
+@contextlib.contextmanager
+def _listing_errors(observer: Observer) -> Iterator[None]:
+    """No error in following a gradient reaches the script."""
+    try:
+        yield
+    except Exception as error:
+        observer.list_unseen(f"gradient of {COMPILED_CODE}", reason_of(error))
 
 
 def _is_computed_number(example: Any) -> bool:

@@ -56,7 +56,7 @@ class Gradient:
         with contextlib.nullcontext() if is_captured else hidden_from_sessions():
             self._kept: KeptOperands | None = KeptOperands(operands, written, not is_captured)
         hooks = torch._C._autograd._top_saved_tensors_default_hooks(False)
-        self._has_hooks = hooks is not None and not hooks[0].__module__.startswith("torch.")
+        self._has_hooks = hooks is not None and not str(hooks[0].__module__).startswith("torch.")
         # A leaf is known by its id, and any other operand by its node and its place there.
         self._positions: dict[Any, int] = {}
         for position, value in enumerate(operands):
