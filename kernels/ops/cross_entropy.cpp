@@ -20,7 +20,7 @@ struct Reference {
   double score_roundoff = 0;
   double step_roundoff = 0;
 
-  [[nodiscard]] int64_t table_rows(const Context& context, int /*stage*/) const {
+  [[nodiscard]] static int64_t table_rows(const Context& context, int /*stage*/) {
     return context.input(1).size;
   }
 
