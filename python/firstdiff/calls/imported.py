@@ -22,11 +22,6 @@ _REGISTERED: set[str] = set()  # The operators that all of them have registered.
 _REGISTRARS = ("torch.library", "torch._library", "torch._custom_op", "functools", __name__)
 
 
-def imported_modules() -> list[str]:
-    """A file counts under the name of its module: "kernels" for "src/kernels.py"."""
-    return list(_NAMED)
-
-
 def is_part_of_pytorch(module: str) -> bool:
     return module.partition(".")[0] == "torch"
 

@@ -135,14 +135,17 @@ def find_operator(call: Call) -> Any:
 
 def invoke(call: Call) -> list[torch.Tensor | None]:
     """Calls the operator below autograd, if a replay may call it, and returns its results."""
-    find_operator(call)
+    operator = find_operator(call)
     require_indices_in_bounds(call)
-    return invoke_unchecked(call)
+    return _results_of(operator, call)
 
 
 def invoke_unchecked(call: Call) -> list[torch.Tensor | None]:
     """Its indices must have been checked. That waits for the GPU, which a capture cannot."""
-    operator = find_operator(call)
+    return _results_of(find_operator(call), call)
+
+
+def _results_of(operator: Any, call: Call) -> list[torch.Tensor | None]:
     positional = [value for name, value in call.arguments.items() if name not in call.keywords]
     keywords = {name: call.arguments[name] for name in call.keywords}
     if "addresses" in row_of(call.name).traits:  # The operand filled its storage when recorded.

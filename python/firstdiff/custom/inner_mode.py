@@ -6,15 +6,15 @@ import contextlib
 from typing import Any, Iterator
 
 import torch
-from torch.utils import _python_dispatch
 
 from firstdiff.calls import schemas
-from firstdiff.calls.call import Call
-from firstdiff.calls.kinds import is_tracing, kind_of, resolving_lazy_views
+from firstdiff.calls.call import Call, operator_of
+from firstdiff.calls.kinds import is_tracing, kind_of, pushed, resolving_lazy_views
 from firstdiff.custom.observation import Observation, current
 from firstdiff.custom.operands import split_arguments
-from firstdiff.runtime.compiler import CAN_SKIP_CODE, never_compiled
+from firstdiff.runtime.compiler import never_compiled
 from firstdiff.runtime.kernel_names import unnamed
+from firstdiff.runtime.modes import UncompiledMode
 from firstdiff.runtime.settings import autocast_dtype, permissions_of, read_settings
 from firstdiff.tensors.marks import mark, replace_garbage
 from firstdiff.tensors.memory import is_capturing, wait_for_streams
@@ -36,21 +36,11 @@ _PRODUCTS = (
 _CAST_KEYS = [getattr(torch._C.DispatchKey, it, it) for it in ("AutocastCPU", "AutocastCUDA")]
 
 
-class _InnerMode(_python_dispatch.TorchDispatchMode):
-    supports_higher_order_operators = True
-
+class _InnerMode(UncompiledMode):
     def __init__(self, seen: Observation, is_tiny: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._seen, self._is_tiny = seen, is_tiny
         self._autocast = autocast_dtype()
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return not CAN_SKIP_CODE
 
     @never_compiled
     def __torch_dispatch__(
@@ -71,8 +61,7 @@ class _InnerMode(_python_dispatch.TorchDispatchMode):
             # Float16 has the precision of TF32.
             self._seen.facts["bf16" if result.dtype == torch.bfloat16 else "tf32"] = True
         elif result.dtype == torch.float32 and any(it in kind.name for it in _PRODUCTS):
-            operator = Call(kind.name, {}).operator
-            allowed = permissions_of(operator, read_settings(), result.is_cuda)
+            allowed = permissions_of(operator_of(kind.name), read_settings(), result.is_cuda)
             self._seen.facts.update({name: True for name in ("tf32", "bf16") if allowed[name]})
         return result
 
@@ -80,14 +69,12 @@ class _InnerMode(_python_dispatch.TorchDispatchMode):
 @contextlib.contextmanager
 def looking_inside(seen: Observation, is_tiny: bool) -> Iterator[None]:
     """Marks the memory that the block allocates, and notes the precision that its products have."""
-    mode = _InnerMode(seen, is_tiny)
-    _python_dispatch._push_mode(mode)
     outer, current.inside = current.inside, seen
     try:
-        yield
+        with pushed(_InnerMode(seen, is_tiny)):
+            yield
     finally:
         current.inside = outer
-        _python_dispatch._pop_mode()
 
 
 @contextlib.contextmanager

@@ -9,12 +9,11 @@ import torch
 
 from firstdiff.calls.call import Call
 from firstdiff.custom.observation import Oddity
-from firstdiff.tensors.dtypes import roundoff_of
+from firstdiff.tensors.dtypes import COMPUTED_FLOATS, roundoff_of
 from firstdiff.tensors.marks import MOST_BYTES, never_written
 from firstdiff.tensors.pieces import count_of
 
 Results = Sequence["torch.Tensor | None"]
-_COMPUTED = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _ROUNDINGS = 16
 
 
@@ -22,7 +21,7 @@ def _floats(results: Results) -> Iterator[tuple[int, torch.Tensor]]:
     for number, it in enumerate(results):
         if (
             it is not None
-            and it.dtype in _COMPUTED
+            and it.dtype in COMPUTED_FLOATS
             and 0 < it.numel() * it.element_size() <= MOST_BYTES
         ):
             yield number, it.detach()

@@ -8,7 +8,8 @@ import torch
 
 from firstdiff.base.errors import UnsupportedError
 from firstdiff.calls.call import Call
-from firstdiff.regions.tape import Slot, Step, Tape, without_repeats
+from firstdiff.regions.tape import Slot, Step, Tape
+from firstdiff.tensors.memory import without_repeats
 
 Device = Callable[[str], torch.device]
 

@@ -129,14 +129,6 @@ class TapeWriter:
         return self.tape.steps[-1]
 
 
-def without_repeats(tensor: torch.Tensor, strides: Sequence[int]) -> torch.Tensor:
-    """One element for each axis whose stride is 0, so that it can be written to."""
-    for axis, stride in enumerate(strides):
-        if stride == 0 and tensor.shape[axis] > 1:
-            tensor = tensor.narrow(axis, 0, 1)
-    return tensor
-
-
 def fills_storage(tensor: torch.Tensor) -> bool:
     size = tensor.element_size()
     return tensor.numel() == extent(tensor) and tensor.numel() * size == size_of(storage_of(tensor))

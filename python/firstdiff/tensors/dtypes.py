@@ -21,6 +21,7 @@ DTYPES = {
 }
 FLOAT8S = frozenset(_FLOAT8S.values())
 FLOAT4_PAIRS = frozenset(_FLOAT4_PAIRS.values())  # PyTorch can neither convert nor fill these.
+COMPUTED_FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 # Kernels store results in these, but never compute in them.
 LOW_BIT_FLOATS = FLOAT8S | FLOAT4_PAIRS
 # A call's arguments may name these too. Their tensors are stored as real ones.

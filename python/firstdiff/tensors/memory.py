@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, Callable, Iterable, Iterator
+from typing import Any, Callable, Iterable, Iterator, Sequence
 
 import torch
 
@@ -123,6 +123,14 @@ def on_host(tensor: torch.Tensor, first: int, count: int) -> Iterator[tuple[int,
         piece = torch.empty(length, dtype=tensor.dtype, device="cpu", pin_memory=True)
         piece.copy_(storage_range(tensor, start, length))
         yield piece.data_ptr(), length * size
+
+
+def without_repeats(tensor: torch.Tensor, strides: Sequence[int]) -> torch.Tensor:
+    """One element for each axis whose stride is 0, so that it can be written to."""
+    for axis, stride in enumerate(strides):
+        if stride == 0 and tensor.shape[axis] > 1:
+            tensor = tensor.narrow(axis, 0, 1)
+    return tensor
 
 
 def movable(tensor: torch.Tensor) -> torch.Tensor:

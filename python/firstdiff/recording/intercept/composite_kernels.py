@@ -15,6 +15,7 @@ import torch
 
 from firstdiff.calls.operator_table import OPERATORS
 from firstdiff.recording.intercept.wrapping import wrapped
+from firstdiff.runtime.compiler import never_compiled
 
 # It takes a function that makes the call, then the operator and its arguments.
 Handler = Callable[[Callable[[], Any], Any, Any, Any], Any]
@@ -57,12 +58,12 @@ def _kernel_for(operator: Any, handle: Handler) -> Callable[..., Any]:
         _C.DispatchKey.PythonDispatcher,
     )
 
+    @never_compiled
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        if is_included(in_python):  # Tracing prefers a decomposition that is written in Python.
-            with _C.DisableTorchFunction():
-                return operator.decompose(*args, **kwargs)
         # Subclasses and function modes have had their turn, and must not meet the call again.
         with _C.DisableTorchFunction():
+            if is_included(in_python):  # Tracing prefers a decomposition that is written in Python.
+                return operator.decompose(*args, **kwargs)
             return handle(functools.partial(own, *args, **kwargs), operator, args, kwargs)
 
     return kernel
@@ -71,11 +72,10 @@ def _kernel_for(operator: Any, handle: Handler) -> Callable[..., Any]:
 class _Kernels:
     """The dispatcher has room for one kernel, so sessions within each other share it."""
 
-    def __init__(self, handle: Handler, hide: Callable[[Any], None]) -> None:
+    def __init__(self, handle: Handler) -> None:
         self._libraries: dict[str, tuple[Any, Any]] = {}
         for operator in _composites():
             library, kernel = torch.library.Library("aten", "IMPL"), _kernel_for(operator, handle)
-            hide(kernel)
             for key in _KEYS:
                 library.impl(operator, kernel, key)
             operator._dispatch_cache.clear()
@@ -109,10 +109,10 @@ _users: list[None] = []
 
 
 @contextlib.contextmanager
-def seeing_composites(handle: Handler, hide: Callable[[Any], None]) -> Iterator[None]:
-    """Every session must give the same handler. hide() keeps a function from the compiler."""
+def seeing_composites(handle: Handler) -> Iterator[None]:
+    """Every session must give the same handler."""
     if SEES_COMPOSITES and not _users:
-        kernels = _Kernels(handle, hide)
+        kernels = _Kernels(handle)
         _shared.callback(kernels.remove_all)
         _shared.enter_context(wrapped(torch.library.Library, "impl", kernels.make_way))
     _users.append(None)

@@ -37,7 +37,8 @@ from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.composite_judge import CompositeJudge
 from firstdiff.recording.stream.observer import Observer
-from firstdiff.runtime.compiler import CAN_SKIP_CODE, never_compiled
+from firstdiff.runtime.compiler import never_compiled
+from firstdiff.runtime.modes import UncompiledMode
 
 OUT_OF_MEMORY = getattr(torch.cuda, "OutOfMemoryError", MemoryError)
 CAPTURED_ELSEWHERE = (
@@ -113,11 +114,9 @@ def _judge_composite(
         _thread.is_in_composite = False
 
 
-class ObservingMode(_python_dispatch.TorchDispatchMode):
+class ObservingMode(UncompiledMode):
     """Deals with the calls that are not a plain operator's work on plain tensors. A subclass
     defines __torch_dispatch__, which goes through dispatch(), and observe() for the rest."""
-
-    supports_higher_order_operators = True
 
     def __init__(
         self,
@@ -134,16 +133,6 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
         self._kernels = CustomKernels(observer)
         self._trails = self._kernels.trails
         self._first_thread = threading.get_ident()
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        """Lets torch.compile work as it would without the mode, in releases that ask for this."""
-        return True
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Unless the compiler can be told to skip the mode's code, PyTorch must wrap it."""
-        return not CAN_SKIP_CODE
 
     def is_judging(self) -> bool:
         observer = self._observer
@@ -211,7 +200,7 @@ class ObservingMode(_python_dispatch.TorchDispatchMode):
             names.on_entry = self.notice_module
             stack.callback(setattr, names, "on_entry", None)
             never_compiled(type(self).__torch_dispatch__)
-            stack.enter_context(seeing_composites(_judge_composite, never_compiled))
+            stack.enter_context(seeing_composites(_judge_composite))
             stack.enter_context(passing_lengths_as_lists())
             stack.enter_context(wrapped(torch.Tensor, "__new__", _new_tensor))
             stack.enter_context(noticing_loss_scaling(self._observer.places))

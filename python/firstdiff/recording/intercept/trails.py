@@ -18,16 +18,18 @@ from firstdiff.calls.kinds import OperatorKind
 from firstdiff.calls.operator_table import row_of
 from firstdiff.custom.observation import Oddity
 from firstdiff.custom.operands import copy_of, split_arguments
+from firstdiff.tensors.dtypes import COMPUTED_FLOATS
 from firstdiff.tensors.marks import MOST_BYTES
-from firstdiff.tensors.memory import is_plain, storage_bytes, storage_of
+from firstdiff.tensors.memory import is_plain, storage_bytes, storage_of, without_repeats
 
 _FOLLOWED_OPERATORS = 256
-_COMPUTED = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _READERS = ("_local_scalar_dense", "equal", "allclose")
 
 
 def _can_follow(tensor: torch.Tensor) -> bool:
-    return tensor.dtype in _COMPUTED and is_plain(tensor) and storage_bytes(tensor) <= MOST_BYTES
+    return (
+        tensor.dtype in COMPUTED_FLOATS and is_plain(tensor) and storage_bytes(tensor) <= MOST_BYTES
+    )
 
 
 def _is_harmless_with_nans(kind: OperatorKind, call: Call) -> bool:
@@ -110,8 +112,10 @@ class Trail:
         for (_, tensor), (_, copied) in zip(call.tensors(), copy.tensors()):
             mask = self.mask_of(tensor)
             if mask is not None:
-                once = tuple(slice(None if stride else 1) for stride in tensor.stride())
-                copied.detach()[once].masked_fill_(mask[once], value)
+                target, once = (
+                    without_repeats(it, tensor.stride()) for it in (copied.detach(), mask)
+                )
+                target.masked_fill_(once, value)
         positional, keywords = split_arguments(copy)
         return copy.raw_results(kind.run(*positional, **keywords))
 
@@ -121,7 +125,7 @@ class Trail:
         runs = [self._results_with(kind, call, value) for value in (math.nan, 1.0, 64.0)]
         return [
             nan.isnan() & ~one.isnan() & ((one != other) | self._is_nan)
-            if nan is not None and nan.dtype in _COMPUTED
+            if nan is not None and nan.dtype in COMPUTED_FLOATS
             else None
             for nan, one, other in zip(*runs)
         ]

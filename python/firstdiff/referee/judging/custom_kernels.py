@@ -22,7 +22,7 @@ from firstdiff.referee.core.sections import Section
 from firstdiff.referee.core.widened import WidenedCall
 from firstdiff.referee.judging.outputs import Output, OutputSender, outputs_of
 from firstdiff.referee.references import Reference
-from firstdiff.tensors.memory import tensors_in
+from firstdiff.tensors.memory import tensors_in, without_repeats
 from firstdiff.tensors.pieces import CPU, have_same_bits
 
 _TIE_DRAWS = 16
@@ -111,8 +111,7 @@ def _with_strides(values: torch.Tensor, strides: list[int]) -> torch.Tensor:
     if values.is_complex() or values.numel() == 0:
         return values.detach().clone()
     made = torch.empty_strided(values.shape, strides, dtype=dtype, device=CPU)
-    once = tuple(slice(None if stride else 1) for stride in strides)
-    made[once] = values.detach()[once]
+    without_repeats(made, strides).copy_(without_repeats(values.detach(), strides))
     return made
 
 

@@ -17,7 +17,7 @@ import torch
 
 from firstdiff.base.channel import Channel, Message
 from firstdiff.base.errors import UnsupportedError, error_text
-from firstdiff.calls.call import decode, operands_of
+from firstdiff.calls.call import operands_of
 from firstdiff.calls.operator_table import row_of
 from firstdiff.custom.observation import current
 from firstdiff.referee.core.case import UndecidedError
@@ -140,8 +140,7 @@ def _send_from_best_place(channel: Channel, request: Message, gpu: GpuReference 
         )
     encoded = json.loads(request["arguments"])
     outputs = [output for output in outputs_of(request) if not output.is_scratch]
-    nothing = torch.empty([0, 2], device=CPU)
-    call = decode(request["call"], encoded, lambda _: nothing, lambda _: CPU)
+    call = custom_kernels.outline_of(request)
     floats = all(output.dtype.is_floating_point for output in outputs)
     is_complex = any(plain.get("complex") for plain in operands_of(encoded))
     cut = None if is_complex else splitter_for(call, [output.shape for output in outputs], floats)

@@ -20,8 +20,9 @@ from firstdiff.referee.regions.verdict import EAGER_AGREES, RegionVerdict
 from firstdiff.regions.compiled_call import FORWARD, body_of
 from firstdiff.regions.graph_call import CUDA_GRAPH
 from firstdiff.regions.playing import Device, Memory, play
-from firstdiff.regions.tape import Slot, without_repeats
+from firstdiff.regions.tape import Slot
 from firstdiff.tensors.dtypes import DTYPES, dtype_name
+from firstdiff.tensors.memory import without_repeats
 from firstdiff.tensors.pieces import CPU, whole
 
 

@@ -21,10 +21,10 @@ from firstdiff.regions.compiled_call import FORWARD, GRADIENT, body_of, run_regi
 from firstdiff.regions.graph_call import CUDA_GRAPH, run_tape
 from firstdiff.regions.playing import Device
 from firstdiff.regions.source_graph import graph_module
-from firstdiff.regions.tape import Step, Tape, TapeWriter, without_repeats
+from firstdiff.regions.tape import Step, Tape, TapeWriter
 from firstdiff.runtime.settings import apply_settings, read_settings
 from firstdiff.tensors.dtypes import dtype_name
-from firstdiff.tensors.memory import bytes_of, storage_of
+from firstdiff.tensors.memory import bytes_of, storage_of, without_repeats
 
 _PLAIN_KERNEL = torch._C.DispatchKey.CompositeExplicitAutograd
 

@@ -6,10 +6,10 @@ import torch
 
 from firstdiff.regions.playing import Device, Memory
 from firstdiff.regions.tape import Slot, Tape, elements_of
-from firstdiff.tensors.dtypes import DTYPES
+from firstdiff.tensors.dtypes import COMPUTED_FLOATS, DTYPES
 
 # Rounding to fewer bits than these is the program's own choice, so the reference does it too.
-WIDENED = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+WIDENED = COMPUTED_FLOATS
 
 
 class WideMemory(Memory):

@@ -8,6 +8,7 @@ import torch
 
 from firstdiff.referee.core.case import Case, Expected, Ruling, UndecidedError, judges
 from firstdiff.referee.core.runs import finite
+from firstdiff.referee.low_bit.accumulators import float32_error
 from firstdiff.referee.rules.common.running_error import wide
 from firstdiff.tensors.dtypes import roundoff_of
 
@@ -15,12 +16,10 @@ _DEVIATIONS = 8
 
 
 def _product(case: Case, left: torch.Tensor, right: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    """Returns the product and its slack. A float32 sum of terms of one sign may drift one way."""
+    """Returns the product and its slack."""
     a, b, length = wide(left), wide(right), left.shape[-1]
     value, spread = a @ b, ((a * a) @ (b * b)).sqrt()
-    size = spread + value.abs()
-    unit = roundoff_of(torch.float32) * (_DEVIATIONS * math.sqrt(length) + length)
-    slack = unit * size + length * torch.finfo(torch.float32).tiny
+    slack = float32_error(value, spread, length)
     if left.dtype == torch.float32:
         slack += max(case.roundoff - roundoff_of(torch.float32), 0) * (
             _DEVIATIONS * spread + 4 * value.abs()
