@@ -437,3 +437,42 @@ def test_the_script_compiles_the_operator_whose_gradient_is_wrong(program, monke
     for start, status in (("import faulty_aot_eager", 1), ("", 0)):
         code = f"{start}\nimport runpy; runpy.run_path('small/repro.py')"
         assert subprocess.run([sys.executable, "-c", code]).returncode == status
+
+
+@torch.library.custom_op("regions::normed", mutates_args=())
+def normed(x: torch.Tensor, epsilon: float) -> torch.Tensor:
+    wide = x.float()
+    return (wide * (wide.square().mean(-1, keepdim=True) + epsilon).rsqrt()).to(x.dtype)
+
+
+normed.register_fake(lambda x, _: torch.empty_like(x))
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "cast", "epsilon", "verdict"),
+    [
+        (torch.float32, torch.clone, 2.0**-23, "rounding"),
+        (torch.bfloat16, torch.clone, 2.0**-23, "rounding"),
+        (torch.float32, torch.clone, 2.0**-52, "wrong"),
+        (torch.float32, torch.Tensor.double, 2.0**-52, "rounding"),
+    ],
+)
+def test_a_reference_has_the_default_epsilon_of_its_own_dtype(
+    is_compiled, dtype, cast, epsilon, verdict
+):
+    firstdiff.reference("regions::normed", lambda x, _: F.rms_norm(cast(x), [16]))
+    x = torch.randn(4, 16, dtype=dtype) * 1e-4
+    run = torch.compile(lambda x: normed(x, epsilon), backend="eager", disable=not is_compiled)
+    assert recorded(lambda: run(x))["verdict"] == verdict
+
+
+@torch.library.custom_op("regions::limited", mutates_args=())
+def limited(x: torch.Tensor) -> torch.Tensor:
+    return x.clamp(-65504, 65504)
+
+
+def test_a_reference_has_the_default_limits_of_its_own_dtype():
+    firstdiff.reference("regions::limited", lambda x: x.nan_to_num())
+    x = torch.tensor([1, torch.inf, -torch.inf], dtype=torch.float16)
+    assert recorded(lambda: limited(x))["verdict"] == "rounding"

@@ -22,6 +22,7 @@ from firstdiff.referee.core.sections import Section
 from firstdiff.referee.core.widened import WidenedCall
 from firstdiff.referee.judging.outputs import Output, OutputSender, outputs_of
 from firstdiff.referee.references import Reference
+from firstdiff.referee.references.own_defaults import WithOwnDefaults
 from firstdiff.tensors.memory import tensors_in, without_repeats
 from firstdiff.tensors.pieces import CPU, have_same_bits
 
@@ -124,7 +125,16 @@ class _Judgement:
         self._strides = [
             (it.get("blank") or request["inputs"][it["input"]])["strides"] for it in plains
         ]
+        self._run_reference = WithOwnDefaults(reference, self._in_own_dtypes)
         self._first: tuple[Call, list[torch.Tensor | None]] | None = None
+
+    def _in_own_dtypes(self) -> Call:
+        given, strides = self._call.as_given, iter(self._strides)
+        arguments = {
+            name: it if isinstance(it, torch.dtype) else self._laid_out(it, strides)
+            for name, it in given.arguments.items()
+        }
+        return dataclasses.replace(given, arguments=arguments)
 
     def _laid_out(self, value: Any, strides: Iterator[list[int]]) -> Any:
         if isinstance(value, list):
@@ -141,7 +151,7 @@ class _Judgement:
             laid_out = {name: self._laid_out(arguments[name], strides) for name in given.arguments}
             call = dataclasses.replace(given, arguments=laid_out)
             try:
-                results = self._reference(call)
+                results = self._run_reference(call)
             except UnsupportedError:
                 raise
             except Exception as error:

@@ -15,6 +15,7 @@ from firstdiff.calls.invoke import invoke
 from firstdiff.calls.operator_table import row_of
 from firstdiff.calls.unchecked_indices import require_indices_in_bounds
 from firstdiff.referee.references import reference_for
+from firstdiff.referee.references.own_defaults import WithOwnDefaults, copy_with_strides
 from firstdiff.referee.regions.block_masks import with_blocks_in_mask
 from firstdiff.referee.regions.widening import WIDENED
 from firstdiff.regions.compiled_call import FORWARD, GRADIENT, body_of, run_region
@@ -24,7 +25,7 @@ from firstdiff.regions.source_graph import graph_module
 from firstdiff.regions.tape import Step, Tape, TapeWriter
 from firstdiff.runtime.settings import apply_settings, read_settings
 from firstdiff.tensors.dtypes import dtype_name
-from firstdiff.tensors.memory import bytes_of, storage_of, without_repeats
+from firstdiff.tensors.memory import bytes_of, storage_of
 
 _PLAIN_KERNEL = torch._C.DispatchKey.CompositeExplicitAutograd
 
@@ -143,12 +144,14 @@ class _Tracer(_python_dispatch.TorchDispatchMode):
             raise UnsupportedError(f"it calls {call.name}, which has no reference")
         floats = [it.dtype for _, it in call.tensors() if it.dtype in WIDENED]
         arguments = _each_tensor(
-            lambda it: _in_float64(it) if it.dtype in WIDENED else it, call.arguments
+            lambda it: copy_with_strides(it, torch.float64) if it.dtype in WIDENED else it,
+            call.arguments,
         )
         narrowest = max(floats, key=lambda it: torch.finfo(it).eps, default=torch.float32)
         self.writer.kernel_dtype = dtype_name(narrowest)
         try:
-            return reference(dataclasses.replace(call, arguments=arguments))
+            wide = dataclasses.replace(call, arguments=arguments)
+            return WithOwnDefaults(reference, lambda: call)(wide)
         finally:
             self.writer.kernel_dtype = ""
 
@@ -167,14 +170,6 @@ class _Tracer(_python_dispatch.TorchDispatchMode):
         if any(slot and value is None for slot, value in zip(step.results, values)):
             _require_scratch(call)
         return values
-
-
-def _in_float64(tensor: torch.Tensor) -> torch.Tensor:
-    """It keeps the strides, since a kernel's other arguments may hold them."""
-    strides = tensor.stride()
-    wide = tensor.new_empty_strided(tensor.shape, strides, dtype=torch.float64)
-    without_repeats(wide, strides).copy_(without_repeats(tensor.detach(), strides))
-    return wide
 
 
 def _each_tensor(convert: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
