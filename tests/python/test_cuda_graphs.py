@@ -1,6 +1,7 @@
 """A stand-in for a CUDA graph on the CPU. tests/gpu/programs has real ones."""
 
 import json
+import threading
 from pathlib import Path
 
 import pytest
@@ -85,3 +86,15 @@ def test_a_graph_with_a_kernel_that_was_not_seen_is_neither_passed_nor_blamed(pr
     report = report_of(lambda: StandInGraph(work).replay())
     assert report["verdict"] == "incomplete"
     assert "kernels that no operator launched" in report["layers"][0]["capture"]["note"]
+
+
+def test_a_thread_that_starts_during_a_capture_is_followed(program):
+    x, has_ended = torch.ones(3), threading.Event()
+    thread = threading.Thread(target=lambda: has_ended.wait(60) and x.tanh())
+
+    def run():
+        StandInGraph(lambda _: (thread.start(), x.sin()))
+        has_ended.set()
+        thread.join()
+
+    assert [it["layer"] for it in report_of(run)["layers"]] == ["tanh"]

@@ -183,8 +183,9 @@ class ObservingMode(UncompiledMode):
                 return task(*args, **kwargs)
 
         # A thread that an operator starts belongs to its layer, and would wait forever for the
-        # lock.
-        return followed if self.is_judging() else task
+        # lock. One that starts during a CUDA graph's capture may outlast it, and is followed.
+        observer = self._observer
+        return followed if observer.is_live() and not observer.is_within_operator() else task
 
     def notice_module(self, inputs: tuple[Any, ...]) -> None:
         """Runs at each call of a module, even on a thread that is older than the mode."""
