@@ -476,3 +476,24 @@ def test_a_reference_has_the_default_limits_of_its_own_dtype():
     firstdiff.reference("regions::limited", lambda x: x.nan_to_num())
     x = torch.tensor([1, torch.inf, -torch.inf], dtype=torch.float16)
     assert recorded(lambda: limited(x))["verdict"] == "rounding"
+
+
+def last_of_ties(x):
+    return x.shape[1] - 1 - x.flip(1).argmax(1)
+
+
+@pytest.mark.parametrize(
+    ("before", "choose", "index", "verdict"),
+    [
+        (torch.relu, lambda x: x.argmax(1), 1, "rounding"),
+        (torch.relu, last_of_ties, 3, "wrong"),
+        (torch.sin, last_of_ties, 3, "rounding"),
+    ],
+)
+def test_only_a_tie_of_given_values_must_give_its_first_index(before, choose, index, verdict):
+    def back_end(graph, _):
+        return lambda x: [choose(before(x))]
+
+    compiled, found = torch.compile(lambda x: before(x).argmax(1), backend=back_end), []
+    report = recorded(lambda: found.append(compiled(torch.tensor([[0.2, 0.7, -1, 0.7]]))))
+    assert (int(found[0]), report["verdict"]) == (index, verdict)

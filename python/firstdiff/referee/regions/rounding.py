@@ -7,7 +7,7 @@ import functools
 import math
 import random
 import re
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Iterable, Sequence
 
 import torch
 from torch.utils import _pytree
@@ -30,6 +30,7 @@ _ONE_ROUNDING = re.compile(
     r"|_index_put_impl|index_copy|put|scatter)_?"
 )
 OPEN_TIES = re.compile(r"sort|topk|kthvalue|(nan)?median|mode|(arg|cum)?(max|min)|.*max_pool.d.*")
+_FIRST_OF_TIES = re.compile(r"(arg)?(max|min)")  # PyTorch documents which index these give.
 # Operands of fused attention that stand for its weights, which it rounds to 16 bits.
 _WEIGHED = ("value", "grad_out", "grad_out_")
 
@@ -78,11 +79,12 @@ def _bits_of_sum(step: Step) -> int:
 
 class Rounding:
     """The roundings of one run. `product_bits` tells how many bits an operator may keep of float32
-    operands."""
+    operands. `given` has the numbers of the storages that the run starts from."""
 
-    def __init__(self, seed: int, product_bits: Callable[[str], int]) -> None:
+    def __init__(self, seed: int, product_bits: Callable[[str], int], given: Iterable[int]) -> None:
         self._random = random.Random(seed)
         self._product_bits = product_bits
+        self._exact = set(given)  # The storages that have the same values under any kernel.
 
     def _on_grid(self, values: torch.Tensor, bits: int) -> torch.Tensor:
         """As under real rounding, equal values stay equal, and a probability stays in range."""
@@ -109,13 +111,19 @@ class Rounding:
                 # Kernels differ in whether they round a number to their operands' dtype.
                 call.arguments[name] = value * (1 + self._random.uniform(-1, 1) / 2 ** min(narrow))
         if OPEN_TIES.fullmatch(call.operator) and not call.arguments.get("stable"):
-            self._break_ties(step, call)
+            if not (_FIRST_OF_TIES.fullmatch(call.operator) and self._has_given_values(step)):
+                self._break_ties(step, call)
         elif _is_formula(step, call):
             bits = self._working_bits(step, call)
             for name, value in call.arguments.items():
                 is_weighed = narrow and name in _WEIGHED and "attention" in call.operator
                 own = min(narrow) - _MARGIN_BITS if is_weighed else bits
                 call.arguments[name] = _each_float(value, self._nudged, own)
+
+    def _has_given_values(self, step: Step) -> bool:
+        """Whether its operands are the region's, or were only moved. Their ties are then exact.
+        A custom kernel is not bound to its reference's choice among them."""
+        return not step.kernel_dtype and all(it.storage in self._exact for it in step.inputs)
 
     def _nudged(self, values: torch.Tensor, bits: int) -> torch.Tensor:
         """A whole number may be a count."""
@@ -135,7 +143,13 @@ class Rounding:
         return values + noise * finite(most)
 
     def after(self, step: Step, call: Call, results: Sequence[Any]) -> Sequence[Any]:
-        if _only_moves(step, call):
+        moves = _only_moves(step, call)
+        made = {it.storage for it in step.results if it is not None}
+        if moves and self._has_given_values(step) and not OPEN_TIES.fullmatch(call.operator):
+            self._exact |= made
+        else:
+            self._exact -= made
+        if moves:
             return results
         most = _DOUBLE_BITS
         if _is_formula(step, call):
@@ -177,13 +191,14 @@ class RangeLimits(Rounding):
             values = values.masked_fill(size < least, 0)
             return torch.where(size > torch.finfo(dtype).max * 15 / 16, values * math.inf, values)
 
+        rounded = super().after(step, call, results)
         if _only_moves(step, call):
-            return results
+            return rounded
         return [
             limited(result, DTYPES[slot.dtype])
             if result is not None and slot is not None and DTYPES[slot.dtype] in WIDENED
             else result
-            for slot, result in zip(step.results, super().after(step, call, results))
+            for slot, result in zip(step.results, rounded)
         ]
 
 

@@ -63,12 +63,13 @@ class RegionVerdict:
 
     def _failing_after_rounds(self) -> list[int]:
         failing, done = list(self._actual), 0
+        given = self._trace.given
         for count in _ROUNDS:
             if done == _ROUNDS[0]:
-                self._run(failing, Spread.add, RangeLimits(-1, self._product_bits))
+                self._run(failing, Spread.add, RangeLimits(-1, self._product_bits, given))
                 self._run(failing, Spread.open_where_different, None, _NAN_BYTE)
             for seed in range(done, count):
-                self._run(failing, Spread.add, Rounding(seed, self._product_bits))
+                self._run(failing, Spread.add, Rounding(seed, self._product_bits, given))
             failing, done = (
                 [i for i in failing if not self._spreads[i].allows(self._actual[i])],
                 count,
