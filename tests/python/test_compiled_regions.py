@@ -497,3 +497,17 @@ def test_only_a_tie_of_given_values_must_give_its_first_index(before, choose, in
     compiled, found = torch.compile(lambda x: before(x).argmax(1), backend=back_end), []
     report = recorded(lambda: found.append(compiled(torch.tensor([[0.2, 0.7, -1, 0.7]]))))
     assert (int(found[0]), report["verdict"]) == (index, verdict)
+
+
+def test_a_gradient_within_a_region_is_judged_until_its_operand_has_a_hook():
+    w, x, found = nn.Parameter(torch.randn(4)), torch.randn(4), []
+
+    @torch.compile(backend="eager", fullgraph=True)
+    def slope(x):
+        return torch.autograd.grad((x * w).sum(), [w])[0].detach()
+
+    with torch._dynamo.config.patch(trace_autograd_ops=True):
+        assert_all_judged(recorded(lambda: slope(x)), FORWARD)
+        w.register_hook(lambda gradient: gradient * 3)
+        assert recorded(lambda: found.append(slope(x)))["verdict"] == "incomplete"
+    assert torch.equal(found[0], x * 3)

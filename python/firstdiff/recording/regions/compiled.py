@@ -16,7 +16,7 @@ from firstdiff.calls.call import Body, Call
 from firstdiff.calls.kinds import is_tracing
 from firstdiff.recording.regions.gradient import Gradient
 from firstdiff.recording.regions.layers import run_region_call
-from firstdiff.recording.regions.survey import written_by
+from firstdiff.recording.regions.survey import surveyed
 from firstdiff.recording.stream.observer import Observer
 from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.regions.back_ends import describe_back_end
@@ -32,10 +32,11 @@ class CompiledRegion:
 
     def __init__(self, graph: torch.fx.GraphModule, examples: list[Any], back_end: Any) -> None:
         self._obstacle = ""
-        self._body: Body | None = None  # It is set at the first call, with the next four.
+        self._body: Body | None = None  # It is set at the first call, with the next five.
         self._written: list[str] = []
         self._may_write: list[str] = []
         self._computed: list[str] = []
+        self._differentiated: list[int] = []
         self._has_gradient = False
         try:
             self._source = SourceGraph(graph, examples)
@@ -58,8 +59,8 @@ class CompiledRegion:
         is_first = self._body is None and not self._obstacle
         if is_first and not _is_capturing():
             self._survey(dict(zip(self._names, operands)))
-        if self._body is None:
-            reason = self._obstacle or "it first ran while a CUDA graph was captured"
+        reason = self._obstacle_to_call(operands)
+        if reason or self._body is None:
             observer.list_unseen(COMPILED_CODE, f"its own kernels cannot be judged, since {reason}")
             try:
                 return function(*args)
@@ -69,16 +70,26 @@ class CompiledRegion:
                 raise
         return self._run_judged(observer, self._body, operands, functools.partial(function, *args))
 
+    def _obstacle_to_call(self, operands: list[Any]) -> str:
+        """Hooks belong to the program's own tensors, and the referee has only copies."""
+        if self._body is None:
+            return self._obstacle or "it first ran while a CUDA graph was captured"
+        if any(operands[position]._backward_hooks for position in self._differentiated):
+            return "it takes the gradient of an operand that has a hook"
+        return ""
+
     def _survey(self, arguments: dict[str, Any]) -> None:
         data: Message = {"graph": self._source.data, "dynamic": self._source.dynamic}
         data.update(back_end=self._back_end, autocast=autocast_state())
         data.update(grad=torch.is_grad_enabled(), computed=[])
         try:
             with hidden_from_sessions():
-                self._written = written_by(Call(FORWARD, arguments, body=Body(data)))
+                found = surveyed(Call(FORWARD, arguments, body=Body(data)))
         except Exception as error:
             self._obstacle = reason_of(error)
             return
+        self._written = found.written
+        self._differentiated = [self._names.index(it) for it in found.differentiated]
         self._has_gradient = torch.is_grad_enabled() or any(self._differentiable)
         self._has_gradient &= any(getattr(it, "requires_grad", False) for it in arguments.values())
         storages = {storage_of(arguments[name])._cdata for name in self._written}

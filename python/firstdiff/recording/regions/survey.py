@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -20,6 +20,11 @@ from firstdiff.tensors.stored_form import flags_of, with_flags
 _WIDE_BYTES = 8
 _COPIES_OF_A_RESULT = 5  # The actual and the exact one, its spread, and those of the present run.
 _COPIES_WITHIN_A_STEP = 8
+
+
+class Findings(NamedTuple):
+    written: list[str]
+    differentiated: list[str]  # The operands whose gradients the source itself takes.
 
 
 def _alias(value: Any) -> Any:
@@ -54,7 +59,18 @@ def _room_on(device: torch.device) -> int:
     return int(torch.cuda.mem_get_info(device)[0] + cached)
 
 
-def written_by(call: Call) -> list[str]:
+def _traced_on_aliases(call: Call) -> tuple[Trace, list[str]]:
+    """Also returns the operands that got a gradient."""
+    aliases = {name: _alias(value) for name, value in call.arguments.items()}
+    got: dict[str, bool] = {}
+    for name, alias in aliases.items():
+        if getattr(alias, "requires_grad", False):
+            alias.register_hook(lambda it, name=name: got.update({name: it is not None}))
+    trace = traced(dataclasses.replace(call, arguments=aliases), torch.device)
+    return trace, [name for name in got if got[name]]
+
+
+def surveyed(call: Call) -> Findings:
     """Runs the source graph once, and undoes its writes. Raises if it cannot be judged."""
     encode(call)
     gpus = {it for it in call.devices() if it != CPU}
@@ -63,12 +79,11 @@ def written_by(call: Call) -> list[str]:
     device = next(iter(gpus), CPU)
     wanting = [it for _, it in call.tensors() if it.requires_grad and torch.is_grad_enabled()]
 
-    def survey() -> list[str]:
-        aliases = {name: _alias(value) for name, value in call.arguments.items()}
-        trace = traced(dataclasses.replace(call, arguments=aliases), torch.device)
+    def survey() -> Findings:
+        trace, differentiated = _traced_on_aliases(call)
         needed = _bytes_to_judge(trace, sum(it.numel() for it in wanting))
         if needed > _room_on(device):
             raise UnsupportedError(f"that would take {needed / 2**30:.1f} GiB of memory")
-        return trace.written
+        return Findings(trace.written, differentiated)
 
     return on_own_thread(survey, device)
