@@ -511,3 +511,33 @@ def test_a_gradient_within_a_region_is_judged_until_its_operand_has_a_hook():
         w.register_hook(lambda gradient: gradient * 3)
         assert recorded(lambda: found.append(slope(x)))["verdict"] == "incomplete"
     assert torch.equal(found[0], x * 3)
+
+
+@pytest.mark.parametrize(
+    ("back_end", "change", "verdict", "value"),
+    [("eager", 0, "rounding", 4), ("eager", 1, "incomplete", 4), ("aot_eager", 1, "rounding", 8)],
+)
+def test_a_stale_cast_of_autocast_is_no_fault(back_end, change, verdict, value):
+    w, x, found = nn.Parameter(torch.ones(4, 4)), torch.ones(2, 4), []
+    compiled = torch.compile(lambda x: x @ w, backend=back_end)
+
+    def work():
+        with torch.autocast("cpu"), torch.no_grad():
+            compiled(x)
+            w.add_(change)
+            found.append(compiled(x))
+
+    assert (recorded(work)["verdict"], float(found[0][0, 0])) == (verdict, value)
+
+
+def test_a_cast_that_goes_stale_within_a_region_is_no_fault():
+    w = nn.Parameter(torch.ones(4, 4))
+
+    @torch.compile(backend="eager")
+    def twice(x):
+        with torch.autocast("cpu"), torch.no_grad():
+            y = x @ w
+            w.add_(1)
+            return y @ w
+
+    assert recorded(lambda: twice(torch.ones(2, 4)))["verdict"] == "incomplete"

@@ -53,6 +53,11 @@ def uses_cuda_graphs(back_end: Message) -> bool:
     return bool(back_end["name"] == "cudagraphs" or back_end["options"].get("triton.cudagraphs"))
 
 
+def may_use_cached_casts(back_end: Message) -> bool:
+    """PyTorch's back ends other than `eager` compile autocast's casts into the graph."""
+    return bool("module" in back_end or back_end["name"] == "eager")
+
+
 def compiled(function: Callable[..., Any], back_end: Message, is_dynamic: bool) -> Any:
     """Raises UnsupportedError unless a bundle may choose that back end."""
     name: Any = back_end["name"]

@@ -14,12 +14,13 @@ from firstdiff.base.channel import Message
 from firstdiff.base.errors import reason_of
 from firstdiff.calls.call import Body, Call
 from firstdiff.calls.kinds import is_tracing
+from firstdiff.recording.regions.cached_casts import has_stale_cast, may_be_cached
 from firstdiff.recording.regions.gradient import Gradient
 from firstdiff.recording.regions.layers import run_region_call
 from firstdiff.recording.regions.survey import surveyed
 from firstdiff.recording.stream.observer import Observer
 from firstdiff.recording.stream.own_work import hidden_from_sessions
-from firstdiff.regions.back_ends import describe_back_end
+from firstdiff.regions.back_ends import describe_back_end, may_use_cached_casts
 from firstdiff.regions.compiled_call import FORWARD, autocast_state, operand_names
 from firstdiff.regions.source_graph import SourceGraph
 from firstdiff.tensors.memory import is_capturing, storage_of
@@ -71,11 +72,13 @@ class CompiledRegion:
         return self._run_judged(observer, self._body, operands, functools.partial(function, *args))
 
     def _obstacle_to_call(self, operands: list[Any]) -> str:
-        """Hooks belong to the program's own tensors, and the referee has only copies."""
+        """Hooks and cached casts belong to the program's own tensors. The referee has copies."""
         if self._body is None:
             return self._obstacle or "it first ran while a CUDA graph was captured"
         if any(operands[position]._backward_hooks for position in self._differentiated):
             return "it takes the gradient of an operand that has a hook"
+        if may_use_cached_casts(self._back_end) and has_stale_cast(operands, not _is_capturing()):
+            return "autocast may hold a stale cast of one of its weights"
         return ""
 
     def _survey(self, arguments: dict[str, Any]) -> None:
@@ -95,6 +98,10 @@ class CompiledRegion:
         storages = {storage_of(arguments[name])._cdata for name in self._written}
         if self._has_gradient and len(storages) < len(self._written):
             self._obstacle = "it has a gradient, and writes to memory that two operands share"
+            return
+        writes_weight = any(may_be_cached(arguments[name]) for name in self._written)
+        if writes_weight and found.casts_after_write and may_use_cached_casts(self._back_end):
+            self._obstacle = "it casts a weight that it has changed, which autocast may have cached"
             return
         self._computed = [it for it in self._written if arguments[it].grad_fn is not None]
         # A wrong kernel may write to any operand, but copying the weights would cost too much.

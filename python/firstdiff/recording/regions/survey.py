@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from firstdiff.base.errors import UnsupportedError
-from firstdiff.calls.call import Call, encode
+from firstdiff.calls.call import Call, encode, operator_of
 from firstdiff.referee.regions.own_thread import on_own_thread
 from firstdiff.referee.regions.tracing import Trace, traced
 from firstdiff.regions.tape import Slot
@@ -25,6 +25,7 @@ _COPIES_WITHIN_A_STEP = 8
 class Findings(NamedTuple):
     written: list[str]
     differentiated: list[str]  # The operands whose gradients the source itself takes.
+    casts_after_write: bool  # Whether it casts an operand that it has written to.
 
 
 def _alias(value: Any) -> Any:
@@ -59,6 +60,15 @@ def _room_on(device: torch.device) -> int:
     return int(torch.cuda.mem_get_info(device)[0] + cached)
 
 
+def _casts_after_write(trace: Trace) -> bool:
+    written: set[int] = set()
+    for step in trace.tape.steps:
+        if operator_of(step.name) == "_to_copy" and step.inputs[0].storage in written:
+            return True
+        written.update(it.storage for it in step.results if it and it.storage in trace.given)
+    return False
+
+
 def _traced_on_aliases(call: Call) -> tuple[Trace, list[str]]:
     """Also returns the operands that got a gradient."""
     aliases = {name: _alias(value) for name, value in call.arguments.items()}
@@ -84,6 +94,6 @@ def surveyed(call: Call) -> Findings:
         needed = _bytes_to_judge(trace, sum(it.numel() for it in wanting))
         if needed > _room_on(device):
             raise UnsupportedError(f"that would take {needed / 2**30:.1f} GiB of memory")
-        return Findings(trace.written, differentiated)
+        return Findings(trace.written, differentiated, _casts_after_write(trace))
 
     return on_own_thread(survey, device)
