@@ -541,3 +541,49 @@ def test_a_cast_that_goes_stale_within_a_region_is_no_fault():
             return y @ w
 
     assert recorded(lambda: twice(torch.ones(2, 4)))["verdict"] == "incomplete"
+
+
+class Blocked(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(_, gradient):
+        return None
+
+
+@pytest.mark.parametrize(
+    ("change", "asked", "verdict"),
+    [
+        (torch.detach, slice(2), "wrong"),
+        (Blocked.apply, slice(2), "wrong"),
+        (torch.detach, slice(1, 2), "incomplete"),
+        (torch.clone, slice(1), "rounding"),
+        (torch.clone, slice(1, 2), "rounding"),
+    ],
+)
+def test_a_gradient_that_is_asked_for_and_lost_is_no_pass(change, asked, verdict):
+    def back_end(graph, _):
+        return lambda x, w: graph.forward(x, change(w))
+
+    def work():
+        given = operands(requires_grad=True)
+        y = torch.compile(lambda x, w: (x @ w).sum(), backend=back_end)(*given)
+        torch.autograd.grad(y, given[asked], allow_unused=True)
+
+    assert recorded(work)["verdict"] == verdict
+
+
+@pytest.mark.parametrize("back_end", ["eager", "aot_eager"])
+def test_a_gradient_that_the_source_lacks_too_is_not_lost(back_end):
+    def apart(x, w):
+        return (x @ w.detach()).sum(), Blocked.apply(x).sum() + w.sin().sum()
+
+    def work():
+        given = operands(requires_grad=True)
+        for y in torch.compile(apart, backend=back_end)(*given):
+            torch.autograd.grad(y, given, allow_unused=True, retain_graph=True)
+
+    report = recorded(work)
+    assert (report["verdict"], len(regions(report))) == ("rounding", 3)

@@ -15,7 +15,7 @@ from firstdiff.base.errors import reason_of
 from firstdiff.calls.call import Body, Call
 from firstdiff.calls.kinds import is_tracing
 from firstdiff.recording.regions.cached_casts import has_stale_cast, may_be_cached
-from firstdiff.recording.regions.gradient import Gradient
+from firstdiff.recording.regions.gradient import Gradient, Losses
 from firstdiff.recording.regions.layers import run_region_call
 from firstdiff.recording.regions.survey import surveyed
 from firstdiff.recording.stream.observer import Observer
@@ -39,6 +39,7 @@ class CompiledRegion:
         self._computed: list[str] = []
         self._differentiated: list[int] = []
         self._has_gradient = False
+        self._losses: Losses = {}
         try:
             self._source = SourceGraph(graph, examples)
             self._names = operand_names(self._source.data["inputs"])
@@ -138,7 +139,7 @@ class CompiledRegion:
         if gradient is not None:
             with _listing_errors(observer):
                 own = self._own_results(observer, operands, returned)
-                gradient.follow([*own, *map(arguments.get, self._computed)])
+                gradient.follow([*own, *map(arguments.get, self._computed)], self._losses)
         return returned
 
     def _own_results(self, observer: Observer, operands: list[Any], returned: Any) -> list[Any]:

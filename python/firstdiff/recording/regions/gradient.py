@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from typing import Any, Callable, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, FrozenSet, Iterable, Optional, Sequence, Tuple
 
 import torch
 from torch.autograd.function import BackwardCFunction
@@ -16,6 +16,7 @@ from torch.autograd.function import BackwardCFunction
 from firstdiff.calls.call import Body, Call
 from firstdiff.recording.regions.kept_operands import KeptOperands
 from firstdiff.recording.regions.layers import run_region_call
+from firstdiff.recording.regions.survey import given_gradients
 from firstdiff.recording.stream.module_names import is_being_compiled, running_node
 from firstdiff.recording.stream.observer import Observer
 from firstdiff.recording.stream.own_work import hidden_from_sessions
@@ -26,6 +27,8 @@ from firstdiff.runtime.compiler import never_compiled
 Edge = Tuple[int, int]  # The number of one of the region's nodes, and one of that node's inputs.
 _OPERAND = -1  # In place of a node's number. The second number is then the operand's position.
 Gradients = Sequence[Optional[torch.Tensor]]
+# For some results and the operands that no edges lead to from them: whether their source's do.
+Losses = Dict[Tuple[FrozenSet[int], FrozenSet[int]], bool]
 
 _WHAT = "gradient of compiled code"
 _ENGINE: Any = torch.autograd.Variable._execution_engine
@@ -35,6 +38,8 @@ class _Pass:
     def __init__(self) -> None:
         self.sent: dict[Edge, list[torch.Tensor]] = {}
         self.arrived: dict[int, torch.Tensor] = {}
+        self.wants_all = torch.autograd._is_checkpoint_valid()
+        self.wanted: set[int] = set()  # The operands that it is known to want, if not all.
         self.nodes_begun = 0
         self.obstacle = ""
 
@@ -49,6 +54,7 @@ class Gradient:
         self._edges: list[list[Edge | None]] = []
         self._results: dict[Edge, int] = {}
         self._result_count = 0
+        self._unreached: set[int] = set()  # The operands to which no edge leads.
         self._pass: _Pass | None = None
         self._first_node = next_node()
         is_captured = observer.divert is not None
@@ -64,8 +70,9 @@ class Gradient:
                 node = value.grad_fn
                 self._positions[id(value) if node is None else (node, value.output_nr)] = position
 
-    def follow(self, results: Sequence[Any]) -> None:
-        """None stands for a result whose gradient is no work of the region's."""
+    def follow(self, results: Sequence[Any], losses: Losses) -> None:
+        """None stands for a result whose gradient is no work of the region's. `losses` is kept
+        from one call of the region to the next."""
         self._result_count = len(results)
         positions, self._positions = self._positions, {}
         nodes: dict[Any, int] = {}
@@ -89,10 +96,58 @@ class Gradient:
                     self._observer.list_unseen(_WHAT, "it does not end at the region's operands")
                     return
             self._edges.append(edges)
+        wanting = frozenset(positions.values())
+        self._unreached = set(wanting) - self._reached_from(range(len(order)))
+        if self._observer.divert is None:
+            self._look_for_losses(results, wanting, losses)
         if len(order) > 1 and self._observer.divert is not None:
             return  # The capture takes their operators one by one.
         for number, node in enumerate(order):
             self._hook(number, node)
+
+    def _reached_from(self, numbers: Iterable[int]) -> set[int]:
+        """The operands to which edges lead from these nodes."""
+        waiting, reached = list(numbers), set()
+        seen = set(waiting)
+        while waiting:
+            for after, slot in filter(None, self._edges[waiting.pop()]):
+                if after == _OPERAND:
+                    reached.add(slot)
+                elif after not in seen:
+                    seen.add(after)
+                    waiting.append(after)
+        return reached
+
+    def _look_for_losses(
+        self, results: Sequence[Any], wanting: frozenset[int], losses: Losses
+    ) -> None:
+        """A pass that asks only for a gradient without edges runs no node, so no hook sees it."""
+        by_node: dict[int, list[int]] = {}
+        for (number, _), position in self._results.items():
+            by_node.setdefault(number, []).append(position)
+        groups: dict[frozenset[int], list[int]] = {}
+        for number, own in by_node.items():
+            groups.setdefault(wanting - self._reached_from([number]), []).extend(own)
+        for missing, own in groups.items():
+            key = frozenset(own), missing
+            if missing and key not in losses:
+                losses[key] = not missing.isdisjoint(self._reached_in_source(results, own))
+            if losses.get(key):
+                self._observer.list_unseen(
+                    _WHAT, "an operand lacks a gradient that its source gives"
+                )
+
+    def _reached_in_source(self, results: Sequence[Any], positions: list[int]) -> list[int]:
+        assert self._kept is not None
+        with hidden_from_sessions():
+            ones = {it: torch.ones_like(results[it]) for it in positions}
+            return [int(it[1:]) for it in given_gradients(self._call(self._kept.values(), ones))]
+
+    def _call(self, operands: list[Any], arrived: dict[int, torch.Tensor]) -> Call:
+        arguments = dict(zip(operand_names(len(operands)), operands))
+        for position, name in enumerate(operand_names(self._result_count, "g")):
+            arguments[name] = arrived.get(position)
+        return Call(GRADIENT, arguments, body=self._body)
 
     def _is_own(self, node: Any) -> bool:
         if node is None or hasattr(node, "variable"):
@@ -125,6 +180,10 @@ class Gradient:
             _ENGINE.queue_callback(self._finish)  # A pass may leave some of the nodes out.
         state = self._pass
         state.nodes_begun += 1
+        if not state.wants_all:
+            for edge, (after, _) in zip(self._edges[number], running_node().next_functions):
+                if edge is not None and edge[0] == _OPERAND and _is_wanted(after):
+                    state.wanted.add(edge[1])
         with hidden_from_sessions(), torch.no_grad():
             for slot, total in enumerate(gradients):
                 if total is not None:
@@ -186,32 +245,34 @@ class Gradient:
             return
         with hidden_from_sessions():
             operands = kept.values()
-        arguments = dict(zip(operand_names(len(operands)), operands))
-        for position, name in enumerate(operand_names(self._result_count, "g")):
-            arguments[name] = state.arrived.get(position)
 
         def run() -> list[torch.Tensor | None]:
             last_node()
-            return _leaving(state, operands)
+            return _leaving(state, operands, state.wanted | self._unreached)
 
         doubt = functools.partial(self._doubt, kept, autocast_state())
-        run_region_call(
-            self._observer, Call(GRADIENT, arguments, body=self._body), run, doubt=doubt
-        )
+        run_region_call(self._observer, self._call(operands, state.arrived), run, doubt=doubt)
 
 
 def _sum(gradients: list[torch.Tensor]) -> torch.Tensor | None:
     return functools.reduce(operator.add, gradients) if gradients else None
 
 
-def _leaving(state: _Pass, operands: list[Any]) -> list[torch.Tensor | None]:
-    """A pass that wants every gradient takes a missing one for zeros."""
-    wants_all = torch.autograd._is_checkpoint_valid()
+def _is_wanted(node: Any) -> bool:
+    """Whether the present pass needs the gradient that goes to this node."""
+    try:
+        return bool(torch._C._will_engine_execute_node(node))
+    except RuntimeError:  # It refuses to answer for a leaf that torch.autograd.grad was asked for.
+        return True
+
+
+def _leaving(state: _Pass, operands: list[Any], owed: set[int]) -> list[torch.Tensor | None]:
+    """A missing gradient counts as zeros, unless autograd may have left it out as unwanted."""
     leaving: list[torch.Tensor | None] = []
     for position, operand in enumerate(operands):
         total = _sum(state.sent.get((_OPERAND, position), []))
         if total is None:
-            if wants_all and getattr(operand, "requires_grad", False):
+            if (state.wants_all or position in owed) and getattr(operand, "requires_grad", False):
                 total = torch.zeros_like(operand)
         elif total.dtype != operand.dtype or total.shape != operand.shape:
             total = total.sum_to_size(operand.shape).to(operand.dtype)  # As autograd will.

@@ -80,6 +80,12 @@ def _traced_on_aliases(call: Call) -> tuple[Trace, list[str]]:
     return trace, [name for name in got if got[name]]
 
 
+def given_gradients(call: Call) -> list[str]:
+    """The operands to which the source gives a gradient, in this call of a backward pass."""
+    device = next((it for it in call.devices() if it != CPU), CPU)
+    return on_own_thread(lambda: _traced_on_aliases(call)[1], device)
+
+
 def surveyed(call: Call) -> Findings:
     """Runs the source graph once, and undoes its writes. Raises if it cannot be judged."""
     encode(call)
