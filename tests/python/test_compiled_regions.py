@@ -587,3 +587,21 @@ def test_a_gradient_that_the_source_lacks_too_is_not_lost(back_end):
 
     report = recorded(work)
     assert (report["verdict"], len(regions(report))) == ("rounding", 3)
+
+
+def test_a_part_of_a_gradient_that_was_not_asked_for_is_no_fault():
+    class Product(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, w):
+            ctx.save_for_backward(x, w)
+            return x * w
+
+        @staticmethod
+        def backward(ctx, gradient):
+            x, w = ctx.saved_tensors
+            return gradient * w, gradient * x
+
+    x, w = (torch.randn(3, requires_grad=True) for _ in range(2))
+    compiled = torch.compile(lambda x, w: (Product.apply(x, w) + w.sin()).sum(), backend="eager")
+    report = recorded(lambda: torch.autograd.grad(compiled(x, w), [x]))
+    assert (report["verdict"], len(regions(report))) == ("rounding", 2)

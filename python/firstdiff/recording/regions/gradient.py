@@ -248,6 +248,9 @@ class Gradient:
 
         def run() -> list[torch.Tensor | None]:
             last_node()
+            if not state.wants_all and len(self._edges) > 1:
+                # Some nodes give an unwanted gradient all the same, which is then only a part.
+                state.sent = {it: sent for it, sent in state.sent.items() if it[1] in state.wanted}
             return _leaving(state, operands, state.wanted | self._unreached)
 
         doubt = functools.partial(self._doubt, kept, autocast_state())
