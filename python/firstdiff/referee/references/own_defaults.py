@@ -16,12 +16,12 @@ from firstdiff.tensors.memory import without_repeats
 
 _C: Any = torch._C
 _MODE: Any = getattr(getattr(torch, "overrides", None), "TorchFunctionMode", object)
-_LIMITS: dict[tuple[int, str], Callable[[torch.dtype], float]] = {
+_LIMITS = {
     (2, "posinf"): lambda dtype: torch.finfo(dtype).max,
     (3, "neginf"): lambda dtype: torch.finfo(dtype).min,
 }
 # For each function, the position and name of each such argument, and its value for a dtype.
-_DEFAULTS = {
+_DEFAULTS: dict[str, dict[tuple[int, str], Callable[[torch.dtype], float]]] = {
     "rms_norm": {(3, "eps"): lambda dtype: torch.finfo(working_dtype(dtype)).eps},
     "nan_to_num": _LIMITS,
     "nan_to_num_": _LIMITS,
@@ -37,7 +37,7 @@ class _Filling(_MODE):  # type: ignore[misc]
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
-        if getattr(torch, "compiler", None) and torch.compiler.is_dynamo_compiling():
+        if torch.compiler.is_dynamo_compiling():
             return func(*args, **kwargs)
         with _C.DisableTorchFunction():  # The program's own modes must not see a reference.
             name = getattr(func, "__name__", "").partition(".")[0]
