@@ -91,7 +91,7 @@ def table(rows: list[Row]) -> str:
             target = f"{row.target:.3g}: {'met' if met else 'MISSED'}"
         memory = f"{row.ours.peak_bytes / 1e6:.0f} MB" if row.ours.peak_bytes else ""
         lines.append(
-            f"| {row.work} | {row.ours.seconds:.2f} s | {memory} | {row.peer} "
-            f"| {row.theirs.seconds:.2f} s | {ratio:.2f} | {target} |"
+            f"| {row.work} | {row.ours.seconds:.3g} s | {memory} | {row.peer} "
+            f"| {row.theirs.seconds:.3g} s | {ratio:.2f} | {target} |"
         )
     return "\n".join([*lines, "", *(remark for row in rows for remark in row.remarks)])

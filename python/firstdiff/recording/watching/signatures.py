@@ -136,11 +136,14 @@ class Operands:
         kinds = set(map(type, values))
         if kinds <= _KEY_VALUES:
             self.key += values
-        elif kinds <= _PLAIN_TENSORS and _COMPLEX.isdisjoint(map(_dtype_of, values)):
+            return
+        dtypes = list(map(_dtype_of, values)) if kinds <= _PLAIN_TENSORS else None
+        if dtypes is not None and _COMPLEX.isdisjoint(dtypes):
             addresses = list(map(_Tensor.data_ptr, values))
             self.tensors += values
             self.addresses += addresses
-            for read in (_dtype_of, _shape_of, _Tensor.stride, _Tensor.get_device):
+            self.key += dtypes
+            for read in (_shape_of, _Tensor.stride, _Tensor.get_device):
                 self.key += map(read, values)
             self.key.append(functools.reduce(int.__or__, addresses) & 15)
         else:
