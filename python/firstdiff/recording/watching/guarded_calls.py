@@ -143,9 +143,6 @@ def _laid_out(
         if forms == known and layout.on_device:
             return layout, [returned.data_ptr()]
         results: list[Any] = [returned]
-    elif returned is None and guarded.keeps_written:  # An optimiser's operators work on lists.
-        results = list({id(it): it for it in map(tensors.__getitem__, guarded.written)}.values())
-        forms = len(results)
     else:
         results = [] if returned is None else list(tensors_in(returned))
         forms = [it if it is None else (it.shape, it.dtype, type(it)) for it in results]
