@@ -226,6 +226,18 @@ def test_the_first_nan_or_infinity_is_named(program, work, layer, index, words):
     assert recording.summary()["first_nan"]["layer"].partition("#")[0] == layer
 
 
+def test_a_list_may_hold_a_tensor_twice(program):
+    def work():
+        for last in (1, 0):
+            twice, once = tensor([1.0, 2.0]), tensor([1.0, 2.0])
+            divisors = [tensor([1.0, it]) for it in (1, 1, last)]
+            torch._foreach_div_([twice, twice, once], divisors)
+
+    text, report = watched(work)
+    assert (report["verdict"], report["first_nan"]["tensor"]) == ("rounding", "_foreach_div_:2")
+    assert "Operands there: 2, 0" in text
+
+
 def test_a_nan_is_named_even_if_its_operand_was_too_large_to_keep(program):
     x = torch.ones(34 << 20, device=DEVICE)
     x[5] = -1
