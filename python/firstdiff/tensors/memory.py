@@ -24,6 +24,11 @@ current_stream: Callable[[int], int] = getattr(
 is_capturing: Callable[[], bool] = getattr(torch._C, "_cuda_isCurrentStreamCapturing", bool)
 
 
+def is_capturing_graph() -> bool:
+    """Nothing runs during a capture, and waiting for the GPU or copying from it would break it."""
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
 def wait_for_gpus(gpus: Iterable[int]) -> None:
     for gpu in gpus:
         if gpu == torch._C._cuda_getDevice():
@@ -131,6 +136,14 @@ def without_repeats(tensor: torch.Tensor, strides: Sequence[int]) -> torch.Tenso
         if stride == 0 and tensor.shape[axis] > 1:
             tensor = tensor.narrow(axis, 0, 1)
     return tensor
+
+
+def copy_with_strides(
+    tensor: torch.Tensor, strides: Sequence[int], dtype: torch.dtype, device: torch.device
+) -> torch.Tensor:
+    made = torch.empty_strided(tensor.shape, strides, dtype=dtype, device=device)
+    without_repeats(made, strides).copy_(without_repeats(tensor.detach(), strides))
+    return made
 
 
 def movable(tensor: torch.Tensor) -> torch.Tensor:

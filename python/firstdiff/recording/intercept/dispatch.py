@@ -39,6 +39,7 @@ from firstdiff.recording.stream.composite_judge import CompositeJudge
 from firstdiff.recording.stream.observer import Observer
 from firstdiff.runtime.compiler import never_compiled
 from firstdiff.runtime.modes import UncompiledMode
+from firstdiff.tensors.memory import is_capturing_graph
 
 OUT_OF_MEMORY = getattr(torch.cuda, "OutOfMemoryError", MemoryError)
 CAPTURED_ELSEWHERE = (
@@ -47,11 +48,6 @@ CAPTURED_ELSEWHERE = (
 )
 _ATTENTION = SEES_COMPOSITES and torch.ops.aten.scaled_dot_product_attention.default
 _DROPOUT = 4  # Its position among the arguments of attention.
-
-
-def is_capturing_graph() -> bool:
-    """Nothing runs during a capture, and waiting for the GPU or copying from it would break it."""
-    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
 def _new_tensor(*args: Any, **kwargs: Any) -> Any:

@@ -23,7 +23,7 @@ from firstdiff.recording.stream.own_work import hidden_from_sessions
 from firstdiff.regions.back_ends import describe_back_end, may_use_cached_casts
 from firstdiff.regions.compiled_call import FORWARD, autocast_state, operand_names
 from firstdiff.regions.source_graph import SourceGraph
-from firstdiff.tensors.memory import is_capturing, storage_of
+from firstdiff.tensors.memory import is_capturing_graph, storage_of
 
 COMPILED_CODE = "compiled code"
 
@@ -59,7 +59,7 @@ class CompiledRegion:
             return function(*args)
         operands = [] if self._obstacle else self._source.operands(args)
         is_first = self._body is None and not self._obstacle
-        if is_first and not _is_capturing():
+        if is_first and not is_capturing_graph():
             self._survey(dict(zip(self._names, operands)))
         reason = self._obstacle_to_call(operands)
         if reason or self._body is None:
@@ -78,7 +78,9 @@ class CompiledRegion:
             return self._obstacle or "it first ran while a CUDA graph was captured"
         if any(operands[position]._backward_hooks for position in self._differentiated):
             return "it takes the gradient of an operand that has a hook"
-        if may_use_cached_casts(self._back_end) and has_stale_cast(operands, not _is_capturing()):
+        if may_use_cached_casts(self._back_end) and has_stale_cast(
+            operands, not is_capturing_graph()
+        ):
             return "autocast may hold a stale cast of one of its weights"
         return ""
 
@@ -165,7 +167,3 @@ def _listing_errors(observer: Observer) -> Iterator[None]:
 def _is_computed_number(example: Any) -> bool:
     is_symbol = isinstance(example, (torch.SymInt, torch.SymFloat, torch.SymBool))
     return is_symbol and bool(free_unbacked_symbols(example))
-
-
-def _is_capturing() -> bool:
-    return torch.cuda.is_initialized() and is_capturing()

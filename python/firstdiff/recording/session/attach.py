@@ -13,18 +13,11 @@ from firstdiff.recording.intercept.compiler_hook import keeping_source_graphs
 from firstdiff.recording.intercept.imports import once_imported
 from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.module_names import ModuleNames
+from firstdiff.tensors.memory import is_capturing_graph
 
 
 def has_modes() -> bool:
     return tuple(map(int, torch.__version__.split(".")[:2])) >= (1, 13)
-
-
-def _is_capturing_graph() -> bool:
-    if not has_modes():
-        return False
-    from firstdiff.recording.intercept.dispatch import is_capturing_graph
-
-    return is_capturing_graph()
 
 
 @contextlib.contextmanager
@@ -49,7 +42,7 @@ def attached(
     def follow_steps() -> None:
         if threading.get_ident() != thread or is_wanted() == was_wanted[0]:
             return
-        if was_wanted[0] and _is_capturing_graph():
+        if was_wanted[0] and has_modes() and is_capturing_graph():
             return  # Leaving waits for the GPU and frees memory, which would spoil the capture.
         was_wanted[0] = not was_wanted[0]
         if was_wanted[0]:

@@ -21,7 +21,7 @@ from firstdiff.calls.composites import CompositeCall
 from firstdiff.calls.kinds import is_tracing, resolving_lazy_views
 from firstdiff.core.session import Outcome
 from firstdiff.custom.observation import Kept
-from firstdiff.recording.intercept.dispatch import CAPTURED_ELSEWHERE, is_capturing_graph
+from firstdiff.recording.intercept.dispatch import CAPTURED_ELSEWHERE
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.interrupts import InterruptsDeferred
 from firstdiff.recording.stream.observer import Observer
@@ -44,7 +44,7 @@ from firstdiff.recording.watching.signatures import (
     rough_key,
 )
 from firstdiff.runtime.settings import Settings, concerns_all, quick_readers
-from firstdiff.tensors.memory import current_stream, is_capturing
+from firstdiff.tensors.memory import current_stream, is_capturing, is_capturing_graph
 
 _MOST_SIGNATURES = 1 << 12
 _MOST_LISTED = 1000

@@ -23,7 +23,7 @@ from firstdiff.referee.core.widened import WidenedCall
 from firstdiff.referee.judging.outputs import Output, OutputSender, outputs_of
 from firstdiff.referee.references import Reference
 from firstdiff.referee.references.own_defaults import WithOwnDefaults
-from firstdiff.tensors.memory import tensors_in, without_repeats
+from firstdiff.tensors.memory import copy_with_strides, tensors_in
 from firstdiff.tensors.pieces import CPU, have_same_bits
 
 _TIE_DRAWS = 16
@@ -108,12 +108,9 @@ def _apart_from_the_program() -> Iterator[None]:
 
 
 def _with_strides(values: torch.Tensor, strides: list[int]) -> torch.Tensor:
-    dtype = values.dtype
     if values.is_complex() or values.numel() == 0:
         return values.detach().clone()
-    made = torch.empty_strided(values.shape, strides, dtype=dtype, device=CPU)
-    without_repeats(made, strides).copy_(without_repeats(values.detach(), strides))
-    return made
+    return copy_with_strides(values, strides, values.dtype, CPU)
 
 
 class _Judgement:

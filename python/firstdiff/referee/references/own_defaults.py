@@ -12,7 +12,7 @@ from firstdiff.base.errors import UnsupportedError, error_text
 from firstdiff.calls.call import Call
 from firstdiff.referee.references.lookup import Reference
 from firstdiff.tensors.dtypes import working_dtype
-from firstdiff.tensors.memory import without_repeats
+from firstdiff.tensors.memory import copy_with_strides
 
 _C: Any = torch._C
 _MODE: Any = getattr(getattr(torch, "overrides", None), "TorchFunctionMode", object)
@@ -66,12 +66,9 @@ class _Filling(_MODE):  # type: ignore[misc]
             return reference(call)
 
 
-def copy_with_strides(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+def copy_in(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """A kernel's other arguments may hold its operands' strides."""
-    strides = tensor.stride()
-    made = tensor.new_empty_strided(tensor.shape, strides, dtype=dtype)
-    without_repeats(made, strides).copy_(without_repeats(tensor.detach(), strides))
-    return made
+    return copy_with_strides(tensor, tensor.stride(), dtype, tensor.device)
 
 
 class WithOwnDefaults:
@@ -109,7 +106,7 @@ class WithOwnDefaults:
         with _python_dispatch._disable_current_modes():
             given = self._given()
             copies = _pytree.tree_map_only(
-                torch.Tensor, lambda it: copy_with_strides(it, it.dtype), given.arguments
+                torch.Tensor, lambda it: copy_in(it, it.dtype), given.arguments
             )
             try:
                 _Filling(note).run(self._reference, dataclasses.replace(given, arguments=copies))

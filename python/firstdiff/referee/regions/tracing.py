@@ -15,7 +15,7 @@ from firstdiff.calls.invoke import invoke
 from firstdiff.calls.operator_table import row_of
 from firstdiff.calls.unchecked_indices import require_indices_in_bounds
 from firstdiff.referee.references import reference_for
-from firstdiff.referee.references.own_defaults import WithOwnDefaults, copy_with_strides
+from firstdiff.referee.references.own_defaults import WithOwnDefaults, copy_in
 from firstdiff.referee.regions.block_masks import with_blocks_in_mask
 from firstdiff.referee.regions.widening import WIDENED
 from firstdiff.regions.compiled_call import FORWARD, GRADIENT, body_of, run_region
@@ -144,7 +144,7 @@ class _Tracer(_python_dispatch.TorchDispatchMode):
             raise UnsupportedError(f"it calls {call.name}, which has no reference")
         floats = [it.dtype for _, it in call.tensors() if it.dtype in WIDENED]
         arguments = _each_tensor(
-            lambda it: copy_with_strides(it, torch.float64) if it.dtype in WIDENED else it,
+            lambda it: copy_in(it, torch.float64) if it.dtype in WIDENED else it,
             call.arguments,
         )
         narrowest = max(floats, key=lambda it: torch.finfo(it).eps, default=torch.float32)
