@@ -69,6 +69,29 @@ struct LayerRecord {
   bool operator==(const LayerRecord&) const = default;
 };
 
+enum class ResultKind {
+  kReturned,  ///< By a call of the model.
+  kRead,  ///< Its values went to Python or to the host: item(), tolist(), numpy(), cpu(), print().
+  kGradient,  ///< Of a parameter or of another leaf, as a backward pass left it.
+  kKept,      ///< It was still alive at the end, and no layer had read it.
+};
+constexpr auto enum_names(ResultKind /*tag*/) {
+  return std::array{"returned", "read", "gradient", "kept"};
+}
+
+/// A tensor that a recorded program took from its layers.
+struct ProgramResult {
+  TensorId tensor = kNoTensor;  ///< As the program saw it, so it may be a view of a layer's output.
+  ResultKind kind = ResultKind::kKept;
+  /// Its path in what the model returned ("logits", "0.1", or empty for a bare tensor), the way it
+  /// was read ("item"), or the parameter's name.
+  std::string name;
+  std::optional<int64_t> step;
+  int64_t layers_before = 0;  ///< How many layers had run.
+
+  bool operator==(const ProgramResult&) const = default;
+};
+
 struct Recording {
   std::string producer;  ///< "firstdiff 0.1.0".
   int64_t referee = 0;   ///< The version of the referee that made the findings.
@@ -78,9 +101,10 @@ struct Recording {
   /// One per tensor of the graph. Empty for a mere view, an undefined output, and values that the
   /// run never had.
   std::vector<std::optional<TensorRecord>> tensors;
-  std::vector<LayerRecord> layers;  ///< One per layer of the graph.
-  Notes notes;                      ///< Whatever was converted, generated or left out.
-  std::optional<int64_t> rank;      ///< Of the recorded process, in a job of several.
+  std::vector<LayerRecord> layers;     ///< One per layer of the graph.
+  Notes notes;                         ///< Whatever was converted, generated or left out.
+  std::optional<int64_t> rank;         ///< Of the recorded process, in a job of several.
+  std::vector<ProgramResult> results;  ///< In the order of time. Only a PyTorch program has any.
 
   bool operator==(const Recording&) const = default;
 };

@@ -37,7 +37,9 @@ BOOST_DESCRIBE_STRUCT(Finding, (),
 BOOST_DESCRIBE_STRUCT(Launch, (), (library, algorithm, method, settings, kernels))
 BOOST_DESCRIBE_STRUCT(TensorRecord, (), (digests, stored, dataset))
 BOOST_DESCRIBE_STRUCT(LayerRecord, (), (status, launch, input_digests, finding, nonfinite))
+BOOST_DESCRIBE_STRUCT(ProgramResult, (), (tensor, kind, name, step, layers_before))
 BOOST_DESCRIBE_STRUCT(Recording, (),
-                      (producer, referee, keep, stack, graph, tensors, layers, notes, rank))
+                      (producer, referee, keep, stack, graph, tensors, layers, notes, rank,
+                       results))
 
 }  // namespace firstdiff
