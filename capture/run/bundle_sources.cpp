@@ -12,16 +12,28 @@
 namespace firstdiff {
 namespace {
 
-/// Rebuilds the storages up to the first layer that reads the view.
+/// Rebuilds the view's storage up to the first layer that reads the view. No other storage is read,
+/// since that takes long and the bundle may lack its values.
 ArrayPtr rebuild_view(const Bundle& bundle, TensorId id) {
   const Graph& graph = bundle.recording().graph;
   Transfer transfer(cpu_device());
-  GraphMemory memory(graph, cpu_device(), bundle_sources(bundle, transfer));
+  const auto shares_storage = [&](TensorId other) {
+    return graph.tensor(other).storage == graph.tensor(id).storage;
+  };
+  GraphMemory memory(graph, cpu_device(), [&](const Source& source, const View& to) {
+    if (shares_storage(source.tensor)) bundle_sources(bundle, transfer)(source, to);
+  });
   Progress quiet;
   for (int64_t index = 0; index < std::ssize(graph.layers); ++index) {
+    const bool reads = std::ranges::count(graph.layers[index].inputs, id) > 0;
+    if (!reads &&
+        std::ranges::none_of(graph.layers[index].outputs, shares_storage, &Output::tensor)) {
+      memory.pass_over(index);
+      continue;
+    }
     LayerRun layer(memory, index, quiet);
-    if (std::count(layer.layer().inputs.begin(), layer.layer().inputs.end(), id) > 0) {
-      if (!memory.known(id)) break;
+    if (reads) {
+      if (!memory.known(id) || memory.is_undefined(id)) break;
       return array_from_bytes(graph.tensor(id).type,
                               read_bytes(Packed(cpu_device(), memory.view(id))));
     }

@@ -1,5 +1,6 @@
 // These keys are a contract: add to them, but never rename or remove one.
 
+#include <span>
 #include <sstream>
 
 #include "base/enum_names.h"
@@ -82,7 +83,8 @@ Object number_or_null(const std::optional<int64_t>& number) {
   return number ? Object(*number) : Object();
 }
 
-Object origin_json(const LayerReport& layer) {
+template <class AnyLayer>
+Object origin_json(const AnyLayer& layer) {
   const Origin origin = layer.origin.value_or(Origin{});
   return {{"step", number_or_null(origin.step)},
           {"source", word_or_null(origin.source)},
@@ -221,20 +223,33 @@ void write_contents_json(std::ostream& stream, const Recording& recording) {
   json.list("layers", graph.layers.size(), [&](size_t i) {
     const Layer& layer = graph.layers[i];
     Object inputs = Object::array();
+    Object operands = Object::array();
     Object outputs = Object::array();
     std::vector<NamedType> types;
     for (const TensorId id : layer.inputs)
       inputs.push_back(id == kNoTensor ? Object() : Object(graph.tensor(id).name));
+    const int64_t own_inputs = layer.framework ? layer.framework->own_inputs : 0;
+    for (const TensorId id : std::span(layer.inputs).subspan(own_inputs))
+      operands.push_back(id == kNoTensor ? Object() : stored_json(id));
     for (const Output& output : layer.outputs) {
       outputs.push_back(stored_json(output.tensor));
+      outputs.back()["role"] = name_of(output.role);
       types.push_back({graph.tensor(output.tensor).name, graph.tensor(output.tensor).type});
     }
-    return Object{{"layer", layer.name},
-                  {"op", layer.op},
-                  {"inputs", inputs},
-                  {"outputs", outputs},
-                  {"capture", side_json(types, recording.layers.at(i))}};
+    Object object{
+        {"layer", layer.name},
+        {"op", layer.op},
+        {"call", word_or_null(layer.call)},
+        {"arguments", word_or_null(layer.framework ? layer.framework->arguments.str() : "")},
+        {"inputs", inputs},
+        {"operands", operands},
+        {"outputs", outputs},
+        {"capture", side_json(types, recording.layers.at(i))}};
+    object.update(origin_json(layer));
+    return object;
   });
+  json.list("outputs", graph.outputs.size(),
+            [&](size_t i) { return stored_json(graph.outputs[i]); });
   json.members({{"notes", sentences_of(recording.notes)}});
   json.finish();
 }

@@ -3,6 +3,7 @@
 #include "base/pending_file.h"
 #include "compare/report/render.h"
 #include "tools/common/report_output.h"
+#include "tools/common/run_flags.h"
 #include "tools/common/terminal.h"
 #include "tools/inspect/inspect_task.h"
 
@@ -17,6 +18,7 @@ class InspectCommand final : public Command {
         text_option("--extract", "TENSOR", "Write this tensor to the file of -o", task_.tensor),
         text_option("-o,--output", "FILE.npy", "Where to extract", target_),
         flag_option("--force", "Replace that file if it exists", force_)};
+    add_weights_option(options, task_.bundle);
     output_.add_json_option(options);
     return options;
   }
@@ -24,7 +26,7 @@ class InspectCommand final : public Command {
   int run() override {
     if (task_.tensor.empty() != target_.empty())
       fail("--extract TENSOR and -o FILE.npy go together");
-    output_.check_with_output(target_, {task_.bundle.path});
+    output_.check_with_output(target_, files_of({.bundle = task_.bundle}));
     std::optional<PendingFile> file;
     if (!target_.empty()) task_.output = file.emplace(target_, force_).path();
     Supervision supervision;
