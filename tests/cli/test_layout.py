@@ -24,7 +24,8 @@ ORDERS = {
     "compare": "result replay report",
     "tools": "common record inspect capture check compare stacks reduce pack bisect doctor matrix",
     "python/firstdiff": (
-        "base core tensors calls runtime regions custom translate referee recording launch replay"
+        "base core tensors calls runtime regions custom translate referee recording launch replay "
+        "commands pytest_plugin"
     ),
     "python/firstdiff/launch": "plan process startup results command",
     "python/firstdiff/referee": "core low_bit references rules regions judging",

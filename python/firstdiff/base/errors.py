@@ -6,7 +6,7 @@ import traceback
 
 
 class Error(RuntimeError):
-    """The recording could not be made."""
+    """firstdiff could not do what was asked. The program exits with 2 in such a case."""
 
 
 class UnsupportedError(Exception):

@@ -1,0 +1,1 @@
+"""compare, check and open, which have the firstdiff program do the work."""
