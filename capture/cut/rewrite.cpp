@@ -1,6 +1,7 @@
 #include "capture/cut/rewrite.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/parallel.h"
 #include "capture/run/bundle_sources.h"
@@ -35,6 +36,8 @@ class Rewriter {
         new_{old_.producer, old_.referee, old_.keep, old_.stack, slice.graph} {
     new_.tensors.resize(slice.graph.tensors.size());
     new_.rank = old_.rank;
+    if (slice.graph.tensors == old_.graph.tensors && slice.layers.size() == old_.layers.size())
+      new_.results = old_.results;
     new_.notes = options.notes;
     new_.notes.insert(new_.notes.end(), old_.notes.begin(), old_.notes.end());
     if (options.outputs != WholeOutputs::kAll) new_.keep = Keep::kDigest;
@@ -81,12 +84,10 @@ class Rewriter {
     new_.tensors[id] = record;
     if (!record || record->stored == Stored::kNothing) return;
     const Tensor& tensor = new_.graph.tensor(id);
-    const std::vector<TensorId>& finals = new_.graph.outputs;
     // A replay cannot make a random layer's outputs again.
-    const bool whole =
-        options_.outputs == WholeOutputs::kAll || is_reused(layer) ||
-        element_count(tensor.type.shape) <= kSampleSize ||
-        (options_.outputs == WholeOutputs::kFinal && std::ranges::find(finals, id) != finals.end());
+    const bool whole = options_.outputs == WholeOutputs::kAll || is_reused(layer) ||
+                       element_count(tensor.type.shape) <= kSampleSize ||
+                       (options_.outputs == WholeOutputs::kFinal && finals_.contains(id));
     if (record->stored == Stored::kAll && (whole || copies_.contains(record->dataset))) {
       new_.tensors[id] = copy_whole(origin);
       return;
@@ -124,6 +125,7 @@ class Rewriter {
   BundleWriter writer_;
   std::vector<std::vector<std::byte>> pieces_;  ///< One per thread.
   Recording new_;
+  std::set<TensorId> finals_{new_.graph.outputs.begin(), new_.graph.outputs.end()};
   std::map<std::string, std::string> copies_;  ///< Maps old datasets to their copies.
   std::map<TensorId, uint64_t> seeds_;         ///< The combined digests of the zeroed seeds.
 };

@@ -54,6 +54,7 @@ void BundleStream::send(Recording& recording, pytorch::Additions more) {
   more.sources = std::exchange(graph.sources, {});
   more.layers = std::exchange(graph.layers, {});
   more.layer_records = std::exchange(recording.layers, {});
+  more.results = std::exchange(recording.results, {});
   more.notes = std::exchange(recording.notes, {});
   send_now(more);
 }

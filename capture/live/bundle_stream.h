@@ -19,8 +19,8 @@ class BundleStream {
   /// Returns the dataset's name. It waits only while the shared memory is full.
   std::string write(const std::string& label, const Packed& values, const std::string& base);
 
-  /// Sends `more` with what the recording has gained. Layers, records and notes are moved out of
-  /// it, so that only the writer holds them.
+  /// Sends `more` with what the recording has gained. Layers, records, results and notes are moved
+  /// out of it, so that only the writer holds them.
   void send(Recording& recording, pytorch::Additions more = {});
 
  private:

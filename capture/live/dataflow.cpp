@@ -97,7 +97,7 @@ TensorId Dataflow::add(State& state, Tensor view) {
   return state.tensors.emplace(offset, std::ssize(graph_.tensors) - 1)->second;
 }
 
-TensorId Dataflow::write(const Tensor& view, Role role) {
+TensorId Dataflow::write(const Tensor& view) {
   State& state = states_.at(view.storage);
   auto [first, end] = byte_range(view);
   if (!has_no_gaps(view)) {
@@ -111,8 +111,21 @@ TensorId Dataflow::write(const Tensor& view, Role role) {
   }
   ++state.version;
   state.tensors.clear();
-  state.undefined = role == Role::kUndefined;
+  state.undefined = false;
   return state.written = add(state, view);
+}
+
+TensorId Dataflow::write_output(const Tensor& view, Role role) {
+  const TensorId id = write(view);
+  State& state = states_.at(view.storage);
+  state.undefined = role == Role::kUndefined;
+  state.output = state.undefined ? kNoTensor : id;
+  return id;
+}
+
+TensorId Dataflow::latest_output(int64_t storage) const {
+  const auto state = states_.find(storage);
+  return state == states_.end() ? kNoTensor : state->second.output;
 }
 
 TensorId Dataflow::find(const Tensor& view) const {

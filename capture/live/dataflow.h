@@ -24,7 +24,11 @@ class Dataflow {
   /// Whether the graph accounts for the current value of every element of the view.
   [[nodiscard]] bool covers(const Tensor& view) const;
 
-  TensorId write(const Tensor& view, Role role = Role::kValue);
+  TensorId write(const Tensor& view);
+  /// As write(), for a layer's output.
+  TensorId write_output(const Tensor& view, Role role);
+  /// The last output that gave the storage values, or kNoTensor.
+  [[nodiscard]] TensorId latest_output(int64_t storage) const;
   /// The tensor for a covered view, as its storage is now.
   TensorId read(const Tensor& view);
   /// The tensor that read() would return if nothing has changed, or kNoTensor if it would be new.
@@ -47,6 +51,7 @@ class Dataflow {
     std::multimap<int64_t, Tensor> sparse;     ///< Covered views with gaps.
     std::multimap<int64_t, TensorId> tensors;  ///< The views of this version.
     TensorId written = kNoTensor;              ///< The view that wrote this version.
+    TensorId output = kNoTensor;
     bool undefined = false;
   };
 

@@ -12,7 +12,9 @@ BOOST_DESCRIBE_STRUCT(Translation, (), (op, attributes, inputs, outputs))
 BOOST_DESCRIBE_STRUCT(End, (), (outputs, translation, arguments, kernels, random))
 BOOST_DESCRIBE_STRUCT(RecorderOptions, (), (path, keep, weights, socket))
 BOOST_DESCRIBE_STRUCT(Failure, (), (reason, crashed, nonfinite))
-BOOST_DESCRIBE_STRUCT(Notice, (), (failure, ended, stack, notes, rank, is_last, cut_short, suspect))
+BOOST_DESCRIBE_STRUCT(TakenTensor, (), (view, kind, name, step, is_copy))
+BOOST_DESCRIBE_STRUCT(Notice, (),
+                      (failure, ended, stack, notes, rank, is_last, cut_short, suspect, taken))
 
 namespace {
 

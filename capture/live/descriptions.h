@@ -85,6 +85,15 @@ struct Failure {
   std::optional<double> nonfinite;  ///< What the operator made, if only that is known.
 };
 
+/// A tensor that the program has taken. Its view's `storage` is a LiveStorage's number.
+struct TakenTensor {
+  Tensor view;
+  ResultKind kind = ResultKind::kRead;
+  std::string name;
+  std::optional<int64_t> step;
+  bool is_copy = false;  ///< It only repeats a result on the host, so reading it is nothing new.
+};
+
 /// A rare event. Only the members that it is about are set.
 struct Notice {
   std::optional<Failure> failure;  ///< The operator that has begun has no results.
@@ -95,6 +104,7 @@ struct Notice {
   bool is_last = false;
   bool cut_short = false;
   std::optional<pytorch::SuspectNews> suspect;
+  std::vector<TakenTensor> taken;
 };
 Notice parse_notice(const std::string& json);
 

@@ -47,6 +47,10 @@ void Recorder::add_notes(const Notes& notes) {
   }
 }
 
+void Recorder::add_taken(const std::vector<TakenTensor>& taken) {
+  for (const TakenTensor& tensor : taken) results_.add(tensor);
+}
+
 void Recorder::take(const Notice& notice) {
   pytorch::Additions more{.stack = notice.stack,
                           .rank = notice.rank,
@@ -281,7 +285,7 @@ void Recorder::add_results(OperatorCall& call) {
     const std::string part =
         view.name.empty() && call.outputs.size() > 1 ? text("{}", result) : view.name;
     view.name = call.layer.name + ":" + (part.empty() ? "out" : part);
-    const TensorId id = call.layer.outputs[i].tensor = flow_.write(view, role);
+    const TensorId id = call.layer.outputs[i].tensor = flow_.write_output(view, role);
     if (role == Role::kUndefined) continue;
     const PlacedView placed = call.after.view(view);
     if (whole) keep_changes(call, graph_.tensor(id), placed);

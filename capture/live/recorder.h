@@ -8,6 +8,7 @@
 #include "capture/live/bundle_stream.h"
 #include "capture/live/dataflow.h"
 #include "capture/live/operator_call.h"
+#include "capture/live/result_list.h"
 #include "capture/record/tensor_writer.h"
 
 namespace firstdiff::live {
@@ -34,6 +35,8 @@ class Recorder {
 
   void take(const Notice& notice);
   void add_notes(const Notes& notes);
+  /// They go to the writer with the next message.
+  void add_taken(const std::vector<TakenTensor>& taken);
 
  private:
   void add_inputs(OperatorCall& call);
@@ -52,6 +55,7 @@ class Recorder {
   Recording recording_;
   Graph& graph_ = recording_.graph;
   Dataflow flow_{graph_};
+  ResultList results_{flow_, recording_.results};
   BundleStream stream_;
   TensorWriter tensor_writer_;
   WeightFinder checkpoint_;

@@ -23,7 +23,8 @@ bool can_copy(const BegunCall& call) {
 }
 
 void record(Recorder& recorder, BegunCall begun, const End& end,
-            std::vector<LiveStorage> storages_after, const Backlog::Setting& setting) {
+            std::vector<LiveStorage> storages_after, const std::vector<TakenTensor>& taken_before,
+            const Backlog::Setting& setting) {
   for (auto* storages : {&begun.storages, &storages_after}) {
     for (LiveStorage& storage : *storages) storage.stream = setting.stream;
   }
@@ -36,6 +37,7 @@ void record(Recorder& recorder, BegunCall begun, const End& end,
   call.judge_translated(true, notes);
   call.conclude(setting.has_changed);
   setting.wait_for_turn();
+  recorder.add_taken(taken_before);
   recorder.add_notes(notes);
   recorder.adopt(call);
   --recorder.shared_memory().unsent_calls();
@@ -87,17 +89,22 @@ bool RoutineCalls::end(const std::shared_ptr<const End>& end,
       backlog.compare(copied_->storages[i], originals_[i]);
   }
   ++recorder_.shared_memory().unsent_calls();
-  backlog.add(stream, [this, begun = std::move(*copied_), end,
-                       after = std::move(after)](const Backlog::Setting& setting) {
-    record(recorder_, begun, *end, after, setting);
+  backlog.add(stream, [this, begun = std::move(*copied_), end, after = std::move(after),
+                       taken = std::exchange(taken_, {})](const Backlog::Setting& setting) {
+    record(recorder_, begun, *end, after, taken, setting);
   });
   copied_.reset();
   return true;
 }
 
+void RoutineCalls::add_taken(const std::vector<TakenTensor>& taken) {
+  taken_.insert(taken_.end(), taken.begin(), taken.end());
+}
+
 std::optional<BegunCall> RoutineCalls::catch_up() {
   std::optional<BegunCall> begun = std::exchange(copied_, std::nullopt);
   if (backlog_) backlog_->wait();
+  recorder_.add_taken(std::exchange(taken_, {}));
   return begun;
 }
 

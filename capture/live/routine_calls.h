@@ -29,6 +29,9 @@ class RoutineCalls {
   /// Forgets a call that has only begun.
   void drop_call() { copied_.reset(); }
 
+  /// Has them recorded after the calls that have ended, and does not wait for those.
+  void add_taken(const std::vector<TakenTensor>& taken);
+
   /// Waits for all calls that have ended. One that has only begun is given back with its copies,
   /// which last until the next begin().
   std::optional<BegunCall> catch_up();
@@ -43,6 +46,7 @@ class RoutineCalls {
   Recorder& recorder_;
   std::optional<BegunCall> copied_;
   std::vector<LiveStorage> originals_;  ///< Of `copied_`.
+  std::vector<TakenTensor> taken_;      ///< Since the last call that has ended.
   bool may_allocate_ = true;
   std::optional<Backlog> backlog_;
 };

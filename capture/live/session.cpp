@@ -109,6 +109,7 @@ void Session::take(const Notice& notice) {
     if (recorder_) recorder_->fail(current(), *notice.failure);
     return drop_call();
   }
+  if (!notice.taken.empty()) return routine_.value().add_taken(notice.taken);
   recorder().take(notice);
 }
 

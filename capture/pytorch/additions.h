@@ -44,6 +44,7 @@ struct Additions {
   std::vector<Source> sources;
   std::vector<Layer> layers;
   std::vector<LayerRecord> layer_records;
+  std::vector<ProgramResult> results;  ///< The program took them before these layers ran.
   Notes notes;
   std::optional<BegunLayer> begun;
   std::vector<StorageId> freed;

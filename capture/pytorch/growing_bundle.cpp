@@ -9,6 +9,7 @@
 #include "capture/pytorch/torch_stack.h"
 #include "formats/core/custom_kernel.h"
 #include "formats/core/json.h"
+#include "formats/core/program_results.h"
 #include "kernels/cpu/host_memory.h"
 #include "kernels/referee/judging/referee.h"
 
@@ -38,6 +39,27 @@ std::vector<TensorId> unread_results(const Graph& graph, const std::set<StorageI
   for (const auto& [storage, tensor] : latest) ids.push_back(tensor);
   std::ranges::sort(ids);
   return ids;
+}
+
+/// Sets the graph's outputs, and adds the results that the program has only kept.
+void add_final_outputs(Recording& recording, const std::set<StorageId>& freed) {
+  // The bundle has little room left for what comes after its last layer.
+  constexpr int64_t kMostKept = 10'000;
+  Graph& graph = recording.graph;
+  const std::map<TensorId, size_t> taken = outputs_behind_results(recording);
+  std::vector<TensorId> kept = unread_results(graph, freed);
+  std::erase_if(kept, [&](TensorId id) { return taken.contains(id); });
+  for (const auto& [output, result] : taken) graph.outputs.push_back(output);
+  if (taken.empty()) graph.outputs = kept;
+  kept.erase(kept.begin(), kept.end() - std::min(std::ssize(kept), kMostKept));
+  for (const Layer& layer : graph.layers) {
+    for (const Output& output : layer.outputs) {
+      if (!std::ranges::binary_search(kept, output.tensor)) continue;
+      recording.results.push_back({.tensor = output.tensor,
+                                   .step = layer.origin ? layer.origin->step : std::nullopt,
+                                   .layers_before = std::ssize(graph.layers)});
+    }
+  }
 }
 
 }  // namespace
@@ -93,6 +115,8 @@ void GrowingBundle::add(Additions additions) {
     recording_.stack = described_stack(parse_event(additions.stack), swapped_files());
   if (additions.rank) recording_.rank = additions.rank;
   Graph& graph = recording_.graph;
+  for (ProgramResult& result : additions.results) result.layers_before = std::ssize(graph.layers);
+  move_to_end(recording_.results, additions.results);
   move_to_end(graph.storages, additions.storages);
   move_to_end(graph.tensors, additions.tensors);
   move_to_end(graph.sources, additions.sources);
@@ -103,7 +127,7 @@ void GrowingBundle::add(Additions additions) {
   freed_.insert(additions.freed.begin(), additions.freed.end());
   begun_ = std::move(additions.begun);
   if (additions.suspect) take(*additions.suspect);
-  if (additions.layers.empty()) return;
+  if (additions.layers.empty() && additions.results.empty()) return;
   const Timed timed("describing layers");
   writer_.describe(recording_);
 }
@@ -168,10 +192,10 @@ void GrowingBundle::take_from_receiver() {
 }
 
 Recording GrowingBundle::finish(const Notes& notes) {
-  Graph& graph = recording_.graph;
-  graph.outputs = unread_results(graph, freed_);
+  add_final_outputs(recording_, freed_);
   recording_.notes.insert(recording_.notes.end(), notes.begin(), notes.end());
-  if (graph.layers.empty()) recording_.notes.emplace_back("no operator ran, or none was chosen");
+  if (recording_.layers.empty())
+    recording_.notes.emplace_back("no operator ran, or none was chosen");
   writer_.finish(recording_);
   return std::move(recording_);
 }

@@ -60,6 +60,7 @@ void make_shareable(Recording& recording) {
   for (Layer& layer : recording.graph.layers) {
     if (layer.framework) make_shareable(*layer.framework);
   }
+  for (ProgramResult& result : recording.results) result.name = anonymous_name(result.name);
   recording.stack.environment = shareable_variables(std::move(recording.stack.environment));
   for (Note& warning : recording.stack.warnings) warning.detail = anonymous(warning.detail);
   for (LayerRecord& layer : recording.layers) {

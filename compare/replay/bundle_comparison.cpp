@@ -212,7 +212,7 @@ Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
       [&](int64_t index, LayerRecord record) { report.layers[index].replay = std::move(record); },
       report.notes);
 
-  FinalOutputs finals(graph);
+  FinalOutputs finals(capture.recording());
   std::deque<StoredLayers> stored;
   if (details != nullptr) {
     for (const Bundle* bundle : {&capture, &replay}) stored.emplace_back(*bundle, tolerance);

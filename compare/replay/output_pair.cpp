@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/parallel.h"
+#include "formats/core/program_results.h"
 #include "kernels/core/views.h"
 #include "kernels/cpu/host_difference.h"
 
@@ -46,10 +47,13 @@ std::optional<TensorDifference> OutputPair::summary() const {
       norm > 0 ? math::sqrt(difference->squared_difference / norm) : 0};
 }
 
-FinalOutputs::FinalOutputs(const Graph& graph) {
+FinalOutputs::FinalOutputs(const Recording& recording) {
+  const Graph& graph = recording.graph;
+  const std::map<TensorId, size_t> taken = outputs_behind_results(recording);
   for (const TensorId id : graph.outputs) {
     places_.emplace(id, reports_.size());
     reports_.push_back({{graph.tensor(id).name, graph.tensor(id).type}});
+    if (taken.contains(id)) reports_.back().result = recording.results[taken.at(id)];
   }
   for (const Source& source : graph.sources) {
     for (auto [at, end] = places_.equal_range(source.tensor); at != end; ++at)
@@ -66,6 +70,7 @@ void FinalOutputs::take(const Layer& layer, const std::vector<OutputPair>& pairs
   for (const OutputPair& pair : pairs) {
     for (auto [at, end] = places_.equal_range(layer.outputs[pair.output].tensor); at != end; ++at) {
       reports_[at->second].difference = pair.summary();
+      reports_[at->second].may_overflow = layer.origin && layer.origin->loss_scaled;
     }
   }
 }

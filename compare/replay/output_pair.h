@@ -49,7 +49,7 @@ struct OutputPair {
 /// Collects the differences of the model's final outputs as their layers go by.
 class FinalOutputs {
  public:
-  explicit FinalOutputs(const Graph& graph);
+  explicit FinalOutputs(const Recording& recording);
 
   [[nodiscard]] bool makes_one(const Layer& layer) const;
   void take(const Layer& layer, const std::vector<OutputPair>& pairs);

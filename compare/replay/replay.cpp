@@ -42,7 +42,7 @@ class Replayer {
         altered_(altered_graph(bundle.recording(), options)),
         graph_(altered_ ? *altered_ : bundle.recording().graph),
         transfer_(backend.device()),
-        finals_(bundle.recording().graph) {}
+        finals_(bundle.recording()) {}
 
   void run(Report& report) {
     if (options_.tolerance) rejudge_capture(report);

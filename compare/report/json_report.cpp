@@ -183,6 +183,10 @@ void write_json(std::ostream& stream, const Report& report, const JsonMembers& m
   json.list("outputs", report.outputs.size(), [&](size_t i) {
     const OutputReport& output = report.outputs[i];
     Object object = tensor_json(output.tensor.name, output.tensor.type);
+    const std::optional<ProgramResult>& result = output.result;
+    object["kind"] = result ? Object(name_of(result->kind)) : Object();
+    object["name"] = result ? Object(result->name) : Object();
+    object["step"] = result && result->step ? Object(*result->step) : Object();
     object["difference"] = difference_json(output.difference);
     return object;
   });

@@ -8,6 +8,7 @@
 #include "compare/result/first_nan.h"
 #include "compare/result/verdict.h"
 #include "formats/core/element.h"
+#include "formats/core/program_results.h"
 
 namespace firstdiff {
 namespace {
@@ -207,12 +208,21 @@ std::string findings_section(const Report& report) {
 std::string outputs_section(const Report& report) {
   constexpr size_t kMostOutputs = 6;
   std::vector<std::vector<std::string>> rows;
+  std::vector<std::vector<std::string>> lesser_rows;
   for (const OutputReport& output : report.outputs) {
     if (report.outputs.size() > kMostOutputs && output.difference &&
         output.difference->differing == 0)
       continue;
-    rows.push_back({output.tensor.name, type_text(output.tensor.type), output_change(output)});
+    const auto& [name, type] = output.tensor;
+    // Changed tokens and new NaNs must not be lost among many floats that differ a little.
+    const TensorDifference change = output.difference.value_or(TensorDifference{});
+    const bool comes_first = change.nonfinite_in_capture + change.nonfinite_in_replay > 0 ||
+                             (change.differing > 0 && !is_float(type.dtype));
+    (comes_first ? rows : lesser_rows)
+        .push_back({output.result ? result_text(*output.result, name) : name, type_text(type),
+                    output_change(output)});
   }
+  rows.insert(rows.end(), lesser_rows.begin(), lesser_rows.end());
   if (rows.empty() || first_bit_difference(report) == nullptr) return "";
   const size_t count = rows.size();
   rows.resize(std::min(count, kMostOutputs));

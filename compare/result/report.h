@@ -72,6 +72,8 @@ struct LayerReport {
 struct OutputReport {
   NamedType tensor;
   std::optional<TensorDifference> difference;  ///< Empty if a side has no values.
+  std::optional<ProgramResult> result;         ///< How a recorded program first took it.
+  bool may_overflow = false;  ///< A gradient scaler throws it away if it is not finite.
 };
 
 /// What the table of explanations found in one layer.

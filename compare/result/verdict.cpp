@@ -112,7 +112,7 @@ Verdict overall_verdict(const Report& report) {
 
 bool nonfinite_on_one_side(const Report& report) {
   return std::ranges::any_of(report.outputs, [&](const OutputReport& output) {
-    return output.difference &&
+    return output.difference && !output.may_overflow &&
            (output.difference->nonfinite_in_replay > 0 ||
             (output.difference->nonfinite_in_capture > 0 && report.judge == Judge::kBoth));
   });

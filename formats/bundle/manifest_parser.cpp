@@ -50,6 +50,7 @@ class ManifestParser {
     to.graph.layers = std::move(from.graph.layers);
     to.tensors = std::move(from.tensors);
     to.layers = std::move(from.layers);
+    to.results = std::move(from.results);
     manifest.datasets.merge(taken_.datasets);
     return manifest;
   }
@@ -102,7 +103,8 @@ class ManifestParser {
     };
     if (depth == 3) {
       return into(recording_place_, "tensors", recording.tensors) ||
-             into(recording_place_, "layers", recording.layers);
+             into(recording_place_, "layers", recording.layers) ||
+             into(recording_place_, "results", recording.results);
     }
     Graph& graph = recording.graph;
     return keys_[2] == "graph" && (into(graph_place_, "storages", graph.storages) ||

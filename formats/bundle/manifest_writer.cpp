@@ -56,7 +56,7 @@ void ManifestWriter::add_dataset(const std::string& name, DatasetEntry entry) {
 
 ItemCounts ManifestWriter::described() const {
   return {lists_[kStorages].items, lists_[kTensors].items, lists_[kSources].items,
-          lists_[kLayers].items};
+          lists_[kLayers].items, lists_[kResults].items};
 }
 
 int64_t ManifestWriter::stored_bytes() const {
@@ -76,6 +76,7 @@ ManifestWriter::Addition ManifestWriter::addition_for(const Recording& recording
   addition.add_rest(kLayers, recording.graph.layers);
   addition.add_rest(kTensorRecords, recording.tensors);
   addition.add_rest(kLayerRecords, recording.layers);
+  addition.add_rest(kResults, recording.results);
   return addition;
 }
 
@@ -173,7 +174,8 @@ EncodedManifest ManifestWriter::finish(const Recording& recording) {
   put_other_members(outline["recording"]["graph"], {"storages", "tensors", "sources", "layers"});
   put(R"(,"tensors":[)", kTensorRecords);
   put(R"(],"layers":[)", kLayerRecords);
-  put_other_members(outline["recording"], {"graph", "tensors", "layers"});
+  put(R"(],"results":[)", kResults);
+  put_other_members(outline["recording"], {"graph", "tensors", "layers", "results"});
   whole.tail += "}";
   compress_whole_chunks(whole);
 

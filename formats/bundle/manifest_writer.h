@@ -54,6 +54,7 @@ class ManifestWriter {
     kLayers,
     kTensorRecords,
     kLayerRecords,
+    kResults,
     kListCount
   };
   struct Addition;

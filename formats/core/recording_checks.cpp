@@ -125,6 +125,15 @@ void validate_layer_record(const Recording& recording, const Layer& layer,
   if (record.nonfinite) validate_nonfinite(recording.graph, layer, *record.nonfinite);
 }
 
+void validate_result(const Graph& graph, const ProgramResult& result) {
+  if (!lies_below(result.tensor, std::ssize(graph.tensors)))
+    fail("a result names tensor {}, which is absent", result.tensor);
+  if (!lies_below(result.layers_before, std::ssize(graph.layers) + 1)) {
+    fail("result '{}' comes after {} of {}", graph.tensor(result.tensor).name, result.layers_before,
+         count_text(std::ssize(graph.layers), "layer"));
+  }
+}
+
 void validate_records(const Recording& recording, const ItemCounts& known) {
   const Graph& graph = recording.graph;
   validate_storages(graph, known.storages);
@@ -146,6 +155,8 @@ void validate_records(const Recording& recording, const ItemCounts& known) {
   for (size_t i = known.layers; i < graph.layers.size(); ++i) {
     validate_layer_record(recording, graph.layers[i], recording.layers[i]);
   }
+  for (const ProgramResult& result : std::span(recording.results).subspan(known.results))
+    validate_result(graph, result);
 }
 
 }  // namespace
@@ -172,6 +183,7 @@ void truncate_recording(Recording& recording, const ItemCounts& kept) {
   std::erase_if(graph.outputs, [&](TensorId id) { return id >= kept.tensors; });
   recording.tensors.resize(kept.tensors);
   recording.layers.resize(kept.layers);
+  recording.results.resize(kept.results);
 }
 
 }  // namespace firstdiff

@@ -10,7 +10,8 @@ namespace firstdiff {
 /// - there is one entry per tensor and per layer, and a digest per chunk;
 /// - each source has a record, and a recipe or all its values;
 /// - a layer that ran has a record for each output that is not undefined;
-/// - each place and excerpt of a finding lies inside its tensor.
+/// - each place and excerpt of a finding lies inside its tensor;
+/// - each result names a tensor, and no more layers than there are.
 void validate(const Recording& recording);
 
 /// The lengths of a recording's lists at some moment.
@@ -19,6 +20,7 @@ struct ItemCounts {
   int64_t tensors = 0;
   int64_t sources = 0;
   int64_t layers = 0;
+  int64_t results = 0;
 };
 
 /// Applies the checks of validate() to the items beyond `known`. It does not check the order of

@@ -199,6 +199,8 @@ TEST_F(BundleDamage, ManifestIsChecked) {
       {valid + std::string(5'000'000, ' '), "to 5 MB, and the limit is 2000 times"},
       {with(R"("wrong")", R"("odd")"), "recording.layers[0].finding.verdict"},
       {with(R"("position":1999)", R"("position":2000)"), "element 2000"},
+      {with(R"("layers_before":1)", R"("layers_before":2)"), "comes after 2 of 1 layer"},
+      {with(R"("step":7,"tensor":3)", R"("step":7,"tensor":5)"), "a result names tensor 5"},
       {with(R"("checksums":[)", R"("checksums":[0,)"), "1 chunk but 2 checksums"},
       {with(R"("tensors/000000":)", R"("tensors/../x":)"), "not a name"},
   };

@@ -63,6 +63,7 @@ inline Recording example_recording() {
                    {{3}, {4, Role::kUndefined}},
                    {true, true}}};
   graph.outputs = {3};
+  recording.results = {{3, ResultKind::kReturned, "logits", 7, 1}};
 
   recording.tensors = {
       TensorRecord{{1}}, TensorRecord{{2}, Stored::kAll, "tensors/000000"}, std::nullopt,

@@ -96,6 +96,8 @@ class Storages:
         """The next time that its storage is used, the contents count as an ordinary input."""
         if self.is_watched(tensor):
             self._ended.append(self._known.pop((storage_of(tensor)._cdata, False)).number)
+        elif is_plain(tensor) and self.is_result(tensor):
+            self._known[storage_of(tensor)._cdata, False].is_result = False
 
     def stop_watching(self, tensor: torch.Tensor) -> None:
         """From now on, a change to its storage counts as a new input, and not as unseen work."""

@@ -44,13 +44,19 @@ def _compile(compile_graph: Any, output: Any, graph: Any, *rest: Any) -> Any:
     if any(isinstance(it, torch.nn.Parameter) for it in examples):
         stand_in.weight = torch.nn.Parameter(torch.empty(0, device="meta"))
 
+    ends_function = not output.compile_subgraph_reason.graph_break
+
     def run_compiled(*args: Any) -> Any:
         for names in _NAMES:
             names.note_compiled_call(stand_in, args)
         function: Callable[..., Any] = compiled
         for observer in reversed(_OBSERVERS):
             function = functools.partial(region.run, observer, function)
-        return function(*args)
+        returned = function(*args)
+        for names in _NAMES:
+            if ends_function and names.on_compiled_return is not None:
+                names.on_compiled_return(args, returned)
+        return returned
 
     return run_compiled
 

@@ -15,6 +15,7 @@ from firstdiff.calls.kinds import OperatorKind, is_tracing, kind_of, resolving_l
 from firstdiff.recording.intercept.checkpoints import is_loading_checkpoint
 from firstdiff.recording.intercept.dispatch import ObservingMode, run_making_room
 from firstdiff.recording.intercept.reads import checking_reads
+from firstdiff.recording.intercept.taken_reads import note_copy
 from firstdiff.recording.intercept.wrapping import wrapped
 from firstdiff.recording.stream.children_notice import ChildrenNotice
 from firstdiff.recording.stream.composite_recorder import CompositeRecorder
@@ -82,9 +83,12 @@ class RecordingMode(ObservingMode):
             kind.only_loads and not self._recorder.reads_results(call) and is_loading_checkpoint()
         ):
             return self._recorder.run_unrecorded(call, lambda: func(*args, **kwargs))
-        return self._recorder.run(
+        returned = self._recorder.run(
             call, lambda: self._run(kind, args, kwargs), schemas.is_random(func, call)
         )
+        if kind.only_loads:
+            note_copy(self._recorder, call.arguments.get("src", args[0]), returned)
+        return returned
 
     def _run_idle(self, kind: OperatorKind, args: tuple[Any, ...], kwargs: Any) -> Any:
         func = kind.func

@@ -97,6 +97,9 @@ class Recording(Session):
 
     @contextlib.contextmanager
     def _recording(self, places: Places, modes_below: int) -> Iterator[None]:
+        from firstdiff.recording.intercept.taken_gradients import noting_gradients
+        from firstdiff.recording.intercept.taken_reads import noting_reads
+        from firstdiff.recording.intercept.taken_returns import noting_returns
         from firstdiff.recording.session.attach import has_modes
         from firstdiff.recording.stream.recorder import Recorder
         from firstdiff.recording.stream.routine_recorder import RoutineRecorder
@@ -115,6 +118,8 @@ class Recording(Session):
                 from firstdiff.recording.intercept.hooks import recording_modules
 
                 stack.enter_context(recording_modules(recorder))
+            for noting in (noting_returns, noting_reads, noting_gradients):
+                stack.enter_context(noting(recorder))
             yield
 
     def _list_unseen(self, name: str, what: str, reason: str) -> None:

@@ -102,6 +102,7 @@ class DescribedCall:
             known[tuple(key)] = signature
         self._signature = signature
         self.gpus, self.text = signature.gpus, signature.begin
+        self.generator = ""  # From generator_hash(), if the caller wants it in the bundle.
         self.is_translated = False  # It is known after end().
 
     def _add_to_key(self, key: list[Any], value: Any, read: list[torch.Tensor] | None) -> None:
@@ -196,6 +197,8 @@ class DescribedCall:
         if seen is not None:
             news["custom"] = {**self._signature.encoded["custom"], **seen.facts}
             end["random"] = seen.has_drawn
+        if self.generator:
+            news["generator"] = self.generator
         if news:
             end["arguments"] = _compact({**self._signature.encoded, **news})
         count = len(storages.all)

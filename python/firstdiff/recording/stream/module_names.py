@@ -50,6 +50,9 @@ class ModuleNames:
         self.on_step: list[Callable[[], None]] = []
         self.on_entry: Callable[[tuple[Any, ...]], None] | None = None
         self.on_exit: Callable[[], None] | None = None
+        self.on_return: Callable[[torch.nn.Module, Any], None] | None = None
+        # It takes the operands and the results of a graph that ends a compiled function.
+        self.on_compiled_return: Callable[[Sequence[Any], Sequence[Any]], None] | None = None
         if model is not None:
             self._add_names(model, "")
 
@@ -123,6 +126,16 @@ class ModuleNames:
             if first is not None and id(first) in taken and id(first.grad) not in taken:
                 self._count(given)
 
+    def has_left_model(self, module: torch.nn.Module) -> bool:
+        """Whether the call of this module that has just ended was one of the model. Without a given
+        model, that of any outermost module is."""
+        stack, steps = self.entered.stack, self.steps
+        if module is steps.given:
+            return module not in stack and running_node() is None
+        return (
+            not stack and (steps.given is None or steps.counts(module)) and running_node() is None
+        )
+
     def _enter(self, module: torch.nn.Module, inputs: tuple[Any, ...]) -> None:
         if is_being_compiled() or THIS_THREAD.is_referee:
             return
@@ -142,7 +155,7 @@ class ModuleNames:
         if self.on_entry is not None:
             self.on_entry(inputs)
 
-    def _leave(self, module: torch.nn.Module, *_: Any) -> None:
+    def _leave(self, module: torch.nn.Module, _inputs: Any, returned: Any) -> None:
         if is_being_compiled() or THIS_THREAD.is_referee:
             return
         entered, module = self.entered, _uncompiled(module)
@@ -155,3 +168,5 @@ class ModuleNames:
         entered.name = self._names[id(stack[-1])] if stack else ""
         if self.on_exit is not None:
             self.on_exit()
+        if self.on_return is not None:
+            self.on_return(module, returned)

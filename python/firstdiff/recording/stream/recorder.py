@@ -23,14 +23,16 @@ from firstdiff.core.library import library
 from firstdiff.custom.observation import Kept
 from firstdiff.recording.stream.connection import Connection
 from firstdiff.recording.stream.described_calls import DescribedCall, look_at
+from firstdiff.recording.stream.generators import generator_hash
 from firstdiff.recording.stream.interrupts import InterruptsDeferred
 from firstdiff.recording.stream.observer import Observer
 from firstdiff.recording.stream.places import Place, Places, layer_name, naming_of, nowhere
+from firstdiff.recording.stream.results import Named, describe_taken
 from firstdiff.recording.stream.script_line import script_line
 from firstdiff.recording.stream.selection import Selection
 from firstdiff.runtime.kernel_names import KernelNames
 from firstdiff.runtime.stack import describe_stack
-from firstdiff.tensors.memory import tensors_in, wait_for_gpus
+from firstdiff.tensors.memory import is_capturing, tensors_in, wait_for_gpus
 from firstdiff.tensors.storages import KnownStorage, Storages
 
 _OPERATORS_PER_SWEEP = 4096
@@ -169,6 +171,22 @@ class Recorder(Observer):
         if not self.is_within_operator():
             self._look_in_module(reader, lambda: filter(self._storages.is_watched, tensors))
 
+    def note_taken(self, kind: str, named: Iterable[Named], is_copy: bool = False) -> None:
+        """Lists tensors as results of the program. It does not wait for routine calls. Nothing
+        has values while a graph is captured, and a trace would record our look at their shapes."""
+        is_captured = torch.cuda.is_initialized() and is_capturing()
+        if is_captured or self.is_within_operator() or torch._C._get_tracing_state():
+            return
+        common = {"kind": kind, "step": self.places.names.steps.step, "is_copy": is_copy}
+        with self._locked() as is_live:
+            try:
+                taken = describe_taken(self._storages, named, common) if is_live else []
+            except Exception:  # The program's own containers and subclasses may raise anything.
+                return
+            if taken:
+                with self._connection.ending_on_error():
+                    self._session.notice({"taken": taken})
+
     def run_unrecorded(self, call: Call, function: Callable[[], Any]) -> Any:
         """Holds the lock, so that no operator on another thread sees the memory half written."""
         with self._locked():
@@ -269,6 +287,8 @@ class Recorder(Observer):
             name = layer_name(place, call.composite or call.operator)
             try:
                 described = DescribedCall(self._signatures, self._storages, call, random)
+                if random:
+                    described.generator = generator_hash(call, described.gpus)
                 naming = naming_of(place, name, weight_names(self.places, name, described.inputs))
             except Exception as error:
                 raise UnsupportedError(reason_of(error)) from None

@@ -54,3 +54,11 @@ def is_called_through(modules: tuple[str, ...]) -> bool:
             return True
         frame = frame.f_back
     return False
+
+
+def is_called_only_through(modules: frozenset[str]) -> bool:
+    """Whether a line of the script has led to the caller, with no other modules between."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_globals.get("__name__") in modules:
+        frame = frame.f_back
+    return frame is not None and bool(_base_name(frame))

@@ -23,6 +23,9 @@ class StepCounter:
         self._standing = 0
         self._rivals: dict[int, int] = {}  # The calls of others within step 0, by id.
 
+    def counts(self, module: torch.nn.Module) -> bool:
+        return module is self._model
+
     def count(self, module: torch.nn.Module) -> bool:
         """Takes an outermost module or the given one. Returns whether a step begins."""
         if module is self._model:
