@@ -178,6 +178,7 @@ def test_the_flag_fails_the_tests_with_a_finding(tmp_path):
     assert "its own words" in run.failures["test_own_failure"]
     assert re.search(r"its own words.*?- firstdiff -.*?First NaN", run.output, re.DOTALL)
     assert "Tests watched: 7. Tests with no operator to watch: 1." in run.output
+    assert "Not judged in test_watched.py::test_without_torch: everything" in run.output
     assert len(list((tmp_path / "kept").iterdir())) == len(failed) + 1  # One is expected to fail.
 
 

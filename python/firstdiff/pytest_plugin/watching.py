@@ -16,6 +16,8 @@ from firstdiff.pytest_plugin.messages import kept_text, shortened
 from firstdiff.recording.session.watch import Watch
 from firstdiff.recording.watching.coverage import coverage_text, merged
 
+_MOST_OMISSIONS = 8
+
 
 def _headline(summary: Message) -> str:
     fault, nan = summary["first_divergence"], summary["first_nan"]
@@ -84,8 +86,24 @@ class Watching:
         terminalreporter.line(
             f"Tests watched: {len(coverages) - idle:,}. Tests with no operator to watch: {idle:,}."
         )
-        text = coverage_text(merged(coverages))
+        text = coverage_text({**merged(coverages), "not_judged": []})
         terminalreporter.write(text.replace("--judge all", "--firstdiff-judge=all"))
+        for line in self._omissions():
+            terminalreporter.line(f"  {line}")
         for test, result in self._results:
             if result["finding"]:
                 terminalreporter.line(f"{test}: {result['finding'].splitlines()[0]}")
+
+    def _omissions(self) -> list[str]:
+        """What was not judged, with the tests that it concerns."""
+        tests: dict[str, list[str]] = {}
+        for test, result in self._results:
+            for reason in result["coverage"]["not_judged"]:
+                tests.setdefault("".join(filter(str.isprintable, reason)), []).append(test)
+        lines = [
+            f"Not judged in {first}{f' and {len(others):,} more' if others else ''}: {reason}"
+            for reason, (first, *others) in tests.items()
+        ]
+        if len(lines) > _MOST_OMISSIONS:
+            lines[_MOST_OMISSIONS:] = [f"... and {len(lines) - _MOST_OMISSIONS:,} more"]
+        return lines
