@@ -157,6 +157,20 @@ std::vector<std::string> page_remarks(const LayerReport& layer) {
   return remarks;
 }
 
+/// As page/difference_chart.js describes it, or null.
+PageJson page_difference(const LayerReport& layer) {
+  if (!layer.replay || layer.replay->status != LayerStatus::kRan ||
+      layer.capture.status != LayerStatus::kRan)
+    return nullptr;
+  if (!layer.bit_difference) return "equal";
+  if (!layer.difference) return "unknown";
+  const TensorDifference& difference = *layer.difference;
+  const bool is_finite_alike =
+      difference.nonfinite_in_capture + difference.nonfinite_in_replay == 0;
+  return is_finite_alike && is_finite(difference.relative) ? brief_number(difference.relative)
+                                                           : "inf";
+}
+
 PageJson page_layer(const LayerReport& layer) {
   constexpr size_t kMostOutputs = 8;
   static const LayerView kNoView;
@@ -178,6 +192,9 @@ PageJson page_layer(const LayerReport& layer) {
                   {"remarks", page_remarks(layer)},
                   {"capture", page_side(layer.capture, view.capture_ratio)}};
   if (layer.replay) object["replay"] = page_side(*layer.replay, view.replay_ratio);
+  if (PageJson difference = page_difference(layer); !difference.is_null())
+    object["difference"] = std::move(difference);
+  if (layer.origin && layer.origin->step) object["step"] = *layer.origin->step;
   if (layer.side) object["side"] = name_of(*layer.side);
   if (is_failure(layer.verdict)) object["lines"] = failure_lines(layer);
   if (empty) object["empty"] = true;
@@ -197,6 +214,16 @@ int64_t opening_layer(const Report& report) {
   return first == nullptr ? 0 : first - report.layers.data();
 }
 
+PageJson page_landmarks(const Report& report) {
+  PageJson landmarks = PageJson::array();
+  if (const LayerReport* first = first_divergence(report)) {
+    landmarks.push_back({{"layer", first - report.layers.data()},
+                         {"kind", "failed"},
+                         {"words", "first divergence"}});
+  }
+  return landmarks;
+}
+
 }  // namespace
 
 std::string page_data(const Report& report) {
@@ -205,6 +232,7 @@ std::string page_data(const Report& report) {
   const PageJson data{
       {"two_sides", report.replay_stack.has_value()},
       {"first", opening_layer(report)},
+      {"landmarks", page_landmarks(report)},
       {"caps", {{"failing", kMostFailingDetails}, {"others", kMostOtherDetails}}},
       {"bins", {{"per_octave", kBinsPerOctave}, {"octaves_below", kOctavesBelowSlack}}},
       {"layers", std::move(layers)}};

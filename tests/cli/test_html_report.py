@@ -1,6 +1,7 @@
 """--html, in headless Chromium."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -200,6 +201,31 @@ def test_5000_layers_by_click_key_and_search(firstdiff, page):
     assert (chosen(), browser.value("location.hash")) == (4999, "#layer=4999")
     browser.click("#chart .failed", across=2)  # Beside it, by some ten layers.
     assert browser.text("#layer h2 .name") == "step3000"
+
+
+def test_the_difference_is_plotted_only_if_there_is_one(firstdiff, page):
+    layers = [{"name": f"exp{i + 1}", "op": "exp"} for i in range(4)]
+    bundle = captured(firstdiff, {"inputs": {"x": {"values": [-3, -2]}}, "layers": layers})
+    browser = page("compare", bundle)
+    assert browser.each("#growth-card", "node.hidden") == [True]
+
+    page("compare", bundle, "--chained", fault="element exp3 1", status=1)
+    assert browser.each("#growth-card", "node.hidden") == [False]
+    boxes = browser.each("#growth .marks", "node.getBoundingClientRect().toJSON()")
+    same, differing, failed = boxes
+    assert same["right"] < failed["left"] < differing["left"]
+    assert max(failed["bottom"], differing["bottom"]) < same["top"]
+    assert browser.each("#growth .landmark") == ["first divergence"]
+    browser.click("#growth .same", across=0)
+    assert browser.text("#growth-readout") == "Layer 1, exp1: equal bits"
+    browser.click("#growth .differing")
+    assert browser.text("#layer h2 .name") == "exp4"
+    assert re.fullmatch(
+        r"Layer 4, exp4: differs by 0\.\d+ of the norm", browser.text("#growth-readout")
+    )
+
+    page("compare", captured(firstdiff, CONV, name="c.h5"), fault="half_nan conv 5", status=1)
+    assert browser.text("#growth-readout").endswith("NaN or infinite on one side only")
 
 
 def test_names_stay_text_in_the_dark_and_on_a_phone(firstdiff, page):

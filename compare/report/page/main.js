@@ -4,13 +4,13 @@ function start() {
   document.querySelector("main").hidden = false;
   let chosen;
   const panel = new LayerPanel();
-  const chart = new Chart(choose);
+  const charts = [new ErrorChart(choose), ...(layers.some(differs) ? [new DifferenceChart(choose)] : [])];
   const picker = new Picker(choose);
 
   function show(index, view) {
     chosen = index;
     panel.show(index, view);
-    chart.show(index);
+    for (const chart of charts) chart.show(index);
     picker.show(index);
   }
 
@@ -50,14 +50,14 @@ function start() {
   };
   window.onhashchange = () => show(addressed());
 
-  chart.draw();
+  for (const chart of charts) chart.draw();
   show(addressed());
   // The width also changes when a scroll bar comes or goes.
   let width = 0;
   new ResizeObserver(() => {
     if (width === byId("chart").clientWidth) return;
     width = byId("chart").clientWidth;
-    chart.draw();
+    for (const chart of charts) chart.draw();
     show(chosen, panel.view);
   }).observe(byId("chart"));
 }
