@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from typing import Any, ContextManager, Iterator, Sequence
 
 import torch
 
-from firstdiff.recording.intercept.wrapping import wrapped
+from firstdiff.recording.intercept.wrapping import replaced
 from firstdiff.recording.stream.module_names import is_being_compiled, running_node
 from firstdiff.recording.stream.recorder import Recorder
 from firstdiff.recording.stream.results import Named
@@ -17,13 +19,13 @@ from firstdiff.runtime.compiler import never_compiled
 _MESSENGERS = frozenset(
     [
         __name__,
-        "firstdiff.recording.intercept.wrapping",
         "torch._tensor",
         "torch.autograd",
         "torch.overrides",
         "torch.utils._device",
     ]
 )
+_ENGINE = "_engine_run_backward"
 _INPUTS = 3  # Its position among the engine's arguments after the roots.
 
 
@@ -80,4 +82,8 @@ class _Gradients:
 
 
 def noting_gradients(recorder: Recorder) -> ContextManager[None]:
-    return wrapped(torch.autograd, "_engine_run_backward", _Gradients(recorder).run)
+    """torch.compile would trace the function that wrapped() makes, but leaves a partial alone."""
+    engine = getattr(torch.autograd, _ENGINE, None)
+    if engine is None:
+        return contextlib.nullcontext()
+    return replaced(torch.autograd, _ENGINE, functools.partial(_Gradients(recorder).run, engine))

@@ -9,6 +9,7 @@ from typing import Any, Iterator
 
 import torch
 
+from firstdiff.recording.intercept.wrapping import replaced
 from firstdiff.recording.stream.module_names import is_being_compiled
 from firstdiff.recording.stream.recorder import Recorder
 from firstdiff.recording.stream.script_line import is_called_only_through
@@ -69,16 +70,10 @@ class _Reader:
 
 @contextlib.contextmanager
 def noting_reads(recorder: Recorder) -> Iterator[None]:
-    def restore(name: str, reader: _Reader, own: Any) -> None:
-        # If another library has wrapped the method since, its wrapper stays.
-        if vars(torch.Tensor).get(name) is reader:
-            delattr(torch.Tensor, name) if own is None else setattr(torch.Tensor, name, own)
-
     with contextlib.ExitStack() as stack:
         for name, way in _WAYS.items():
             reader = _Reader(recorder, way, inspect.getattr_static(torch.Tensor, name))
-            stack.callback(restore, name, reader, vars(torch.Tensor).get(name))
-            setattr(torch.Tensor, name, reader)
+            stack.enter_context(replaced(torch.Tensor, name, reader))
         yield
 
 

@@ -8,24 +8,32 @@ from typing import Any, Callable, Iterator
 
 
 @contextlib.contextmanager
+def replaced(owner: Any, name: str, stand_in: Any) -> Iterator[None]:
+    """If another library wraps the stand-in, its wrapper stays, and goes on calling ours."""
+    own = vars(owner).get(name)
+    setattr(owner, name, stand_in)
+    try:
+        yield
+    finally:
+        if vars(owner).get(name) is stand_in:
+            delattr(owner, name) if own is None else setattr(owner, name, own)
+
+
+@contextlib.contextmanager
 def wrapped(owner: Any, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
     """Calls of owner.name become wrapper(original, ...), unless this release has no such name."""
     original = getattr(owner, name, None)
     if original is None:
         yield
         return
-    own = vars(owner).get(name)
     is_over = False
 
     @functools.wraps(original)
     def stand_in(*args: Any, **kwargs: Any) -> Any:
         return original(*args, **kwargs) if is_over else wrapper(original, *args, **kwargs)
 
-    setattr(owner, name, stand_in)
     try:
-        yield
+        with replaced(owner, name, stand_in):
+            yield
     finally:
         is_over = True
-        # If another library has wrapped it since, its wrapper stays, and ours only forwards calls.
-        if vars(owner).get(name) is stand_in:
-            delattr(owner, name) if own is None else setattr(owner, name, own)

@@ -38,6 +38,7 @@ from firstdiff.tensors.storages import KnownStorage, Storages
 _OPERATORS_PER_SWEEP = 4096
 _STORAGES_PER_LOOK = 256
 _MOST_USES = 16  # For each, the writer has to describe all layers again.
+_is_traced: Callable[[], Any] = getattr(torch._C, "_get_tracing_state", bool)  # By TorchScript.
 
 
 def stack_notice(gpu: int | None) -> Message:
@@ -175,7 +176,7 @@ class Recorder(Observer):
         """Lists tensors as results of the program. It does not wait for routine calls. Nothing
         has values while a graph is captured, and a trace would record our look at their shapes."""
         is_captured = torch.cuda.is_initialized() and is_capturing()
-        if is_captured or self.is_within_operator() or torch._C._get_tracing_state():
+        if is_captured or self.is_within_operator() or _is_traced():
             return
         common = {"kind": kind, "step": self.places.names.steps.step, "is_copy": is_copy}
         with self._locked() as is_live:
