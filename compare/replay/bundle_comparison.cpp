@@ -1,17 +1,14 @@
 #include "compare/replay/bundle_comparison.h"
 
 #include <algorithm>
-#include <deque>
 
 #include "base/error.h"
-#include "capture/pytorch/composites.h"
 #include "capture/run/bundle_sources.h"
 #include "capture/run/precision.h"
+#include "compare/align/sources.h"
 #include "compare/replay/check.h"
-#include "compare/replay/detail_collector.h"
 #include "compare/replay/layer_comparison.h"
-#include "formats/core/custom_kernel.h"
-#include "kernels/cpu/cpu_device.h"
+#include "compare/replay/program_comparison.h"
 
 namespace firstdiff {
 namespace {
@@ -59,8 +56,6 @@ void require_same_model(const Graph& a, const Graph& b) {
 /// Whether two arrays of different dtypes could be roundings of the same values.
 bool agree_after_rounding(const ArrayPtr& a, const ArrayPtr& b) {
   constexpr int64_t kPiece = kChunkBytes / 2;
-  const std::array formats{format_of(a->type().dtype), format_of(b->type().dtype)};
-  const double largest = std::min(formats[0].largest(), formats[1].largest());
   const int64_t count = element_count(a->type().shape);
   std::array<std::vector<double>, 2> values;
   for (int64_t start = 0; start < count; start += kPiece) {
@@ -70,36 +65,11 @@ bool agree_after_rounding(const ArrayPtr& a, const ArrayPtr& b) {
           ->read(start * 8, std::as_writable_bytes(std::span(values[side])));
     }
     const auto near = [&](double x, double y) {
-      const double gap =
-          magnitude(math::clamp(x, -largest, largest) - math::clamp(y, -largest, largest));
-      return gap <= std::max(formats[0].spacing(x), formats[1].spacing(x)) ||
-             (is_nan(x) && is_nan(y));
+      return align::are_roundings(x, a->type().dtype, y, b->type().dtype);
     };
     if (!std::equal(values[0].begin(), values[0].end(), values[1].begin(), near)) return false;
   }
   return true;
-}
-
-/// An input that a composite function is the first to read is a copy of what its operators read.
-bool is_copy_for_composite(const Graph& graph, TensorId source) {
-  const auto in_its_storage = [&](TensorId id) {
-    return id != kNoTensor && graph.tensor(id).storage == graph.tensor(source).storage;
-  };
-  const auto reader = std::ranges::find_if(graph.layers, [&](const Layer& layer) {
-    return std::ranges::any_of(layer.inputs, in_its_storage);
-  });
-  return reader != graph.layers.end() && pytorch::is_composite(*reader);
-}
-
-/// A kernel's output is one of its operands, and may hold anything before it is written.
-bool is_written_by_kernel(const Graph& graph, TensorId source) {
-  const auto is_in_its_storage = [&](const Output& output) {
-    return graph.tensor(output.tensor).storage == graph.tensor(source).storage;
-  };
-  return std::ranges::any_of(graph.layers, [&](const Layer& layer) {
-    return std::ranges::any_of(layer.outputs, is_in_its_storage) && is_custom_kernel(layer) &&
-           std::ranges::count(layer.inputs, source) > 0;
-  });
 }
 
 /// Bundles with different inputs could both be right, and would then pass as `rounding`.
@@ -121,8 +91,7 @@ void require_same_sources(const Bundle& first, const Bundle& second) {
              agree_after_rounding(extract_tensor(first, tensor.name),
                                   extract_tensor(second, tensor.name));
     }
-    if (!same && !is_copy_for_composite(a.graph, source.tensor) &&
-        !is_written_by_kernel(a.graph, source.tensor)) {
+    if (!same) {
       fail(
           "the bundles were captured with different values of '{}', so their outputs cannot be "
           "compared. Use the same --input and --seed for both, or `check` each alone",
@@ -131,105 +100,57 @@ void require_same_sources(const Bundle& first, const Bundle& second) {
   }
 }
 
-/// The outputs of a layer that both bundles have. They borrow the values that are added to `open`.
-std::vector<OutputPair> output_pairs(const Bundle& capture, const Bundle& replay, size_t index,
-                                     std::deque<BundleValues>& open) {
-  std::vector<OutputPair> pairs;
-  const auto& first = capture.recording().graph.layers[index].outputs;
-  const auto& second = replay.recording().graph.layers[index].outputs;
-  for (int64_t i = 0; i < std::ssize(first); ++i) {
-    if (!capture.recording().tensors[first[i].tensor] ||
-        !replay.recording().tensors[second[i].tensor])
-      continue;
-    OutputPair pair{i, open.emplace_back(capture, first[i].tensor).known(),
-                    open.emplace_back(replay, second[i].tensor).known()};
-    if (!pair.same_bits() && pair.capture.all != nullptr && pair.replay.all != nullptr) {
-      pair.difference = streamed_difference(*pair.capture.all, *pair.replay.all);
-    }
-    pairs.push_back(std::move(pair));
+/// Two captures of one ONNX or JSON model, whose layers are the same.
+void compare_captures(Report& report, StoredSides& sides, Progress& progress) {
+  const Graph& graph = sides.bundle(align::kCapture).recording().graph;
+  FinalOutputs finals(sides.bundle(align::kCapture).recording());
+  for (int64_t index = 0; index < std::ssize(graph.layers); ++index) {
+    progress.enter(index, Phase::kJudging);
+    LayerReport& row = report.layers[index];
+    const std::vector<OutputPair> pairs = sides.output_pairs({index, index});
+    compare_sides(row, pairs, report.judge);
+    sides.take_details(index, row, {index, index}, pairs, report.notes);
+    finals.take(graph.layers[index], pairs);
   }
-  return pairs;
+  report.outputs = finals.reports();
 }
 
-/// Loads a bundle's layers on the CPU, one after another, for the HTML report's pictures.
-class StoredLayers {
- public:
-  StoredLayers(const Bundle& bundle, const std::optional<Tolerance>& tolerance)
-      : bundle_(bundle),
-        graph_(with_tolerance(bundle.recording().graph, tolerance)),
-        transfer_(cpu_device()),
-        memory_(std::in_place, graph_, cpu_device(), bundle_sources(bundle, transfer_)) {}
-
-  /// The result lasts until the next call. Empty where the bundle lacks values.
-  std::optional<LoadedSide> load(int64_t index, Notes& notes) {
-    layer_.reset();
-    if (!memory_) return std::nullopt;
-    const LayerRecord& record = bundle_.recording().layers[index];
-    const std::vector<ArrayPtr> outputs = stored_outputs(bundle_, graph_.layers[index]);
-    if (record.status != LayerStatus::kRan || outputs.empty()) {
-      memory_->pass_over(index);
-      return std::nullopt;
-    }
-    try {
-      layer_.emplace(*memory_, index, quiet_).load(transfer_, outputs, record.launch);
-      return loaded_side(*layer_);
-    } catch (const Error& error) {  // The comparison itself does not need these values.
-      notes.push_back(
-          text("a bundle's errors are drawn only up to layer {}: {}", index, error.what()));
-      layer_.reset();
-      memory_.reset();
-      return std::nullopt;
-    }
-  }
-
- private:
-  const Bundle& bundle_;
-  Graph graph_;
-  Transfer transfer_;
-  Progress quiet_;
-  std::optional<GraphMemory> memory_;
-  std::optional<LayerRun> layer_;
-};
+Report judged_outline(const Bundle& bundle, const std::optional<Tolerance>& tolerance) {
+  Report report = outline("compare", bundle.recording());
+  current_findings(bundle, tolerance, into_capture_side(report), report.notes);
+  return report;
+}
 
 }  // namespace
 
 Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
                        const std::optional<Tolerance>& tolerance, Progress& progress,
                        DetailCollector* details) {
-  const Graph& graph = capture.recording().graph;
-  require_same_model(graph, replay.recording().graph);
-  Report report = outline("compare", capture.recording());
+  std::optional<align::Runs> runs;
+  std::optional<align::Pairing> pairing;
+  if (has_framework_calls(capture.recording().graph) &&
+      has_framework_calls(replay.recording().graph)) {
+    pairing.emplace(runs.emplace(align::Runs{align::Run(capture), align::Run(replay)}));
+  } else {
+    require_same_model(capture.recording().graph, replay.recording().graph);
+    require_same_sources(capture, replay);
+  }
+  Report report = judged_outline(capture, tolerance);
+  Report second = judged_outline(replay, tolerance);
   report.judge = judge;
   report.replay_stack = replay.recording().stack;
-  for (const Note& note : replay.recording().notes) {
+  for (const Note& note : second.notes) {
     if (std::ranges::count(report.notes, note) == 0)
       report.notes.push_back("replay: " + note.sentence());
   }
-  require_same_sources(capture, replay);
-  current_findings(capture, tolerance, into_capture_side(report), report.notes);
-  current_findings(
-      replay, tolerance,
-      [&](int64_t index, LayerRecord record) { report.layers[index].replay = std::move(record); },
-      report.notes);
-
-  FinalOutputs finals(capture.recording());
-  std::deque<StoredLayers> stored;
-  if (details != nullptr) {
-    for (const Bundle* bundle : {&capture, &replay}) stored.emplace_back(*bundle, tolerance);
+  StoredSides sides({&capture, &replay}, tolerance, details);
+  if (runs && pairing) {
+    compare_programs(report, std::move(second.layers), {*runs, *pairing, sides, progress});
+  } else {
+    for (size_t i = 0; i < report.layers.size(); ++i)
+      report.layers[i].replay = std::move(second.layers[i].capture);
+    compare_captures(report, sides, progress);
   }
-  for (int64_t index = 0; index < std::ssize(graph.layers); ++index) {
-    progress.enter(index, Phase::kJudging);
-    LayerReport& row = report.layers[index];
-    std::deque<BundleValues> open;
-    const std::vector<OutputPair> pairs = output_pairs(capture, replay, index, open);
-    compare_sides(row, pairs, judge);
-    if (details != nullptr) {
-      const std::optional<LoadedSide> captured = stored[0].load(index, report.notes);
-      details->take(index, row, pairs, captured, stored[1].load(index, report.notes));
-    }
-    finals.take(graph.layers[index], pairs);
-  }
-  report.outputs = finals.reports();
   report.finished = true;
   return report;
 }

@@ -1,4 +1,4 @@
-// Comparing two bundles of one model.
+// Comparing two bundles.
 #pragma once
 
 #include "capture/worker/progress.h"
@@ -9,8 +9,9 @@ namespace firstdiff {
 
 class DetailCollector;
 
-/// Reads only the tensors whose digests differ, unless it collects details. Throws if the bundles
-/// are of different models.
+/// Two recordings from PyTorch may be of different programs. Any other two must be of one model,
+/// with the same inputs. It reads only the tensors whose digests differ, unless it collects
+/// details.
 Report compare_bundles(const Bundle& capture, const Bundle& replay, Judge judge,
                        const std::optional<Tolerance>& tolerance, Progress& progress,
                        DetailCollector* details = nullptr);

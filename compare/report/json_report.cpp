@@ -72,11 +72,12 @@ Object difference_json(const std::optional<TensorDifference>& difference) {
           {"max_error", number_json(difference->largest)},
           {"relative_error", number_json(difference->relative)},
           {"nonfinite_in_capture_only", difference->nonfinite_in_capture},
-          {"nonfinite_in_replay_only", difference->nonfinite_in_replay}};
+          {"nonfinite_in_replay_only", difference->nonfinite_in_replay},
+          {"sampled", difference->sampled}};
 }
 
-Object side_name(const LayerReport& layer) {
-  return layer.side ? Object(name_of(*layer.side)) : Object();
+Object side_name(const std::optional<Side>& side) {
+  return side ? Object(name_of(*side)) : Object();
 }
 
 Object number_or_null(const std::optional<int64_t>& number) {
@@ -96,17 +97,22 @@ Object layer_json(const LayerReport& layer) {
   Object outputs = Object::array();
   for (const NamedType& output : layer.outputs)
     outputs.push_back(tensor_json(output.name, output.type));
-  Object object{{"layer", layer.name},
-                {"op", layer.op},
-                {"verdict", name_of(layer.verdict)},
-                {"judged", layer.judged},
-                {"same_inputs", layer.same_inputs},
-                {"side", side_name(layer)},
-                {"note", word_or_null(layer.note)},
-                {"outputs", outputs},
-                {"difference", difference_json(layer.difference)},
-                {"capture", side_json(layer.outputs, layer.capture)},
-                {"replay", layer.replay ? side_json(layer.outputs, *layer.replay) : Object()}};
+  Object object{
+      {"layer", layer.name},
+      {"op", layer.op},
+      {"verdict", name_of(layer.verdict)},
+      {"judged", layer.judged},
+      {"same_inputs", layer.same_inputs},
+      {"side", side_name(layer.side)},
+      {"only_in", side_name(layer.only_in)},
+      {"note", word_or_null(layer.note)},
+      {"outputs", outputs},
+      {"difference", difference_json(layer.difference)},
+      {"capture",
+       layer.only_in == Side::kReplay ? Object() : side_json(layer.outputs, layer.capture)},
+      {"replay", layer.replay && layer.only_in != Side::kCapture
+                     ? side_json(layer.outputs, *layer.replay)
+                     : Object()}};
   object.update(origin_json(layer));
   return object;
 }
@@ -128,9 +134,48 @@ Object divergence_json(const Report& report) {
   object.update({{"reference", number_json(element.reference)},
                  {"allowed", number_json(element.allowed)},
                  {"verdict", name_of(layer->verdict)},
-                 {"side", side_name(*layer)},
+                 {"side", side_name(layer->side)},
+                 {"cause", name_of(Cause::kKernel)},
+                 {"reasons", Object::array()},
                  {"rank", number_or_null(report.rank)}});
+  if (const std::optional<ProgramDifference>& difference = layer->program_difference) {
+    object.update({{"cause", name_of(difference->cause)},
+                   {"module", difference->module},
+                   {"reasons", difference->reasons}});
+  }
   return object;
+}
+
+Object decision_json(const Report& report) {
+  if (!report.decision) return nullptr;
+  const ChangedDecision& decision = *report.decision;
+  const LayerReport& layer = report.layers.at(decision.layer);
+  Object object = element_json(layer, {decision.output, decision.position});
+  if (decision.position)
+    object.update(
+        {{"capture", to_integer(decision.capture)}, {"replay", to_integer(decision.replay)}});
+  object.update({{"kind", name_of(decision.kind)},
+                 {"margin", number_json(decision.margin)},
+                 {"margin_in_replay", number_json(decision.margin_in_replay)},
+                 {"within_rounding", decision.within_rounding}});
+  return object;
+}
+
+void write_alignment(JsonStream& json, const Report& report) {
+  json.list("changed_sources", report.changed_sources.size(), [&](size_t i) {
+    const auto& [cause, name, how] = report.changed_sources[i];
+    return Object{{"tensor", name}, {"cause", name_of(cause)}, {"note", how}};
+  });
+  std::vector<const LayerReport*> unpaired;
+  for (const LayerReport& layer : report.layers) {
+    if (layer.only_in) unpaired.push_back(&layer);
+  }
+  json.list("unpaired", unpaired.size(), [&](size_t i) {
+    const LayerReport& layer = *unpaired[i];
+    Object object{{"layer", layer.name}, {"op", layer.op}, {"side", side_name(layer.only_in)}};
+    object.update(origin_json(layer));
+    return object;
+  });
 }
 
 Object first_nan_json(const Report& report) {
@@ -176,9 +221,11 @@ void write_json(std::ostream& stream, const Report& report, const JsonMembers& m
                 {"verdict", name_of(overall_verdict(report))},
                 {"first_divergence", divergence_json(report)},
                 {"first_nan", first_nan_json(report)},
+                {"first_changed_decision", decision_json(report)},
                 {"coverage", nullptr},
                 {"first_bit_difference",
                  bits == nullptr ? Object() : element_json(*bits, *bits->bit_difference)}});
+  write_alignment(json, report);
   json.list("layers", report.layers.size(), [&](size_t i) { return layer_json(report.layers[i]); });
   json.list("outputs", report.outputs.size(), [&](size_t i) {
     const OutputReport& output = report.outputs[i];
@@ -187,6 +234,7 @@ void write_json(std::ostream& stream, const Report& report, const JsonMembers& m
     object["kind"] = result ? Object(name_of(result->kind)) : Object();
     object["name"] = result ? Object(result->name) : Object();
     object["step"] = result && result->step ? Object(*result->step) : Object();
+    object["only_in"] = side_name(output.only_in);
     object["difference"] = difference_json(output.difference);
     return object;
   });

@@ -74,10 +74,11 @@ std::string render_markdown(const Report& report) {
   if (!findings.empty()) parts.push_back(fenced(findings, 4000));
   const std::string notes = markdown_notes(report);
   if (!notes.empty()) parts.push_back(fenced(notes, 3000));
-  const std::string outputs = outputs_section(report);
+  std::vector<std::string> details{layer_table(report, false), outputs_section(report),
+                                   growth_section(report), unpaired_section(report)};
+  std::erase(details, "");
   parts.push_back(
-      folded(count_text(std::ssize(report.layers), "layer"),
-             fenced(layer_table(report, false) + (outputs.empty() ? "" : "\n" + outputs), 5000)));
+      folded(count_text(std::ssize(report.layers), "layer"), fenced(join(details, "\n"), 8000)));
   return join(parts, "\n");
 }
 

@@ -158,21 +158,29 @@ std::string divergence_section(const Report& report) {
   const LayerReport* first = first_divergence(report);
   if (first == nullptr) {
     const LayerReport* layer = first_bit_difference(report);
-    if (layer == nullptr) return "";
+    if (layer == nullptr || report.decision) return "";
     return heading("First bit difference", report, *layer, *layer->bit_difference) +
            values_line(*layer, *layer->bit_difference);
   }
   std::string section = failure_section("First divergence", report, *first);
   const auto gravest = std::ranges::max_element(report.layers, {}, &LayerReport::verdict);
-  if (&*gravest != first) section += failure_section("Graver, later", report, *gravest);
+  if (&*gravest != first) return section + failure_section("Graver, later", report, *gravest);
+  const auto other_kind = std::ranges::find_if(report.layers, [&](const LayerReport& layer) {
+    return first->program_difference ? has_faulty_kernel(layer)
+                                     : layer.program_difference.has_value();
+  });
+  if (other_kind != report.layers.end())
+    section += failure_section("Also, later", report, *other_kind);
   return section;
 }
 
 std::string output_change(const OutputReport& output) {
+  if (output.only_in) return text("only in the {}", name_of(*output.only_in));
   if (!output.difference) return "not compared";
-  const auto& [differing, in_capture, in_replay, largest, relative] = *output.difference;
-  if (differing == 0) return "identical";
-  const int64_t count = element_count(output.tensor.type.shape);
+  const auto& [differing, in_capture, in_replay, largest, relative, sampled] = *output.difference;
+  if (differing == 0) return sampled ? "the same in a sample" : "identical";
+  const std::string count = sampled ? text("{} sampled", kSampleSize)
+                                    : text("{}", element_count(output.tensor.type.shape));
   if (!is_float(output.tensor.type.dtype)) return text("{} of {} changed", differing, count);
   std::string change = text("{} of {} differ, by up to {:.2g} ({:.2g} of the norm)", differing,
                             count, largest, relative);
@@ -186,6 +194,8 @@ std::string output_change(const OutputReport& output) {
 
 std::string failure_lines(const LayerReport& layer) {
   const std::string section = values_line(layer, layer.divergence.value_or(ElementReport{}));
+  if (layer.program_difference)
+    return section + program_difference_lines(*layer.program_difference);
   if (layer.side == Side::kUnknown)
     return section + "  The side is unknown: " + sanitized(layer.note) + ".\n";
   if (!layer.replay)
@@ -202,7 +212,8 @@ std::string findings_section(const Report& report) {
   const std::optional<FirstNan> nan = first_nan(report);
   const bool is_told =
       nan && nan->cause == NanCause::kKernel && nan->layer == first_divergence(report);
-  return divergence_section(report) + (is_told ? "" : nan_section(report));
+  return answer_section(report) + divergence_section(report) + decision_section(report) +
+         (is_told ? "" : nan_section(report));
 }
 
 std::string outputs_section(const Report& report) {
@@ -210,8 +221,8 @@ std::string outputs_section(const Report& report) {
   std::vector<std::vector<std::string>> rows;
   std::vector<std::vector<std::string>> lesser_rows;
   for (const OutputReport& output : report.outputs) {
-    if (report.outputs.size() > kMostOutputs && output.difference &&
-        output.difference->differing == 0)
+    if (report.outputs.size() > kMostOutputs &&
+        (output.only_in || (output.difference && output.difference->differing == 0)))
       continue;
     const auto& [name, type] = output.tensor;
     // Changed tokens and new NaNs must not be lost among many floats that differ a little.
@@ -239,11 +250,14 @@ std::string verdict_detail(const Report& report) {
   const int64_t unjudged = std::ranges::count(report.layers, false, &LayerReport::judged);
   std::string detail = text("no fault in {}", all);
   if (is_failure(verdict)) {
-    detail = text("faults in {} of {}",
-                  std::ranges::count_if(report.layers, is_failure, &LayerReport::verdict), all);
+    const int64_t faulty = std::ranges::count_if(report.layers, has_faulty_kernel);
+    detail = faulty > 0
+                 ? text("faults in {} of {}", faulty, all)
+                 : text("the two runs are not the same computation; no faulty kernel in {}", all);
     if (skipped > 0) detail += text(", and {} not run or not judged", skipped);
   } else if (verdict == Verdict::kIncomplete) {
-    detail = skipped > 0 ? text("{} of {} could not be run or judged", skipped, all)
+    detail = skipped > 0 ? text("{} of {} could not be {}", skipped, all,
+                                report.is_aligned ? "judged or compared" : "run or judged")
                          : "the work was not finished";
   } else if (unjudged > 0) {
     detail += text(", {} of them without a referee", unjudged);
@@ -267,6 +281,10 @@ std::string render_text(const Report& report, bool every_layer) {
   std::vector<std::string> sections{stacks, layer_table(report, every_layer),
                                     findings_section(report), outputs_section(report),
                                     notes + conclusion};
+  if (report.is_aligned) {
+    std::swap(sections[1], sections[2]);
+    sections.insert(sections.begin() + 2, {growth_section(report), unpaired_section(report)});
+  }
   std::erase(sections, "");
   return join(sections, "\n");
 }

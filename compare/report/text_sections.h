@@ -13,8 +13,15 @@ std::string layer_table(const Report& report, bool every_layer);
 /// Empty if there is no first_nan().
 std::string nan_section(const Report& report);
 
-/// The first divergence and any graver one, or else the first bit difference; and then the first
-/// NaN, unless it is that divergence's. It may be empty.
+/// These are empty unless two recordings are compared. The first says why their outputs differ.
+std::string answer_section(const Report& report);
+std::string decision_section(const Report& report);
+std::string growth_section(const Report& report);
+std::string unpaired_section(const Report& report);
+std::string program_difference_lines(const ProgramDifference& difference);
+
+/// The answer; the first divergence and any graver one, or else the first bit difference; the first
+/// changed decision; and then the first NaN, unless it is that divergence's. It may be empty.
 std::string findings_section(const Report& report);
 
 /// What is known of one failing layer, without a heading.

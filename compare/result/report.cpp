@@ -58,6 +58,10 @@ Report outline(const std::string& command, const Recording& recording) {
   return report;
 }
 
+bool has_faulty_kernel(const LayerReport& layer) {
+  return is_failure(layer.verdict) && !layer.program_difference;
+}
+
 bool fails_in_replay(const LayerReport& layer) {
   return layer.replay && is_failure(layer.replay->finding.verdict);
 }

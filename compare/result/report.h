@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "compare/result/alignment.h"
 #include "compare/result/detail.h"
 #include "formats/core/recording.h"
 #include "kernels/referee/judging/row_result.h"
@@ -42,7 +43,8 @@ struct TensorDifference {
   int64_t nonfinite_in_capture = 0;  ///< Counts only those finite in the replay.
   int64_t nonfinite_in_replay = 0;
   double largest = 0;
-  double relative = 0;  ///< The norm of the difference over the larger of the two norms.
+  double relative = 0;   ///< The norm of the difference over the larger of the two norms.
+  bool sampled = false;  ///< It is about the kSampleSize elements that a digest bundle holds.
 };
 
 struct LayerReport {
@@ -65,7 +67,10 @@ struct LayerReport {
   std::optional<ElementReport> divergence;
   std::optional<ElementReport> bit_difference;
   std::optional<TensorDifference> difference;  ///< For the output that has the bit difference.
-  std::shared_ptr<const LayerView> view;       ///< Only for the HTML report.
+  /// Of two programs, only this side has the layer. The other side's record is empty.
+  std::optional<Side> only_in;
+  std::optional<ProgramDifference> program_difference;  ///< It first shows in this layer.
+  std::shared_ptr<const LayerView> view;                ///< Only for the HTML report.
 };
 
 /// A final output, compared after each side's differences have flowed through the whole model.
@@ -73,6 +78,7 @@ struct OutputReport {
   NamedType tensor;
   std::optional<TensorDifference> difference;  ///< Empty if a side has no values.
   std::optional<ProgramResult> result;         ///< How a recorded program first took it.
+  std::optional<Side> only_in;
   bool may_overflow = false;  ///< A gradient scaler throws it away if it is not finite.
 };
 
@@ -95,10 +101,17 @@ struct Report {
   bool finished = false;               ///< False if the work stopped early.
   std::optional<NoteKind> stopped_by;  ///< The kind of failure that ended a worker early.
   std::optional<ExplainedLayer> explained;
+
+  bool is_aligned = false;  ///< It compares two recordings, whose programs may differ.
+  std::vector<SourceDifference> changed_sources;
+  std::optional<ChangedDecision> decision;
 };
 
 /// A report in which no layer has been run yet.
 Report outline(const std::string& command, const Recording& recording);
+
+/// Whether the referee objects to a side, or the sides differ grossly where there is no referee.
+bool has_faulty_kernel(const LayerReport& layer);
 
 bool fails_in_replay(const LayerReport& layer);
 

@@ -103,6 +103,46 @@ void decide_alone(LayerReport& row) {
   row.divergence = failing_element(row, {});
 }
 
+void decide_unpaired(LayerReport& row, bool is_vouched_for, Judge judge) {
+  const bool in_capture = row.only_in == Side::kCapture;
+  LayerRecord& record = in_capture ? row.capture : row.replay.value();
+  record.finding.evidence.clear();
+  row.verdict = record.finding.verdict;
+  row.judged = was_judged(record);
+  row.same_inputs = true;
+  row.note = in_capture ? "only in the capture" : "only in the replay";
+  const bool is_compared =
+      is_vouched_for && record.status == LayerStatus::kRan && !is_suspect(record.finding);
+  if (in_capture && judge == Judge::kReplay && row.verdict != Verdict::kIncomplete) {
+    if (is_failure(row.verdict)) row.note = "the capture's fault does not count";
+    row.verdict = Verdict::kRounding;
+  } else if (is_failure(row.verdict)) {
+    row.side = row.only_in;
+    row.divergence = failing_element(row, {});
+  } else if (!row.judged && is_compared) {
+    row.verdict = Verdict::kRounding;
+    row.note += ", without a referee; the other program agrees with it";
+  } else if (!row.judged) {
+    row.note += ": " + record.finding.note;
+  }
+}
+
+void decide_programs_differ(LayerReport& row, ProgramDifference difference, ElementReport element) {
+  if (row.verdict >= Verdict::kWrong && row.side != Side::kUnknown) return;
+  row.verdict = Verdict::kWrong;
+  row.side = Side::kUnknown;
+  row.note.clear();
+  row.divergence = element;
+  row.program_difference = std::move(difference);
+}
+
+void decide_uncompared(LayerReport& row, const std::string& reason) {
+  if (row.verdict == Verdict::kPrecision) row.judged = false;  // --fail-on wrong must not pass it.
+  if (row.verdict >= Verdict::kIncomplete) return;
+  row.verdict = Verdict::kIncomplete;
+  row.note = reason;
+}
+
 Verdict overall_verdict(const Report& report) {
   Verdict verdict =
       report.finished && !report.layers.empty() ? Verdict::kIdentical : Verdict::kIncomplete;
@@ -130,7 +170,8 @@ Outcome outcome_of(const Report& report, FailOn fail_on) {
   // hide that the capture has no bits to compare.
   const bool skipped = std::ranges::any_of(report.layers, [&](const LayerReport& layer) {
     return layer.verdict == Verdict::kIncomplete || (is_failure(layer.verdict) && !layer.judged) ||
-           (fail_on == FailOn::kBits && layer.capture.status != LayerStatus::kRan);
+           (fail_on == FailOn::kBits && layer.capture.status != LayerStatus::kRan &&
+            !layer.only_in);
   });
   const bool complete = report.finished && !report.layers.empty() && !skipped;
   return {complete ? Outcome::Kind::kPassed : Outcome::Kind::kIncomplete};

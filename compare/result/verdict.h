@@ -25,6 +25,14 @@ void decide(LayerReport& row, const Agreement& agreement, Judge judge);
 /// Gives its verdict to a row that has only a `capture`.
 void decide_alone(LayerReport& row);
 
+/// Gives its verdict to a row that has `only_in`. A layer without a referee passes only if it
+/// `is_vouched_for`: its outputs went into values that agree with the other program's.
+void decide_unpaired(LayerReport& row, bool is_vouched_for, Judge judge);
+
+/// These follow decide() or decide_unpaired(). A fault of the layer's own kernel comes first.
+void decide_programs_differ(LayerReport& row, ProgramDifference difference, ElementReport element);
+void decide_uncompared(LayerReport& row, const std::string& reason);
+
 Verdict overall_verdict(const Report& report);
 
 /// Whether a final output is non-finite on just one side, and that side counts.

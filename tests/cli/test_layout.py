@@ -21,7 +21,7 @@ ORDERS = {
     "formats": "core zip arrays bundle import",
     "kernels": "core reference shapes ops run cpu cuda referee",
     "capture": "stacks worker run record pytorch cut live watch",
-    "compare": "result replay report",
+    "compare": "result align replay report",
     "tools": "common record inspect capture check compare stacks reduce pack bisect doctor matrix",
     "python/firstdiff": (
         "base core tensors calls runtime regions custom translate referee recording launch replay "

@@ -12,6 +12,17 @@ EXIT_FAILURE, EXIT_USAGE, EXIT_INCOMPLETE = 1, 2, 125
 JSON_SCHEMA = 1  # As in compare/report/json_parts.h.
 
 
+def empty_report(command: str) -> Message:
+    """The keys of a JSON report on a run for which the program has written none."""
+    lists = ("changed_sources", "unpaired", "layers", "outputs", "notes")
+    return {
+        "schema": JSON_SCHEMA,
+        "command": command,
+        **dict.fromkeys(("first_changed_decision", "first_bit_difference", "stacks")),
+        **{key: [] for key in lists},
+    }
+
+
 def is_at_least(verdict: str, least: str) -> bool:
     return VERDICTS.index(verdict) >= VERDICTS.index(least)
 

@@ -6,7 +6,7 @@ import contextlib
 import json
 
 from firstdiff.base.channel import Message
-from firstdiff.base.verdicts import EXIT_FAILURE, EXIT_INCOMPLETE, FINDINGS, JSON_SCHEMA, VERDICTS
+from firstdiff.base.verdicts import EXIT_FAILURE, EXIT_INCOMPLETE, FINDINGS, VERDICTS, empty_report
 from firstdiff.launch.results.process import Process, first_with, foremost, in_order
 from firstdiff.recording.watching.coverage import conclusion_text, coverage_text, merged
 
@@ -98,12 +98,7 @@ class Report:
 
     def json(self) -> Message:
         """The whole report of the foremost process, with the findings of them all."""
-        report: Message = {
-            "schema": JSON_SCHEMA,
-            "command": self._command,
-            "layers": [],
-            "notes": [],
-        }
+        report = empty_report(self._command)
         if self._first is not None:
             with contextlib.suppress(FileNotFoundError):
                 report.update(json.loads(self._first.json_file.read_bytes()))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Callable, ContextManager, Iterable, Iterator
 from firstdiff.base.channel import Message
 from firstdiff.base.files import require_writable_folder
 from firstdiff.base.rank import own_rank
-from firstdiff.base.verdicts import FINDINGS, JSON_SCHEMA
+from firstdiff.base.verdicts import FINDINGS, empty_report
 from firstdiff.core.library import library
 from firstdiff.recording.session.session import Session
 from firstdiff.recording.watching.coverage import (
@@ -147,14 +147,7 @@ class Watch(Session):
         if not self._json:
             return
         summary = self.summary()
-        lists: Message = {"layers": [], "outputs": [], "notes": []}
-        report = {
-            "schema": JSON_SCHEMA,
-            "command": "watch",
-            "first_bit_difference": None,
-            "stacks": None,
-            **lists,
-        }
+        report = empty_report("watch")
         report.update(self._findings.whole_report)
         report.update({key: summary[key] for key in ("verdict", *FINDINGS, "coverage")})
         partial = Path(f"{self._json}.{os.getpid()}.partial")

@@ -1,0 +1,224 @@
+#include "compare/align/blame.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace firstdiff::align {
+namespace {
+
+constexpr size_t kMostReasons = 4;
+constexpr size_t kMostOperators = 8;
+
+/// The innermost module around some layers of each side.
+class Enclosure {
+ public:
+  void add(size_t side, std::string_view module) {
+    modules_[side] = modules_[side] ? common_module(*modules_[side], module) : module;
+  }
+  [[nodiscard]] bool empty() const { return !modules_[kCapture] && !modules_[kReplay]; }
+
+  [[nodiscard]] std::string_view module() const {
+    const auto& [a, b] = modules_;
+    if (!a || !b) return a.value_or(b.value_or(""));
+    // A wrapper such as DistributedDataParallel puts its own name in front of every module's.
+    const auto wraps = [](std::string_view whole, std::string_view inner) {
+      return !inner.empty() && whole.ends_with(text(".{}", inner));
+    };
+    return wraps(*a, *b) || wraps(*b, *a) ? *a : common_module(*a, *b);
+  }
+
+ private:
+  Both<std::optional<std::string_view>> modules_;
+};
+
+/// "aten::_softmax.default" becomes "softmax".
+std::string operator_name(const Layer& layer) {
+  const size_t start = layer.call.find_first_not_of(":_", layer.call.find("::"));
+  const std::string name = layer.call.substr(start == std::string::npos ? 0 : start);
+  return layer.call.starts_with("region::") ? "a " + name.substr(0, name.find('.')) + " region"
+                                            : name.substr(0, name.find('.'));
+}
+
+std::string operators_text(std::vector<std::string> names) {
+  if (names.size() > kMostOperators) {
+    names.resize(kMostOperators);
+    names.emplace_back("and more");
+  }
+  return join(names, ", ");
+}
+
+}  // namespace
+
+Blame::Blame(const Runs& runs, const Pairing& pairing, Sources& sources)
+    : runs_(runs), pairing_(pairing), sources_(sources) {}
+
+const Oddity* Blame::oddity_of(size_t side, int64_t layer) const {
+  const auto found = oddities_.find(pairing_.row_of(side, layer));
+  return found == oddities_.end() ? nullptr : &found->second;
+}
+
+bool Blame::carries_data(size_t side, int64_t layer) const {
+  return runs_[side].carries_data(runs_[side].layer(layer).outputs.front().tensor);
+}
+
+void Blame::attach(TensorId capture_write, Suspicion suspicion) {
+  suspicions_.insert_or_assign(capture_write, std::move(suspicion));
+}
+
+const Suspicion* Blame::attached_to(TensorId capture_write) const {
+  const auto found = suspicions_.find(capture_write);
+  return found == suspicions_.end() ? nullptr : &found->second;
+}
+
+const Suspicion* Blame::earliest_in(const Stretch& stretch) const {
+  for (const int64_t layer : stretch.layers[kCapture]) {
+    for (const TensorId write : runs_[kCapture].results(layer)) {
+      if (attached_to(write) != nullptr && carries_data(kCapture, layer)) return attached_to(write);
+    }
+  }
+  return nullptr;
+}
+
+// The layers that compute with data come first. Those that make masks and positions often differ
+// between two releases without any effect, so they are blamed only if nothing else differs.
+void Blame::place(Suspicion& suspicion) const {
+  Enclosure of_data;
+  Enclosure of_masks;
+  Enclosure fed;
+  Enclosure scope;
+  for (const size_t side : kSides) {
+    for (const int64_t layer : suspicion.stretch.layers[side]) {
+      if (runs_[side].kind(layer) != LayerKind::kComputation) continue;
+      const Oddity* oddity = oddity_of(side, layer);
+      const bool is_own = !is_paired(pairing_.rows()[pairing_.row_of(side, layer)]) ||
+                          (oddity != nullptr && oddity->is_own());
+      const bool has_data = carries_data(side, layer);
+      const bool is_fed = has_data && oddity != nullptr && oddity->has_other_mask;
+      if (is_own) (has_data ? of_data : of_masks).add(side, runs_[side].module(layer));
+      if (is_fed) fed.add(side, runs_[side].module(layer));
+      if ((is_own && has_data) || is_fed) scope.add(kCapture, pairing_.shared_module(side, layer));
+      if (oddity == nullptr || side != kCapture || !has_data) continue;
+      for (const int64_t maker : oddity->crossed_makers) {
+        of_data.add(side, runs_[side].module(maker));
+        scope.add(kCapture, pairing_.shared_module(side, maker));
+      }
+    }
+  }
+  const Enclosure& otherwise = of_masks.empty() ? fed : of_masks;
+  suspicion.module = (of_data.empty() ? otherwise : of_data).module();
+  suspicion.scope = scope.module();
+}
+
+Suspicion Blame::suspect(Suspicion suspicion, bool only_passes_on) {
+  place(suspicion);
+  const Suspicion* earlier = earliest_in(suspicion.stretch);
+  if (earlier == nullptr) return suspicion;
+  const bool is_inner =
+      earlier->module != suspicion.module && is_within(earlier->module, suspicion.module);
+  if (!is_inner && !only_passes_on) return suspicion;
+  Suspicion inherited = *earlier;
+  inherited.scope = suspicion.scope;
+  return inherited;
+}
+
+/// Sources in the stretch that layers of different ops have read, so that nothing has paired them.
+std::vector<Both<TensorId>> Blame::unshared_sources(const Stretch& stretch) {
+  const auto is_candidate = [&](TensorId a, TensorId b) {
+    const Source& first = *runs_[kCapture].source(a);
+    const Source& second = *runs_[kReplay].source(b);
+    if (first.recipe || second.recipe || first.kind != second.kind) return false;
+    const Both<TensorId> namesakes{sources_.namesake(kReplay, b), sources_.namesake(kCapture, a)};
+    const Shape& shape = runs_[kCapture].tensor(a).type.shape;
+    if (first.kind == SourceKind::kWeight && namesakes != Both<TensorId>{kNoTensor, kNoTensor})
+      return namesakes[0] == a;
+    return !shape.empty() && (namesakes[0] == a || shape == runs_[kReplay].tensor(b).type.shape);
+  };
+  std::vector<Both<TensorId>> found;
+  for (const TensorId a : stretch.sources[kCapture]) {
+    std::vector<Both<TensorId>> pairs;
+    for (const TensorId b : stretch.sources[kReplay]) {
+      if (is_candidate(a, b)) pairs.push_back({a, b});
+    }
+    const auto are_same = [&](const Both<TensorId>& it) { return have_same_bits(runs_, it); };
+    const auto differ = [&](const Both<TensorId>& it) { return sources_.differ_in_any_layout(it); };
+    if (!pairs.empty() && std::ranges::none_of(pairs, are_same) &&
+        std::ranges::all_of(pairs, differ))
+      found.push_back(pairs.front());
+  }
+  return found;
+}
+
+std::vector<std::string> Blame::reasons_in(const Suspicion& suspicion) {
+  std::vector<std::string> reasons;
+  Both<std::vector<std::string>> unpaired;
+  for (const size_t side : kSides) {
+    for (const int64_t layer : suspicion.stretch.layers[side]) {
+      if (runs_[side].kind(layer) != LayerKind::kComputation) continue;
+      const std::string& name = runs_[side].layer(layer).name;
+      const bool is_inside = is_within(runs_[side].module(layer), suspicion.module);
+      if (!is_paired(pairing_.rows()[pairing_.row_of(side, layer)]) && is_inside)
+        add_once(unpaired[side], operator_name(runs_[side].layer(layer)));
+      const Oddity* oddity = side == kCapture ? oddity_of(side, layer) : nullptr;
+      if (oddity == nullptr) continue;
+      if (oddity->has_other_mask && carries_data(side, layer))
+        reasons.push_back(text("{} is given another mask or other positions.", name));
+      if (!is_inside) continue;
+      for (const ArgumentDifference& it : oddity->arguments)
+        reasons.push_back(text("In {}, {}.", name, it.sentence));
+      if (oddity->is_crossed) reasons.push_back(text("{} reads other elements or tensors.", name));
+    }
+  }
+  reasons.resize(std::min(reasons.size(), kMostReasons));
+  for (const size_t side : kSides) {
+    if (unpaired[side].empty()) continue;
+    reasons.push_back(
+        text("Only the {} runs {}.", side_name(side), operators_text(unpaired[side])));
+  }
+  return reasons;
+}
+
+Explanation Blame::explain(const Suspicion& suspicion, int64_t row) {
+  const Likeness& likeness = suspicion.likeness;
+  Explanation found{
+      .row = row,
+      .difference = {.module = std::string(suspicion.module), .reasons = reasons_in(suspicion)}};
+  ProgramDifference& difference = found.difference;
+  const bool is_typical = likeness.measured.typical > likeness.allowed.typical;
+  difference.size = is_typical ? likeness.measured.typical : likeness.measured.largest;
+  difference.rounding = is_typical ? likeness.allowed.typical : likeness.allowed.largest;
+  if (!likeness.obstacle.empty() && !likeness.stored)
+    difference.reasons.push_back(likeness.obstacle);
+
+  for (const size_t side : {kReplay, kCapture}) {
+    const Run& run = runs_[side];
+    const TensorId view = suspicion.views[side];
+    const TensorId write = run.last_write(view);
+    if (write == kNoTensor || run.writer(write) == kNoLayer) continue;
+    const std::vector<Output>& outputs = run.layer(run.writer(write)).outputs;
+    found.row = pairing_.row_of(side, run.writer(write));
+    found.element = {std::ranges::find(outputs, write, &Output::tensor) - outputs.begin()};
+    const bool has_place = likeness.stored && likeness.stored->largest > 0 &&
+                           (side == kCapture || !is_paired(pairing_.rows()[found.row]));
+    const auto element =
+        has_place ? run.locate(view, likeness.stored->position, {&write, 1}) : std::nullopt;
+    if (element) {
+      found.element = {found.element.output, element->position, likeness.stored->first,
+                       likeness.stored->second};
+    }
+    if (side == kReplay && is_paired(pairing_.rows()[found.row])) found.element = {};
+  }
+
+  std::vector<Both<TensorId>> sources;
+  for (const int64_t layer : suspicion.stretch.layers[kCapture]) {
+    if (const Oddity* oddity = oddity_of(kCapture, layer))
+      std::ranges::copy(oddity->sources, std::back_inserter(sources));
+  }
+  if (sources.empty()) sources = unshared_sources(suspicion.stretch);
+  for (const Both<TensorId>& it : sources) found.sources.push_back(sources_.described(it));
+  if (!found.sources.empty()) difference.cause = found.sources.front().cause;
+  if (suspicion.is_drawn) difference.cause = Cause::kRandom;
+  return found;
+}
+
+}  // namespace firstdiff::align

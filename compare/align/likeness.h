@@ -1,0 +1,68 @@
+// Whether rounding explains the difference between two tensors that different calls have made.
+// docs/reference/two-programs.md gives the rules.
+#pragma once
+
+#include "compare/align/calls.h"
+#include "compare/align/recomputation.h"
+
+namespace firstdiff::align {
+
+struct Likeness {
+  Standing standing = Standing::kUnclear;  ///< Or kTested, or kDiffers.
+  bool is_exact = false;                   ///< Both sides were computed again from the same values.
+  std::optional<Distance> stored;          ///< Between the two recorded tensors.
+  Distance measured;                       ///< What decided it.
+  Distance allowed;
+  std::string obstacle;  ///< Why it is unclear.
+};
+
+class LikenessTest {
+ public:
+  LikenessTest(const Runs& runs, const Links& links, const Sources& sources, Calls& calls);
+
+  /// The views must have one number of elements.
+  Likeness of(const Both<TensorId>& views, const Stretch& stretch);
+  /// The same, from the stored values alone.
+  Likeness at_a_glance(const Both<TensorId>& views, const Stretch& stretch);
+
+  [[nodiscard]] std::optional<Distance> stored_distance(const Both<TensorId>& views) const;
+  /// All values of a view. They are computed again if the bundle lacks them and that is affordable.
+  std::optional<Values> whole_values(size_t side, TensorId view);
+
+  /// How far rounding may have moved the stretch's results, judged by its length and its start.
+  Distance usual_rounding(const Stretch& stretch);
+
+ private:
+  /// What a test of two views needs more than once.
+  struct Case {
+    Both<TensorId> views;
+    const Stretch& stretch;
+    Both<std::optional<Values>> stored;
+    Both<double> roundoff;
+    Likeness likeness;
+  };
+
+  Case open_case(const Both<TensorId>& views, const Stretch& stretch);
+  Both<double> roundoffs(const Stretch& stretch);
+  Distance distance_at_start(const Stretch& stretch);
+  bool recompute_both(Case& it, bool is_needed);
+  bool recompute_one(Case& it);
+  void judge_stored(Case& it);
+  [[nodiscard]] bool may_jump(const Stretch& stretch) const;
+  Recomputation& recomputation(size_t side, size_t supplier) {
+    return recomputations_[2 * side + supplier];
+  }
+  std::optional<Values> recomputed(size_t side, size_t supplier, TensorId view);
+
+  const Runs& runs_;
+  Calls& calls_;
+  std::vector<Recomputation> recomputations_;
+  std::map<Both<TensorId>, Distance> starts_;
+  double needed_work_ = 0;
+  double optional_work_ = 0;
+};
+
+bool exceeds(const Distance& distance, const Distance& allowed);
+Distance scaled(const Distance& distance, double factor, double added = 0);
+
+}  // namespace firstdiff::align
