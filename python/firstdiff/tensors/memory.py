@@ -22,11 +22,12 @@ current_stream: Callable[[int], int] = getattr(
 )
 # Whether that stream is capturing a CUDA graph, which the default stream, 0, never is.
 is_capturing: Callable[[], bool] = getattr(torch._C, "_cuda_isCurrentStreamCapturing", bool)
+_HAS_GRAPHS = hasattr(torch.cuda, "is_current_stream_capturing")
 
 
 def is_capturing_graph() -> bool:
     """Nothing runs during a capture, and waiting for the GPU or copying from it would break it."""
-    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+    return torch.cuda.is_initialized() and _HAS_GRAPHS and torch.cuda.is_current_stream_capturing()
 
 
 def wait_for_gpus(gpus: Iterable[int]) -> None:

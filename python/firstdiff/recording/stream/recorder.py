@@ -32,7 +32,7 @@ from firstdiff.recording.stream.script_line import script_line
 from firstdiff.recording.stream.selection import Selection
 from firstdiff.runtime.kernel_names import KernelNames
 from firstdiff.runtime.stack import describe_stack
-from firstdiff.tensors.memory import is_capturing, tensors_in, wait_for_gpus
+from firstdiff.tensors.memory import is_capturing_graph, tensors_in, wait_for_gpus
 from firstdiff.tensors.storages import KnownStorage, Storages
 
 _OPERATORS_PER_SWEEP = 4096
@@ -175,14 +175,14 @@ class Recorder(Observer):
     def note_taken(self, kind: str, named: Iterable[Named], is_copy: bool = False) -> None:
         """Lists tensors as results of the program. It does not wait for routine calls. Nothing
         has values while a graph is captured, and a trace would record our look at their shapes."""
-        is_captured = torch.cuda.is_initialized() and is_capturing()
-        if is_captured or self.is_within_operator() or _is_traced():
+        if self.is_within_operator() or _is_traced():
             return
         common = {"kind": kind, "step": self.places.names.steps.step, "is_copy": is_copy}
         with self._locked() as is_live:
             try:
-                taken = describe_taken(self._storages, named, common) if is_live else []
-            except Exception:  # The program's own containers and subclasses may raise anything.
+                has_values = is_live and not is_capturing_graph()
+                taken = describe_taken(self._storages, named, common) if has_values else []
+            except Exception:  # Such as one of the program's own containers, or a GPU's fault.
                 return
             if taken:
                 with self._connection.ending_on_error():
