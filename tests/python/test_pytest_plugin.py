@@ -87,6 +87,11 @@ def test_weights(firstdiff_snapshot, tmp_path):
     save_file(make_model().state_dict(), tmp_path / "w.safetensors")
     run(firstdiff_snapshot, weights=tmp_path / "w.safetensors")
 
+def test_rounding(firstdiff_snapshot):
+    logits = torch.tensor([[1, 1.001, 0.5]], dtype=torch.bfloat16 if AFTER else torch.float32)
+    with firstdiff_snapshot():
+        (logits * 2).argmax(-1).item()
+
 def test_epsilon(firstdiff_snapshot):
     run(firstdiff_snapshot, eps=0.1 if AFTER else 1e-5)
 
@@ -204,7 +209,7 @@ def test_snapshots_are_written_compared_and_never_spoiled(tmp_path):
     first = Run(tmp_path, "--firstdiff-update")
     assert first.status == 0, first.output
     stored = snapshots_in(tmp_path)
-    assert len(stored) == first.output.count("\nwrote ") == 17
+    assert len(stored) == first.output.count("\nwrote ") == 18
     assert len(stored["test_model/test_weights.h5"]) < len(stored["test_model/test_fault.h5"]) / 4
     assert list(tmp_path.glob("temporary/firstdiff/*")) == []
 
@@ -215,6 +220,8 @@ def test_snapshots_are_written_compared_and_never_spoiled(tmp_path):
     assert "there is no snapshot" in gate.failures["test_new"]
     assert "without `with`" in gate.failures["test_without_with"]
     assert "its own words" in gate.failures["test_raises"]
+    assert "module 1" in gate.failures["test_epsilon"]
+    assert "test_rounding: 'argmax' now gives 0 instead of 1" in gate.output
     assert "0/addmm" in gate.failures["test_fault"]
     assert firstdiff.open(gate.kept("test_epsilon")).info.keep == "full"
     assert list(tmp_path.glob("temporary/firstdiff/test_ids*")) == []
