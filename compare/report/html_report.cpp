@@ -75,17 +75,34 @@ std::string html_notes(const Report& report) {
               items);
 }
 
+/// If the findings begin with an answer, its first line stands out.
+std::string html_findings(const Report& report) {
+  const std::string findings = findings_section(report);
+  if (answer_section(report).empty()) return preformatted(findings);
+  const size_t end = findings.find('\n');
+  return text("<p id=\"answer\">{}</p>\n{}", html_text(findings.substr(0, end)),
+              preformatted(findings.substr(end + 1)));
+}
+
+std::string html_unpaired(const Report& report) {
+  const std::string lines = unpaired_section(report);
+  if (lines.empty()) return "";
+  const size_t end = lines.find('\n');
+  return text("<details id=\"unpaired\"><summary>{}</summary>{}</details>\n",
+              html_text(lines.substr(0, end)), preformatted(lines.substr(end + 1)));
+}
+
 std::string html_header(const Report& report) {
   const std::string verdict = name_of(overall_verdict(report));
   // Such an output fails the command whatever the verdict is, so the page must not be green.
   const std::string tone = nonfinite_on_one_side(report) ? "wrong" : verdict;
   return text(
       "<header class=\"card {}\">\n<h1>Verdict: {} <small>{}{}</small></h1>\n{}{}</header>\n"
-      "<section class=\"card\">\n{}{}</section>\n",
+      "<section class=\"card\">\n{}{}{}</section>\n",
       tone, verdict, verdict_detail(report),
       report.judge == Judge::kReplay ? "; only the replay's faults count" : "",
-      preformatted(findings_section(report)), preformatted(outputs_section(report)),
-      html_stacks(report), html_notes(report));
+      html_findings(report), preformatted(outputs_section(report)), html_stacks(report),
+      html_unpaired(report), html_notes(report));
 }
 
 }  // namespace

@@ -159,11 +159,14 @@ std::vector<std::string> page_remarks(const LayerReport& layer) {
 
 /// As page/difference_chart.js describes it, or null.
 PageJson page_difference(const LayerReport& layer) {
-  if (!layer.replay || layer.replay->status != LayerStatus::kRan ||
-      layer.capture.status != LayerStatus::kRan)
-    return nullptr;
-  if (!layer.bit_difference) return "equal";
-  if (!layer.difference) return "unknown";
+  if (!layer.bit_difference) {
+    const bool ran_on_both = layer.replay && !layer.only_in &&
+                             layer.replay->status == LayerStatus::kRan &&
+                             layer.capture.status == LayerStatus::kRan;
+    return ran_on_both ? "equal" : PageJson();
+  }
+  if (!layer.difference || (layer.difference->sampled && layer.difference->differing == 0))
+    return "unknown";
   const TensorDifference& difference = *layer.difference;
   const bool is_finite_alike =
       difference.nonfinite_in_capture + difference.nonfinite_in_replay == 0;
@@ -194,6 +197,8 @@ PageJson page_layer(const LayerReport& layer) {
   if (layer.replay) object["replay"] = page_side(*layer.replay, view.replay_ratio);
   if (PageJson difference = page_difference(layer); !difference.is_null())
     object["difference"] = std::move(difference);
+  if (layer.difference && layer.difference->sampled) object["sampled"] = true;
+  if (layer.only_in) object["only_in"] = name_of(*layer.only_in);
   if (layer.origin && layer.origin->step) object["step"] = *layer.origin->step;
   if (layer.side) object["side"] = name_of(*layer.side);
   if (is_failure(layer.verdict)) object["lines"] = failure_lines(layer);
@@ -206,6 +211,7 @@ PageJson page_layer(const LayerReport& layer) {
 
 int64_t opening_layer(const Report& report) {
   const LayerReport* first = first_divergence(report);
+  if (first == nullptr && report.decision) return report.decision->layer;
   if (first == nullptr) {
     const auto skipped =
         std::ranges::find(report.layers, Verdict::kIncomplete, &LayerReport::verdict);
@@ -220,6 +226,11 @@ PageJson page_landmarks(const Report& report) {
     landmarks.push_back({{"layer", first - report.layers.data()},
                          {"kind", "failed"},
                          {"words", "first divergence"}});
+  }
+  if (report.decision) {
+    landmarks.push_back({{"layer", report.decision->layer},
+                         {"kind", "decided"},
+                         {"words", "first changed decision"}});
   }
   return landmarks;
 }

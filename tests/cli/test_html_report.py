@@ -1,11 +1,15 @@
 """--html, in headless Chromium."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from browser import Browser, find_chromium
+from model_tools import PROGRAM, ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -226,6 +230,54 @@ def test_the_difference_is_plotted_only_if_there_is_one(firstdiff, page):
 
     page("compare", captured(firstdiff, CONV, name="c.h5"), fault="half_nan conv 5", status=1)
     assert browser.text("#growth-readout").endswith("NaN or infinite on one side only")
+
+
+PROGRAMS = """
+import torch, firstdiff
+
+class Head(torch.nn.Linear):
+    def forward(self, x):
+        if self.factor is None:
+            return super().forward(x)
+        return x @ self.weight.T * self.factor + self.bias
+
+for name, dtype, factor in [("a", "float", None), ("b", "bfloat16", 1), ("c", "float", 3)]:
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Embedding(90, 32), torch.nn.Tanh(), Head(32, 90))
+    model[2].factor = factor
+    model[2].bias.data += 300  # Here bfloat16 cannot tell the best logits apart.
+    model.to(getattr(torch, dtype))
+    token = torch.tensor([1])
+    with torch.no_grad(), firstdiff.record(name + ".h5", model):
+        for _ in range(6):
+            token = model(token).argmax(-1)
+        token.item()
+"""
+
+
+def test_two_programs(firstdiff, page):
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "python"), "FIRSTDIFF": str(PROGRAM)}
+    subprocess.run(
+        [sys.executable, "-c", PROGRAMS], cwd=firstdiff.folder, env=environment, check=True
+    )
+    browser = page("compare", "a.h5", "b.h5")
+    assert browser.text("#answer") in firstdiff.run("compare", "a.h5", "b.h5").splitlines()
+    assert browser.each("#growth .landmark") == ["first changed decision"]
+    assert browser.text("#layer h2 .name").startswith("argmax")
+    assert "step 5" in browser.each("#growth text")
+    assert "Not paired" in browser.text("#unpaired summary")
+
+    browser.value('byId("filter").value = "unpaired"; byId("filter").onchange()')
+    assert set(browser.each(".row .key", "node.className")) == {"key capture", "key replay"}
+    browser.click(".row:has(.replay)")
+    assert browser.each("#sides td:first-child") == ["replay"]
+    assert browser.text("#growth-readout").endswith("in step 0: only in the replay")
+    assert "capture" not in browser.text("#chart-readout")
+    assert browser.value("layers.forEach((_, index) => new LayerPanel().show(index))") is None
+
+    page("compare", "a.h5", "c.h5", status=1)
+    assert browser.text("#answer").endswith("in module 2.")
+    assert browser.each("#growth .landmark")[0] == "first divergence"
 
 
 def test_names_stay_text_in_the_dark_and_on_a_phone(firstdiff, page):

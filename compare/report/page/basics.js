@@ -5,6 +5,9 @@ const report = JSON.parse(document.getElementById("report").textContent);
 const layers = report.layers;
 const sides = report.two_sides ? ["capture", "replay"] : ["capture"];
 
+/** Of two programs, only one may have the layer. */
+const sidesOf = (layer) => (layer.only_in ? [layer.only_in] : sides);
+
 const byId = (id) => document.getElementById(id);
 const fails = (layer) => !["identical", "rounding", "incomplete"].includes(layer.verdict);
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);

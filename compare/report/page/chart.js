@@ -103,6 +103,6 @@ class ErrorChart extends LayerChart {
   }
 
   words(layer) {
-    return `: ${layer.verdict}; ${sides.map((side) => `${side} ${sideRatioText(layer[side])}`).join(", ")}`;
+    return `: ${layer.verdict}; ${sidesOf(layer).map((side) => `${side} ${sideRatioText(layer[side])}`).join(", ")}`;
   }
 }

@@ -1,10 +1,10 @@
 // The difference between the sides along the layers, which shows how rounding grows.
 
 // Heights, in pixels. The log scale lies between `high` and `low`.
-const GROWTH = { steps: 10, top: 26, high: 46, low: 200, unknown: 218, equal: 236, floor: 244, end: 276 };
+const GROWTH = { steps: 10, top: 26, high: 46, low: 190, unknown: 208, equal: 224, unpaired: 242, floor: 252, end: 284 };
 
 // A layer's `difference` is a number, "inf" for a NaN on one side only, "equal" or "unknown". It has
-// none unless both sides ran it.
+// none unless both sides ran it, or it makes a final output that both have.
 const differs = (layer) => layer.difference !== undefined && layer.difference !== "equal";
 
 /** The lowest and highest decade of the scale. The smallest tenth may lie below it, since a mask's
@@ -18,9 +18,9 @@ function differenceDecades() {
   return [Math.min(lowest, highest - 2), highest];
 }
 
-function differenceText({ difference }) {
-  if (difference === undefined) return "not compared";
-  if (typeof difference === "number") return `differs by ${numberText(difference)} of the norm`;
+function differenceText({ difference, sampled, only_in }) {
+  if (difference === undefined) return only_in ? `only in the ${only_in}` : "not compared";
+  if (typeof difference === "number") return `differs by ${numberText(difference)} of the norm${sampled ? ", in a sample" : ""}`;
   return {
     equal: "equal bits",
     unknown: "the bits differ, but a bundle lacks the values",
@@ -32,12 +32,14 @@ class DifferenceChart extends LayerChart {
   constructor(choose) {
     super("growth", choose, { title: "Difference between the sides by layer", floor: GROWTH.floor, height: GROWTH.end });
     [this.least, this.most] = differenceDecades();
-    this.heights = layers.map((layer) => this.y(layer.difference));
+    this.heights = layers.map((layer) => this.y(layer.difference) ?? (layer.only_in && this.unpairedY(layer.only_in)));
+    this.loneSides = sides.filter((side) => layers.some((layer) => layer.only_in === side));
     byId("growth-card").hidden = false;
     byId("growth-legend").append(legend([
       ["differing", "norm of the difference over the norm of the output"],
       ["same", "equal bits"],
-      ...(layers.some(fails) ? [["failed", "fault"]] : []),
+      ...this.loneSides.map((side) => [side, `only in the ${side}`]),
+      ...(layers.some(fails) ? [["failed", "fails"]] : []),
     ]));
   }
 
@@ -47,10 +49,15 @@ class DifferenceChart extends LayerChart {
     return GROWTH.low + clamp(share, 0, 1) * (GROWTH.high - GROWTH.low);
   }
 
+  unpairedY(side) {
+    return GROWTH.unpaired + (side === "capture" ? -4 : 4);
+  }
+
   axes() {
     const parts = this.level(GROWTH.equal, "equal bits");
     if (this.heights.includes(GROWTH.top)) parts.push(...this.level(GROWTH.top, "NaN, ∞"));
     if (this.heights.includes(GROWTH.unknown)) parts.push(...this.level(GROWTH.unknown, "unknown"));
+    if (this.loneSides.length > 0) parts.push(...this.level(GROWTH.unpaired, "unpaired"));
     const every = Math.ceil((this.most - this.least) / 9);
     const isCut = layers.some((layer) => layer.difference < 10 ** this.least);
     for (let decade = this.least; decade <= this.most; decade += every) {
@@ -79,10 +86,10 @@ class DifferenceChart extends LayerChart {
   }
 
   marks() {
-    const marks = { same: new Marks(), differing: new Marks(), failed: new Marks() };
+    const marks = Object.fromEntries(["same", "differing", ...this.loneSides, "failed"].map((kind) => [kind, new Marks(kind)]));
     layers.forEach((layer, index) => {
       if (this.heights[index] === undefined) return;
-      const kind = fails(layer) ? "failed" : differs(layer) ? "differing" : "same";
+      const kind = fails(layer) ? "failed" : differs(layer) ? "differing" : layer.only_in ?? "same";
       marks[kind].add(this.x(index), this.heights[index], fails(layer) ? 4 : clamp(this.step / 2, 1.5, 4));
     });
     return Object.entries(marks).map(([kind, all]) => all.path(`marks ${kind}`));

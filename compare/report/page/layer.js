@@ -7,7 +7,7 @@ const VIEW_NAMES = {
 };
 
 function sidesTable(layer) {
-  const rows = sides.map((name) => {
+  const rows = sidesOf(layer).map((name) => {
     const side = layer[name];
     const failing = side.elements > 0 ? `${countText(side.failing)} of ${countText(side.elements)}` : "not counted";
     const finding = side.verdict === "rounding" ? "within bounds" : side.verdict === "incomplete" ? "not judged" : side.verdict;
@@ -21,7 +21,7 @@ function sidesTable(layer) {
 function whyNoDetail(layer) {
   if (layer.trouble) return "";
   if (layer.empty) return "Its outputs have no elements.";
-  if (sides.every((side) => !layer[side].ran) || layer.verdict === "crashed") return "There are no values to show.";
+  if (sidesOf(layer).every((side) => !layer[side].ran) || layer.verdict === "crashed") return "There are no values to show.";
   if (!layer.capped) {
     return "There is no map: this run did not have both the layer's values and a float64 result for them.";
   }
@@ -31,27 +31,28 @@ function whyNoDetail(layer) {
 
 function valuesTable(layer) {
   const { detail } = layer;
+  const shown = sidesOf(layer);
   const known = (picture, i) => picture?.elements[i];
   // Sides with other inputs have other float64 results.
-  const judged = sides.filter((side) => detail[side]);
+  const judged = shown.filter((side) => detail[side]);
   const apart = judged.length === 2 && detail.neighbours.some((_, i) =>
     ["reference", "allowed"].some((key) => known(detail.capture, i)[key] !== known(detail.replay, i)[key]));
   const referees = apart ? judged : [judged.at(-1)];
   const whose = (side) => (side && report.two_sides && (apart || !layer.same_inputs) ? ` (${side})` : "");
-  const head = ["Element", ...sides, ...referees.flatMap((side) => [`float64${whose(side)}`, `allowed${whose(side)}`])];
+  const head = ["Element", ...shown, ...referees.flatMap((side) => [`float64${whose(side)}`, `allowed${whose(side)}`])];
 
   const cell = (value, digits, out) =>
     html("td", { class: out ? "out" : value === null || value === undefined ? "unknown" : "" },
       numberText(value, digits), out && " ✗");
   const rows = detail.neighbours.map((neighbour, i) => {
     const listed = (side) => detail.listed[side].find((element) => element.position === neighbour.position);
-    const values = sides.map((side) => {
+    const values = shown.map((side) => {
       // The finding's value has priority: in an unstable layer it may come from a repeat.
       const value = listed(side)?.value ?? neighbour[side];
       return cell(value, detail.digits, listed(side) !== undefined || numeric(known(detail[side], i)?.ratio) > 1);
     });
     const references = referees.flatMap((side) => {
-      const element = side ? known(detail[side], i) : (listed(sides.at(-1)) ?? listed("capture"));
+      const element = side ? known(detail[side], i) : (listed(shown.at(-1)) ?? listed("capture"));
       return [cell(element?.reference, detail.digits), cell(element?.allowed, 2)];
     });
     return html("tr", { class: neighbour.position === detail.focus ? "focus" : "" },
@@ -60,7 +61,7 @@ function valuesTable(layer) {
   const result = table("values", head, rows);
   const unknown = result.querySelector(".unknown") &&
     " Unknown: the bundle does not hold that value, or what it takes to compute it.";
-  const partly = judged.length < sides.length && " On a side without a map, others may be too.";
+  const partly = judged.length < shown.length && " On a side without a map, others may be too.";
   return [result, remark(["✗ marks a value that is out of bounds.", partly, unknown])];
 }
 
@@ -105,7 +106,7 @@ class LayerPanel {
       };
       return button;
     });
-    const unmapped = sides.filter((side) => !layer.detail[side]);
+    const unmapped = sidesOf(layer).filter((side) => !layer.detail[side]);
     return [
       html("div", { id: "views", class: "controls" }, buttons),
       layer.outputs.length > 1 && remark(["Of its outputs, this is ", html("span", { class: "name" }, layer.detail.tensor), "."]),

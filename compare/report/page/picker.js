@@ -6,12 +6,14 @@ const FILTERS = {
   all: () => true,
   failing: fails,
   incomplete: (layer) => layer.verdict === "incomplete",
+  unpaired: (layer) => layer.only_in !== undefined,
   detailed: (layer) => layer.detail !== undefined,
 };
 
 class Picker {
   constructor(choose) {
     this.choose = choose;
+    if (!layers.some(FILTERS.unpaired)) byId("filter").querySelector("[value=unpaired]").remove();
     byId("list").onscroll = () => this.draw();
     byId("search").oninput = byId("filter").onchange = () => {
       this.filter();
@@ -53,6 +55,7 @@ class Picker {
       { id: `row${index}`, class: `row ${layer.verdict}`, role: "option", "aria-selected": index === this.chosen },
       html("span", { class: "number" }, String(index + 1)),
       html("span", { class: "name", title: layer.name }, layer.name),
+      layer.only_in && html("span", { class: `key ${layer.only_in}`, title: `only in the ${layer.only_in}` }),
       html("span", { class: "verdict" }, layer.verdict));
     row.style.top = `${place * ROW_HEIGHT}px`;
     row.onclick = () => this.choose(index);
