@@ -23,7 +23,8 @@ struct Stage {
   enum class Kind { kOpeningBundle, kReadingFile, kLoadingStack, kWorking };
 
   Kind kind = Kind::kWorking;
-  std::filesystem::path file;  ///< The one that is being opened or read.
+  std::filesystem::path file;         ///< The one that is being opened or read.
+  std::filesystem::path second_file;  ///< Another that is being opened at the same time.
 };
 
 /// The supervisor's one message starts with this. The task follows.

@@ -31,7 +31,8 @@ Failure failure_in(const Stage& stage, const std::string& what) {
     case Stage::Kind::kWorking: return {Failure::Kind::kDeviceFault, what};
     default:
       return {Failure::Kind::kBadInput,
-              text("{} while it read {}, which may be damaged", what, stage.file.string())};
+              text("{} while it read {}{}, which may be damaged", what, stage.file.string(),
+                   stage.second_file.empty() ? "" : " or " + stage.second_file.string())};
   }
 }
 
@@ -45,9 +46,13 @@ Failure death(const Stage& stage, int status) {
 double silence_limit(const WorkerState& state, const Supervision& supervision) {
   if (state.stage.kind == Stage::Kind::kOpeningBundle) {
     constexpr double kSlowestBytesPerSecond = 1e6;
-    std::error_code unknown;
-    const auto bytes = static_cast<double>(file_size(state.stage.file, unknown));
-    return supervision.opening_timeout + (unknown ? 0 : bytes / kSlowestBytesPerSecond);
+    double seconds = supervision.opening_timeout;
+    for (const std::filesystem::path& file : {state.stage.file, state.stage.second_file}) {
+      std::error_code unknown;
+      const auto bytes = static_cast<double>(file_size(file, unknown));
+      seconds += unknown ? 0 : bytes / kSlowestBytesPerSecond;
+    }
+    return seconds;
   }
   if (state.stage.kind == Stage::Kind::kLoadingStack && supervision.timeout != 0)
     return std::max(supervision.loading_timeout, supervision.timeout.value_or(0));

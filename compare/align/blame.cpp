@@ -149,73 +149,115 @@ std::vector<Both<TensorId>> Blame::unshared_sources(const Stretch& stretch) {
   return found;
 }
 
-std::vector<std::string> Blame::reasons_in(const Suspicion& suspicion) {
+std::vector<Both<TensorId>> Blame::other_sources(const Stretch& stretch) {
+  std::vector<Both<TensorId>> sources;
+  for (const int64_t layer : stretch.layers[kCapture]) {
+    if (const Oddity* oddity = oddity_of(kCapture, layer))
+      std::ranges::copy(oddity->sources, std::back_inserter(sources));
+  }
+  return sources.empty() ? unshared_sources(stretch) : sources;
+}
+
+bool Blame::has_other_weights(const Stretch& stretch) {
+  return std::ranges::any_of(stretch.sources[kCapture], [&](TensorId source) {
+    const TensorId namesake = sources_.namesake(kCapture, source);
+    return std::ranges::binary_search(stretch.sources[kReplay], namesake) &&
+           sources_.is_other_weight({source, namesake});
+  });
+}
+
+std::vector<std::string> Blame::paired_reasons(const Suspicion& suspicion) const {
   std::vector<std::string> reasons;
-  Both<std::vector<std::string>> unpaired;
-  for (const size_t side : kSides) {
-    for (const int64_t layer : suspicion.stretch.layers[side]) {
-      if (runs_[side].kind(layer) != LayerKind::kComputation) continue;
-      const std::string& name = runs_[side].layer(layer).name;
-      const bool is_inside = is_within(runs_[side].module(layer), suspicion.module);
-      if (!is_paired(pairing_.rows()[pairing_.row_of(side, layer)]) && is_inside)
-        add_once(unpaired[side], operator_name(runs_[side].layer(layer)));
-      const Oddity* oddity = side == kCapture ? oddity_of(side, layer) : nullptr;
-      if (oddity == nullptr) continue;
-      if (oddity->has_other_mask && carries_data(side, layer))
-        reasons.push_back(text("{} is given another mask or other positions.", name));
-      if (!is_inside) continue;
-      for (const ArgumentDifference& it : oddity->arguments)
-        reasons.push_back(text("In {}, {}.", name, it.sentence));
-      if (oddity->is_crossed) reasons.push_back(text("{} reads other elements or tensors.", name));
-    }
+  for (const int64_t layer : suspicion.stretch.layers[kCapture]) {
+    const Oddity* oddity = oddity_of(kCapture, layer);
+    if (oddity == nullptr) continue;
+    const std::string& name = runs_[kCapture].layer(layer).name;
+    if (oddity->has_other_mask && carries_data(kCapture, layer))
+      reasons.push_back(text("{} is given another mask or other positions.", name));
+    if (!is_within(runs_[kCapture].module(layer), suspicion.module)) continue;
+    for (const ArgumentDifference& it : oddity->arguments)
+      reasons.push_back(text("In {}, {}.", name, it.sentence));
+    if (oddity->is_crossed) reasons.push_back(text("{} reads other elements or tensors.", name));
   }
   reasons.resize(std::min(reasons.size(), kMostReasons));
+  return reasons;
+}
+
+std::vector<std::string> Blame::unpaired_reasons(const Suspicion& suspicion) const {
+  Both<std::vector<std::string>> names;
+  Both<std::map<std::string, std::string>> forms;  // Of the first layer with each name.
   for (const size_t side : kSides) {
-    if (unpaired[side].empty()) continue;
-    reasons.push_back(
-        text("Only the {} runs {}.", side_name(side), operators_text(unpaired[side])));
+    const Run& run = runs_[side];
+    for (const int64_t index : suspicion.stretch.layers[side]) {
+      if (run.kind(index) != LayerKind::kComputation ||
+          !is_within(run.module(index), suspicion.module) ||
+          is_paired(pairing_.rows()[pairing_.row_of(side, index)]))
+        continue;
+      const Layer& layer = run.layer(index);
+      const std::string form = text(
+          "{} of {}", layer.op, shape_text(run.tensor(layer.outputs.front().tensor).type.shape));
+      if (forms[side].emplace(operator_name(layer), form).second)
+        names[side].push_back(operator_name(layer));
+    }
+  }
+  std::vector<std::string> reasons;
+  for (const std::string& name : names[kCapture]) {
+    if (!reasons.empty() || !forms[kReplay].contains(name) ||
+        forms[kReplay][name] == forms[kCapture][name])
+      continue;
+    reasons.push_back(sides_text("The first " + name, forms[kCapture][name], forms[kReplay][name]) +
+                      ".");
+  }
+  for (const size_t side : kSides) {
+    std::erase_if(names[side],
+                  [&](const std::string& name) { return forms[1 - side].contains(name); });
+    if (!names[side].empty())
+      reasons.push_back(text("Only the {} runs {}.", side_name(side), operators_text(names[side])));
   }
   return reasons;
 }
 
+/// Finds the row that wrote the capture's tensor, or else the replay's, and the worst element
+/// there.
+void Blame::locate(const Suspicion& suspicion, Explanation& found) const {
+  const std::optional<Distance>& stored = suspicion.likeness.stored;
+  for (const size_t side : kSides) {
+    const Run& run = runs_[side];
+    const TensorId write = run.last_write(suspicion.views[side]);
+    if (write == kNoTensor || run.writer(write) == kNoLayer) continue;
+    found.row = pairing_.row_of(side, run.writer(write));
+    if (side == kReplay && is_paired(pairing_.rows()[found.row])) return;
+    const std::vector<Output>& outputs = run.layer(run.writer(write)).outputs;
+    found.element = {std::ranges::find(outputs, write, &Output::tensor) - outputs.begin()};
+    if (!stored || stored->largest == 0) return;
+    if (const auto element = run.locate(suspicion.views[side], stored->position, {&write, 1}))
+      found.element = {found.element.output, element->position, stored->first, stored->second};
+    return;
+  }
+}
+
 Explanation Blame::explain(const Suspicion& suspicion, int64_t row) {
   const Likeness& likeness = suspicion.likeness;
-  Explanation found{
-      .row = row,
-      .difference = {.module = std::string(suspicion.module), .reasons = reasons_in(suspicion)}};
+  Explanation found{.row = row,
+                    .difference = {.module = std::string(suspicion.module),
+                                   .reasons = paired_reasons(suspicion)}};
+  locate(suspicion, found);
   ProgramDifference& difference = found.difference;
+  std::ranges::move(unpaired_reasons(suspicion), std::back_inserter(difference.reasons));
+  if (!suspicion.remark.empty()) difference.reasons.push_back(suspicion.remark);
   const bool is_typical = likeness.measured.typical > likeness.allowed.typical;
   difference.size = is_typical ? likeness.measured.typical : likeness.measured.largest;
   difference.rounding = is_typical ? likeness.allowed.typical : likeness.allowed.largest;
-  if (!likeness.obstacle.empty() && !likeness.stored)
-    difference.reasons.push_back(likeness.obstacle);
 
-  for (const size_t side : {kReplay, kCapture}) {
-    const Run& run = runs_[side];
-    const TensorId view = suspicion.views[side];
-    const TensorId write = run.last_write(view);
-    if (write == kNoTensor || run.writer(write) == kNoLayer) continue;
-    const std::vector<Output>& outputs = run.layer(run.writer(write)).outputs;
-    found.row = pairing_.row_of(side, run.writer(write));
-    found.element = {std::ranges::find(outputs, write, &Output::tensor) - outputs.begin()};
-    const bool has_place = likeness.stored && likeness.stored->largest > 0 &&
-                           (side == kCapture || !is_paired(pairing_.rows()[found.row]));
-    const auto element =
-        has_place ? run.locate(view, likeness.stored->position, {&write, 1}) : std::nullopt;
-    if (element) {
-      found.element = {found.element.output, element->position, likeness.stored->first,
-                       likeness.stored->second};
-    }
-    if (side == kReplay && is_paired(pairing_.rows()[found.row])) found.element = {};
-  }
-
-  std::vector<Both<TensorId>> sources;
   for (const int64_t layer : suspicion.stretch.layers[kCapture]) {
-    if (const Oddity* oddity = oddity_of(kCapture, layer))
-      std::ranges::copy(oddity->sources, std::back_inserter(sources));
+    const Oddity* oddity = oddity_of(kCapture, layer);
+    found.has_other_number |=
+        oddity != nullptr &&
+        std::ranges::any_of(oddity->arguments,
+                            [](const ArgumentDifference& it) { return it.gap > 0; });
   }
-  if (sources.empty()) sources = unshared_sources(suspicion.stretch);
-  for (const Both<TensorId>& it : sources) found.sources.push_back(sources_.described(it));
+  for (const Both<TensorId>& it : other_sources(suspicion.stretch))
+    found.sources.push_back(sources_.described(it));
   if (!found.sources.empty()) difference.cause = found.sources.front().cause;
   if (suspicion.is_drawn) difference.cause = Cause::kRandom;
   return found;

@@ -30,6 +30,7 @@ struct Suspicion {
   Likeness likeness;
   std::string_view module;
   std::string_view scope;
+  std::string remark;
   bool is_drawn = false;  ///< One call has drawn other random numbers.
 };
 
@@ -38,6 +39,7 @@ struct Explanation {
   ProgramDifference difference;
   ElementReport element;
   std::vector<SourceDifference> sources;
+  bool has_other_number = false;  ///< One op has been given another epsilon, scale or the like.
 };
 
 class Blame {
@@ -53,6 +55,9 @@ class Blame {
   [[nodiscard]] const Suspicion* attached_to(TensorId capture_write) const;
   [[nodiscard]] const Suspicion* earliest_in(const Stretch& stretch) const;
 
+  bool has_other_weights(const Stretch& stretch);
+  bool has_other_sources(const Stretch& stretch) { return !other_sources(stretch).empty(); }
+
   /// `row` serves if no layer has made the tensors.
   Explanation explain(const Suspicion& suspicion, int64_t row);
 
@@ -61,7 +66,10 @@ class Blame {
   [[nodiscard]] bool carries_data(size_t side, int64_t layer) const;
   void place(Suspicion& suspicion) const;
   std::vector<Both<TensorId>> unshared_sources(const Stretch& stretch);
-  [[nodiscard]] std::vector<std::string> reasons_in(const Suspicion& suspicion);
+  std::vector<Both<TensorId>> other_sources(const Stretch& stretch);
+  [[nodiscard]] std::vector<std::string> paired_reasons(const Suspicion& suspicion) const;
+  [[nodiscard]] std::vector<std::string> unpaired_reasons(const Suspicion& suspicion) const;
+  void locate(const Suspicion& suspicion, Explanation& found) const;
 
   const Runs& runs_;
   const Pairing& pairing_;

@@ -7,9 +7,6 @@
 namespace firstdiff::align {
 namespace {
 
-/// A few roundings of float32, as in a table that each program has computed before its recording.
-constexpr double kSlightChange = 0x1p-21;
-
 bool have_same_digests(const Runs& runs, const Row& row, size_t operand) {
   const std::vector<uint64_t>& a = runs[kCapture].recording().layers[row[kCapture]].input_digests;
   const std::vector<uint64_t>& b = runs[kReplay].recording().layers[row[kReplay]].input_digests;
@@ -25,6 +22,10 @@ bool is_buffer_of_kernel(const Run& run, int64_t index, TensorId operand) {
          });
 }
 
+ArgumentDifference left_out_weight(const Run& run, TensorId weight) {
+  return {text("{} may differ, which --weights FILE would show", run.tensor(weight).name)};
+}
+
 }  // namespace
 
 bool CallComparer::is_settled(size_t side, TensorId view) const {
@@ -38,7 +39,10 @@ bool CallComparer::compare_sources(const Both<TensorId>& pair, CallComparison& c
   const Cause cause = sources.cause(pair);
   const Sources::Change& change = sources.change(pair);
   if (change.size == 0) return true;
-  if (!change.is_known) return false;
+  if (!change.is_known) {
+    comparison.oddity.arguments.push_back(left_out_weight(runs[kCapture], pair[kCapture]));
+    return false;
+  }
   if (is_float(runs[kCapture].tensor(pair[kCapture]).type.dtype)) {
     if (cause != Cause::kWeights && cause != Cause::kRandom && change.size <= slack) return true;
     if (change.size <= kSlightChange) {
@@ -48,7 +52,8 @@ bool CallComparer::compare_sources(const Both<TensorId>& pair, CallComparison& c
   }
   const TensorId namesake = sources.namesake(kCapture, pair[kCapture]);
   if (cause == Cause::kModule) {
-    comparison.oddity.arguments.push_back({change.how, true});
+    const bool is_real = is_float(runs[kCapture].tensor(pair[kCapture]).type.dtype);
+    comparison.oddity.arguments.push_back({change.how, is_real ? change.size : 0});
   } else if (cause == Cause::kWeights && namesake != kNoTensor && namesake != pair[kReplay]) {
     comparison.oddity.is_crossed = true;
   } else {
@@ -57,7 +62,8 @@ bool CallComparer::compare_sources(const Both<TensorId>& pair, CallComparison& c
   return false;
 }
 
-void CallComparer::compare_operands(const Both<TensorId>& views, CallComparison& comparison) const {
+void CallComparer::compare_operands(const Row& row, const Both<TensorId>& views,
+                                    CallComparison& comparison) const {
   const bool has_data =
       runs[kCapture].carries_data(views[kCapture]) || runs[kReplay].carries_data(views[kReplay]);
   const auto pairs = links.line_up(views);
@@ -80,11 +86,32 @@ void CallComparer::compare_operands(const Both<TensorId>& views, CallComparison&
   if (pairs || !has_data || !is_settled(kCapture, views[kCapture]) ||
       !is_settled(kReplay, views[kReplay]))
     return;
+  const Both<std::vector<TensorId>> writes{links.originals(kCapture, views[kCapture]),
+                                           links.originals(kReplay, views[kReplay])};
+  if (writes[kCapture].size() == 1 && writes[kReplay].size() == 1) {
+    // Two programs may have first read one weight in different layouts.
+    const Both<TensorId> pair{writes[kCapture].front(), writes[kReplay].front()};
+    if (sources.is_other_weight(pair)) return oddity.sources.push_back(pair);
+    const bool is_left_out = std::ranges::any_of(kSides, [&](size_t side) {
+      const Source* source = runs[side].source(pair[side]);
+      return source != nullptr && source->left_out && !runs[side].bundle().values(pair[side]);
+    });
+    if (is_left_out)
+      return oddity.arguments.push_back(left_out_weight(runs[kCapture], pair[kCapture]));
+  }
   oddity.is_crossed = true;
-  for (const TensorId write : links.originals(kCapture, views[kCapture])) {
-    if (runs[kCapture].source(write) == nullptr)
+  for (const TensorId write : writes[kCapture]) {
+    if (runs[kCapture].source(write) == nullptr &&
+        !reads(kReplay, row[kReplay], links.of(kCapture, write).partner, views[kReplay]))
       oddity.crossed_makers.push_back(runs[kCapture].writer(write));
   }
+}
+
+bool CallComparer::reads(size_t side, int64_t layer, TensorId write, TensorId except) const {
+  return std::ranges::any_of(runs[side].operands(layer), [&](TensorId id) {
+    return id != kNoTensor && id != except &&
+           std::ranges::count(links.originals(side, id), write) > 0;
+  });
 }
 
 CallComparison CallComparer::compare(const Row& row) const {
@@ -108,7 +135,7 @@ CallComparison CallComparer::compare(const Row& row) const {
         have_same_digests(runs, row, i) && runs[kCapture].tensor(views[kCapture]).type.shape ==
                                                runs[kReplay].tensor(views[kReplay]).type.shape;
     if (!is_same && !is_buffer_of_kernel(runs[kCapture], a, views[kCapture]))
-      compare_operands(views, comparison);
+      compare_operands(row, views, comparison);
   }
   comparison.only_passes_on &= !oddity.is_own();
   return comparison;

@@ -27,8 +27,11 @@ struct CallComparer {
   [[nodiscard]] CallComparison compare(const Row& row) const;
 
  private:
-  void compare_operands(const Both<TensorId>& views, CallComparison& comparison) const;
+  void compare_operands(const Row& row, const Both<TensorId>& views,
+                        CallComparison& comparison) const;
   [[nodiscard]] bool compare_sources(const Both<TensorId>& pair, CallComparison& comparison) const;
+  /// Whether an operand other than `except` shows the write, as when two are swapped.
+  [[nodiscard]] bool reads(size_t side, int64_t layer, TensorId write, TensorId except) const;
   [[nodiscard]] bool is_settled(size_t side, TensorId view) const;
 };
 

@@ -52,11 +52,11 @@ std::string attribute_text(const Attributes& all, const std::string& name) {
   return std::visit([](const auto& value) { return json(value).dump(); }, found->second);
 }
 
-bool are_near(const Attribute& a, const Attribute& b, double slack) {
+double gap_between(const Attribute& a, const Attribute& b) {
   const double* x = std::get_if<double>(&a);
   const double* y = std::get_if<double>(&b);
-  if (x == nullptr || y == nullptr) return a == b;
-  return bits_of(*x) == bits_of(*y) || magnitude(*x - *y) <= slack * magnitude(*x);
+  if (x == nullptr || y == nullptr || *x == *y) return 0;
+  return is_finite(*x - *y) ? magnitude(*x - *y) / std::max(magnitude(*x), magnitude(*y)) : 1;
 }
 
 }  // namespace
@@ -106,11 +106,12 @@ std::vector<ArgumentDifference> Calls::differences(const Layer& a, const Layer& 
   std::vector<ArgumentDifference> found;
   for (const auto& [name, value] : all) {
     const bool in_both = first.contains(name) && second.contains(name);
-    if (in_both && are_near(value, second.at(name), slack)) continue;
+    const double gap = in_both ? gap_between(value, second.at(name)) : 0;
+    if (in_both && (value == second.at(name) || (gap > 0 && gap <= slack))) continue;
     found.push_back({name == kBody ? text("{} differs", kBody)
                                    : sides_text(name, attribute_text(first, name),
                                                 attribute_text(second, name)),
-                     in_both && std::holds_alternative<double>(value)});
+                     gap});
   }
   return found;
 }

@@ -10,7 +10,7 @@ namespace firstdiff::align {
 
 struct ArgumentDifference {
   std::string sentence;
-  bool is_number = false;  ///< Both sides give a real number, such as an epsilon or a scale.
+  double gap = 0;  ///< Relative, if both sides give a real number such as an epsilon; or else 0.
 };
 
 class Calls {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "compare/align/margin.h"
-
 namespace firstdiff::align {
 
 Decisions::Decisions(const Runs& runs, const Pairing& pairing, LikenessTest& likeness, Calls& calls)
@@ -16,9 +14,10 @@ int32_t Decisions::cause_of(size_t side, TensorId view) const {
   return write == kNoTensor ? kNone : causes_[side][write];
 }
 
-void Decisions::act_on(int32_t cause, bool parts) {
+void Decisions::act_on(int32_t cause, Steering steering) {
   first_ = std::min(first_, cause);
-  have_parted_ |= parts;
+  effective_.push_back(static_cast<size_t>(cause));
+  steering_ = std::max(steering_, steering);
 }
 
 void Decisions::pass_on(size_t side, int64_t layer) {
@@ -33,7 +32,8 @@ void Decisions::pass_on(size_t side, int64_t layer) {
     const bool is_next_input =
         !is_float(run.tensor(id).type.dtype) &&
         run.step(layer) > runs_[change.side()].step(change.layers[change.side()]);
-    if (is_next_input) act_on(cause, true);
+    if (is_next_input) act_on(cause, Steering::kLikely);
+    have_parted_ |= is_next_input;
   }
   for (const Output& output : run.layer(layer).outputs) {
     causes_[side][output.tensor] =
@@ -41,8 +41,10 @@ void Decisions::pass_on(size_t side, int64_t layer) {
   }
 }
 
-void Decisions::add(const Row& layers, const Both<TensorId>& chosen, bool within_rounding) {
-  const Change change{layers, chosen, within_rounding};
+std::optional<size_t> Decisions::add(const Decided& decided, const Both<TensorId>& reached,
+                                     bool within_rounding) {
+  const auto& [layers, chosen] = decided;
+  const Change change{decided, within_rounding};
   const size_t side = change.side();
   const Run& run = runs_[side];
   if (const int32_t cause = cause_of(side, chosen[side]); cause != kNone) {
@@ -53,17 +55,18 @@ void Decisions::add(const Row& layers, const Both<TensorId>& chosen, bool within
     if (!is_reused(run.layer(layers[side])) || is_reused(other.layer(filter)) ||
         other.step(filter) != run.step(layers[side]) ||
         other.module(filter) != run.module(layers[side]))
-      return;
+      return std::nullopt;
   }
   const auto cause = static_cast<int32_t>(changes_.size());
   changes_.push_back(change);
   for (const size_t each : kSides) {
-    const TensorId write = runs_[each].last_write(chosen[each]);
+    const TensorId write = runs_[each].last_write(reached[each]);
     if (write != kNoTensor) causes_[each][write] = cause;
   }
   // A bundle that lists no results does not say whether item() was called on it.
   if (!list_results(runs_) && element_count(run.tensor(chosen[side]).type.shape) == 1)
-    act_on(cause, true);
+    act_on(cause, Steering::kLikely);
+  return changes_.size() - 1;
 }
 
 bool Decisions::has_faded(int32_t cause, const Both<TensorId>& views) {
@@ -86,8 +89,10 @@ bool Decisions::has_faded(int32_t cause, const Both<TensorId>& views) {
       operands[side] = runs_[side].operands(change.layers[side]).front();
       roundoff = std::max(roundoff, calls_.roundoff(runs_[side], change.layers[side]));
     }
-    if (is_paired(change.layers)) before = likeness_.stored_distance(operands).value_or(before);
+    if (is_paired(change.layers) && change.within_rounding)
+      before = likeness_.stored_distance(operands).value_or(before);
     change.faded = scaled(before, 4, roundoff);
+    change.faded->typical = std::min(change.faded->typical, kLargestEstimate);
   }
   return !exceeds(*distance, *change.faded);
 }
@@ -107,20 +112,23 @@ void Decisions::take(const ResultPair& pair) {
     if (cause == kNone) continue;
     if (pair.is_whole() ? has_faded(cause, pair.views()) : result->kind != ResultKind::kRead)
       return;
-    return act_on(cause, result->kind == ResultKind::kRead &&
-                             !is_float(runs_[side].tensor(result->tensor).type.dtype));
+    const DType dtype = runs_[side].tensor(result->tensor).type.dtype;
+    if (result->kind != ResultKind::kRead || is_float(dtype)) return act_on(cause, Steering::kNone);
+    const Change& change = changes_[cause];
+    const DType decided = runs_[change.side()].tensor(change.chosen[change.side()]).type.dtype;
+    const bool is_count = decided == DType::kBool && dtype != DType::kBool;
+    return act_on(cause, is_count ? Steering::kPossible : Steering::kLikely);
   }
 }
 
-ChangedDecision Decisions::described(const Row& layers, const Both<TensorId>& chosen) {
-  return describe_decision(runs_, layers, chosen, [&](size_t side, TensorId view) {
+ChangedDecision Decisions::described(const Decided& decided) {
+  return describe_decision(runs_, decided, [&](size_t side, TensorId view) {
     return likeness_.whole_values(side, view);
   });
 }
 
-bool Decisions::is_near_tie(const Row& layers, const Both<TensorId>& chosen,
-                            const Stretch& stretch) {
-  const ChangedDecision decision = described(layers, chosen);
+bool Decisions::is_near_tie(const Decided& decided, const Stretch& stretch) {
+  const ChangedDecision decision = described(decided);
   return decision.margin && !decision.is_drawn &&
          *decision.margin <= likeness_.usual_rounding(stretch).largest * decision.size;
 }
@@ -128,9 +136,10 @@ bool Decisions::is_near_tie(const Row& layers, const Both<TensorId>& chosen,
 std::optional<ChangedDecision> Decisions::first() {
   if (first_ == kNone) return std::nullopt;
   const Change& change = changes_[first_];
-  ChangedDecision decision = described(change.layers, change.chosen);
+  ChangedDecision decision = described(change);
   decision.layer = pairing_.row_of(change.side(), change.layers[change.side()]);
   decision.within_rounding = change.within_rounding;
+  decision.parts_the_runs = have_parted_;
   return decision;
 }
 

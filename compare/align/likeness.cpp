@@ -22,6 +22,10 @@ double coarser(const Both<double>& roundoff) { return std::max(roundoff[0], roun
 
 }  // namespace
 
+Distance larger(const Distance& a, const Distance& b) {
+  return {std::max(a.typical, b.typical), std::max(a.largest, b.largest)};
+}
+
 bool exceeds(const Distance& distance, const Distance& allowed) {
   return distance.typical > allowed.typical || distance.largest > allowed.largest;
 }
@@ -72,8 +76,7 @@ Distance LikenessTest::distance_at_start(const Stretch& stretch) {
     const auto [known, is_new] = starts_.try_emplace(writes);
     if (is_new && !have_same_bits(runs_, writes))
       known->second = stored_distance(writes).value_or(Distance{});
-    largest = {std::max(largest.typical, known->second.typical),
-               std::max(largest.largest, known->second.largest)};
+    largest = larger(largest, known->second);
   }
   return largest;
 }
@@ -84,20 +87,35 @@ Distance LikenessTest::usual_rounding(const Stretch& stretch) {
                 coarser(roundoffs(stretch)) * std::sqrt(static_cast<double>(length)));
 }
 
-// The gradient of a ReLU or a pooling jumps when a value crosses zero or passes another.
+// The gradient of a ReLU or a pooling jumps when a value crosses zero or passes another, and so
+// does all that follows a decision. No rounding gives one top-k more picks than the other, however.
 bool LikenessTest::may_jump(const Stretch& stretch) const {
-  return std::ranges::any_of(kSides, [&](size_t side) {
+  Both<const Layer*> first{};
+  for (const size_t side : kSides) {
     const Run& run = runs_[side];
-    return std::ranges::any_of(stretch.layers[side], [&](int64_t layer) {
-      return run.is_backward(layer) || (run.decides(layer) && run.layer(layer).op != "max_pool");
-    });
-  });
+    for (const int64_t layer : stretch.layers[side]) {
+      if (run.is_backward(layer)) return true;
+      if (first[side] == nullptr && run.decides(layer) && run.layer(layer).op != "max_pool")
+        first[side] = &run.layer(layer);
+    }
+  }
+  const auto [a, b] = first;
+  if (a == nullptr || b == nullptr) return a != b;
+  return a->call != b->call || a->op != "top_k" || b->op != "top_k" ||
+         a->attributes.at("k") == b->attributes.at("k");
 }
 
-LikenessTest::Case LikenessTest::open_case(const Both<TensorId>& views, const Stretch& stretch) {
-  Case it{views, stretch, {}, roundoffs(stretch), {}};
+std::optional<Values> LikenessTest::counted(const Case& it, std::optional<Values> values) const {
+  if (values && it.padding != nullptr)
+    it.padding->blank(runs_[kCapture].tensor(it.views[kCapture]).type.shape, *values);
+  return values;
+}
+
+LikenessTest::Case LikenessTest::open_case(const Both<TensorId>& views, const Stretch& stretch,
+                                           const PaddingMask* padding) {
+  Case it{views, stretch, padding, {}, roundoffs(stretch), {}};
   for (const size_t side : kSides) {
-    it.stored[side] = stored_values(runs_[side], views[side]);
+    it.stored[side] = counted(it, stored_values(runs_[side], views[side]));
     it.roundoff[side] =
         std::max(it.roundoff[side], roundoff_of(runs_[side].tensor(views[side]).type.dtype));
   }
@@ -123,18 +141,20 @@ bool LikenessTest::recompute_both(Case& it, bool is_needed) {
     return false;
   spent += work;
   Both<std::optional<Values>> exact;
-  for (const size_t side : kSides) exact[side] = recomputation(side, lead).run(*jobs[side]);
+  for (const size_t side : kSides)
+    exact[side] = counted(it, recomputation(side, lead).run(*jobs[side]));
   if (!exact[kCapture] || !exact[kReplay]) return false;
 
   Distance noise = distance_between(*it.stored[lead], *exact[lead]);
   if (it.stored[lead]->is_sample()) noise.largest *= kTail;
-  const double roundoff = coarser(it.roundoff);
+  // Values are stored in float8, but no constant is, and the cast itself is not computed again.
+  const double narrowest = roundoff_of(DType::kBFloat16);
+  const double roundoff = std::min(coarser(it.roundoff), narrowest);
   Likeness& likeness = it.likeness;
   likeness.allowed = scaled(noise, 3 * roundoff / it.roundoff[lead]);
   // The errors of a few elements may all be small by luck.
   const double least = (exact[lead]->count < 64 ? 2 * kTail : 2) * roundoff;
-  likeness.allowed = {std::max(likeness.allowed.typical, least),
-                      std::max(likeness.allowed.largest, 2 * kTail * roundoff)};
+  likeness.allowed = larger(likeness.allowed, {least, 2 * kTail * roundoff});
   likeness.measured = distance_between(*exact[kCapture], *exact[kReplay]);
   likeness.is_exact = true;
   likeness.standing =
@@ -147,13 +167,14 @@ bool LikenessTest::recompute_one(Case& it) {
   if (!it.stored[kCapture] || !it.stored[kReplay]) return false;
   for (const size_t plain : kSides) {
     const size_t other = 1 - plain;
-    const std::optional<Values> own = recomputed(plain, plain, it.views[plain]);
+    const std::optional<Values> own = counted(it, recomputed(plain, plain, it.views[plain]));
     const std::optional<Values> for_other =
-        !own || it.stretch.starts.empty() ? own : recomputed(plain, other, it.views[plain]);
+        !own || it.stretch.starts.empty() ? own
+                                          : counted(it, recomputed(plain, other, it.views[plain]));
     if (!own || !for_other) continue;
     const double roundoff = coarser(it.roundoff);
-    Distance noise =
-        scaled(distance_between(*it.stored[plain], *own), roundoff / it.roundoff[plain]);
+    const Distance own_error = distance_between(*it.stored[plain], *own);
+    Distance noise = scaled(own_error, roundoff / it.roundoff[plain]);
     if (it.stored[plain]->is_sample()) noise.largest *= kTail;
     if (runs_[other].recording().keep == Keep::kDigest) {
       const Distance start = distance_at_start(it.stretch);
@@ -165,7 +186,8 @@ bool LikenessTest::recompute_one(Case& it) {
     const bool is_far = exceeds(likeness.measured, scaled(likeness.allowed, 8));
     const bool is_gross =
         likeness.measured.typical > std::max(kGross, 2 * likeness.allowed.typical);
-    if (!exceeds(likeness.measured, likeness.allowed)) {
+    if (!exceeds(likeness.measured, likeness.allowed) &&
+        likeness.measured.typical <= std::max(kLargestEstimate, 2 * own_error.typical)) {
       likeness.standing = Standing::kTested;
     } else if (is_gross || (is_far && !may_jump(it.stretch))) {
       likeness.standing = Standing::kDiffers;
@@ -176,17 +198,16 @@ bool LikenessTest::recompute_one(Case& it) {
   return false;
 }
 
-void LikenessTest::judge_stored(Case& it) {
+void LikenessTest::judge_stored(Case& it, const Distance& allowed) {
   Likeness& likeness = it.likeness;
   likeness.obstacle = likeness.stored ? "neither side can be computed again in float64"
                                       : "a bundle lacks the values";
   if (!likeness.stored) return;
   likeness.measured = *likeness.stored;
-  likeness.allowed = usual_rounding(it.stretch);
-  const Distance& allowed = likeness.allowed;
+  likeness.allowed = allowed;
   const bool is_far = likeness.measured.typical > 64 * allowed.typical ||
                       likeness.measured.typical > std::max(2 * kGross, 4 * allowed.typical);
-  if (!exceeds(likeness.measured, allowed) && likeness.measured.typical <= kGross / 4) {
+  if (!exceeds(likeness.measured, allowed) && likeness.measured.typical <= kLargestEstimate) {
     likeness.standing = Standing::kTested;
   } else if (is_far && it.stretch.is_whole && !may_jump(it.stretch)) {
     likeness.standing = Standing::kDiffers;
@@ -194,14 +215,25 @@ void LikenessTest::judge_stored(Case& it) {
 }
 
 Likeness LikenessTest::at_a_glance(const Both<TensorId>& views, const Stretch& stretch) {
-  Case it = open_case(views, stretch);
-  judge_stored(it);
+  Case it = open_case(views, stretch, nullptr);
+  judge_stored(it, usual_rounding(stretch));
   return it.likeness;
 }
 
-Likeness LikenessTest::of(const Both<TensorId>& views, const Stretch& stretch) {
+Likeness LikenessTest::against(const Distance& allowed, const Both<TensorId>& views,
+                               const PaddingMask* padding) {
+  const Stretch nothing;
+  Case it = open_case(views, nothing, padding);
+  judge_stored(it, allowed);
+  if (it.likeness.stored)
+    it.likeness.obstacle = "the runs differ in the padding, which may have spread";
+  return it.likeness;
+}
+
+Likeness LikenessTest::of(const Both<TensorId>& views, const Stretch& stretch,
+                          const PaddingMask* padding) {
   if (have_same_bits(runs_, views)) return {.standing = Standing::kTested, .stored = Distance{}};
-  Case it = open_case(views, stretch);
+  Case it = open_case(views, stretch, padding);
   Likeness& likeness = it.likeness;
   const bool is_seen_whole =
       likeness.stored && !it.stored[kCapture]->is_sample() && !it.stored[kReplay]->is_sample();
@@ -214,9 +246,10 @@ Likeness LikenessTest::of(const Both<TensorId>& views, const Stretch& stretch) {
   }
   if (recompute_both(it, false)) return likeness;
   const Distance close = scaled(distance_at_start(stretch), 2, coarser(it.roundoff));
-  if (likeness.stored && !exceeds(*likeness.stored, close))
+  if (likeness.stored && !exceeds(*likeness.stored, close) &&
+      likeness.stored->typical <= kLargestEstimate)
     return {.standing = Standing::kTested, .stored = likeness.stored};
-  if (!recompute_both(it, true) && !recompute_one(it)) judge_stored(it);
+  if (!recompute_both(it, true) && !recompute_one(it)) judge_stored(it, usual_rounding(stretch));
   return likeness;
 }
 

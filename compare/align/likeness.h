@@ -3,9 +3,14 @@
 #pragma once
 
 #include "compare/align/calls.h"
+#include "compare/align/padding.h"
 #include "compare/align/recomputation.h"
 
 namespace firstdiff::align {
+
+/// No estimate of rounding lets a larger typical distance pass. Only an error that was measured
+/// does.
+constexpr double kLargestEstimate = 0.05;
 
 struct Likeness {
   Standing standing = Standing::kUnclear;  ///< Or kTested, or kDiffers.
@@ -20,10 +25,14 @@ class LikenessTest {
  public:
   LikenessTest(const Runs& runs, const Links& links, const Sources& sources, Calls& calls);
 
-  /// The views must have one number of elements.
-  Likeness of(const Both<TensorId>& views, const Stretch& stretch);
+  /// The views must have one number of elements. Those that `padding` marks do not count.
+  Likeness of(const Both<TensorId>& views, const Stretch& stretch,
+              const PaddingMask* padding = nullptr);
   /// The same, from the stored values alone.
   Likeness at_a_glance(const Both<TensorId>& views, const Stretch& stretch);
+  /// As at_a_glance(), for a caller that knows how much rounding to expect.
+  Likeness against(const Distance& allowed, const Both<TensorId>& views,
+                   const PaddingMask* padding);
 
   [[nodiscard]] std::optional<Distance> stored_distance(const Both<TensorId>& views) const;
   /// All values of a view. They are computed again if the bundle lacks them and that is affordable.
@@ -31,23 +40,25 @@ class LikenessTest {
 
   /// How far rounding may have moved the stretch's results, judged by its length and its start.
   Distance usual_rounding(const Stretch& stretch);
+  Both<double> roundoffs(const Stretch& stretch);
 
  private:
   /// What a test of two views needs more than once.
   struct Case {
     Both<TensorId> views;
     const Stretch& stretch;
+    const PaddingMask* padding;
     Both<std::optional<Values>> stored;
     Both<double> roundoff;
     Likeness likeness;
   };
 
-  Case open_case(const Both<TensorId>& views, const Stretch& stretch);
-  Both<double> roundoffs(const Stretch& stretch);
+  Case open_case(const Both<TensorId>& views, const Stretch& stretch, const PaddingMask* padding);
+  [[nodiscard]] std::optional<Values> counted(const Case& it, std::optional<Values> values) const;
   Distance distance_at_start(const Stretch& stretch);
   bool recompute_both(Case& it, bool is_needed);
   bool recompute_one(Case& it);
-  void judge_stored(Case& it);
+  void judge_stored(Case& it, const Distance& allowed);
   [[nodiscard]] bool may_jump(const Stretch& stretch) const;
   Recomputation& recomputation(size_t side, size_t supplier) {
     return recomputations_[2 * side + supplier];
@@ -62,6 +73,7 @@ class LikenessTest {
   double optional_work_ = 0;
 };
 
+Distance larger(const Distance& a, const Distance& b);
 bool exceeds(const Distance& distance, const Distance& allowed);
 Distance scaled(const Distance& distance, double factor, double added = 0);
 

@@ -146,9 +146,11 @@ void set_margins(const Layer& layer, const Both<std::optional<Both<double>>>& fo
 
 }  // namespace
 
-ChangedDecision describe_decision(const Runs& runs, const Row& layers, const Both<TensorId>& chosen,
+ChangedDecision describe_decision(const Runs& runs, const Decided& decided,
                                   const ValuesOf& values_of_view) {
-  const size_t lead = layers[kCapture] == kNoLayer ? kReplay : kCapture;
+  const Row& layers = decided.layers;
+  const Both<TensorId>& chosen = decided.chosen;
+  const size_t lead = decided.side();
   const Layer& layer = runs[lead].layer(layers[lead]);
   const int64_t count = element_count(runs[lead].tensor(chosen[lead]).type.shape);
   ChangedDecision decision{.kind = kind_of(runs[lead], layers[lead], count)};

@@ -9,13 +9,20 @@
 
 namespace firstdiff::align {
 
+/// A decision of the two programs. One side may lack its layer, as when that side is compiled.
+struct Decided {
+  Row layers{};
+  Both<TensorId> chosen{};
+
+  /// A side that has the layer.
+  [[nodiscard]] size_t side() const { return layers[kCapture] == kNoLayer ? kReplay : kCapture; }
+};
+
 /// All values of a view of one side, if they are to be had.
 using ValuesOf = std::function<std::optional<Values>(size_t side, TensorId view)>;
 
-/// `layers` made the decision, and `chosen` holds it. If only one side has such a layer, as when
-/// the other is compiled, that side's gap is the margin. The result's `layer` is left to the
-/// caller.
-ChangedDecision describe_decision(const Runs& runs, const Row& layers, const Both<TensorId>& chosen,
+/// The result's `layer` is left to the caller.
+ChangedDecision describe_decision(const Runs& runs, const Decided& decided,
                                   const ValuesOf& values_of_view);
 
 }  // namespace firstdiff::align

@@ -39,6 +39,27 @@ std::multiset<Shape> source_shapes(const Run& run, bool only_weights) {
   return shapes;
 }
 
+std::multiset<std::string_view> weight_names(const Run& run) {
+  std::multiset<std::string_view> names;
+  for (const Source& source : run.graph().sources) {
+    if (source.kind == SourceKind::kWeight && !source.recipe)
+      names.insert(run.tensor(source.tensor).name);
+  }
+  return names;
+}
+
+template <class Item>
+size_t count_shared(const std::multiset<Item>& a, const std::multiset<Item>& b) {
+  std::vector<Item> shared;
+  std::ranges::set_intersection(a, b, std::back_inserter(shared));
+  return shared.size();
+}
+
+bool has_unrecorded_work(const Run& run) {
+  return std::ranges::any_of(run.recording().layers,
+                             [](const LayerRecord& it) { return it.status != LayerStatus::kRan; });
+}
+
 std::string steps_text(const Run& run) {
   std::set<int64_t> steps;
   for (int64_t layer = 0; layer < run.size(); ++layer) {
@@ -120,6 +141,7 @@ uint64_t Pairing::key_of(size_t side, int64_t layer) const {
   boost::hash_combine(key, run.is_backward(layer));
   boost::hash_combine(key, run.kind(layer));
   boost::hash_combine(key, it.op == kOpaque ? it.call : it.op);
+  if (it.op == "matmul") boost::hash_combine(key, run.operands(layer).size());  // Has it a bias?
   boost::hash_combine(key, run.tensor(it.outputs.front().tensor).type.shape);
   return key;
 }
@@ -170,22 +192,29 @@ void Pairing::require_related() const {
     fail("the bundles have no step in common: the first has {}, and the second {}",
          steps_text(runs_[kCapture]), steps_text(runs_[kReplay]));
   }
-  const int64_t pairs = std::ranges::count_if(rows_, is_paired);
-  const int64_t fewer = std::min(runs_[kCapture].size(), runs_[kReplay].size());
-  const bool by_weights =
-      std::ranges::none_of(runs_, [](const Run& run) { return source_shapes(run, true).empty(); });
+  // What a side has not recorded may be all that the two have in common.
+  if (std::ranges::any_of(runs_, has_unrecorded_work)) return;
+  const Both<std::multiset<std::string_view>> names{weight_names(runs_[kCapture]),
+                                                    weight_names(runs_[kReplay])};
+  const bool by_weights = !names[kCapture].empty() && !names[kReplay].empty();
   const auto first = source_shapes(runs_[kCapture], by_weights);
   const auto second = source_shapes(runs_[kReplay], by_weights);
-  std::vector<Shape> alike;
-  std::ranges::set_intersection(first, second, std::back_inserter(alike));
-  if (2 * alike.size() >= std::max(first.size(), second.size())) return;
-  if (2 * pairs > fewer && 2 * alike.size() >= std::min(first.size(), second.size())) return;
+  const size_t alike = count_shared(first, second);
+  const auto [fewer, more] = std::minmax({first.size(), second.size()});
+  const int64_t pairs = std::ranges::count_if(rows_, is_paired);
+  const bool has_same_parts =
+      2 * count_shared(names[kCapture], names[kReplay]) >
+          std::min(names[kCapture].size(), names[kReplay].size()) ||
+      3 * pairs >= 2 * std::max(runs_[kCapture].size(), runs_[kReplay].size());
+  if (has_same_parts ? 2 * alike >= fewer
+                     : (by_weights ? 10 * alike >= 9 * more : 2 * alike >= more))
+    return;
   fail(
       "the bundles are not of the same model: the first has {} and {}, and the second {} and {}. "
       "Only {} of those {} have the same shapes, and {} of the layers could be paired",
       count_text(runs_[kCapture].size(), "layer"),
       count_text(std::ssize(first), by_weights ? "weight" : "input"), runs_[kReplay].size(),
-      second.size(), alike.size(), by_weights ? "weights" : "inputs", pairs);
+      second.size(), alike, by_weights ? "weights" : "inputs", pairs);
 }
 
 }  // namespace firstdiff::align

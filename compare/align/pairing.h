@@ -10,6 +10,8 @@ namespace firstdiff::align {
 /// A layer of each side, or kNoLayer for the side that has none.
 using Row = Both<int64_t>;
 
+constexpr Row kNoLayers{kNoLayer, kNoLayer};
+
 inline bool is_paired(const Row& row) {
   return row[kCapture] != kNoLayer && row[kReplay] != kNoLayer;
 }

@@ -27,37 +27,33 @@ std::string form_of(const Run& run, const ProgramResult& result) {
 
 class ResultMatcher {
  public:
-  ResultMatcher(const Runs& runs, const Pairing& pairing) : runs_(runs), pairing_(pairing) {
-    for (const size_t side : kSides) {
-      for (const Source& source : runs[side].graph().sources) {
-        const Tensor& tensor = runs[side].tensor(source.tensor);
-        if (source.kind == SourceKind::kWeight) weights_[side].emplace(tensor.storage, tensor.name);
-      }
-    }
-  }
+  ResultMatcher(const Runs& runs, const Pairing& pairing) : runs_(runs), pairing_(pairing) {}
 
   void add(ResultKind kind, Group group) {
     const bool is_named = kind == ResultKind::kReturned || kind == ResultKind::kGradient;
-    const bool is_one_sided = group[kCapture].empty() || group[kReplay].empty();
+    const bool have_one_count = group[kCapture].size() == group[kReplay].size();
     const size_t first = pairs_.size();
-    if (kind != ResultKind::kRead) take(group, std::bind_front(&ResultMatcher::name_of, this));
+    take(group, [&](size_t side, const ProgramResult& result) {
+      const std::string name = name_of(side, result);
+      return name.empty() ? "" : name + form_of(runs_[side], result);
+    });
     take(group, std::bind_front(&ResultMatcher::maker_of, this));
     const size_t guessed = pairs_.size();
     take(group, [&](size_t side, const ProgramResult& result) {
       return is_named || runs_[side].carries_data(result.tensor) ? form_of(runs_[side], result)
                                                                  : "";
     });
-    if (kind == ResultKind::kReturned && pairs_.size() == first && !is_one_sided) {
-      pairs_.push_back({{group[kCapture].front(), group[kReplay].front()}});
-      for (auto& results : group) results.erase(results.begin());
-    }
-    const bool is_certain = kind == ResultKind::kReturned || !has_data(group);
-    for (ResultPair& pair : std::span(pairs_).subspan(guessed)) pair.is_certain = is_certain;
+    if (is_named && have_one_count) take(group, std::bind_front(&ResultMatcher::name_of, this));
+    const Both<bool> is_left{has_data(kCapture, group), has_data(kReplay, group)};
+    for (ResultPair& pair : std::span(pairs_).subspan(guessed))
+      pair.is_certain = !is_left[kCapture] && !is_left[kReplay];
+    const bool is_lacking =
+        (is_left[kCapture] && is_left[kReplay]) || (is_named && pairs_.size() == first);
     for (const size_t side : kSides) {
       for (ProgramResult& result : group[side]) {
         ResultPair& pair = pairs_.emplace_back();
+        pair.lack = lack_of(side, result, is_lacking);
         pair.results[side] = std::move(result);
-        pair.is_missed = kind == ResultKind::kGradient || (is_named && is_one_sided);
       }
     }
   }
@@ -77,19 +73,32 @@ class ResultMatcher {
   }
 
  private:
-  [[nodiscard]] bool has_data(const Group& group) const {
-    return std::ranges::any_of(kSides, [&](size_t side) {
-      return std::ranges::any_of(group[side], [&](const ProgramResult& result) {
-        return runs_[side].carries_data(result.tensor);
-      });
-    });
+  /// The bools that a program reads are mostly checks, which releases add and drop.
+  [[nodiscard]] bool is_data(size_t side, const ProgramResult& result) const {
+    const DType dtype = runs_[side].tensor(result.tensor).type.dtype;
+    return runs_[side].carries_data(result.tensor) &&
+           (result.kind == ResultKind::kKept ? is_float(dtype) : dtype != DType::kBool);
+  }
+
+  [[nodiscard]] bool has_data(size_t side, const Group& group) const {
+    return std::ranges::any_of(group[side],
+                               [&](const ProgramResult& it) { return is_data(side, it); });
+  }
+
+  [[nodiscard]] const char* lack_of(size_t side, const ProgramResult& result,
+                                    bool is_lacking) const {
+    if (result.kind == ResultKind::kGradient) return "has this gradient";
+    if (result.kind == ResultKind::kKept && is_data(side, result) && !name_of(side, result).empty())
+      return "ends with this change to a weight";
+    return is_lacking && is_data(side, result) ? "has a result of this shape" : nullptr;
   }
 
   /// A result that was merely kept has a name if it is a weight that the program has updated.
   [[nodiscard]] std::string name_of(size_t side, const ProgramResult& result) const {
+    if (result.kind == ResultKind::kRead) return "";
     if (result.kind != ResultKind::kKept) return "." + result.name;
-    const auto weight = weights_[side].find(runs_[side].tensor(result.tensor).storage);
-    return weight == weights_[side].end() ? "" : weight->second + form_of(runs_[side], result);
+    const TensorId weight = runs_[side].weight_in(result.tensor);
+    return weight == kNoTensor ? "" : runs_[side].tensor(weight).name;
   }
 
   /// The row of the layer that computed it, before any copies.
@@ -131,7 +140,6 @@ class ResultMatcher {
 
   const Runs& runs_;
   const Pairing& pairing_;
-  Both<std::map<StorageId, std::string>> weights_;
   std::vector<ResultPair> pairs_;
 };
 

@@ -9,8 +9,8 @@ struct ResultPair {
   Both<std::optional<ProgramResult>> results;  ///< One may be missing.
   /// False if they were paired by their order alone, among results that differ in number.
   bool is_certain = true;
-  /// The other side should have had it: it is a gradient, or all that a step returned.
-  bool is_missed = false;
+  /// Set if the other side should have had it. It follows "only the capture".
+  const char* lack = nullptr;
   int64_t row = 0;  ///< The last that runs before the programs take them.
 
   [[nodiscard]] const ProgramResult& any() const {

@@ -133,6 +133,13 @@ std::vector<TensorId> Run::results(int64_t index) const {
   return ids;
 }
 
+TensorId Run::weight_in(TensorId view) const {
+  const std::vector<TensorId>& versions = versions_[tensor(view).storage];
+  const Source* first =
+      versions.empty() || versions.front() == kNoTensor ? nullptr : source(versions.front());
+  return first != nullptr && first->kind == SourceKind::kWeight ? first->tensor : kNoTensor;
+}
+
 TensorId Run::last_write(TensorId view) const {
   const std::vector<TensorId>& versions = versions_[tensor(view).storage];
   const auto version = static_cast<size_t>(tensor(view).version);

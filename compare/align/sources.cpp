@@ -150,6 +150,20 @@ bool Sources::differ_in_any_layout(const Both<TensorId>& sources) {
   const Tensor& a = runs_[kCapture].tensor(sources[kCapture]);
   const Tensor& b = runs_[kReplay].tensor(sources[kReplay]);
   if (logical.size == 0 || have_one_layout(a, b)) return logical.size > 0 && logical.is_known;
+  const auto [found, is_new] = differ_in_memory_.try_emplace(sources);
+  if (is_new) found->second = differ_in_memory(sources);
+  return found->second;
+}
+
+bool Sources::is_other_weight(const Both<TensorId>& writes) {
+  return runs_[kCapture].source(writes[kCapture]) != nullptr && cause(writes) == Cause::kWeights &&
+         namesake(kCapture, writes[kCapture]) == writes[kReplay] && differ_in_any_layout(writes) &&
+         change(writes).size > kSlightChange;
+}
+
+bool Sources::differ_in_memory(const Both<TensorId>& sources) {
+  const Tensor& a = runs_[kCapture].tensor(sources[kCapture]);
+  const Tensor& b = runs_[kReplay].tensor(sources[kReplay]);
   const std::optional<Values> x = in_order_of_memory(runs_[kCapture], sources[kCapture]);
   const std::optional<Values> y = in_order_of_memory(runs_[kReplay], sources[kReplay]);
   if (!x || !y) return false;

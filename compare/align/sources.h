@@ -11,6 +11,9 @@ namespace firstdiff::align {
 /// Whether `a` and `b`, which have different dtypes, could be roundings of one number.
 bool are_roundings(double a, DType a_dtype, double b, DType b_dtype);
 
+/// A few roundings of float32, as in a table that each program has computed before its recording.
+constexpr double kSlightChange = 0x1p-21;
+
 class Sources {
  public:
   struct Change {
@@ -34,10 +37,16 @@ class Sources {
   /// As change(), for sources that the two programs may have first read in different layouts.
   bool differ_in_any_layout(const Both<TensorId>& sources);
 
+  /// Whether the two writes are weights of one name that differ by more than kSlightChange.
+  bool is_other_weight(const Both<TensorId>& writes);
+
  private:
+  bool differ_in_memory(const Both<TensorId>& sources);
+
   const Runs& runs_;
   Both<std::map<std::string_view, TensorId>> by_name_;
   std::map<Both<TensorId>, Change> changes_;
+  std::map<Both<TensorId>, bool> differ_in_memory_;
 };
 
 }  // namespace firstdiff::align

@@ -1,11 +1,10 @@
 #include "compare/align/trace.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 
 #include "compare/align/call_comparison.h"
-#include "compare/align/coverage.h"
-#include "compare/align/decisions.h"
+#include "compare/align/examiner.h"
 #include "formats/core/custom_kernel.h"
 
 namespace firstdiff::align {
@@ -14,14 +13,20 @@ namespace {
 /// After this many tests in a row have failed, what follows is tested only at the results. Each
 /// test would otherwise go back over all the others.
 constexpr uint8_t kMostFailedTests = 48;
-constexpr size_t kMostHarmlessNotes = 3;
+/// Two numbers that the programs have read may be taken for roundings up to this far apart.
+constexpr double kMostSlack = 0.05;
+
+std::string doubt_text(const Likeness& likeness) {
+  if (likeness.allowed.typical == 0) return "it could not be compared, since " + likeness.obstacle;
+  return text("the sides differ by {:.2g} of their size, which may or may not be rounding: {}",
+              likeness.measured.typical, likeness.obstacle);
+}
 
 class Tracer {
  public:
   Tracer(const Runs& runs, const Pairing& pairing, const TraceHooks& hooks)
       : runs_(runs), pairing_(pairing), hooks_(hooks) {
     for (const size_t side : kSides) failed_tests_[side].resize(runs[side].graph().tensors.size());
-    trace_.results = pair_results(runs, pairing);
   }
 
   Trace run() {
@@ -31,31 +36,32 @@ class Tracer {
                             pairing_.row_of(kReplay, end[kReplay])),
                    end);
     }
-    auto result = trace_.results.begin();
+    std::vector<ResultPair> results = pair_results(runs_, pairing_);
+    auto result = results.begin();
     for (row_ = 0; row_ < std::ssize(pairing_.rows()) && !decisions_.have_parted(); ++row_) {
       hooks_.enter(row_);
+      examiner_.enter(row_);
       take_row(pairing_.rows()[row_]);
       for (auto [at, end] = ends.equal_range(row_); at != end && is_searching(); ++at)
         take_module_end(at->second);
-      for (; result != trace_.results.end() && result->row == row_; ++result) take_result(*result);
+      for (; result != results.end() && result->row == row_; ++result) take_result(*result);
+      confirm_what_has_decided();
     }
-    trace_.decision = decisions_.first();
-    account_for_rest();
-    return std::move(trace_);
+    Trace trace = ledger_.close(row_, decisions_.steering() != Steering::kNone);
+    trace.decision = decisions_.first();
+    if (const std::optional<Suspicion>& padded = examiner_.in_padding())
+      trace.differs_in_padding = padded->module;
+    trace.results = std::move(results);
+    return trace;
   }
 
  private:
   [[nodiscard]] bool is_searching() const { return !is_settled_ && !decisions_.have_parted(); }
-  [[nodiscard]] bool is_affected(const Both<TensorId>& views) const {
-    return decisions_.affects(kCapture, views[kCapture]) ||
-           decisions_.affects(kReplay, views[kReplay]);
-  }
   [[nodiscard]] const Tensor& captured(const Both<TensorId>& views) const {
     return runs_[kCapture].tensor(views[kCapture]);
   }
 
   void take_row(const Row& row) {
-    has_seen_fault_ |= hooks_.has_fault(row_);
     uint8_t failed = 0;
     for (const size_t side : kSides) {
       if (row[side] != kNoLayer) failed = std::max(failed, pass_on(side, row[side]));
@@ -70,6 +76,7 @@ class Tracer {
     }
     std::ranges::for_each(comparison.slightly_changed, [&](const auto& it) { list_source(it); });
     confirm_what_has_left(row, comparison);
+    if (decisions_.have_parted()) return;
     if (is_settled_) {
       std::ranges::for_each(comparison.oddity.sources, [&](const auto& it) { list_source(it); });
       return accept(row, Standing::kAssumed);
@@ -77,13 +84,7 @@ class Tracer {
     if (comparison.is_same()) return accept(row, Standing::kSame);
     blame_.note(row_, comparison.oddity);
     if (failed >= kMostFailedTests) return;
-    if (do_operands_agree(row, comparison)) return accept(row, Standing::kSame);
-    bool is_harmless = true;
-    for (const Both<TensorId>& writes : outputs_of(row)) {
-      is_harmless &= test_output(writes, comparison) == Standing::kTested &&
-                     runs_[kCapture].carries_data(writes[kCapture]);
-    }
-    if (is_harmless) note_harmless(comparison.oddity);
+    if (!test_operands(row, comparison)) test_outputs(row, comparison);
   }
 
   /// Returns how many tests have failed since the layer's operands last agreed.
@@ -120,12 +121,16 @@ class Tracer {
     if (agrees(standing)) decisions_.let_fade(writes);
   }
 
+  void add_doubt(int64_t row, std::string reason) {
+    if (decisions_.steering() != Steering::kLikely) ledger_.add_doubt(row, std::move(reason));
+  }
+
   void join_as_differing(Suspicion suspicion, bool only_passes_on) {
     const Both<TensorId> writes = suspicion.views;
     blame_.attach(writes[kCapture], blame_.suspect(std::move(suspicion), only_passes_on));
     join(writes, Standing::kDiffers);
-    doubts_.emplace(pairing_.row_of(kCapture, runs_[kCapture].writer(writes[kCapture])),
-                    "its outputs differ by more than rounding, and no result shows what follows");
+    add_doubt(pairing_.row_of(kCapture, runs_[kCapture].writer(writes[kCapture])),
+              "its outputs differ by more than rounding, and no result shows what follows");
   }
 
   /// The layers make one call on operands that agree.
@@ -134,11 +139,12 @@ class Tracer {
     const Layer& layer = run.layer(row[kCapture]);
     for (const Both<TensorId>& writes : outputs_of(row)) {
       const bool is_doubted = !have_same_bits(runs_, writes) && !is_settled_ &&
-                              !is_affected(writes) && (is_reused(layer) || is_custom_kernel(layer));
+                              !decisions_.affects(writes) &&
+                              (is_reused(layer) || is_custom_kernel(layer));
       if (is_doubted && suspect_hidden_state(row, writes)) continue;
       join(writes, standing);
       if (run.is_decision(writes[kCapture]) && !are_equal(writes))
-        decisions_.add(row, writes, !is_settled_ && !has_seen_fault_);
+        decisions_.add({row, writes}, writes, !is_settled_ && !examiner_.has_seen_fault());
     }
   }
 
@@ -174,92 +180,78 @@ class Tracer {
   }
 
   /// The outputs of some layers say little: only PyTorch can compute them again, or they are a
-  /// decision, which may change with the least rounding or hide a large difference.
-  bool do_operands_agree(const Row& row, const CallComparison& comparison) {
+  /// decision, which may change with the least rounding or hide a large difference. Returns whether
+  /// the operands have settled the row.
+  bool test_operands(const Row& row, const CallComparison& comparison) {
     const Run& run = runs_[kCapture];
-    const bool is_opaque = run.layer(row[kCapture]).op == kOpaque;
-    if (comparison.oddity.is_own() || !(is_opaque || run.decides(row[kCapture]))) return false;
-    return std::ranges::all_of(comparison.doubtful, [&](const Both<TensorId>& views) {
-      return captured(views).type.shape == runs_[kReplay].tensor(views[kReplay]).type.shape &&
-             agrees(examine(views, links_.stretch_before(views)).standing);
-    });
-  }
-
-  Standing test_output(const Both<TensorId>& writes, const CallComparison& comparison) {
-    Stretch stretch = links_.stretch_before(writes);
-    Likeness likeness = examine(writes, stretch);
-    const auto is_weight = [&](const Both<TensorId>& it) {
-      return sources_.cause(it) == Cause::kWeights;
-    };
-    const std::vector<Both<TensorId>>& changed = comparison.oddity.sources;
-    // Small changes to many weights add up, though each may be as small as rounding.
-    if (std::ranges::any_of(changed, is_weight) && !have_same_bits(runs_, writes))
-      likeness.standing = Standing::kDiffers;
-    if (likeness.standing == Standing::kDiffers) {
-      join_as_differing({writes, std::move(stretch), std::move(likeness)},
-                        comparison.only_passes_on);
-      return Standing::kDiffers;
-    }
-    join(writes, likeness.standing);
-    if (likeness.standing == Standing::kUnclear) doubts_.emplace(row_, doubt_text(likeness));
-    return likeness.standing;
-  }
-
-  static std::string doubt_text(const Likeness& likeness) {
-    if (likeness.allowed.typical == 0)
-      return "it could not be compared, since " + likeness.obstacle;
-    return text("the sides differ by {:.2g} of their size, which may or may not be rounding: {}",
-                likeness.measured.typical, likeness.obstacle);
-  }
-
-  void note_harmless(const Oddity& oddity) {
-    for (const Both<TensorId>& sources : oddity.sources) list_source(sources);
-    for (const auto& [sentence, is_number] : oddity.arguments) {
-      if (!is_number || harmless_.size() == kMostHarmlessNotes ||
-          !harmless_.insert(sentence).second)
-        continue;
-      trace_.notes.push_back(text("in {}, {}, which changes its outputs by no more than rounding",
-                                  runs_[kCapture].layer(pairing_.rows()[row_][kCapture]).name,
-                                  sentence));
-    }
-  }
-
-  /// The layer of each side that last decided something in the stretch.
-  [[nodiscard]] Row deciders_in(const Stretch& stretch, int64_t count) const {
-    Row layers{kNoLayer, kNoLayer};
-    for (const size_t side : kSides) {
-      const Run& run = runs_[side];
-      for (const int64_t layer : stretch.layers[side]) {
-        const bool fits = std::ranges::any_of(run.results(layer), [&](TensorId write) {
-          return run.is_decision(write) && element_count(run.tensor(write).type.shape) == count;
-        });
-        if (fits && !run.layer(layer).call.starts_with("region::")) layers[side] = layer;
-      }
-    }
-    return layers;
-  }
-
-  /// The likeness of two views, given the faults and the changed decisions before them.
-  Likeness examine(const Both<TensorId>& views, const Stretch& stretch) {
-    Likeness likeness = likeness_.of(views, stretch);
-    const bool are_floats = is_float(captured(views).type.dtype);
-    if (!are_floats && likeness.stored && likeness.stored->largest > 0 && !is_affected(views)) {
-      const Row layers = deciders_in(stretch, element_count(captured(views).type.shape));
-      if (layers != Row{kNoLayer, kNoLayer} && (likeness.standing == Standing::kTested ||
-                                                decisions_.is_near_tie(layers, views, stretch))) {
-        decisions_.add(layers, views, !has_seen_fault_);
-        likeness.standing = Standing::kTested;
-      }
-    }
-    if (likeness.standing == Standing::kTested || (likeness.is_exact && are_floats))
-      return likeness;
-    const bool follows_fault = std::ranges::any_of(kSides, [&](size_t side) {
-      return std::ranges::any_of(stretch.layers[side], [&](int64_t layer) {
-        return hooks_.has_fault(pairing_.row_of(side, layer));
+    const bool decides = run.decides(row[kCapture]);
+    if (comparison.oddity.is_own() || !(decides || run.layer(row[kCapture]).op == kOpaque))
+      return false;
+    for (const Both<TensorId>& views : comparison.doubtful) {
+      if (captured(views).type.shape != runs_[kReplay].tensor(views[kReplay]).type.shape)
+        return false;
+      Stretch stretch = links_.stretch_before(views);
+      Likeness likeness = examiner_.examine(views, stretch);
+      if (agrees(likeness.standing)) continue;
+      if (!decides || likeness.standing != Standing::kDiffers) return false;
+      const Suspicion suspicion{views, std::move(stretch), std::move(likeness)};
+      return std::ranges::any_of(outputs_of(row), [&](const Both<TensorId>& writes) {
+        return run.is_decision(writes[kCapture]) && !are_equal(writes) &&
+               add_forced_decision({row, writes}, writes, suspicion);
       });
+    }
+    accept(row, Standing::kSame);
+    return true;
+  }
+
+  /// A decision that more than rounding has changed. If it changes a result, the suspicion stands.
+  bool add_forced_decision(const Decided& decided, const Both<TensorId>& reached,
+                           const Suspicion& suspicion) {
+    const std::optional<size_t> change = decisions_.add(decided, reached, false);
+    if (!change) return false;
+    forced_.emplace(*change, blame_.suspect(suspicion, false));
+    join(reached, Standing::kAssumed);
+    return true;
+  }
+
+  /// Small changes to many weights add up, though each may be as small as rounding.
+  [[nodiscard]] bool reads_other_weight(const Oddity& oddity) const {
+    return std::ranges::any_of(oddity.sources, [&](const Both<TensorId>& it) {
+      return sources_.cause(it) == Cause::kWeights;
     });
-    if (follows_fault || is_affected(views)) likeness.standing = Standing::kAssumed;
-    return likeness;
+  }
+
+  /// So do small updates. A weight belongs to no module's call, so nothing can undo this one.
+  [[nodiscard]] bool updates_at_other_rate(TensorId write, const CallComparison& comparison) const {
+    return comparison.doubtful.empty() && runs_[kCapture].weight_in(write) != kNoTensor &&
+           std::ranges::any_of(comparison.oddity.arguments,
+                               [](const ArgumentDifference& it) { return it.gap > kMostSlack; });
+  }
+
+  void test_outputs(const Row& row, const CallComparison& comparison) {
+    bool is_harmless = true;
+    for (const Both<TensorId>& writes : outputs_of(row)) {
+      Suspicion it{writes, links_.stretch_before(writes), {}};
+      it.likeness = examiner_.examine(writes, it.stretch);
+      if (!have_same_bits(runs_, writes) && updates_at_other_rate(writes[kCapture], comparison))
+        return confirm(blame_.suspect(std::move(it), false));
+      if (!have_same_bits(runs_, writes) && reads_other_weight(comparison.oddity))
+        it.likeness.standing = Standing::kDiffers;
+      const Standing standing = it.likeness.standing;
+      is_harmless &=
+          standing == Standing::kTested && runs_[kCapture].carries_data(writes[kCapture]);
+      if (standing == Standing::kUnclear) add_doubt(row_, doubt_text(it.likeness));
+      if (standing != Standing::kDiffers) {
+        join(writes, standing);
+        continue;
+      }
+      const std::optional<Decided> decided = examiner_.decision_behind(writes, it.stretch);
+      if (!decided || !add_forced_decision(*decided, writes, it))
+        join_as_differing(std::move(it), comparison.only_passes_on);
+    }
+    if (!is_harmless) return;
+    for (const Both<TensorId>& sources : comparison.oddity.sources) list_source(sources);
+    ledger_.note_harmless(row_, comparison.oddity.arguments);
   }
 
   /// Where the last operators of a module are not the same, their outputs are likely to be the
@@ -280,7 +272,7 @@ class Tracer {
         is_float(captured(writes).type.dtype) != is_float(other.dtype) || links_.line_up(writes))
       return;
     Stretch stretch = links_.stretch_before(writes);
-    Likeness likeness = examine(writes, stretch);
+    Likeness likeness = examiner_.examine(writes, stretch);
     if (likeness.standing == Standing::kTested) join(writes, Standing::kTested);
     if (likeness.standing == Standing::kDiffers)
       join_as_differing({writes, std::move(stretch), std::move(likeness)}, false);
@@ -290,47 +282,63 @@ class Tracer {
   void confirm_what_has_left(const Row& row, const CallComparison& comparison) {
     for (const TensorId write : comparison.differing) {
       const Suspicion& suspicion = *blame_.attached_to(write);
-      if (!is_settled_ &&
+      if (is_searching() &&
           !is_within(pairing_.shared_module(kCapture, row[kCapture]), suspicion.scope))
         confirm(suspicion);
     }
   }
 
-  void confirm(const Suspicion& suspicion) {
-    is_settled_ = true;
-    Explanation explanation = blame_.explain(suspicion, row_);
-    if (explanation.difference.cause == Cause::kInputs && has_unseen_work_) {
-      trace_.uncompared[explanation.row] =
-          "its inputs differ, and they may come from work that was not recorded";
-      return;
+  void confirm_what_has_decided() {
+    for (const size_t change : decisions_.take_effective()) {
+      const auto found = forced_.find(change);
+      if (found == forced_.end() || is_settled_) continue;
+      is_settled_ = true;
+      ledger_.conclude(blame_.explain(found->second, row_));
     }
-    // Those that cause the difference come first.
-    std::vector<SourceDifference> earlier = std::exchange(trace_.sources, {});
-    listed_.clear();
-    for (const SourceDifference& it : explanation.sources) list_source(it);
-    for (const SourceDifference& it : earlier) list_source(it);
-    trace_.explanation = std::move(explanation);
   }
 
-  void list_source(const SourceDifference& source) {
-    if (listed_.insert(source.name).second) trace_.sources.push_back(source);
+  void confirm(const Suspicion& suspicion) {
+    Explanation explanation = blame_.explain(suspicion, row_);
+    const Cause cause = explanation.difference.cause;
+    // What a program has read may steer it in any way, but changes neither a weight nor an epsilon.
+    const Steering steering =
+        cause == Cause::kWeights || (explanation.has_other_number && !suspicion.module.empty())
+            ? Steering::kNone
+            : decisions_.steering();
+    if (steering == Steering::kLikely ||
+        (steering == Steering::kPossible && cause != Cause::kModule))
+      return decisions_.part();
+    is_settled_ = true;
+    if (steering == Steering::kPossible) {
+      ledger_.add_uncompared(
+          explanation.row,
+          "the programs differ here, which may or may not follow from the changed decision");
+    } else if (cause == Cause::kInputs && has_unseen_work_) {
+      ledger_.add_uncompared(
+          explanation.row, "its inputs differ, and they may come from work that was not recorded");
+    } else {
+      ledger_.conclude(std::move(explanation));
+    }
   }
-  void list_source(const Both<TensorId>& sources) { list_source(sources_.described(sources)); }
+
+  void list_source(const Both<TensorId>& sources) {
+    if (decisions_.steering() == Steering::kNone || sources_.cause(sources) == Cause::kWeights)
+      ledger_.list_source(sources_.described(sources));
+  }
 
   void take_result(const ResultPair& pair) {
     if (is_searching() && pair.is_whole()) compare_results(pair);
-    if (is_searching() && pair.is_missed) {
+    if (is_searching() && pair.lack != nullptr) {
       const size_t side = pair.results[kCapture] ? kCapture : kReplay;
-      missed_.emplace(row_of_maker(side, pair.any().tensor),
-                      text("only the {} has this {}", side_name(side),
-                           pair.any().kind == ResultKind::kGradient ? "gradient" : "result"));
+      ledger_.add_lone_result(row_of_maker(side, pair.any().tensor),
+                              text("only the {} {}", side_name(side), pair.lack));
     }
     if (!decisions_.have_parted()) decisions_.take(pair);
-    if (pair.is_whole() && pair.any().kind == ResultKind::kRead &&
-        is_float(captured(pair.views()).type.dtype) && !have_same_bits(runs_, pair.views())) {
-      const Distance distance = likeness_.stored_distance(pair.views()).value_or(Distance{});
-      if (pair.is_certain) comparer_.slack = std::max(comparer_.slack, 8 * distance.largest);
-    }
+    if (!pair.is_whole() || pair.any().kind != ResultKind::kRead || !pair.is_certain ||
+        !is_float(captured(pair.views()).type.dtype) || have_same_bits(runs_, pair.views()))
+      return;
+    const double gap = likeness_.stored_distance(pair.views()).value_or(Distance{}).largest;
+    if (gap <= kMostSlack) comparer_.slack = std::clamp(8 * gap, comparer_.slack, kMostSlack);
   }
 
   [[nodiscard]] int64_t row_of_maker(size_t side, TensorId view) const {
@@ -339,65 +347,50 @@ class Tracer {
     return layer == kNoLayer ? row_ : pairing_.row_of(side, layer);
   }
 
+  /// The same calls have made them from tensors that agree, but perhaps not in the padding. The
+  /// gradients are not looked at, since they differ only if the loss does.
+  void accept_results(const ResultPair& pair) {
+    const Both<TensorId> views = pair.views();
+    const bool is_taken =
+        pair.any().kind == ResultKind::kReturned || pair.any().kind == ResultKind::kRead;
+    if (const std::optional<Suspicion>& padded = examiner_.in_padding();
+        padded && is_taken && is_float(captured(views).type.dtype) && !decisions_.affects(views)) {
+      const Likeness likeness = examiner_.beside_padding(views);
+      if (likeness.standing == Standing::kDiffers) return confirm(*padded);
+      if (likeness.standing == Standing::kUnclear)
+        return ledger_.add_uncompared(row_of_maker(kCapture, views[kCapture]),
+                                      doubt_text(likeness));
+    }
+    ledger_.add_agreeing_results(views);
+  }
+
   void compare_results(const ResultPair& pair) {
     const Both<TensorId> views = pair.views();
     const auto doubtful = links_.line_up(views);
-    if (doubtful && doubtful->empty()) return compared_.push_back(views);
+    if (doubtful && doubtful->empty()) return accept_results(pair);
     for (const Both<TensorId>& writes : doubtful.value_or(std::vector<Both<TensorId>>())) {
       const Suspicion* suspicion = blame_.attached_to(writes[kCapture]);
       if (suspicion != nullptr && writes[kCapture] == views[kCapture]) return confirm(*suspicion);
     }
-    Stretch stretch = links_.stretch_before(views);
-    Likeness likeness{.standing = is_affected(views) ? Standing::kAssumed : Standing::kDiffers};
+    Suspicion it{views, links_.stretch_before(views), {}};
+    Likeness& likeness = it.likeness;
     if (pair.has_one_form(runs_)) {
-      likeness = examine(views, stretch);
+      likeness = examiner_.examine(views, it.stretch);
     } else {
-      likeness.obstacle = sides_text("The result", type_text(captured(views).type),
-                                     type_text(runs_[kReplay].tensor(views[kReplay]).type)) +
-                          ".";
+      likeness.standing = decisions_.affects(views) ? Standing::kAssumed : Standing::kDiffers;
+      it.remark = sides_text("The result", type_text(captured(views).type),
+                             type_text(runs_[kReplay].tensor(views[kReplay]).type)) +
+                  ".";
     }
-    if (agrees(likeness.standing)) return compared_.push_back(views);
+    if (agrees(likeness.standing)) return ledger_.add_agreeing_results(views);
     if (likeness.standing == Standing::kDiffers &&
-        (pair.is_certain || blame_.earliest_in(stretch) != nullptr))
-      return confirm(
-          blame_.suspect({views, std::move(stretch), std::move(likeness)}, doubtful.has_value()));
-    trace_.uncompared[row_of_maker(kCapture, views[kCapture])] =
-        likeness.standing == Standing::kUnclear ? doubt_text(likeness)
-                                                : "the programs take different results here, and "
-                                                  "it is not clear which stands for which";
-  }
-
-  [[nodiscard]] bool has_agreeing_output(int64_t row) const {
-    return std::ranges::any_of(outputs_of(pairing_.rows()[row]), [&](const Both<TensorId>& writes) {
-      return agrees(links_.of(kCapture, writes[kCapture]).standing);
-    });
-  }
-
-  void account_for_rest() {
-    vouch_for_rows(runs_, pairing_, links_, compared_, trace_);
-    for (const auto& [row, doubt] : doubts_) {
-      if (trace_.vouched_for[row] && is_paired(pairing_.rows()[row]) && !has_agreeing_output(row))
-        trace_.mismatched.insert(row);
-    }
-    if (trace_.explanation) trace_.mismatched.erase(trace_.explanation->row);
-    if (is_settled_) return;
-    if (!decisions_.have_parted()) {
-      trace_.uncompared.merge(missed_);
-      list_lone_steps(runs_, pairing_, trace_);
-    }
-    for (int64_t row = 0; row < row_; ++row) {
-      const Row& layers = pairing_.rows()[row];
-      const size_t side = layers[kCapture] == kNoLayer ? kReplay : kCapture;
-      const Run& run = runs_[side];
-      if (trace_.vouched_for[row] || run.kind(layers[side]) != LayerKind::kComputation ||
-          !run.carries_data(run.layer(layers[side]).outputs.front().tensor))
-        continue;
-      if (const auto doubt = doubts_.find(row); doubt != doubts_.end()) {
-        trace_.uncompared.insert(*doubt);
-      } else if (compared_.empty() && !decisions_.have_parted()) {
-        trace_.uncompared.emplace(row, "it leads to no result that both sides have");
-      }
-    }
+        (pair.is_certain || blame_.earliest_in(it.stretch) != nullptr))
+      return confirm(blame_.suspect(std::move(it), doubtful.has_value()));
+    ledger_.add_uncompared(row_of_maker(kCapture, views[kCapture]),
+                           likeness.standing == Standing::kUnclear
+                               ? doubt_text(likeness)
+                               : "the programs take different results here, and "
+                                 "it is not clear which stands for which");
   }
 
   const Runs& runs_;
@@ -410,17 +403,13 @@ class Tracer {
   Decisions decisions_{runs_, pairing_, likeness_, calls_};
   Blame blame_{runs_, pairing_, sources_};
   CallComparer comparer_{runs_, links_, sources_, calls_};
+  Examiner examiner_{{runs_, pairing_, likeness_, decisions_, blame_, hooks_.has_fault}};
+  Ledger ledger_{runs_, pairing_, links_};
 
-  Trace trace_;
   int64_t row_ = 0;
   Both<std::vector<uint8_t>> failed_tests_;  ///< By write.
-  std::map<int64_t, std::string> doubts_;    ///< Rows whose outputs failed a test.
-  std::map<int64_t, std::string> missed_;
-  std::vector<Both<TensorId>> compared_;
-  std::set<std::string> listed_;
-  std::set<std::string> harmless_;
-  bool is_settled_ = false;  ///< The first difference has been found.
-  bool has_seen_fault_ = false;
+  std::map<size_t, Suspicion> forced_;       ///< By the number of the changed decision.
+  bool is_settled_ = false;                  ///< The first difference has been found.
   bool has_unseen_work_ = false;
 };
 

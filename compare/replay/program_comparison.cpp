@@ -57,6 +57,7 @@ class ProgramReport {
     add_outputs();
     report_.is_aligned = true;
     report_.changed_sources = std::move(trace_.sources);
+    report_.differs_in_padding = trace_.differs_in_padding;
     report_.decision = trace_.decision;
     if (report_.decision) {
       const Row& layers = rows[report_.decision->layer];

@@ -43,7 +43,7 @@ void add_bars(Points points, size_t parts, bool by_step,
 /// "blocks.3.attn" becomes "blocks.*.attn".
 std::string without_numbers(const std::string& module) {
   std::vector<std::string> parts = parts_between(module, '.');
-  for (std::string& part : parts) {
+  for (std::string& part : std::span(parts).subspan(std::min<size_t>(1, parts.size()))) {
     if (part.find_first_not_of("0123456789") == std::string::npos) part = "*";
   }
   return join(parts, ".");

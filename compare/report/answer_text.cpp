@@ -14,7 +14,8 @@ namespace {
 constexpr size_t kMostSources = 5;
 
 std::string module_text(const std::string& module) {
-  return module.empty() ? "the model's own code" : "module " + sanitized_name(module);
+  return module.empty() ? "code outside the model's submodules"
+                        : "module " + sanitized_name(module);
 }
 
 std::string cause_line(const ProgramDifference& difference) {
@@ -38,6 +39,18 @@ std::string source_lines(const std::vector<SourceDifference>& sources) {
   if (sources.size() > kMostSources)
     lines += text("  ... and {} more\n", sources.size() - kMostSources);
   return lines;
+}
+
+std::string harmless_lines(const Report& report) {
+  std::string lines;
+  if (report.differs_in_padding) {
+    lines = text(
+        "  That leaves out the places that the mask marks as padding. They differ, first in {}.\n",
+        module_text(*report.differs_in_padding));
+  }
+  if (report.changed_sources.empty()) return lines;
+  return lines + "These differ from the start, with no effect beyond rounding:\n" +
+         source_lines(report.changed_sources);
 }
 
 std::string choice_line(const LayerReport& layer, const ChangedDecision& decision) {
@@ -94,24 +107,24 @@ std::string answer_section(const Report& report) {
     return text("A kernel is wrong, first in {}.\n", sanitized_name(first->name));
   if (first != nullptr)
     return cause_line(*first->program_difference) + source_lines(report.changed_sources);
-  const std::string sources =
-      report.changed_sources.empty()
-          ? ""
-          : "These differ from the start, with no effect beyond rounding:\n" +
-                source_lines(report.changed_sources);
+  const std::string harmless = harmless_lines(report);
   if (overall_verdict(report) == Verdict::kIncomplete) {
     const LayerReport& layer =
         *std::ranges::find(report.layers, Verdict::kIncomplete, &LayerReport::verdict);
     return text("No fault was found, but not all could be checked, first {}:\n  {}\n{}",
-                sanitized_name(layer.name), sanitized(layer.note), sources);
+                sanitized_name(layer.name), sanitized(layer.note), harmless);
   }
   if (nonfinite_on_one_side(report))
     return "No kernel is wrong, but a final output is NaN or infinite on one side only.\n" +
-           sources;
-  if (report.decision) return "Rounding has changed a decision. No kernel is wrong.\n" + sources;
-  return (first_bit_difference(report) == nullptr ? "The two runs give the same bits.\n"
-                                                  : "The two runs differ only by rounding.\n") +
-         sources;
+           harmless;
+  if (report.decision) return "Rounding has changed a decision. No kernel is wrong.\n" + harmless;
+  if (first_bit_difference(report) != nullptr)
+    return "The two runs differ only by rounding.\n" + harmless;
+  const bool has_extras = std::ranges::any_of(
+      report.layers, [](const LayerReport& it) { return it.only_in.has_value(); });
+  return (has_extras ? "The results that both runs have are the same, bit for bit.\n"
+                     : "The two runs give the same bits.\n") +
+         harmless;
 }
 
 std::string decision_section(const Report& report) {
@@ -120,8 +133,9 @@ std::string decision_section(const Report& report) {
   const LayerReport& layer = report.layers.at(decision.layer);
   return "First changed decision: " + choice_line(layer, decision) + margin_line(decision) +
          origin_line(report, layer) +
-         "  From there on the two runs have different inputs, so later differences are not "
-         "faults.\n";
+         (decision.parts_the_runs ? "  From there on the two runs have different inputs, so later "
+                                    "differences are not faults.\n"
+                                  : "");
 }
 
 std::string program_difference_lines(const ProgramDifference& difference) {

@@ -162,6 +162,8 @@ Object decision_json(const Report& report) {
 }
 
 void write_alignment(JsonStream& json, const Report& report) {
+  json.members({{"differs_in_padding",
+                 report.differs_in_padding ? Object(*report.differs_in_padding) : Object()}});
   json.list("changed_sources", report.changed_sources.size(), [&](size_t i) {
     const auto& [cause, name, how] = report.changed_sources[i];
     return Object{{"tensor", name}, {"cause", name_of(cause)}, {"note", how}};

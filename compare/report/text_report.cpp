@@ -234,7 +234,9 @@ std::string outputs_section(const Report& report) {
                     output_change(output)});
   }
   rows.insert(rows.end(), lesser_rows.begin(), lesser_rows.end());
-  if (rows.empty() || first_bit_difference(report) == nullptr) return "";
+  const bool has_lone_output = std::ranges::any_of(
+      report.outputs, [](const OutputReport& it) { return it.only_in.has_value(); });
+  if (rows.empty() || (first_bit_difference(report) == nullptr && !has_lone_output)) return "";
   const size_t count = rows.size();
   rows.resize(std::min(count, kMostOutputs));
   return "Final outputs, end to end:\n" + table_text(rows, "  ") +
@@ -272,8 +274,12 @@ std::string render_findings_text(const Report& report) {
 }
 
 std::string render_text(const Report& report, bool every_layer) {
-  std::string stacks = text("capture  {}\n", stack_text(report.capture_stack));
-  if (report.replay_stack) stacks += text("replay   {}\n", stack_text(*report.replay_stack));
+  const auto file = [&](size_t side) {
+    return report.is_aligned ? text("  ({})", sanitized_name(report.file_names.at(side))) : "";
+  };
+  std::string stacks = text("capture  {}{}\n", stack_text(report.capture_stack), file(0));
+  if (report.replay_stack)
+    stacks += text("replay   {}{}\n", stack_text(*report.replay_stack), file(1));
   std::string notes;
   for (const std::string& note : all_notes(report)) notes += "Note: " + sanitized(note) + "\n";
   const std::string conclusion =

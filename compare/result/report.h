@@ -102,9 +102,11 @@ struct Report {
   std::optional<NoteKind> stopped_by;  ///< The kind of failure that ended a worker early.
   std::optional<ExplainedLayer> explained;
 
-  bool is_aligned = false;  ///< It compares two recordings, whose programs may differ.
+  bool is_aligned = false;              ///< It compares two recordings, whose programs may differ.
+  std::vector<std::string> file_names;  ///< Of those two, without their folders.
   std::vector<SourceDifference> changed_sources;
   std::optional<ChangedDecision> decision;
+  std::optional<std::string> differs_in_padding;  ///< The first module that does.
 };
 
 /// A report in which no layer has been run yet.

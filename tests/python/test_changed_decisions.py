@@ -156,3 +156,40 @@ def test_a_near_tie_between_other_operators(program):
     with recording("b.h5"):
         assert (x * 1).min(1).indices.item() == 2
     assert program.report("compare", "a.h5", "b.h5", status=1)["first_divergence"]["module"] == ""
+
+
+def test_the_comparison_goes_on_after_a_decision_that_was_only_read(program):
+    for path, dtype, epsilon in (("a.h5", torch.float32, 1e-5), ("b.h5", torch.bfloat16, 1.0)):
+        model = close_call().to(dtype)
+        with torch.no_grad(), recording(path, model):
+            model(tokens()).argmax(-1).tolist()
+            model.blocks[1].norm.eps = epsilon
+            model(tokens(seed=2))
+    report = program.report("compare", "a.h5", "b.h5", status=1)
+    assert (report["first_divergence"]["step"], report["first_changed_decision"]["step"]) == (1, 0)
+
+
+def test_a_count_that_was_read_leaves_a_later_difference_open(program):
+    x = torch.linspace(0.9, 1.1, 500)
+    for path, dtype, function in (
+        ("a.h5", torch.float32, torch.sin),
+        ("b.h5", torch.bfloat16, torch.cos),
+    ):
+        values = x.to(dtype)
+        with recording(path):
+            (values > 1).sum().item()
+            function(values).tolist()
+    assert "may or may not follow" in program.run("compare", "a.h5", "b.h5", status=125)
+
+
+@pytest.mark.parametrize(
+    "choose", [lambda logits: sample(logits * 8), greedy], ids=["colder", "greedy"]
+)
+def test_a_token_that_other_settings_have_changed(program, choose):
+    texts = []
+    for path, it in (("a.h5", sample), ("b.h5", choose)):
+        model = decoder()
+        torch.manual_seed(0)
+        texts.append(generate(path, model, it, 4)[0])
+    found = program.report("compare", "a.h5", "b.h5", status=1)["first_changed_decision"]
+    assert (found["step"], found["within_rounding"]) == (parting(*texts), False)

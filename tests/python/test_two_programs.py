@@ -276,6 +276,10 @@ def test_compiled_against_eager(program):
     assert named(program.report("compare", "a.h5", "b.h5", status=1)) == ("module", "")
     record_call("a.h5", decoder(), tokens(seed=2))
     assert named(program.report("compare", "a.h5", "b.h5", status=1))[0] == "inputs"
+    model.blocks[1].attention.causal = True
+    model.blocks[0].norm.weight.data[3] *= 1.001
+    record_call("a.h5", model)
+    assert named(program.report("compare", "a.h5", "b.h5", status=1))[0] == "weights"
     torch._dynamo.reset()
 
 
@@ -315,3 +319,121 @@ def test_a_wrong_kernel_is_not_laid_to_its_module(program):
     assert (found["cause"], found["side"], found["op"]) == ("kernel", "replay", "softmax")
     assert all(it["side"] != "unknown" for it in report["layers"])
     assert program.report("compare", "b.h5", "a.h5", "--judge", "replay")["verdict"] == "rounding"
+
+
+class Padded(nn.Module):
+    """A padded query sees no key. One form then gives zeros, and the other the mean of all."""
+
+    fused, pools, scale = False, False, 0.25
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.mix, self.head = nn.Identity(), nn.Linear(16, 8)
+        self.mix.forward = self.attend
+
+    def attend(self, x, mask):
+        seen = torch.ones(6, 6, dtype=torch.bool).tril() & mask.bool()[:, None, None, :]
+        x = x[:, None]
+        if self.fused:
+            return functional.scaled_dot_product_attention(x, x, x, seen, scale=self.scale)[:, 0]
+        return ((x @ x.mT * self.scale).masked_fill(~seen, -1e30).softmax(-1) @ x)[:, 0]
+
+    def forward(self, x, mask):
+        hidden = self.head(self.mix(x, mask))
+        return hidden.mean(1) if self.pools else hidden
+
+
+@pytest.mark.parametrize(
+    ("both", "second", "status"), [({}, {}, 0), ({"pools": True}, {}, 1), ({}, {"scale": 0.3}, 1)]
+)
+def test_padding_may_differ_unless_it_reaches_other_places(program, both, second, status):
+    x, mask = torch.randn(2, 6, 16), torch.tensor([[1] * 6, [0, 0, 1, 1, 1, 1]])
+    for path, forms in (("a.h5", both), ("b.h5", {**both, **second, "fused": True})):
+        model = Padded()
+        vars(model).update(forms)
+        with torch.no_grad(), recording(path, model):
+            model(x, mask)
+    report = program.report("compare", "a.h5", "b.h5", status=status)
+    assert (named(report)[1] if status else report["differs_in_padding"]) == "mix"
+
+
+class Applied(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.forward = function
+
+
+def mlp(function=torch.tanh):
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(16, 16), Applied(function), nn.Linear(16, 16))
+
+
+def compared_uses(program, uses, status, models=None):
+    x = torch.randn(16, 16, generator=torch.Generator().manual_seed(1))
+    for path, use, model in zip(("a.h5", "b.h5"), uses, models or (mlp(), mlp()), strict=True):
+        with recording(path, model):
+            use(model, x.to(model[0].weight.dtype))
+    return program.report("compare", "a.h5", "b.h5", status=status)
+
+
+def descent(rate, logs=False):
+    def step(model, x):
+        y = model(x)
+        if logs:
+            (y.mean(1) - y.mean()).mean().item()
+        y.square().sum().backward()
+        if rate:
+            torch.optim.SGD(model.parameters(), rate).step()
+
+    return step
+
+
+def test_a_logged_number_that_is_all_rounding_excuses_no_other_rate(program):
+    models = mlp(), mlp(lambda x: 2 * (2 * x).sigmoid() - 1)
+    report = compared_uses(program, [descent(0.01, True), descent(0.02, True)], 1, models)
+    assert "-0.01 in the capture and -0.02" in report["first_divergence"]["reasons"][0]
+
+
+def test_another_rate_counts_even_in_bfloat16(program):
+    report = compared_uses(program, [descent(1e-5), descent(2e-5)], 1, [mlp(), mlp().bfloat16()])
+    assert report["first_divergence"]["layer"] == "add_"
+
+
+def test_an_update_that_one_side_lacks_is_not_passed(program):
+    report = compared_uses(program, [descent(0.01), descent(0)], 125)
+    assert report["layers"][-1]["note"] == "only the capture ends with this change to a weight"
+
+
+def test_reads_that_cannot_be_paired_are_not_passed(program):
+    uses = [lambda model, x, k=k: model(x).topk(k).indices.tolist() for k in (2, 3)]
+    assert compared_uses(program, uses, 125)["outputs"][-1]["only_in"] == "replay"
+
+
+def test_a_returned_tuple_may_gain_an_item(program):
+    models = [nn.Sequential(*mlp(), Applied(it)) for it in (lambda y: (y,), lambda y: (y.sum(), y))]
+    assert compared_uses(program, [lambda model, x: model(x)] * 2, 0, models)["unpaired"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (lambda x: x - x.tanh(), lambda x: x.tanh() - x),
+        (torch.tanh, lambda x: (x.tanh() * 1.3).to(torch.float8_e5m2).float()),
+        (
+            lambda x: x[:, x[0].topk(2).indices].mean(1, True) + x,
+            lambda x: x[:, x[0].topk(3).indices].mean(1, True) + x,
+        ),
+    ],
+    ids=["swapped operands", "a scale before float8", "more picks"],
+)
+def test_other_changes_within_a_module(program, first, second):
+    report = compared_uses(program, [lambda model, x: model(x)] * 2, 1, [mlp(first), mlp(second)])
+    assert named(report) == ("module", "1")
+
+
+def test_a_helper_that_modules_share_is_named_after_each_caller(program):
+    helper = nn.Tanh()
+    model = nn.Sequential(*[Applied(lambda x: helper(x)) for _ in range(2)])
+    layers = program.report("check", record_call("a.h5", model, torch.randn(4)))["layers"]
+    assert [it["module"] for it in layers] == ["0.Tanh", "1.Tanh"]

@@ -1,6 +1,9 @@
 // firstdiff compare
 #include <algorithm>
+#include <future>
 
+#include "capture/cut/weights.h"
+#include "capture/run/bundle_sources.h"
 #include "compare/replay/bundle_comparison.h"
 #include "compare/replay/detail_collector.h"
 #include "formats/arrays/overwriting.h"
@@ -23,16 +26,23 @@ struct CompareBundlesTask {
   std::optional<Tolerance> tolerance;
   bool details = false;  ///< Collect what only the HTML report shows.
 
-  [[nodiscard]] Stage first_stage() const { return capture.opening(); }
+  [[nodiscard]] Stage first_stage() const {
+    return {Stage::Kind::kOpeningBundle, capture.path, replay};
+  }
 
   Report run(Worker& worker) const {
-    const Bundle first = open_for_task(worker, capture, Weights::kOptional);
-    const Bundle second = open_for_task(worker, {replay, capture.weights}, Weights::kOptional);
+    // The two are opened at the same time, since parsing a long recording takes seconds.
+    std::future<Bundle> opening = std::async(std::launch::async, open_bundle, replay);
+    Bundle first = open_bundle(capture.path);
+    Bundle second = opening.get();
+    worker.send(Update::kStage, Stage{Stage::Kind::kReadingFile, capture.path, replay});
+    for (Bundle* bundle : {&first, &second}) supply_weights(*bundle, capture.weights);
     announce_layers(worker, first.recording().graph);
     DetailCollector collector;
     Report report =
         compare_bundles(first, second, judge, tolerance, worker, details ? &collector : nullptr);
     collector.attach(report);
+    report.file_names = {capture.path.filename(), replay.filename()};
     return report;
   }
 };

@@ -14,11 +14,12 @@ JSON_SCHEMA = 1  # As in compare/report/json_parts.h.
 
 def empty_report(command: str) -> Message:
     """The keys of a JSON report on a run for which the program has written none."""
+    absent = ("first_changed_decision", "first_bit_difference", "differs_in_padding", "stacks")
     lists = ("changed_sources", "unpaired", "layers", "outputs", "notes")
     return {
         "schema": JSON_SCHEMA,
         "command": command,
-        **dict.fromkeys(("first_changed_decision", "first_bit_difference", "stacks")),
+        **dict.fromkeys(absent),
         **{key: [] for key in lists},
     }
 

@@ -44,6 +44,9 @@ class ModuleNames:
         self._tensors: dict[
             int, tuple[str, str, Any]
         ] = {}  # Its module's name, its own, its module.
+        # Modules without state that the model calls but does not hold. Many of its parts may share
+        # one, so it is named after its caller each time.
+        self._helpers: set[int] = set()
         self._handles: list[Any] = []
         self.entered = _Entered()
         self.steps = StepCounter(model)
@@ -92,6 +95,7 @@ class ModuleNames:
     def _forget(self, module: int, tensors: list[int], reference: Any) -> None:
         """A program may make a new module for every step, or free a model to make room."""
         del self._names[module], self._modules[module]
+        self._helpers.discard(module)
         for key in tensors:
             if key in self._tensors and self._tensors[key][2] is reference:
                 del self._tensors[key]
@@ -147,6 +151,10 @@ class ModuleNames:
             self._named |= is_model
             parts = [entered.name, "" if is_model else type(module).__name__]
             self._add_names(module, ".".join(filter(None, parts)))
+            if stack and not (module._modules or module._parameters or module._buffers):
+                self._helpers.add(id(module))
+        elif id(module) in self._helpers:
+            self._names[id(module)] = f"{entered.name}.{type(module).__name__}".lstrip(".")
         may_be_model = not stack or (module is self.steps.given and module not in stack)
         if may_be_model:
             self._count(module)
