@@ -246,7 +246,7 @@ class Tracer {
         continue;
       }
       const std::optional<Decided> decided = examiner_.decision_behind(writes, it.stretch);
-      if (!decided || !add_forced_decision(*decided, writes, it))
+      if (!decided || comparison.only_passes_on || !add_forced_decision(*decided, writes, it))
         join_as_differing(std::move(it), comparison.only_passes_on);
     }
     if (!is_harmless) return;
