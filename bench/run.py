@@ -20,6 +20,7 @@ PARTS = [
     "two_bundles",
     "scaling",
     "long_recording",
+    "two_programs",
     "cache_write",
     "reduce_fault",
     "recorded_generation",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from timing import PROGRAM, ROOT, Row, Run, Settings, medians, run_process
 
-# Each call of a block is four layers in one form and seven in the other.
+# Each call of a block is four layers in one form and five in the other.
 SCRIPT = """
 import sys
 sys.path.insert(0, sys.argv[1])
@@ -14,7 +14,7 @@ import firstdiff, torch
 class Block(torch.nn.Linear):
     def forward(self, x):
         y = super().forward(x)
-        y = y.softmax(1) if sys.argv[4] == "fused" else 1 / (y.exp().sum(1, True) / y.exp())
+        y = torch.nn.functional.silu(y) if sys.argv[4] == "fused" else y * y.sigmoid()
         return torch.tanh(x + y)
 
 torch.manual_seed(0)
@@ -27,7 +27,7 @@ with torch.no_grad(), firstdiff.record(sys.argv[2], model, force=True, quiet=Tru
 
 def opening(bundles: list[Path]) -> Run:
     runs = [run_process(PROGRAM, "inspect", bundle, expect="layers") for bundle in bundles]
-    return Run(sum(run.seconds for run in runs), max(run.peak for run in runs))
+    return Run(sum(run.seconds for run in runs), max(run.peak_bytes for run in runs))
 
 
 def measure(settings: Settings) -> list[Row]:
@@ -43,4 +43,4 @@ def measure(settings: Settings) -> list[Row]:
         settings.runs,
     )
     work = "`compare` of two programs"
-    return [Row(work, times["compare"], "`inspect` of both", times["inspect"], 1 / 3, 2 * 10**9)]
+    return [Row(work, times["compare"], "`inspect` of both", times["inspect"], 0.5, 2 * 10**9)]

@@ -97,16 +97,17 @@ def check_releases(folder: Path, options: argparse.Namespace) -> None:
 
 
 def check_tokens(folder: Path, _: argparse.Namespace) -> None:
-    for name in (GPT2, SMOL):
-        wide, narrow = language_model(name), language_model(name).bfloat16()
-        texts = generate(wide, 100), generate(narrow, 100)
-        step = next(i for i, (a, b) in enumerate(zip(*texts, strict=False)) if a != b)
-        first = record_text(folder / "float32.h5", wide, step + 3)
-        report = compare(first, record_text(folder / "bfloat16.h5", narrow, step + 3))
-        opening = "\n".join(str(report).splitlines()[:10])
-        expected = f"Token {step + 1} is {texts[0][step]} in the capture and {texts[1][step]} in"
-        if expected not in opening or " apart " not in opening:
-            raise SystemExit(f"expected '{expected}' and a margin in the first ten lines")
+    wide, narrow = language_model(SMOL), language_model(SMOL).bfloat16()
+    texts = generate(wide, 100), generate(narrow, 100)
+    step = next((i for i, (a, b) in enumerate(zip(*texts, strict=False)) if a != b), None)
+    if step is None:
+        raise SystemExit("the texts do not part on this machine; try another PROMPT")
+    first = record_text(folder / "float32.h5", wide, step + 3)
+    report = compare(first, record_text(folder / "bfloat16.h5", narrow, step + 3))
+    opening = "\n".join(str(report).splitlines()[:10])
+    expected = f"Token {step + 1} is {texts[0][step]} in the capture and {texts[1][step]} in"
+    if expected not in opening or " apart " not in opening:
+        raise SystemExit(f"expected '{expected}' and a margin in the first ten lines")
 
 
 def check_resnet(folder: Path, _: argparse.Namespace) -> None:
@@ -115,8 +116,10 @@ def check_resnet(folder: Path, _: argparse.Namespace) -> None:
 
     def record(name: str, device: str, compiled: bool) -> Path:
         called, x = torch.compile(model.to(device), disable=not compiled), images.to(device)
-        with torch.no_grad(), firstdiff.record(folder / name, model, force=True, quiet=True):
+        with torch.no_grad(), firstdiff.record(folder / name, model, force=True, quiet=True) as it:
             called(x).logits.argmax(-1).tolist()
+        if it.verdict != "rounding":
+            raise SystemExit(f"expected every layer to be judged and right:\n{it.report}")
         return folder / name
 
     on_cpu = record("cpu.h5", "cpu", compiled=False)

@@ -116,7 +116,7 @@ Suspicion Blame::suspect(Suspicion suspicion, bool only_passes_on) {
   if (earlier == nullptr) return suspicion;
   const bool is_inner =
       earlier->module != suspicion.module && is_within(earlier->module, suspicion.module);
-  if (!is_inner && !only_passes_on) return suspicion;
+  if (!is_inner && !only_passes_on && !earlier->is_drawn) return suspicion;
   Suspicion inherited = *earlier;
   inherited.scope = suspicion.scope;
   return inherited;

@@ -139,6 +139,8 @@ std::optional<ChangedDecision> Decisions::first() {
   ChangedDecision decision = described(change);
   decision.layer = pairing_.row_of(change.side(), change.layers[change.side()]);
   decision.within_rounding = change.within_rounding;
+  // The bound on a sample's margin holds only for the same random numbers.
+  if (decision.is_drawn && !decision.within_rounding) decision.margin.reset();
   decision.parts_the_runs = have_parted_;
   return decision;
 }

@@ -55,7 +55,9 @@ Run::Run(const Bundle& bundle)
   for (const Source& source : graph().sources) {
     const TensorType& type = tensor(source.tensor).type;
     sources_[source.tensor] = &source;
-    carries_data_[source.tensor] = !source.recipe && is_float(type.dtype) && !type.shape.empty();
+    const bool is_constant =
+        source.recipe && source.recipe->distribution == Distribution::kConstant;
+    carries_data_[source.tensor] = !is_constant && is_float(type.dtype) && !type.shape.empty();
     add_write(source.tensor);
   }
   std::unordered_map<const std::string*, bool> composites;  // Equal texts share their memory.

@@ -174,8 +174,11 @@ class Tracer {
     if (!differs || hooks_.has_fault(row_)) return false;
     blame_.note(row_, {.arguments = {{is_drawn ? "other random numbers are drawn"
                                                : "the custom kernel gives other results"}}});
-    join_as_differing(
-        {.views = writes, .stretch = stretch, .likeness = likeness, .is_drawn = is_drawn}, false);
+    Suspicion suspicion{
+        .views = writes, .stretch = stretch, .likeness = likeness, .is_drawn = is_drawn};
+    if (!runs_[kCapture].is_decision(writes[kCapture]) ||
+        !add_forced_decision({row, writes}, writes, suspicion))
+      join_as_differing(std::move(suspicion), false);
     return true;
   }
 

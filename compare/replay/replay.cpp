@@ -14,6 +14,7 @@
 #include "compare/replay/layer_comparison.h"
 #include "compare/replay/output_comparison.h"
 #include "compare/replay/replay_walk.h"
+#include "compare/replay/replayed_decisions.h"
 #include "kernels/core/device_copy.h"
 #include "kernels/referee/judging/referee.h"
 
@@ -75,11 +76,13 @@ class Replayer {
       if (details_ != nullptr) take_details(index, layer, comparison, row);
       seek_remedies_once(index, layer, row);
       finals_.take(layer.layer(), comparison.pairs());
+      if (!substituted) decisions_.take(index, layer, comparison.pairs());
       if (substituted && finals_.makes_one(layer.layer())) finals_are_end_to_end = false;
       if (!chained) substituted |= comparison.substitute(layer);
     });
     if (!finals_are_end_to_end) run_chained();
     report.outputs = finals_.reports();
+    report.decision = decisions_.first(report);
     if (options_.run.no_sync) report_races(report);
   }
 
@@ -160,10 +163,11 @@ class Replayer {
 
   /// A second pass without substitutes or a referee, for the end-to-end difference.
   void run_chained() {
-    each_layer([&](int64_t /*index*/, const LayerRun& layer) {
-      if (!finals_.makes_one(layer.layer())) return;
+    each_layer([&](int64_t index, const LayerRun& layer) {
+      if (!finals_.makes_one(layer.layer()) && !decisions_.may_find(layer.layer())) return;
       OutputComparison comparison(bundle_, layer, transfer_);
       comparison.measure();
+      decisions_.take(index, layer, comparison.pairs());
       finals_.take(layer.layer(), comparison.pairs());
     });
   }
@@ -201,6 +205,7 @@ class Replayer {
   const Graph& graph_;
   Transfer transfer_;
   FinalOutputs finals_;
+  ReplayedDecisions decisions_{bundle_};
   bool sought_remedies_ = false;
 };
 

@@ -60,7 +60,7 @@ std::string passing_remark(Run run) {
   const int64_t unjudged = std::ranges::count(run, false, &LayerReport::judged);
   std::vector<std::string> parts;
   if (identical < std::ssize(run)) {
-    add_noise(run, parts);
+    if (unjudged < std::ssize(run)) add_noise(run, parts);
     if (identical > 0) parts.push_back(text("{} identical", identical));
     if (!std::ranges::all_of(run, &LayerReport::same_inputs))
       parts.emplace_back("each side on its own inputs");

@@ -158,7 +158,7 @@ std::string divergence_section(const Report& report) {
   const LayerReport* first = first_divergence(report);
   if (first == nullptr) {
     const LayerReport* layer = first_bit_difference(report);
-    if (layer == nullptr || report.decision) return "";
+    if (layer == nullptr || (report.is_aligned && report.decision)) return "";
     return heading("First bit difference", report, *layer, *layer->bit_difference) +
            values_line(*layer, *layer->bit_difference);
   }

@@ -13,9 +13,10 @@ std::string layer_table(const Report& report, bool every_layer);
 /// Empty if there is no first_nan().
 std::string nan_section(const Report& report);
 
+std::string decision_section(const Report& report);
+
 /// These are empty unless two recordings are compared. The first says why their outputs differ.
 std::string answer_section(const Report& report);
-std::string decision_section(const Report& report);
 std::string growth_section(const Report& report);
 std::string unpaired_section(const Report& report);
 std::string program_difference_lines(const ProgramDifference& difference);

@@ -47,7 +47,7 @@ struct ChangedDecision {
   std::optional<double> margin_in_replay;
   double size = 0;              ///< That of the larger candidate.
   bool is_drawn = false;        ///< It is a sample, and its margin is only an upper bound.
-  bool parts_the_runs = false;  ///< They go on from different inputs, and are compared no further.
+  bool parts_the_runs = false;  ///< They go on from different inputs.
   bool within_rounding = true;  ///< No fault and no difference of the programs came before it.
 };
 

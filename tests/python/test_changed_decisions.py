@@ -94,6 +94,7 @@ def test_a_sample_from_other_random_numbers_is_not_rounding(program):
         generate(path, model, sample, 3)
     report = program.report("compare", "a.h5", "b.h5", status=1)
     assert report["first_divergence"]["cause"] == "random"
+    assert report["first_changed_decision"]["layer"] == report["first_divergence"]["layer"]
 
 
 class Experts(nn.Module):
@@ -193,3 +194,18 @@ def test_a_token_that_other_settings_have_changed(program, choose):
         texts.append(generate(path, model, it, 4)[0])
     found = program.report("compare", "a.h5", "b.h5", status=1)["first_changed_decision"]
     assert (found["step"], found["within_rounding"]) == (parting(*texts), False)
+
+
+@pytest.mark.parametrize("keep", ["full", "digest"])
+def test_a_replay_names_the_decision_that_changes_end_to_end(program, keep):
+    """The rows are each other's reverse, so only the order of the sums can break the ties."""
+    torch.manual_seed(0)
+    half = torch.randn(64, 200)
+    x, weight = torch.cat([half, half.flip(1)], 1), torch.randn(400)
+    with recording("a.h5", keep=keep):
+        picks = (x[:, None] * torch.stack([weight, weight.flip(0)])).sum(2).argmax(1).tolist()
+    report = program.report("compare", "a.h5", "--native")
+    found = report["first_changed_decision"]
+    assert (found["layer"], found["capture"]) == ("argmax", picks[found["index"][0]])
+    assert found["replay"] == 1 - found["capture"] and 0 <= found["margin"] < 1e-4
+    assert (report["verdict"], found["within_rounding"]) == ("rounding", True)
