@@ -25,6 +25,7 @@ SEARCH_PATH = [str(ROOT / "python"), *filter(None, [os.environ.get("PYTHONPATH")
 REGIONS = [
     "resnet50",
     "transformer",
+    "frozen_batch_norm",
     "dynamic",
     "flex",
     "reduce_overhead",

@@ -77,6 +77,13 @@ def resnet50():
     print(y.isfinite().all().item())
 
 
+def frozen_batch_norm():
+    model = nn.Sequential(nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU()).to(DEVICE).eval()
+    y = torch.compile(model, fullgraph=True)(torch.randn(4, 3, 32, 32, device=DEVICE))
+    y.backward(torch.randn_like(y))
+    print(y.isfinite().all().item())
+
+
 def dynamic():
     layer = nn.TransformerEncoderLayer(64, 4, 128, dropout=0, batch_first=True).to(DEVICE)
     compiled = torch.compile(layer, dynamic=True)

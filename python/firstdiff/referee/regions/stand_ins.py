@@ -88,12 +88,10 @@ def _attention_backward(step: Step, given: dict[str, Any]) -> list[Any]:
 
 def _batch_norm(_: Step, given: dict[str, Any]) -> list[Any]:
     """In cuDNN's place, which has no business in the reference of its own kernels."""
-    return [
-        *torch.native_batch_norm(*list(given.values())[:8]),
-        None,
-        given["running_mean"],
-        given["running_var"],
-    ]
+    y, *saved = torch.native_batch_norm(*list(given.values())[:8])
+    # In evaluation, cuDNN saves no statistics.
+    statistics = saved if given["training"] else [None, None]
+    return [y, *statistics, None, given["running_mean"], given["running_var"]]
 
 
 def _batch_norm_backward(_: Step, given: dict[str, Any]) -> list[Any]:
