@@ -198,12 +198,13 @@ def test_a_token_that_other_settings_have_changed(program, choose):
 
 @pytest.mark.parametrize("keep", ["full", "digest"])
 def test_a_replay_names_the_decision_that_changes_end_to_end(program, keep):
-    """The rows are each other's reverse, so only the order of the sums can break the ties."""
+    """Both sums have the same terms, so only the order of the additions breaks the tie."""
     torch.manual_seed(0)
     half = torch.randn(64, 200)
     x, weight = torch.cat([half, half.flip(1)], 1), torch.randn(400)
+    weights = torch.stack([weight, weight.flip(0)])
     with recording("a.h5", keep=keep):
-        picks = (x[:, None] * torch.stack([weight, weight.flip(0)])).sum(2).argmax(1).tolist()
+        picks = (x[:, None] * weights).sum(2).argmax(1).tolist()
     report = program.report("compare", "a.h5", "--native")
     found = report["first_changed_decision"]
     assert (found["layer"], found["capture"]) == ("argmax", picks[found["index"][0]])
