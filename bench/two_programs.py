@@ -33,7 +33,7 @@ def opening(bundles: list[Path]) -> Run:
 def measure(settings: Settings) -> list[Row]:
     bundles = [settings.folder / f"{form}.h5" for form in ("fused", "plain")]
     for bundle in bundles:
-        words = [ROOT / "python", bundle, str(settings.operators), bundle.stem]
+        words: list[str | Path] = [ROOT / "python", bundle, str(settings.operators), bundle.stem]
         run_process(sys.executable, "-c", SCRIPT, *words)
     times = medians(
         {

@@ -10,8 +10,26 @@ namespace {
 constexpr size_t kMostReasons = 4;
 constexpr size_t kMostOperators = 8;
 
+/// "aten::_softmax.default" becomes "softmax".
+std::string operator_name(const Layer& layer) {
+  const size_t start = layer.call.find_first_not_of(":_", layer.call.find("::"));
+  const std::string name = layer.call.substr(start == std::string::npos ? 0 : start);
+  return layer.call.starts_with("region::") ? "a " + name.substr(0, name.find('.')) + " region"
+                                            : name.substr(0, name.find('.'));
+}
+
+std::string operators_text(std::vector<std::string> names) {
+  if (names.size() > kMostOperators) {
+    names.resize(kMostOperators);
+    names.emplace_back("and more");
+  }
+  return join(names, ", ");
+}
+
+}  // namespace
+
 /// The innermost module around some layers of each side.
-class Enclosure {
+class Blame::Enclosure {
  public:
   void add(size_t side, std::string_view module) {
     modules_[side] = modules_[side] ? common_module(*modules_[side], module) : module;
@@ -31,24 +49,6 @@ class Enclosure {
  private:
   Both<std::optional<std::string_view>> modules_;
 };
-
-/// "aten::_softmax.default" becomes "softmax".
-std::string operator_name(const Layer& layer) {
-  const size_t start = layer.call.find_first_not_of(":_", layer.call.find("::"));
-  const std::string name = layer.call.substr(start == std::string::npos ? 0 : start);
-  return layer.call.starts_with("region::") ? "a " + name.substr(0, name.find('.')) + " region"
-                                            : name.substr(0, name.find('.'));
-}
-
-std::string operators_text(std::vector<std::string> names) {
-  if (names.size() > kMostOperators) {
-    names.resize(kMostOperators);
-    names.emplace_back("and more");
-  }
-  return join(names, ", ");
-}
-
-}  // namespace
 
 Blame::Blame(const Runs& runs, const Pairing& pairing, Sources& sources)
     : runs_(runs), pairing_(pairing), sources_(sources) {}
@@ -80,34 +80,45 @@ const Suspicion* Blame::earliest_in(const Stretch& stretch) const {
   return nullptr;
 }
 
+/// The modules around each kind of layer that may be to blame.
+struct Blame::Enclosures {
+  Enclosure of_data;
+  Enclosure of_masks;
+  Enclosure fed;  ///< Layers that are given another mask.
+  Enclosure scope;
+};
+
+void Blame::enclose(size_t side, int64_t layer, Enclosures& all) const {
+  const Oddity* oddity = oddity_of(side, layer);
+  const bool is_own = !is_paired(pairing_.rows()[pairing_.row_of(side, layer)]) ||
+                      (oddity != nullptr && oddity->is_own());
+  if (!carries_data(side, layer)) {
+    if (is_own) all.of_masks.add(side, runs_[side].module(layer));
+    return;
+  }
+  const auto add = [&](Enclosure& enclosure, int64_t index) {
+    enclosure.add(side, runs_[side].module(index));
+    all.scope.add(kCapture, pairing_.shared_module(side, index));
+  };
+  if (is_own) add(all.of_data, layer);
+  if (oddity == nullptr) return;
+  if (oddity->has_other_mask) add(all.fed, layer);
+  if (side != kCapture) return;
+  for (const int64_t maker : oddity->crossed_makers) add(all.of_data, maker);
+}
+
 // The layers that compute with data come first. Those that make masks and positions often differ
 // between two releases without any effect, so they are blamed only if nothing else differs.
 void Blame::place(Suspicion& suspicion) const {
-  Enclosure of_data;
-  Enclosure of_masks;
-  Enclosure fed;
-  Enclosure scope;
+  Enclosures all;
   for (const size_t side : kSides) {
     for (const int64_t layer : suspicion.stretch.layers[side]) {
-      if (runs_[side].kind(layer) != LayerKind::kComputation) continue;
-      const Oddity* oddity = oddity_of(side, layer);
-      const bool is_own = !is_paired(pairing_.rows()[pairing_.row_of(side, layer)]) ||
-                          (oddity != nullptr && oddity->is_own());
-      const bool has_data = carries_data(side, layer);
-      const bool is_fed = has_data && oddity != nullptr && oddity->has_other_mask;
-      if (is_own) (has_data ? of_data : of_masks).add(side, runs_[side].module(layer));
-      if (is_fed) fed.add(side, runs_[side].module(layer));
-      if ((is_own && has_data) || is_fed) scope.add(kCapture, pairing_.shared_module(side, layer));
-      if (oddity == nullptr || side != kCapture || !has_data) continue;
-      for (const int64_t maker : oddity->crossed_makers) {
-        of_data.add(side, runs_[side].module(maker));
-        scope.add(kCapture, pairing_.shared_module(side, maker));
-      }
+      if (runs_[side].kind(layer) == LayerKind::kComputation) enclose(side, layer, all);
     }
   }
-  const Enclosure& otherwise = of_masks.empty() ? fed : of_masks;
-  suspicion.module = (of_data.empty() ? otherwise : of_data).module();
-  suspicion.scope = scope.module();
+  const Enclosure& otherwise = all.of_masks.empty() ? all.fed : all.of_masks;
+  suspicion.module = (all.of_data.empty() ? otherwise : all.of_data).module();
+  suspicion.scope = all.scope.module();
 }
 
 Suspicion Blame::suspect(Suspicion suspicion, bool only_passes_on) {

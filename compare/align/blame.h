@@ -62,8 +62,12 @@ class Blame {
   Explanation explain(const Suspicion& suspicion, int64_t row);
 
  private:
+  class Enclosure;
+  struct Enclosures;
+
   [[nodiscard]] const Oddity* oddity_of(size_t side, int64_t layer) const;
   [[nodiscard]] bool carries_data(size_t side, int64_t layer) const;
+  void enclose(size_t side, int64_t layer, Enclosures& all) const;
   void place(Suspicion& suspicion) const;
   std::vector<Both<TensorId>> unshared_sources(const Stretch& stretch);
   std::vector<Both<TensorId>> other_sources(const Stretch& stretch);

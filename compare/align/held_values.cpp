@@ -1,7 +1,6 @@
 #include "compare/align/held_values.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "formats/core/sample.h"
 #include "kernels/core/device.h"
@@ -82,7 +81,8 @@ std::optional<Held> assemble(const Run& run, TensorId view,
     return whole ? std::optional(placed_in(*whole, start, seen)) : std::nullopt;
   }
   const Held memory = new_held({seen.type.dtype, {end - start}});
-  for (const TensorId id : std::views::reverse(writes)) {
+  for (size_t age = writes.size(); age-- > 0;) {
+    const TensorId id = writes[age];
     const std::optional<Held> part = values_of_write(id);
     if (!part) return std::nullopt;
     cpu_device().assign(placed_in(memory, start, run.tensor(id)).view, part->view);

@@ -1,7 +1,6 @@
 #include "compare/align/padding.h"
 
 #include <algorithm>
-#include <ranges>
 #include <set>
 
 #include "compare/align/held_values.h"
@@ -84,9 +83,9 @@ const PaddingMask* Padding::mask_for(TensorId view) {
   if (write == kNoTensor) return nullptr;
   const auto end =
       std::ranges::upper_bound(candidates_, run_.writer(write), {}, &Candidate::first_layer);
-  int64_t tried = 0;
-  for (Candidate& candidate : std::views::reverse(std::span(candidates_.begin(), end))) {
-    if (++tried > kMostMasksTried) break;
+  const int64_t count = end - candidates_.begin();
+  for (int64_t i = count - 1; i >= std::max<int64_t>(0, count - kMostMasksTried); --i) {
+    Candidate& candidate = candidates_[i];
     const Shape& form = run_.tensor(candidate.write).type.shape;
     if (!sequence_axis(run_.tensor(view).type.shape, form[0], form[1])) continue;
     if (!std::exchange(candidate.is_read, true)) candidate.mask = as_mask(run_, candidate.write);

@@ -20,6 +20,10 @@ std::optional<align::Values> replayed_values(const LayerRun& layer, TensorId id)
   return all_of(Packed(layer.device(), layer.preserved().inputs.at(input - inputs.begin())));
 }
 
+bool is_discrete(const align::Run& run, TensorId id) {
+  return id != kNoTensor && !is_float(run.tensor(id).type.dtype);
+}
+
 }  // namespace
 
 bool ReplayedDecisions::may_find(const Layer& layer) const {
@@ -38,26 +42,22 @@ void ReplayedDecisions::find_reaches() {
   const align::Run& run =
       runs_.emplace(align::Runs{align::Run(bundle_), align::Run(bundle_)}).front();
   reaches_.resize(run.graph().tensors.size());
-  const auto is_discrete = [&](TensorId id) {
-    return id != kNoTensor && !is_float(run.tensor(id).type.dtype);
-  };
   for (const TensorId id : run.graph().outputs) {
-    if (is_discrete(id)) reaches_[id] = Reach::kResult;
+    if (is_discrete(run, id)) reaches_[id] = Reach::kResult;
   }
-  for (int64_t layer = run.size(); layer-- > 0;) {
-    Reach reach = Reach::kNothing;
-    for (const TensorId id : run.results(layer)) {
-      if (is_discrete(id)) reach = std::max(reach, reaches_[id]);
-    }
-    for (const TensorId id : run.operands(layer)) {
-      const TensorId write = is_discrete(id) ? run.last_write(id) : kNoTensor;
-      const int64_t writer = write == kNoTensor ? align::kNoLayer : run.writer(write);
-      if (writer == align::kNoLayer) continue;
-      const Reach own = run.layer(writer).op == "top_k" ? Reach::kResult : Reach::kNothing;
-      reaches_[write] = run.step(layer) > run.step(writer)
-                            ? Reach::kNextStep
-                            : std::max({reaches_[write], reach, own});
-    }
+  for (int64_t layer = run.size(); layer-- > 0;) pass_reach_back(run, layer);
+}
+
+void ReplayedDecisions::pass_reach_back(const align::Run& run, int64_t layer) {
+  Reach reach = Reach::kNothing;
+  for (const TensorId id : run.results(layer)) reach = std::max(reach, reaches_[id]);
+  for (const TensorId id : run.operands(layer)) {
+    const TensorId write = is_discrete(run, id) ? run.last_write(id) : kNoTensor;
+    const int64_t writer = write == kNoTensor ? align::kNoLayer : run.writer(write);
+    if (writer == align::kNoLayer) continue;
+    const Reach own = run.layer(writer).op == "top_k" ? Reach::kResult : Reach::kNothing;
+    reaches_[write] = run.step(layer) > run.step(writer) ? Reach::kNextStep
+                                                         : std::max({reaches_[write], reach, own});
   }
 }
 

@@ -23,6 +23,7 @@ class ReplayedDecisions {
   enum class Reach : uint8_t { kNothing, kResult, kNextStep };
 
   void find_reaches();
+  void pass_reach_back(const align::Run& run, int64_t layer);
 
   const Bundle& bundle_;
   std::optional<align::Runs> runs_;  ///< Both are the bundle's. They are made when first needed.
