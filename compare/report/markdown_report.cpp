@@ -78,7 +78,7 @@ std::string render_markdown(const Report& report) {
                                    growth_section(report), unpaired_section(report)};
   std::erase(details, "");
   parts.push_back(
-      folded(count_text(std::ssize(report.layers), "layer"), fenced(join(details, "\n"), 8000)));
+      folded(count_text(std::ssize(report.layers), "layer"), fenced(join(details, "\n"), 5000)));
   return join(parts, "\n");
 }
 

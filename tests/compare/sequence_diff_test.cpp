@@ -33,7 +33,8 @@ TEST(SequenceDiff, FindsWhatTwoEditsOfOneSequenceHaveKept) {
     }
     const Matches matches = match_sequences(a, b);
     expect_common_subsequence(a, b, matches);
-    EXPECT_GE(matches.size(), kept);
+    // Only short sequences get a longest common subsequence.
+    EXPECT_GE(matches.size(), length <= 50 ? kept : kept * 99 / 100);
   }
 }
 

@@ -41,7 +41,7 @@ TEST(GrowingBundle, AManifestOfManyChunksReadsBackHoweverWellItShrinks) {
 
 TEST(GrowingBundle, EachLimitLeavesWhatTheReaderTakes) {
   const std::vector<std::pair<ManifestLimits, const char*>> cases{
-      {{.bytes = 7'500'000}, "7500000 bytes"},
+      {{.bytes = 8'560'000}, "8560000 bytes"},
       {{.values = 20'000}, "20000 values"},
       {{.layers = 200}, "200 layers"},
       {{.items = 300}, "300 tensors"}};
