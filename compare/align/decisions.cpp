@@ -10,7 +10,7 @@ Decisions::Decisions(const Runs& runs, const Pairing& pairing, LikenessTest& lik
 }
 
 int32_t Decisions::cause_of(size_t side, TensorId view) const {
-  const TensorId write = view == kNoTensor ? kNoTensor : runs_[side].last_write(view);
+  const TensorId write = runs_[side].last_write(view);
   return write == kNoTensor ? kNone : causes_[side][write];
 }
 
@@ -71,14 +71,10 @@ std::optional<size_t> Decisions::add(const Decided& decided, const Both<TensorId
 
 bool Decisions::has_faded(int32_t cause, const Both<TensorId>& views) {
   if (have_same_bits(runs_, views)) return true;
-  const bool are_floats = is_float(runs_[kCapture].tensor(views[kCapture]).type.dtype);
-  const bool are_comparable_writes =
-      runs_[kCapture].recording().tensors[views[kCapture]] &&
-      runs_[kReplay].recording().tensors[views[kReplay]] &&
-      runs_[kCapture].tensor(views[kCapture]).type == runs_[kReplay].tensor(views[kReplay]).type;
-  if (!are_floats && are_comparable_writes) return false;
+  if (!is_float(runs_[kCapture].tensor(views[kCapture]).type.dtype))
+    return likeness_.are_equal(views);
   const std::optional<Distance> distance = likeness_.stored_distance(views);
-  if (!distance || !are_floats) return distance && distance->largest == 0;
+  if (!distance) return false;
   Change& change = changes_[cause];
   if (!change.faded) {
     Distance before;

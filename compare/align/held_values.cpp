@@ -109,4 +109,11 @@ std::optional<Values> stored_values(const Run& run, TensorId view) {
   return Values{read_values(*sample), element_count(run.tensor(view).type.shape)};
 }
 
+std::optional<Both<Values>> comparable_values(const Runs& runs, const Both<TensorId>& views) {
+  std::optional<Values> a = stored_values(runs[kCapture], views[kCapture]);
+  std::optional<Values> b = stored_values(runs[kReplay], views[kReplay]);
+  if (!a || !b || a->count != b->count) return std::nullopt;
+  return Both<Values>{std::move(*a), std::move(*b)};
+}
+
 }  // namespace firstdiff::align

@@ -36,4 +36,7 @@ Values values_of(const Held& held);
 /// All that the bundle has of a view: its values, a sample, or nothing.
 std::optional<Values> stored_values(const Run& run, TensorId view);
 
+/// Those of two views. Empty if a side has none, or if their numbers of elements differ.
+std::optional<Both<Values>> comparable_values(const Runs& runs, const Both<TensorId>& views);
+
 }  // namespace firstdiff::align

@@ -76,7 +76,7 @@ bool Ledger::has_agreeing_output(const Row& row) const {
 /// Whether the row computes with data, and nothing that agrees has come of it.
 bool Ledger::is_loose_end(int64_t row) const {
   const Row& layers = pairing_.rows()[row];
-  const size_t side = layers[kCapture] == kNoLayer ? kReplay : kCapture;
+  const size_t side = leading_side(layers);
   const Run& run = runs_[side];
   return !trace_.vouched_for[row] && run.kind(layers[side]) == LayerKind::kComputation &&
          run.carries_data(run.layer(layers[side]).outputs.front().tensor);

@@ -44,9 +44,17 @@ LikenessTest::LikenessTest(const Runs& runs, const Links& links, const Sources& 
 }
 
 std::optional<Distance> LikenessTest::stored_distance(const Both<TensorId>& views) const {
-  const std::optional<Values> a = stored_values(runs_[kCapture], views[kCapture]);
-  const std::optional<Values> b = stored_values(runs_[kReplay], views[kReplay]);
-  return a && b && a->count == b->count ? std::optional(distance_between(*a, *b)) : std::nullopt;
+  const auto values = comparable_values(runs_, views);
+  return values ? std::optional(distance_between(values->front(), values->back())) : std::nullopt;
+}
+
+bool LikenessTest::are_equal(const Both<TensorId>& views) const {
+  const auto [a, b] = views;
+  if (runs_[kCapture].recording().tensors[a] && runs_[kReplay].recording().tensors[b] &&
+      runs_[kCapture].tensor(a).type == runs_[kReplay].tensor(b).type)
+    return have_same_bits(runs_, views);
+  const std::optional<Distance> distance = stored_distance(views);
+  return distance && distance->largest == 0;
 }
 
 std::optional<Values> LikenessTest::recomputed(size_t side, size_t supplier, TensorId view) {

@@ -35,6 +35,8 @@ class LikenessTest {
                    const PaddingMask* padding);
 
   [[nodiscard]] std::optional<Distance> stored_distance(const Both<TensorId>& views) const;
+  /// Whether the stored values are equal. Digests decide that for two writes of one type.
+  [[nodiscard]] bool are_equal(const Both<TensorId>& views) const;
   /// All values of a view. They are computed again if the bundle lacks them and that is affordable.
   std::optional<Values> whole_values(size_t side, TensorId view);
 

@@ -15,7 +15,7 @@ struct Decided {
   Both<TensorId> chosen{};
 
   /// A side that has the layer.
-  [[nodiscard]] size_t side() const { return layers[kCapture] == kNoLayer ? kReplay : kCapture; }
+  [[nodiscard]] size_t side() const { return leading_side(layers); }
 };
 
 /// All values of a view of one side, if they are to be had.

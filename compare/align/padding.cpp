@@ -65,7 +65,7 @@ Padding::Padding(const Run& run) : run_(run) {
   for (int64_t layer = 0; layer < run.size(); ++layer) {
     const std::string& op = run.layer(layer).op;
     for (const TensorId id : run.operands(layer)) {
-      const TensorId write = id == kNoTensor ? kNoTensor : run.last_write(id);
+      const TensorId write = run.last_write(id);
       if (write == kNoTensor || !has_form(write)) continue;
       if (run.source(write) != nullptr && seen.insert(write).second && op != "gather") {
         masks.insert(write);

@@ -12,6 +12,11 @@ using Row = Both<int64_t>;
 
 constexpr Row kNoLayers{kNoLayer, kNoLayer};
 
+/// The side that stands for the row: the capture, unless that has no layer in it.
+inline size_t leading_side(const Row& row) {
+  return row[kCapture] == kNoLayer ? kReplay : kCapture;
+}
+
 inline bool is_paired(const Row& row) {
   return row[kCapture] != kNoLayer && row[kReplay] != kNoLayer;
 }

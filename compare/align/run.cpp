@@ -69,9 +69,8 @@ Run::Run(const Bundle& bundle)
         only_copies(graph(), layer) ? LayerKind::kCopy : LayerKind::kComputation;
     kinds_.push_back(composite->second ? LayerKind::kComposite : plain);
     const bool reads_data =
-        is_reused(layer) || std::ranges::any_of(operands(index), [&](TensorId id) {
-          return id != kNoTensor && carries_data(id);
-        });
+        is_reused(layer) ||
+        std::ranges::any_of(operands(index), [&](TensorId id) { return carries_data(id); });
     for (const Output& output : layer.outputs) {
       add_write(output.tensor);
       writers_[output.tensor] = index;
@@ -143,6 +142,7 @@ TensorId Run::weight_in(TensorId view) const {
 }
 
 TensorId Run::last_write(TensorId view) const {
+  if (view == kNoTensor) return kNoTensor;
   const std::vector<TensorId>& versions = versions_[tensor(view).storage];
   const auto version = static_cast<size_t>(tensor(view).version);
   return version < versions.size() ? versions[version] : kNoTensor;

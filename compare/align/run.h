@@ -60,7 +60,8 @@ class Run {
   [[nodiscard]] const Source* source(TensorId write) const { return sources_[write]; }
   /// The weight that first lay in the view's storage, or kNoTensor.
   [[nodiscard]] TensorId weight_in(TensorId view) const;
-  /// The write that made the view's version of its storage, or kNoTensor.
+  /// The write that made the view's version of its storage, or kNoTensor. So it is for an
+  /// operand that is left out.
   [[nodiscard]] TensorId last_write(TensorId view) const;
   /// The write before this one, unless this one fills its storage; or kNoTensor.
   [[nodiscard]] TensorId write_beneath(TensorId write) const;

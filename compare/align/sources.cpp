@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/parallel.h"
 #include "base/text.h"
+#include "compare/align/array_pieces.h"
 #include "compare/align/calls.h"
 #include "compare/align/held_values.h"
 #include "kernels/core/math.h"
-#include "kernels/core/views.h"
 
 namespace firstdiff::align {
 namespace {
@@ -30,24 +29,14 @@ struct Tally {
 };
 
 Tally tally_of(const Array& a, const Array& b) {
-  constexpr int64_t kPiece = kChunkBytes;  // Whole chunks of any dtype.
-  const int64_t count = element_count(a.type().shape);
-  std::vector<Tally> pieces(static_cast<size_t>(math::divide_up(count, kPiece)));
-  parallel_for(std::ssize(pieces), [&](int64_t piece, int /*slot*/) {
-    const int64_t size = std::min(kPiece, count - piece * kPiece);
-    const auto fetch = [&](const Array& array, std::vector<std::byte>& bytes) {
-      const DType dtype = array.type().dtype;
-      bytes.resize(static_cast<size_t>(size * size_of(dtype)));
-      array.read(piece * kPiece * size_of(dtype), bytes);
-      return contiguous_view(bytes.data(), {dtype, {size}});
-    };
-    Both<std::vector<std::byte>> bytes;
-    const View x = fetch(a, bytes[kCapture]);
-    const View y = fetch(b, bytes[kReplay]);
-    for (int64_t i = 0; i < size; ++i) pieces[piece].add(x.real(i), x.dtype, y.real(i), y.dtype);
-  });
+  const auto tally_piece = [](const View& x, const View& y) {
+    Tally tally;
+    for (int64_t i = 0, count = x.count(); i < count; ++i)
+      tally.add(x.real(i), x.dtype, y.real(i), y.dtype);
+    return tally;
+  };
   Tally total;
-  for (const Tally& piece : pieces) {
+  for (const auto& [piece, start] : compare_in_pieces(a, b, tally_piece)) {
     total = {total.differing + piece.differing, std::max(total.largest_gap, piece.largest_gap),
              std::max(total.largest_value, piece.largest_value)};
   }

@@ -94,7 +94,7 @@ class Tracer {
     decisions_.pass_on(side, layer);
     uint8_t failed = 0;
     for (const TensorId id : run.operands(layer)) {
-      const TensorId write = id == kNoTensor ? kNoTensor : run.last_write(id);
+      const TensorId write = run.last_write(id);
       if (write != kNoTensor) failed = std::max(failed, failed_tests_[side][write]);
     }
     for (const Output& output : run.layer(layer).outputs)
@@ -143,16 +143,9 @@ class Tracer {
                               (is_reused(layer) || is_custom_kernel(layer));
       if (is_doubted && suspect_hidden_state(row, writes)) continue;
       join(writes, standing);
-      if (run.is_decision(writes[kCapture]) && !are_equal(writes))
+      if (run.is_decision(writes[kCapture]) && !likeness_.are_equal(writes))
         decisions_.add({row, writes}, writes, !is_settled_ && !examiner_.has_seen_fault());
     }
-  }
-
-  [[nodiscard]] bool are_equal(const Both<TensorId>& writes) const {
-    if (captured(writes).type == runs_[kReplay].tensor(writes[kReplay]).type)
-      return have_same_bits(runs_, writes);
-    const std::optional<Distance> distance = likeness_.stored_distance(writes);
-    return distance && distance->largest == 0;
   }
 
   /// Neither the random numbers that a call draws nor the code of a custom kernel is in its call.
@@ -169,7 +162,7 @@ class Tracer {
     if (runs_[kCapture].is_decision(writes[kCapture]) || !is_float(captured(writes).type.dtype)) {
       const bool same_operands = runs_[kCapture].recording().layers[row[kCapture]].input_digests ==
                                  runs_[kReplay].recording().layers[row[kReplay]].input_digests;
-      differs = !are_equal(writes) && (has_other_draws || (is_drawn && same_operands));
+      differs = !likeness_.are_equal(writes) && (has_other_draws || (is_drawn && same_operands));
     }
     if (!differs || hooks_.has_fault(row_)) return false;
     blame_.note(row_, {.arguments = {{is_drawn ? "other random numbers are drawn"
@@ -199,7 +192,7 @@ class Tracer {
       if (!decides || likeness.standing != Standing::kDiffers) return false;
       const Suspicion suspicion{views, std::move(stretch), std::move(likeness)};
       return std::ranges::any_of(outputs_of(row), [&](const Both<TensorId>& writes) {
-        return run.is_decision(writes[kCapture]) && !are_equal(writes) &&
+        return run.is_decision(writes[kCapture]) && !likeness_.are_equal(writes) &&
                add_forced_decision({row, writes}, writes, suspicion);
       });
     }

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "capture/run/bundle_sources.h"
 #include "capture/run/precision.h"
+#include "compare/align/array_pieces.h"
 #include "compare/align/sources.h"
 #include "compare/replay/check.h"
 #include "compare/replay/layer_comparison.h"
@@ -55,21 +56,14 @@ void require_same_model(const Graph& a, const Graph& b) {
 
 /// Whether two arrays of different dtypes could be roundings of the same values.
 bool agree_after_rounding(const ArrayPtr& a, const ArrayPtr& b) {
-  constexpr int64_t kPiece = kChunkBytes / 2;
-  const int64_t count = element_count(a->type().shape);
-  std::array<std::vector<double>, 2> values;
-  for (int64_t start = 0; start < count; start += kPiece) {
-    for (size_t side = 0; side < 2; ++side) {
-      values[side].resize(std::min(kPiece, count - start));
-      converted(side == 0 ? a : b, DType::kFloat64)
-          ->read(start * 8, std::as_writable_bytes(std::span(values[side])));
+  const auto agree = [](const View& x, const View& y) {
+    for (int64_t i = 0, count = x.count(); i < count; ++i) {
+      if (!align::are_roundings(x.real(i), x.dtype, y.real(i), y.dtype)) return false;
     }
-    const auto near = [&](double x, double y) {
-      return align::are_roundings(x, a->type().dtype, y, b->type().dtype);
-    };
-    if (!std::equal(values[0].begin(), values[0].end(), values[1].begin(), near)) return false;
-  }
-  return true;
+    return true;
+  };
+  return std::ranges::all_of(align::compare_in_pieces(*a, *b, agree),
+                             [](const auto& piece) { return piece.first; });
 }
 
 /// Bundles with different inputs could both be right, and would then pass as `rounding`.

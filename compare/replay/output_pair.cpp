@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/parallel.h"
+#include "compare/align/array_pieces.h"
 #include "formats/core/program_results.h"
 #include "kernels/core/views.h"
 #include "kernels/cpu/host_difference.h"
@@ -76,25 +76,12 @@ void FinalOutputs::take(const Layer& layer, const std::vector<OutputPair>& pairs
 }
 
 Difference streamed_difference(const Array& a, const Array& b) {
-  const int64_t count = element_count(a.type().shape);
-  const int64_t piece = kChunkBytes / std::min(size_of(a.type().dtype), size_of(b.type().dtype));
-  std::vector<Difference> pieces(static_cast<size_t>(math::divide_up(count, piece)));
-  std::vector<std::array<std::vector<std::byte>, 2>> buffers(static_cast<size_t>(thread_count()));
-  parallel_for(std::ssize(pieces), [&](int64_t index, int slot) {
-    const int64_t size = std::min(piece, count - index * piece);
-    const auto fetch = [&](const Array& array, std::vector<std::byte>& buffer) {
-      const DType dtype = array.type().dtype;
-      buffer.resize(static_cast<size_t>(size * size_of(dtype)));
-      array.read(index * piece * size_of(dtype), buffer);
-      return operand_of(contiguous_view(buffer.data(), {dtype, {size}}));
-    };
-    const Operand first = fetch(a, buffers[slot][0]);
-    const Operand second = fetch(b, buffers[slot][1]);
-    pieces[index] = host_difference(first, second, 0, size);
-  });
+  const auto difference_of = [](const View& x, const View& y) {
+    return host_difference(operand_of(x), operand_of(y), 0, x.count());
+  };
   Difference total;
-  for (int64_t index = 0; index < std::ssize(pieces); ++index)
-    total.merge(pieces[index], index * piece);
+  for (const auto& [piece, start] : align::compare_in_pieces(a, b, difference_of))
+    total.merge(piece, start);
   return total;
 }
 

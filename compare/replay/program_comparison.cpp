@@ -22,9 +22,8 @@ constexpr Side as_side(size_t side) { return side == kCapture ? Side::kCapture :
 std::optional<TensorDifference> stored_difference(const align::Runs& runs,
                                                   const Both<TensorId>& views) {
   if (align::have_same_bits(runs, views)) return TensorDifference{};
-  const std::optional<align::Values> a = align::stored_values(runs[kCapture], views[kCapture]);
-  const std::optional<align::Values> b = align::stored_values(runs[kReplay], views[kReplay]);
-  return a && b && a->count == b->count ? std::optional(difference_between(*a, *b)) : std::nullopt;
+  const auto values = align::comparable_values(runs, views);
+  return values ? std::optional(difference_between(values->front(), values->back())) : std::nullopt;
 }
 
 class ProgramReport {
@@ -61,7 +60,7 @@ class ProgramReport {
     report_.decision = trace_.decision;
     if (report_.decision) {
       const Row& layers = rows[report_.decision->layer];
-      const size_t side = layers[kCapture] == kNoLayer ? kReplay : kCapture;
+      const size_t side = align::leading_side(layers);
       report_.decision->layer = places_[side][layers[side]];
     }
     std::ranges::copy(trace_.notes, std::back_inserter(report_.notes));
@@ -78,7 +77,7 @@ class ProgramReport {
       places_[side].push_back(std::ssize(report_.layers));
       users_[side].push_back(std::exchange(outlines_[side][layers[side]].users, {}));
     }
-    const size_t lead = layers[kCapture] == kNoLayer ? kReplay : kCapture;
+    const size_t lead = align::leading_side(layers);
     LayerRecord replayed;
     if (layers[kReplay] != kNoLayer)
       std::swap(replayed, outlines_[kReplay][layers[kReplay]].capture);
