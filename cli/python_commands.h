@@ -14,7 +14,8 @@ struct PythonCommand {
 
 constexpr std::array kPythonCommands{
     PythonCommand{"record", "Record every PyTorch operator that a program runs"},
-    PythonCommand{"watch", "Run a PyTorch program, and save the first layer that goes wrong"}};
+    PythonCommand{"watch", "Run a PyTorch program, and save the first layer that goes wrong"},
+    PythonCommand{"record-onnxruntime", "Run an ONNX model in ONNX Runtime, and judge each node"}};
 
 /// Replaces this process by `python -m firstdiff` with these words.
 [[noreturn]] void hand_to_python(const std::vector<std::string>& words);

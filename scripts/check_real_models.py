@@ -1,27 +1,28 @@
 #!/usr/bin/env python3
-"""Exports real models to ONNX, records them with ONNX Runtime, and has firstdiff judge each layer.
+"""Captures real ONNX models, records them with ONNX Runtime, and has firstdiff judge each layer.
 
     check_real_models.py FOLDER [MODEL...]
 
-Fails if any layer has a fault or is not judged. Downloads about 1.3 GB of weights. Exports that are
-already in FOLDER are reused. Needs torch, transformers, timm, onnx, onnxscript and onnxruntime.
+Fails if any layer has a fault or is not judged. Downloads about 1.8 GB of weights. The published
+models need huggingface_hub, onnx and onnxruntime. The others are exported, unless FOLDER has them
+already, and also need torch, transformers, timm and onnxscript.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
-import record_onnxruntime
+import published_models
 
 PROGRAM = Path(__file__).resolve().parents[1] / "build" / "firstdiff"
-MODELS = ["resnet50", "vit", "distilbert", "gpt2", "unet"]
+MODELS = [*published_models.MODELS, "resnet50", "vit", "distilbert", "gpt2", "unet"]
 
 
 def export(name: str, folder: Path, options: argparse.Namespace) -> None:
@@ -41,41 +42,50 @@ def export(name: str, folder: Path, options: argparse.Namespace) -> None:
         verbose=False,
     )
     arrays = {key: tensor.numpy() for key, tensor in example.inputs.items()}
-    record_onnxruntime.save(folder / "inputs.npz", arrays)
+    np.savez(folder / "inputs.npz", allow_pickle=False, **arrays)
 
 
-def run(*command: str | Path, statuses: tuple[int, ...] = (0,)) -> None:
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if result.returncode not in statuses:
-        raise RuntimeError(result.stderr.strip() or f"firstdiff exited with {result.returncode}")
+def download(name: str, folder: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    published = published_models.MODELS[name]
+    (folder / "model.onnx").unlink(missing_ok=True)
+    (folder / "model.onnx").symlink_to(hf_hub_download(published.repository, published.file))
+    np.savez(folder / "inputs.npz", allow_pickle=False, **published.inputs())
 
 
-def judge(folder: Path, program: Path, device: str) -> Any:
-    """The report of a replay of ONNX Runtime's recording."""
-    model, inputs, recorded = folder / "model.onnx", folder / "inputs.npz", folder / "recorded.npz"
-    bundle, report = folder / "onnxruntime.h5", folder / "report.json"
-    with np.load(inputs) as file:
-        given = dict(file)
-    graph = onnx.load(model, load_external_data=False)
-    record_onnxruntime.save(recorded, record_onnxruntime.record(graph, given, folder=folder))
-    flags = ["--recorded", str(recorded), "--keep", "full", "--device", device, "--force"]
-    flags += [f"--input={name}={inputs}" for name in given]
-    run(program, "capture", model, "-o", bundle, *flags)
-    run(program, "compare", bundle, "--device", device, "--json", report, statuses=(0, 1, 125))
-    return json.loads(report.read_text())
-
-
-def table_row(name: str, report: Any) -> tuple[str, bool]:
-    """Returns the table's row, and whether the model passes."""
-    layers = report["layers"]
-    identical, rounding = (
-        sum(layer["verdict"] == verdict for layer in layers)
-        for verdict in ("identical", "rounding")
+def report_of(*command: str | Path) -> Any:
+    environment = {**os.environ, "FIRSTDIFF_PYTHON": sys.executable}
+    result = subprocess.run(
+        [*command, "--json", "-"], capture_output=True, text=True, check=False, env=environment
     )
-    others = len(layers) - identical - rounding
-    unjudged = sum(not layer["judged"] for layer in layers)
-    cells = [name, len(layers), identical, rounding, others, unjudged, report["verdict"]]
-    passed = report["verdict"] in ("identical", "rounding") and others == unjudged == 0
+    if result.returncode not in (0, 1, 125):
+        raise RuntimeError(result.stderr.strip() or f"firstdiff exited with {result.returncode}")
+    return json.loads(result.stdout)
+
+
+def judge(folder: Path, program: Path, device: str) -> tuple[Any, Any]:
+    """The reports of firstdiff's own capture, and of a replay of ONNX Runtime's recording."""
+    model, inputs = folder / "model.onnx", folder / "inputs.npz"
+    with np.load(inputs) as file:
+        flags = ["--device", device, "--force", *(f"--input={name}={inputs}" for name in file)]
+    own = report_of(program, "capture", model, "-o", folder / "own.h5", "--keep", "digest", *flags)
+    report_of(program, "record-onnxruntime", model, "-o", folder / "onnxruntime.h5", *flags)
+    return own, report_of(program, "compare", folder / "onnxruntime.h5", "--device", device)
+
+
+def table_row(name: str, own: Any, replay: Any) -> tuple[str, bool]:
+    """Returns the table's row, and whether the model passes."""
+    verdicts = [layer["verdict"] for layer in replay["layers"]]
+    others = sum(
+        layer["verdict"] not in ("identical", "rounding") or not layer["judged"]
+        for layer in own["layers"] + replay["layers"]
+    )
+    apart = max(
+        (output["difference"] or {}).get("relative_error", 0) for output in replay["outputs"]
+    )
+    cells = [name, verdicts.count("identical"), verdicts.count("rounding"), others, f"{apart:.1e}"]
+    passed = others == 0 and {own["verdict"], replay["verdict"]} <= {"identical", "rounding"}
     return "| " + " | ".join(map(str, cells)) + " |", passed
 
 
@@ -100,23 +110,27 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
-    rows = ["| Model | Layers | Identical | Rounding | Other | Unjudged | Verdict |"]
-    rows.append("|---" * 7 + "|")
+    rows = ["| Model | Identical | Rounding | Faulty or not judged | Outputs apart |"]
+    rows.append("|---" * 5 + "|")
     failures = []
     for name in options.models:
-        folder = options.folder / f"{name}-{options.exporter}-{options.opset}-{options.attention}"
+        published = name in published_models.MODELS
+        variant = "" if published else f"-{options.exporter}-{options.opset}-{options.attention}"
+        folder = options.folder / (name + variant)
         folder.mkdir(parents=True, exist_ok=True)
         print(f"{name}: working in {folder}", file=sys.stderr)
         try:
-            if not (folder / "inputs.npz").exists():
+            if published:
+                download(name, folder)
+            elif not (folder / "inputs.npz").exists():
                 export(name, folder, options)
-            row, passed = table_row(name, judge(folder, options.program, options.device))
+            row, passed = table_row(name, *judge(folder, options.program, options.device))
         except Exception as error:  # The exporters' and ONNX Runtime's have no narrower base.
             failures.append(f"{name}: {error}")
             continue
         rows.append(row)
         if not passed:
-            failures.append(f"{name}: see {folder / 'report.json'}")
+            failures.append(f"{name}: see the bundles in {folder}")
     print("\n".join(rows))
     for failure in failures:
         print(f"failed: {failure}", file=sys.stderr)

@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "capture/run/bundle_sources.h"
 #include "capture/run/host_values.h"
+#include "kernels/cpu/cpu_catalog.h"
 #include "kernels/cpu/cpu_device.h"
 
 namespace firstdiff {
@@ -69,7 +70,7 @@ class Rewriter {
     std::optional<TensorRecord>& record = new_.tensors[source.tensor];
     if (!old_.tensors[origin]) {  // An undefined random seed is stored as zeros.
       const TensorType& type = new_.graph.tensor(source.tensor).type;
-      record = {digests_of(*generated_array(type, source.recipe.value()))};
+      record = {digests_of(*op_catalog().generate(type, source.recipe.value()))};
       seeds_[source.tensor] = combined_digest(type, record->digests);
       return;
     }

@@ -45,12 +45,14 @@ class Capturer {
       LayerRun layer(memory, index, progress);
       produce(layer, index);
       record(layer);
+      confirm_assumptions(layer);
       progress.examined(index, layer);
     }
     load_unread_sources();
     if (options_.run.no_sync) record_races(progress);
-    recording_.stack =
-        options_.recorded ? StackDescription{.backend = "recorded"} : backend_.describe();
+    recording_.stack = options_.recorded
+                           ? StackDescription{.backend = "recorded", .device = options_.recorded_by}
+                           : backend_.describe();
     writer_.finish(recording_);
     return std::move(recording_);
   }
@@ -66,6 +68,21 @@ class Capturer {
       if (storages.contains(tensor.storage) && byte_count(tensor.type) <= kLargestKeptInput)
         whole_.insert(id);
     }
+  }
+
+  void confirm_assumptions(const LayerRun& layer) {
+    const std::optional<Correction> correction = broken_assumption(model_, layer);
+    if (!correction) return;
+    // The result of a wrong kernel must not shape the model, whose bundle has to show the fault.
+    if (std::ranges::any_of(recording_.layers, [](const LayerRecord& record) {
+          return is_failure(record.finding.verdict);
+        })) {
+      add_once(recording_.notes, "after the fault, shapes are those that a right run would have");
+      return;
+    }
+    if (options_.correct) options_.correct(*correction);
+    dead_end_ =
+        text("the result of '{}' does not fit the shapes of the later layers", layer.layer().name);
   }
 
   void record_races(Progress& progress) {
@@ -111,6 +128,7 @@ class Capturer {
       if (index == crash->layer) return layer.skip(LayerStatus::kCrashed, crash->reason);
       return layer.skip(LayerStatus::kSkipped, "not reached after the crash");
     }
+    if (dead_end_) return layer.skip(LayerStatus::kSkipped, *dead_end_);
     if (!options_.recorded) return layer.run(backend_, options_.run.tuning);
     std::vector<ArrayPtr> outputs;
     for (const Output& output : layer.layer().outputs) {
@@ -127,7 +145,9 @@ class Capturer {
   void record(LayerRun& layer) {
     auto stored = std::async(std::launch::async, [&] {
       for (const LayerRun::Result& result : layer.results()) {
-        const bool whole = options_.keep == Keep::kFull || whole_.contains(result.tensor);
+        // A replay cannot run an opaque layer, and continues from its outputs.
+        const bool whole = options_.keep == Keep::kFull || whole_.contains(result.tensor) ||
+                           layer.layer().op == kOpaque;
         recording_.tensors[result.tensor] =
             tensor_writer_.keep(graph_.tensor(result.tensor).name, *result.values, result.digests,
                                 whole ? Stored::kAll : Stored::kSample);
@@ -150,6 +170,7 @@ class Capturer {
   Recording recording_;
   std::set<TensorId> whole_;  ///< Outputs that even a digest bundle keeps.
   int with_evidence_ = 0;
+  std::optional<std::string> dead_end_;  ///< Why no further layer runs.
 };
 
 }  // namespace

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 
+#include "capture/record/assumptions.h"
 #include "capture/record/recorded_outputs.h"
 #include "capture/run/layer_run.h"
 
@@ -20,6 +22,10 @@ struct CaptureOptions {
   RunOptions run;
   /// If set, these are stored and judged in place of a run.
   std::optional<RecordedOutputs> recorded;
+  std::string recorded_by;  ///< The runtime that they came from, if the user named it.
+  /// Called if a run that is right so far breaks one of the model's assumptions. It throws to start
+  /// again with a corrected model. If it returns, the later layers are skipped.
+  std::function<void(const Correction&)> correct;
   /// The crash of an earlier attempt. The layers before it run again, to restore its inputs.
   std::optional<Crash> crash;
 };

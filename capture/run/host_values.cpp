@@ -95,10 +95,4 @@ std::vector<uint64_t> digests_of(const Array& array) {
   return digests;
 }
 
-ArrayPtr generated_array(const TensorType& type, const Recipe& recipe) {
-  std::vector<std::byte> bytes(static_cast<size_t>(byte_count(type)));
-  cpu_device().generate(recipe, contiguous_view(bytes.data(), type));
-  return array_from_bytes(type, std::move(bytes));
-}
-
 }  // namespace firstdiff

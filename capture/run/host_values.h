@@ -22,6 +22,4 @@ ArrayPtr lazy_array(TensorType type, std::function<ArrayPtr()> make);
 /// One digest for each chunk.
 std::vector<uint64_t> digests_of(const Array& array);
 
-ArrayPtr generated_array(const TensorType& type, const Recipe& recipe);
-
 }  // namespace firstdiff

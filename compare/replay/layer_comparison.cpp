@@ -19,6 +19,8 @@ void note_bit_difference(LayerReport& row, const std::vector<OutputPair>& pairs)
 
 /// Whether two right results can be far apart, as eigenvectors of opposite signs or two draws are.
 bool may_differ_wholly(const LayerReport& row) {
+  // Nothing is known of an ONNX operator that two runtimes have recorded.
+  if (row.capture.launch.library == kRecordedLibrary) return true;
   const pytorch::Judging judging = pytorch::operator_row(row.capture.launch.algorithm).judging;
   return judging == pytorch::Judging::kProperty || judging == pytorch::Judging::kRandom;
 }

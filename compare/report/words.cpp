@@ -78,7 +78,8 @@ void add_environment_changes(const StackDescription& before, const StackDescript
 }  // namespace
 
 std::string stack_text(const StackDescription& stack) {
-  if (stack.backend == "recorded") return "recorded by another runtime";
+  if (stack.backend == "recorded")
+    return "recorded by " + (stack.device.empty() ? "another runtime" : sanitized(stack.device));
   if (stack.backend.empty()) return "not started";
   std::vector<std::string> parts{stack.backend == "cpu" ? "CPU, " + stack.device : stack.device};
   if (!stack.driver.empty()) parts.push_back("driver " + stack.driver);

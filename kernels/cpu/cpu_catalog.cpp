@@ -38,6 +38,12 @@ class Catalog final : public OpCatalog {
     }
     return arrays;
   }
+
+  [[nodiscard]] ArrayPtr generate(const TensorType& type, const Recipe& recipe) const override {
+    std::vector<std::byte> bytes(static_cast<size_t>(byte_count(type)));
+    cpu_device().generate(recipe, contiguous_view(bytes.data(), type));
+    return array_from_bytes(type, std::move(bytes));
+  }
 };
 
 }  // namespace

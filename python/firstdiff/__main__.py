@@ -1,4 +1,4 @@
-"""python -m firstdiff record or watch; any other command is the program's."""
+"""python -m firstdiff record, watch or record-onnxruntime; any other command is the program's."""
 
 from __future__ import annotations
 
@@ -18,6 +18,10 @@ def main() -> None:
             from firstdiff.launch.command.launcher import launch
 
             launch(sys.argv[1], sys.argv[2:])
+        if sys.argv[1:2] == ["record-onnxruntime"]:
+            from firstdiff.ort.command import record_onnxruntime
+
+            sys.exit(record_onnxruntime(sys.argv[2:]))
         program = find_program()
         os.environ.setdefault("FIRSTDIFF_PYTHON", sys.executable)
         os.execvp(program, [program, *sys.argv[1:]])

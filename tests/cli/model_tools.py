@@ -24,7 +24,7 @@ def report(*arguments, status=0):
 
 
 def capture(model, bundle, *options, status=0):
-    arguments = ("capture", model, "-o", bundle, "--force", "--device", "cpu", "--keep", "full")
+    arguments = ("capture", model, "-o", bundle, "--force", "--device", "cpu")
     return run(*arguments, *options, status=status)
 
 

@@ -25,7 +25,7 @@ ORDERS = {
     "tools": "common record inspect capture check compare stacks reduce pack bisect doctor matrix",
     "python/firstdiff": (
         "base core tensors calls runtime regions custom translate referee recording launch replay "
-        "commands pytest_plugin"
+        "commands ort pytest_plugin"
     ),
     "python/firstdiff/launch": "plan process startup results command",
     "python/firstdiff/referee": "core low_bit references rules regions judging",

@@ -3,52 +3,10 @@
 import numpy as np
 import onnx
 import pytest
-from model_tools import capture, extract, input_options, report
-from onnx import TensorProto, helper, numpy_helper
+from model_tools import capture, report
+from onnx import TensorProto, helper
 from onnx.helper import make_node
-from record_onnxruntime import record, save
-
-FLOAT = TensorProto.FLOAT
-
-
-def make_model(nodes, inputs, weights=(), opset=18, outputs=("y",)):
-    """`inputs` maps names to shapes of float32, or to (dtype, shape)."""
-    declared = [
-        helper.make_tensor_value_info(name, *(kind if isinstance(kind, tuple) else (FLOAT, kind)))
-        for name, kind in inputs.items()
-    ]
-    results = [onnx.ValueInfoProto(name=name) for name in outputs]
-    graph = helper.make_graph(nodes, "test", declared, results, list(weights))
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
-
-
-def weight(name, values, dtype=None):
-    return numpy_helper.from_array(np.array(values, dtype), name)
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
-
-
-class Workspace:
-    def __init__(self, folder):
-        self.folder = folder
-        self.model = folder / "model.onnx"
-        self.bundle = folder / "bundle.h5"
-
-    def capture(self, model, *options, status=0, **inputs):
-        self.model.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
-        given = input_options(self.folder, inputs)
-        return capture(self.model, self.bundle, *options, *given, status=status)
-
-    def refusal(self, model, *options, **inputs):
-        self.bundle.unlink(missing_ok=True)
-        message = self.capture(model, *options, status=2, **inputs)
-        assert not self.bundle.exists()
-        return message
-
-    def __getitem__(self, tensor):
-        return extract(self.bundle, tensor)
+from onnx_tools import FLOAT, Workspace, make_model, normal, record, save, weight
 
 
 @pytest.fixture
@@ -247,7 +205,7 @@ def test_only_the_branch_that_is_taken_is_imported_and_recorded(work):
     work.capture(model, "--recorded", work.folder / "recorded.npz", x=x)
     assert [layer["judged"] for layer in report("check", work.bundle)["layers"]] == [True] * 4
     assert work["y"].tolist() == [3, 6]
-    assert "Det (1)" in work.refusal(model, "--shape", "n=3")
+    assert "Det (1)" in work.capture(model, "--shape", "n=3")
 
 
 def test_layers_get_unique_valid_names_and_no_metadata(work):
@@ -260,32 +218,6 @@ def test_layers_get_unique_valid_names_and_no_metadata(work):
     layers = [layer["layer"] for layer in report("check", work.bundle)["layers"]]
     assert layers == ["Relu_0_2", "twice", "twice_2", "Relu_0", "bad\\xff"]
     assert b"someone" not in work.bundle.read_bytes()
-
-
-def test_everything_unsupported_is_listed_at_once(work):
-    nodes = [
-        make_node("LSTM", ["x"], ["a"]),
-        make_node("LSTM", ["a"], ["b"]),
-        make_node("Relu", ["b"], ["c"], domain="com.example"),
-        make_node("Relu", ["c"], ["d"], threshold=1.0),
-        make_node("Cast", ["d"], ["e"], to=TensorProto.FLOAT8E5M2),
-        make_node("Resize", ["e"], ["f"], coordinate_transformation_mode="tf_half_pixel_for_nn"),
-        make_node("Dropout", ["f"], ["g", "y"]),
-        make_node("BatchNormalization", ["g"] * 5, ["h", "mean", "variance"]),
-    ]
-    inputs = {"x": ["open"], "words": (TensorProto.STRING, [1])}
-    message = work.refusal(make_model(nodes, inputs, opset=11))
-    for words in [
-        "LSTM (2)",
-        "com.example::Relu (1)",
-        "Relu with the attribute threshold (1)",
-        "dtype float8e5m2 (1)",
-        "dtype string (1)",
-        "tf_half_pixel_for_nn (1)",
-        "Dropout whose mask is used before opset 12 (1)",
-        "BatchNormalization that gives statistics without training_mode=1 (1)",
-    ]:
-        assert words in message
 
 
 @pytest.mark.parametrize(

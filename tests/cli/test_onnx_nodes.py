@@ -16,7 +16,7 @@ import pytest
 from model_tools import ROOT, capture, input_options
 from onnx import TensorProto, compose, numpy_helper
 from onnx.backend.test.loader import load_model_tests
-from record_onnxruntime import save
+from onnx_tools import save
 
 FLOOR = 1490
 
@@ -192,10 +192,3 @@ def test_every_supported_node_case(tmp_path, capsys):
         )
     assert not failures, "\n".join(failures)
     assert len(computed) >= FLOOR
-
-    for case in (case for case in cases if case.name in RANDOM):
-        model, inputs = side_by_side([case])
-        onnx.save(model, tmp_path / "random.onnx")
-        options = input_options(tmp_path, inputs)
-        message = capture(tmp_path / "random.onnx", tmp_path / "random.h5", *options, status=2)
-        assert "(Dropout) is in training mode, which is random" in message

@@ -7,7 +7,7 @@ import pytest
 from model_tools import capture, extract, input_options, report
 from onnx import TensorProto, helper
 from onnx.helper import make_node
-from record_onnxruntime import record, save
+from onnx_tools import record, save
 from test_onnx_import import Workspace, make_model, normal, weight
 
 

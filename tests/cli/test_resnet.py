@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 import resnet_onnx
 from model_tools import capture, input_options, report
-from record_onnxruntime import record, save
+from onnx_tools import record, save
 
 pytestmark = pytest.mark.slow
 

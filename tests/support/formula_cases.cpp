@@ -52,6 +52,8 @@ Cases formula_cases() {
       {"not_equal", {places, count}},
       {"drawn", {{{50}, uniform(0, 1)}}, {{"min", 0.0}, {"max", 1.0}}},
       {"drawn", {{{50}, integers(0, 7)}}, {{"whole", whole(1)}}},
+      {"drawn", {{{500}, uniform(0, 1)}}, {{"mean", 0.5}, {"deviation", 0.2887}}},
+      {"nonzero", {{{3, 70}, uniform(1, 2)}}, {{"count", whole(210)}}},
       {"reduce_sum", {mask}, {{"axes", whole(1)}, {"out_dtype", "int64"}}},
       {"cumsum", {mask}, {{"out_dtype", "int64"}}},
       {"index", {block, places, {{3}, integers(0, 5), DType::kInt64}}, {{"axis", whole(1)}}},

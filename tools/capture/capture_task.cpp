@@ -27,31 +27,95 @@ class CaptureProgress final : public Progress {
   DetailCollector* details_;
 };
 
+/// A model as it is captured, with the outputs of --recorded.
+struct PreparedModel {
+  Model model;
+  std::optional<RecordedOutputs> recorded;
+};
+
+PreparedModel prepare_model(const CaptureTask& task, const ArrayListing& listing,
+                            const std::map<std::string, ArrayPtr>& corrections) {
+  Model model = load_model(
+      task.model, {task.inputs, task.shapes, task.seed, listing.arrays, corrections}, op_catalog());
+  for (const std::filesystem::path& target : task.targets) require_distinct(target, model.files);
+  for (const Tensor& tensor : model.graph.tensors) {
+    if (!task.inputs.contains(tensor.name)) listing.require_readable(tensor.name);
+  }
+  if (task.precision) {
+    require_range(
+        model.graph, *task.precision, [&](TensorId id) { return model.values.at(id); },
+        model.notes);
+    model = with_precision(std::move(model), *task.precision);
+  }
+  std::optional<RecordedOutputs> recorded;
+  if (!task.recorded.empty()) recorded = match_recorded(listing, model);
+  make_shareable(model);
+  return {std::move(model), std::move(recorded)};
+}
+
+/// Imports the model again whenever its run gives another value to something that decides a shape.
+class ShapeCorrector {
+ public:
+  struct Restart : std::exception {
+    std::shared_ptr<PreparedModel> prepared;
+  };
+
+  ShapeCorrector(const CaptureTask& task, const ArrayListing& listing)
+      : task_(task), listing_(listing) {}
+
+  /// Returns if the value changes from run to run, or if the model cannot go on from it.
+  void correct(const Correction& correction) {
+    constexpr int kMostTries = 2;
+    if (++tries_[correction.name] > kMostTries) return;
+    corrections_[correction.name] = correction.values;
+    Restart restart;
+    try {
+      restart.prepared =
+          std::make_shared<PreparedModel>(prepare_model(task_, listing_, corrections_));
+    } catch (const Error&) {
+      corrections_.erase(correction.name);
+      return;
+    }
+    throw Restart(restart);
+  }
+
+ private:
+  const CaptureTask& task_;
+  const ArrayListing& listing_;
+  std::map<std::string, ArrayPtr> corrections_;
+  std::map<std::string, int> tries_;
+};
+
 }  // namespace
 
 Report CaptureTask::run(Worker& worker) const {
   const ArrayListing listing = recorded.empty() ? ArrayListing{} : list_arrays(recorded);
-  Model loaded = load_model(model, {inputs, shapes, seed, listing.arrays}, op_catalog());
-  for (const std::filesystem::path& target : targets) require_distinct(target, loaded.files);
-  for (const Tensor& tensor : loaded.graph.tensors) {
-    if (!inputs.contains(tensor.name)) listing.require_readable(tensor.name);
-  }
-  if (precision) {
-    require_range(
-        loaded.graph, *precision, [&](TensorId id) { return loaded.values.at(id); }, loaded.notes);
-    loaded = with_precision(std::move(loaded), *precision);
-  }
-  CaptureOptions options{.keep = keep, .run = run_options, .crash = crash};
-  if (!recorded.empty()) options.recorded = match_recorded(listing, loaded);
-  make_shareable(loaded);
-  announce_layers(worker, loaded.graph);
+  PreparedModel prepared = prepare_model(*this, listing, {});
+  announce_layers(worker, prepared.model.graph);
   Notes on_device;
   Backend& backend = load_backend(worker, device, on_device);
-  Report report = capture_and_report(worker, loaded, backend, options, output, details);
+  ShapeCorrector corrector(*this, listing);
+  std::optional<Report> report;
+  while (!report) {
+    const CaptureOptions options{
+        .keep = keep,
+        .run = run_options,
+        .recorded = prepared.recorded,
+        .recorded_by = anonymous(recorded_by),
+        .correct = [&](const Correction& correction) { corrector.correct(correction); },
+        .crash = crash};
+    try {
+      report = capture_and_report(worker, prepared.model, backend, options, output, details);
+    } catch (const ShapeCorrector::Restart& restart) {
+      prepared = std::move(*restart.prepared);
+      announce_layers(worker, prepared.model.graph);
+    }
+  }
   // These notes are about this run. The bundle has the stack's description instead.
-  if (recorded.empty()) report.notes.insert(report.notes.end(), on_device.begin(), on_device.end());
-  if (!loaded.files.empty()) report.notes.emplace_back(files_note(model, loaded.files));
-  return report;
+  Notes& notes = report->notes;
+  if (recorded.empty()) notes.insert(notes.end(), on_device.begin(), on_device.end());
+  if (!prepared.model.files.empty()) notes.emplace_back(files_note(model, prepared.model.files));
+  return *std::move(report);
 }
 
 Report capture_and_report(Worker& worker, const Model& model, Backend& backend,

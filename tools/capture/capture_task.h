@@ -16,6 +16,7 @@ struct CaptureTask {
   std::filesystem::path model;
   std::filesystem::path output;
   std::filesystem::path recorded;  ///< The file of --recorded, or empty.
+  std::string recorded_by;
   std::map<std::string, std::filesystem::path> inputs;
   std::map<std::string, Shape> shapes;
   std::optional<uint64_t> seed;

@@ -46,7 +46,9 @@ class CaptureCommand final : public Command {
         text_option(
             "--recorded", "FILE.npz",
             "Store and judge these outputs of another runtime, by tensor name, in place of a run",
-            task_.recorded)};
+            task_.recorded),
+        text_option("--recorded-by", "NAME", "The name of that runtime, for reports",
+                    task_.recorded_by)};
     add_place_options(options, task_.device, supervision_);
     add_run_options(options, task_.precision, task_.run_options, supervision_);
     output_.add_options(options, false);
@@ -57,6 +59,8 @@ class CaptureCommand final : public Command {
     const char* run_option = first_run_option(task_.run_options);
     if (run_option != nullptr && !task_.recorded.empty())
       fail("{} is for a run, and nothing is run with --recorded", run_option);
+    if (!task_.recorded_by.empty() && task_.recorded.empty())
+      fail("--recorded-by needs --recorded");
     std::vector<std::filesystem::path> read{task_.model, task_.recorded};
     for (const auto& [name, file] : task_.inputs) read.push_back(file);
     output_.check_with_output(target_, with_files_below(std::move(read), ".npy"));

@@ -10,6 +10,7 @@
 #include "formats/core/array.h"
 #include "formats/core/graph.h"
 #include "formats/core/note.h"
+#include "formats/import/model/assumption.h"
 
 namespace firstdiff {
 
@@ -18,6 +19,7 @@ struct Model {
   std::map<TensorId, ArrayPtr> values;       ///< For each source without a recipe, in its type.
   Notes notes;                               ///< What was generated, converted or assumed.
   std::vector<std::filesystem::path> files;  ///< The data files that the model names.
+  std::vector<Assumption> assumptions;
 };
 
 struct ModelOptions {
@@ -27,6 +29,8 @@ struct ModelOptions {
   /// The arrays of --recorded. An array with the name of an input or a weight supplies its values,
   /// as --input would.
   std::map<std::string, ArrayPtr> recorded;
+  /// The values that a run gave to tensors, by name, in place of those that had been assumed.
+  std::map<std::string, ArrayPtr> corrections;
 };
 
 /// One result of a shape rule.
@@ -54,6 +58,8 @@ class OpCatalog {
   /// per input of the layer, null for kNoTensor.
   [[nodiscard]] virtual std::vector<ArrayPtr> evaluate(
       const Graph& graph, const Layer& layer, const std::vector<ArrayPtr>& inputs) const = 0;
+
+  [[nodiscard]] virtual ArrayPtr generate(const TensorType& type, const Recipe& recipe) const = 0;
 };
 
 /// Parses "16x3x224x224" or "16,3,224,224".

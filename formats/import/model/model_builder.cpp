@@ -120,9 +120,6 @@ TensorId ModelBuilder::add_source(const std::string& name, SourceKind kind, Tens
 }
 
 void ModelBuilder::add_layer(Layer layer, std::vector<std::string> names) {
-  if (!layer_names_.insert(layer.name).second) {
-    fail("the model has two layers named '{}'", printable(layer.name));
-  }
   while (!layer.inputs.empty() && layer.inputs.back() == kNoTensor) layer.inputs.pop_back();
   const std::vector<OutputType> results = ops_.infer(model_.graph, layer);
   if (names.empty()) {
@@ -134,8 +131,16 @@ void ModelBuilder::add_layer(Layer layer, std::vector<std::string> names) {
     fail("layer '{}' names {}, but {} gives {} here", printable(layer.name),
          count_text(std::ssize(names), "output"), layer.op, results.size());
   }
+  add_layer(std::move(layer), names, results);
+}
+
+void ModelBuilder::add_layer(Layer layer, const std::vector<std::string>& names,
+                             const std::vector<OutputType>& types) {
+  if (!layer_names_.insert(layer.name).second) {
+    fail("the model has two layers named '{}'", printable(layer.name));
+  }
   for (size_t i = 0; i < names.size(); ++i) {
-    layer.outputs.push_back({add_tensor(names[i], results[i].type), results[i].role});
+    layer.outputs.push_back({add_tensor(names[i], types[i].type), types[i].role});
   }
   model_.graph.layers.push_back(std::move(layer));
 }
@@ -170,6 +175,7 @@ void ModelBuilder::drop_unread_files() {
   }
   for (Source& source : graph.sources) source.tensor = renumbered.at(source.tensor);
   for (TensorId& output : graph.outputs) output = renumbered.at(output);
+  for (Assumption& each : model_.assumptions) each.tensor = renumbered.at(each.tensor);
   for (Layer& layer : graph.layers) {
     for (TensorId& input : layer.inputs) input = renumbered.at(input);
     for (Output& output : layer.outputs) output.tensor = renumbered.at(output.tensor);

@@ -53,7 +53,11 @@ class ModelBuilder {
   /// Applies the op's shape rule and adds the outputs. With no `names`, they are NAME_out,
   /// NAME_out1, and so on.
   void add_layer(Layer layer, std::vector<std::string> names);
+  /// For a layer that has no shape rule.
+  void add_layer(Layer layer, const std::vector<std::string>& names,
+                 const std::vector<OutputType>& types);
   void add_output(TensorId id);
+  void assume(Assumption assumption) { model_.assumptions.push_back(std::move(assumption)); }
 
   /// Notes end up in bundles, so they hold no paths.
   void note(std::string sentence) { model_.notes.push_back(std::move(sentence)); }

@@ -8,9 +8,9 @@
 namespace firstdiff::from_onnx {
 namespace {
 
-bool is_nonzero(Translation& node, size_t operand, std::string_view role) {
+double one_number(Translation& node, size_t operand, std::string_view role) {
   if (element_count(node.shape(operand)) != 1) node.reject(text("needs one {}", role));
-  return read_value(*node.values(operand, role), 0) != 0;
+  return read_value(*node.values(operand, role), 0);
 }
 
 }  // namespace
@@ -64,9 +64,9 @@ void cast_like(Translation& node) {
 void dropout(Translation& node) {
   node.keep_operands({0});
   node.ignore(1);
-  if (node.has(2) && is_nonzero(node, 2, "training_mode") &&
-      (!node.has(1) || is_nonzero(node, 1, "ratio"))) {
-    node.reject("is in training mode, which is random; export the model after model.eval()");
+  if (node.has(2) && one_number(node, 2, "training_mode") != 0) {
+    const double ratio = node.has(1) ? one_number(node, 1, "ratio") : 0.5;
+    if (ratio != 0) return training_dropout(node, ratio);
   }
   if (node.is_used(1)) {
     const TensorId kept = node.add_constant("kept", array_from_values({DType::kBool, {}}, {{1.0}}));
@@ -81,6 +81,7 @@ void bit_shift(Translation& node) {
 
 // A lone operand is multiplied by 1, since our op is a product.
 void einsum(Translation& node) {
+  if (!is_float(node.type(0).dtype)) node.give_up("of integers");
   if (node.node().inputs.size() != 1) return;
   auto equation = node.required<std::string>("equation");
   equation.insert(std::min(equation.find('-'), equation.size()), ",");

@@ -159,8 +159,7 @@ void attention(Translation& node) {
   const DType dtype = node.type(kQuery).dtype;
   const DType softmax = onnx_dtype(node.integer("softmax_precision", 1)).value_or(dtype);
   if (size_of(softmax) < size_of(DType::kFloat32) && softmax != dtype) {
-    node.reject(text("has the unsupported softmax_precision {} for {} operands", name_of(softmax),
-                     name_of(dtype)));
+    node.give_up(text("with softmax_precision {} for {}", name_of(softmax), name_of(dtype)));
   }
   if (node.shape(kQuery).size() == 3) {
     node.set("heads", node.required<int64_t>("q_num_heads"));

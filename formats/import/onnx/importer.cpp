@@ -5,6 +5,7 @@
 #include "base/enum_names.h"
 #include "formats/import/onnx/inputs.h"
 #include "formats/import/onnx/operators.h"
+#include "formats/import/onnx/unsupported_node.h"
 
 namespace firstdiff {
 namespace {
@@ -31,19 +32,6 @@ void name_onnx_nodes(std::vector<OnnxNode>& outermost) {
   }
 }
 
-void refuse_unsupported(const std::filesystem::path& path, const OnnxFile& file,
-                        const std::vector<OnnxNode>& nodes, const OnnxTensors& tensors) {
-  Unsupported unsupported = file.unsupported;
-  for (const OnnxNode& node : nodes) find_unsupported(node, file.opset, tensors, unsupported);
-  if (unsupported.empty()) return;
-  std::vector<std::string> list;
-  for (const auto& [what, count] : unsupported) {
-    list.push_back(text("{} ({})", printable(what), count));
-  }
-  fail("{} has unsupported ops or types: {}. docs/reference/models.md lists what is supported",
-       path.string(), join(list, ", "));
-}
-
 // The nodes of the branch that an If takes, and then one that copies to each of its outputs.
 std::vector<OnnxNode> taken_branch(const OnnxNode& node, int64_t opset, OnnxTensors& tensors) {
   Translation choice(node, opset, tensors, {.name = node.name});
@@ -68,18 +56,48 @@ std::vector<OnnxNode> taken_branch(const OnnxNode& node, int64_t opset, OnnxTens
   return nodes;
 }
 
-// A branch that is not taken is not checked, so it may hold unsupported operators.
-void translate_nodes(const std::filesystem::path& path, const OnnxFile& file,
-                     const std::vector<OnnxNode>& nodes, OnnxTensors& tensors) {
-  for (const OnnxNode& node : nodes) {
-    if (node.type != "If") {
-      translate_node(node, file.opset, tensors);
-      continue;
-    }
-    const std::vector<OnnxNode> branch = taken_branch(node, file.opset, tensors);
-    refuse_unsupported(path, file, branch, tensors);
-    translate_nodes(path, file, branch, tensors);
+// Nothing if the node is not to be run, and otherwise the nodes that take its place, if any.
+std::optional<std::vector<OnnxNode>> try_node(const OnnxNode& node, int64_t opset,
+                                              OnnxTensors& tensors, Unsupported& unsupported) {
+  Unsupported obstacles;
+  find_unsupported(node, opset, tensors, obstacles);
+  for (const auto& [what, count] : obstacles) unsupported[what] += count;
+  if (!obstacles.empty() || node.has_unreadable_tensor || reads_unknown(node, tensors))
+    return std::nullopt;
+  if (node.type == "If") return taken_branch(node, opset, tensors);
+  try {
+    translate_node(node, opset, tensors);
+  } catch (const UnsupportedNode& variant) {
+    ++unsupported[variant.what()];
+    return std::nullopt;
   }
+  return std::vector<OnnxNode>{};
+}
+
+// A branch that is not taken is not looked at, so it may hold unsupported operators.
+void translate_nodes(const std::vector<OnnxNode>& nodes, int64_t opset, OnnxTensors& tensors,
+                     Unsupported& unsupported) {
+  for (const OnnxNode& node : nodes) {
+    if (const auto inner = try_node(node, opset, tensors, unsupported)) {
+      translate_nodes(*inner, opset, tensors, unsupported);
+    } else {
+      add_opaque_layer(node, tensors);
+    }
+  }
+}
+
+std::string unsupported_note(const Unsupported& unsupported) {
+  std::vector<std::string> list;
+  for (const auto& [what, count] : unsupported) list.push_back(text("{} ({})", what, count));
+  return text("firstdiff does not support {}, so the nodes that need this are not run or judged",
+              join(list, ", "));
+}
+
+std::string generated_inputs_text(const OnnxTensors& tensors) {
+  const std::set<std::string>& names = tensors.early_values().generated_inputs();
+  if (names.empty()) return "";
+  return text("the model's shapes follow from the values that were generated for '{}'",
+              join(std::vector(names.begin(), names.end()), "', '"));
 }
 
 // Exporters leave stale declarations behind, so a mismatch is worth a note but no refusal.
@@ -87,6 +105,7 @@ void add_onnx_output(const OnnxValue& output, ModelBuilder& builder, OnnxTensors
   if (!tensors.is_defined(output.name)) {
     fail("the model's output '{}' is not computed by any node", printable(output.name));
   }
+  if (tensors.is_unknown(output.name)) return;
   builder.add_output(tensors.id(output.name));
   const TensorType type = tensors.type(output.name);
   const DType declared = output.dtype.value_or(type.dtype);
@@ -105,9 +124,16 @@ Model load_onnx_model(const std::filesystem::path& path, const ModelOptions& opt
   ModelBuilder builder(path, options, ops);
   for (const auto& [values, holder] : file.external) builder.note_file(values, holder);
   OnnxTensors tensors(file, builder);
-  refuse_unsupported(path, file, file.nodes, tensors);
   add_onnx_inputs(file, builder, tensors);
-  translate_nodes(path, file, file.nodes, tensors);
+  try {
+    translate_nodes(file.nodes, file.opset, tensors, file.unsupported);
+  } catch (const Error& error) {
+    const std::string generated = generated_inputs_text(tensors);
+    if (generated.empty()) throw;
+    fail("{}. Note that {}; --input gives real ones", error.what(), printable(generated));
+  }
+  if (std::string note = generated_inputs_text(tensors); !note.empty()) builder.note(note);
+  if (!file.unsupported.empty()) builder.note(unsupported_note(file.unsupported));
   for (const OnnxValue& output : file.outputs) add_onnx_output(output, builder, tensors);
   return builder.finish();
 }

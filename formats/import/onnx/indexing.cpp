@@ -30,6 +30,12 @@ void trilu(Translation& node) {
   if (node.has(1)) number_as_attribute(node, "k");
 }
 
+void nonzero(Translation& node) {
+  // ONNX gives such a result no rows, and ONNX Runtime gives it one.
+  if (node.shape(0).empty()) node.give_up("of a scalar");
+  node.set("count", node.nonzero_count(0));
+}
+
 void one_hot(Translation& node) {
   node.keep_operands({0, 2});
   number_as_attribute(node, "depth");

@@ -68,7 +68,8 @@ struct OnnxInput {
 std::vector<OnnxInput> real_inputs(const OnnxFile& file, ModelBuilder& builder) {
   std::vector<OnnxInput> inputs;
   for (const OnnxValue& declared : file.inputs) {
-    OnnxInput input{&declared, declared.dtype.value_or(DType::kFloat32)};
+    if (!declared.dtype) continue;
+    OnnxInput input{&declared, *declared.dtype};
     input.values = builder.given_values(declared.name, input.dtype);
     input.given = input.values ? input.values->type().shape : builder.given_shape(declared.name);
     if (input.given || !file.initializers.contains(declared.name)) inputs.push_back(input);
@@ -188,6 +189,11 @@ void add_onnx_inputs(const OnnxFile& file, ModelBuilder& builder, OnnxTensors& t
     const ArrayPtr given = builder.given_values(name, values->type().dtype);
     if (given) require_shape(*given, values->type().shape, name);
     tensors.define_constant(name, given ? given : values);
+  }
+  std::set<std::string> unreadable = file.unreadable_initializers;
+  for (const OnnxValue& input : file.inputs) unreadable.insert(input.name);
+  for (const std::string& name : unreadable) {
+    if (!tensors.is_defined(name)) tensors.define_constant(name, nullptr);
   }
 }
 

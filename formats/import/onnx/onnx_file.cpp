@@ -122,12 +122,15 @@ class OnnxReader {
     for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
       const std::string name = valid_utf8(tensor.name());
       const std::string what = text("the weight '{}'", printable(name));
-      if (!file_.initializers.emplace(name, take_array(tensor, what)).second) {
+      if (ArrayPtr values = take_array(tensor, what); !values) {
+        file_.unreadable_initializers.insert(name);
+      } else if (!file_.initializers.emplace(name, std::move(values)).second) {
         fail("the model defines {} twice", what);
       }
     }
-    if (const int count = graph.sparse_initializer_size(); count > 0) {
-      file_.unsupported["sparse weights"] = count;
+    for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer()) {
+      ++file_.unsupported["sparse weights"];
+      file_.unreadable_initializers.insert(valid_utf8(sparse.values().name()));
     }
     for (onnx::NodeProto& node : *graph.mutable_node()) file_.nodes.push_back(read_node(node));
     return std::move(file_);
@@ -171,6 +174,7 @@ class OnnxReader {
       const std::string name = valid_utf8(tensor.name());
       OnnxNode constant{.type = "Constant", .outputs = {name}, .attributes = {{"value", ""}}};
       constant.tensor = take_array(tensor, text("the weight '{}'", printable(name)));
+      constant.has_unreadable_tensor = !constant.tensor;
       branch.nodes.push_back(std::move(constant));
     }
     for (onnx::NodeProto& node : *graph.mutable_node()) branch.nodes.push_back(read_node(node));
@@ -189,6 +193,7 @@ class OnnxReader {
       if (attribute.has_t()) {
         node.tensor = take_array(*attribute.mutable_t(),
                                  text("the value of node '{}'", printable(node.name)));
+        node.has_unreadable_tensor = !node.tensor;
       }
     }
     return node;

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,7 +21,7 @@ struct OnnxDimension {
 /// An input or output of the graph.
 struct OnnxValue {
   std::string name;
-  std::optional<DType> dtype;  ///< Always known for an input.
+  std::optional<DType> dtype;  ///< An input has none only if firstdiff lacks its type.
   std::optional<std::vector<OnnxDimension>> shape;
 };
 
@@ -41,6 +42,7 @@ struct OnnxNode {
   /// An attribute of a type that Attribute cannot hold becomes an empty string.
   Attributes attributes;
   ArrayPtr tensor;  ///< The attribute that holds a tensor, if any.
+  bool has_unreadable_tensor = false;
   std::vector<OnnxBranch> branches;
 };
 
@@ -52,9 +54,10 @@ struct OnnxFile {
   std::vector<OnnxValue> inputs;
   std::vector<OnnxValue> outputs;
   std::map<std::string, ArrayPtr> initializers;
+  std::set<std::string> unreadable_initializers;
   std::vector<OnnxNode> nodes;
   std::map<ArrayPtr, std::filesystem::path> external;  ///< The arrays that other files hold.
-  /// The types and encodings that cannot be read. If there is any, some values are missing.
+  /// The types and encodings that cannot be read.
   Unsupported unsupported;
 };
 

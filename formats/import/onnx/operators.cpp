@@ -169,6 +169,14 @@ constexpr auto kOnnxOperators = std::to_array<OnnxOperator>({
      "exclude_outside antialias -axes -keep_aspect_ratio_policy -extrapolation_value",
      from_onnx::resize},
 
+    {"NonZero", "nonzero", "", from_onnx::nonzero},
+    {"RandomNormal", "drawn", "-dtype -mean -scale -seed -shape", from_onnx::random_normal},
+    {"RandomNormalLike", "drawn", "-dtype -mean -scale -seed", from_onnx::random_normal},
+    {"RandomUniform", "drawn", "-dtype -low -high -seed -shape", from_onnx::random_uniform},
+    {"RandomUniformLike", "drawn", "-dtype -low -high -seed", from_onnx::random_uniform},
+    {"Bernoulli", "drawn", "-dtype -seed", from_onnx::bernoulli},
+    {"Multinomial", "drawn", "-dtype -sample_size -seed", from_onnx::multinomial},
+
     {"Constant", "", "-value -value_int -value_ints -value_float -value_floats"},
     {"If", "", "-then_branch -else_branch"},
     {"ConstantOfShape", "expand", "-value", from_onnx::constant_of_shape},

@@ -5,7 +5,7 @@
 
 namespace firstdiff {
 
-/// Adds to `unsupported` each reason to refuse the node that shows without knowing shapes: its
+/// Adds to `unsupported` each reason not to run the node that shows without knowing shapes: its
 /// type, an attribute, a mode or an output.
 void find_unsupported(const OnnxNode& node, int64_t opset, const OnnxTensors& tensors,
                       Unsupported& unsupported);

@@ -1,5 +1,7 @@
 #include "formats/import/onnx/tensors.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace firstdiff {
@@ -23,13 +25,25 @@ void OnnxTensors::collect_names(const std::vector<OnnxNode>& nodes) {
   }
 }
 
-bool OnnxTensors::is_defined(const std::string& name) const {
+bool OnnxTensors::has_tensor(const std::string& name) const {
   return constants_.contains(name) || builder_.find(name).has_value();
 }
 
-void OnnxTensors::define_constant(const std::string& name, ArrayPtr values) {
+bool OnnxTensors::is_defined(const std::string& name) const {
+  return has_tensor(name) || is_unknown(name);
+}
+
+void OnnxTensors::require_new(const std::string& name) const {
   if (is_defined(name)) fail("the model defines the tensor '{}' twice", printable(name));
-  constants_[name] = std::move(values);
+}
+
+void OnnxTensors::define_constant(const std::string& name, ArrayPtr values) {
+  require_new(name);
+  if (values) {
+    constants_[name] = std::move(values);
+  } else {
+    unknown_.insert(name);
+  }
 }
 
 TensorId OnnxTensors::add_constant(const std::string& name, ArrayPtr values) {
@@ -37,12 +51,55 @@ TensorId OnnxTensors::add_constant(const std::string& name, ArrayPtr values) {
 }
 
 void OnnxTensors::add_layer(Layer layer, const std::vector<std::string>& outputs) {
-  for (const std::string& name : outputs) {
-    if (is_defined(name)) fail("the model defines the tensor '{}' twice", printable(name));
-  }
+  for (const std::string& name : outputs) require_new(name);
   builder_.add_layer(std::move(layer), outputs);
-  const std::vector<Layer>& layers = builder_.graph().layers;
-  for (const Output& output : layers.back().outputs) producers_[output.tensor] = layers.size() - 1;
+  early_values_.follow_last_layer();
+}
+
+void OnnxTensors::add_opaque_layer(Layer layer, const std::vector<std::string>& outputs) {
+  // A layer with an output that is missing is skipped, and so are the values of its others.
+  const std::map<std::string, ArrayPtr>& recorded = builder_.options().recorded;
+  const bool whole = std::ranges::all_of(outputs, [&](const std::string& name) {
+    return recorded.contains(name) && recorded.at(name)->type().shape.size() <= kMaxRank;
+  });
+  std::vector<std::string> names;
+  std::vector<OutputType> types;
+  for (const std::string& name : outputs) {
+    names.push_back(whole || !recorded.contains(name) ? name : claim(name));
+    types.push_back({whole ? recorded.at(name)->type() : TensorType{DType::kUInt8, {0}}});
+    if (!whole) unknown_.insert(name);
+  }
+  builder_.add_layer(std::move(layer), names, types);
+  early_values_.follow_last_layer();
+}
+
+ArrayPtr OnnxTensors::recorded_draws(const std::string& output, const TensorType& type) const {
+  const auto found = builder_.options().recorded.find(output);
+  if (found == builder_.options().recorded.end() || found->second->type().shape != type.shape)
+    return nullptr;
+  return converted(found->second, type.dtype);
+}
+
+uint64_t OnnxTensors::seed_of(const std::string& name) const {
+  return tensor_seed(builder_.options().seed.value_or(0), name);
+}
+
+TensorId OnnxTensors::add_draws(const std::string& output, ArrayPtr own) {
+  const ArrayPtr recorded = recorded_draws(output, own->type());
+  return add_constant(output + "_draws", recorded ? recorded : std::move(own));
+}
+
+TensorId OnnxTensors::add_draws(const std::string& output, const TensorType& type, Recipe own) {
+  if (ArrayPtr recorded = recorded_draws(output, type))
+    return add_constant(output + "_draws", std::move(recorded));
+  own.seed = seed_of(output);
+  return builder_.add_source(claim(output + "_draws"), SourceKind::kWeight, type, own);
+}
+
+std::vector<double> OnnxTensors::random_fractions(const std::string& name, const Shape& shape) {
+  const TensorType type{DType::kFloat64, shape};
+  count_computed(type, name);
+  return read_values(*builder_.ops().generate(type, {Distribution::kUniform, 0, 1, seed_of(name)}));
 }
 
 void OnnxTensors::count_computed(const TensorType& type, const std::string& layer) {
@@ -63,53 +120,13 @@ TensorType OnnxTensors::type(const std::string& name) const {
   return constants_.at(name)->type();
 }
 
-ArrayPtr OnnxTensors::known(TensorId id) const {
-  const auto found = evaluated_.find(id);
-  return found == evaluated_.end() ? builder_.values(id) : found->second;
-}
-
-std::set<size_t> OnnxTensors::layers_needed_for(TensorId target, const std::string& need) const {
-  std::set<size_t> layers;
-  for (std::vector<TensorId> pending{target}; !pending.empty();) {
-    const TensorId next = pending.back();
-    pending.pop_back();
-    if (next == kNoTensor) continue;
-    const Tensor& tensor = builder_.graph().tensor(next);
-    if (element_count(tensor.type.shape) > kMostImportElements) {
-      fail("{}, but it depends on the values of '{}' ({}), which is too large to compute then",
-           need, printable(tensor.name), type_text(tensor.type));
-    }
-    if (known(next)) continue;
-    const auto producer = producers_.find(next);
-    if (producer == producers_.end()) {
-      fail("{0}, but it depends on the generated input '{1}'; add --input {1}=FILE.npy", need,
-           printable(tensor.name));
-    }
-    if (layers.insert(producer->second).second) {
-      const std::vector<TensorId>& inputs = builder_.graph().layers[producer->second].inputs;
-      pending.insert(pending.end(), inputs.begin(), inputs.end());
-    }
-  }
-  return layers;
-}
-
 ArrayPtr OnnxTensors::evaluate(const std::string& name, const std::string& need) {
-  if (const auto constant = constants_.find(name); constant != constants_.end()) {
-    return constant->second;
-  }
-  const TensorId target = id(name);
-  for (const size_t index : layers_needed_for(target, need)) {
-    const Layer& layer = builder_.graph().layers[index];
-    for (const Output& output : layer.outputs) {
-      count_computed(builder_.graph().tensor(output.tensor).type, layer.name);
-    }
-    std::vector<ArrayPtr> inputs;
-    inputs.reserve(layer.inputs.size());
-    for (const TensorId input : layer.inputs) inputs.push_back(known(input));
-    const std::vector<ArrayPtr> results = builder_.ops().evaluate(builder_.graph(), layer, inputs);
-    for (size_t i = 0; i < results.size(); ++i) evaluated_[layer.outputs.at(i).tensor] = results[i];
-  }
-  return known(target);
+  const auto constant = constants_.find(name);
+  return constant == constants_.end() ? early_values_.values(id(name), need) : constant->second;
+}
+
+int64_t OnnxTensors::nonzero_count(const std::string& name, const std::string& need) {
+  return early_values_.nonzero_count(id(name), need);
 }
 
 std::string claim_name(const std::string& wanted, std::set<std::string>& taken) {

@@ -1,20 +1,14 @@
-// The tensors of an ONNX graph while it is imported, and the values that are known before it runs.
+// The tensors of an ONNX graph while it is imported.
 #pragma once
 
 #include <map>
 #include <set>
 #include <string>
 
-#include "formats/import/model/model_builder.h"
+#include "formats/import/onnx/early_values.h"
 #include "formats/import/onnx/onnx_file.h"
 
 namespace firstdiff {
-
-/// No tensor larger than this is computed during import.
-constexpr int64_t kMostImportElements = int64_t{1} << 22;
-/// The limit on all computed tensors together. It is needed because each may take only a few bytes
-/// of the file.
-constexpr int64_t kMostImportElementsInAll = 16 * kMostImportElements;
 
 /// `wanted`, or `wanted` with the first free number. The result is added to `taken`.
 std::string claim_name(const std::string& wanted, std::set<std::string>& taken);
@@ -27,14 +21,27 @@ class OnnxTensors {
   /// Whether a node or the graph's outputs read `name`.
   [[nodiscard]] bool is_used(const std::string& name) const { return used_.contains(name); }
   [[nodiscard]] bool is_defined(const std::string& name) const;
+  /// Whether it is defined, but not even its type is known, so that no node that reads it can run.
+  [[nodiscard]] bool is_unknown(const std::string& name) const { return unknown_.contains(name); }
+  /// False also for an input or a weight of a type that firstdiff lacks.
+  [[nodiscard]] bool has_tensor(const std::string& name) const;
 
   /// A name like `wanted` that no tensor of the model has.
   std::string claim(const std::string& wanted) { return claim_name(wanted, taken_); }
 
+  /// Null values make it unknown.
   void define_constant(const std::string& name, ArrayPtr values);
   /// Adds a source that the model does not have, under a new name like `name`.
   TensorId add_constant(const std::string& name, ArrayPtr values);
   void add_layer(Layer layer, const std::vector<std::string>& outputs);
+  /// An output that the recording lacks is unknown, and has an empty tensor in its place.
+  void add_opaque_layer(Layer layer, const std::vector<std::string>& outputs);
+
+  /// Adds the source of a random operator's output: the recording's values, or else our own.
+  TensorId add_draws(const std::string& output, ArrayPtr own);
+  TensorId add_draws(const std::string& output, const TensorType& type, Recipe own);
+  /// Numbers in [0, 1) that follow from --seed and the name.
+  std::vector<double> random_fractions(const std::string& name, const Shape& shape);
 
   /// Counts a tensor that is about to be computed, and throws if that is too much in all.
   void count_computed(const TensorType& type, const std::string& layer);
@@ -42,21 +49,25 @@ class OnnxTensors {
   // The rest take the name of a defined tensor.
   TensorId id(const std::string& name);
   [[nodiscard]] TensorType type(const std::string& name) const;
-  /// Computes the layers that it depends on. If that cannot be done, throws an Error that
+  /// These compute the layers that it depends on. If that cannot be done, they throw an Error that
   /// starts with `need`.
   ArrayPtr evaluate(const std::string& name, const std::string& need);
+  int64_t nonzero_count(const std::string& name, const std::string& need);
+
+  [[nodiscard]] const EarlyValues& early_values() const { return early_values_; }
 
  private:
   void collect_names(const std::vector<OnnxNode>& nodes);
-  [[nodiscard]] ArrayPtr known(TensorId id) const;
-  [[nodiscard]] std::set<size_t> layers_needed_for(TensorId target, const std::string& need) const;
+  void require_new(const std::string& name) const;
+  [[nodiscard]] ArrayPtr recorded_draws(const std::string& output, const TensorType& type) const;
+  [[nodiscard]] uint64_t seed_of(const std::string& name) const;
 
   ModelBuilder& builder_;
   std::set<std::string> used_;
   std::set<std::string> taken_;
   std::map<std::string, ArrayPtr> constants_;
-  std::map<TensorId, size_t> producers_;
-  std::map<TensorId, ArrayPtr> evaluated_;
+  std::set<std::string> unknown_;
+  EarlyValues early_values_{builder_};
   int64_t computed_elements_ = 0;
 };
 

@@ -53,6 +53,12 @@ Shape Translation::integers(size_t operand, std::string_view role) {
   return read_integers(*values(operand, role));
 }
 
+int64_t Translation::nonzero_count(size_t operand) {
+  return tensors_.nonzero_count(
+      operand_name(operand),
+      text("{} needs to count its results before the model runs", node_text()));
+}
+
 std::optional<Shape> Translation::list(size_t operand, const std::string& name) {
   std::optional<Shape> given = find_attribute<Shape>(node_, name);
   if (!has(operand)) return given;
@@ -115,6 +121,10 @@ bool Translation::drop_unused_outputs() {
 
 std::string Translation::node_text() const {
   return text("node '{}' ({})", printable(layer_.name), node_.type);
+}
+
+void Translation::give_up(const std::string& variant) const {
+  fail<UnsupportedNode>("{} {}", node_.type, variant);
 }
 
 void Translation::reject(const std::string& problem) const { fail("{} {}", node_text(), problem); }

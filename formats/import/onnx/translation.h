@@ -20,6 +20,12 @@ std::optional<Kind> find_attribute(const OnnxNode& node, const std::string& name
        name);
 }
 
+/// A valid node that firstdiff cannot translate. The text names its kind: "Einsum of integers".
+class UnsupportedNode : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Starts as a layer with all of the node's operands and outputs and no attributes.
 class Translation {
  public:
@@ -52,6 +58,7 @@ class Translation {
   /// The values of an operand that our op takes as an attribute. `role` names it in errors.
   ArrayPtr values(size_t operand, std::string_view role);
   Shape integers(size_t operand, std::string_view role);
+  int64_t nonzero_count(size_t operand);
   /// A list that older opsets give as the attribute `name` and newer ones as an operand.
   std::optional<Shape> list(size_t operand, const std::string& name);
 
@@ -83,6 +90,20 @@ class Translation {
   TensorId add_step(const std::string& role, std::string op, std::vector<TensorId> inputs,
                     Attributes attributes = {}, std::string output = "");
 
+  // For random operators; see OnnxTensors.
+  [[nodiscard]] const std::string& output_name(size_t output) const { return outputs_.at(output); }
+  TensorId add_draws(const std::string& output, ArrayPtr own) {
+    return tensors_.add_draws(output, std::move(own));
+  }
+  TensorId add_draws(const std::string& output, const TensorType& type, Recipe own) {
+    return tensors_.add_draws(output, type, own);
+  }
+  std::vector<double> random_fractions(const Shape& shape) {
+    return tensors_.random_fractions(layer_.name, shape);
+  }
+
+  /// For a node that is valid. Throws the UnsupportedNode "TYPE VARIANT", so that it is not run.
+  [[noreturn]] void give_up(const std::string& variant) const;
   /// Throws "node 'NAME' (TYPE) PROBLEM".
   [[noreturn]] void reject(const std::string& problem) const;
 

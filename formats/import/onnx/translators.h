@@ -26,7 +26,15 @@ void pad(Translation& node);
 void top_k(Translation& node);
 void cumsum(Translation& node);
 void trilu(Translation& node);
+void nonzero(Translation& node);
 void one_hot(Translation& node);
+
+// random.cpp
+void random_normal(Translation& node);
+void random_uniform(Translation& node);
+void bernoulli(Translation& node);
+void multinomial(Translation& node);
+void training_dropout(Translation& node, double ratio);
 
 // norms.cpp
 void batch_normalization(Translation& node);

@@ -1,0 +1,1 @@
+"""`firstdiff record-onnxruntime`. It alone needs numpy, onnx and onnxruntime."""
