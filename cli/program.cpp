@@ -44,7 +44,13 @@ int run_command_line(int count, char** arguments) {
       "firstdiff");
   app.set_version_flag("--version", std::string("firstdiff " FIRSTDIFF_VERSION) +
                                         (FIRSTDIFF_HAS_CUDA == 1 ? "" : " (CPU only)"));
-  app.footer("Each command's --help has its options and exit codes.");
+  app.footer(
+      "To report a script that fails, start here. Each command then prints the next one.\n"
+      "  firstdiff record -o bug.h5 script.py\n\n"
+      "A layer is one call of an operator, and a bundle is the file that holds a run's layers.\n"
+      "A stack is the software under a model: cuDNN, cuBLAS, the driver and PyTorch.\n"
+      "The referee checks each layer against a float64 result.\n\n"
+      "Each command's --help has its options and exit codes.");
   app.require_subcommand(0, 1);
   std::vector<std::pair<CLI::App*, std::unique_ptr<Command>>> commands;
   std::vector<std::pair<CLI::Option*, Option>> options;

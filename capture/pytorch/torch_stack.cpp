@@ -17,6 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kSkipVersionCheck = "PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK";
+
 /// Any named file of the family will do, since a preloaded part may come before the main library.
 void require_supplier(const StackDescription& stack, const StackFiles& named,
                       const std::string& family) {
@@ -60,6 +62,46 @@ void require_swap(const Event& event, const StackFiles& named) {
   }
 }
 
+/// PyTorch loads its own copy of each preloaded part too, and never calls it. This returns those
+/// copies. If a part has two other copies, something else has loaded one, and neither is returned.
+std::set<std::string> displaced_files(const Event& event, const StackFiles& named) {
+  std::set<fs::path> preloaded;
+  std::map<std::string, std::vector<std::string>> others;
+  for (const fs::path& file : named.libraries) {
+    const auto name = cuda::parse_library_name(file);
+    if (!name || name->family == cuda::Family::kNvrtc) continue;
+    preloaded.insert(cuda::real_path(file));
+    others.try_emplace(name->stem);
+  }
+  for (const std::string& file : event.files) {
+    const auto name = cuda::parse_library_name(file);
+    if (name && others.contains(name->stem) && !preloaded.contains(cuda::real_path(file)))
+      others[name->stem].push_back(file);
+  }
+  std::set<std::string> displaced;
+  for (const auto& [stem, copies] : others) {
+    if (copies.size() == 1) displaced.insert(copies.front());
+  }
+  return displaced;
+}
+
+/// Says all that --stack did, so that nothing of it is taken for the user's mistake.
+void add_swap_note(StackDescription& stack, const StackFiles& named, bool has_displaced) {
+  std::vector<std::string> swapped;
+  for (const LibraryFile& library : stack.libraries) {
+    const auto is_of_library = [&](const fs::path& file) {
+      const auto name = cuda::parse_library_name(file);
+      return name && library.name == cuda::family_name(name->family);
+    };
+    if (std::ranges::any_of(named.libraries, is_of_library))
+      swapped.push_back(text("{} {}", library.name, library.version));
+  }
+  if (swapped.empty()) return;
+  stack.warnings.emplace_back(text(
+      "as --stack asked, PyTorch ran on {}; firstdiff turned off its check of cuDNN's version{}",
+      join(swapped, " and "), has_displaced ? ", and its own copy was loaded but not used" : ""));
+}
+
 }  // namespace
 
 std::map<std::string, std::string> swapping_variables(const StackFiles& stack) {
@@ -76,7 +118,7 @@ std::map<std::string, std::string> swapping_variables(const StackFiles& stack) {
   }
   if (const char* earlier = std::getenv("LD_PRELOAD")) preloaded.emplace_back(earlier);
   return {{"LD_PRELOAD", join(preloaded, ":")},
-          {"PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK", "1"},
+          {kSkipVersionCheck, "1"},
           {kStackFilesVariable, join(all, "\n")}};
 }
 
@@ -90,13 +132,18 @@ StackDescription described_stack(const Event& event, const StackFiles& named) {
   StackDescription stack = event.stack.value();
   for (LibraryFile& library : stack.libraries) library.path = anonymous(library.path);
   stack.environment = shareable_variables(std::move(stack.environment));
+  // firstdiff has set this variable, so it is no part of the user's environment.
+  if (!named.libraries.empty()) stack.environment.erase(kSkipVersionCheck);
   if (stack.backend == "cpu") {
     stack.device = make_cpu_backend()->describe().device;
     return stack;
   }
   require_swap(event, named);
+  const std::set<std::string> displaced = displaced_files(event, named);
+  add_swap_note(stack, named, !displaced.empty());
   std::vector<cuda::MappedFile> files;
   for (const fs::path file : event.files) {
+    if (displaced.contains(file)) continue;
     files.push_back({file, file});
     if (!file.filename().string().starts_with("libcuda.so")) continue;
     stack.driver = cuda::driver_release(file);

@@ -107,16 +107,15 @@ std::string unpaired_section(const Report& report) {
   std::vector<std::vector<std::string>> rows;
   for (auto& [key, group] : groups) {
     if (group.operators.size() > kMostOperators) group.operators.back() = "...";
-    rows.push_back(
-        {key.first.empty() ? "(the model)" : key.first,
-         text("{} {}", key.second == Side::kCapture ? "capture" : "replay ", group.count),
-         join(group.operators, ", ")});
+    rows.push_back({key.first.empty() ? "(the model)" : key.first,
+                    text("{} {}", group.count, side_words(key.second)),
+                    join(group.operators, ", ")});
   }
   rows.resize(std::min(rows.size(), kMostRows));
-  return text("Not paired: {} of the capture and {} of the replay\n{}{}",
-              count_text(counts[Side::kCapture], "layer"), counts[Side::kReplay],
-              table_text(rows, "  "),
-              groups.size() > kMostRows ? "  ... and more (--json lists them all)\n" : "");
+  return text(
+      "Not paired, since only one program has them: {} of the capture and {} of the replay\n{}{}",
+      count_text(counts[Side::kCapture], "layer"), counts[Side::kReplay], table_text(rows, "  "),
+      groups.size() > kMostRows ? "  ... and more (--json lists them all)\n" : "");
 }
 
 }  // namespace firstdiff

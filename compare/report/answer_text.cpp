@@ -112,7 +112,7 @@ std::string answer_section(const Report& report) {
     const LayerReport& layer =
         *std::ranges::find(report.layers, Verdict::kIncomplete, &LayerReport::verdict);
     return text("No fault was found, but not all could be checked, first {}:\n  {}\n{}",
-                sanitized_name(layer.name), sanitized(layer.note), harmless);
+                sanitized_name(layer.name), sanitized(with_short_error(layer.note)), harmless);
   }
   if (nonfinite_on_one_side(report))
     return "No kernel is wrong, but a final output is NaN or infinite on one side only.\n" +
@@ -145,7 +145,7 @@ std::string program_difference_lines(const ProgramDifference& difference) {
                  difference.size, difference.rounding);
   }
   for (const std::string& reason : difference.reasons) lines += "  " + sanitized(reason) + "\n";
-  return lines + "  The side is unknown: only you can say which of the two is meant.\n";
+  return lines + "  Only you can say which of the two is meant.\n";
 }
 
 }  // namespace firstdiff

@@ -10,8 +10,8 @@ using Rows = std::vector<std::vector<std::string>>;
 
 std::string kept_text(const std::optional<TensorRecord>& record) {
   if (!record) return "no values";
-  if (record->stored == Stored::kNothing) return "digests only";
-  return record->stored == Stored::kAll ? "stored" : "sampled";
+  if (record->stored == Stored::kNothing) return "only a hash";
+  return record->stored == Stored::kAll ? "stored" : "a sample";
 }
 
 std::string stack_section(const StackDescription& stack) {
@@ -21,8 +21,10 @@ std::string stack_section(const StackDescription& stack) {
   for (const auto& [name, value] : stack.properties) rows.push_back({name, value});
   for (const auto& [name, value] : stack.environment) rows.push_back({name, value});
   std::string section = "Stack: " + stack_text(stack) + "\n" + table_text(rows, "  ");
-  for (const std::string& warning : sentences_of(stack.warnings))
-    section += "  Warning: " + sanitized(warning) + "\n";
+  for (const Note& note : stack.warnings) {
+    section += text("  {}: {}\n", note.kind == NoteKind::kRemark ? "Note" : "Warning",
+                    sanitized(note.sentence()));
+  }
   return section;
 }
 
@@ -38,7 +40,7 @@ std::string sources_section(const Recording& recording) {
 }
 
 std::string layers_section(const Recording& recording) {
-  Rows rows;
+  Rows rows{{"", "name", "op", "output", "type", "values", "finding", "run by"}};
   for (size_t i = 0; i < recording.layers.size(); ++i) {
     const Layer& layer = recording.graph.layers[i];
     const LayerRecord& record = recording.layers[i];
@@ -50,11 +52,12 @@ std::string layers_section(const Recording& recording) {
                                    tensor.name,
                                    type_text(tensor.type),
                                    kept_text(recording.tensors[output.tensor])};
+      if (is_placeholder({tensor.name, tensor.type})) row = {"", "", "", "none", "", ""};
       if (&output == layer.outputs.data()) {
         row[0] = text("{}", i + 1);
         row[1] = layer.name;
-        row[2] = layer.op;
-        row.push_back(name_of(record.finding.verdict));
+        row[2] = layer.op == kOpaque ? "" : layer.op;
+        row.push_back(finding_word(record.finding.verdict));
         row.push_back(launch_text(record.launch) +
                       (layer.permissions.tf32 ? " (TF32 allowed)" : ""));
       }
@@ -74,7 +77,7 @@ std::string render_contents_text(const Recording& recording) {
                      count_text(std::ssize(recording.layers), "layer"), recording.producer)) +
       "\n";
   for (const std::string& note : sentences_of(recording.notes))
-    head += "Note: " + sanitized(note) + "\n";
+    head += "Note: " + sanitized(with_short_error(note)) + "\n";
   return join(std::array{head, stack_section(recording.stack), sources_section(recording),
                          layers_section(recording)},
               "\n");

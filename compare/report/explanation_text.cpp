@@ -23,9 +23,11 @@ std::string explanation_table(const RowResults& rows) {
 std::string stored_finding_text(const LayerReport& layer) {
   std::string lines =
       layer.op == kOpaque
-          ? text("  It is opaque, and is judged {}. This is the stored finding.\n",
-                 pytorch::judging_text(
-                     pytorch::operator_row(layer.capture.launch.algorithm).judging))
+          ? text(
+                "  firstdiff cannot recompute this operator. When it was recorded, it was judged "
+                "{}.\n  This is the stored finding.\n",
+                pytorch::judging_text(
+                    pytorch::operator_row(layer.capture.launch.algorithm).judging))
           : "  It cannot be recomputed from the bundle. This is the stored finding.\n";
   const Finding& finding = layer.capture.finding;
   if (!finding.note.empty()) lines += text("  Note: {}\n", printable(finding.note));
@@ -40,9 +42,13 @@ std::string render_explanation_text(const Report& report) {
   if (!report.explained) return "";
   const auto& [index, outputs] = *report.explained;
   const LayerReport& layer = report.layers.at(index);
-  std::string lines = text("\nExplanation of layer {}, {} ({}): {}\n", index + 1,
-                           printable(layer.name), printable(layer.op), name_of(layer.verdict));
+  std::string lines =
+      text("\nExplanation of layer {}, {}{}: {}\n", index + 1, printable(layer.name),
+           layer.op == kOpaque ? "" : text(" ({})", printable(layer.op)), name_of(layer.verdict));
   if (outputs.empty()) return lines + stored_finding_text(layer);
+  lines +=
+      "  Each row is a possible cause of its errors against float64. The first that fits "
+      "decides.\n";
   for (size_t i = 0; i < std::min(outputs.size(), layer.outputs.size()); ++i) {
     if (outputs[i].empty()) continue;
     lines += text("  Output {} ({})\n{}", printable(layer.outputs[i].name),

@@ -3,6 +3,7 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "base/enum_names.h"
+#include "compare/report/notes.h"
 #include "compare/report/page.h"
 #include "compare/report/render.h"
 #include "compare/report/sanitized.h"
@@ -64,7 +65,7 @@ std::string html_stacks(const Report& report) {
 std::string html_notes(const Report& report) {
   constexpr size_t kMostNotes = 200;
   constexpr size_t kMostOpen = 5;
-  const std::vector<std::string> notes = all_notes(report);
+  const std::vector<std::string> notes = short_notes(report);
   if (notes.empty()) return "";
   std::string items;
   for (size_t i = 0; i < std::min(notes.size(), kMostNotes); ++i)
@@ -105,10 +106,7 @@ std::string html_header(const Report& report) {
       html_unpaired(report), html_notes(report));
 }
 
-}  // namespace
-
-std::string render_html(const Report& report) {
-  const PageParts page = page_parts();
+std::string html_page(const Report& report, const PageParts& page, const std::string& body) {
   const std::string policy = text(
       "default-src 'none'; style-src 'sha256-{}'; script-src 'sha256-{}'; base-uri 'none'; "
       "form-action 'none'; require-trusted-types-for 'script'",
@@ -123,13 +121,26 @@ std::string render_html(const Report& report) {
 <style>{}</style>
 </head>
 <body>
-{}{}<script id="report" type="application/json">{}</script>
-<script>{}</script>
-</body>
+{}{}</body>
 </html>
 )",
               policy, report.command, name_of(overall_verdict(report)), page.style,
-              html_header(report), page.body, page_data(report), page.script);
+              html_header(report), body);
+}
+
+}  // namespace
+
+std::string render_html(const Report& report) {
+  const PageParts page = page_parts();
+  return html_page(
+      report, page,
+      text("{}<script id=\"report\" type=\"application/json\">{}</script>\n<script>{}</script>\n",
+           page.body, page_data(report), page.script));
+}
+
+std::string render_html_without_layers(const Report& report) {
+  return html_page(report, page_parts(),
+                   "<p class=\"card\">The charts of the layers are left out, to save room.</p>\n");
 }
 
 }  // namespace firstdiff

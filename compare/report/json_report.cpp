@@ -5,6 +5,7 @@
 
 #include "base/enum_names.h"
 #include "compare/report/json_stream.h"
+#include "compare/report/notes.h"
 #include "compare/report/render.h"
 #include "compare/report/words.h"
 #include "compare/result/fingerprint.h"

@@ -1,6 +1,7 @@
 // The table of layers in a text report.
 #include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
+#include <map>
 #include <span>
 
 #include "base/enum_names.h"
@@ -11,112 +12,171 @@
 namespace firstdiff {
 namespace {
 
-constexpr size_t kScreenRows = 24;
-
-/// How much neighbours may differ and still share a line.
-enum class Folding { kNone, kSameRemarks, kSameVerdict, kSameOutcome };
+constexpr size_t kMostRuns = 10;
+constexpr size_t kMostReasons = 6;
 
 using Run = std::span<const LayerReport>;
+using TableRows = std::vector<std::vector<std::string>>;
 
-bool folds(const LayerReport& a, const LayerReport& b, Folding folding) {
-  if (folding == Folding::kNone) return false;
-  if (a.verdict <= Verdict::kRounding && b.verdict <= Verdict::kRounding &&
-      folding == Folding::kSameOutcome)
-    return true;
-  if (a.verdict != b.verdict || a.side != b.side || a.note != b.note) return false;
-  return folding > Folding::kSameRemarks || a.verdict == Verdict::kIdentical ||
-         a.verdict == Verdict::kIncomplete;
+bool passes(const LayerReport& layer) { return layer.verdict <= Verdict::kRounding; }
+
+bool share_a_line(const LayerReport& a, const LayerReport& b) {
+  return (passes(a) && passes(b)) ||
+         (a.verdict == b.verdict && a.side == b.side && a.note == b.note);
 }
 
-std::vector<Run> runs_of(Run layers, Folding folding) {
+std::vector<Run> runs_of(Run layers, bool every_layer) {
   std::vector<Run> runs;
   for (size_t start = 0, end = 1; start < layers.size(); ++end) {
-    if (end < layers.size() && folds(layers[start], layers[end], folding)) continue;
+    if (!every_layer && end < layers.size() && share_a_line(layers[start], layers[end])) continue;
     runs.push_back(layers.subspan(start, end - start));
     start = end;
   }
   return runs;
 }
 
-void add_noise(Run run, std::vector<std::string>& parts) {
-  double noise = 0;
-  std::string precision;
-  const auto take = [&](const Finding& finding) {
-    if (finding.verdict != Verdict::kRounding) return;
-    noise = std::max(noise, finding.noise_ratio);
-    if (!finding.precision.empty()) precision = finding.precision;
-  };
+/// Calls `take` with the finding of each side that was judged to be right.
+template <class Take>
+void for_right_findings(Run run, const Take& take) {
   for (const LayerReport& layer : run) {
-    take(layer.capture.finding);
-    if (layer.replay) take(layer.replay->finding);
+    if (layer.capture.finding.verdict == Verdict::kRounding) take(layer.capture.finding);
+    if (layer.replay && layer.replay->finding.verdict == Verdict::kRounding)
+      take(layer.replay->finding);
   }
-  const char* lead = run.size() > 1 ? "up to " : "";
-  parts.push_back(noise == 0 ? "exact" : text("{}{:.2g}x expected noise", lead, noise));
-  if (!precision.empty()) parts.push_back(boost::to_upper_copy(precision) + " ran");
 }
 
-std::string passing_remark(Run run) {
+std::string error_remark(Run run) {
+  double noise = 0;
+  for_right_findings(run, [&](const Finding& it) { noise = std::max(noise, it.noise_ratio); });
+  return noise == 0 ? "no error at all" : text("{:.2g} times the usual rounding error", noise);
+}
+
+/// Says why layers pass although their bits are not known to be the same.
+std::string agreement_remark(Run run) {
+  const auto is_paired = [](const LayerReport& it) { return it.replay && !it.only_in; };
+  if (std::ranges::none_of(run, is_paired)) return "within rounding of the float64 result";
+  if (!std::ranges::all_of(run, &LayerReport::same_inputs))
+    return "each side is right for the inputs that it got";
+  return "the two sides differ only by rounding";
+}
+
+std::string passing_remark(Run run, bool every_layer) {
+  const int64_t size = std::ssize(run);
   const int64_t identical = std::ranges::count(run, Verdict::kIdentical, &LayerReport::verdict);
   const int64_t unjudged = std::ranges::count(run, false, &LayerReport::judged);
+  const int64_t excused = std::ranges::count_if(
+      run, [](const LayerReport& it) { return is_failure(it.capture.finding.verdict); });
   std::vector<std::string> parts;
-  if (identical < std::ssize(run)) {
-    if (unjudged < std::ssize(run)) add_noise(run, parts);
-    if (identical > 0) parts.push_back(text("{} identical", identical));
-    if (!std::ranges::all_of(run, &LayerReport::same_inputs))
-      parts.emplace_back("each side on its own inputs");
+  if (identical < size && unjudged < size) {
+    if (excused == 0) parts.push_back(every_layer ? error_remark(run) : agreement_remark(run));
+    std::string precision;
+    for_right_findings(run, [&](const Finding& it) {
+      if (!it.precision.empty()) precision = boost::to_upper_copy(it.precision);
+    });
+    if (!precision.empty()) parts.push_back(precision + " was allowed and used");
   }
-  if (run.size() == 1 && !run.front().note.empty()) {
-    parts.push_back(run.front().note);
-  } else if (unjudged > 0) {
-    parts.push_back(text("{} without a referee", unjudged));
+  if (identical > 0 && identical < size) parts.push_back(text("{} identical", identical));
+  if (size == 1 && !run.front().note.empty()) {
+    parts.push_back(every_layer ? run.front().note : with_short_error(run.front().note));
+  } else {
+    if (excused > 0) parts.push_back(text("the capture's fault in {} does not count", excused));
+    if (unjudged > 0) parts.push_back(text("{} not checked against float64", unjudged));
   }
-  return join(parts, ", ");
+  return join(parts, "; ");
 }
 
 std::string failing_remark(const LayerReport& layer) {
   const Finding& finding =
       layer.side == Side::kCapture ? layer.capture.finding : layer.replay->finding;
   std::vector<std::string> parts;
-  if (layer.replay)
-    parts.push_back(layer.side == Side::kUnknown ? "side unknown" : name_of(*layer.side));
-  if (layer.verdict == Verdict::kPrecision) parts.push_back("computed in " + finding.precision);
+  if (layer.replay) parts.push_back(side_words(*layer.side));
+  if (layer.verdict == Verdict::kPrecision)
+    parts.push_back(text("computed in {}, which was not allowed", finding.precision));
   return join(parts, ", ");
 }
 
-std::vector<std::string> row_of(Run run, const LayerReport* all) {
+std::vector<std::string> row_of(Run run, const LayerReport* all, bool every_layer) {
   const LayerReport& first = run.front();
   const int64_t number = &first - all + 1;
   const Verdict verdict = std::ranges::max_element(run, {}, &LayerReport::verdict)->verdict;
-  std::string remark = first.note;
-  if (verdict <= Verdict::kRounding) remark = passing_remark(run);
-  if (is_failure(verdict)) remark = failing_remark(first);
+  std::string word = name_of(verdict);
+  std::string remark = every_layer ? first.note : with_short_error(first.note);
+  if (verdict <= Verdict::kRounding) {
+    remark = passing_remark(run, every_layer);
+    if (!first.replay) word = finding_word(verdict);
+  } else if (is_failure(verdict)) {
+    remark = failing_remark(first);
+    boost::to_upper(word);
+  }
   return {
       run.size() == 1 ? text("{}", number) : text("{}-{}", number, number + std::ssize(run) - 1),
       run.size() == 1
           ? sanitized_name(first.name)
           : text("{} .. {}", sanitized_name(first.name), sanitized_name(run.back().name)),
-      is_failure(verdict) ? boost::to_upper_copy(name_of(verdict)) : name_of(verdict), remark};
+      word, remark};
+}
+
+/// One line in place of layers that the table leaves out.
+std::string tally_line(Run layers, const LayerReport* all) {
+  if (layers.empty()) return "";
+  const int64_t failing = std::ranges::count_if(layers, is_failure, &LayerReport::verdict);
+  const int64_t passing = std::ranges::count_if(layers, passes);
+  const int64_t others = std::ssize(layers) - failing - passing;
+  std::vector<std::string> parts;
+  if (failing > 0) parts.push_back(text("{} with a fault", failing));
+  if (passing > 0) parts.push_back(text("{} without a fault", passing));
+  if (others > 0) parts.push_back(text("{} not run or not judged", others));
+  const int64_t number = layers.data() - all + 1;
+  return text("  Layers {} to {}: {}\n", number, number + std::ssize(layers) - 1,
+              join(parts, ", "));
+}
+
+/// Each reason for which layers are incomplete, with the first of those layers.
+std::string reason_lines(Run layers) {
+  std::map<std::string, int64_t> counts;
+  std::vector<std::pair<std::string, const LayerReport*>> firsts;
+  for (const LayerReport& layer : layers) {
+    if (layer.verdict != Verdict::kIncomplete) continue;
+    const std::string reason = with_short_error(layer.note);
+    if (++counts[reason] == 1) firsts.emplace_back(reason, &layer);
+  }
+  if (firsts.empty()) return "";
+  std::string lines = "  Not run or not judged:\n";
+  for (const auto& [reason, layer] :
+       std::span(firsts).first(std::min(firsts.size(), kMostReasons))) {
+    lines += text(
+        "    layer {}, {}{}: {}\n", layer - layers.data() + 1, sanitized_name(layer->name),
+        counts[reason] > 1 ? text(", and {} more", counts[reason] - 1) : "", sanitized(reason));
+  }
+  if (firsts.size() > kMostReasons)
+    lines += text("    and others, for {}\n",
+                  count_text(static_cast<int64_t>(firsts.size() - kMostReasons), "more reason"));
+  return lines;
 }
 
 }  // namespace
 
 std::string layer_table(const Report& report, bool every_layer) {
-  std::vector<Run> runs =
-      runs_of(report.layers, every_layer ? Folding::kNone : Folding::kSameRemarks);
-  for (const Folding folding : {Folding::kSameVerdict, Folding::kSameOutcome}) {
-    if (!every_layer && runs.size() > kScreenRows) runs = runs_of(report.layers, folding);
+  const Run layers = report.layers;
+  const std::vector<Run> runs = runs_of(layers, every_layer);
+  const auto table_of = [&](std::span<const Run> shown) {
+    TableRows rows;
+    for (const Run run : shown) rows.push_back(row_of(run, layers.data(), every_layer));
+    return table_text(rows, "  ");
+  };
+  if (every_layer || runs.size() <= kMostRuns) return table_of(runs);
+
+  std::string table = tally_line(layers, layers.data());
+  const auto fault = std::ranges::find_if(runs, [](Run it) { return is_failure(it[0].verdict); });
+  if (fault != runs.end()) {
+    const std::span<const Run> from_fault(fault == runs.begin() ? fault : fault - 1, runs.end());
+    const auto shown = from_fault.first(std::min(from_fault.size(), kMostRuns / 2));
+    const LayerReport* end = shown.back().data() + shown.back().size();
+    table = tally_line({layers.data(), shown.front().data()}, layers.data()) + table_of(shown) +
+            tally_line({end, layers.data() + layers.size()}, layers.data());
   }
-  const size_t shown = every_layer ? runs.size() : std::min(runs.size(), kScreenRows);
-  std::vector<std::vector<std::string>> rows;
-  for (size_t i = 0; i < shown; ++i) rows.push_back(row_of(runs[i], report.layers.data()));
-  std::string table = table_text(rows, "  ");
-  if (shown < runs.size()) {
-    const Run rest(runs[shown].data(), report.layers.data() + report.layers.size());
-    const auto failing = std::ranges::count_if(rest, is_failure, &LayerReport::verdict);
-    table += text("  ... and {} more, of which {} fail (--all-layers lists them)\n", rest.size(),
-                  failing);
-  }
-  return table;
+  return table + reason_lines(layers) +
+         "  To see every layer, give --all-layers to check or compare.\n";
 }
 
 }  // namespace firstdiff

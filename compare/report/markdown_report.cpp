@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/enum_names.h"
+#include "compare/report/notes.h"
 #include "compare/report/render.h"
 #include "compare/report/sanitized.h"
 #include "compare/report/stack_table.h"
@@ -52,7 +53,7 @@ std::string markdown_stacks(const Report& report) {
 
 std::string markdown_notes(const Report& report) {
   constexpr size_t kMostNotes = 8;
-  const std::vector<std::string> notes = all_notes(report);
+  const std::vector<std::string> notes = short_notes(report);
   std::string lines;
   for (size_t i = 0; i < std::min(notes.size(), kMostNotes); ++i)
     lines += "Note: " + sanitized(notes[i], 300) + "\n";

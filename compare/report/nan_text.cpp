@@ -34,13 +34,13 @@ std::string nan_reason(const LayerReport& layer, const NewNonfinite& found, DTyp
 
 std::string cause_sentence(const FirstNan& nan) {
   switch (nan.cause) {
-    case NanCause::kKernel: return "The kernel is at fault: the right result is another.";
+    case NanCause::kKernel: return "The kernel is at fault: float64 gives another result.";
     case NanCause::kInput:
       return "An operand had a NaN already. It came with the data, or from work that firstdiff did "
              "not see.";
     case NanCause::kUnknown:
       return text("The layer was not judged, so the cause is unknown: {}.",
-                  nan.layer->capture.finding.note);
+                  with_short_error(nan.layer->capture.finding.note));
     case NanCause::kMathematics: break;
   }
   const Place place = nan.found->place.value_or(Place{});
@@ -57,21 +57,19 @@ std::string nan_section(const Report& report) {
   if (!nan) return "";
   const LayerReport& layer = *nan->layer;
   const NewNonfinite& found = *nan->found;
-  std::string section = text("First {}: layer {}, {}", std::isnan(found.value) ? "NaN" : "infinity",
-                             &layer - report.layers.data() + 1, sanitized_name(layer.name));
-  if (found.place) {
-    const TensorType& type = layer.outputs.at(found.place->output).type;
-    section += text(" ({}, {}), element {}", sanitized_name(layer.op), type_text(type),
-                    index_text(coordinate(found.place->position, type.shape)));
-  }
-  section += "\n" + origin_line(report, layer);
+  std::string title = std::isnan(found.value) ? "First NaN" : "First infinity";
+  if (layer.replay) title += ", " + side_words(nan->side);
+  std::string section =
+      layer_heading(title.c_str(), report, layer, found.place.value_or(Place{}).output,
+                    found.place ? std::optional(found.place->position) : std::nullopt);
   std::vector<std::string> values;
   for (const OperandValue& operand : found.operands)
     values.push_back(text("{:.6g}", operand.value));
   if (!values.empty()) {
-    section += text("  {}: {}    result {}\n",
-                    found.elementwise ? "Operands there" : "Each operand's most extreme value",
-                    join(values, ", "), std::isnan(found.value) ? "nan" : text("{}", found.value));
+    section += text(
+        "  {}: {}    result {}\n",
+        found.elementwise ? "Its operands at that element" : "Each operand's most extreme value",
+        join(values, ", "), std::isnan(found.value) ? "nan" : text("{}", found.value));
   }
   return section + "  " + sanitized(cause_sentence(*nan)) + "\n";
 }

@@ -140,7 +140,7 @@ PageJson page_detail(const LayerReport& layer, const LayerDetail& detail) {
 std::vector<std::string> page_remarks(const LayerReport& layer) {
   std::vector<std::string> remarks;
   const auto add = [&](const char* lead, const std::string& note) {
-    if (!note.empty()) remarks.push_back(lead + sanitized(note));
+    if (!note.empty()) remarks.push_back(lead + sanitized(with_short_error(note)));
   };
   add("Note: ", layer.note);
   const auto add_side = [&](const char* lead, const LayerRecord& record) {
@@ -180,15 +180,16 @@ PageJson page_layer(const LayerReport& layer) {
   const LayerView& view = layer.view ? *layer.view : kNoView;
   std::vector<std::string> outputs;
   bool empty = true;
-  for (const auto& [name, type] : layer.outputs) {
-    empty = empty && element_count(type.shape) == 0;
-    if (outputs.size() < kMostOutputs) outputs.push_back(type_text(type));
+  for (const NamedType& output : layer.outputs) {
+    if (is_placeholder(output)) continue;
+    empty = empty && element_count(output.type.shape) == 0;
+    if (outputs.size() < kMostOutputs) outputs.push_back(type_text(output.type));
   }
   if (layer.outputs.size() > kMostOutputs)
     outputs.push_back(text("and {} more", layer.outputs.size() - kMostOutputs));
 
   PageJson object{{"name", sanitized_name(layer.name)},
-                  {"op", sanitized_name(layer.op)},
+                  {"op", layer.op == kOpaque ? "" : sanitized_name(layer.op)},
                   {"outputs", outputs},
                   {"verdict", name_of(layer.verdict)},
                   {"same_inputs", layer.same_inputs},
@@ -202,7 +203,7 @@ PageJson page_layer(const LayerReport& layer) {
   if (layer.origin && layer.origin->step) object["step"] = *layer.origin->step;
   if (layer.side) object["side"] = name_of(*layer.side);
   if (is_failure(layer.verdict)) object["lines"] = failure_lines(layer);
-  if (empty) object["empty"] = true;
+  if (empty && !outputs.empty()) object["empty"] = true;
   if (view.capped) object["capped"] = true;
   if (!view.trouble.empty()) object["trouble"] = sanitized(view.trouble);
   if (view.detail) object["detail"] = page_detail(layer, *view.detail);

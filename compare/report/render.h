@@ -14,7 +14,7 @@ class JsonStream;
 /// Adds a tool's own keys to the end of a JSON report.
 using JsonMembers = std::function<void(JsonStream&)>;
 
-/// With `every_layer`, runs of similar layers are not folded into one line.
+/// With `every_layer`, each layer has a line of its own, and the notes are whole.
 std::string render_text(const Report& report, bool every_layer = false);
 
 /// Only the stack and the findings, for a bundle that holds nothing but those.
@@ -34,6 +34,9 @@ std::string markdown_block(const std::string& lines);
 
 /// One file that needs no network. It has maps only for layers with a `view`.
 std::string render_html(const Report& report);
+
+/// Only the top of that page, whose size does not grow with the number of layers.
+std::string render_html_without_layers(const Report& report);
 
 /// What `check --explain` prints. Empty if the report explains no layer.
 std::string render_explanation_text(const Report& report);

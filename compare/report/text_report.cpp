@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/enum_names.h"
+#include "compare/report/notes.h"
 #include "compare/report/render.h"
 #include "compare/report/sanitized.h"
 #include "compare/report/text_sections.h"
@@ -49,22 +51,6 @@ std::string place_text(const LayerReport& layer, int64_t output, int64_t positio
   return index_text(coordinate(position, layer.outputs.at(output).type.shape));
 }
 
-std::string heading(const char* title, const Report& report, const LayerReport& layer,
-                    const ElementReport& element) {
-  const NamedType& output = layer.outputs.at(element.output);
-  const size_t repeated = output.name.starts_with(layer.name + ":") ? layer.name.size() + 1 : 0;
-  return sanitized(text("{}: layer {}, {} ({}, {}{}){}", title, &layer - report.layers.data() + 1,
-                        sanitized_name(layer.name), sanitized_name(layer.op),
-                        layer.outputs.size() > 1
-                            ? text("output {}, ", sanitized_name(output.name.substr(repeated)))
-                            : "",
-                        type_text(output.type),
-                        element.position
-                            ? ", element " + place_text(layer, element.output, *element.position)
-                            : "")) +
-         "\n" + origin_line(report, layer);
-}
-
 std::string values_line(const LayerReport& layer, const ElementReport& element) {
   if (!element.position) return "";
   const int digits = digits_for(element);
@@ -72,25 +58,43 @@ std::string values_line(const LayerReport& layer, const ElementReport& element) 
   const auto shown = [&](const std::optional<double>& value) {
     return is_pair && value ? float4_pair_text(*value) : value_text(value, digits);
   };
-  std::string line = "  capture " + shown(element.capture);
+  std::string line = (layer.replay ? "  capture " : "  computed ") + shown(element.capture);
   if (layer.replay) line += "    replay " + shown(element.replay);
   if (element.reference) {
-    line += text("    float64 {}    allowed error {}", shown(element.reference),
+    line += text("    right value {} (from float64)    allowed error {}", shown(element.reference),
                  value_text(element.allowed, 2));
   }
   return line + "\n";
 }
 
+/// A diagnosis may begin with a count of the wrong elements that is no sentence, such as "All 8
+/// elements." This gives it as the end of one, or else nothing.
+std::string extent_words(const Finding& finding) {
+  const std::string first = finding.diagnosis.empty() ? "" : finding.diagnosis.front();
+  if (first == "The only element.") return "its only element.";
+  if (first.find(" elements") > 48) return "";
+  if (first.starts_with("All ")) return "all " + first.substr(4);
+  return first.find_first_of("123456789") == 0 ? first : "";
+}
+
 std::string finding_lines(const std::string& subject, const LayerReport& layer,
                           const Finding& finding) {
   if (!is_failure(finding.verdict)) return "";
-  std::string line = text("{} is {}.", subject, name_of(finding.verdict));
-  if (finding.verdict == Verdict::kCrashed) line = text("{} crashed: {}.", subject, finding.note);
+  const std::string extent = extent_words(finding);
+  std::string line = text("{} is wrong{}", subject, extent.empty() ? "." : " in " + extent);
+  if (finding.verdict == Verdict::kUnstable)
+    line = subject + " is unstable: its result changes from run to run by more than rounding.";
+  if (finding.verdict == Verdict::kCrashed) {
+    line = text("{} crashed: {}", subject, with_short_error(finding.note));
+    if (!line.ends_with('.')) line += '.';
+  }
   if (finding.verdict == Verdict::kPrecision) {
     line = text("{} computed in {}, which was not allowed.", subject, finding.precision);
   }
+  if (finding.verdict != Verdict::kWrong && !extent.empty()) line += " It is off in " + extent;
   std::string lines;
-  for (size_t i = 0; i < std::min(finding.diagnosis.size(), kMostSentences); ++i) {
+  for (size_t i = extent.empty() ? 0 : 1; i < std::min(finding.diagnosis.size(), kMostSentences);
+       ++i) {
     const std::string& sentence = finding.diagnosis[i];
     const bool fits = line.size() + sentence.size() < kLineWidth;
     if (!fits) lines += "  " + sanitized(line) + "\n";
@@ -102,9 +106,10 @@ std::string finding_lines(const std::string& subject, const LayerReport& layer,
   if (finding.worst && finding.failing > 1 && !finding.first_failures.empty() &&
       finding.worst->place != finding.first_failures.at(0).place) {
     const JudgedElement& worst = *finding.worst;
-    lines += text("  Worst: element {}, {:.6g} for {:.6g}, allowed error {:.2g}\n",
-                  place_text(layer, worst.place.output, worst.place.position), worst.value,
-                  worst.reference, worst.allowed);
+    lines +=
+        text("  The worst is element {}: it is {:.6g} and should be {:.6g}, give or take {:.2g}.\n",
+             place_text(layer, worst.place.output, worst.place.position), worst.value,
+             worst.reference, worst.allowed);
   }
   return lines;
 }
@@ -115,24 +120,24 @@ std::string kernel_name_lines(const char* label, const std::vector<std::string>&
   std::string lines;
   for (size_t i = 0; i < std::min(names.size(), kShown); ++i) {
     lines +=
-        clipped(text("    {:<13}{}", i == 0 ? label : "", sanitized(names[i])), kLineWidth) + "\n";
+        clipped(text("    {:<15}{}", i == 0 ? label : "", sanitized(names[i])), kLineWidth) + "\n";
   }
-  if (names.size() > kShown) lines += text("    {:<13}and {} more\n", "", names.size() - kShown);
+  if (names.size() > kShown) lines += text("    {:<15}and {} more\n", "", names.size() - kShown);
   return lines;
 }
 
 std::string kernel_names_text(const LayerReport& layer) {
   const std::vector<std::string>& before = layer.capture.launch.kernels;
-  if (!layer.replay) return kernel_name_lines("ran:", before);
+  if (!layer.replay) return kernel_name_lines("GPU kernels:", before);
   std::vector<std::string> now = layer.replay->launch.kernels;
   // A side without names may have lacked CUPTI, so its kernels are not known to differ.
   if (before.empty() || now.empty())
-    return kernel_name_lines("before:", before) + kernel_name_lines("now:", now);
+    return kernel_name_lines("capture:", before) + kernel_name_lines("replay:", now);
   std::vector<std::string> both;
   std::vector<std::string> gone;
   for (const std::string& name : before) (std::erase(now, name) > 0 ? both : gone).push_back(name);
-  return kernel_name_lines("only before:", gone) + kernel_name_lines("only now:", now) +
-         kernel_name_lines("both:", both);
+  return kernel_name_lines("capture only:", gone) + kernel_name_lines("replay only:", now) +
+         kernel_name_lines("both sides:", both);
 }
 
 std::string kernel_line(const LayerReport& layer) {
@@ -142,15 +147,16 @@ std::string kernel_line(const LayerReport& layer) {
   const std::string before = described(layer.capture);
   const std::string now = layer.replay ? described(*layer.replay) : before;
   if (before.empty() && now.empty()) return "";
-  std::string kernels = text("{} before, {} now", before, now);
+  std::string kernels = text("{} in the capture, {} in the replay", before, now);
   if (before == now) kernels = now + (layer.replay ? " on both sides" : "");
   if (before.empty() || now.empty())
-    kernels = before.empty() ? now + " in the replay" : before + " at capture";
+    kernels = before.empty() ? now + " in the replay" : before + " in the capture";
   return "  Kernel: " + sanitized(kernels) + "\n" + kernel_names_text(layer);
 }
 
 std::string failure_section(const char* title, const Report& report, const LayerReport& layer) {
-  return heading(title, report, layer, layer.divergence.value_or(ElementReport{})) +
+  const ElementReport element = layer.divergence.value_or(ElementReport{});
+  return layer_heading(title, report, layer, element.output, element.position) +
          failure_lines(layer);
 }
 
@@ -159,18 +165,20 @@ std::string divergence_section(const Report& report) {
   if (first == nullptr) {
     const LayerReport* layer = first_bit_difference(report);
     if (layer == nullptr || (report.is_aligned && report.decision)) return "";
-    return heading("First bit difference", report, *layer, *layer->bit_difference) +
+    return layer_heading("First bit difference", report, *layer, layer->bit_difference->output,
+                         layer->bit_difference->position) +
            values_line(*layer, *layer->bit_difference);
   }
   std::string section = failure_section("First divergence", report, *first);
   const auto gravest = std::ranges::max_element(report.layers, {}, &LayerReport::verdict);
-  if (&*gravest != first) return section + failure_section("Graver, later", report, *gravest);
+  if (&*gravest != first)
+    return section + failure_section("A graver fault, later", report, *gravest);
   const auto other_kind = std::ranges::find_if(report.layers, [&](const LayerReport& layer) {
     return first->program_difference ? has_faulty_kernel(layer)
                                      : layer.program_difference.has_value();
   });
   if (other_kind != report.layers.end())
-    section += failure_section("Also, later", report, *other_kind);
+    section += failure_section("Another kind of fault, later", report, *other_kind);
   return section;
 }
 
@@ -182,12 +190,23 @@ std::string output_change(const OutputReport& output) {
   const std::string count = sampled ? text("{} sampled", kSampleSize)
                                     : text("{}", element_count(output.tensor.type.shape));
   if (!is_float(output.tensor.type.dtype)) return text("{} of {} changed", differing, count);
-  std::string change = text("{} of {} differ, by up to {:.2g} ({:.2g} of the norm)", differing,
-                            count, largest, relative);
+  std::string change = text("{} of {} differ, by up to {:.2g} (relative difference {:.2g})",
+                            differing, count, largest, relative);
   if (in_capture + in_replay == differing) change = text("{} of {} differ", differing, count);
   if (in_capture > 0) change += text("; {} NaN or infinite in the capture ONLY", in_capture);
   if (in_replay > 0) change += text("; {} NaN or infinite in the replay ONLY", in_replay);
   return change;
+}
+
+/// Says what "capture" and "replay" stand for, where the report speaks of two sides.
+std::string stack_lines(const Report& report) {
+  if (!report.replay_stack) return stack_text(report.capture_stack) + "\n";
+  const auto source = [&](size_t side, const char* otherwise) {
+    return side < report.file_names.size() ? sanitized_name(report.file_names[side]) : otherwise;
+  };
+  return text("capture  {}  ({})\nreplay   {}  ({})\n", stack_text(report.capture_stack),
+              source(0, "the recorded run"), stack_text(*report.replay_stack),
+              source(1, "this run"));
 }
 
 }  // namespace
@@ -197,7 +216,7 @@ std::string failure_lines(const LayerReport& layer) {
   if (layer.program_difference)
     return section + program_difference_lines(*layer.program_difference);
   if (layer.side == Side::kUnknown)
-    return section + "  The side is unknown: " + sanitized(layer.note) + ".\n";
+    return section + "  It is not known which side is wrong: " + sanitized(layer.note) + ".\n";
   if (!layer.replay)
     return section + finding_lines("The layer", layer, layer.capture.finding) + kernel_line(layer);
   const std::string replay = finding_lines("The replay", layer, layer.replay->finding);
@@ -262,7 +281,11 @@ std::string verdict_detail(const Report& report) {
                                 report.is_aligned ? "judged or compared" : "run or judged")
                          : "the work was not finished";
   } else if (unjudged > 0) {
-    detail += text(", {} of them without a referee", unjudged);
+    detail += text(", but {} could only be compared, and not checked against float64", unjudged);
+  }
+  if (const std::optional<FirstNan> nan = first_nan(report); nan && !is_failure(verdict)) {
+    detail += text("; layer {} makes {}", nan->layer - report.layers.data() + 1,
+                   std::isnan(nan->found->value) ? "a NaN" : "an infinity");
   }
   if (nonfinite_on_one_side(report))
     detail += "; a final output is NaN or infinite on one side only";
@@ -274,17 +297,12 @@ std::string render_findings_text(const Report& report) {
 }
 
 std::string render_text(const Report& report, bool every_layer) {
-  const auto file = [&](size_t side) {
-    return report.is_aligned ? text("  ({})", sanitized_name(report.file_names.at(side))) : "";
-  };
-  std::string stacks = text("capture  {}{}\n", stack_text(report.capture_stack), file(0));
-  if (report.replay_stack)
-    stacks += text("replay   {}{}\n", stack_text(*report.replay_stack), file(1));
   std::string notes;
-  for (const std::string& note : all_notes(report)) notes += "Note: " + sanitized(note) + "\n";
+  for (const std::string& note : every_layer ? all_notes(report) : short_notes(report))
+    notes += "Note: " + sanitized(note) + "\n";
   const std::string conclusion =
       text("Verdict: {} ({})\n", name_of(overall_verdict(report)), verdict_detail(report));
-  std::vector<std::string> sections{stacks, layer_table(report, every_layer),
+  std::vector<std::string> sections{stack_lines(report), layer_table(report, every_layer),
                                     findings_section(report), outputs_section(report),
                                     notes + conclusion};
   if (report.is_aligned) {

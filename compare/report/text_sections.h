@@ -7,7 +7,8 @@
 
 namespace firstdiff {
 
-/// Unless `every_layer`, it folds runs of similar layers until the table fits on a screen.
+/// Unless `every_layer`, neighbours without a fault share a line. If that leaves many lines, it
+/// has only those around the first fault, counts of the rest, and why layers were not judged.
 std::string layer_table(const Report& report, bool every_layer);
 
 /// Empty if there is no first_nan().

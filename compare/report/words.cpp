@@ -1,81 +1,13 @@
 #include "compare/report/words.h"
 
 #include <algorithm>
-#include <map>
+#include <cctype>
 
 #include "base/enum_names.h"
 #include "base/text.h"
 #include "compare/report/sanitized.h"
-#include "compare/result/first_nan.h"
 
 namespace firstdiff {
-namespace {
-
-/// One line for each kind of remark, naming the first layer that has it.
-void add_layer_remarks(const Report& report, std::vector<std::string>& notes) {
-  struct Remark {
-    std::string first;
-    int64_t count = 0;
-  };
-  std::map<std::string, Remark> remarks;
-  for (const LayerReport& layer : report.layers) {
-    const auto add = [&](const LayerRecord& record, const char* side) {
-      const auto count = [&](const std::string& remark) {
-        ++remarks.try_emplace(text("{}{}", side, remark), Remark{layer.name}).first->second.count;
-      };
-      const auto substituted = record.launch.settings.find("substituted");
-      if (substituted != record.launch.settings.end()) count("substituted: " + substituted->second);
-      if (record.finding.verdict != Verdict::kIncomplete && record.status == LayerStatus::kRan &&
-          !record.finding.note.empty()) {
-        count(record.finding.note);
-      }
-    };
-    add(layer.capture, layer.replay ? "capture: " : "");
-    if (layer.replay) add(*layer.replay, "replay: ");
-  }
-  for (const auto& [remark, where] : remarks) {
-    notes.push_back(where.count == 1
-                        ? text("{} ({})", remark, where.first)
-                        : text("{} ({} and {} more)", remark, where.first, where.count - 1));
-  }
-}
-
-void add_first_nonfinite(const Report& report, std::vector<std::string>& notes) {
-  const std::optional<FirstNan> nan = first_nan(report);
-  if (!nan) return;
-  const LayerReport& layer = *nan->layer;
-  std::string note = "the first NaN or infinity is in " + layer.name;
-  if (const std::optional<Place>& place = nan->found->place)
-    note += ", at " +
-            index_text(coordinate(place->position, layer.outputs.at(place->output).type.shape));
-  if (layer.replay)
-    note += nan->side == Side::kBoth ? ", on both sides" : text(", in the {}", name_of(nan->side));
-  const bool is_right = nan->cause == NanCause::kMathematics || nan->cause == NanCause::kInput;
-  notes.push_back(note + (is_right ? "; it is no fault of that layer" : ""));
-}
-
-void add_environment_changes(const StackDescription& before, const StackDescription& after,
-                             std::vector<std::string>& notes) {
-  if (before.backend != "cuda" || after.backend != "cuda") return;
-  auto names = before.environment;
-  names.insert(after.environment.begin(), after.environment.end());
-  for (const auto& entry : names) {
-    // A native run does not record PyTorch's variables.
-    const bool shared = entry.first.starts_with("CU") || entry.first.starts_with("NV");
-    if (!shared && before.properties.contains("python") != after.properties.contains("python"))
-      continue;
-    const auto value = [&](const StackDescription& stack) {
-      const auto found = stack.environment.find(entry.first);
-      return found == stack.environment.end() ? "unset" : text("'{}'", found->second);
-    };
-    if (value(before) != value(after)) {
-      notes.push_back(text("{} was {} at capture and {} in the replay", entry.first, value(before),
-                           value(after)));
-    }
-  }
-}
-
-}  // namespace
 
 std::string stack_text(const StackDescription& stack) {
   if (stack.backend == "recorded")
@@ -109,18 +41,47 @@ std::string origin_line(const Report& report, const LayerReport& layer) {
   return parts.empty() ? "" : text("  Where: {}\n", join(parts, ", "));
 }
 
-std::vector<std::string> all_notes(const Report& report) {
-  std::vector<std::string> notes = sentences_of(report.notes);
-  for (const Note& warning : report.capture_stack.warnings)
-    notes.push_back("capture: " + warning.sentence());
-  if (report.replay_stack) {
-    for (const Note& warning : report.replay_stack->warnings)
-      notes.push_back("replay: " + warning.sentence());
-    add_environment_changes(report.capture_stack, *report.replay_stack, notes);
+std::string side_words(Side side) {
+  if (side == Side::kUnknown) return "on one side, but it is not known which";
+  return side == Side::kBoth ? "on both sides" : "in the " + name_of(side);
+}
+
+std::string finding_word(Verdict verdict) {
+  if (verdict == Verdict::kIncomplete) return "not judged";
+  return verdict == Verdict::kRounding ? "right" : name_of(verdict);
+}
+
+bool is_placeholder(const NamedType& output) {
+  return output.name.ends_with(":none") && element_count(output.type.shape) == 0;
+}
+
+std::string layer_heading(const char* title, const Report& report, const LayerReport& layer,
+                          int64_t output, std::optional<int64_t> position) {
+  const NamedType& tensor = layer.outputs.at(output);
+  std::vector<std::string> facts;
+  if (layer.op != kOpaque) facts.push_back(sanitized_name(layer.op));
+  if (layer.outputs.size() > 1) {
+    const size_t repeated = tensor.name.starts_with(layer.name + ":") ? layer.name.size() + 1 : 0;
+    facts.push_back("output " + sanitized_name(tensor.name.substr(repeated)));
   }
-  add_layer_remarks(report, notes);
-  add_first_nonfinite(report, notes);
-  return notes;
+  if (!is_placeholder(tensor)) facts.push_back(type_text(tensor.type));
+  std::string line = text("{}: layer {}, {}", title, &layer - report.layers.data() + 1,
+                          sanitized_name(layer.name));
+  if (!facts.empty()) line += text(" ({})", join(facts, ", "));
+  if (position && !tensor.type.shape.empty())
+    line += ", element " + index_text(coordinate(*position, tensor.type.shape));
+  return sanitized(line) + "\n" + origin_line(report, layer);
+}
+
+std::string with_short_error(const std::string& note) {
+  size_t end = std::min(note.find("Error: "), note.find("Exception: "));
+  while ((end = note.find(". ", end)) != std::string::npos) {
+    end += 2;
+    // A full stop that no capital follows ends an abbreviation.
+    if (std::isupper(static_cast<unsigned char>(note[end])) != 0)
+      return note.substr(0, end) + "[--json has the rest]";
+  }
+  return note;
 }
 
 std::string table_text(const std::vector<std::vector<std::string>>& rows,

@@ -61,7 +61,7 @@ def test_a_tolerance_replaces_the_table(firstdiff):
 def test_a_layer_that_is_not_recomputed_shows_its_stored_finding(firstdiff):
     released = BUNDLES.with_name("bundles")
     text = explanation(firstdiff, released / "v2_pytorch.h5", "special_erfcx", status=0)
-    assert "(opaque): rounding" in text
+    assert "special_erfcx: rounding" in text
     assert "stored finding" in text
     assert "cannot be recomputed" in explanation(firstdiff, released / "v2_digest.h5", "conv")
 

@@ -65,11 +65,12 @@ TEST(KernelNames, ShowInTheReportsWhereTheyDiffer) {
   layer.capture.launch = {.library = "cuBLASLt", .kernels = {"pack", "old_gemm"}};
   layer.replay = LayerRecord{.launch = {.library = "cuBLASLt", .kernels = {"pack", "new_gemm"}}};
   Report report{.command = "compare", .replay_stack = StackDescription{}, .layers = {layer}};
-  EXPECT_TRUE(mentions(render_text(report), {"only before: old_gemm\n", "only now:    new_gemm\n",
-                                             "both:        pack\n"}));
+  EXPECT_TRUE(mentions(
+      render_text(report),
+      {"capture only:  old_gemm\n", "replay only:   new_gemm\n", "both sides:    pack\n"}));
   EXPECT_TRUE(mentions(render_json(report), {"\"kernels\"", "old_gemm", "new_gemm"}));
   report.layers[0].capture.launch.kernels.clear();
-  EXPECT_TRUE(mentions(render_text(report), {"    now:         pack\n"}));
+  EXPECT_TRUE(mentions(render_text(report), {"    replay:        pack\n"}));
 }
 
 }  // namespace

@@ -196,7 +196,7 @@ def test_an_opaque_operator_is_reduced_under_a_faulty_pytorch(program, monkeypat
         (x / 2).erfinv().sum()
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("faulty_torch")))
     report = program.report("reduce", "b.h5", "-o", "s.h5", "--python", sys.executable)
-    assert "right at axis 0 1, wrong at 2" in report["notes"]
+    assert "right when axis 0 has size 1, wrong when it has size 2" in report["notes"]
     unpack(program, "s.h5")
     assert script_status(monkeypatch) == 0
     done = subprocess.run([sys.executable, "r/repro.py"], capture_output=True, text=True)

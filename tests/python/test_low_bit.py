@@ -234,5 +234,5 @@ def test_a_report_shows_both_numbers_of_a_float4_byte(program, monkeypatch):
     with fault, firstdiff.record("b.h5", quiet=True):
         pairs.clone()
     report = program.run("check", "b.h5", status=1)
-    assert "capture (1, -3)" in report and "float64 (0.5, -3)" in report
+    assert "computed (1, -3)" in report and "right value (0.5, -3)" in report
     require_script_to_show(fault, program, "b.h5", monkeypatch)

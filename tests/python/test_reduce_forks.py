@@ -76,7 +76,7 @@ def test_each_case_has_its_own_process_and_a_crash_is_told(program, plant):
     finding = report["layers"][0]["capture"]
     assert "crashed" in str(finding)
     assert "PyTorch was ended by signal 6" in str(finding)
-    assert "right at axis 0 1, crashed at 2" in report["notes"]
+    assert "right when axis 0 has size 1, crashed when it has size 2" in report["notes"]
     assert len(noted("starts")) == 1
     assert len(set(noted("calls")) - set(noted("starts"))) == report["reduction"]["runs"] + 1
     wait_until(lambda: not running_here())

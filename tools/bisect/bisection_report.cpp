@@ -14,7 +14,7 @@ std::string fault_text(const StackResult& result) {
   if (!result.note.empty() && result.verdict != Verdict::kCrashed)
     return text("{}, from layer {} on", result.note, result.layer);
   return text("{} at layer {}{}{}",
-              result.verdict == Verdict::kRounding ? "other bits" : name_of(result.verdict),
+              result.verdict == Verdict::kRounding ? "different bits" : name_of(result.verdict),
               result.layer, result.index ? ", element " + index_text(*result.index) : "",
               result.note.empty() ? "" : ": " + result.note);
 }
@@ -132,8 +132,8 @@ std::string render_bisection_text(const Bisection& bisection) {
   if (bisection.transitions.empty()) lines += no_answer_line(bisection);
   for (const std::string& note : bisection_notes(bisection))
     lines += "Note: " + sanitized(note) + "\n";
-  return lines + text("{} and {}{}\n", count_text(bisection.runs, "run"),
-                      count_text(std::ssize(bisection.swaps), "swap"),
+  return lines + text("{}, and {} with one library swapped{}\n", count_text(bisection.runs, "run"),
+                      bisection.swaps.size(),
                       bisection.resumed == 0 ? ""
                                              : text("; {} from before the interruption",
                                                     count_text(bisection.resumed, "result")));

@@ -4,6 +4,7 @@
 #include "formats/arrays/overwriting.h"
 #include "formats/import/model/model.h"
 #include "tools/capture/capture_task.h"
+#include "tools/common/option_words.h"
 #include "tools/common/report_output.h"
 #include "tools/common/run_flags.h"
 #include "tools/common/terminal.h"
@@ -41,8 +42,8 @@ class CaptureCommand final : public Command {
                      parse_shape),
         {"--seed", "N", "The seed of generated inputs and weights",
          [this](const std::string& typed) { task_.seed = parse_whole_number(typed, "--seed"); }},
-        enum_option<Keep>("--keep", "Every output (the default), or digests and samples of them",
-                          task_.keep),
+        enum_option<Keep>(
+            "--keep", "Every output (the default), or only hashes and samples of them", task_.keep),
         text_option(
             "--recorded", "FILE.npz",
             "Store and judge these outputs of another runtime, by tensor name, in place of a run",
@@ -75,11 +76,21 @@ class CaptureCommand final : public Command {
     const auto bytes = static_cast<int64_t>(file_size(bundle.path()));
     bundle.publish();
     static_cast<void>(output_.write(report, text("Wrote {} ({}, {})\n", target_.string(),
-                                                 name_of(task_.keep), size_text(bytes))));
+                                                 name_of(task_.keep), size_text(bytes)) +
+                                                step_after_capture(report)));
     return 0;
   }
 
  private:
+  [[nodiscard]] std::string step_after_capture(const Report& report) const {
+    if (first_divergence(report) == nullptr) return "";
+    if (!task_.recorded.empty()) return text("Next: firstdiff {}\n", pack_words(target_));
+    if (report.stopped_by == NoteKind::kCorruptTransfer) return "Next: firstdiff doctor\n";
+    ReplayTask replay{.device = task_.device};
+    replay.options.run = task_.run_options;
+    return text("Next: firstdiff {}{}\n", reduce_words(target_), place_words(replay, supervision_));
+  }
+
   CaptureTask task_;
   Supervision supervision_;
   ReportOutput output_;

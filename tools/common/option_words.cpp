@@ -26,9 +26,22 @@ std::string shareable_import_words(const ReplayTask& replay) {
   return words;
 }
 
+std::string replay_words(const ReplayTask& replay, const Supervision& supervision) {
+  std::string words = place_words(replay, supervision) + rule_words(replay.options);
+  for (const std::filesystem::path& file : replay.bundle.weights)
+    words += " --weights " + path_word(file);
+  return words;
+}
+
+std::string reduce_words(const std::filesystem::path& bundle) {
+  return text("reduce {} -o {}", path_word(bundle),
+              bundle.filename() == "small.h5" ? "smaller.h5" : "small.h5");
+}
+
 std::string pack_words(const std::filesystem::path& bundle) {
-  return text("pack {} -o {}", path_word(bundle),
-              path_word(std::filesystem::path(bundle).replace_extension(".zip")));
+  std::filesystem::path zip = bundle;
+  zip.replace_extension(bundle.extension() == ".zip" ? ".new.zip" : ".zip");
+  return text("pack {} -o {}", path_word(bundle), path_word(zip));
 }
 
 std::string verdict_changing_words(const ReplayTask& replay, const Supervision& supervision) {

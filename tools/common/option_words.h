@@ -26,5 +26,9 @@ std::string verdict_changing_words(const ReplayTask& replay, const Supervision& 
 
 /// "pack B.h5 -o B.zip", without a space before it.
 std::string pack_words(const std::filesystem::path& bundle);
+std::string reduce_words(const std::filesystem::path& bundle);
+
+/// All the options with which another command replays the bundle in the same way.
+std::string replay_words(const ReplayTask& replay, const Supervision& supervision);
 
 }  // namespace firstdiff

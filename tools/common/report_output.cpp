@@ -105,11 +105,13 @@ void ReportOutput::add_options(Options& options, bool with_fail_on) {
   options.push_back(text_option("--html", "FILE|-",
                                 "Also write a page with charts of the errors, in one offline file",
                                 html_));
-  options.push_back(
-      flag_option("--all-layers", "Give every layer a line of its own", every_layer_));
+  options.push_back(flag_option(
+      "--all-layers", "List every layer and every note, in place of a summary", every_layer_));
   if (with_fail_on) {
     options.push_back(enum_option<FailOn>(
-        "--fail-on", "The least finding that exits 1 (default: precision)", fail_on_));
+        "--fail-on",
+        "The mildest verdict that exits with 1; bits is any difference (default: precision)",
+        fail_on_));
   }
 }
 

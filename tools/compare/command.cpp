@@ -47,11 +47,6 @@ struct CompareBundlesTask {
   }
 };
 
-std::string reduce_words(const std::filesystem::path& bundle) {
-  return text("reduce {} -o {}", path_word(bundle),
-              bundle.filename() == "small.h5" ? "smaller.h5" : "small.h5");
-}
-
 /// Suggests the next command for a fault in the replay. There is none without a fault, under the
 /// user's own tolerance, or for a reduced bundle that is already in a zip.
 std::string next_step(const Report& report, const ReplayTask& replay,
@@ -61,21 +56,21 @@ std::string next_step(const Report& report, const ReplayTask& replay,
   if (first->replay->status == LayerStatus::kCrashed &&
       report.stopped_by == NoteKind::kCorruptTransfer)
     return "Next: firstdiff doctor\n";
-  const auto& [bundle, weights] = replay.bundle;
+  const std::filesystem::path& bundle = replay.bundle.path;
   const bool reduced = find_note(report.notes, NoteKind::kReduced) != nullptr;
   if (reduced && bundle.extension() == ".zip") return "";
-  std::string line = "Next: firstdiff " + (reduced ? pack_words : reduce_words)(bundle) +
-                     place_words(replay, supervision) + rule_words(replay.options);
-  for (const std::filesystem::path& file : weights) line += " --weights " + path_word(file);
-  return line + "\n";
+  return text("Next: firstdiff {}{}\n", (reduced ? pack_words : reduce_words)(bundle),
+              replay_words(replay, supervision));
 }
 
 class CompareCommand final : public Command {
  public:
   Options options() override {
     Options options{
-        text_option("BUNDLE", "", "The capture side", replay_.bundle.path, Option::Kind::kRequired),
-        text_option("OTHER", "", "A bundle to stand for the replay side", other_),
+        text_option("BUNDLE", "", "The recorded run, which reports call the capture",
+                    replay_.bundle.path, Option::Kind::kRequired),
+        text_option("OTHER", "", "Compare with this bundle, in place of a new run (the replay)",
+                    other_),
         enum_option<Judge>("--judge", "replay: a fault of the capture side does not count",
                            replay_.options.judge)};
     add_replay_options(options, replay_, supervision_);

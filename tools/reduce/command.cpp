@@ -3,6 +3,7 @@
 #include "base/pending_file.h"
 #include "capture/pytorch/fork_server.h"
 #include "compare/report/json_stream.h"
+#include "compare/result/first_nan.h"
 #include "tools/common/option_words.h"
 #include "tools/common/report_output.h"
 #include "tools/common/run_flags.h"
@@ -39,7 +40,8 @@ class ReduceCommand final : public Command {
     request_.output = bundle.path();
     const auto [report, made] = reduce();
     if (!made) {
-      static_cast<void>(output_.write(report, "Nothing was written.\n"));
+      static_cast<void>(
+          output_.write(report, "Nothing was written.\n" + step_without_reduction(report)));
       return kExitIncomplete;
     }
     bundle.publish();
@@ -57,6 +59,13 @@ class ReduceCommand final : public Command {
   }
 
  private:
+  /// A NaN, an error or a fault that did not come back can still be reported, in the whole bundle.
+  [[nodiscard]] std::string step_without_reduction(const Report& report) const {
+    if (overall_verdict(report) <= Verdict::kRounding && !first_nan(report)) return "";
+    return text("Next: firstdiff {}{}\n", pack_words(request_.replay.bundle.path),
+                replay_words(request_.replay, supervision_));
+  }
+
   ReduceResult reduce() {
     const Terminal terminal(supervision_);
     if (!layer_.empty())

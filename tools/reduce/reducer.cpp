@@ -132,7 +132,7 @@ class Reducer {
     Notes notes(sizes.begin(), sizes.end());
     if (!notes.empty() && search.needs_its_values())
       notes.emplace_back(
-          "the fault went away with other values, so these sizes hold only for this bundle's");
+          "the fault went away with other values, so these sizes hold only for the recorded ones");
     const int64_t others = std::ssize(search.smallest().layers) - 1;
     notes.emplace_back(
         NoteKind::kReduced,

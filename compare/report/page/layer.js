@@ -128,7 +128,7 @@ class LayerPanel {
     const width = Math.floor(panel.clientWidth - parseFloat(style.paddingLeft) - parseFloat(style.paddingRight));
     const parts = [
       title,
-      remark([layer.op, ...layer.outputs].join(" · ")),
+      remark([layer.op, ...layer.outputs].filter((part) => part).join(" · ")),
       ...layer.remarks.map(remark),
       sidesTable(layer),
       layer.lines && html("pre", {}, layer.lines),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import traceback
 
 
@@ -18,7 +19,13 @@ class UploadError(Exception):
 
 
 def error_text(error: BaseException) -> str:
-    return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0][:300]}"
+    """Later lines are left out, since they may quote the user's code."""
+    return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0][:1000]}"
+
+
+def with_short_error(note: str) -> str:
+    """Cuts an error_text() in the note to its first sentence, as compare/report/words.h does."""
+    return re.sub(r"((?:Error|Exception): .*?\. )[A-Z].*", r"\1[--json has the rest]", note)
 
 
 def reason_of(error: Exception) -> str:

@@ -10,6 +10,7 @@ import signal
 from firstdiff.base.channel import Message
 from firstdiff.launch.command.collector import Collector, say
 from firstdiff.launch.results.json_output import JsonOutput
+from firstdiff.launch.results.next_step import next_step
 from firstdiff.launch.results.places import Places
 from firstdiff.launch.results.process import Process, foremost
 from firstdiff.launch.results.report import Report
@@ -81,7 +82,9 @@ def conclude(
         notes = [f"{file} is from an earlier run" for file in places.earlier_files()]
         gaps = _gaps(command, collector, ending, options.is_script)
         report = Report(command, processes, gaps, notes)
-        say(report.text())
+        has_failed = ending is not None and ending["status"] != 0 and not is_urgent
+        step = next_step(command, report.foremost_process(), has_failed, options.stack)
+        say(report.text() + step)
         if json_output is not None:
             first = foremost(processes)
             json_output.write(report.json(), first.label if first else "process0")

@@ -6,6 +6,7 @@ import contextlib
 import json
 
 from firstdiff.base.channel import Message
+from firstdiff.base.errors import with_short_error
 from firstdiff.base.verdicts import EXIT_FAILURE, EXIT_INCOMPLETE, FINDINGS, VERDICTS, empty_report
 from firstdiff.launch.results.process import Process, first_with, foremost, in_order
 from firstdiff.recording.watching.coverage import conclusion_text, coverage_text, merged
@@ -56,6 +57,9 @@ class Report:
         verdicts = [it.summary["verdict"] or "incomplete" for it in self._worked]
         return max(verdicts + ["incomplete"] * self._is_incomplete, key=VERDICTS.index)
 
+    def foremost_process(self) -> Process | None:
+        return self._first
+
     def exit_code(self, fail_on: str | None) -> int:
         """For a program that has itself exited with 0."""
         if self._command == "watch":
@@ -81,7 +85,7 @@ class Report:
             lines.append(f"Wrote {self._processes[0].bundle}")
         if self._command == "watch":
             lines.append(coverage_text(self._coverage).rstrip("\n"))
-        lines += [f"Not covered: {gap}" for gap in self._gaps]
+        lines += [f"Not covered: {with_short_error(gap)}" for gap in self._gaps]
         lines += [f"Note: {note}" for note in self._notes]
         if first is not None and first.has_finding() and not is_alone:
             lines.append(f"First finding: {headline(first)}")

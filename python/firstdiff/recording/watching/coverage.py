@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Sequence
 
 from firstdiff.base.channel import Message
+from firstdiff.base.errors import with_short_error
 
 _COUNTS = ("calls", "checked", "signatures", "judged", "signatures_judged")
 _MOST_LINES = 8
@@ -25,7 +26,8 @@ def coverage_text(coverage: Message) -> str:
     calls, checked, signatures, judged, signatures_judged = (coverage[name] for name in _COUNTS)
     lines = [
         f"Coverage: {checked:,} of {calls:,} calls were checked for NaNs and infinities. "
-        f"The referee judged {judged:,}, in {signatures_judged:,} of {signatures:,} signatures."
+        f"{judged:,} were checked against float64, covering {signatures_judged:,} of "
+        f"{signatures:,} kinds of call."
     ]
     if judged < calls:
         lines.append(
@@ -34,7 +36,7 @@ def coverage_text(coverage: Message) -> str:
         )
     missed = coverage["not_judged"]
     lines += [
-        "  Not judged: " + "".join(filter(str.isprintable, it)) for it in missed[:_MOST_LINES]
+        "  Not judged: " + "".join(filter(str.isprintable, with_short_error(it))) for it in missed[:_MOST_LINES]
     ]
     if len(missed) > _MOST_LINES:
         lines.append(f"  ... and {len(missed) - _MOST_LINES} more, which --json lists")
