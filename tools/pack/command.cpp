@@ -37,7 +37,9 @@ class PackCommand final : public Command {
                     Option::Kind::kRequired),
         text_option("-o,--output", "R.zip", "The zip to write", target_, Option::Kind::kRequired),
         flag_option("--force", "Replace it if it exists", force_),
-        {"--max-size", "SIZE", text("The zip is smaller (default: {})", size_text(kUsualPackBytes)),
+        {"--max-size", "SIZE",
+         text("Leave things out until the zip is smaller than this (default: {})",
+              size_text(kUsualPackBytes)),
          [this](const std::string& typed) { task_.options.max_bytes = parse_size(typed); }},
         text_option("--layer", "NAME|N", "Pack this layer alone", layer_),
         flag_option("--no-weights", "Leave out all weights, and name them by hash",
@@ -52,7 +54,7 @@ class PackCommand final : public Command {
   int run() override {
     check_replay_options(replay_, supervision_, no_replay_ ? "with --no-replay" : nullptr);
     output_.check_with_output(target_, files_of(replay_));
-    replay_.details = output_.wants_details();
+    replay_.details = true;  // The zip has the HTML report.
     task_.options.replay_words = (replay_.python.native ? " --native" : "") +
                                  shareable_import_words(replay_) +
                                  tuning_words(replay_.options.run) + rule_words(replay_.options);
@@ -63,12 +65,12 @@ class PackCommand final : public Command {
     zip.publish();
     const Report& report = result.report;
     const PackSummary& summary = result.summary;
-    const bool script = std::ranges::count(summary.files, "repro.py") > 0;
     static_cast<void>(
         output_.write(report,
-                      text("Wrote {} ({}), with report.md to paste{}\n{}", target_.string(),
-                           size_text(summary.bytes),
-                           script ? " and repro.py for PyTorch alone" : "", summary_text(summary)),
+                      text("Wrote {} ({}), with report.html, report.md{} and the bundle\n{}Next: "
+                           "attach the zip to your issue, and paste its report.md there.\n",
+                           target_.string(), size_text(summary.bytes),
+                           summary.script.empty() ? "" : ", repro.py", summary_text(summary)),
                       [&](JsonStream& json) {
                         json.members({{"pack", summary_json(summary)}});
                       }));
@@ -80,11 +82,13 @@ class PackCommand final : public Command {
   PackResult pack() {
     const Terminal terminal(supervision_);
     const PendingFile scratch(target_, true);
+    const PendingFile operands(target_, true);
     task_.options.scratch = scratch.path();
     task_.options.suspect_alone = !layer_.empty();
     if (!layer_.empty())
       task_.options.suspect = find_layer(replay_.bundle.path, layer_, supervision_);
-    return supervise_pack(task_, no_replay_ ? std::nullopt : std::optional(replay_), supervision_);
+    return supervise_pack(task_, no_replay_ ? std::nullopt : std::optional(replay_),
+                          operands.path(), supervision_);
   }
 
   PackTask task_;
@@ -103,7 +107,8 @@ Tool pack_tool() {
   return {
       .name = "pack",
       .summary =
-          "Make one zip for an issue: the richest bundle that fits, the report, and a script",
+          "Make one zip for an issue: the reports, a PyTorch script, and as much of the bundle as "
+          "fits",
       .exit_codes =
           "0 once the zip is written; 125 if it is, but the replay stopped and no fault is known",
       .command = make_command<PackCommand>,

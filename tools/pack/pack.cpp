@@ -8,7 +8,6 @@
 #include "formats/zip/zip_writer.h"
 #include "kernels/core/backend.h"
 #include "tools/pack/readme.h"
-#include "tools/pack/script.h"
 
 namespace firstdiff {
 namespace {
@@ -20,7 +19,19 @@ constexpr int64_t kLargestDeflatedBundle = 32 << 20;
 struct Candidate {
   bool suspect_alone = false;
   WholeOutputs outputs = WholeOutputs::kAll;
+  bool is_too_large = false;  ///< Even without a script or a page.
 };
+
+/// What a zip has beside its bundle.
+struct Extras {
+  bool script = true;
+  bool whole_page = true;
+};
+
+void add_script(ZipWriter& zip, const Script& script) {
+  zip.add_text("repro.py", script.source);
+  for (const auto& [name, values] : script.data) zip.add(name, *npy_file_bytes(values), true);
+}
 
 std::vector<Candidate> candidates_for(const Recording& recording, const PackOptions& options) {
   std::vector<Candidate> candidates;
@@ -49,37 +60,68 @@ class Packer {
     }
   }
 
-  /// A script is preferred to an output's values, which a replay can compute again.
+  /// A suspect's script is preferred to values that a replay can compute again, and to other
+  /// layers. The charts are the last to go.
   PackSummary run() {
-    const std::vector<Candidate> candidates = candidates_for(bundle_.recording(), options_);
-    std::vector<Candidate> of_one_layer;
-    for (const Candidate& candidate : candidates) {
-      if (std::optional<PackSummary> summary = attempt(candidate, true)) return *summary;
-      if (slice_for(candidate).layers.size() == 1) of_one_layer.push_back(candidate);
+    prepare_script();
+    std::vector<Candidate> candidates = candidates_for(bundle_.recording(), options_);
+    const bool comes_first = script_ && options_.script.subject.is_suspect();
+    std::vector<std::pair<Candidate*, Extras>> order;
+    for (Candidate& candidate : candidates) {
+      if (comes_first) order.emplace_back(&candidate, Extras{});
     }
-    for (const Candidate& candidate : of_one_layer) {
-      if (std::optional<PackSummary> summary = attempt(candidate, false)) return *summary;
+    if (comes_first) order.emplace_back(&candidates.back(), Extras{.whole_page = false});
+    for (Candidate& candidate : candidates) {
+      if (script_ && !comes_first) order.emplace_back(&candidate, Extras{});
+      order.emplace_back(&candidate, Extras{.script = false});
+    }
+    order.emplace_back(&candidates.back(), Extras{false, false});
+    for (const auto& [candidate, extras] : order) {
+      if (std::optional<PackSummary> summary = attempt(*candidate, extras)) return *summary;
     }
     fail_as_too_large(slice_for(candidates.back()));
   }
 
  private:
+  void prepare_script() {
+    // Deflating takes long, so great gains are hoped for only where the layer is all there is.
+    const int64_t best_ratio = options_.suspect_alone || graph_.layers.size() == 1 ? 100 : 8;
+    const int64_t most_bytes = std::min(options_.max_bytes, int64_t{1} << 50) * best_ratio;
+    try {
+      script_ = script_of_layer(bundle_, options_.script, shared_, most_bytes);
+    } catch (const Unsupported& reason) {
+      why_no_script_ = reason.what();
+      return;
+    }
+    ZipWriter zip(path_);
+    add_script(zip, *script_);
+    zip.finish();
+    script_bytes_ = static_cast<int64_t>(file_size(path_));
+    if (script_bytes_ >= options_.max_bytes) script_.reset();
+  }
+
   [[nodiscard]] Slice slice_for(const Candidate& candidate) const {
     return candidate.suspect_alone ? slice_of(bundle_, {*options_.suspect}) : whole_slice(graph_);
   }
 
-  std::optional<PackSummary> attempt(const Candidate& candidate, bool with_script) {
+  std::optional<PackSummary> attempt(Candidate& candidate, Extras extras) {
+    if (candidate.is_too_large) return std::nullopt;
     const Slice slice = slice_for(candidate);
     RewriteOptions rewriting{
         candidate.outputs, shared_, {}, options_.max_bytes + kDeflatedBundleGain};
     if (candidate.suspect_alone) rewriting.notes.push_back(slice_note(graph_, slice));
     if (!options_.warning.empty()) rewriting.notes.push_back(options_.warning);
     const std::optional<Recording> packed = rewrite(bundle_, slice, rewriting, options_.scratch);
+    candidate.is_too_large = !packed;
     if (!packed) return std::nullopt;
+    if (extras.script &&
+        static_cast<int64_t>(file_size(options_.scratch)) + script_bytes_ > rewriting.most_bytes)
+      return std::nullopt;
+    extras.whole_page &= !options_.page.empty();
     PackSummary summary{
         .contents = partial_outputs(*packed).empty() ? PackContents::kFull : PackContents::kDigest,
         .model = graph_.name,
-        .files = {"README.txt", "report.md", "bundle.h5"},
+        .files = {"README.txt", "report.md", "report.html", "bundle.h5"},
         .left_out = left_out_of(bundle_.recording(), slice, *packed),
         .layers = std::ssize(slice.layers),
         .abridged =
@@ -87,47 +129,32 @@ class Packer {
         .warning = options_.warning,
         .private_data = private_values(packed->graph)};
     if (candidate.suspect_alone) summary.contents = PackContents::kLayer;
-    const std::optional<Script> script =
-        slice.layers.size() == 1 ? script_for(slice, *packed, with_script, summary) : std::nullopt;
-    if (script) {
-      int64_t bytes = 0;
-      for (const auto& [name, values] : script->data) bytes += byte_count(values->type());
-      if (bytes / kBestDeflateRatio > options_.max_bytes) return std::nullopt;
-    }
-    write_zip(*packed, script, summary);
+    describe_extras(extras, summary);
+    write_zip(*packed, extras, summary);
     return summary.bytes < options_.max_bytes ? std::optional(summary) : std::nullopt;
   }
 
-  std::optional<Script> script_for(const Slice& slice, const Recording& packed, bool wanted,
-                                   PackSummary& summary) const {
-    try {
-      if (options_.altered)
-        fail<Unsupported>("it could not run the layer with{}", options_.replay_words);
-      if (!wanted) fail<Unsupported>("its copy of the operands does not fit");
-      if (std::ranges::any_of(packed.graph.sources, &Source::left_out))
-        fail<Unsupported>("it would need the weights");
-      return write_script(model_of(bundle_, slice), options_.fault, options_.on_gpu);
-    } catch (const Unsupported& reason) {
-      summary.left_out.push_back(text("a PyTorch script, since {}", reason.what()));
-      return std::nullopt;
+  void describe_extras(Extras extras, PackSummary& summary) const {
+    if (!extras.whole_page) summary.left_out.emplace_back("the charts of report.html");
+    if (!extras.script) {
+      summary.left_out.push_back("a PyTorch script, since " + why_no_script_);
+      return;
     }
+    const auto [layer, kind] = options_.script.subject;
+    summary.script =
+        text("layer {}, '{}', {}", layer + 1, graph_.layers.at(layer).name, subject_words(kind));
+    summary.files.emplace_back("repro.py");
+    for (const auto& [name, values] : script_->data) summary.files.push_back(name);
   }
 
-  void write_zip(const Recording& packed, const std::optional<Script>& script,
-                 PackSummary& summary) const {
-    if (script) {
-      summary.files.emplace_back("repro.py");
-      for (const auto& [name, values] : script->data) summary.files.push_back(name);
-    }
+  void write_zip(const Recording& packed, Extras extras, PackSummary& summary) const {
     ZipWriter zip(path_);
     zip.add_text("README.txt", readme_text(summary, packed, options_.replay_words));
     zip.add_text("report.md", options_.markdown);
+    zip.add_text("report.html", extras.whole_page ? options_.page : options_.short_page);
     zip.add_file("bundle.h5", options_.scratch,
                  file_size(options_.scratch) < kLargestDeflatedBundle);
-    if (script) {
-      zip.add_text("repro.py", script->source);
-      for (const auto& [name, values] : script->data) zip.add(name, *npy_file_bytes(values), true);
-    }
+    if (extras.script) add_script(zip, *script_);
     zip.finish();
     summary.bytes = static_cast<int64_t>(file_size(path_));
   }
@@ -161,13 +188,14 @@ class Packer {
         weights ? ", --no-weights" : "");
   }
 
-  static constexpr int64_t kBestDeflateRatio = 100;  ///< The most that is hoped for.
-
   const Bundle& bundle_;
   const Graph& graph_;
   const PackOptions& options_;
   std::set<TensorId> shared_;
   const std::filesystem::path& path_;
+  std::optional<Script> script_;
+  int64_t script_bytes_ = 0;  ///< In a zip.
+  std::string why_no_script_ = kOperandsDoNotFit;
 };
 
 }  // namespace

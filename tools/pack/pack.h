@@ -7,6 +7,7 @@
 
 #include "formats/bundle/bundle.h"
 #include "tools/pack/pack_summary.h"
+#include "tools/pack/zip_script.h"
 
 namespace firstdiff {
 
@@ -18,11 +19,11 @@ struct PackOptions {
   bool no_weights = false;
   std::optional<int64_t> suspect;  ///< The position of the suspect layer.
   bool suspect_alone = false;      ///< Pack nothing else, even if it would fit.
-  Finding fault;                   ///< The finding on the suspect, for the bundle's inputs.
-  bool on_gpu = false;
-  bool altered = false;      ///< The replay changed how layers run, which a script cannot.
+  ScriptRequest script;
   std::string replay_words;  ///< The options that a replay needs, each after a space.
   std::string markdown;
+  std::string page;               ///< Empty if the report has too many layers for one.
+  std::string short_page;         ///< Takes the place of a page that does not fit.
   std::string warning;            ///< For README.txt and the notes of the bundle.
   std::filesystem::path scratch;  ///< An empty file that may be overwritten.
 };

@@ -17,6 +17,7 @@ struct PackSummary {
   int64_t bytes = 0;
   std::vector<std::string> files;
   std::vector<std::string> left_out;  ///< Each is a sentence.
+  std::string script;  ///< The layer that repro.py runs, and why that one. Empty without a script.
   int64_t layers = 0;
   bool abridged = false;  ///< It lost layers or their inputs, so a replay of it may differ.
   std::optional<bool> shows_fault;  ///< Whether a replay showed the fault, if one was tried.

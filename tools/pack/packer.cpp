@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "capture/cut/slice.h"
 #include "capture/cut/weights.h"
 #include "compare/replay/check.h"
 #include "compare/report/render.h"
+#include "compare/result/first_nan.h"
 #include "tools/inspect/inspect_task.h"
+#include "tools/reduce/tasks.h"
 
 namespace firstdiff {
 namespace {
@@ -61,6 +64,74 @@ PackSummary pack_with_fault(PackTask task, const ReplayTask& replay, const Layer
   return summary;
 }
 
+bool lacks_operands(const Recording& recording, int64_t layer) {
+  const auto is_stored = [&](TensorId id) {
+    return recording.tensors[id] && recording.tensors[id]->stored == Stored::kAll;
+  };
+  return slice_of(recording.graph, {layer}, is_stored).layers.size() > 1;
+}
+
+/// Chooses the side whose finding the script is to show, and has that side's operands computed
+/// again if the bundle lacks them.
+ScriptRequest script_request(const Report& report, Subject subject, const PackTask& task,
+                             const std::optional<ReplayTask>& replay,
+                             const std::filesystem::path& operands,
+                             const Supervision& supervision) {
+  const LayerReport& row = report.layers.at(subject.layer);
+  ScriptRequest request{subject};
+  const ReplayOptions how = replay ? replay->options : ReplayOptions{};
+  if (how.precision || how.settings != Settings::kRecorded || how.run.tuning != Tuning{}) {
+    request.obstacle = "it could not run the layer with" + task.options.replay_words;
+    return request;
+  }
+  const bool was_replayed = row.replay && row.replay->status != LayerStatus::kSkipped;
+  const bool is_lacking =
+      was_replayed && lacks_operands(inspect_bundle(task.bundle, supervision), subject.layer);
+  const std::optional<FirstNan> nan = first_nan(report);
+  const bool makes_nan = nan && nan->layer == &row;
+  const bool only_here =
+      (fails_in_replay(row) && row.replay->finding.verdict > row.capture.finding.verdict) ||
+      (makes_nan && nan->side == Side::kReplay && !is_failure(row.verdict));
+  const bool also_here = was_replayed &&
+                         row.replay->finding.verdict == row.capture.finding.verdict &&
+                         (!makes_nan || nan->side == Side::kBoth);
+  const LayerRecord& record = only_here || (is_lacking && also_here) ? *row.replay : row.capture;
+  request.finding = {.fault = record.finding,
+                     .has_raised = has_raised(record),
+                     .on_gpu = report.capture_stack.backend != "cpu" ||
+                               (report.replay_stack && report.replay_stack->backend == "cuda")};
+  if (makes_nan && record.nonfinite && !is_failure(record.finding.verdict))
+    request.finding.nonfinite = record.nonfinite->place;
+  // A layer that crashed does not say whether it had the bundle's inputs.
+  const bool had_others = record.status == LayerStatus::kCrashed ? how.chained : !row.same_inputs;
+  if (is_lacking || (only_here && had_others)) {
+    if (!attempt(RecomputeTask{*replay, {subject.layer}, operands}, supervision).result)
+      request.obstacle = "the layers that compute its operands did not run here";
+    request.recomputed = operands;
+    request.input_digests = record.input_digests;
+  }
+  return request;
+}
+
+/// The page lists values of the suspect alone, since the zip may leave the other layers out.
+void add_pages(Report report, PackOptions& pack) {
+  constexpr size_t kMostLayers = 100'000;  // A browser would take too long over more.
+  pack.short_page = render_html_without_layers(report);
+  if (report.layers.size() > kMostLayers) return;
+  for (LayerReport& layer : report.layers) {
+    if (!layer.view || !layer.view->detail || &layer - report.layers.data() == pack.suspect)
+      continue;
+    LayerView view = *layer.view;
+    view.detail->focus.reset();
+    view.detail->neighbours.clear();
+    for (auto* picture : {&view.detail->capture, &view.detail->replay}) {
+      if (*picture) (*picture)->elements.clear();
+    }
+    layer.view = std::make_shared<const LayerView>(std::move(view));
+  }
+  pack.page = render_html(report);
+}
+
 }  // namespace
 
 PackSummary PackTask::run(Worker& worker) const {
@@ -73,24 +144,19 @@ PackSummary PackTask::run(Worker& worker) const {
 }
 
 PackResult supervise_pack(PackTask task, const std::optional<ReplayTask>& replay,
-                          const Supervision& supervision) {
+                          const std::filesystem::path& operands, const Supervision& supervision) {
   Report report = replay ? supervise_replay(*replay, supervision)
                          : report_alone("capture", inspect_bundle(task.bundle, supervision));
   PackOptions& pack = task.options;
-  if (const LayerReport* first = first_divergence(report); first != nullptr && !pack.suspect)
-    pack.suspect = first - report.layers.data();
-  if (pack.suspect) {
-    const LayerReport& row = report.layers.at(*pack.suspect);
-    // The listed elements must be those of the bundle's own inputs, in the bundle's own dtypes.
-    const bool replayed = fails_in_replay(row) &&
-                          row.replay->finding.verdict > row.capture.finding.verdict &&
-                          (row.same_inputs || row.replay->status == LayerStatus::kCrashed);
-    pack.fault = replayed ? row.replay->finding : row.capture.finding;
+  const std::optional<Subject> subject = pack.suspect ? Subject{*pack.suspect} : subject_of(report);
+  if (subject) {
+    if (subject->is_suspect()) pack.suspect = subject->layer;
+    pack.script = script_request(report, *subject, task, replay, operands, supervision);
+  } else {
+    pack.script.obstacle =
+        "no layer is known to be wrong, to make a NaN or to raise an error; --layer names one";
   }
-  pack.on_gpu = report.capture_stack.backend != "cpu" ||
-                (report.replay_stack && report.replay_stack->backend == "cuda");
-  const ReplayOptions how = replay ? replay->options : ReplayOptions{};
-  pack.altered = how.precision || how.settings != Settings::kRecorded || how.run.tuning != Tuning{};
+  add_pages(report, pack);
   pack.markdown = render_markdown(report);
   const LayerReport* suspect = pack.suspect ? &report.layers[*pack.suspect] : nullptr;
   PackSummary summary = replay && suspect != nullptr && is_failure(suspect->verdict)

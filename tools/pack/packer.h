@@ -23,8 +23,9 @@ struct PackResult {
   PackSummary summary;
 };
 
-/// Unless the task names a suspect, the first layer that fails is the suspect.
+/// Unless the task names a suspect, subject_of() chooses one. `operands` is an empty file that may
+/// be overwritten.
 PackResult supervise_pack(PackTask task, const std::optional<ReplayTask>& replay,
-                          const Supervision& supervision);
+                          const std::filesystem::path& operands, const Supervision& supervision);
 
 }  // namespace firstdiff

@@ -27,7 +27,7 @@ std::vector<std::string> left_out_of(const Recording& whole, const Slice& slice,
   if (const std::vector<TensorId> sampled = partial_outputs(packed); !sampled.empty()) {
     int64_t bytes = 0;
     for (const TensorId id : sampled) bytes += byte_count(packed.graph.tensor(id).type);
-    sentences.push_back(text("the values of {} ({}), apart from digests, samples and findings",
+    sentences.push_back(text("the values of {} ({}), apart from hashes, samples and findings",
                              count_text(std::ssize(sampled), "output"), size_text(bytes)));
   }
   if (const int64_t weights = std::ranges::count_if(packed.graph.sources, &Source::left_out)) {
@@ -43,14 +43,17 @@ std::string readme_text(const PackSummary& summary, const Recording& packed,
   for (const Source& source : packed.graph.sources) {
     if (source.left_out) hashes += "  " + sanitized(hashed_name(packed, source.tensor)) + "\n";
   }
-  const bool script = std::ranges::count(summary.files, "repro.py") > 0;
+  const bool script = !summary.script.empty();
   return text("This zip was made by firstdiff " FIRSTDIFF_VERSION
-              ". report.md says what was found, and on which stacks.\n\n"
+              ". Open report.html to see what was found, and with which\n"
+              "GPU and libraries. report.md says the same in short.\n\n"
               "To run it here, without unpacking it:\n\n"
               "    firstdiff compare THIS.zip{}{}\n\n"
               "With --judge replay it exits with 1 only if the fault shows here too.\n{}\n{}{}",
               replay_words, hashes.empty() ? "" : " --weights FILE",
-              script ? "\nOr unpacked, with only PyTorch and NumPy:\n\n    python repro.py\n" : "",
+              script ? "\nOr unpack it, and run one layer on the operands in data/, with only "
+                       "PyTorch and NumPy:\n\n    python repro.py\n"
+                     : "",
               summary_text(summary), hashes.empty() ? "" : "\nThe weights to supply:\n" + hashes);
 }
 

@@ -20,7 +20,9 @@ namespace {
 constexpr const char* kScriptTemplate =
     R"py("""Runs one layer, and holds elements of its result against float64. It needs PyTorch and NumPy.
 
-    python repro.py [DEVICE]        Exits with 1 if an element is wrong, and with 2 on an error.
+    python repro.py [DEVICE]
+
+It exits with 1 if an element is wrong or the reported NaN is there, and with 2 on an error.
 """
 
 import os
@@ -34,6 +36,7 @@ import torch.nn.functional as F
 
 LAYER = @LAYER@
 OUTPUTS = {@OUTPUTS@}
+NONFINITE = [@NONFINITE@]  # The result and position of the NaN or infinity that was reported.
 DEVICE = sys.argv[1] if len(sys.argv) > 1 else @DEVICE@
 @SETTINGS@
 
@@ -64,26 +67,45 @@ def run():
     return results
 
 
-print("PyTorch", torch.__version__, "on", DEVICE, "with cuDNN", torch.backends.cudnn.version())
+def on_host(result):
+    result = result.detach().cpu()
+    result = torch.view_as_real(result.clone()) if result.is_complex() else result
+    return result.view(torch.uint8) if "float4" in str(result.dtype) else result
+
+
+def index_of(position, result):
+    return [int(n) for n in np.unravel_index(int(position), result.shape)]
+
+
+print("PyTorch", torch.__version__, "on", DEVICE, "with cuDNN", torch.backends.cudnn.version(), flush=True)
 expected = load("expected.npy")  # Columns: result, position, float64 value, allowed error.
 for _ in range(@RUNS@):
     results = run()
     if DEVICE.startswith("cuda"):
         torch.cuda.synchronize()
     for number, name in OUTPUTS.items():
-        result = results[number].detach().cpu()
-        result = torch.view_as_real(result.clone()) if result.is_complex() else result
-        result = result.view(torch.uint8) if "float4" in str(result.dtype) else result
+        result = on_host(results[number])
         _, positions, right, allowed = expected[expected[:, 0] == number].t()
         values = result.reshape(-1)[positions.long()].double()
         wrong = (~((values - right).abs() <= allowed)).nonzero().flatten().tolist()
         if wrong:
             i = wrong[0]
-            index = [int(n) for n in np.unravel_index(int(positions[i]), result.shape)]
+            index = index_of(positions[i], result) or "It"
             print(f"WRONG: {LAYER}: {len(wrong)} of {len(values)} checked elements of {name}.")
             print(f"{index} is {values[i]:.6g}; float64 gives {right[i]:.6g} +- {allowed[i]:.2g}.")
             sys.exit(1)
-print(f"{LAYER} ran, and every checked element is right ({len(expected)} of them).")
+for number, position in NONFINITE:
+    result = on_host(results[number])
+    value = result.reshape(-1)[position].double()
+    if not value.isfinite():
+        print(f"NOT FINITE: {LAYER} gives {value} at {index_of(position, result)}, as reported.")
+        print("@CAUSE@")
+        sys.exit(1)
+    print(f"The reported element is finite here: {value:.6g}.")
+if len(expected):
+    print(f"{LAYER} ran, and every checked element is right ({len(expected)} of them).")
+else:
+    print(f"{LAYER} ran without a crash or an error. No element was checked against float64.")
 )py";
 
 /// How often the script runs a layer whose fault comes and goes.
@@ -150,7 +172,8 @@ std::string operand_lines(const Model& model, const TorchCall& call, Script& scr
 
 }  // namespace
 
-Script write_script(const Model& model, const Finding& fault, bool on_gpu) {
+Script write_script(const Model& model, const ScriptFinding& finding) {
+  const Finding& fault = finding.fault;
   const Graph& graph = model.graph;
   const Layer& layer = graph.layers.at(0);
   if (layer.op == kDeviceCopy) fail<Unsupported>("a script runs on one device");
@@ -169,8 +192,11 @@ Script write_script(const Model& model, const Finding& fault, bool on_gpu) {
     for (const JudgedElement& failure : fault.first_failures)
       shows_failure |= failure.place == element.place;
   }
-  if (fault.verdict != Verdict::kCrashed &&
-      (is_failure(fault.verdict) ? !shows_failure : rows.empty()))
+  std::string nonfinite;
+  if (const auto& place = finding.nonfinite; place && call.results.at(place->output) >= 0)
+    nonfinite = text("({}, {})", call.results[place->output], place->position);
+  if (fault.verdict != Verdict::kCrashed && !finding.has_raised &&
+      (is_failure(fault.verdict) ? !shows_failure : rows.empty() && nonfinite.empty()))
     fail<Unsupported>("it would have no element to check");
 
   Script script;
@@ -190,7 +216,12 @@ Script write_script(const Model& model, const Finding& fault, bool on_gpu) {
       filled(kScriptTemplate,
              {{"LAYER", shown_name(layer.name)},
               {"OUTPUTS", join(std::vector(outputs.begin(), outputs.end()), ", ")},
-              {"DEVICE", on_gpu ? R"("cuda" if torch.cuda.is_available() else "cpu")" : R"("cpu")"},
+              {"NONFINITE", nonfinite},
+              {"CAUSE", fault.verdict == Verdict::kRounding
+                            ? "The kernel is right: this follows from its operands."
+                            : "It is not known whether the kernel or its operands are the cause."},
+              {"DEVICE",
+               finding.on_gpu ? R"("cuda" if torch.cuda.is_available() else "cpu")" : R"("cpu")"},
               {"SETTINGS", join(settings, "\n")},
               {"OPERANDS", operand_lines(model, call, script)},
               {"CALL", call.expression},

@@ -14,8 +14,16 @@ struct Script {
   std::map<std::string, ArrayPtr> data;  ///< By the paths of their .npy files.
 };
 
-/// The model must have one layer, and `fault` is a finding on it, right or wrong. Throws
-/// Unsupported, with the reason, if a script could not show that finding.
-Script write_script(const Model& model, const Finding& fault, bool on_gpu);
+/// What a script is to show.
+struct ScriptFinding {
+  Finding fault;                   ///< The referee's finding, right or wrong.
+  std::optional<Place> nonfinite;  ///< Where the layer makes the run's first NaN or infinity.
+  bool has_raised = false;
+  bool on_gpu = false;
+};
+
+/// The model must have one layer. Throws Unsupported, with the reason, if a script could not show
+/// the finding.
+Script write_script(const Model& model, const ScriptFinding& finding);
 
 }  // namespace firstdiff
