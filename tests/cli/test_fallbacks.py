@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,9 @@ def test_the_named_python_comes_first_and_needs_a_gpu(firstdiff, monkeypatch):
 def test_the_other_commands_do_not_pass_without_pytorch(firstdiff):
     assert "give --native" in firstdiff.run("reduce", FROM_GPU, "-o", "s.h5", status=125)
     assert "give --native" in firstdiff.run("pack", FROM_GPU, "-o", "r.zip", status=125)
+    with zipfile.ZipFile(firstdiff.folder / "r.zip") as archive:
+        page = archive.read("report.html").decode()
+    assert "<title>firstdiff capture: rounding" in page and "the replay stopped" in page
     assert firstdiff.files() == ["r.zip"]
     cells = firstdiff.report("matrix", FROM_GPU, "--device", "cpu", status=125)["cells"]
     stacks = firstdiff.report("bisect", FROM_GPU, "cudnn=9.1", ".", status=125)["stacks"]

@@ -56,11 +56,13 @@ def test_the_richest_bundle_that_fits_names_the_same_element(firstdiff, model, s
     bundle = firstdiff.capture("b.h5", model=model, fault=at_capture)
     expected = divergence(firstdiff, bundle, fault=here)
     assert expected == ["conv2", "conv2_out", [2, 0, 0, 0], side, "wrong"]
-    for limit, contents in [(25_000_000, "full"), (450_000, "digest"), (150_000, "layer")]:
+    for limit, contents in [(25_000_000, "full"), (520_000, "digest"), (150_000, "layer")]:
         packed = pack(firstdiff, bundle, "--max-size", limit, fault=here)
         assert (packed["contents"], packed["shows_fault"]) == (contents, True)
         assert packed["bytes"] == (firstdiff.folder / "r.zip").stat().st_size < limit
-        assert ("repro.py" in packed["files"]) == (contents == "layer")
+        assert "repro.py runs layer 3, 'conv2', the first that" in entry(firstdiff, "README.txt")
+        assert 'LAYER = "conv2"' in entry(firstdiff, "repro.py")
+        assert "First divergence: layer 3, conv2" in entry(firstdiff, "report.html")
         assert bool(packed["left_out"]) == (contents != "full")
         assert "layer 3, conv2" in entry(firstdiff, "report.md")
         assert "'conv2.weight'" in entry(firstdiff, "README.txt")
@@ -81,8 +83,29 @@ def test_a_zip_that_lost_the_fault_says_so(firstdiff, model):
 def test_the_script_gives_way_before_the_layer_does(firstdiff, model):
     bundle = firstdiff.capture("b.h5", model=model)
     packed = pack(firstdiff, bundle, "--layer", "wide", "--no-replay", "--max-size", "0.5 MB")
-    assert packed["files"] == ["README.txt", "report.md", "bundle.h5"]
+    assert packed["files"] == ["README.txt", "report.md", "report.html", "bundle.h5"]
     assert "a PyTorch script, since its copy of the operands does not fit" in packed["left_out"]
+
+
+def test_the_charts_give_way_last(firstdiff):
+    model = {"inputs": {"x": "4"}, "layers": [{"op": "tanh"}] * 300}
+    (firstdiff.folder / "m.json").write_text(json.dumps(model))
+    bundle = firstdiff.capture("b.h5", model="m.json")
+    packed = pack(firstdiff, bundle, "--layer", "7", "--no-replay", "--max-size", "12kB")
+    assert "the charts of report.html" in packed["left_out"]
+    assert "repro.py" in packed["files"]
+    assert "Verdict: rounding" in entry(firstdiff, "report.html")
+
+
+def test_the_page_lists_values_of_the_packed_layer_alone(firstdiff, model):
+    pack(firstdiff, firstdiff.capture("b.h5", model=model), "--layer", "conv2")
+    data = (
+        entry(firstdiff, "report.html").split('type="application/json">')[1].split("</script>")[0]
+    )
+    details = {it["name"]: it["detail"] for it in json.loads(data)["layers"] if "detail" in it}
+    assert len(details) > 1
+    for name, detail in details.items():
+        assert bool(detail["neighbours"] or detail["capture"]["elements"]) == (name == "conv2")
 
 
 def test_if_nothing_fits_it_names_what_is_too_large(firstdiff, model):
@@ -98,6 +121,7 @@ def test_weights_are_left_out_and_found_again_by_hash(firstdiff, model, weights)
     packed = pack(firstdiff, bundle, "--no-weights", "--max-size", "100kB")
     assert (packed["contents"], packed["shows_fault"]) == ("digest", True)
     assert [values["left_out"] for values in packed["private"]] == [True] * 3
+    assert "a PyTorch script, since it would need the weights" in packed["left_out"]
     assert "may show or copy the values" in entry(firstdiff, "README.txt")
     hashes = [line for line in entry(firstdiff, "README.txt").splitlines() if ", hash " in line]
     refusal = firstdiff.run("compare", "r.zip", status=2)

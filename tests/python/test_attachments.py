@@ -179,6 +179,22 @@ def test_the_layer_is_packed_alone_if_a_digest_bundle_would_not_reach_it(program
     assert (report["pack"]["contents"], report["pack"]["shows_fault"]) == ("layer", True)
 
 
+@pytest.mark.parametrize("keep", ["full", "digest"])
+def test_a_bundle_that_was_not_reduced_has_a_script(program, monkeypatch, keep):
+    x, model = torch.rand(40, 50), nn.Sequential(nn.Tanh(), nn.Linear(50, 60))
+    with firstdiff.record("b.h5", model, keep=keep), torch.no_grad():
+        model(x).sum()
+    report = with_native_fault("element 1/addmm 5", "pack", "b.h5", "-o", "r.zip")
+    assert report["pack"]["contents"] == keep
+    with zipfile.ZipFile("r.zip") as archive:
+        archive.extractall("r")
+    assert script_status(monkeypatch) == 0
+    with Spoiled():
+        assert script_status(monkeypatch) == 1
+    packed = unpack(program, "b.h5", "--layer", "1/addmm")
+    assert ("repro.py" in packed["files"]) == (keep == "full")
+
+
 def test_a_transposed_weight_is_found_in_its_state_dict(program):
     model = nn.Linear(40, 30)
     x = torch.randn(2, 40)

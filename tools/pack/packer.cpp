@@ -64,6 +64,10 @@ PackSummary pack_with_fault(PackTask task, const ReplayTask& replay, const Layer
   return summary;
 }
 
+bool was_replayed(const LayerReport& row) {
+  return row.replay && row.replay->status != LayerStatus::kSkipped;
+}
+
 bool lacks_operands(const Recording& recording, int64_t layer) {
   const auto is_stored = [&](TensorId id) {
     return recording.tensors[id] && recording.tensors[id]->stored == Stored::kAll;
@@ -84,15 +88,14 @@ ScriptRequest script_request(const Report& report, Subject subject, const PackTa
     request.obstacle = "it could not run the layer with" + task.options.replay_words;
     return request;
   }
-  const bool was_replayed = row.replay && row.replay->status != LayerStatus::kSkipped;
   const bool is_lacking =
-      was_replayed && lacks_operands(inspect_bundle(task.bundle, supervision), subject.layer);
+      was_replayed(row) && lacks_operands(inspect_bundle(task.bundle, supervision), subject.layer);
   const std::optional<FirstNan> nan = first_nan(report);
   const bool makes_nan = nan && nan->layer == &row;
   const bool only_here =
       (fails_in_replay(row) && row.replay->finding.verdict > row.capture.finding.verdict) ||
       (makes_nan && nan->side == Side::kReplay && !is_failure(row.verdict));
-  const bool also_here = was_replayed &&
+  const bool also_here = was_replayed(row) &&
                          row.replay->finding.verdict == row.capture.finding.verdict &&
                          (!makes_nan || nan->side == Side::kBoth);
   const LayerRecord& record = only_here || (is_lacking && also_here) ? *row.replay : row.capture;
@@ -148,16 +151,23 @@ PackResult supervise_pack(PackTask task, const std::optional<ReplayTask>& replay
   Report report = replay ? supervise_replay(*replay, supervision)
                          : report_alone("capture", inspect_bundle(task.bundle, supervision));
   PackOptions& pack = task.options;
-  const std::optional<Subject> subject = pack.suspect ? Subject{*pack.suspect} : subject_of(report);
+  // A replay that could not begin would hide the bundle's own findings behind "not reached".
+  std::optional<Report> own;
+  if (replay && !report.finished && std::ranges::none_of(report.layers, was_replayed)) {
+    own = report_alone("capture", inspect_bundle(task.bundle, supervision));
+    own->notes = report.notes;
+  }
+  const Report& shown = own ? *own : report;
+  const std::optional<Subject> subject = pack.suspect ? Subject{*pack.suspect} : subject_of(shown);
   if (subject) {
     if (subject->is_suspect()) pack.suspect = subject->layer;
-    pack.script = script_request(report, *subject, task, replay, operands, supervision);
+    pack.script = script_request(shown, *subject, task, replay, operands, supervision);
   } else {
     pack.script.obstacle =
         "no layer is known to be wrong, to make a NaN or to raise an error; --layer names one";
   }
-  add_pages(report, pack);
-  pack.markdown = render_markdown(report);
+  add_pages(shown, pack);
+  pack.markdown = render_markdown(shown);
   const LayerReport* suspect = pack.suspect ? &report.layers[*pack.suspect] : nullptr;
   PackSummary summary = replay && suspect != nullptr && is_failure(suspect->verdict)
                             ? pack_with_fault(task, *replay, *suspect, supervision)

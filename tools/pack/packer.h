@@ -19,7 +19,7 @@ struct PackTask {
 };
 
 struct PackResult {
-  Report report;  ///< The replay's report, or else the capture's. The zip has it too.
+  Report report;  ///< The replay's report, or the capture's if no replay was asked for.
   PackSummary summary;
 };
 

@@ -1,4 +1,6 @@
-"""With this folder on PYTHONPATH, PyTorch has four faults on the CPU."""
+"""With this folder on PYTHONPATH, PyTorch has five faults on the CPU."""
+
+import os
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -16,6 +18,8 @@ class Faults(TorchDispatchMode):
             from firstdiff.tensors.pieces import require_same_bits
 
             require_same_bits(result, result + 1)  # As an upload over a broken link ends.
+        if name == "cosh":
+            os.abort()
         if name == "multinomial":
             result.zero_()
         if name == "_scaled_dot_product_flash_attention_for_cpu_backward":

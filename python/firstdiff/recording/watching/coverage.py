@@ -36,7 +36,8 @@ def coverage_text(coverage: Message) -> str:
         )
     missed = coverage["not_judged"]
     lines += [
-        "  Not judged: " + "".join(filter(str.isprintable, with_short_error(it))) for it in missed[:_MOST_LINES]
+        "  Not judged: " + "".join(filter(str.isprintable, with_short_error(it)))
+        for it in missed[:_MOST_LINES]
     ]
     if len(missed) > _MOST_LINES:
         lines.append(f"  ... and {len(missed) - _MOST_LINES} more, which --json lists")
