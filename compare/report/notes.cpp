@@ -90,8 +90,9 @@ void add_short_layer_remarks(const Report& report, std::vector<std::string>& not
   }
   remarks.append_to(notes);
   if (with_own_method > 0) {
-    notes.push_back(
-        text("PyTorch helped to check {}; --json says how", count_text(with_own_method, "layer")));
+    notes.push_back(text("{} {} judged with PyTorch's help; --json says how",
+                         count_text(with_own_method, "layer"),
+                         with_own_method == 1 ? "was" : "were"));
   }
 }
 
@@ -107,6 +108,15 @@ void add_first_nonfinite(const Report& report, std::vector<std::string>& notes) 
     note += nan->side == Side::kBoth ? ", on both sides" : text(", in the {}", name_of(nan->side));
   const bool is_right = nan->cause == NanCause::kMathematics || nan->cause == NanCause::kInput;
   notes.push_back(note + (is_right ? "; it is no fault of that layer" : ""));
+}
+
+/// The first divergence stands for its own NaN, but may name another element.
+bool has_untold_nonfinite(const Report& report) {
+  const std::optional<FirstNan> nan = first_nan(report);
+  if (!nan || nan->cause != NanCause::kKernel || nan->layer != first_divergence(report))
+    return false;
+  const ElementReport told = nan->layer->divergence.value_or(ElementReport{});
+  return nan->found->place && nan->found->place != Place{told.output, told.position.value_or(-1)};
 }
 
 void add_environment_changes(const StackDescription& before, const StackDescription& after,
@@ -155,6 +165,7 @@ std::vector<std::string> short_notes(const Report& report) {
   std::vector<std::string> notes = run_notes(report);
   for (std::string& note : notes) note = with_short_error(note);
   add_short_layer_remarks(report, notes);
+  if (has_untold_nonfinite(report)) add_first_nonfinite(report, notes);
   return notes;
 }
 

@@ -78,6 +78,6 @@ def test_the_conv1d_that_tf32_puts_off_by_one(firstdiff):
     narrowed = firstdiff.capture("b.h5", model=model, fault="tf32 conv")
     firstdiff.run("inspect", narrowed, "--extract", "conv_out", "-o", "y.npy")
     assert abs(np.load(firstdiff.folder / "y.npy").flat[-1] - 992) == 1
-    assert "TF32 ran" in firstdiff.run("compare", exact, narrowed)
+    assert "TF32 was allowed and used" in firstdiff.run("compare", exact, narrowed)
     report = firstdiff.report("compare", exact, "--precision", "fp32", fault="tf32 conv", status=1)
     assert blame(report) == ("conv", "precision", "replay")

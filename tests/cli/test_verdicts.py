@@ -104,7 +104,9 @@ def test_tf32_is_a_fault_only_where_it_was_not_allowed(firstdiff):
     assert report["layers"][2]["replay"]["precision"] == "tf32"
     firstdiff.run("compare", bundle, "--fail-on", "wrong", fault="tf32 conv2")
     for option in (["--precision", "tf32"], ["--settings", "defaults"]):
-        assert "TF32 ran" in firstdiff.run("compare", bundle, *option, fault="tf32 conv2")
+        assert "TF32 was allowed and used" in firstdiff.run(
+            "compare", bundle, *option, fault="tf32 conv2"
+        )
 
 
 def test_a_finding_is_not_inherited_under_a_stricter_precision(firstdiff):

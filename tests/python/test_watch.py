@@ -205,7 +205,7 @@ def at_the_end_of_a_long_tensor():
         (not_quite_masked, "sqrt", [0], "negative"),
         (an_overflow_after_a_masked_infinity, "exp", [1], "an overflow of float32"),
         (lambda: nn.functional.mse_loss(tensor([1.0]), tensor([NAN])), "mse_loss", [], "already"),
-        (in_a_list, "_foreach_div_", [1], "Operands there: 2, 0"),
+        (in_a_list, "_foreach_div_", [1], "Its operands at that element: 2, 0"),
         (from_an_overflow, "mul", [1], "an overflow of float16"),
         (after_a_harmless_infinity, "sqrt", [2], "Operands there: -1"),
         (at_the_end_of_a_long_tensor, "log", [3_000_001], "log of a negative number"),
