@@ -82,13 +82,21 @@ class CpuDevice final : public Device {
     const void* op = invocation.reference.data();
     const Context context = invocation.context();
     const Operand& to = invocation.target();
+    if (invocation.has_coded_tiles()) {
+      multiply_coded_in_tiles(
+          invocation, false, [&](int64_t position, double total, double /*squares*/, int /*slot*/) {
+            const Estimate result = kernel.coded->finish(op, context, position, {total});
+            store_bits(to.data, to.dtype, to.at(position), encode(to.dtype, result));
+          });
+      return;
+    }
     if (invocation.stage == Invocation::kNoStage) {
       fill(to, [&](int64_t position) {
         return encode(to.dtype, kernel.element(op, context, position));
       });
       return;
     }
-    for_each_in_part(to, [&](int64_t row, int /*slot*/) {
+    for_each_in_part(invocation.part(), [&](int64_t row, int /*slot*/) {
       static_cast<Row*>(to.data)[row - to.begin] =
           kernel.table_row(op, context, invocation.stage, row);
     });
@@ -113,8 +121,21 @@ class CpuDevice final : public Device {
                           count(kernel.product->judge(op, context, position, total, squares),
                                 position, slot);
                         });
+    } else if (invocation.has_coded_tiles()) {
+      const bool inexact = is_float(context.result().dtype);
+      const int64_t depth = kernel.coded->size(op).depth;
+      multiply_coded_in_tiles(
+          invocation, inexact, [&](int64_t position, double total, double squares, int slot) {
+            const Estimate estimate =
+                kernel.coded->finish(op, context, position, {total, squares, depth});
+            ElementVerdict verdict = judge_element(context, estimate, position);
+            // Some allowances for a float need the terms, which a tile does not keep.
+            if (inexact && !verdict.right)
+              verdict = judge_element(context, kernel.element(op, context, position), position);
+            count(verdict, position, slot);
+          });
     } else {
-      for_each_in_part(context.result(), [&](int64_t position, int slot) {
+      for_each_in_part(invocation.part(), [&](int64_t position, int slot) {
         count(judge_element(context, kernel.element(op, context, position), position), position,
               slot);
       });
@@ -126,18 +147,18 @@ class CpuDevice final : public Device {
 
  private:
   template <class Body>
-  static void for_each_in_part(const Operand& operand, const Body& body) {
-    const int64_t size = piece_size(operand.end - operand.begin);
-    parallel_for(math::divide_up(operand.end - operand.begin, size), [&](int64_t piece, int slot) {
-      const int64_t first = operand.begin + piece * size;
-      const int64_t end = std::min(operand.end, first + size);
+  static void for_each_in_part(std::pair<int64_t, int64_t> part, const Body& body) {
+    const int64_t size = piece_size(part.second - part.first);
+    parallel_for(math::divide_up(part.second - part.first, size), [&](int64_t piece, int slot) {
+      const int64_t first = part.first + piece * size;
+      const int64_t end = std::min(part.second, first + size);
       for (int64_t position = first; position < end; ++position) body(position, slot);
     });
   }
 
   template <class Bits>
   static void fill(const Operand& to, const Bits& bits) {
-    for_each_in_part(to, [&](int64_t position, int /*slot*/) {
+    for_each_in_part({to.begin, to.end}, [&](int64_t position, int /*slot*/) {
       store_bits(to.data, to.dtype, to.at(position), bits(position));
     });
   }

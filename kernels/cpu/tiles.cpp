@@ -27,11 +27,11 @@ struct Panels {
   }
 };
 
-template <class Real>
+template <class Real, class Hooks>
 class TileWorker {
  public:
-  TileWorker(const Invocation& invocation, bool with_squares)
-      : hooks_(*invocation.kernel->product),
+  TileWorker(const Invocation& invocation, const Hooks& hooks, bool with_squares)
+      : hooks_(hooks),
         op_(invocation.reference.data()),
         context_(invocation.context()),
         size_(hooks_.size(op_)),
@@ -45,7 +45,7 @@ class TileWorker {
     const int columns = up_to(size_.columns - n);
     for (int64_t k = 0; k < size_.depth; k += kTile) {
       const int depth = up_to(size_.depth - k);
-      pack(batch, m, n, k, {1, rows, columns, depth});
+      pack(hooks_, batch, m, n, k, {1, rows, columns, depth});
       values_.multiply(rows, columns, depth, k == 0);
       if (!squares_) continue;
       const auto squared = [](Real x) { return static_cast<float>(x * x); };
@@ -65,17 +65,26 @@ class TileWorker {
   }
 
  private:
-  void pack(int64_t batch, int64_t m, int64_t n, int64_t k, const ProductSize& tile) {
-    for (int64_t i = 0; i < tile.depth; ++i) steps_[i] = hooks_.step(op_, context_, k + i);
+  void pack(const Kernel::ProductHooks& hooks, int64_t batch, int64_t m, int64_t n, int64_t k,
+            const ProductSize& tile) {
+    for (int64_t i = 0; i < tile.depth; ++i) steps_[i] = hooks.step(op_, context_, k + i);
     for (int64_t row = 0; row < tile.rows; ++row) {
-      const int64_t start = hooks_.row(op_, context_, batch, m + row);
+      const int64_t start = hooks.row(op_, context_, batch, m + row);
       for (int64_t i = 0; i < tile.depth; ++i) offsets_[i] = start + steps_[i].left;
-      gather(context_.input(hooks_.left), tile.depth, &values_.left[row * tile.depth]);
+      gather(context_.input(hooks.left), tile.depth, &values_.left[row * tile.depth]);
     }
     for (int64_t column = 0; column < tile.columns; ++column) {
-      hooks_.locate(op_, context_, batch, n + column, steps_.data(), tile.depth, offsets_.data());
-      gather(context_.input(hooks_.right), tile.depth, &values_.right[column * tile.depth]);
+      hooks.locate(op_, context_, batch, n + column, steps_.data(), tile.depth, offsets_.data());
+      gather(context_.input(hooks.right), tile.depth, &values_.right[column * tile.depth]);
     }
+  }
+
+  void pack(const Kernel::CodedHooks& hooks, int64_t batch, int64_t m, int64_t n, int64_t k,
+            const ProductSize& tile) {
+    for (int64_t i = 0; i < tile.rows; ++i)
+      hooks.left(op_, context_, batch, m + i, k, tile.depth, &values_.left[i * tile.depth]);
+    for (int64_t i = 0; i < tile.columns; ++i)
+      hooks.right(op_, context_, batch, n + i, k, tile.depth, &values_.right[i * tile.depth]);
   }
 
   void gather(const Operand& from, int64_t count, Real* to) const {
@@ -88,7 +97,7 @@ class TileWorker {
     }
   }
 
-  const Kernel::ProductHooks& hooks_;
+  const Hooks& hooks_;
   const void* op_;
   Context context_;
   ProductSize size_;
@@ -98,15 +107,19 @@ class TileWorker {
   std::array<int64_t, kTile> offsets_{};
 };
 
-template <class Real>
-void run_tiles(const Invocation& invocation, bool with_squares, const TileVisitor& visit) {
-  const ProductSize size = invocation.kernel->product->size(invocation.reference.data());
+template <class Real, class Hooks>
+void run_tiles(const Invocation& invocation, const Hooks& hooks, bool with_squares,
+               const TileVisitor& visit) {
+  openblas_set_num_threads(1);
+  const ProductSize size = hooks.size(invocation.reference.data());
   const int64_t down = math::divide_up(size.rows, kTile);
   const int64_t across = math::divide_up(size.columns, kTile);
-  std::vector<std::unique_ptr<TileWorker<Real>>> workers(static_cast<size_t>(thread_count()));
+  std::vector<std::unique_ptr<TileWorker<Real, Hooks>>> workers(
+      static_cast<size_t>(thread_count()));
   parallel_for(size.batches * down * across, [&](int64_t tile, int slot) {
     auto& worker = workers[slot];
-    if (!worker) worker = std::make_unique<TileWorker<Real>>(invocation, with_squares);
+    if (!worker)
+      worker = std::make_unique<TileWorker<Real, Hooks>>(invocation, hooks, with_squares);
     worker->run(tile / down / across, tile % down * kTile, tile / down % across * kTile, visit,
                 slot);
   });
@@ -115,12 +128,17 @@ void run_tiles(const Invocation& invocation, bool with_squares, const TileVisito
 }  // namespace
 
 void multiply_in_tiles(const Invocation& invocation, TileMode mode, const TileVisitor& visit) {
-  openblas_set_num_threads(1);
+  const Kernel::ProductHooks& hooks = *invocation.kernel->product;
   if (mode == TileMode::kFloat32) {
-    run_tiles<float>(invocation, false, visit);
+    run_tiles<float>(invocation, hooks, false, visit);
   } else {
-    run_tiles<double>(invocation, mode == TileMode::kFloat64WithSquares, visit);
+    run_tiles<double>(invocation, hooks, mode == TileMode::kFloat64WithSquares, visit);
   }
+}
+
+void multiply_coded_in_tiles(const Invocation& invocation, bool with_squares,
+                             const TileVisitor& visit) {
+  run_tiles<double>(invocation, *invocation.kernel->coded, with_squares, visit);
 }
 
 }  // namespace firstdiff

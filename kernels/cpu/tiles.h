@@ -19,4 +19,8 @@ using TileVisitor = std::function<void(int64_t position, double total, double sq
 /// depend on how many cores there are.
 void multiply_in_tiles(const Invocation& invocation, TileMode mode, const TileVisitor& visit);
 
+/// The same for a CodedProduct, in float64, where sums of 8-bit codes are exact.
+void multiply_coded_in_tiles(const Invocation& invocation, bool with_squares,
+                             const TileVisitor& visit);
+
 }  // namespace firstdiff

@@ -18,6 +18,7 @@ enum class Kind {
   kSoftplus,
   kSoftsign,
   kMish,
+  kShrink,
   kGelu,
   kGeluTanh,  // Chosen by an attribute of gelu.
 };
@@ -41,10 +42,11 @@ struct Reference {
   double beta = 0;
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
-    const Estimate x = context.broadcast(0, position);
+    Estimate x = context.broadcast(0, position);
+    if (context.has(1)) x.value += context.broadcast(1, position).value;
     if (!is_float(context.result().dtype)) return x.value > 0 ? x : exact_integer(0);
     // These are written with max() or a comparison, which may drop a NaN or keep it.
-    const bool selects = kind <= Kind::kSelu || kind == Kind::kHardSigmoid;
+    const bool selects = kind <= Kind::kSelu || kind == Kind::kHardSigmoid || kind == Kind::kShrink;
     if (is_nan(x.value)) return unspecified({kNaN}, selects);
     const auto [y, scale] = apply(x.value);
     // In 16-bit steps sigmoid and tanh are not polynomials, so their error scales with the result.
@@ -80,6 +82,9 @@ struct Reference {
       case Kind::kSoftplus: return {softplus(x), 1 + softplus(x)};
       case Kind::kSoftsign: return {x / (1 + magnitude(x)), math::min(magnitude(x), 1.0)};
       case Kind::kMish: return gated(math::tanh(softplus(x)));
+      case Kind::kShrink:
+        if (x >= -alpha && x <= alpha) return {0, 0};
+        return {x < -alpha ? x + beta : x - beta, (magnitude(x) + magnitude(beta)) / 2};
       case Kind::kGelu: return gated(math::erfc(-x * 0.7071067811865476) / 2);
       default: return gated(sigmoid(1.5957691216057308 * (x + 0.044715 * x * x * x)));
     }
@@ -101,6 +106,7 @@ Reference read_parameters(Signature& signature, Kind kind) {
               signature.real("gamma", 1.0507009873554805)};
     case Kind::kHardSigmoid:
       return {kind, signature.real("alpha", 0.2), signature.real("beta", 0.5)};
+    case Kind::kShrink: return {kind, signature.real("lambda", 0.5), signature.real("bias", 0)};
     case Kind::kGelu:
       return {signature.choice<bool>("approximate", {"none", "tanh"}) ? Kind::kGeluTanh : kind};
     default: return {kind};
@@ -108,7 +114,9 @@ Reference read_parameters(Signature& signature, Kind kind) {
 }
 
 Plan plan(Signature& signature, Kind kind) {
-  signature.expect_inputs(1, 1);
+  signature.expect_inputs(1, kind == Kind::kGelu ? 2 : 1);
+  if (signature.broadcast_inputs() != signature.shape(0))
+    signature.reject("the bias must broadcast to the input without enlarging it");
   return {read_parameters(signature, kind),
           kind == Kind::kRelu ? signature.dtype() : signature.float_dtype(), signature.shape(0)};
 }
@@ -118,7 +126,7 @@ Plan plan(Signature& signature, Kind kind) {
 std::vector<OpDefinition> definitions() {
   return define_kinds(
       {"relu", "leaky_relu", "thresholded_relu", "elu", "celu", "selu", "sigmoid", "tanh", "silu",
-       "hard_sigmoid", "hard_swish", "softplus", "softsign", "mish", "gelu"},
+       "hard_sigmoid", "hard_swish", "softplus", "softsign", "mish", "shrink", "gelu"},
       plan);
 }
 #endif

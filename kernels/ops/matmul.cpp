@@ -3,6 +3,7 @@
 #ifndef __CUDA_ARCH__
 #include "kernels/ops/out_dtype.h"
 #include "kernels/shapes/geometry.h"
+#include "kernels/shapes/matmul_rule.h"
 #endif
 
 namespace firstdiff::ops::matmul {
@@ -73,28 +74,6 @@ struct Reference {
 #ifndef __CUDA_ARCH__
 namespace {
 
-View with_axis_at(View view, int axis) {
-  if (view.rank == kViewRank) fail("a product's operands may have {} dimensions", kViewRank);
-  return with_unit_axis(view, axis, 0);
-}
-
-/// Repeats the view over `shape`, whose last `kept` axes are left as they are.
-View broadcast_to(View view, const Shape& shape, int kept) {
-  while (view.rank < std::ssize(shape)) view = with_axis_at(view, 0);
-  for (int axis = 0; axis < view.rank - kept; ++axis) {
-    if (view.shape[axis] != shape[axis]) view.strides[axis] = 0;
-    view.shape[axis] = shape[axis];
-  }
-  return view;
-}
-
-View as_matrices(Signature& signature, int i, const char* transpose) {
-  View view = signature.input(i);
-  if (view.rank == 0) signature.reject("a product needs vectors or matrices");
-  if (signature.flag(transpose) && view.rank > 1) view = transposed_matrices(view);
-  return view.rank == 1 ? with_axis_at(view, i) : view;
-}
-
 /// Gives a view of the output's shape the axes that vector operands leave out.
 View with_vector_axes(const Signature& signature, View view) {
   if (signature.rank(1) == 1) view = with_axis_at(view, view.rank);
@@ -114,20 +93,9 @@ DType result_dtype(Signature& signature) {
 /// Its `y` has the output's own rank, and no data.
 MatmulGeometry read_geometry(Signature& signature) {
   signature.expect_inputs(2, 3);
-  const View a = as_matrices(signature, 0, "transpose_a");
-  const View b = as_matrices(signature, 1, "transpose_b");
-  if (a.shape[a.rank - 1] != b.shape[b.rank - 2]) {
-    signature.reject("the inner dimensions differ: {} and {}", a.shape[a.rank - 1],
-                     b.shape[b.rank - 2]);
-  }
-  Shape shape = signature.broadcast({a.shape.begin(), a.shape.begin() + a.rank - 2},
-                                    {b.shape.begin(), b.shape.begin() + b.rank - 2});
-  Shape matrices = shape;
-  matrices.resize(shape.size() + 2);
-  if (signature.rank(0) > 1) shape.push_back(a.shape[a.rank - 2]);
-  if (signature.rank(1) > 1) shape.push_back(b.shape[b.rank - 1]);
-  MatmulGeometry geometry{.a = broadcast_to(a, matrices, 2),
-                          .b = broadcast_to(b, matrices, 2),
+  const auto [a, b, shape] = read_matrix_factors(signature);
+  MatmulGeometry geometry{.a = a,
+                          .b = b,
                           .y = contiguous_view(nullptr, {result_dtype(signature), shape}),
                           .alpha = signature.real("alpha", 1),
                           .beta = signature.real("beta", 1)};
@@ -144,14 +112,10 @@ MatmulGeometry read_geometry(Signature& signature) {
   return geometry;
 }
 
-View batches_of(const View& matrices) {
-  return {.rank = matrices.rank - 2, .shape = matrices.shape, .strides = matrices.strides};
-}
-
 Plan plan(Signature& signature) {
   const auto [a, b, c, y, alpha, beta] = read_geometry(signature);
   const int last = a.rank - 1;
-  const ProductSize size{batches_of(a).count(), a.shape[last - 1], b.shape[last], a.shape[last]};
+  const ProductSize size = product_size(a, b);
   Plan result(Reference{size, batches_of(a), batches_of(b), a.strides[last - 1], a.strides[last],
                         b.strides[last - 1], b.strides[last], alpha, beta},
               y.dtype, shape_of(y));

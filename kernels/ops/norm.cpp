@@ -7,7 +7,8 @@
 namespace firstdiff::ops::norm {
 
 enum Input { kX, kScale, kBias, kOldMean, kOldVariance };
-enum class Result { kY, kMean, kRstd, kRunningMean, kRunningVariance };
+enum SkipInput { kSkip = kBias + 1, kSkipBias };
+enum class Result { kY, kMean, kRstd, kRunningMean, kRunningVariance, kSum };
 
 struct Reference {
   static constexpr const char* kModule = "norm";
@@ -24,6 +25,7 @@ struct Reference {
   std::array<Result, 5> results{};
 
   [[nodiscard]] int64_t table_rows(const Context& context, int stage) const {
+    if (results[context.output] == Result::kSum) return 0;
     if (stage < kGain) return moments.table_rows(context, stage);
     return results[context.output] == Result::kY ? moments.sets.count : 0;
   }
@@ -47,6 +49,8 @@ struct Reference {
 
   [[nodiscard]] Estimate element(const Context& context, int64_t position) const {
     const Result result = results[context.output];
+    if (result == Result::kSum)
+      return {moments.input(context, position), sum_slack(context, position)};
     const int64_t set = result == Result::kY ? moments.sets.set_of(position) : position;
     Estimate estimate = result == Result::kY      ? normalised(context, set, position)
                         : result == Result::kRstd ? rstd(context, set)
@@ -73,13 +77,23 @@ struct Reference {
                       : context.value(input, channels.set_of(position));
   }
 
+  /// The allowed error of adding the skip connection and its bias to x.
+  [[nodiscard]] double sum_slack(const Context& context, int64_t position) const {
+    if (moments.addends == 0) return 0;
+    double size = magnitude(context.value(kX, position));
+    for (int i = kSkip; i <= kSkipBias; ++i)
+      size += context.has(i) ? magnitude(context.broadcast(i, position).value) : 0;
+    return context.arithmetic.slack(size / 2);
+  }
+
   [[nodiscard]] Line line_at(const Context& context, int64_t set, int64_t position) const {
-    const double x = context.value(kX, position);
+    const double x = moments.input(context, position);
     const double mean = context.table(Moments::kMean, set, Moments::kValue);
     const double scale = parameter(context, kScale, position);
     const double bias = parameter(context, kBias, position);
     // Libraries often compute x * gain + (bias - mean * gain), which cancels if x is near the mean.
     const double slack = context.table(Moments::kMean, set, Moments::kSlackAsUsed) +
+                         sum_slack(context, position) +
                          context.arithmetic.slack(1.5 * (magnitude(x) + magnitude(mean)));
     return {(x - mean) * scale, slack * magnitude(scale), bias,
             context.arithmetic.slack(1.5 * magnitude(bias))};
@@ -224,11 +238,33 @@ Plan plan(Signature& signature, NormKind kind) {
   return norm;
 }
 
+Plan plan_with_skip(Signature& signature) {
+  signature.expect_inputs(1, kSkipBias + 1);
+  const TensorType type{signature.float_dtype(), signature.shape(kX)};
+  for (int i = kSkip; i < signature.input_count(); ++i) {
+    if (signature.has_input(i) && signature.broadcast(type.shape, signature.shape(i)) != type.shape)
+      signature.reject("what is added must broadcast to the input without enlarging it");
+  }
+  const NormSets sets = read_norm_shapes(signature, NormKind::kLayer, kX).sets;
+  const Reference reference{.moments = {sets.statistics, true, read_norm_epsilon(signature),
+                                        compute_dtype(type.dtype), kSkip},
+                            .channels = sets.parameters,
+                            .broadcasts = true,
+                            .results = {Result::kY, Result::kSum}};
+  check_parameter(signature, kScale, reference);
+  check_parameter(signature, kBias, reference);
+  Plan norm(reference, std::vector<OutputType>(signature.flag("sum") ? 2 : 1, {type}));
+  norm.moments = true;
+  return norm;
+}
+
 }  // namespace
 
 std::vector<OpDefinition> definitions() {
-  return define_kinds(
+  std::vector<OpDefinition> all = define_kinds(
       {"layer_norm", "rms_norm", "group_norm", "instance_norm", "batch_norm_training"}, plan);
+  all.push_back({"skip_layer_norm", plan_with_skip});
+  return all;
 }
 #endif
 

@@ -21,6 +21,16 @@ struct Moments {
   bool centred = true;  ///< If not, the mean counts as 0.
   double epsilon = 0;
   DType dtype = DType::kFloat32;  ///< The dtype in which the statistics are kept.
+  int32_t addends = 0;  ///< If not 0, the inputs from this one on are added to input 0 first.
+
+  [[nodiscard]] double input(const Context& context, int64_t position) const {
+    const Operand& x = context.input(0);
+    double total = x.real(x.at(position));
+    for (int i = addends; i > 0 && i < context.inputs; ++i) {
+      if (context.has(i)) total += context.input(i).real(context.input(i).broadcast(x, position));
+    }
+    return total;
+  }
 
   [[nodiscard]] int64_t table_rows(const Context& context, int stage) const {
     if (stage == kMean || stage == kVariance) return sets.count;
@@ -31,7 +41,7 @@ struct Moments {
     if (stage == kMean) return centred ? mean(context, row) : Row{};
     if (stage == kVariance) return variance(context, row);
     const double centre = stage == kValues ? 0 : context.table(kMean, row % sets.count, kValue);
-    return sets.segment(row, Term{context, stage == kDeviations, centre});
+    return sets.segment(row, Term{*this, context, stage == kDeviations, centre});
   }
 
   /// A statistic as it is stored. The slacks already allow for rounding to float32.
@@ -65,18 +75,19 @@ struct Moments {
 
  private:
   struct Term {
+    const Moments& moments;
     const Context& context;
     bool squared;
     double centre;
 
     double operator()(int64_t /*set*/, int64_t position) const {
-      const double deviation = context.value(0, position) - centre;
+      const double deviation = moments.input(context, position) - centre;
       return squared ? deviation * deviation : deviation;
     }
   };
 
   [[nodiscard]] Row mean(const Context& context, int64_t set) const {
-    const Sum sum = sets.sum(context, kValues, set, Term{context, false, 0});
+    const Sum sum = sets.sum(context, kValues, set, Term{*this, context, false, 0});
     const auto length = static_cast<double>(sets.length());
     const double value = sum.total / length;  // A quotient is exact for equal elements.
     const double slack = sum.slack(context.arithmetic) / length;
@@ -89,8 +100,8 @@ struct Moments {
   /// third of a sum's usual noise. The noises of the two sums are independent.
   [[nodiscard]] double one_pass_slack(const Context& context, int64_t set, double mean) const {
     const Arithmetic& arithmetic = context.arithmetic;
-    const Sum squares = sets.sum(context, kDeviations, set, Term{context, true, 0});
-    const Sum values = sets.sum(context, kValues, set, Term{context, false, 0});
+    const Sum squares = sets.sum(context, kDeviations, set, Term{*this, context, true, 0});
+    const Sum values = sets.sum(context, kValues, set, Term{*this, context, false, 0});
     const double weight = 2 * magnitude(mean);
     const auto noise = [&](const Sum& sum) { return (sum.slack(arithmetic) - sum.drift) / 3; };
     const double sums =
@@ -103,7 +114,7 @@ struct Moments {
     const Arithmetic& arithmetic = context.arithmetic;
     const double mean = context.table(kMean, set, kValue);
     const double mean_slack = context.table(kMean, set, kSlack);
-    const Estimate variance = sets.sum(context, kDeviations, set, Term{context, true, mean})
+    const Estimate variance = sets.sum(context, kDeviations, set, Term{*this, context, true, mean})
                                   .mean(arithmetic, sets.length());
     // Two passes measure from a mean that is off, which adds that error's square. Welford's running
     // mean is off by another amount for each element, which adds its product with the deviations.

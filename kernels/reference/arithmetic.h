@@ -47,7 +47,8 @@ enum class Shortcut : int32_t {
   kKnownPieces,      ///< A sum is kept in the output where known kernels do so (ops/stored_sum.h).
   kAnyPieces,        ///< A sum is kept in the output after any tap or image.
   kStoredScan,       ///< Every partial sum of a scan has the output's dtype (ops/cumsum.cpp).
-  kFewSteps,  ///< A few steps that do not cancel have the output's dtype (element_verdict.h).
+  kFewSteps,        ///< A few steps that do not cancel have the output's dtype (element_verdict.h).
+  kSaturatedPairs,  ///< Pairs of 8-bit products are added in 16 bits (ops/integer_product.h).
 };
 
 /// Options that accept results by other rules than the derived bounds (element_verdict.h).

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstddef>
+#include <utility>
 #include <vector>
 
+#include "kernels/reference/coded_product.h"
 #include "kernels/reference/element_verdict.h"
 
 namespace firstdiff {
@@ -17,6 +19,9 @@ struct Kernel {
   int64_t (*table_rows)(const void*, const Context&, int stage) = nullptr;
   Row (*table_row)(const void*, const Context&, int stage, int64_t row) = nullptr;
   int64_t (*line_length)(const void*, const Context&) = nullptr;  ///< Only if SplitsIntoLines.
+  /// Only for a recurrence. Its tables are filled in waves of this many rows, and a row may read
+  /// those of earlier waves.
+  int64_t (*wave_rows)(const void*) = nullptr;
 
   /// Null unless the op is a product (kernels/reference/product.h).
   struct ProductHooks {
@@ -34,6 +39,19 @@ struct Kernel {
                             double squares);
   };
   const ProductHooks* product = nullptr;
+
+  /// Null unless the op is a CodedProduct (kernels/reference/coded_product.h).
+  struct CodedHooks {
+    /// Writes `count` factors of one row or column, from depth k on.
+    using Decode = void (*)(const void*, const Context&, int64_t batch, int64_t line, int64_t k,
+                            int64_t count, double* factors);
+    ProductSize (*size)(const void*);
+    Decode left;
+    Decode right;
+    int64_t (*position)(const void*, int64_t batch, int64_t m, int64_t n);
+    Estimate (*finish)(const void*, const Context&, int64_t position, const Sum&);
+  };
+  const CodedHooks* coded = nullptr;
 };
 
 /// A kernel with everything that it runs on.
@@ -48,6 +66,7 @@ struct Invocation {
   /// If not null, judge() sets bit p % 32 of word p / 32 of this device memory for each failing p.
   uint32_t* failures = nullptr;
   bool allow_tiles = true;
+  int64_t wave = 0;  ///< The wave of a recurrence's stage that is to be filled.
 
   [[nodiscard]] Context context() const {
     Context bound = settings;
@@ -59,6 +78,19 @@ struct Invocation {
   [[nodiscard]] bool tiled() const {
     return allow_tiles && stage == kNoStage && kernel->product != nullptr &&
            is_float(target().dtype) && kernel->product->size(reference.data()).worth_tiling();
+  }
+
+  /// Whether it is a CodedProduct that is large enough for a CPU to run it in tiles.
+  [[nodiscard]] bool has_coded_tiles() const {
+    return allow_tiles && stage == kNoStage && kernel->coded != nullptr &&
+           kernel->coded->size(reference.data()).worth_tiling();
+  }
+
+  /// The first and the end of the target's positions or rows that are to be filled or judged.
+  [[nodiscard]] std::pair<int64_t, int64_t> part() const {
+    if (stage == kNoStage || kernel->wave_rows == nullptr) return {target().begin, target().end};
+    const int64_t rows = kernel->wave_rows(reference.data());
+    return {wave * rows, (wave + 1) * rows};
   }
 
   /// What compute() fills or judge() reads.
@@ -103,6 +135,28 @@ const Kernel::ProductHooks* product_hooks() {
   return &kHooks;
 }
 
+template <class Reference, auto kFactors>
+void decode_factors(const void* op, const Context& context, int64_t batch, int64_t line, int64_t k,
+                    int64_t count, double* factors) {
+  auto reader = (as_reference<Reference>(op).*kFactors)(context, batch, line, k);
+  for (int64_t i = 0; i < count; ++i) factors[i] = reader.next();
+}
+
+template <CodedProduct Reference>
+const Kernel::CodedHooks* coded_hooks() {
+  static constexpr Kernel::CodedHooks kHooks{
+      [](const void* op) { return as_reference<Reference>(op).size; },
+      decode_factors<Reference, &Reference::left_factors>,
+      decode_factors<Reference, &Reference::right_factors>,
+      [](const void* op, int64_t batch, int64_t m, int64_t n) {
+        return as_reference<Reference>(op).position(batch, m, n);
+      },
+      [](const void* op, const Context& context, int64_t position, const Sum& sum) {
+        return as_reference<Reference>(op).finish(context, position, sum);
+      }};
+  return &kHooks;
+}
+
 template <class Reference>
 Kernel kernel_of() {
   Kernel kernel{.module = Reference::kModule};
@@ -124,6 +178,9 @@ Kernel kernel_of() {
     };
   }
   if constexpr (Product<Reference>) kernel.product = product_hooks<Reference>();
+  if constexpr (CodedProduct<Reference>) kernel.coded = coded_hooks<Reference>();
+  if constexpr (requires { &Reference::wave_rows; })
+    kernel.wave_rows = [](const void* op) { return as_reference<Reference>(op).wave_rows(); };
   return kernel;
 }
 

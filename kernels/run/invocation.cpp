@@ -14,6 +14,14 @@ int64_t row_limit(const Memory& memory, int64_t wanted) {
   return std::clamp<int64_t>(memory.free_bytes() / 2 / int64_t{sizeof(Row)}, kFewest, 1 << 25);
 }
 
+void fill_table(Device& device, Invocation& invocation) {
+  const int64_t end = invocation.target().end;
+  for (invocation.wave = 0;; ++invocation.wave) {
+    device.compute(invocation);
+    if (invocation.part().second >= end) return;
+  }
+}
+
 }  // namespace
 
 Arithmetic plain_arithmetic(DType dtype) {
@@ -71,7 +79,7 @@ void with_tables(Device& device, Invocation invocation,
       Operand& table = tables[invocation.stage];
       table.begin = first * shares[invocation.stage];
       table.end = end * shares[invocation.stage];
-      if (table.size > 0) device.compute(invocation);
+      if (table.size > 0) fill_table(device, invocation);
     }
     invocation.stage = Invocation::kNoStage;
     result.begin = first * length;

@@ -21,8 +21,11 @@ double work_of_terms(const Call& call) {
     return 2 * kWorkPerUntiledTerm * static_cast<double>(call.inputs.at(0).count()) *
            static_cast<double>(key.shape.at(key.rank - 2));
   }
-  if (plan.kernel == nullptr || plan.kernel->product == nullptr) return work;
-  const ProductSize size = plan.kernel->product->size(plan.reference.data());
+  const Kernel* kernel = plan.kernel;
+  if (kernel == nullptr || (kernel->product == nullptr && kernel->coded == nullptr)) return work;
+  const auto size_of_product =
+      kernel->product != nullptr ? kernel->product->size : kernel->coded->size;
+  const ProductSize size = size_of_product(plan.reference.data());
   return static_cast<double>(call.outputs.at(0).count()) * static_cast<double>(size.depth) *
          (size.worth_tiling() ? 1 : kWorkPerUntiledTerm);
 }

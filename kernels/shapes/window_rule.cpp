@@ -68,7 +68,7 @@ PoolGeometry read_pooling(Signature& signature, int image) {
   PoolGeometry pool{.window = {.axes = static_cast<int32_t>(axes), .input = plane},
                     .average = op.find("avg_pool") != std::string::npos,
                     .adaptive = op.starts_with("adaptive")};
-  if (op.starts_with("global")) {
+  if (op.find("global") != std::string::npos) {
     pool.window.kernel = plane;
     return pool;
   }

@@ -133,8 +133,9 @@ Cases movement_cases() {
 
 Cases op_cases() {
   Cases cases;
-  for (const Cases& group : {product_cases(), window_cases(), attention_cases(), movement_cases(),
-                             gradient_cases(), norm_cases(), index_cases(), formula_cases()}) {
+  for (const Cases& group :
+       {product_cases(), window_cases(), attention_cases(), movement_cases(), gradient_cases(),
+        norm_cases(), index_cases(), formula_cases(), quantized_cases(), sequence_cases()}) {
     cases.insert(cases.end(), group.begin(), group.end());
   }
   for (const char* op : {"relu",         "leaky_relu", "thresholded_relu",
@@ -149,6 +150,13 @@ Cases op_cases() {
                          "is_inf"}) {
     cases.push_back({op, {{{4, 50}, normal(0, 2)}}});
   }
+  for (const char* op :
+       {"tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "atanh", "shrink", "hardmax"})
+    cases.push_back({op, {{{4, 50}, uniform(-0.95, 0.95)}}});
+  cases.push_back({"acosh", {{{200}, uniform(1, 9)}}});
+  cases.push_back({"gelu", {{{4, 50}}, {{50}}}});
+  cases.push_back(
+      {"skip_layer_norm", {{{4, 50}}, {{50}}, {{50}}, {{4, 50}}, {{50}}}, {{"sum", whole(1)}}});
   for (const char* op : {"reciprocal", "sqrt", "log"})
     cases.push_back({op, {{{200}, uniform(0.1, 9)}}});
   for (const char* op : {"sub", "mul", "div", "min", "max", "mean", "prelu", "mod", "equal", "less",

@@ -19,5 +19,7 @@ Cases formula_cases();
 Cases gradient_cases();
 Cases index_cases();
 Cases norm_cases();
+Cases quantized_cases();
+Cases sequence_cases();
 
 }  // namespace firstdiff::testing

@@ -13,6 +13,17 @@ double one_number(Translation& node, size_t operand, std::string_view role) {
   return read_value(*node.values(operand, role), 0);
 }
 
+// Our cast leaves open what a float8 makes of a number beyond its range, and ONNX's does not.
+void set_cast_dtype(Translation& node, DType dtype) {
+  if (!is_float8(dtype)) {
+    node.set("to", name_of(dtype));
+    return;
+  }
+  node.set_op("quantize");
+  node.set("out_dtype", name_of(dtype));
+  node.set("saturate", node.integer("saturate", 1));
+}
+
 }  // namespace
 
 void softmax(Translation& node) {
@@ -26,6 +37,10 @@ void selu(Translation& node) {
   node.set("alpha", node.attribute("alpha", 1.67326319217681884765625));
   node.set("gamma", node.attribute("gamma", 1.05070102214813232421875));
 }
+
+void fast_gelu(Translation& node) { node.set("approximate", "tanh"); }
+
+void quick_gelu(Translation& node) { node.set("alpha", node.attribute("alpha", double{1.702F})); }
 
 void reduce(Translation& node) {
   node.keep_operands({0});
@@ -52,13 +67,13 @@ void cast(Translation& node) {
   const auto code = node.required<int64_t>("to");
   const std::optional<DType> dtype = onnx_dtype(code);
   if (!dtype) node.reject("casts to the unsupported " + onnx_dtype_text(code));
-  node.set("to", name_of(*dtype));
+  set_cast_dtype(node, *dtype);
 }
 
 void cast_like(Translation& node) {
   node.keep_operands({0});
   node.ignore(1);
-  node.set("to", name_of(node.type(1).dtype));
+  set_cast_dtype(node, node.type(1).dtype);
 }
 
 void dropout(Translation& node) {

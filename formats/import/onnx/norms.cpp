@@ -45,6 +45,14 @@ void layer_normalization(Translation& node) {
   node.set("statistics_dtype", name_of(dtype.value_or(DType::kFloat32)));
 }
 
+void skip_layer_normalization(Translation& node) {
+  if (node.has_output(1) || node.has_output(2)) node.give_up("that gives its statistics");
+  node.keep_operands({0, 2, 3, 1, 4});
+  node.set("epsilon", node.attribute("epsilon", double{1e-12F}));
+  if (node.has_output(3)) node.set("sum", int64_t{1});
+  node.drop_absent_outputs();
+}
+
 // Until opset 21, scale and bias had one value for each group.
 void group_normalization(Translation& node) {
   if (node.opset() >= 21) return;

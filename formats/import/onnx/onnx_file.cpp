@@ -13,18 +13,39 @@
 #include "formats/core/limits.h"
 #include "formats/import/model/model_builder.h"
 #include "formats/import/onnx/external_data.h"
+#include "formats/import/onnx/packed_integers.h"
 
 namespace firstdiff {
 namespace {
 
 // By TensorProto.DataType.
-constexpr std::array kOnnxDTypeNames{
-    "undefined",      "float32",  "uint8",        "int8",           "uint16",
-    "int16",          "int32",    "int64",        "string",         "bool",
-    "float16",        "float64",  "uint32",       "uint64",         "complex64",
-    "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
-    "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
-    "uint2",          "int2"};
+constexpr std::array kOnnxDTypeNames{"undefined",
+                                     "float32",
+                                     "uint8",
+                                     "int8",
+                                     "uint16",
+                                     "int16",
+                                     "int32",
+                                     "int64",
+                                     "string",
+                                     "bool",
+                                     "float16",
+                                     "float64",
+                                     "uint32",
+                                     "uint64",
+                                     "complex64",
+                                     "complex128",
+                                     "bfloat16",
+                                     "float8_e4m3fn",
+                                     "float8_e4m3fnuz",
+                                     "float8_e5m2",
+                                     "float8_e5m2fnuz",
+                                     "uint4",
+                                     "int4",
+                                     "float4e2m1",
+                                     "float8e8m0",
+                                     "uint2",
+                                     "int2"};
 
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
@@ -87,6 +108,9 @@ Attribute onnx_attribute(const onnx::AttributeProto& attribute) {
       return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
     case onnx::AttributeProto::FLOATS:
       return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
+    case onnx::AttributeProto::STRINGS:
+      return valid_utf8(join(
+          std::vector<std::string>(attribute.strings().begin(), attribute.strings().end()), ","));
     default: return std::string();
   }
 }
@@ -104,6 +128,19 @@ OnnxValue onnx_value(const onnx::ValueInfoProto& info) {
   return value;
 }
 
+// Adds the names whose dtype matters beyond their values: all that are read, except by
+// DequantizeLinear.
+void add_names_read_by_dtype(const onnx::GraphProto& graph, std::set<std::string>& names) {
+  for (const onnx::ValueInfoProto& output : graph.output()) names.insert(output.name());
+  for (const onnx::NodeProto& node : graph.node()) {
+    if (node.op_type() != "DequantizeLinear")
+      names.insert(node.input().begin(), node.input().end());
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      if (attribute.has_g()) add_names_read_by_dtype(attribute.g(), names);
+    }
+  }
+}
+
 class OnnxReader {
  public:
   explicit OnnxReader(std::filesystem::path path) : path_(std::move(path)) {}
@@ -119,10 +156,13 @@ class OnnxReader {
     for (const onnx::ValueInfoProto& output : graph.output()) {
       file_.outputs.push_back(onnx_value(output));
     }
+    std::set<std::string> read_by_dtype;
+    add_names_read_by_dtype(graph, read_by_dtype);
     for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
       const std::string name = valid_utf8(tensor.name());
       const std::string what = text("the weight '{}'", printable(name));
-      if (ArrayPtr values = take_array(tensor, what); !values) {
+      const bool may_widen = !read_by_dtype.contains(tensor.name());
+      if (ArrayPtr values = take_array(tensor, what, may_widen); !values) {
         file_.unreadable_initializers.insert(name);
       } else if (!file_.initializers.emplace(name, std::move(values)).second) {
         fail("the model defines {} twice", what);
@@ -138,23 +178,30 @@ class OnnxReader {
 
  private:
   // Frees the proto's copy of the values, so that the weights are never in memory twice.
-  ArrayPtr take_array(onnx::TensorProto& proto, const std::string& what) {
+  // With `may_widen`, integers of fewer than 8 bits become int8 or uint8.
+  ArrayPtr take_array(onnx::TensorProto& proto, const std::string& what, bool may_widen = false) {
     onnx::TensorProto tensor;
     tensor.Swap(&proto);
-    const std::optional<DType> dtype = onnx_dtype(tensor.data_type());
+    const auto packed = may_widen ? packed_integers(tensor.data_type()) : std::nullopt;
+    const std::optional<DType> dtype = packed ? packed->dtype : onnx_dtype(tensor.data_type());
     if (!dtype || tensor.has_segment()) {
       ++file_.unsupported[dtype ? "weights in segments" : onnx_dtype_text(tensor.data_type())];
       return nullptr;
     }
-    TensorType type{*dtype, {tensor.dims().begin(), tensor.dims().end()}};
+    const Shape shape(tensor.dims().begin(), tensor.dims().end());
+    TensorType type = packed ? packed->storage(shape) : TensorType{*dtype, shape};
+    const auto as_values = [&](const ArrayPtr& stored) {
+      return packed ? packed->unpacked(stored, shape) : stored;
+    };
     if (tensor.data_location() != onnx::TensorProto::EXTERNAL) {
-      return onnx_inline_array(tensor, std::move(type), what);
+      return as_values(onnx_inline_array(tensor, std::move(type), what));
     }
     std::map<std::string, std::string> fields;
     for (const auto& field : tensor.external_data()) fields[field.key()] = field.value();
     const ExternalData data = open_external_data(path_, fields, std::move(type), what);
-    file_.external[data.values] = data.file;
-    return data.values;
+    ArrayPtr values = as_values(data.values);
+    file_.external[values] = data.file;
+    return values;
   }
 
   void add_input(const onnx::ValueInfoProto& info) {

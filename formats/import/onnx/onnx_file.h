@@ -39,7 +39,8 @@ struct OnnxNode {
   std::string type;                  ///< "Conv", or "domain::Type" outside the default domain.
   std::vector<std::string> inputs;   ///< Empty names are operands that were left out.
   std::vector<std::string> outputs;  ///< Empty names are outputs that were left out.
-  /// An attribute of a type that Attribute cannot hold becomes an empty string.
+  /// A list of strings is joined with commas. An attribute of a type that Attribute cannot hold
+  /// becomes an empty string.
   Attributes attributes;
   ArrayPtr tensor;  ///< The attribute that holds a tensor, if any.
   bool has_unreadable_tensor = false;
@@ -67,7 +68,7 @@ OnnxFile read_onnx(const std::filesystem::path& path);
 /// The dtype of a TensorProto.DataType, if we have it.
 std::optional<DType> onnx_dtype(int64_t code);
 
-/// "dtype float8e4m3fn".
+/// "dtype float4e2m1".
 std::string onnx_dtype_text(int64_t code);
 
 }  // namespace firstdiff

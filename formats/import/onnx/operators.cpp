@@ -16,15 +16,16 @@ struct OnnxOperator {
   /// is passed as `b`, and `-a` is left to `translate` or cannot affect the result.
   std::string_view attributes = {};
   void (*translate)(Translation&) = nullptr;
-  int64_t since = 1;  ///< The first opset in which the operator has this meaning.
+  int64_t since = 0;  ///< The first opset in which the operator has this meaning.
 };
 
 constexpr std::string_view kReduceAttributes = "keepdims -axes -noop_with_empty_axes";
+constexpr std::string_view kConvAttributes =
+    "strides dilations pads group>groups -auto_pad -kernel_shape";
 constexpr std::string_view kArgAttributes = "axis keepdims select_last_index";
 
 constexpr auto kOnnxOperators = std::to_array<OnnxOperator>({
-    {"Conv", "conv", "strides dilations pads group>groups -auto_pad -kernel_shape",
-     from_onnx::conv},
+    {"Conv", "conv", kConvAttributes, from_onnx::conv},
     {"ConvTranspose", "conv_transpose",
      "strides dilations pads group>groups output_padding -auto_pad -kernel_shape -output_shape",
      from_onnx::conv_transpose},
@@ -38,6 +39,59 @@ constexpr auto kOnnxOperators = std::to_array<OnnxOperator>({
     {"RotaryEmbedding", "rotary_embedding",
      "interleaved num_heads>heads rotary_embedding_dim>rotary_dim"},
 
+    {"RNN", "rnn",
+     "direction hidden_size clip layout>batch_first activation_alpha>alphas activation_beta>betas "
+     "-activations",
+     from_onnx::recurrent, 7},
+    {"GRU", "gru",
+     "direction hidden_size clip layout>batch_first activation_alpha>alphas activation_beta>betas "
+     "-activations linear_before_reset",
+     from_onnx::recurrent, 7},
+    {"LSTM", "lstm",
+     "direction hidden_size clip layout>batch_first activation_alpha>alphas activation_beta>betas "
+     "-activations input_forget",
+     from_onnx::recurrent, 7},
+    {"DFT", "dft", "inverse onesided -axis", from_onnx::dft},
+    {"STFT", "stft", "onesided", from_onnx::stft},
+
+    {"QuantizeLinear", "quantize", "axis block_size saturate -output_dtype -precision",
+     from_onnx::quantize_linear},
+    {"DequantizeLinear", "dequantize", "axis block_size -output_dtype",
+     from_onnx::dequantize_linear},
+    {"DynamicQuantizeLinear", "dynamic_quantize"},
+    {"MatMulInteger", "integer_matmul"},
+    {"ConvInteger", "integer_conv", kConvAttributes, from_onnx::conv},
+    {"QLinearMatMul", "integer_matmul", "", from_onnx::qlinear_matmul},
+    {"QLinearConv", "integer_conv", kConvAttributes, from_onnx::qlinear_conv},
+
+    {"com.microsoft::QuantizeLinear", "quantize", "axis", from_onnx::quantize_linear},
+    {"com.microsoft::DequantizeLinear", "dequantize", "axis"},
+    {"com.microsoft::QGemm", "integer_matmul", "alpha transA>transpose_a transB>transpose_b",
+     from_onnx::qgemm},
+    {"com.microsoft::MatMulNBits", "packed_matmul",
+     "bits block_size -K -N -accuracy_level -weight_prepacked", from_onnx::matmul_nbits},
+    {"com.microsoft::QLinearAdd", "quantized_add", "", from_onnx::qlinear_binary},
+    {"com.microsoft::QLinearMul", "quantized_mul", "", from_onnx::qlinear_binary},
+    {"com.microsoft::QLinearSigmoid", "quantized_sigmoid", "", from_onnx::qlinear_unary},
+    {"com.microsoft::QLinearLeakyRelu", "quantized_leaky_relu", "alpha", from_onnx::qlinear_unary},
+    {"com.microsoft::QLinearWhere", "quantized_where", "", from_onnx::qlinear_where},
+    {"com.microsoft::QLinearConcat", "quantized_concat", "axis"},
+    {"com.microsoft::QLinearSoftmax", "quantized_softmax", "axis -opset",
+     from_onnx::qlinear_softmax},
+    {"com.microsoft::QLinearAveragePool", "quantized_avg_pool",
+     "kernel_shape>kernel strides pads ceil_mode count_include_pad -auto_pad -channels_last",
+     from_onnx::qlinear_average_pool},
+    {"com.microsoft::QLinearGlobalAveragePool", "quantized_global_avg_pool", "-channels_last",
+     from_onnx::qlinear_unary},
+    {"com.microsoft::Gelu", "gelu"},
+    {"com.microsoft::BiasGelu", "gelu"},
+    {"com.microsoft::FastGelu", "gelu", "", from_onnx::fast_gelu},
+    {"com.microsoft::QuickGelu", "silu", "-alpha", from_onnx::quick_gelu},
+    {"com.microsoft::FusedMatMul", "matmul",
+     "alpha transA>transpose_a transB>transpose_b -transBatchA -transBatchB"},
+    {"com.microsoft::SkipLayerNormalization", "skip_layer_norm", "-epsilon",
+     from_onnx::skip_layer_normalization},
+
     {"BatchNormalization", "batch_norm", "epsilon -momentum -spatial -training_mode",
      from_onnx::batch_normalization, 7},
     {"LayerNormalization", "layer_norm", "axis epsilon -stash_type",
@@ -50,6 +104,7 @@ constexpr auto kOnnxOperators = std::to_array<OnnxOperator>({
     {"LRN", "lrn", "size alpha beta bias"},
     {"Softmax", "softmax", "axis", from_onnx::softmax},
     {"LogSoftmax", "log_softmax", "axis", from_onnx::softmax},
+    {"Hardmax", "hardmax", "axis", from_onnx::softmax},
     {"MaxPool", "max_pool",
      "kernel_shape>kernel strides dilations pads ceil_mode -auto_pad -storage_order",
      from_onnx::max_pool},
@@ -75,6 +130,7 @@ constexpr auto kOnnxOperators = std::to_array<OnnxOperator>({
     {"Selu", "selu", "-alpha -gamma", from_onnx::selu, 6},
     {"HardSigmoid", "hard_sigmoid", "alpha beta"},
     {"Gelu", "gelu", "approximate"},
+    {"Shrink", "shrink", "lambd>lambda bias"},
     {"PRelu", "prelu", "", nullptr, 7},
     {"Clip", "clip", "min max"},
 
@@ -93,6 +149,15 @@ constexpr auto kOnnxOperators = std::to_array<OnnxOperator>({
     {"Erf", "erf"},
     {"Sin", "sin"},
     {"Cos", "cos"},
+    {"Tan", "tan"},
+    {"Asin", "asin"},
+    {"Acos", "acos"},
+    {"Atan", "atan"},
+    {"Sinh", "sinh"},
+    {"Cosh", "cosh"},
+    {"Asinh", "asinh"},
+    {"Acosh", "acosh"},
+    {"Atanh", "atanh"},
     {"Not", "not"},
     {"IsNaN", "is_nan"},
     {"IsInf", "is_inf", "detect_negative detect_positive"},
@@ -121,7 +186,7 @@ constexpr auto kOnnxOperators = std::to_array<OnnxOperator>({
     {"BitwiseXor", "bitwise_xor"},
     {"BitShift", "shift_left", "-direction", from_onnx::bit_shift},
     {"Where", "where"},
-    // saturate and round_mode concern only 8-bit floats.
+    // round_mode concerns only float8e8m0.
     {"Cast", "cast", "-to -saturate -round_mode", from_onnx::cast, 6},
     {"CastLike", "cast", "-saturate -round_mode", from_onnx::cast_like},
 
@@ -194,6 +259,12 @@ struct OnnxMode {
 
 constexpr auto kOnnxModes = std::to_array<OnnxMode>({
     {"", "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER"},
+    {"", "channels_last", "0"},
+    {"", "transBatchA", "0"},
+    {"", "transBatchB", "0"},
+    {"com.microsoft::MatMulNBits", "bits", "2 4 8"},
+    {"com.microsoft::MatMulNBits", "accuracy_level", "0 1 2 3 4"},
+    {"com.microsoft::MatMulNBits", "weight_prepacked", "0"},
     {"Attention", "qk_matmul_output_mode", "0 1 2 3"},
     {"BatchNormalization", "spatial", "1"},
     // Sums in 16 bits are less precise than the referee requires.

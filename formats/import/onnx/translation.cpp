@@ -29,6 +29,10 @@ bool Translation::has(size_t operand) const {
   return operand < node_.inputs.size() && !node_.inputs[operand].empty();
 }
 
+bool Translation::has_output(size_t output) const {
+  return output < node_.outputs.size() && !node_.outputs[output].empty();
+}
+
 bool Translation::is_used(size_t output) const {
   return output < outputs_.size() && tensors_.is_used(outputs_[output]);
 }
@@ -87,6 +91,11 @@ void Translation::use_operands(std::vector<TensorId> operands) {
 
 void Translation::use_constant(ArrayPtr values) {
   use_operands({add_constant("value", std::move(values))});
+}
+
+void Translation::drop_absent_outputs() {
+  outputs_ = node_.outputs;
+  std::erase(outputs_, "");
 }
 
 void Translation::keep_outputs(size_t count) {

@@ -50,6 +50,7 @@ class Translation {
   }
 
   [[nodiscard]] bool has(size_t operand) const;
+  [[nodiscard]] bool has_output(size_t output) const;
   /// Whether the node has this output and something reads it.
   [[nodiscard]] bool is_used(size_t output) const;
   [[nodiscard]] TensorType type(size_t operand) const;
@@ -79,6 +80,8 @@ class Translation {
   void count_computed(const TensorType& type) { tensors_.count_computed(type, layer_.name); }
   /// Leaves out the later outputs if nothing uses them. Returns whether any remains.
   bool drop_unused_outputs();
+  /// Gives the layer only the outputs that the node has.
+  void drop_absent_outputs();
   /// Gives the layer exactly `count` outputs. Those that the node lacks get made-up names.
   void keep_outputs(size_t count);
 

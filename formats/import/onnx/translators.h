@@ -6,6 +6,7 @@
 namespace firstdiff::from_onnx {
 
 // windows.cpp
+void pad_convolution(Translation& node, size_t weight);
 void conv(Translation& node);
 void conv_transpose(Translation& node);
 void average_pool(Translation& node);
@@ -39,7 +40,26 @@ void training_dropout(Translation& node, double ratio);
 // norms.cpp
 void batch_normalization(Translation& node);
 void layer_normalization(Translation& node);
+void skip_layer_normalization(Translation& node);
 void group_normalization(Translation& node);
+
+// quantized.cpp
+void quantize_linear(Translation& node);
+void dequantize_linear(Translation& node);
+void qlinear_matmul(Translation& node);
+void qlinear_conv(Translation& node);
+void qgemm(Translation& node);
+void matmul_nbits(Translation& node);
+void qlinear_unary(Translation& node);
+void qlinear_binary(Translation& node);
+void qlinear_where(Translation& node);
+void qlinear_average_pool(Translation& node);
+void qlinear_softmax(Translation& node);
+
+// sequences.cpp
+void recurrent(Translation& node);
+void dft(Translation& node);
+void stft(Translation& node);
 
 // attention.cpp
 void attention(Translation& node);
@@ -54,6 +74,8 @@ void range(Translation& node);
 // arithmetic.cpp
 void softmax(Translation& node);
 void selu(Translation& node);
+void fast_gelu(Translation& node);
+void quick_gelu(Translation& node);
 void reduce(Translation& node);
 void global_lp_pool(Translation& node);
 void cast(Translation& node);

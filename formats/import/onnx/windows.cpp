@@ -45,11 +45,11 @@ Shape kernel_spans(const Translation& node, const Shape& kernel) {
   return spans;
 }
 
-Shape filter_kernel(const Translation& node) {
-  Shape kernel = spatial_sizes(node, 1);
+Shape filter_kernel(const Translation& node, size_t weight) {
+  Shape kernel = spatial_sizes(node, weight);
   if (const Shape stated = node.attribute("kernel_shape", kernel); stated != kernel) {
     node.reject(text("has kernel_shape {}, but its weight is {}", index_text(stated),
-                     shape_text(node.shape(1))));
+                     shape_text(node.shape(weight))));
   }
   return kernel;
 }
@@ -167,10 +167,14 @@ void set_crop_region(Translation& node, const std::vector<size_t>& axes) {
 
 }  // namespace
 
-void conv(Translation& node) { resolve_auto_pad(node, filter_kernel(node)); }
+void pad_convolution(Translation& node, size_t weight) {
+  resolve_auto_pad(node, filter_kernel(node, weight));
+}
+
+void conv(Translation& node) { pad_convolution(node, 1); }
 
 void conv_transpose(Translation& node) {
-  const Shape spans = kernel_spans(node, filter_kernel(node));
+  const Shape spans = kernel_spans(node, filter_kernel(node, 1));
   Shape wanted = node.attribute("output_shape", Shape{});
   if (!padding_mode(node).starts_with("SAME") && wanted.empty()) return;
   const Shape input = checked_per_axis(node, "an input of", spatial_sizes(node, 0));

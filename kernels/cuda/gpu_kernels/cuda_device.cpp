@@ -30,6 +30,8 @@ constexpr int64_t kMostDoubtful = 1 << 18;
 int64_t terms_of(const Invocation& invocation) {
   if (invocation.kernel->product != nullptr)
     return invocation.kernel->product->size(invocation.reference.data()).depth;
+  if (invocation.kernel->coded != nullptr)
+    return invocation.kernel->coded->size(invocation.reference.data()).depth;
   // Later stages and outputs read the tables that the first stage has filled.
   if (invocation.kernel->stages > 0 && invocation.stage != 0) return 0;
   return invocation.operands.front().size / std::max<int64_t>(invocation.target().size, 1);
@@ -259,8 +261,7 @@ class CudaDevice final : public Device {
                 DoubtfulElements doubtful = {}) {
     const bool in_tiles = division == Division::kTiles;
     const int64_t threads_each = division == Division::kWarps ? kWarpThreads : 1;
-    const Operand& target = invocation.target();
-    auto [first, end] = std::pair(target.begin, target.end);
+    auto [first, end] = invocation.part();
     if (in_tiles || division == Division::kDoubtful)
       std::tie(first, end) = std::pair(0, in_tiles ? tiles_of(invocation) : doubtful.room);
     const int64_t wave = int64_t{gpu_.multiprocessors()} * (in_tiles ? 1 : kBlockThreads);

@@ -18,14 +18,22 @@ class LazyTable final : public ElementSource {
 
   uint64_t bits(int64_t offset) override {
     const int64_t index = offset / kRowWidth;
-    if (!rows_.contains(index)) {
-      rows_[index] = invocation_.kernel->table_row(invocation_.reference.data(),
-                                                   invocation_.context(), stage_, index);
-    }
+    if (!rows_.contains(index)) compute(index);
     return bits_of(rows_[index][offset % kRowWidth]);
   }
 
  private:
+  /// A recurrence is computed from its start, since recursing through it would overflow the stack.
+  void compute(int64_t index) {
+    const Kernel& kernel = *invocation_.kernel;
+    const void* op = invocation_.reference.data();
+    const int64_t wave = kernel.wave_rows == nullptr ? index + 1 : kernel.wave_rows(op);
+    int64_t row = index;
+    while (row >= wave && !rows_.contains(row - wave)) row -= wave;
+    for (; row <= index; row += wave)
+      rows_[row] = kernel.table_row(op, invocation_.context(), stage_, row);
+  }
+
   const Invocation& invocation_;
   int stage_;
   std::unordered_map<int64_t, Row> rows_;

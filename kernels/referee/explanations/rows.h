@@ -24,6 +24,7 @@ namespace omitted_terms { Explanation row(); }
 namespace one_pass_variance { Explanation row(); }
 namespace one_sided_rounding { Explanation row(); }
 namespace rounding { Explanation row(); }
+namespace saturated_pairs { Explanation row(); }
 namespace scaled_output { Explanation row(); }
 namespace stored_scan { Explanation row(); }
 namespace tensor_core_transform { Explanation row(); }

@@ -44,7 +44,8 @@ std::vector<Explanation> for_floats() {
 std::span<const Explanation> explanations_for(const LayerFacts& layer) {
   namespace rows = explanations;
   static const std::vector kForFloats = rows::for_floats();
-  static const std::vector kForIntegers{rows::rounding::row(), rows::omitted_terms::row()};
+  static const std::vector kForIntegers{rows::rounding::row(), rows::omitted_terms::row(),
+                                        rows::saturated_pairs::row()};
   static const std::vector kUnderTolerance{rows::tolerance::row(), rows::omitted_terms::row()};
   if (layer.permissions().tolerance) return kUnderTolerance;
   return is_float(layer.result().dtype) ? kForFloats : kForIntegers;
