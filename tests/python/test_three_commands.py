@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from firstdiff.base.errors import with_short_error
+from firstdiff.base.program import find_program
 
 FAULTY_TORCH = Path(__file__).with_name("faulty_torch")
 START = "import torch\nx = torch.nn.Linear(4, 3)(torch.ones(2, 4)).sigmoid().detach()\n"
@@ -23,10 +24,12 @@ FAILURES = {
 }
 
 
+def run(*words):
+    return subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
 def python(*words):
-    return subprocess.run(
-        [sys.executable, *words], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
+    return run(sys.executable, *words)
 
 
 @pytest.mark.parametrize("failure", FAILURES)
@@ -34,12 +37,14 @@ def test_each_command_leads_to_the_next(program, monkeypatch, failure):
     line, commands, status, words = FAILURES[failure]
     Path("script.py").write_text(START + line)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setenv("PYTHONPATH", f"{FAULTY_TORCH}:{os.environ.get('PYTHONPATH', '')}")
+    monkeypatch.setenv("FIRSTDIFF_PYTHON", sys.executable)
+    if "reduce" in commands:
+        monkeypatch.setenv("PYTHONPATH", f"{FAULTY_TORCH}:{os.environ.get('PYTHONPATH', '')}")
     output = python("-m", "firstdiff", "record", "-o", "a bug.h5", "script.py").stdout
     for command in commands:
         typed = shlex.split(output.splitlines()[-1])
         assert typed[:3] == ["Next:", "firstdiff", command], output
-        done = python("-m", *typed[1:])
+        done = run(find_program(), *typed[2:])
         output = done.stdout
         assert done.returncode == 0, output
         assert "opaque" not in output and "uint8" not in output

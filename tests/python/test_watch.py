@@ -201,17 +201,17 @@ def at_the_end_of_a_long_tensor():
     ("work", "layer", "index", "words"),
     [
         (in_place_on_a_slice, "sqrt_", [1, 0], "sqrt of a negative number"),
-        (into_an_alias, "div_", [0], "Operands there: 0, 0"),
+        (into_an_alias, "div_", [0], "Its operands at that element: 0, 0"),
         (not_quite_masked, "sqrt", [0], "negative"),
         (an_overflow_after_a_masked_infinity, "exp", [1], "an overflow of float32"),
         (lambda: nn.functional.mse_loss(tensor([1.0]), tensor([NAN])), "mse_loss", [], "already"),
         (in_a_list, "_foreach_div_", [1], "Its operands at that element: 2, 0"),
         (from_an_overflow, "mul", [1], "an overflow of float16"),
-        (after_a_harmless_infinity, "sqrt", [2], "Operands there: -1"),
+        (after_a_harmless_infinity, "sqrt", [2], "Its operands at that element: -1"),
         (at_the_end_of_a_long_tensor, "log", [3_000_001], "log of a negative number"),
         (lambda: tensor([1, 0], torch.float64).reciprocal(), "reciprocal", [1], "a division by 0"),
         (lambda: tensor([0, 1.0]) / torch.tensor(0.0), "div", [0], "0 divided by 0"),
-        (lambda: tensor([0, 2.0]).erfinv(), "erfinv", [1], "Operands there: 2"),
+        (lambda: tensor([0, 2.0]).erfinv(), "erfinv", [1], "Its operands at that element: 2"),
         (lambda: torch.sqrt(tensor([-1.0]), out=tensor([])), "sqrt", [0], "negative"),
         (lambda: tensor([[1, 1], [-INF, -INF]]).softmax(1), "_softmax", [1, 0], "on an infinity"),
         (lambda: (tensor([[1, 1], [NAN, 1]]) + 1) @ tensor([[1.0], [1]]), "mm", [1, 0], "already"),
@@ -235,7 +235,7 @@ def test_a_list_may_hold_a_tensor_twice(program):
 
     text, report = watched(work)
     assert (report["verdict"], report["first_nan"]["tensor"]) == ("rounding", "_foreach_div_:2")
-    assert "Operands there: 2, 0" in text
+    assert "Its operands at that element: 2, 0" in text
 
 
 def test_a_nan_is_named_even_if_its_operand_was_too_large_to_keep(program):
