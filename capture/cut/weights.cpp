@@ -6,6 +6,7 @@
 #include "capture/run/bundle_sources.h"
 #include "formats/arrays/array_files.h"
 #include "formats/import/load/load_model.h"
+#include "formats/import/onnx/stored_arrays.h"
 #include "kernels/cpu/cpu_catalog.h"
 #include "kernels/shapes/catalog.h"
 
@@ -25,7 +26,8 @@ std::vector<ArrayPtr> arrays_in(const std::filesystem::path& file) {
     for (const auto& entry : by_key) arrays.push_back(entry.second);
   };
   if (kind == ".npy") return {open_npy(file)};
-  if (kind == ".onnx" || kind == ".json") {
+  if (kind == ".onnx") return onnx_weights(file, op_catalog());
+  if (kind == ".json") {
     take(load_model(file, {}, op_catalog()).values);
   } else if (kind == ".zip" || kind == ".h5" || is_hdf5(file)) {
     const Bundle bundle(file);

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from model_tools import report
+from model_tools import report, run
 from onnx import TensorProto, helper
 from onnx.helper import make_node
 from onnx_tools import Workspace, make_model, normal, record, weight
@@ -121,3 +121,33 @@ def test_a_branch_follows_the_data(work):
         np.testing.assert_allclose(work["y"], -x if x.mean() < 0 else np.exp(x), rtol=1e-6)
         work.capture_recorded(model, record(model, {"x": x}))
         assert_all_judged(work)
+
+
+def test_branches_may_use_the_same_names(work):
+    def choice(operand, output):
+        nodes = [make_node("Mul", [operand, "w"], ["t"]), make_node("Neg", ["t"], ["out"])]
+        results = [onnx.ValueInfoProto(name="out")]
+        branch = helper.make_graph(nodes, "", [], results, [weight("w", 2, "f4")])
+        return make_node("If", ["yes"], [output], then_branch=branch, else_branch=branch)
+
+    nodes = [choice("x", "a"), choice("a", "b"), make_node("Abs", ["b"], ["t"])]
+    model = make_model(nodes, {"x": [3]}, [weight("yes", True)], outputs=["t"])
+    x = normal(3)
+    work.capture_recorded(model, record(model, {"x": x}))
+    np.testing.assert_array_equal(work["t"], 4 * abs(x))
+    assert_all_judged(work)
+
+
+def test_a_model_with_open_sizes_supplies_the_weights_that_a_zip_left_out(work):
+    nodes = [
+        make_node("RandomNormalLike", ["x"], ["noise"]),
+        make_node("Constant", [], ["gain"], value_float=0.5),
+        make_node("Sum", ["x", "noise", "gain", "w"], ["sum"]),
+        make_node("Shape", ["sum"], ["y"]),
+    ]
+    model = make_model(nodes, {"x": ["n", 4]}, [weight("w", normal(4))])
+    work.capture_recorded(model, record(model, {"x": normal(3, 4)}))
+    packed = work.folder / "packed.zip"
+    run("pack", work.bundle, "-o", packed, "--no-weights", "--device", "cpu")
+    assert "without 2 weights" in run("compare", packed, status=2)
+    assert report("compare", packed, "--weights", work.model)["verdict"] != "incomplete"

@@ -4,8 +4,9 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
@@ -13,7 +14,7 @@ import hdf5plugin  # noqa: F401  (It teaches h5py zstd.)
 import numpy as np
 import onnx
 import pytest
-from model_tools import ROOT, capture, input_options
+from model_tools import PROGRAM, ROOT, capture, input_options
 from onnx import TensorProto, compose, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx_tools import save
@@ -192,3 +193,45 @@ def test_every_supported_node_case(tmp_path, capsys):
         )
     assert not failures, "\n".join(failures)
     assert len(computed) >= FLOOR
+
+
+def outcome_of_other_case(case, folder):
+    """One of 'incomplete', 'refused' and 'right'. Any output that is computed must be right."""
+    (inputs, outputs), graph = case.data_sets[0], case.model.graph
+
+    def plain(declared, values):
+        pairs = zip(declared, values, strict=True)
+        kept = [pair for pair in pairs if pair[0].type.tensor_type.elem_type in DTYPES]
+        return by_name(*zip(*kept, strict=True)) if kept else {}
+
+    folder.mkdir()
+    given, expected = plain(graph.input, inputs), plain(graph.output, outputs)
+    onnx.save(case.model, folder / "model.onnx")
+    bundle = folder / "bundle.h5"
+    options = [*input_options(folder, given), "--device", "cpu", "--json", "-"]
+    words = [PROGRAM, "capture", folder / "model.onnx", "-o", bundle, *options]
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    if done.returncode == 2:
+        return "refused"
+    found = json.loads(done.stdout)
+    computed = {output["tensor"] for output in found["outputs"]} & expected.keys()
+    if case.name not in RANDOM:
+        for name, actual in stored_tensors(bundle, computed).items():
+            assert_matches(actual, expected[name], case.rtol, case.atol)
+    if found["verdict"] == "incomplete":
+        return "incomplete"
+    assert len(computed) == len(graph.output), case.name
+    return "random" if case.name in RANDOM else "right"
+
+
+@pytest.mark.slow
+def test_no_other_node_case_gives_a_wrong_result(tmp_path, capsys):
+    operators = documented_operators()
+    with warnings.catch_warnings(action="ignore"):
+        cases = load_model_tests(kind="node")
+    cases = [c for c in cases if c.name in RANDOM or not is_supported(c.model, operators)]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        outcomes = Counter(pool.map(lambda c: outcome_of_other_case(c, tmp_path / c.name), cases))
+    with capsys.disabled():
+        print(f"\nONNX {onnx.__version__}, the other node tests: {dict(outcomes)}")
+    assert outcomes["incomplete"] > outcomes["refused"]

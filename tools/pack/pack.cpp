@@ -55,7 +55,7 @@ class Packer {
         shared_(std::move(shared)),
         path_(path) {
     for (const Source& source : graph_.sources) {
-      if (options.no_weights && source.kind == SourceKind::kWeight && !source.recipe)
+      if (options.no_weights && source.kind == SourceKind::kWeight && is_private(source))
         shared_.insert(source.tensor);
     }
   }

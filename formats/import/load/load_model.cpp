@@ -29,7 +29,7 @@ bool is_json_model(const std::filesystem::path& path) {
 Model load_model(const std::filesystem::path& path, const ModelOptions& options,
                  const OpCatalog& ops) {
   return is_json_model(path) ? load_json_model(path, options, ops)
-                             : load_onnx_model(path, options, ops);
+                             : translate_onnx(path, read_onnx(path), options, ops);
 }
 
 }  // namespace firstdiff

@@ -112,6 +112,12 @@ TensorId ModelBuilder::add_source(const std::string& name, SourceKind kind, Arra
   return id;
 }
 
+TensorId ModelBuilder::add_synthetic(const std::string& name, ArrayPtr values) {
+  const TensorId id = add_source(name, SourceKind::kWeight, std::move(values));
+  model_.graph.sources.back().synthetic = true;
+  return id;
+}
+
 TensorId ModelBuilder::add_source(const std::string& name, SourceKind kind, TensorType type,
                                   Recipe recipe) {
   const TensorId id = add_tensor(name, std::move(type));

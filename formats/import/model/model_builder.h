@@ -48,6 +48,8 @@ class ModelBuilder {
   ArrayPtr as_dtype(ArrayPtr array, DType dtype, const std::string& name);
 
   TensorId add_source(const std::string& name, SourceKind kind, ArrayPtr values);
+  /// A constant that holds none of the model's weights or inputs.
+  TensorId add_synthetic(const std::string& name, ArrayPtr values);
   TensorId add_source(const std::string& name, SourceKind kind, TensorType type, Recipe recipe);
 
   /// Applies the op's shape rule and adds the outputs. With no `names`, they are NAME_out,

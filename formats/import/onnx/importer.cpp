@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/enum_names.h"
+#include "formats/import/onnx/branches.h"
 #include "formats/import/onnx/inputs.h"
 #include "formats/import/onnx/operators.h"
 #include "formats/import/onnx/unsupported_node.h"
@@ -30,30 +31,6 @@ void name_onnx_nodes(std::vector<OnnxNode>& outermost) {
           claim_name(text("{}_{}", node.name.empty() ? node.type : node.name, index), taken);
     }
   }
-}
-
-// The nodes of the branch that an If takes, and then one that copies to each of its outputs.
-std::vector<OnnxNode> taken_branch(const OnnxNode& node, int64_t opset, OnnxTensors& tensors) {
-  Translation choice(node, opset, tensors, {.name = node.name});
-  if (choice.type(0).dtype != DType::kBool || element_count(choice.shape(0)) != 1) {
-    choice.reject("needs one bool as its condition, not " + type_text(choice.type(0)));
-  }
-  const bool holds = read_value(*choice.values(0, "condition"), 0) != 0;
-  const std::string wanted = holds ? "then_branch" : "else_branch";
-  const auto branch = std::ranges::find(node.branches, wanted, &OnnxBranch::attribute);
-  if (branch == node.branches.end() || branch->outputs.size() != node.outputs.size()) {
-    choice.reject(
-        text("needs a {} with {}", wanted, count_text(std::ssize(node.outputs), "output")));
-  }
-  std::vector<OnnxNode> nodes = branch->nodes;
-  for (size_t i = 0; i < node.outputs.size(); ++i) {
-    if (node.outputs[i].empty()) continue;
-    nodes.push_back({.name = i == 0 ? node.name : text("{}/{}", node.name, i),
-                     .type = "Identity",
-                     .inputs = {branch->outputs[i]},
-                     .outputs = {node.outputs[i]}});
-  }
-  return nodes;
 }
 
 // Nothing if the node is not to be run, and otherwise the nodes that take its place, if any.
@@ -117,9 +94,8 @@ void add_onnx_output(const OnnxValue& output, ModelBuilder& builder, OnnxTensors
 
 }  // namespace
 
-Model load_onnx_model(const std::filesystem::path& path, const ModelOptions& options,
-                      const OpCatalog& ops) {
-  OnnxFile file = read_onnx(path);
+Model translate_onnx(const std::filesystem::path& path, OnnxFile file, const ModelOptions& options,
+                     const OpCatalog& ops) {
   name_onnx_nodes(file.nodes);
   ModelBuilder builder(path, options, ops);
   for (const auto& [values, holder] : file.external) builder.note_file(values, holder);

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "formats/import/model/model.h"
+#include "formats/import/onnx/onnx_file.h"
 
 namespace firstdiff {
 
-Model load_onnx_model(const std::filesystem::path& path, const ModelOptions& options,
-                      const OpCatalog& ops);
+Model translate_onnx(const std::filesystem::path& path, OnnxFile file, const ModelOptions& options,
+                     const OpCatalog& ops);
 
 }  // namespace firstdiff

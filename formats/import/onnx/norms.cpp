@@ -18,7 +18,7 @@ TensorId per_channel(Translation& node, size_t operand, const std::string& role)
   for (const double value : read_values(*node.values(operand, role))) {
     values.insert(values.end(), static_cast<size_t>(x[1] / groups), value);
   }
-  return node.add_constant(role, array_from_values({node.type(operand).dtype, {x[1]}}, values));
+  return node.add_weight(role, array_from_values({node.type(operand).dtype, {x[1]}}, values));
 }
 
 }  // namespace

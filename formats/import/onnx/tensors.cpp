@@ -8,7 +8,10 @@ namespace firstdiff {
 
 OnnxTensors::OnnxTensors(const OnnxFile& file, ModelBuilder& builder) : builder_(builder) {
   collect_names(file.nodes);
+  for (const OnnxNode& node : file.nodes)
+    outermost_.insert(node.outputs.begin(), node.outputs.end());
   used_.erase("");
+  outermost_.erase("");
   for (const OnnxValue& output : file.outputs) used_.insert(output.name);
   for (const OnnxValue& input : file.inputs) taken_.insert(input.name);
   for (const auto& initializer : file.initializers) taken_.insert(initializer.first);
@@ -23,6 +26,12 @@ void OnnxTensors::collect_names(const std::vector<OnnxNode>& nodes) {
       collect_names(branch.nodes);
     }
   }
+}
+
+std::string OnnxTensors::alias(const std::string& name, const std::string& wanted) {
+  std::string claimed = claim(wanted);
+  if (is_used(name)) used_.insert(claimed);
+  return claimed;
 }
 
 bool OnnxTensors::has_tensor(const std::string& name) const {
@@ -47,6 +56,10 @@ void OnnxTensors::define_constant(const std::string& name, ArrayPtr values) {
 }
 
 TensorId OnnxTensors::add_constant(const std::string& name, ArrayPtr values) {
+  return builder_.add_synthetic(claim(name), std::move(values));
+}
+
+TensorId OnnxTensors::add_weight(const std::string& name, ArrayPtr values) {
   return builder_.add_source(claim(name), SourceKind::kWeight, std::move(values));
 }
 

@@ -21,6 +21,10 @@ class OnnxTensors {
   /// Whether a node or the graph's outputs read `name`.
   [[nodiscard]] bool is_used(const std::string& name) const { return used_.contains(name); }
   [[nodiscard]] bool is_defined(const std::string& name) const;
+  /// Whether a node outside all branches computes it, now or later.
+  [[nodiscard]] bool is_outermost(const std::string& name) const {
+    return outermost_.contains(name);
+  }
   /// Whether it is defined, but not even its type is known, so that no node that reads it can run.
   [[nodiscard]] bool is_unknown(const std::string& name) const { return unknown_.contains(name); }
   /// False also for an input or a weight of a type that firstdiff lacks.
@@ -29,9 +33,14 @@ class OnnxTensors {
   /// A name like `wanted` that no tensor of the model has.
   std::string claim(const std::string& wanted) { return claim_name(wanted, taken_); }
 
+  /// Claims a name like `wanted` for a tensor that the model calls `name`.
+  std::string alias(const std::string& name, const std::string& wanted);
+
   /// Null values make it unknown.
   void define_constant(const std::string& name, ArrayPtr values);
-  /// Adds a source that the model does not have, under a new name like `name`.
+  /// These add a source that the model does not have, under a new name like `name`. A weight is
+  /// made from the model's own, and so is private data.
+  TensorId add_weight(const std::string& name, ArrayPtr values);
   TensorId add_constant(const std::string& name, ArrayPtr values);
   void add_layer(Layer layer, const std::vector<std::string>& outputs);
   /// An output that the recording lacks is unknown, and has an empty tensor in its place.
@@ -65,6 +74,7 @@ class OnnxTensors {
   ModelBuilder& builder_;
   std::set<std::string> used_;
   std::set<std::string> taken_;
+  std::set<std::string> outermost_;
   std::map<std::string, ArrayPtr> constants_;
   std::set<std::string> unknown_;
   EarlyValues early_values_{builder_};

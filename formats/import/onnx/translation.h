@@ -89,6 +89,10 @@ class Translation {
   /// kNoTensor if the operand is left out.
   TensorId operand(size_t operand);
   TensorId add_constant(const std::string& role, ArrayPtr values);
+  /// For values that are made from the model's weights.
+  TensorId add_weight(const std::string& role, ArrayPtr values) {
+    return tensors_.add_weight(outputs_.front() + "_" + role, std::move(values));
+  }
   /// Adds the layer NODE/ROLE before the node's own. Its result is `output`, if that is given.
   TensorId add_step(const std::string& role, std::string op, std::vector<TensorId> inputs,
                     Attributes attributes = {}, std::string output = "");

@@ -16,6 +16,7 @@ from onnx import helper, numpy_helper
 
 from firstdiff.base.errors import Error
 from firstdiff.ort.arrays import in_model_dtypes
+from firstdiff.ort.graphs import reads_of, taken_branch
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -27,33 +28,12 @@ CPU = "CPUExecutionProvider"
 _OPTIONAL_OUTPUTS = {"Dropout", "MaxPool"}
 
 
-def _reads(node: onnx.NodeProto) -> set[str]:
-    """With what the graphs in it read, which may be any tensor around them."""
-    names = set(node.input)
-    for attribute in node.attribute:
-        names.update(output.name for output in attribute.g.output)
-        names.update(name for inner in attribute.g.node for name in _reads(inner))
-    return names
-
-
 def _declaration(name: str, value: Any) -> onnx.ValueInfoProto:
     if not isinstance(value, list):
         dtype = helper.np_dtype_to_tensor_dtype(value.dtype)
         return helper.make_tensor_value_info(name, dtype, value.shape)
     dtype = helper.np_dtype_to_tensor_dtype(value[0].dtype) if value else onnx.TensorProto.FLOAT
     return helper.make_tensor_sequence_value_info(name, dtype, None)
-
-
-def _taken_branch(node: onnx.NodeProto, condition: bool) -> list[onnx.NodeProto]:
-    """What firstdiff puts in place of an If."""
-    branch = helper.get_node_attr_value(node, "then_branch" if condition else "else_branch")
-    weights = [helper.make_node("Constant", [], [t.name], value=t) for t in branch.initializer]
-    copies = [
-        helper.make_node("Identity", [inner.name], [outer])
-        for inner, outer in zip(branch.output, node.output)
-        if outer
-    ]
-    return [*weights, *branch.node, *copies]
 
 
 class _NodeRunner:
@@ -71,8 +51,10 @@ class _NodeRunner:
                 "session.model_external_initializers_file_folder_path", str(folder.resolve())
             )
         self._weights = {tensor.name: tensor for tensor in model.graph.initializer}
-        self._used = {name for node in model.graph.node for name in _reads(node)}
+        self._used = {name for node in model.graph.node for name in reads_of(node)}
         self._used.update(output.name for output in model.graph.output)
+        self._names = {name for node in model.graph.node for name in node.output}
+        self._names.update(self._weights, (value.name for value in model.graph.input))
         self.values: dict[str, Any] = {}
 
     def run(self, node: onnx.NodeProto) -> Iterator[tuple[str, NDArray[Any]]]:
@@ -84,8 +66,9 @@ class _NodeRunner:
                 if name in self.values
                 else numpy_helper.to_array(self._weights[name])
             )
-            for inner in _taken_branch(node, bool(holds.item())):
+            for inner in taken_branch(node, bool(holds.item()), self._names):
                 yield from self.run(inner)
+                self._names.update(inner.output)
         elif node.op_type == "Constant" and node.attribute[0].name == "value":
             weight = onnx.TensorProto()
             weight.CopyFrom(node.attribute[0].t)
@@ -104,7 +87,7 @@ class _NodeRunner:
         return name == node.output[0] or name in self._used or node.op_type not in _OPTIONAL_OUTPUTS
 
     def _run_alone(self, node: onnx.NodeProto) -> dict[str, Any]:
-        reads = sorted(_reads(node))
+        reads = sorted(reads_of(node))
         operands = {name: self.values[name] for name in reads if name in self.values}
         names = [name for name in node.output if name]
         graph = helper.make_graph(
@@ -142,9 +125,9 @@ def record(
     runner.values.update(in_model_dtypes(model.graph, inputs))
     yield from ((name, a) for name, a in runner.values.items() if not a.dtype.hasobject)
     nodes = model.graph.node
-    last_reader = {name: index for index, node in enumerate(nodes) for name in _reads(node)}
+    last_reader = {name: index for index, node in enumerate(nodes) for name in reads_of(node)}
     for index, node in enumerate(nodes):
         yield from runner.run(node)
-        for name in _reads(node).union(node.output):
+        for name in reads_of(node).union(node.output):
             if last_reader.get(name, index) == index:
                 runner.values.pop(name, None)
