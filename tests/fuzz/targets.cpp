@@ -112,7 +112,8 @@ void read_json_model(std::string_view input) {
 }
 
 void read_onnx_model(std::string_view input) {
-  read_sources(load_onnx_model(as_file(input), {}, op_catalog()));
+  const auto file = as_file(input);
+  read_sources(translate_onnx(file, read_onnx(file), {}, op_catalog()));
 }
 
 struct Target {
