@@ -26,6 +26,10 @@ add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
                     -fno-math-errno -ffunction-sections -fdata-sections)
 add_link_options(-Wl,--gc-sections)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # A char is signed, as on x86-64. GCC's notes on the calling convention concern code from GCC 9.
+  add_compile_options(-fsigned-char -Wno-psabi)
+endif()
 if(NOT FIRSTDIFF_SANITIZE)
   # The same objects go into the program and into the core library, which exports only its C functions.
   add_compile_options(-fPIC -fno-semantic-interposition)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -46,8 +47,7 @@ inline OwnedDescriptor nameless_file_in(const std::string& folder) {
 /// system call itself, because glibc 2.17 has no memfd_create().
 inline OwnedDescriptor file_in_memory(const char* label) {
   constexpr unsigned kCloseOnExec = 1;
-  constexpr long kMemfdCreate = 319;  // On x86-64.
-  return OwnedDescriptor(static_cast<int>(syscall(kMemfdCreate, label, kCloseOnExec)));
+  return OwnedDescriptor(static_cast<int>(syscall(SYS_memfd_create, label, kCloseOnExec)));
 }
 
 /// "No space left on device", for ENOSPC.

@@ -1,20 +1,17 @@
 #include "capture/live/guest.h"
 
-#include <xmmintrin.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <map>
 #include <mutex>
 
+#include "base/float_mode.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cuda/gpu_kernels/ptx.h"
 
 namespace firstdiff::live {
 namespace {
-
-constexpr unsigned kDefaultFloatMode = 0x1F80;
 
 struct GuestGpu {
   GuestGpu(const cuda::DriverApi& driver, int64_t number, bool has_own_stream)
@@ -58,14 +55,14 @@ std::array<char, kOwnStreams> own_stream_marks;
 
 void* own_stream(int number) { return &own_stream_marks.at(number); }
 
-GuestScope::GuestScope() : float_mode_(_mm_getcsr()) {
-  _mm_setcsr(kDefaultFloatMode);
+GuestScope::GuestScope() : float_mode_(float_mode()) {
+  set_float_mode(kDefaultFloatMode);
   save_hosts_context();
 }
 
 GuestScope::~GuestScope() {
   if (has_hosts_context) guest_driver.load()->set_context.quietly(hosts_context);
-  _mm_setcsr(float_mode_);
+  set_float_mode(float_mode_);
 }
 
 cuda::DriverGpu& guest_gpu(int64_t number) { return opened_gpu(number, nullptr).gpu; }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -102,7 +103,10 @@ std::optional<PackageStack> PackageStack::parse(const std::string& typed,
   std::string name = stack.specs_[0].substr(0, 60);
   std::erase_if(name, [](char letter) { return letter == '*'; });
   std::ranges::replace(name, '=', '_');
-  const std::string identity = join(stack.specs_, " ") + (stack.has_pytorch() ? stack.python_ : "");
+  utsname machine{};  // A cluster's x86-64 and Arm nodes may share one home folder.
+  uname(&machine);
+  const std::string identity =
+      join(stack.specs_, " ") + (stack.has_pytorch() ? stack.python_ : "") + machine.machine;
   stack.folder_ = cache_folder() / "stacks" / text("{}-{}", name, cache_key(identity).substr(0, 8));
   return stack;
 }

@@ -1,6 +1,7 @@
 #include "kernels/cpu/cpu_backend.h"
 
 #include <cblas.h>
+#include <sys/utsname.h>
 
 #include <fstream>
 #include <sstream>
@@ -23,7 +24,9 @@ std::string processor_name() {
     const size_t colon = line.find(": ");
     if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
   }
-  return "CPU";
+  utsname machine{};  // Linux gives most Arm processors no model name.
+  uname(&machine);
+  return machine.machine;
 }
 
 std::string openblas_version() {

@@ -18,7 +18,7 @@ auto exact_part(const Difference& it) {
 void expect_as_defined(const Operand& a, const Operand& b) {
   Difference defined;
   for (int64_t position = 0; position < a.size; ++position) defined.add(a, b, position);
-  const Difference narrowest = host_difference(a, b, 0, a.size, VectorUnits::kSse2);
+  const Difference narrowest = host_difference(a, b, 0, a.size, VectorUnits::kBasic);
   EXPECT_EQ(exact_part(narrowest), exact_part(defined));
   for (const auto sum :
        {&Difference::squared_a, &Difference::squared_b, &Difference::squared_difference}) {

@@ -22,6 +22,12 @@ TEST(MachineCode, AGpuGetsTheNewestImageOfItsMajorVersionThatItCanRun) {
   EXPECT_EQ(fitting_image(images, "conv_gradient", 90), nullptr);
 }
 
+TEST(MachineCode, OnlyAJetsonOrinGetsItsImage) {
+  const std::vector<GpuImage> images{{"conv", 80}, {"conv", 87}};
+  EXPECT_EQ(fitting_image(images, "conv", 87)->architecture, 87);
+  EXPECT_EQ(fitting_image(images, "conv", 89)->architecture, 80);
+}
+
 TEST(MachineCode, EveryImageIsAWholeFileWithTheKernelsOfItsPtx) {
   if (embedded_images().empty()) GTEST_SKIP() << "built without machine code";
   for (const GpuImage& image : embedded_images()) {

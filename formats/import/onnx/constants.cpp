@@ -24,7 +24,8 @@ ArrayPtr range_operand(Translation& node, size_t operand, std::string_view role)
   return node.values(operand, role);
 }
 
-// long double holds every int64 exactly, so one formula serves all dtypes.
+// long double holds every int64 exactly. Its width differs between x86-64 and aarch64, so floats
+// are computed in float64, as runtimes do.
 long double range_number(const Array& array) {
   if (is_float(array.type().dtype)) return read_value(array, 0);
   return static_cast<long double>(read_integers(array).front());
@@ -81,10 +82,10 @@ void range(Translation& node) {
   const long double limit = range_number(*range_operand(node, 1, "limit"));
   const long double step = range_number(*range_operand(node, 2, "step"));
   const DType dtype = node.type(0).dtype;
-  const long double quotient = (limit - start) / step;
-  // Runtimes divide floats in float64.
-  const double steps = is_float(dtype) ? std::ceil(static_cast<double>(quotient))
-                                       : static_cast<double>(std::ceil(quotient));
+  const auto first = static_cast<double>(start);
+  const auto stride = static_cast<double>(step);
+  const double steps = is_float(dtype) ? std::ceil((static_cast<double>(limit) - first) / stride)
+                                       : static_cast<double>(std::ceil((limit - start) / step));
   if (step == 0 || !(steps <= static_cast<double>(kMostImportElements))) {
     node.reject(text("would have {} elements; the limit is {}", steps, kMostImportElements));
   }
@@ -95,7 +96,7 @@ void range(Translation& node) {
     const long double value = start + static_cast<long double>(i) * step;
     store_bits(bytes.data(), dtype, i,
                is_float(dtype) || dtype == DType::kBool
-                   ? encode(dtype, static_cast<double>(value))
+                   ? encode(dtype, first + static_cast<double>(i) * stride)
                    : static_cast<uint64_t>(static_cast<int64_t>(value)));
   }
   node.use_constant(array_from_bytes(type, std::move(bytes)));

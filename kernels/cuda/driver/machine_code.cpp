@@ -35,8 +35,10 @@ std::string decompressed_image(const GpuImage& image) {
 
 const GpuImage* fitting_image(std::span<const GpuImage> images, std::string_view module,
                               int architecture) {
+  constexpr int kJetsonOrin = 87;  // NVIDIA does not promise that its code runs on a card of 8.9.
   const GpuImage* best = nullptr;
   for (const GpuImage& image : images) {
+    if (image.architecture == kJetsonOrin && architecture != kJetsonOrin) continue;
     const bool runs = image.module == module && image.architecture / 10 == architecture / 10 &&
                       image.architecture <= architecture;
     if (runs && (best == nullptr || image.architecture > best->architecture)) best = &image;

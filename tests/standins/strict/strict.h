@@ -10,7 +10,8 @@
 #pragma once
 
 #include <dlfcn.h>
-#include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -106,7 +107,8 @@ inline void store(void* data, DType type, int64_t offset, double value) {
 /// Different in every call and process.
 inline uint32_t junk() {
   uint32_t bits = 0;
-  return getrandom(&bits, sizeof bits, 0) > 0 ? bits : 1;
+  // The release builds this against glibc 2.17, which has no getrandom().
+  return syscall(SYS_getrandom, &bits, sizeof bits, 0) > 0 ? bits : 1;
 }
 
 inline bool is_erratic() {
