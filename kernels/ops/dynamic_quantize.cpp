@@ -35,25 +35,35 @@ struct Reference {
     return range;
   }
 
-  /// Each output is judged by the side's own scale and zero point, which are judged too.
+  /// The codes follow from the side's own scale and zero point, if those are right.
   [[nodiscard]] static Estimate element(const Context& context, int64_t position) {
     const Row range = context.row(kWhole, 0);
-    const FloatFormat single = format_of(DType::kFloat32);
-    const double span = round_to(single, range[kHighest] - range[kLowest]);
-    const double exact = span == 0 ? 1 : span / 255;
-    const double scale =
-        context.judging ? context.value(context.inputs + kScale, 0) : round_to(single, exact);
-    if (context.output == kScale) {
-      // For a tensor of zeros, ONNX's formula gives 0 and its reference code 1.
-      const double slack = span == 0 ? 0 : context.arithmetic.slack(exact / 2);
-      return unspecified({span == 0 && scale == 0 ? 0 : exact, slack}, range[kNaNs] > 0);
-    }
-    const Estimate origin = steps_of(context, -range[kLowest], scale);
-    if (context.output == kZero)
-      return unspecified(code_of(context, position, origin, 0), range[kNaNs] > 0);
-    const double zero = context.judging ? context.value(context.inputs + kZero, 0)
-                                        : code_of(context, position, origin, 0).value;
-    return code_of(context, position, steps_of(context, context.value(0, position), scale), zero);
+    const Estimate exact = scale_for(context, range);
+    if (context.output == kScale) return unspecified(exact, range[kNaNs] > 0);
+    double scale = round_to(format_of(DType::kFloat32), exact.value);
+    if (context.judging && magnitude(own_scale(context) - scale) <= 2 * exact.slack)
+      scale = own_scale(context);
+    Context of_zero = context;
+    of_zero.output = kZero;
+    const Estimate zero = code_of(of_zero, 0, steps_of(context, -range[kLowest], scale), 0);
+    const Estimate code =
+        context.output == kZero
+            ? zero
+            : code_of(context, position, steps_of(context, context.value(0, position), scale),
+                      zero.value);
+    return unspecified(code, range[kNaNs] > 0);
+  }
+
+ private:
+  static double own_scale(const Context& context) {
+    return context.value(context.inputs + kScale, 0);
+  }
+
+  static Estimate scale_for(const Context& context, const Row& range) {
+    const double span = round_to(format_of(DType::kFloat32), range[kHighest] - range[kLowest]);
+    // For a tensor of zeros, ONNX's formula gives 0 and its reference code 1.
+    if (span == 0) return {context.judging && own_scale(context) == 0 ? 0.0 : 1.0};
+    return {span / 255, context.arithmetic.slack(span / 255 / 2)};
   }
 };
 

@@ -25,7 +25,7 @@ struct Unit {
 
 /// Adds term(0) to term(count - 1) to `sum`. Separate totals let a CPU overlap the additions.
 template <class Term>
-void add_terms(Sum& sum, int64_t count, const Term& term) {
+[[gnu::flatten]] void add_terms(Sum& sum, int64_t count, const Term& term) {
   Sum even;
   Sum odd;
   for (int64_t k = 0; k + 1 < count; k += 2) {
@@ -36,6 +36,25 @@ void add_terms(Sum& sum, int64_t count, const Term& term) {
   sum.total += even.total + odd.total;
   sum.squares += even.squares + odd.squares;
   sum.terms += count;
+}
+
+/// Adds the products of two runs along the last axes, which begin at the offsets `i` and `j`.
+inline void add_products(Sum& sum, const Operand& a, int64_t i, const Operand& b, int64_t j) {
+  const int64_t count = a.shape[a.rank - 1];
+  const int64_t a_stride = a.strides[a.rank - 1];
+  const int64_t b_stride = b.strides[b.rank - 1];
+  const auto is_plain = [](const Operand& it) {
+    return it.dtype == DType::kFloat32 && it.source == nullptr;
+  };
+  if (is_plain(a) && is_plain(b)) {  // These sums are nearly all of the work.
+    const float* left = static_cast<const float*>(a.data) + i;
+    const float* right = static_cast<const float*>(b.data) + j;
+    add_terms(sum, count,
+              [=](int64_t k) { return double{left[k * a_stride]} * right[k * b_stride]; });
+  } else {
+    add_terms(sum, count,
+              [&](int64_t k) { return a.real(i + k * a_stride) * b.real(j + k * b_stride); });
+  }
 }
 
 inline Estimate plus(const Context& context, const Estimate& a, const Estimate& b) {
@@ -212,10 +231,7 @@ struct Reference {
       const Operand& w = context.input(kW);
       const int64_t time = time_of(context, unit);
       const int64_t from = x.at(batch_first ? Dims{unit.item, time} : Dims{time, unit.item});
-      const int64_t weights = w.at(Dims{unit.direction, row});
-      add_terms(sum, x.shape[2], [&](int64_t k) {
-        return w.real(weights + k * w.strides[2]) * x.real(from + k * x.strides[2]);
-      });
+      add_products(sum, w, w.at(Dims{unit.direction, row}), x, from);
       add_bias(0);
     }
     double inherited = 0;

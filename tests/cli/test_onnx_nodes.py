@@ -55,6 +55,9 @@ def absolute_tolerance(case, given):
         # NumPy made them in float16 steps. Each side may round its weights and its result, and each
         # of those four roundings can move a weighted mean of V by one roundoff of V.
         return 4 * 2.0**-11 * float(np.abs(given["V"]).max())
+    if case.name.startswith("test_dft_inverse"):
+        # An FFT in float32 made them, and left its rounding where the result is 0.
+        return 2.0**-24 * float(np.abs(given["x"]).max())
     return case.atol
 
 

@@ -126,6 +126,15 @@ def test_without_its_sequence_a_chaotic_layer_is_not_judged(tmp_path):
     assert cases.verdicts(tmp_path, cases.record()) == {"stable": RIGHT, "chaotic": NOT_JUDGED}
 
 
+def test_weights_rounded_to_tf32_are_a_matter_of_precision(tmp_path):
+    x, w, r, bias = operands("LSTM", 50)
+    narrowed = [(each.view(np.int32) + 0x1000 & ~0x1FFF).view(np.float32) for each in (w, r)]
+    cases, recorded = Cases(), Cases()
+    cases.add("y", "LSTM", x, w, r, bias, hidden_size=24)
+    recorded.add("y", "LSTM", x, *narrowed, bias, hidden_size=24)
+    assert cases.verdicts(tmp_path, recorded.record()) == {"y": ("precision", True)}
+
+
 def test_pytorch_passes(tmp_path):
     torch = pytest.importorskip("torch")
     torch.manual_seed(0)

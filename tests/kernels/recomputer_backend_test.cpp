@@ -72,7 +72,7 @@ TEST_F(LongSums, ASampleHasTheTrueAndTheEmulatedResultOfEachPlace) {
   const std::vector<double> output = bench.read(bench.output());
   ASSERT_EQ(results.size(), places.size());
   for (size_t i = 0; i < places.size(); ++i) {
-    const auto& [element, passes, emulated] = results[i];
+    const auto& [element, passes, emulated, doubtful] = results[i];
     EXPECT_EQ(element.place, places[i]);
     EXPECT_EQ(element.value, output[places[i].position]);
     EXPECT_EQ(element.reference, sum_at(places[i].position, plain));

@@ -25,7 +25,7 @@ std::vector<JudgedElement> probe_output(const Call& call, int output,
        permitted_arithmetics({cpu_device(), plan, call, output, Method::kUnknown})) {
     const bool first = elements.empty();
     for (size_t i = 0; i < positions.size(); ++i) {
-      auto [element, right, emulated] = probe.at({output, positions[i]}, arithmetic);
+      auto [element, right, emulated, doubtful] = probe.at({output, positions[i]}, arithmetic);
       if (right || is_nan(element.allowed)) element.allowed = kInfinity;
       if (first) elements.push_back(element);
       elements[i].allowed = std::max(elements[i].allowed, element.allowed);

@@ -58,6 +58,9 @@ void qlinear_binary(Translation& node) { node.keep_operands({6, 7, 0, 1, 2, 3, 4
 void qlinear_where(Translation& node) { node.keep_operands({7, 8, 1, 2, 3, 4, 5, 6, 0}); }
 
 void qlinear_average_pool(Translation& node) {
+  // ONNX Runtime counts the taps that hang over the edge here, and not in AveragePool.
+  if (node.integer("ceil_mode", 0) != 0 && node.integer("count_include_pad", 0) != 0)
+    node.give_up("with both ceil_mode and count_include_pad");
   average_pool(node);
   qlinear_unary(node);
 }

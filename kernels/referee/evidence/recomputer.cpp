@@ -68,9 +68,11 @@ class Recomputer::PerThread {
     const Context context = context_for(static_cast<int>(place.output), arithmetic);
     const Estimate estimate =
         plan_.kernel->element(plan_.reference.data(), context, place.position);
+    const ElementVerdict verdict = judge_element(context, estimate, place.position);
     Result result{.element = {place, context.under_test(place.position).value, estimate.value},
-                  .right = judge_element(context, estimate, place.position).right,
-                  .emulated = estimate.value};
+                  .right = verdict.right,
+                  .emulated = estimate.value,
+                  .doubtful = verdict.invalid};
     if (is_float(context.result().dtype) && is_finite(estimate.value)) {
       result.element.allowed = as_accepted(arithmetic, estimate).slack;
       if (!arithmetic.acceptance.by_tolerance)

@@ -20,7 +20,8 @@ class Recomputer {
   struct Result {
     JudgedElement element;
     bool right = false;
-    double emulated = 0;  ///< The result with its operands narrowed, if the arithmetic does that.
+    double emulated = 0;    ///< The result with its operands narrowed, if the arithmetic does that.
+    bool doubtful = false;  ///< It counts as right only because it cannot be judged.
   };
 
   /// Fetches from `memory` just the pages that an element needs.

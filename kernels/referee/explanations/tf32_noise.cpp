@@ -1,4 +1,6 @@
 // Errors of TF32's size where it is not permitted, as when one factor alone is narrowed.
+#include <algorithm>
+
 #include "kernels/referee/explanations/noise.h"
 #include "kernels/referee/explanations/rows.h"
 
@@ -14,6 +16,17 @@ Predictions predict(const LayerFacts& layer) {
            .permitted = false}};
 }
 
+/// A recurrence carries its errors along, so even healthy ones differ widely in size, and a lone
+/// fault need not stand out among them. Narrowing would show at every step.
+Objection test_scan(Evidence& evidence, const Scan& scan) {
+  const LayerFacts& layer = evidence.layer();
+  const bool few =
+      evidence.closest().failing() <= std::max<int64_t>(layer.result().count() / 16, 1);
+  if (layer.plan().kernel->wave_rows != nullptr && few)
+    return "too few elements fail for narrowed operands";
+  return test_errors_widespread(evidence, scan);
+}
+
 }  // namespace
 
 Explanation row() {
@@ -21,7 +34,7 @@ Explanation row() {
           .applies = "only to float32 products and attention that may not use TF32",
           .predict = predict,
           .test_sample = test_noise,
-          .test_scan = test_errors_widespread};
+          .test_scan = test_scan};
 }
 
 }  // namespace firstdiff::explanations::tf32_noise

@@ -142,6 +142,8 @@ class ExplanationSearch {
     if (prediction.permitted) return "";
     const Recomputer::Result worst = evidence_.element(known.worst_failing, prediction.arithmetic);
     if (!worst.right) return outside_bounds(worst.element);
+    if (first.doubtful || worst.doubtful)
+      return "its bounds are too wide to judge the failing elements";
     constexpr int64_t kOthers = 4;
     std::vector<Place> places;
     for (int64_t i = 0; i < kOthers; ++i)

@@ -67,7 +67,8 @@ ErrorPictureBuilder::ErrorPictureBuilder(Device& device, const Call& whole, Meth
 
 RatedElement ErrorPictureBuilder::rate(int64_t position) {
   if (position >= count()) throw UnconfirmedScan();
-  const auto [element, right, emulated] = recomputer_->at({output_, position}, bounds_.arithmetic);
+  const auto [element, right, emulated, doubtful] =
+      recomputer_->at({output_, position}, bounds_.arithmetic);
   const double ratio = magnitude(element.value - element.reference) / element.allowed;
   if (right) return {element, is_finite(ratio) ? std::min(ratio, 1.0) : 0};
   return {element, is_nan(ratio) ? kInfinity : std::max(ratio, 1.001)};
