@@ -14,7 +14,7 @@ import hdf5plugin  # noqa: F401  (It teaches h5py zstd.)
 import numpy as np
 import onnx
 import pytest
-from model_tools import PROGRAM, ROOT, capture, input_options
+from model_tools import PROGRAM, ROOT, capture, extract, input_options, run
 from onnx import TensorProto, compose, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx_tools import save
@@ -198,32 +198,43 @@ def test_every_supported_node_case(tmp_path, capsys):
     assert len(computed) >= FLOOR
 
 
+def numbers_by_name(declared, values):
+    """The tensors of real numbers. Those of low-bit types become float32."""
+    lacking = {TensorProto.UNDEFINED, TensorProto.STRING, TensorProto.COMPLEX64}
+    arrays = {}
+    for info, value in zip(declared, values, strict=True):
+        dtype = info.type.tensor_type.elem_type
+        if dtype not in lacking:
+            array = by_name([info], [value])[info.name]
+            plain = dtype in DTYPES and dtype != TensorProto.BFLOAT16
+            arrays[info.name] = array if plain else array.astype(np.float32)
+    return arrays
+
+
 def outcome_of_other_case(case, folder):
-    """One of 'incomplete', 'refused' and 'right'. Any output that is computed must be right."""
+    """Any output that is computed must be right, and a pass must have computed them all."""
     (inputs, outputs), graph = case.data_sets[0], case.model.graph
-
-    def plain(declared, values):
-        pairs = zip(declared, values, strict=True)
-        kept = [pair for pair in pairs if pair[0].type.tensor_type.elem_type in DTYPES]
-        return by_name(*zip(*kept, strict=True)) if kept else {}
-
     folder.mkdir()
-    given, expected = plain(graph.input, inputs), plain(graph.output, outputs)
     onnx.save(case.model, folder / "model.onnx")
     bundle = folder / "bundle.h5"
-    options = [*input_options(folder, given), "--device", "cpu", "--json", "-"]
-    words = [PROGRAM, "capture", folder / "model.onnx", "-o", bundle, *options]
-    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    options = input_options(folder, numbers_by_name(graph.input, inputs))
+    options += ["-o", bundle, "--device", "cpu", "--json", "-"]
+    done = subprocess.run(
+        [PROGRAM, "capture", folder / "model.onnx", *options], capture_output=True
+    )
     if done.returncode == 2:
         return "refused"
     found = json.loads(done.stdout)
-    computed = {output["tensor"] for output in found["outputs"]} & expected.keys()
-    if case.name not in RANDOM:
-        for name, actual in stored_tensors(bundle, computed).items():
-            assert_matches(actual, expected[name], case.rtol, case.atol)
+    expected = numbers_by_name(graph.output, outputs)
+    computed = [
+        each["tensor"] for each in json.loads(run("inspect", bundle, "--json", "-"))["outputs"]
+    ]
+    for name in [] if case.name in RANDOM else computed:
+        actual = extract(bundle, name).astype(expected[name].dtype)
+        np.testing.assert_allclose(actual, expected[name], case.rtol, case.atol, err_msg=case.name)
     if found["verdict"] == "incomplete":
         return "incomplete"
-    assert len(computed) == len(graph.output), case.name
+    assert (found["verdict"], len(computed)) == ("rounding", len(graph.output)), case.name
     return "random" if case.name in RANDOM else "right"
 
 
