@@ -56,7 +56,7 @@ std::string layers_section(const Recording& recording) {
       if (&output == layer.outputs.data()) {
         row[0] = text("{}", i + 1);
         row[1] = layer.name;
-        row[2] = layer.op == kOpaque ? "" : layer.op;
+        row[2] = layer.op == kOpaque ? layer.call : layer.op;
         row.push_back(finding_word(record.finding.verdict));
         row.push_back(launch_text(record.launch) +
                       (layer.permissions.tf32 ? " (TF32 allowed)" : ""));

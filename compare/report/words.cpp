@@ -52,7 +52,7 @@ std::string finding_word(Verdict verdict) {
 }
 
 bool is_placeholder(const NamedType& output) {
-  return output.name.ends_with(":none") && element_count(output.type.shape) == 0;
+  return output.type == TensorType{DType::kUInt8, {0}};
 }
 
 std::string layer_heading(const char* title, const Report& report, const LayerReport& layer,
