@@ -145,9 +145,9 @@ class Capturer {
   void record(LayerRun& layer) {
     auto stored = std::async(std::launch::async, [&] {
       for (const LayerRun::Result& result : layer.results()) {
-        // A replay cannot run an opaque layer, and continues from its outputs.
+        // No replay can run another runtime's opaque layer, so each continues from its outputs.
         const bool whole = options_.keep == Keep::kFull || whole_.contains(result.tensor) ||
-                           layer.layer().op == kOpaque;
+                           (options_.recorded && layer.layer().op == kOpaque);
         recording_.tensors[result.tensor] =
             tensor_writer_.keep(graph_.tensor(result.tensor).name, *result.values, result.digests,
                                 whole ? Stored::kAll : Stored::kSample);

@@ -19,7 +19,7 @@ from onnx import TensorProto, compose, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx_tools import save
 
-FLOOR = 1490
+FLOOR = 1580
 
 # Cases share a model, since starting the program costs more than most of them do.
 BATCH = 100
@@ -30,8 +30,11 @@ DTYPES = {
     + [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
 }
 
-# Dropout in training mode with a ratio above 0.
+# Their expected values come from NumPy's generator.
 RANDOM = {f"test_training_dropout{kind}" for kind in ("", "_mask", "_default", "_default_mask")}
+RANDOM |= {
+    f"test_bernoulli{kind}{form}" for kind in ("", "_double", "_seed") for form in ("", "_expanded")
+}
 
 # The expected values are typed in to four digits. They match, but the referee calls them wrong.
 TYPED_IN = re.compile(r"averagepool_2d_ceil_last_window_starts_on_pad")

@@ -55,3 +55,16 @@ def test_a_mistake_is_explained_and_changes_no_file(folder, words, message):
     before = {file: file.read_bytes() for file in folder.iterdir()}
     assert message in run(*COMMAND, *words, status=2)
     assert {file: file.read_bytes() for file in folder.iterdir()} == before
+
+
+def test_float8_codes_pass_from_node_to_node(folder):
+    nodes = [
+        make_node("QuantizeLinear", ["x", "scale", "zero"], ["codes"]),
+        make_node("DequantizeLinear", ["codes", "scale"], ["y"]),
+    ]
+    zero = onnx.helper.make_tensor("zero", onnx.TensorProto.FLOAT8E4M3FN, [], [0])
+    model = make_model(nodes, {"x": [4, 8]}, [weight("scale", 0.1, "f4"), zero], opset=21)
+    onnx.save(model, "model.onnx")
+    found = report(*COMMAND, "--input", "x=x.npy", "-o", "ort.h5")
+    assert [layer["verdict"] for layer in found["layers"]] == ["rounding"] * 2
+    np.testing.assert_allclose(extract(folder / "ort.h5", "y"), X, rtol=2**-4, atol=1e-3)

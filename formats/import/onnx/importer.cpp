@@ -35,8 +35,8 @@ void name_onnx_nodes(std::vector<OnnxNode>& outermost) {
 
 // Nothing if the node is not to be run, and otherwise the nodes that take its place, if any.
 std::optional<std::vector<OnnxNode>> try_node(const OnnxNode& node, int64_t opset,
-                                              OnnxTensors& tensors, Unsupported& unsupported) {
-  Unsupported obstacles;
+                                              OnnxTensors& tensors, UnsupportedKinds& unsupported) {
+  UnsupportedKinds obstacles;
   find_unsupported(node, opset, tensors, obstacles);
   for (const auto& [what, count] : obstacles) unsupported[what] += count;
   if (!obstacles.empty() || node.has_unreadable_tensor || reads_unknown(node, tensors))
@@ -53,7 +53,7 @@ std::optional<std::vector<OnnxNode>> try_node(const OnnxNode& node, int64_t opse
 
 // A branch that is not taken is not looked at, so it may hold unsupported operators.
 void translate_nodes(const std::vector<OnnxNode>& nodes, int64_t opset, OnnxTensors& tensors,
-                     Unsupported& unsupported) {
+                     UnsupportedKinds& unsupported) {
   for (const OnnxNode& node : nodes) {
     if (const auto inner = try_node(node, opset, tensors, unsupported)) {
       translate_nodes(*inner, opset, tensors, unsupported);
@@ -63,7 +63,7 @@ void translate_nodes(const std::vector<OnnxNode>& nodes, int64_t opset, OnnxTens
   }
 }
 
-std::string unsupported_note(const Unsupported& unsupported) {
+std::string unsupported_note(const UnsupportedKinds& unsupported) {
   std::vector<std::string> list;
   for (const auto& [what, count] : unsupported) list.push_back(text("{} ({})", what, count));
   return text("firstdiff does not support {}, so the nodes that need this are not run or judged",

@@ -48,7 +48,7 @@ struct OnnxNode {
 };
 
 /// What a model needs and firstdiff lacks, with the number of times that each occurs.
-using Unsupported = std::map<std::string, int64_t>;
+using UnsupportedKinds = std::map<std::string, int64_t>;
 
 struct OnnxFile {
   int64_t opset = 0;  ///< The version of the default domain.
@@ -59,7 +59,7 @@ struct OnnxFile {
   std::vector<OnnxNode> nodes;
   std::map<ArrayPtr, std::filesystem::path> external;  ///< The arrays that other files hold.
   /// The types and encodings that cannot be read.
-  Unsupported unsupported;
+  UnsupportedKinds unsupported;
 };
 
 /// All names are made valid UTF-8. Metadata and doc strings, which hold paths, are dropped.

@@ -326,7 +326,7 @@ std::string_view unsupported_operands_text(const OnnxNode& node, int64_t opset,
 }  // namespace
 
 void find_unsupported(const OnnxNode& node, int64_t opset, const OnnxTensors& tensors,
-                      Unsupported& unsupported) {
+                      UnsupportedKinds& unsupported) {
   const OnnxOperator* row = find_onnx_operator(node.type);
   if (row == nullptr || opset < row->since) {
     ++unsupported[row == nullptr ? node.type : text("{} of opset {}", node.type, opset)];

@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     Arrays = Mapping[str, NDArray[Any]]
 
 
+def is_low_bit(value: Any) -> bool:
+    """Whether it is an array of a dtype that is not NumPy's own, such as a float8."""
+    return isinstance(value, np.ndarray) and value.dtype.isbuiltin == 2
+
+
 def load_input(name: str, file: Path) -> NDArray[Any]:
     """From an .npz, the array of that name, or else its only unnamed one."""
     try:
@@ -63,4 +68,5 @@ def save(path: Path, arrays: Iterable[tuple[str, NDArray[Any]]]) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                np.lib.format.write_array(entry, np.asarray(array), allow_pickle=False)
+                plain = array.astype(np.float32) if is_low_bit(array) else np.asarray(array)
+                np.lib.format.write_array(entry, plain, allow_pickle=False)

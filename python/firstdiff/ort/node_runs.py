@@ -15,7 +15,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 from firstdiff.base.errors import Error
-from firstdiff.ort.arrays import in_model_dtypes
+from firstdiff.ort.arrays import in_model_dtypes, is_low_bit
 from firstdiff.ort.graphs import reads_of, taken_branch
 
 if TYPE_CHECKING:
@@ -34,6 +34,14 @@ def _declaration(name: str, value: Any) -> onnx.ValueInfoProto:
         return helper.make_tensor_value_info(name, dtype, value.shape)
     dtype = helper.np_dtype_to_tensor_dtype(value[0].dtype) if value else onnx.TensorProto.FLOAT
     return helper.make_tensor_sequence_value_info(name, dtype, None)
+
+
+def _with_declared_dtype(value: Any, declared: str) -> Any:
+    """ONNX Runtime hands over the bytes of a float8 as uint8."""
+    if not declared.startswith("tensor(float8"):
+        return value
+    code = onnx.TensorProto.DataType.Value(declared[len("tensor(") : -1].upper())
+    return value.view(helper.tensor_dtype_to_np_dtype(code))
 
 
 class _NodeRunner:
@@ -89,13 +97,16 @@ class _NodeRunner:
     def _run_alone(self, node: onnx.NodeProto) -> dict[str, Any]:
         reads = sorted(reads_of(node))
         operands = {name: self.values[name] for name in reads if name in self.values}
+        weights = [self._weights[n] for n in reads if n in self._weights and n not in operands]
+        for name in [name for name, value in operands.items() if is_low_bit(value)]:
+            weights.append(numpy_helper.from_array(operands.pop(name), name))
         names = [name for name in node.output if name]
         graph = helper.make_graph(
             [node],
             "node",
             [_declaration(name, value) for name, value in operands.items()],
             [onnx.ValueInfoProto(name=name) for name in names],
-            [self._weights[n] for n in reads if n in self._weights and n not in operands],
+            weights,
         )
         alone = helper.make_model(
             graph,
@@ -114,7 +125,10 @@ class _NodeRunner:
             raise Error(f"ONNX Runtime cannot run {what}: {str(error).strip()}") from None
         if session.get_providers()[0] != self._provider:
             raise Error(f"{self._provider} did not start, and ONNX Runtime fell back to another")
-        return dict(zip(names, results))
+        return {
+            output.name: _with_declared_dtype(result, output.type)
+            for output, result in zip(session.get_outputs(), results)
+        }
 
 
 def record(
