@@ -36,7 +36,10 @@ struct Reference {
     Estimate estimate = exact_integer(0);
     if (wanted < before(context, blocks))
       estimate = exact_integer(context.input(0).index_of(find(context, wanted))[position / count]);
-    if (before(context, blocks) != count) estimate.exemption = Exemption::kInvalid;
+    // With another count no result is right, but one that has a false coordinate is wrong.
+    const bool agrees =
+        !context.judging || context.under_test(position).integer == estimate.integer;
+    if (before(context, blocks) != count && agrees) estimate.exemption = Exemption::kInvalid;
     return estimate;
   }
 

@@ -36,8 +36,16 @@ struct Reference : QuantizedOperands {
     const double y = math::exp(x - line[kMaximum]) / line[kTotal];
     // An absolute error in the exponent is a relative one in the result.
     const double exponent = 1 + (magnitude(x) + magnitude(line[kMaximum])) / 2;
-    return code(context, position,
-                {y, context.arithmetic.slack(y * exponent) + y * line[kTotalSlack] / line[kTotal]});
+    const double slack =
+        context.arithmetic.slack(y * exponent) + y * line[kTotalSlack] / line[kTotal];
+    // ONNX Runtime, whose operator this is, multiplies by the reciprocal of the scale cut down to a
+    // whole number. A kernel that divides by the scale is right too.
+    const double step = context.value(kResultScale, 0);
+    const double cut = math::floor(round_to(format_of(DType::kFloat32), 1 / step)) * step;
+    const Estimate theirs = code(context, position, {y * cut, slack});
+    if (!context.judging || theirs.integer == context.under_test(position).integer) return theirs;
+    const Estimate exact = code(context, position, {y, slack});
+    return exact.integer == context.under_test(position).integer ? exact : theirs;
   }
 
  private:

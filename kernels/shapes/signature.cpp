@@ -3,8 +3,23 @@
 #include <algorithm>
 
 #include "base/enum_names.h"
+#include "formats/import/model/model.h"
 
 namespace firstdiff {
+namespace {
+
+std::string rejection_text(const Layer& layer, const std::vector<View>& inputs,
+                           const std::string& reason) {
+  std::vector<std::string> operands;
+  operands.reserve(inputs.size());
+  for (const View& view : inputs) {
+    operands.push_back(view.present() ? type_text(type_of(view)) : "none");
+  }
+  return text("layer '{}' ({} of {}): {}", layer.name, layer.op,
+              operands.empty() ? "nothing" : join(operands, ", "), reason);
+}
+
+}  // namespace
 
 Signature::Signature(const Layer& layer, std::vector<View> inputs)
     : layer_(&layer), inputs_(std::move(inputs)) {
@@ -12,12 +27,7 @@ Signature::Signature(const Layer& layer, std::vector<View> inputs)
 }
 
 void Signature::reject_with(const std::string& reason) const {
-  std::vector<std::string> operands;
-  for (const View& view : inputs_) {
-    operands.push_back(view.present() ? type_text(type_of(view)) : "none");
-  }
-  fail("layer '{}' ({} of {}): {}", layer_->name, op(),
-       operands.empty() ? "nothing" : join(operands, ", "), reason);
+  throw Error(rejection_text(*layer_, inputs_, reason));
 }
 
 void Signature::expect_inputs(int required, int most) const {
@@ -41,8 +51,9 @@ DType Signature::dtype(int first, int end) const {
 
 DType Signature::float_dtype(int first, int end) const {
   const DType shared = dtype(first, end);
-  if (!is_float(shared)) reject("it needs floating-point operands, not {}", name_of(shared));
-  return shared;
+  if (is_float(shared)) return shared;
+  throw NeedsFloats(
+      rejection_text(*layer_, inputs_, "it needs floating-point operands, not " + name_of(shared)));
 }
 
 Shape Signature::broadcast(const Shape& a, const Shape& b) const {

@@ -53,6 +53,16 @@ def test_a_wrong_coordinate_is_found(work):
     assert (first["layer"], first["index"]) == ("nonzero", [1, 2])
 
 
+@pytest.mark.parametrize(
+    ("found", "status"), [([0, 3], 1), ([0, 1, 2, 3], 1), ([0, 2], 125), ([], 125)]
+)
+def test_a_recorded_nonzero_with_a_wrong_count_does_not_pass(work, found, status):
+    model = make_model([make_node("NonZero", ["x"], ["y"])], {"x": [4]})
+    work.capture_recorded(model, {"x": np.array([1, 0, 2, 3], "f4"), "y": np.array([found], "i8")})
+    first = report("compare", work.bundle, status=status)["first_divergence"]
+    assert first is None or first["side"] == "capture"
+
+
 def test_a_replay_that_finds_another_count_is_incomplete(work):
     work.capture(positives([2]), "--keep", "digest", x=np.array([1e-9, 1], "f4"))
     found = report("compare", work.bundle, "--precision", "fp16", status=125)

@@ -97,6 +97,8 @@ def add_maps(cases):
         cases.add(f"where {name}", MS + "QLinearWhere", normal(13, 14) > 0, *a, *b, *result)
         cases.add(f"concat {name}", MS + "QLinearConcat", *result, *a, *c, *a, axis=-2)
         cases.add(f"softmax {name}", MS + "QLinearSoftmax", *a, *unit, axis=2, opset=13)
+        calibrated = np.float32(1 / 255), unit[1]
+        cases.add(f"softmax 255 {name}", MS + "QLinearSoftmax", *a, *calibrated, axis=2, opset=13)
         cases.add(f"old softmax {name}", MS + "QLinearSoftmax", *a, *unit, axis=2, opset=11)
         cases.add(f"global {name}", MS + "QLinearGlobalAveragePool", *a, *result)
         window = {"kernel_shape": [3, 2], "strides": [2, 2], "pads": [1, 0, 1, 0]}

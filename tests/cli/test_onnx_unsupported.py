@@ -93,6 +93,7 @@ def test_loops_and_sequences_are_recorded_as_whole_nodes(work):
 def test_everything_unsupported_is_listed_at_once(work):
     nodes = [
         make_node("Einsum", ["ids", "ids"], ["dot"], equation="i,i"),
+        make_node("ReduceLogSum", ["ids"], ["log"]),
         make_node("Equal", ["words", "word"], ["same"]),
         make_node("Det", ["x"], ["a"]),
         make_node("Det", ["a"], ["b"]),
@@ -108,6 +109,7 @@ def test_everything_unsupported_is_listed_at_once(work):
     printed = " ".join(work.capture(make_model(nodes, inputs, [word], opset=11)).split())
     for words in [
         "Einsum of integers (1)",
+        "ReduceLogSum of integers (1)",
         "Det (2)",
         "com.example::Relu (1)",
         "Relu with the attribute threshold (1)",

@@ -68,3 +68,13 @@ def test_float8_codes_pass_from_node_to_node(folder):
     found = report(*COMMAND, "--input", "x=x.npy", "-o", "ort.h5")
     assert [layer["verdict"] for layer in found["layers"]] == ["rounding"] * 2
     np.testing.assert_allclose(extract(folder / "ort.h5", "y"), X, rtol=2**-4, atol=1e-3)
+
+
+def test_bfloat16_passes_from_node_to_node():
+    nodes = [
+        make_node("Cast", ["x"], ["narrow"], to=onnx.TensorProto.BFLOAT16),
+        make_node("Cast", ["narrow"], ["y"], to=onnx.TensorProto.FLOAT),
+    ]
+    onnx.save(make_model(nodes, {"x": [4, 8]}), "model.onnx")
+    found = report(*COMMAND, "--input", "x=x.npy", "-o", "ort.h5")
+    assert [layer["verdict"] for layer in found["layers"]] == ["rounding"] * 2

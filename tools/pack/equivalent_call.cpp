@@ -140,9 +140,9 @@ class EquivalentWriter {
 
   std::string product() {
     std::string factors = operand(0, "a");
-    if (integer("transpose_a", 0) != 0) factors += ".transpose(-2, -1)";
+    if (integer("transpose_a", 0) != 0 && rank(0) > 1) factors += ".transpose(-2, -1)";
     factors += ", " + operand(1, "b");
-    if (integer("transpose_b", 0) != 0) factors += ".transpose(-2, -1)";
+    if (integer("transpose_b", 0) != 0 && rank(1) > 1) factors += ".transpose(-2, -1)";
     const bool plain = rank(0) == 2 && rank(1) == 2;
     const std::string wider = result_dtype() == type(0).dtype ? "" : ", out_dtype=" + out_dtype();
     if (has(2)) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "formats/core/array.h"
 #include "formats/core/graph.h"
 #include "formats/core/note.h"
@@ -37,6 +38,12 @@ struct ModelOptions {
 struct OutputType {
   TensorType type;
   Role role = Role::kValue;
+};
+
+/// A shape rule's error for an op that is defined only for floats, and was given another dtype.
+class NeedsFloats : public Error {
+ public:
+  using Error::Error;
 };
 
 /// What an importer needs to know about ops. kernels/cpu/cpu_catalog.h implements it.

@@ -96,7 +96,6 @@ void bit_shift(Translation& node) {
 
 // A lone operand is multiplied by 1, since our op is a product.
 void einsum(Translation& node) {
-  if (!is_float(node.type(0).dtype)) node.give_up("of integers");
   if (node.node().inputs.size() != 1) return;
   auto equation = node.required<std::string>("equation");
   equation.insert(std::min(equation.find('-'), equation.size()), ",");

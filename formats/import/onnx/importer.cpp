@@ -47,6 +47,9 @@ std::optional<std::vector<OnnxNode>> try_node(const OnnxNode& node, int64_t opse
   } catch (const UnsupportedNode& variant) {
     ++unsupported[variant.what()];
     return std::nullopt;
+  } catch (const NeedsFloats&) {
+    ++unsupported[node.type + " of integers"];
+    return std::nullopt;
   }
   return std::vector<OnnxNode>{};
 }

@@ -33,7 +33,13 @@ void trilu(Translation& node) {
 void nonzero(Translation& node) {
   // ONNX gives such a result no rows, and ONNX Runtime gives it one.
   if (node.shape(0).empty()) node.give_up("of a scalar");
-  node.set("count", node.nonzero_count(0));
+  const int64_t count = node.nonzero_count(0);
+  // The later nodes of a recording follow its count, even if that is wrong.
+  const Shape recorded = node.recorded_shape(0).value_or(Shape{});
+  const bool fits = recorded.size() == 2 && recorded[1] <= element_count(node.shape(0));
+  if (fits && recorded[1] == 0 && count > 0)
+    node.give_up("whose recorded result is empty, although its operand is not all zeros");
+  node.set("count", fits ? recorded[1] : count);
 }
 
 void one_hot(Translation& node) {

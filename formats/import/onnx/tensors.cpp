@@ -86,11 +86,15 @@ void OnnxTensors::add_opaque_layer(Layer layer, const std::vector<std::string>& 
   early_values_.follow_last_layer();
 }
 
+std::optional<Shape> OnnxTensors::recorded_shape(const std::string& name) const {
+  const auto found = builder_.options().recorded.find(name);
+  if (found == builder_.options().recorded.end()) return std::nullopt;
+  return found->second->type().shape;
+}
+
 ArrayPtr OnnxTensors::recorded_draws(const std::string& output, const TensorType& type) const {
-  const auto found = builder_.options().recorded.find(output);
-  if (found == builder_.options().recorded.end() || found->second->type().shape != type.shape)
-    return nullptr;
-  return converted(found->second, type.dtype);
+  if (recorded_shape(output) != type.shape) return nullptr;
+  return converted(builder_.options().recorded.at(output), type.dtype);
 }
 
 uint64_t OnnxTensors::seed_of(const std::string& name) const {

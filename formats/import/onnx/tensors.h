@@ -46,6 +46,9 @@ class OnnxTensors {
   /// An output that the recording lacks is unknown, and has an empty tensor in its place.
   void add_opaque_layer(Layer layer, const std::vector<std::string>& outputs);
 
+  /// Nothing if there is no recording, or if it lacks the tensor.
+  [[nodiscard]] std::optional<Shape> recorded_shape(const std::string& name) const;
+
   /// Adds the source of a random operator's output: the recording's values, or else our own.
   TensorId add_draws(const std::string& output, ArrayPtr own);
   TensorId add_draws(const std::string& output, const TensorType& type, Recipe own);

@@ -60,6 +60,9 @@ class Translation {
   ArrayPtr values(size_t operand, std::string_view role);
   Shape integers(size_t operand, std::string_view role);
   int64_t nonzero_count(size_t operand);
+  [[nodiscard]] std::optional<Shape> recorded_shape(size_t output) const {
+    return tensors_.recorded_shape(outputs_.at(output));
+  }
   /// A list that older opsets give as the attribute `name` and newer ones as an operand.
   std::optional<Shape> list(size_t operand, const std::string& name);
 

@@ -9,7 +9,7 @@
 namespace firstdiff {
 
 /// Stored findings count only if they have this version. scripts/referee_version.py raises it.
-constexpr int64_t kRefereeVersion = 23;
+constexpr int64_t kRefereeVersion = 24;
 
 /// The call's inputs must be as they were before the layer ran (with_inputs_preserved). `method` is
 /// kUnknown for another runtime's outputs. Every element is judged on `device`, and every element

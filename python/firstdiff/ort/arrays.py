@@ -68,5 +68,6 @@ def save(path: Path, arrays: Iterable[tuple[str, NDArray[Any]]]) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                plain = array.astype(np.float32) if is_low_bit(array) else np.asarray(array)
+                is_float8 = array.dtype.name.startswith("float8")  # An .npy file cannot name it.
+                plain = array.astype(np.float32) if is_float8 else np.asarray(array)
                 np.lib.format.write_array(entry, plain, allow_pickle=False)

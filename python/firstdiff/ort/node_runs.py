@@ -36,12 +36,13 @@ def _declaration(name: str, value: Any) -> onnx.ValueInfoProto:
     return helper.make_tensor_sequence_value_info(name, dtype, None)
 
 
-def _with_declared_dtype(value: Any, declared: str) -> Any:
-    """ONNX Runtime hands over the bytes of a float8 as uint8."""
-    if not declared.startswith("tensor(float8"):
-        return value
-    code = onnx.TensorProto.DataType.Value(declared[len("tensor(") : -1].upper())
-    return value.view(helper.tensor_dtype_to_np_dtype(code))
+def _low_bit_type(declared: str) -> int | None:
+    """The code of a type such as "tensor(bfloat16)", if NumPy has no dtype of its own for it."""
+    name = declared[len("tensor(") : -1].upper()
+    if not declared.startswith("tensor(") or name not in onnx.TensorProto.DataType.keys():  # noqa: SIM118
+        return None
+    code = onnx.TensorProto.DataType.Value(name)
+    return code if is_low_bit(np.empty(0, helper.tensor_dtype_to_np_dtype(code))) else None
 
 
 class _NodeRunner:
@@ -90,6 +91,8 @@ class _NodeRunner:
         value = self.values.get(name)
         if node.op_type == "Constant" or not isinstance(value, np.ndarray) or value.dtype.hasobject:
             return False
+        if is_low_bit(value) and not value.dtype.name.startswith(("bfloat16", "float8")):
+            return False  # firstdiff has no such dtype.
         if node.op_type == "Dropout" and len(node.input) > 2:
             return True  # In training mode, the mask is a layer.
         return name == node.output[0] or name in self._used or node.op_type not in _OPTIONAL_OUTPUTS
@@ -115,19 +118,36 @@ class _NodeRunner:
             ir_version=max(self._model.ir_version, 4),  # Before 4, weights had to be inputs too.
         )
         try:
-            session = onnxruntime.InferenceSession(
-                alone.SerializeToString(), self._options, [self._provider]
-            )
-            session.disable_fallback()
-            results = session.run(names, operands)
+            return self._results(alone, operands)
+        except Error:
+            raise
         except Exception as error:  # ONNX Runtime's errors have no narrower base class.
             what = f"node '{node.name or names[0]}' ({node.op_type})"
             raise Error(f"ONNX Runtime cannot run {what}: {str(error).strip()}") from None
+
+    def _session(self, model: onnx.ModelProto) -> Any:
+        contents = model.SerializeToString()
+        session = onnxruntime.InferenceSession(contents, self._options, [self._provider])
         if session.get_providers()[0] != self._provider:
             raise Error(f"{self._provider} did not start, and ONNX Runtime fell back to another")
+        session.disable_fallback()
+        return session
+
+    def _results(self, model: onnx.ModelProto, operands: dict[str, Any]) -> dict[str, Any]:
+        """ONNX Runtime cannot hand low-bit results to NumPy, so they pass through float32."""
+        session = self._session(model)
+        types = {output.name: _low_bit_type(output.type) for output in session.get_outputs()}
+        for output in model.graph.output:
+            if types[output.name] is not None:
+                wide = f"{output.name} as float32"
+                cast = helper.make_node("Cast", [output.name], [wide], to=onnx.TensorProto.FLOAT)
+                model.graph.node.append(cast)
+                output.name = wide
+        if any(types.values()):
+            session = self._session(model)
         return {
-            output.name: _with_declared_dtype(result, output.type)
-            for output, result in zip(session.get_outputs(), results)
+            name: result if code is None else result.astype(helper.tensor_dtype_to_np_dtype(code))
+            for (name, code), result in zip(types.items(), session.run(None, operands))
         }
 
 
