@@ -117,7 +117,8 @@ def test_a_killed_capture_leaves_the_earlier_bundle_or_the_whole_new_one(firstdi
     start = time.monotonic()
     firstdiff.capture("whole.h5", model=model)
     seconds = time.monotonic() - start
-    whole = outcome(firstdiff, "compare", "whole.h5", "whole.h5")
+    target.write_bytes((firstdiff.folder / "whole.h5").read_bytes())
+    whole = outcome(firstdiff, "compare", "whole.h5", target.name)
     counts = Counter()
     for trial in range(TRIALS):
         chance = random.Random(trial)

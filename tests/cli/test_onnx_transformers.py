@@ -216,7 +216,6 @@ def test_generated_inputs_suit_a_language_model(work):
 @pytest.mark.parametrize(
     ("case", "words"),
     [
-        (one_node("Einsum", [normal(2)] * 3, equation="i,i,i"), "more than two operands"),
         (one_node("Einsum", [normal(2), normal(3)], equation="i,i"), "differs in size"),
         (one_node("Einsum", [normal(2), normal(2)], equation="ij,i"), "does not suit operand 0"),
         (one_node("Einsum", [normal(2), normal(2)], equation="i,i->k"), "label 'k'"),
@@ -225,7 +224,6 @@ def test_generated_inputs_suit_a_language_model(work):
         (one_node("ScatterND", [normal(2, 3), indices(0, 1, 1, 1), normal(3)]), "updates must be"),
         (one_node("RotaryEmbedding", [HEADS, normal(2, 4, 4), normal(2, 4, 4)]), "needs 2x5"),
         (one_node("Attention", [HEADS, *KEYS, None, PAST[0]]), "past_value together"),
-        (scores(4), "qk_matmul_output_mode=4"),
         (crop([0, 1], [3, 3]), "roi of 2 numbers"),
         (crop([0, 0, 1, np.nan], [3, 3]), "'roi' holds nan"),
         (one_node("GlobalLpPool", [HEADS], p=0), "'p' is 0"),
@@ -235,3 +233,18 @@ def test_generated_inputs_suit_a_language_model(work):
 def test_a_malformed_node_is_explained(work, case, words):
     model, given = case
     assert words in work.refusal(model, **given)
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        (one_node("Einsum", [normal(2)] * 3, equation="i,i,i"), "more than two operands"),
+        (scores(4), "qk_matmul_output_mode=4"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_unsupported_variant_is_named_and_not_run(work, case, words):
+    model, given = case
+    printed = work.capture(model, **given)
+    assert words in printed
+    assert "Verdict: incomplete" in printed
