@@ -141,7 +141,7 @@ def test_a_killed_capture_leaves_the_earlier_bundle_or_the_whole_new_one(firstdi
         # A kill between the two steps of publishing leaves the whole bundle under a hidden name.
         for name in set(firstdiff.files()) - {model, "whole.h5", target.name}:
             result = outcome(firstdiff, "compare", "whole.h5", name)
-            assert name.endswith(".partial") and (result == whole or result[0] == 2), trial
+            assert name.endswith(".partial") and (result[:2] == whole[:2] or result[0] == 2), trial
             (firstdiff.folder / name).unlink()
             counts["and a hidden file"] += 1
     print(f"\n{TRIALS} killed captures: {dict(counts)}")

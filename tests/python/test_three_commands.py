@@ -4,11 +4,13 @@ import os
 import shlex
 import subprocess
 import sys
+import venv
 import zipfile
 from pathlib import Path
 
 import pytest
 
+import firstdiff
 from firstdiff.base.errors import with_short_error
 from firstdiff.base.program import find_program
 
@@ -69,3 +71,13 @@ def test_an_error_is_cut_to_its_first_sentence(program):
     report = program.report("pack", "b.h5", "-o", "b.zip", "--no-replay")
     assert note in report["notes"]
     assert "no layer is known to be wrong" in report["pack"]["left_out"][0]
+
+
+def test_a_python_without_pytorch_is_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(Path(firstdiff.__file__).parents[1]))
+    venv.create(tmp_path / "other")
+    Path("script.py").write_text(START)
+    done = run("other/bin/python", "-m", "firstdiff", "record", "-o", "bug.h5", "script.py")
+    assert done.returncode == 1
+    assert "other/bin/python, which has no PyTorch" in done.stdout.splitlines()[-1]

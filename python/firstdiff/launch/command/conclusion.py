@@ -10,7 +10,7 @@ import signal
 from firstdiff.base.channel import Message
 from firstdiff.launch.command.collector import Collector, say
 from firstdiff.launch.results.json_output import JsonOutput
-from firstdiff.launch.results.next_step import next_step
+from firstdiff.launch.results.next_step import next_step, wrong_python_step
 from firstdiff.launch.results.places import Places
 from firstdiff.launch.results.process import Process, foremost
 from firstdiff.launch.results.report import Report
@@ -83,7 +83,8 @@ def conclude(
         gaps = _gaps(command, collector, ending, options.is_script)
         report = Report(command, processes, gaps, notes)
         has_failed = ending is not None and ending["status"] != 0 and not is_urgent
-        step = next_step(command, report.foremost_process(), has_failed, options.stack)
+        step = wrong_python_step(options.program) if has_failed else ""
+        step = step or next_step(command, report.foremost_process(), has_failed, options.stack)
         say(report.text() + step)
         if json_output is not None:
             first = foremost(processes)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib.util
 import shlex
+import sys
 from pathlib import Path
 
 from firstdiff.launch.results.process import Process
@@ -10,6 +12,16 @@ from firstdiff.launch.results.process import Process
 
 def _word(path: Path) -> str:
     return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
+
+
+def wrong_python_step(program: list[str]) -> str:
+    """For a program that failed. The `pip` on the path often belongs to another Python."""
+    if program[0] != sys.executable or importlib.util.find_spec("torch") is not None:
+        return ""
+    return (
+        f"Next: firstdiff runs scripts with {sys.executable}, which has no PyTorch. Install "
+        "firstdiff with `python -m pip` of the Python that has it, and run `python -m firstdiff`.\n"
+    )
 
 
 def next_step(command: str, first: Process | None, has_failed: bool, stacks: list[str]) -> str:
