@@ -102,8 +102,8 @@ uint64_t OnnxTensors::seed_of(const std::string& name) const {
 }
 
 TensorId OnnxTensors::add_draws(const std::string& output, ArrayPtr own) {
-  const ArrayPtr recorded = recorded_draws(output, own->type());
-  return add_constant(output + "_draws", recorded ? recorded : std::move(own));
+  ArrayPtr recorded = recorded_draws(output, own->type());
+  return add_constant(output + "_draws", std::move(recorded ? recorded : own));
 }
 
 TensorId OnnxTensors::add_draws(const std::string& output, const TensorType& type, Recipe own) {
