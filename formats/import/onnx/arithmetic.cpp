@@ -9,7 +9,7 @@ namespace firstdiff::from_onnx {
 namespace {
 
 double one_number(Translation& node, size_t operand, std::string_view role) {
-  if (element_count(node.shape(operand)) != 1) node.reject(text("needs one {}", role));
+  node.require_one_number(operand, role);
   return read_value(*node.values(operand, role), 0);
 }
 
@@ -26,11 +26,13 @@ void set_cast_dtype(Translation& node, DType dtype) {
 
 }  // namespace
 
-void softmax(Translation& node) {
-  if (node.opset() >= 13) return;
+void softmax_of_opset(Translation& node, int64_t opset) {
+  if (opset >= 13) return;
   node.set("axis", node.integer("axis", 1));
   node.set("flatten", int64_t{1});
 }
+
+void softmax(Translation& node) { softmax_of_opset(node, node.opset()); }
 
 // ONNX's defaults are these constants rounded to float32.
 void selu(Translation& node) {

@@ -7,9 +7,7 @@ namespace {
 
 // A float is truncated, as OneHot asks.
 void number_as_attribute(Translation& node, const std::string& name) {
-  if (element_count(node.shape(1)) != 1) {
-    node.reject(text("needs one number as its {}, not {}", name, type_text(node.type(1))));
-  }
+  node.require_one_number(1, name);
   node.set(name, read_integers(*converted(node.values(1, name), DType::kInt64)).front());
 }
 

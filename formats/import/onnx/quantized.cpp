@@ -67,9 +67,7 @@ void qlinear_average_pool(Translation& node) {
 
 void qlinear_softmax(Translation& node) {
   qlinear_unary(node);
-  if (node.required<int64_t>("opset") >= 13) return;
-  node.set("axis", node.integer("axis", 1));
-  node.set("flatten", int64_t{1});
+  softmax_of_opset(node, node.required<int64_t>("opset"));
 }
 
 }  // namespace firstdiff::from_onnx

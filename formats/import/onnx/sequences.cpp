@@ -5,8 +5,7 @@ namespace firstdiff::from_onnx {
 namespace {
 
 int64_t one_integer(Translation& node, size_t operand, std::string_view role) {
-  if (element_count(node.shape(operand)) != 1)
-    node.reject(text("needs one number as its {}", role));
+  node.require_one_number(operand, role);
   return node.integers(operand, role).front();
 }
 

@@ -57,6 +57,11 @@ Shape Translation::integers(size_t operand, std::string_view role) {
   return read_integers(*values(operand, role));
 }
 
+void Translation::require_one_number(size_t operand, std::string_view role) const {
+  if (element_count(shape(operand)) != 1)
+    reject(text("needs one number as its {}, not {}", role, type_text(type(operand))));
+}
+
 int64_t Translation::nonzero_count(size_t operand) {
   return tensors_.nonzero_count(
       operand_name(operand),

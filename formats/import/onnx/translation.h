@@ -59,6 +59,8 @@ class Translation {
   /// The values of an operand that our op takes as an attribute. `role` names it in errors.
   ArrayPtr values(size_t operand, std::string_view role);
   Shape integers(size_t operand, std::string_view role);
+  /// Rejects the node unless the operand has exactly one element.
+  void require_one_number(size_t operand, std::string_view role) const;
   int64_t nonzero_count(size_t operand);
   [[nodiscard]] std::optional<Shape> recorded_shape(size_t output) const {
     return tensors_.recorded_shape(outputs_.at(output));

@@ -72,6 +72,7 @@ void size(Translation& node);
 void range(Translation& node);
 
 // arithmetic.cpp
+void softmax_of_opset(Translation& node, int64_t opset);
 void softmax(Translation& node);
 void selu(Translation& node);
 void fast_gelu(Translation& node);
